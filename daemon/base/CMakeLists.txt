@@ -1,0 +1,1 @@
+tanhd_module(base SOURCES error.c USES tanhd m)

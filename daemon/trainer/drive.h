@@ -1,0 +1,51 @@
+/* Drives a training job to its end: picks the back end, slices the work, leaves the GPU its
+ * rests, and starts again on the next back end if one fails. Rounds, `fit` and `bench` use it. */
+#ifndef TRAINER_DRIVE_H
+#define TRAINER_DRIVE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <tanhd/run.h>
+
+#include "base/error.h"
+
+enum drive_device {
+    DRIVE_AUTO,
+    DRIVE_GPU, /* Fail rather than fall back to the CPU. */
+    DRIVE_CPU,
+};
+
+/* Why a back end was passed over. The code is TANHD_OK if it was not, and TANHD_DECLINED if
+ * nothing is wrong with it. After TANHD_FAULT, only a new process can trust the GPU again. */
+struct drive_reasons {
+    struct tanhd_error of[TANHD_BACKENDS];
+};
+
+struct drive {
+    /* Set by the caller. The environment variable TANHD_BACKEND overrides `device`. */
+    enum drive_device device;
+    double gpu_share; /* Of the GPU's time, above 0 and up to 1. */
+    struct tanhd_options engine;
+
+    /* Optional. Called before a back end is opened, with `done` 0, and after every slice. A slice
+     * lasts milliseconds or one step; opening may compile a kernel and take many seconds. */
+    void (*on_progress)(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps);
+    void *context;
+
+    /* Back ends that have a reason on entry are not tried. The others' reasons are added. */
+    struct drive_reasons passed_over;
+
+    /* Results. */
+    enum tanhd_backend backend;
+    char details[TANHD_MESSAGE_SIZE]; /* Hardware, precision and libraries, for people. */
+    uint32_t steps;
+    double stepping_seconds; /* From the first step to the last: without opening the back end. */
+};
+
+/* A recipe_trainer, whose context is a struct drive. Fails with ERROR_TRAINING, and a message
+ * that gives the reasons, when no allowed back end is left. */
+int drive_train(void *drive, const struct tanhd_job *job, uint32_t steps, float *parameters,
+                struct error *err);
+
+#endif

@@ -1,0 +1,2 @@
+add_library(tanhd INTERFACE)
+target_include_directories(tanhd INTERFACE include)

@@ -1,0 +1,43 @@
+/* The shape of a network, read from text such as "dense(32, tanh), dense(1)". */
+#ifndef TANHD_GRAPH_H
+#define TANHD_GRAPH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tanhd/error.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TANHD_MAX_FEATURES 16384
+#define TANHD_MAX_LAYERS 32
+#define TANHD_MAX_WIDTH 4096
+#define TANHD_MAX_MEMBERS 256
+#define TANHD_MAX_PARAMETERS 4000000 /* Over all members. */
+
+struct tanhd_graph; /* Immutable, so threads may share it. */
+
+/* Returns a graph that the caller releases with tanhd_graph_free(), or NULL with a message that
+ * names the layer at fault. */
+struct tanhd_graph *tanhd_graph_parse(const char *layers, size_t inputs, struct tanhd_error *err);
+void tanhd_graph_free(struct tanhd_graph *graph); /* Accepts NULL. */
+
+/* The layers in their standard spelling. Valid as long as the graph. */
+const char *tanhd_graph_text(const struct tanhd_graph *graph);
+size_t tanhd_graph_inputs(const struct tanhd_graph *graph);
+size_t tanhd_graph_outputs(const struct tanhd_graph *graph);
+
+/* One member's parameters are a flat array of this many floats: for each layer in turn, its
+ * weights as [out][in] and then its biases. */
+size_t tanhd_graph_parameters(const struct tanhd_graph *graph);
+
+/* Fills `parameters` with the starting values that `seed` stands for. */
+void tanhd_graph_initialise(const struct tanhd_graph *graph, uint64_t seed, float *parameters);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
