@@ -1,0 +1,13 @@
+/* Room in arrays that grow. */
+#ifndef BASE_ARRAY_H
+#define BASE_ARRAY_H
+
+#include <stddef.h>
+
+#define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Returns `items`, moved if need be, with room for at least `needed` items of `size` bytes, and
+ * updates *capacity. Start from NULL and 0. Returns NULL, and changes nothing, without memory. */
+void *array_grow(void *items, size_t *capacity, size_t needed, size_t size);
+
+#endif

@@ -1,0 +1,55 @@
+/* The labelled rows that a round learns from. */
+#ifndef ROWS_WINDOW_H
+#define ROWS_WINDOW_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "rows/row_recipe.h"
+#include "rows/source.h"
+
+#define WINDOW_MAX_BYTES ((size_t)512 * 1000 * 1000)
+
+/* Which rows to take, back from the newest. Zero sets no limit. */
+struct window_size {
+    size_t rows;
+    int64_t span; /* Rows whose label is less than this much older than the newest label. */
+    size_t bytes; /* Of features, labels and times together. */
+};
+
+/* Rows that were passed over for one cause. Each row counts once, under its first cause. */
+struct window_loss {
+    const char *channel; /* Valid as long as the recipe. */
+    bool label;          /* It lacked this target's label, rather than this channel as an input. */
+    size_t rows;
+};
+
+/* Oldest first, and laid out for a struct examples. All values are finite. */
+struct window {
+    size_t count, inputs, outputs;
+    double *features; /* [count][inputs] */
+    double *labels;   /* [count][outputs]; one-hot if `classes` */
+    int64_t *times;   /* [count]. A row's t; its label lies one horizon later. */
+    bool classes;
+    bool capped; /* There were more rows to take than fit in window_size.bytes. */
+
+    /* The causes that cost any rows, and the sum of those rows. Counts are exact up to 20,000 in
+     * all; after that, stretches in which a channel is silent are skipped without counting. */
+    struct window_loss *losses;
+    size_t loss_count, left_out;
+};
+
+/* Builds the rows whose label's step ended at or before `now`, which is INT64_MAX for all. The cost
+ * follows the rows taken, not the samples stored. Finding no row is not an error. Release the
+ * window with window_free(); a failure leaves nothing to release. */
+int window_build(struct window *window, const struct row_recipe *recipe,
+                 const struct window_size *size, const struct sample_source *source, int64_t now,
+                 struct error *err);
+void window_free(struct window *window); /* Accepts one that is all zero, and leaves it so. */
+
+/* Writes, for people, "12 lack AT, 3 lack the label CO", or "" if no row was left out. */
+void window_describe_losses(const struct window *window, char *text, size_t size);
+
+#endif
