@@ -1,1 +1,4 @@
 add_subdirectory(base)
+add_subdirectory(protocol)
+add_subdirectory(client)
+add_subdirectory(ctl)

@@ -1,1 +1,1 @@
-tanhd_module(base SOURCES error.c USES tanhd m)
+tanhd_module(base SOURCES error.c printable.c USES tanhd m)

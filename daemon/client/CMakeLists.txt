@@ -1,0 +1,1 @@
+tanhd_module(client SOURCES client.c USES protocol)

@@ -1,0 +1,60 @@
+#include "ctl/remote.h"
+
+#include <getopt.h>
+
+#include "client/client.h"
+
+json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err)
+{
+    struct client *client = client_connect(ctl->socket, err);
+    if (!client) {
+        json_decref(request);
+        return NULL;
+    }
+    json_t *reply = client_call(client, request, err);
+    client_close(client);
+    return reply;
+}
+
+int remote_run(const struct ctl *ctl, json_t *request, void (*show)(json_t *reply))
+{
+    struct error err;
+    json_t *reply = remote_call(ctl, request, &err);
+    if (!reply)
+        return ctl_fail(ctl, &err);
+    int status = EXIT_DONE;
+    if (ctl->json)
+        status = ctl_print_json(reply);
+    else
+        show(reply);
+    json_decref(reply);
+    return status;
+}
+
+int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, int most)
+{
+    static const struct option none[] = {{0}};
+    if (getopt_long(argc, argv, "", none, NULL) != -1)
+        return ctl_bad_option(ctl);
+    if (argc - optind < least)
+        return ctl_usage(ctl, "an argument is missing");
+    if (argc - optind > most)
+        return ctl_usage(ctl, "unexpected argument \"%s\"", argv[optind + most]);
+    return EXIT_DONE;
+}
+
+const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+long long field_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+double field_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}

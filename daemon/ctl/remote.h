@@ -1,0 +1,25 @@
+/* What the commands that talk to the daemon share. */
+#ifndef CTL_REMOTE_H
+#define CTL_REMOTE_H
+
+#include <jansson.h>
+
+#include "ctl/command.h"
+
+/* Connects and makes one request, whose reference it takes. Returns the reply, or NULL. */
+json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err);
+
+/* The same, and prints the reply: as it is with --json, else with `show`. Returns the exit
+ * status. */
+int remote_run(const struct ctl *ctl, json_t *request, void (*show)(json_t *reply));
+
+/* For a command without options: checks that it has from `least` to `most` arguments, and leaves
+ * optind at the first. Returns EXIT_DONE or, having said why, EXIT_USAGE. */
+int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, int most);
+
+/* A field of an object; "" or 0 if there is none of that type. */
+const char *field_text(const json_t *object, const char *key);
+long long field_integer(const json_t *object, const char *key);
+double field_number(const json_t *object, const char *key);
+
+#endif

@@ -1,0 +1,19 @@
+/* What the socket accepts. Past a limit, a request gets a refusal that names it. */
+#ifndef PROTOCOL_LIMITS_H
+#define PROTOCOL_LIMITS_H
+
+#include <stddef.h>
+
+#define MIB ((size_t)1 << 20)
+
+#define LIMIT_REQUEST_BYTES (4 * MIB)
+#define LIMIT_REPLY_BYTES (256 * MIB) /* What our own readers take: room for any model. */
+#define LIMIT_WAITING_OUTPUT MIB      /* For one client, beside a model. */
+#define LIMIT_NESTING 32
+#define LIMIT_WORD_BYTES 512
+#define LIMIT_CHANNELS 100000
+#define LIMIT_CLIENTS 512
+#define LIMIT_CLIENTS_RESERVED 8 /* Of those, the last few are for privileged users. */
+#define LIMIT_AHEAD_MINUTES 5
+
+#endif

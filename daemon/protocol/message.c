@@ -1,0 +1,155 @@
+#include "protocol/message.h"
+
+#include <float.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <b64/cdecode.h>
+#include <b64/cencode.h>
+
+#include "protocol/limits.h"
+
+static bool nests_deeper(json_t *value, int levels)
+{
+    if (!json_is_object(value) && !json_is_array(value))
+        return false;
+    if (levels == 0)
+        return true;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (nests_deeper(json_array_get(value, i), levels - 1))
+            return true;
+    }
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+        if (nests_deeper(json_object_iter_value(at), levels - 1))
+            return true;
+    }
+    return false;
+}
+
+json_t *message_parse(const char *text, size_t size, struct error *err)
+{
+    json_error_t cause;
+    json_t *message = json_loadb(text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &cause);
+    if (message ? nests_deeper(message, LIMIT_NESTING)
+                : json_error_code(&cause) == json_error_stack_overflow)
+        error_set(err, ERROR_TOO_LARGE, "JSON may nest at most %d levels deep", LIMIT_NESTING);
+    else if (!message)
+        error_set(err, ERROR_BAD_REQUEST, "bad JSON at byte %d: %s", cause.position, cause.text);
+    else if (!json_is_object(message))
+        error_set(err, ERROR_BAD_REQUEST, "expected a JSON object, such as {\"op\":\"status\"}");
+    else
+        return message;
+    json_decref(message);
+    return NULL;
+}
+
+static bool reads_back(double number, int digits)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", digits, number);
+    return strtod(text, NULL) == number;
+}
+
+/* The precision that `value` needs, if that is more than `digits`. */
+static int digits_needed(json_t *value, int digits)
+{
+    if (json_is_real(value)) {
+        while (digits < DBL_DECIMAL_DIG && !reads_back(json_real_value(value), digits))
+            digits++;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        digits = digits_needed(json_array_get(value, i), digits);
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        digits = digits_needed(json_object_iter_value(at), digits);
+    return digits;
+}
+
+char *message_format(json_t *message, size_t *size)
+{
+    const size_t digits = (size_t)digits_needed(message, DBL_DIG);
+    char *text = json_dumps(message, JSON_COMPACT | JSON_REAL_PRECISION(digits));
+    if (!text)
+        return NULL;
+    *size = strlen(text) + 1;
+    char *line = realloc(text, *size + 1);
+    if (!line) {
+        free(text);
+        return NULL;
+    }
+    memcpy(line + *size - 1, "\n", 2);
+    return line;
+}
+
+json_t *message_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char *ascii = string ? NULL : strdup(text);
+    if (!ascii)
+        return string;
+    for (char *c = ascii; *c; c++) {
+        if ((unsigned char)*c > 0x7f)
+            *c = '?';
+    }
+    string = json_string(ascii);
+    free(ascii);
+    return string;
+}
+
+json_t *message_error(const struct error *err)
+{
+    return json_pack("{s:s, s:o}", "code", error_code_name(err->code), "message",
+                     message_text(err->message));
+}
+
+json_t *message_failure(const struct error *err)
+{
+    return json_pack("{s:b, s:o}", "ok", false, "error", message_error(err));
+}
+
+int message_check(const json_t *reply, struct error *err)
+{
+    if (json_is_true(json_object_get(reply, "ok")))
+        return 0;
+    const json_t *error = json_object_get(reply, "error");
+    const char *name = json_string_value(json_object_get(error, "code"));
+    const char *text = json_string_value(json_object_get(error, "message"));
+    enum error_code code = ERROR_BAD_REQUEST;
+    while (code < ERROR_SYSTEM && !(name && strcmp(name, error_code_name(code)) == 0))
+        code++;
+    return error_set(err, code, "%s", text ? text : "the reply gives no result and no error");
+}
+
+json_t *message_base64(const void *bytes, size_t size)
+{
+    char *text = malloc(2 * size + 8);
+    if (!text)
+        return NULL;
+    base64_encodestate state;
+    base64_init_encodestate(&state);
+    int length = base64_encode_block(bytes, (int)size, text, &state);
+    length += base64_encode_blockend(text + length, &state);
+
+    /* libb64 breaks its output into lines, which strict decoders refuse. */
+    size_t kept = 0;
+    for (int i = 0; i < length; i++) {
+        if (text[i] != '\n')
+            text[kept++] = text[i];
+    }
+    json_t *string = json_stringn_nocheck(text, kept);
+    free(text);
+    return string;
+}
+
+void *message_bytes(const json_t *base64, size_t *size)
+{
+    const size_t length = json_string_length(base64);
+    char *bytes = json_is_string(base64) ? calloc(length + 1, 1) : NULL;
+    if (!bytes)
+        return NULL;
+    base64_decodestate state;
+    base64_init_decodestate(&state);
+    *size = (size_t)base64_decode_block(json_string_value(base64), (int)length, bytes, &state);
+    return bytes;
+}

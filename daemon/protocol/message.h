@@ -1,0 +1,34 @@
+/* JSON objects as lines of text, and the parts that every reply shares. */
+#ifndef PROTOCOL_MESSAGE_H
+#define PROTOCOL_MESSAGE_H
+
+#include <stddef.h>
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* Returns a new reference to the object that `text` holds, or NULL. */
+json_t *message_parse(const char *text, size_t size, struct error *err);
+
+/* Returns the message and a newline as a string that the caller frees, or NULL if memory is short.
+ * Numbers get the fewest digits with which all of them read back exactly. */
+char *message_format(json_t *message, size_t *size);
+
+/* A JSON string of text that may have been cut short or may not be UTF-8, such as a message. */
+json_t *message_text(const char *text);
+
+/* {"code": ..., "message": ...} */
+json_t *message_error(const struct error *err);
+
+/* {"ok": false, "error": {...}} */
+json_t *message_failure(const struct error *err);
+
+/* The reverse: returns 0 if the reply says "ok", or -1 with its error in *err. */
+int message_check(const json_t *reply, struct error *err);
+
+/* Bytes as a base64 JSON string, and back into memory that the caller frees. */
+json_t *message_base64(const void *bytes, size_t size);
+void *message_bytes(const json_t *base64, size_t *size);
+
+#endif
