@@ -1,0 +1,32 @@
+#include "trainer/setup.h"
+
+#include "protocol/message.h"
+
+void drive_setup(struct drive *drive, const struct settings *settings, const char *kernel_cache)
+{
+    static const enum drive_device devices[] = {
+        [SETTINGS_DEVICE_AUTO] = DRIVE_AUTO,
+        [SETTINGS_DEVICE_GPU] = DRIVE_GPU,
+        [SETTINGS_DEVICE_CPU] = DRIVE_CPU,
+    };
+    *drive = (struct drive){
+        .device = devices[settings->device],
+        .gpu_share = settings->gpu_share,
+        .engine.threads = settings->threads,
+        .engine.fp32 = settings->precision == SETTINGS_PRECISION_FP32,
+        .engine.kernel_cache = kernel_cache,
+    };
+}
+
+json_t *drive_reasons_json(const struct drive_reasons *reasons)
+{
+    json_t *list = json_array();
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
+        const struct tanhd_error *reason = &reasons->of[backend];
+        if (reason->code != TANHD_OK)
+            json_array_append_new(list,
+                                  json_pack("{s:s, s:o}", "backend", tanhd_backend_name(backend),
+                                            "reason", message_text(reason->message)));
+    }
+    return list;
+}
