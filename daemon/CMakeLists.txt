@@ -1,4 +1,5 @@
 add_subdirectory(base)
+add_subdirectory(rows)
 add_subdirectory(protocol)
 add_subdirectory(client)
 add_subdirectory(ctl)

@@ -1,1 +1,3 @@
-tanhd_module(base SOURCES error.c printable.c USES tanhd m)
+tanhd_module(base
+  SOURCES array.c error.c name_map.c names.c printable.c times.c units.c zone.c
+  USES tanhd m)

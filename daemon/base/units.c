@@ -1,0 +1,173 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/times.h"
+
+#define LONGEST_DURATION (36525 * DAY)
+#define LARGEST_SIZE (INT64_C(1) << 60)
+
+struct unit {
+    int64_t size;
+    const char *names[6]; /* The first is the one that gets written. */
+};
+
+/* Largest first. */
+static const struct unit duration_units[] = {
+    {7 * DAY, {"w", "week", "weeks"}},
+    {DAY, {"d", "day", "days"}},
+    {HOUR, {"h", "hr", "hrs", "hour", "hours"}},
+    {MINUTE, {"m", "min", "mins", "minute", "minutes"}},
+    {SECOND, {"s", "sec", "secs", "second", "seconds"}},
+    {MILLISECOND, {"ms", "millisecond", "milliseconds"}},
+    {MICROSECOND, {"us", "microsecond", "microseconds"}},
+    {1, {"ns", "nanosecond", "nanoseconds"}},
+    {0},
+};
+
+/* Weeks are read but not written: "14d" is plainer than "2w". */
+static const struct unit *const written_duration_units = &duration_units[1];
+
+static const struct unit size_units[] = {
+    {INT64_C(1000000000000), {"TB"}},
+    {1000000000, {"GB"}},
+    {1000000, {"MB"}},
+    {1000, {"kB"}},
+    {1, {"B", "bytes"}},
+    {INT64_C(1) << 40, {"TiB"}},
+    {1 << 30, {"GiB"}},
+    {1 << 20, {"MiB"}},
+    {1 << 10, {"KiB"}},
+    {0},
+};
+
+static const char *skip_digits(const char *text)
+{
+    while (*text >= '0' && *text <= '9')
+        text++;
+    return text;
+}
+
+/* The end of the unsigned number at `text`, or `text` itself. strtod() alone takes too much. */
+static const char *skip_number(const char *text)
+{
+    const char *end = skip_digits(text);
+    if (*end == '.' && (end > text || isdigit((unsigned char)end[1])))
+        end = skip_digits(end + 1);
+    if (end == text || (*end != 'e' && *end != 'E'))
+        return end;
+    const char *exponent = end + 1 + (end[1] == '+' || end[1] == '-');
+    return isdigit((unsigned char)*exponent) ? skip_digits(exponent) : end;
+}
+
+bool number_parse(const char *text, double *number)
+{
+    const char *digits = text + (*text == '+' || *text == '-');
+    if (!*digits || *skip_number(digits))
+        return false;
+    *number = strtod(text, NULL);
+    return isfinite(*number);
+}
+
+static const struct unit *find_unit(const struct unit *units, const char *word, size_t length)
+{
+    for (const struct unit *unit = units; unit->size; unit++)
+        for (const char *const *name = unit->names; *name; name++)
+            if (strlen(*name) == length && strncasecmp(*name, word, length) == 0)
+                return unit;
+    return NULL;
+}
+
+/* Adds up terms such as "1h 30m". A long double holds 64 bits, so whole numbers stay exact. */
+static bool sum_terms(const char *text, const struct unit *units, long double *sum)
+{
+    *sum = 0;
+    do {
+        const char *word = skip_number(text);
+        if (word == text)
+            return false;
+        const long double count = strtold(text, NULL);
+        word += strspn(word, " \t");
+        size_t length = 0;
+        while (isalpha((unsigned char)word[length]))
+            length++;
+        const struct unit *unit = find_unit(units, word, length);
+        if (!unit)
+            return false;
+        *sum += count * (long double)unit->size;
+        text = word + length + strspn(word + length, " \t");
+    } while (*text);
+    return true;
+}
+
+int duration_parse(const char *text, int64_t *duration, struct error *err)
+{
+    long double sum = 0;
+    if (strcmp(text, "0") != 0 && !sum_terms(text, duration_units, &sum))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "\"%s\" is not a duration with a unit, such as 250ms, 90s, 15m, 1h or 30d",
+                         text);
+    if (sum > LONGEST_DURATION)
+        return error_set(err, ERROR_BAD_REQUEST, "%s is longer than the limit of 100 years", text);
+    *duration = llroundl(sum);
+    return 0;
+}
+
+int size_parse(const char *text, int64_t *bytes, struct error *err)
+{
+    long double sum;
+    if (!sum_terms(text, size_units, &sum))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "\"%s\" is not a size with a unit, such as 500MB or 2GiB", text);
+    if (sum > LARGEST_SIZE)
+        return error_set(err, ERROR_BAD_REQUEST, "%s is larger than any disk", text);
+    *bytes = llroundl(sum);
+    return 0;
+}
+
+const char *number_format(double number, char text[UNITS_TEXT_SIZE])
+{
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, UNITS_TEXT_SIZE, "%.*g", digits, number);
+        if (strtod(text, NULL) == number)
+            break;
+    }
+    return text;
+}
+
+const char *duration_format(int64_t duration, char text[UNITS_TEXT_SIZE])
+{
+    const struct unit *unit = written_duration_units;
+    while (duration % unit->size != 0)
+        unit++;
+    snprintf(text, UNITS_TEXT_SIZE, "%" PRId64 "%s", duration / unit->size,
+             duration ? unit->names[0] : "s");
+    return text;
+}
+
+static const char *format_rounded(int64_t amount, const struct unit *unit, char *text)
+{
+    while (unit->size > 1 && fabs((double)amount) < (double)unit->size)
+        unit++;
+    const double count = round((double)amount / (double)unit->size * 10) / 10;
+    snprintf(text, UNITS_TEXT_SIZE, "%.10g%s", count, unit->names[0]);
+    return text;
+}
+
+const char *duration_format_rounded(int64_t duration, char text[UNITS_TEXT_SIZE])
+{
+    if (duration == 0)
+        return duration_format(0, text);
+    return format_rounded(duration, written_duration_units, text);
+}
+
+const char *size_format(int64_t bytes, char text[UNITS_TEXT_SIZE])
+{
+    return format_rounded(bytes, size_units, text);
+}

@@ -1,0 +1,147 @@
+#include <tanhd/graph.h>
+
+#include "base/name_map.h"
+#include "base/times.h"
+#include "base/units.h"
+#include "rows/parts.h"
+#include "rows/row_recipe.h"
+
+/* Keeps sums of a recipe's durations from overflowing. */
+#define LONGEST_SPAN (36525 * DAY)
+
+static int check_lags(const struct row_lags *lags, int64_t step, struct error *err)
+{
+    for (size_t i = 0; i < lags->count; i++) {
+        if (i > 0 && lags->items[i] <= lags->items[i - 1])
+            return error_set(err, ERROR_CONFIG, "lag %u is listed twice or out of order",
+                             lags->items[i]);
+        if (lags->items[i] > LONGEST_SPAN / step)
+            return error_set(err, ERROR_CONFIG, "lag %u lies more than 100 years back",
+                             lags->items[i]);
+    }
+    return 0;
+}
+
+static int check_times(const struct row_recipe *recipe, struct error *err)
+{
+    char step[UNITS_TEXT_SIZE];
+    char horizon[UNITS_TEXT_SIZE];
+    if (recipe->step <= 0)
+        return error_set(err, ERROR_CONFIG, "step must be longer than 0s");
+    if (recipe->horizon < 0 || recipe->horizon % recipe->step != 0)
+        return error_set(err, ERROR_CONFIG, "horizon %s is not a multiple of step %s",
+                         duration_format(recipe->horizon, horizon),
+                         duration_format(recipe->step, step));
+    if (recipe->lags.count == 0 || recipe->summaries == 0)
+        return error_set(err, ERROR_CONFIG, "lags and summary must not be empty");
+    if (check_lags(&recipe->lags, recipe->step, err) < 0)
+        return -1;
+    return check_lags(&recipe->target_lags, recipe->step, err);
+}
+
+/* "1" and "1.0" are one category, since a sample that is a number would match both. */
+static int add_category(struct name_map *seen, char *category, struct error *err)
+{
+    if (name_check(category, err) < 0)
+        return -1;
+    char text[UNITS_TEXT_SIZE];
+    double number;
+    const char *key = number_parse(category, &number) ? number_format(number, text) : category;
+    if (name_map_get(seen, key))
+        return error_set(err, ERROR_CONFIG, "the category \"%s\" is listed twice", category);
+    return name_map_put(seen, key, category, err);
+}
+
+static int check_rules(const struct row_channel *channel, struct error *err)
+{
+    if (channel->min > channel->max)
+        return error_set(err, ERROR_CONFIG, "min %g is above max %g", channel->min, channel->max);
+    if (channel->categories.count == 1)
+        return error_set(err, ERROR_CONFIG, "categories needs two or more, separated by commas");
+    struct name_map seen = {0};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < channel->categories.count; i++)
+        result = add_category(&seen, channel->categories.items[i], err);
+    name_map_clear(&seen, NULL);
+    return result;
+}
+
+/* Checks the channels, and maps each of their names to its channel. */
+static int check_channels(struct row_channel *channels, size_t count, const char *role,
+                          struct name_map *names, struct error *err)
+{
+    for (struct row_channel *channel = channels; channel < channels + count; channel++) {
+        for (size_t i = 0; i < row_channel_names(channel); i++) {
+            const char *name = row_channel_name(channel, i);
+            if (name_check(name, err) < 0)
+                return -1;
+            if (name_map_get(names, name))
+                return error_set(err, ERROR_CONFIG, "\"%s\" comes twice among the %s", name, role);
+            if (name_map_put(names, name, channel, err) < 0)
+                return -1;
+        }
+        if (check_rules(channel, err) < 0)
+            return error_prefix(err, "channel %s", channel->name);
+    }
+    return 0;
+}
+
+static int check_target(const struct row_recipe *recipe, const struct row_channel *target,
+                        const struct name_map *inputs, struct error *err)
+{
+    if (target->categories.count > 0 && recipe->target_count > 1)
+        return error_set(err, ERROR_CONFIG,
+                         "%s has categories, so it must be the only target; "
+                         "give it a model of its own",
+                         target->name);
+    if (recipe->horizon > 0)
+        return 0;
+    if (recipe->target_lags.count > 0 && recipe->target_lags.items[0] == 0)
+        return error_set(err, ERROR_CONFIG,
+                         "the model would see its own label, as target_lags has 0; "
+                         "start them at 1, or set a horizon");
+    for (size_t i = 0; i < row_channel_names(target); i++)
+        if (name_map_get(inputs, row_channel_name(target, i)))
+            return error_set(err, ERROR_CONFIG,
+                             "the model would see its own label, as the target %s is among the "
+                             "inputs; use target_lags for its past values, or set a horizon",
+                             row_channel_name(target, i));
+    return 0;
+}
+
+static int check_roles(const struct row_recipe *recipe, struct error *err)
+{
+    struct name_map inputs = {0};
+    struct name_map targets = {0};
+    int result = check_channels(recipe->inputs, recipe->input_count, "inputs", &inputs, err);
+    if (result == 0)
+        result = check_channels(recipe->targets, recipe->target_count, "targets", &targets, err);
+    for (size_t i = 0; result == 0 && i < recipe->target_count; i++)
+        result = check_target(recipe, &recipe->targets[i], &inputs, err);
+    name_map_clear(&inputs, NULL);
+    name_map_clear(&targets, NULL);
+    return result;
+}
+
+static int check_shape(const struct row_recipe *recipe, struct error *err)
+{
+    if (recipe->target_count == 0)
+        return error_set(err, ERROR_CONFIG, "there is no target");
+    const size_t features = row_recipe_features(recipe);
+    if (features == 0)
+        return error_set(err, ERROR_CONFIG, "there are no inputs, target_lags or calendar");
+    if (features > TANHD_MAX_FEATURES)
+        return error_set(err, ERROR_CONFIG, "a row would have %zu features; the limit is %d",
+                         features, TANHD_MAX_FEATURES);
+    return 0;
+}
+
+int row_recipe_check(const struct row_recipe *recipe, struct error *err)
+{
+    if (check_times(recipe, err) == 0 && check_shape(recipe, err) == 0 &&
+        check_roles(recipe, err) == 0)
+        return 0;
+    if (err->code != ERROR_SYSTEM)
+        err->code = ERROR_CONFIG;
+    return -1;
+}
