@@ -1,14 +1,18 @@
-# tanhd_module(NAME SOURCES file... [USES target...])
+# tanhd_module(NAME [OBJECT] SOURCES file... [USES target...])
 #
 # Makes the current folder a library. Its headers are included as "folder/file.h", and only by
 # targets that list it under USES, so a dependency in the wrong direction does not compile.
 function(tanhd_module name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(ARG "OBJECT" "" "SOURCES;USES" ${ARGN})
   get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
   set(view ${CMAKE_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
-  add_library(${name} STATIC ${ARG_SOURCES})
+  if(ARG_OBJECT)
+    add_library(${name} OBJECT ${ARG_SOURCES})
+  else()
+    add_library(${name} STATIC ${ARG_SOURCES})
+  endif()
   target_include_directories(${name} PUBLIC ${view})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
 endfunction()

@@ -1,2 +1,24 @@
-add_library(tanhd INTERFACE)
-target_include_directories(tanhd INTERFACE include)
+# A folder of the library: see tanhd_module(). The objects of all of them make up libtanhd.
+function(engine_module name)
+  tanhd_module(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/engine/include)
+  target_sources(engine_objects INTERFACE $<TARGET_OBJECTS:${name}>)
+  target_link_libraries(engine_objects INTERFACE ${name})
+endfunction()
+
+# The library with its inner headers and symbols in reach, for tests.
+add_library(engine_objects INTERFACE)
+
+add_subdirectory(support)
+add_subdirectory(graph)
+add_subdirectory(cpu)
+add_subdirectory(cuda)
+add_subdirectory(model)
+add_subdirectory(run)
+
+add_library(tanhd SHARED)
+target_link_libraries(tanhd PRIVATE engine_objects)
+target_include_directories(tanhd PUBLIC include)
+target_link_options(tanhd PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(tanhd PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)

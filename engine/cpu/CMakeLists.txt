@@ -1,0 +1,10 @@
+engine_module(engine_cpu SOURCES backend.c device.c reference.c USES engine_graph Threads::Threads)
+
+# Only these files may hold vector instructions: the rest must run on any processor.
+set(vector_sources product.c vector.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64")
+  target_sources(engine_cpu PRIVATE ${vector_sources})
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+endif()

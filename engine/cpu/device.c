@@ -1,0 +1,168 @@
+#include "cpu/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/support.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+/* Enough rows to pay for fetching a wide layer's weights, and few enough to stay in cache. */
+enum {
+    PASS_ROWS = 256
+};
+
+extern const struct device_ops vector_ops;
+
+const struct device_ops *cpu_vector_ops(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &vector_ops : NULL;
+#elif defined(__aarch64__)
+    return &vector_ops;
+#else
+    return NULL;
+#endif
+}
+
+const struct device_ops *cpu_fastest_ops(void)
+{
+    const struct device_ops *ops = cpu_vector_ops();
+    return ops ? ops : &cpu_reference_ops;
+}
+
+int cpu_device_init(struct cpu_device *device, const struct tanhd_graph *graph,
+                    const struct device_ops *ops, size_t rows, struct tanhd_error *err)
+{
+    *device = (struct cpu_device){
+        .graph = graph,
+        .ops = ops,
+        .workspace = workspace_for(graph, smaller(rows, PASS_ROWS)),
+    };
+    size_t transposed = 0;
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        transposed = larger(transposed, stride_of(node->inputs) * stride_of(node->outputs));
+    device->memory = new_floats(device->workspace.size);
+    device->transposed = new_floats(transposed);
+    device->gradient = new_floats(graph->padded_size);
+    return device->memory && device->transposed && device->gradient ? 0 : fail_no_memory(err);
+}
+
+void cpu_device_release(struct cpu_device *device)
+{
+    free(device->memory);
+    free(device->transposed);
+    free(device->gradient);
+}
+
+float *cpu_forward(struct cpu_device *device, const float *parameters, size_t rows)
+{
+    device->parameters = parameters;
+    execute_forward(device->graph, device->ops, device, (struct pass){0, rows});
+    return cpu_value(device, device->graph->node_count);
+}
+
+/* Adam's means of a dead unit decay into subnormal numbers, which x86 works on a hundred times
+ * more slowly. Returns the mode to go back to. */
+static unsigned flush_subnormals(void)
+{
+#ifdef __x86_64__
+    const unsigned mode = _mm_getcsr(), flush_results = 0x8000, flush_operands = 0x40;
+    _mm_setcsr(mode | flush_results | flush_operands);
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+static void restore_float_mode(unsigned mode)
+{
+#ifdef __x86_64__
+    _mm_setcsr(mode);
+#else
+    (void)mode;
+#endif
+}
+
+void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
+               uint32_t first, uint32_t steps)
+{
+    device->task = task;
+    device->member = &task->members[member];
+    device->parameters = device->state = state;
+    const uint32_t end = first + steps_to_take(device->member, first, steps);
+    const unsigned mode = flush_subnormals();
+    for (device->step = first; device->step < end; device->step++)
+        execute_step(device->graph, device->ops, device, task->batch, device->workspace.rows);
+    restore_float_mode(mode);
+}
+
+/* Rows are short, and copies of a fixed size compile to a few moves instead of a call. */
+static inline void copy_row(float *to, const float *from, size_t width)
+{
+    for (size_t i = 0; i < width; i += PADDING)
+        memcpy(to + i, from + i, PADDING * sizeof *to);
+}
+
+void cpu_gather(void *context, struct pass pass)
+{
+    const struct cpu_device *device = context;
+    const struct task *task = device->task;
+    const struct member member = *device->member;
+    const size_t inputs = device->graph->inputs, outputs = tanhd_graph_outputs(device->graph);
+    const size_t feature_stride = stride_of(inputs), label_stride = stride_of(outputs);
+    const float *all_features = task->features, *all_labels = task->labels;
+    const float *weights =
+        member.weighting < 0 ? NULL : task->row_weights + (size_t)member.weighting * task->rows;
+    float *features = cpu_value(device, 0), *labels = device->memory + device->workspace.labels;
+    float *scales = device->memory + device->workspace.row_scales;
+
+    /* Knowing all the rows first lets their fetches overlap. */
+    const struct batch batch = batch_at(&member, (unsigned)task->batch, device->step);
+    unsigned rows[PASS_ROWS];
+    for (size_t r = 0; r < pass.rows; r++)
+        rows[r] = batch_row(&batch, (unsigned)(pass.first + r));
+    for (size_t r = 0; r < pass.rows; r++) {
+        copy_row(features + r * feature_stride, all_features + rows[r] * feature_stride, inputs);
+        copy_row(labels + r * label_stride, all_labels + rows[r] * label_stride, outputs);
+        scales[r] = member.loss_scale * (weights ? weights[rows[r]] : 1);
+    }
+}
+
+void softmax(const float *scores, size_t count, float *probabilities)
+{
+    float top = scores[0], sum = 0;
+    for (size_t i = 1; i < count; i++)
+        top = scores[i] > top ? scores[i] : top;
+    for (size_t i = 0; i < count; i++)
+        sum += probabilities[i] = expf(scores[i] - top);
+    for (size_t i = 0; i < count; i++)
+        probabilities[i] /= sum;
+}
+
+void cpu_loss_gradient(void *context, struct pass pass)
+{
+    const struct cpu_device *device = context;
+    const size_t last = device->graph->node_count, width = graph_width(device->graph, last);
+    const size_t stride = stride_of(width);
+    const float limit = device->member->error_limit;
+    const float *labels = device->memory + device->workspace.labels;
+    const float *scales = device->memory + device->workspace.row_scales;
+    const float *outputs = cpu_value(device, last);
+    float *deltas = cpu_delta(device, last);
+    if (device->task->loss == TANHD_CROSS_ENTROPY) {
+        for (size_t r = 0; r < pass.rows; r++)
+            softmax(outputs + r * stride, width, deltas + r * stride);
+        outputs = deltas;
+    }
+    for (size_t o = 0; o < width; o++) {
+        for (size_t r = 0, at = o; r < pass.rows; r++, at += stride) {
+            float error = outputs[at] - labels[at];
+            error = limit < error ? limit : error;
+            error = -limit > error ? -limit : error;
+            deltas[at] = scales[r] * error;
+        }
+    }
+}

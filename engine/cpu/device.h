@@ -1,0 +1,60 @@
+/* One CPU thread as a device for the executor. */
+#ifndef CPU_DEVICE_H
+#define CPU_DEVICE_H
+
+#include "graph/executor.h"
+#include "graph/task.h"
+
+struct cpu_device {
+    const struct tanhd_graph *graph;
+    const struct device_ops *ops;
+    struct workspace workspace;
+    float *memory;     /* What the workspace's offsets point into. */
+    float *transposed; /* Room for any one layer's weights as [in][stride_of(out)]. */
+    float *gradient;   /* In the padded layout. */
+
+    const float *parameters; /* Padded. All that a forward pass needs to be given. */
+
+    /* While training. */
+    const struct task *task;
+    const struct member *member;
+    float *state;
+    uint32_t step;
+};
+
+extern const struct device_ops cpu_reference_ops;
+
+/* The NEON or AVX2 operations, or NULL on a processor that has neither. */
+const struct device_ops *cpu_vector_ops(void);
+const struct device_ops *cpu_fastest_ops(void);
+
+/* Prepares a device for up to `rows` rows at a time; `workspace.rows` says how many it took. The
+ * graph is borrowed. Release the device even if this fails. */
+int cpu_device_init(struct cpu_device *device, const struct tanhd_graph *graph,
+                    const struct device_ops *ops, size_t rows, struct tanhd_error *err);
+void cpu_device_release(struct cpu_device *device);
+
+/* Runs the network on the rows at cpu_value(device, 0), and returns the rows of outputs. */
+float *cpu_forward(struct cpu_device *device, const float *parameters, size_t rows);
+
+/* Takes those of steps `first` to `first + steps - 1` that the member has not finished before. */
+void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
+               uint32_t first, uint32_t steps);
+
+static inline float *cpu_value(const struct cpu_device *device, size_t value)
+{
+    return device->memory + device->workspace.values[value];
+}
+
+static inline float *cpu_delta(const struct cpu_device *device, size_t value)
+{
+    return device->memory + device->workspace.deltas[value];
+}
+
+/* Operations that the reference and the vector kernels share. */
+void cpu_gather(void *device, struct pass pass);
+void cpu_loss_gradient(void *device, struct pass pass);
+
+void softmax(const float *scores, size_t count, float *probabilities);
+
+#endif

@@ -1,0 +1,28 @@
+/* Matrix products on vectors. Matrices have padded rows, as stride_of() lays them out. */
+#ifndef CPU_PRODUCT_H
+#define CPU_PRODUCT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* c[rows][columns] = start + a[rows][depth] * b[depth][columns] */
+struct product {
+    size_t rows, columns, depth;
+    float *c;
+    const float *a, *b;
+    bool a_transposed; /* a is stored as [depth][rows]. */
+
+    const float *start;  /* NULL for zero. */
+    size_t start_stride; /* 0 gives every row the same start. */
+};
+
+void multiply(const struct product *product);
+
+/* results[i * result_stride] = the dot product of `vector` and row i of matrix[count][width]. */
+void dot_rows(const float *vector, const float *matrix, size_t count, size_t width, float *results,
+              size_t result_stride);
+
+/* to[columns][rows] from from[rows][columns]. `to` needs room for stride_of(columns) rows. */
+void transpose(const float *from, size_t rows, size_t columns, float *to);
+
+#endif

@@ -1,0 +1,9 @@
+/* The GPU back ends. No CUDA library is loaded until one of them is opened. */
+#ifndef CUDA_BACKEND_H
+#define CUDA_BACKEND_H
+
+#include "graph/task.h"
+
+extern const struct backend cuda_fused_backend, cuda_blas_backend;
+
+#endif

@@ -1,0 +1,142 @@
+/* The rules of training that every back end follows: which rows make a batch, and AdamW's
+ * schedule. GPU kernels include this file too, so it is both C and C++. */
+#ifndef GRAPH_RULES_H
+#define GRAPH_RULES_H
+
+#ifdef __CUDACC__
+#define RULE __device__ __forceinline__
+#else
+#include <math.h>
+#define RULE static inline
+#endif
+
+enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_TANH,
+    ACTIVATION_RELU,
+    ACTIVATION_SIGMOID,
+};
+
+/* An activation's derivative, from its output. */
+RULE float slope_at(int activation, float y)
+{
+    switch (activation) {
+    case ACTIVATION_TANH:
+        return 1 - y * y;
+    case ACTIVATION_RELU:
+        return y > 0 ? 1.0F : 0.0F;
+    case ACTIVATION_SIGMOID:
+        return y - y * y;
+    default:
+        return 1;
+    }
+}
+
+/* One member of a population, as back ends read it. */
+struct member {
+    unsigned key;   /* Of the order of its rows. */
+    unsigned rows;  /* It draws from this many. */
+    unsigned steps; /* 0: constant rate, and no end. */
+    int weighting;  /* Which array of row weights is its own, or -1. */
+    float rate, final_rate, decay;
+
+    /* The derivative of a row's share of the batch's loss is loss_scale times its error, cut off
+     * at +-error_limit. For classes the error is the softmax minus the label. */
+    float loss_scale, error_limit;
+};
+
+/* How many of the `steps` steps from `first` on the member takes before it rests. */
+RULE unsigned steps_to_take(const struct member *member, unsigned first, unsigned steps)
+{
+    if (member->steps == 0)
+        return steps;
+    const unsigned left = member->steps > first ? member->steps - first : 0;
+    return left < steps ? left : steps;
+}
+
+RULE unsigned scramble(unsigned x)
+{
+    x = (x ^ x >> 16) * 0x85EBCA6BU;
+    x = (x ^ x >> 13) * 0xC2B2AE35U;
+    return x ^ x >> 16;
+}
+
+/* A step's batch: a stretch of a permutation of the rows. Each epoch has its own permutation, and
+ * leaves out the rows at its end that do not fill a batch. */
+struct batch {
+    unsigned rows, first;
+    unsigned mask, shift; /* mask is 0 if the batch is all the rows, which then stay in order. */
+    unsigned keys[2];
+};
+
+RULE struct batch batch_at(const struct member *member, unsigned size, unsigned step)
+{
+    const unsigned in_epoch = member->rows / size, last = (member->rows - 1) | 1;
+#ifdef __CUDACC__
+    const unsigned bits = 32 - __clz(last);
+#else
+    const unsigned bits = 32 - (unsigned)__builtin_clz(last);
+#endif
+    struct batch batch;
+    batch.rows = member->rows;
+    batch.first = step % in_epoch * size;
+    batch.mask = size < member->rows ? 0xFFFFFFFFU >> (32 - bits) : 0;
+    batch.shift = (bits + 1) / 2;
+    batch.keys[0] = scramble(member->key + step / in_epoch * 0x9E3779B9U);
+    batch.keys[1] = scramble(batch.keys[0]);
+    return batch;
+}
+
+/* Each line permutes the numbers up to `mask`. Repeating them until the result is a row permutes
+ * the rows, with no table and no state. */
+RULE unsigned batch_row(const struct batch *batch, unsigned slot)
+{
+    if (batch->mask == 0)
+        return slot;
+    unsigned x = batch->first + slot;
+    do {
+        x = (x * 0x2C1B3C6DU + batch->keys[0]) & batch->mask;
+        x ^= x >> batch->shift;
+        x = (x * (batch->keys[1] | 1) + (batch->keys[1] >> 16)) & batch->mask;
+        x ^= x >> batch->shift;
+    } while (x >= batch->rows);
+    return x;
+}
+
+#define ADAM_BETA1 0.9F
+#define ADAM_BETA2 0.999F
+#define ADAM_GAIN1 0.1F /* 1 - beta, which rounds badly if it is worked out in floats. */
+#define ADAM_GAIN2 0.001F
+#define ADAM_LOG_BETA1 (-0.105360516F)
+#define ADAM_LOG_BETA2 (-0.00100050033F)
+#define ADAM_EPSILON 1e-8F
+
+/* A step does: parameter = parameter * shrink - size * mean / (sqrt(square) + epsilon). The
+ * corrections for the means' start at zero are folded into `size` and `epsilon`. */
+struct adam_step {
+    float size, epsilon;
+    float shrink; /* For weights; biases do not shrink. */
+};
+
+RULE struct adam_step adam_step_at(const struct member *member, unsigned step)
+{
+    const float progress = member->steps ? (float)step / (float)member->steps : 0;
+    const float rate = member->rate + (member->final_rate - member->rate) * progress;
+    const float count = (float)step + 1;
+    const float root_filled = sqrtf(-expm1f(count * ADAM_LOG_BETA2));
+    struct adam_step adam;
+    adam.size = rate * root_filled / -expm1f(count * ADAM_LOG_BETA1);
+    adam.epsilon = ADAM_EPSILON * root_filled;
+    adam.shrink = 1 - rate * member->decay;
+    return adam;
+}
+
+RULE void adam_update(float *parameter, float *mean, float *square, float gradient,
+                      const struct adam_step *adam, float shrink)
+{
+    *mean = ADAM_BETA1 * *mean + ADAM_GAIN1 * gradient;
+    *square = ADAM_BETA2 * *square + ADAM_GAIN2 * gradient * gradient;
+    *parameter = *parameter * shrink - adam->size * *mean / (sqrtf(*square) + adam->epsilon);
+}
+
+#endif

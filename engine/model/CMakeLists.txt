@@ -1,0 +1,2 @@
+engine_module(engine_model SOURCES file.c model.c predictor.c safetensors.c
+              USES engine_cpu PkgConfig::jansson PkgConfig::zlib)

@@ -1,0 +1,195 @@
+/* The model file, as docs/model-file.md describes it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/model.h"
+#include "model/safetensors.h"
+#include "support/support.h"
+
+#define FORMAT "tanhd"
+#define FORMAT_VERSION 1
+
+/* Every other key of the metadata is a note. */
+static const char *const own_keys[] = {
+    "format", "format_version", "layers", "inputs", "members", "task", "clamp", "checksum",
+};
+
+static bool is_own_key(const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(own_keys); i++)
+        if (strcmp(key, own_keys[i]) == 0)
+            return true;
+    return false;
+}
+
+static size_t tensor_count(const struct tanhd_model_parts *parts)
+{
+    return MODEL_ARRAYS + 2 * parts->members * parts->graph->node_count;
+}
+
+/* Returns the tensors of a model in the file's order, pointing into its parts; or NULL. */
+static struct tensor *list_tensors(struct tanhd_model_parts parts)
+{
+    struct tensor *tensors = calloc(tensor_count(&parts), sizeof *tensors), *next = tensors;
+    if (!tensors)
+        return NULL;
+    struct model_array arrays[MODEL_ARRAYS];
+    model_arrays(&parts, arrays);
+    for (size_t i = 0; i < MODEL_ARRAYS; i++, next++) {
+        *next = (struct tensor){"", true, 0, arrays[i].count, (double *)*arrays[i].values};
+        snprintf(next->name, sizeof next->name, "%s", arrays[i].name);
+    }
+    for (unsigned m = 0; m < parts.members; m++) {
+        for (unsigned i = 0; i < parts.graph->node_count; i++, next += 2) {
+            const struct node *node = &parts.graph->nodes[i];
+            float *weights =
+                (float *)parts.parameters + m * parts.graph->packed_size + node->packed;
+            float *biases = weights + node->outputs * node->inputs;
+            next[0] = (struct tensor){"", false, node->outputs, node->inputs, weights};
+            next[1] = (struct tensor){"", false, 0, node->outputs, biases};
+            snprintf(next[0].name, sizeof next->name, "members.%u.layers.%u.weight", m, i);
+            snprintf(next[1].name, sizeof next->name, "members.%u.layers.%u.bias", m, i);
+        }
+    }
+    return tensors;
+}
+
+static json_t *write_metadata(const struct tanhd_model_parts *parts, struct tanhd_error *err)
+{
+    json_t *metadata = json_pack("{ss so ss so so ss ss}", "format", FORMAT, "format_version",
+                                 json_sprintf("%d", FORMAT_VERSION), "layers", parts->graph->text,
+                                 "inputs", json_sprintf("%zu", parts->graph->inputs), "members",
+                                 json_sprintf("%zu", parts->members), "task",
+                                 parts->classifies ? "classification" : "regression", "clamp",
+                                 parts->clamp ? "true" : "false");
+    if (!metadata)
+        fail_no_memory(err);
+    for (size_t i = 0; metadata && i < parts->note_count; i++) {
+        const struct tanhd_note *note = &parts->notes[i];
+        if (is_own_key(note->key) || json_object_get(metadata, note->key) ||
+            json_object_set_new(metadata, note->key, json_string(note->value)) < 0) {
+            fail(err, TANHD_INVALID, "the note \"%s\" has a key that is taken, or is not UTF-8",
+                 note->key);
+            json_decref(metadata);
+            return NULL;
+        }
+    }
+    return metadata;
+}
+
+void *tanhd_model_save(const struct tanhd_model *model, size_t *size, struct tanhd_error *err)
+{
+    json_t *metadata = write_metadata(&model->parts, err);
+    if (!metadata)
+        return NULL;
+    struct tensor *tensors = list_tensors(model->parts);
+    void *file = NULL;
+    if (tensors)
+        file = safetensors_write(tensors, tensor_count(&model->parts), metadata, size, err);
+    else
+        fail_no_memory(err);
+    free(tensors);
+    json_decref(metadata);
+    return file;
+}
+
+/* A model's parts while they are read, and the memory that they point to. */
+struct loader {
+    struct safetensors file;
+    struct tanhd_model_parts parts;
+    struct tanhd_graph *graph;
+    float *parameters;
+    double *numbers[MODEL_ARRAYS];
+    struct tanhd_note *notes;
+    struct tensor *tensors;
+};
+
+static const char *text_of(const struct loader *loader, const char *key)
+{
+    const char *text = json_string_value(json_object_get(loader->file.metadata, key));
+    return text ? text : "";
+}
+
+static size_t number_of(const struct loader *loader, const char *key)
+{
+    return strtoul(text_of(loader, key), NULL, 10);
+}
+
+static int read_shape(struct loader *loader, struct tanhd_error *err)
+{
+    const size_t version = number_of(loader, "format_version");
+    if (strcmp(text_of(loader, "format"), FORMAT) != 0 || version == 0)
+        return fail(err, TANHD_CORRUPT, "a safetensors file, but not a tanhd model");
+    if (version > FORMAT_VERSION)
+        return fail(err, TANHD_TOO_NEW,
+                    "the model file has format %zu and this release reads up to %d; upgrade tanhd",
+                    version, FORMAT_VERSION);
+    loader->graph = tanhd_graph_parse(text_of(loader, "layers"), number_of(loader, "inputs"), err);
+    if (!loader->graph)
+        return -1;
+    loader->parts.graph = loader->graph;
+    loader->parts.members = number_of(loader, "members");
+    loader->parts.classifies = strcmp(text_of(loader, "task"), "classification") == 0;
+    loader->parts.clamp = strcmp(text_of(loader, "clamp"), "true") == 0;
+    return graph_check_members(loader->graph, loader->parts.members, err);
+}
+
+static int read_tensors(struct loader *loader, struct tanhd_error *err)
+{
+    struct tanhd_model_parts *parts = &loader->parts;
+    struct model_array arrays[MODEL_ARRAYS];
+    model_arrays(parts, arrays);
+    for (size_t i = 0; i < MODEL_ARRAYS; i++) {
+        *arrays[i].values = loader->numbers[i] = calloc(arrays[i].count, sizeof(double));
+        if (!loader->numbers[i])
+            return fail_no_memory(err);
+    }
+    parts->parameters = loader->parameters = new_floats(parts->members * parts->graph->packed_size);
+    loader->tensors = loader->parameters ? list_tensors(*parts) : NULL;
+    if (!loader->tensors)
+        return fail_no_memory(err);
+    return safetensors_read(&loader->file, loader->tensors, tensor_count(parts), err);
+}
+
+static int read_notes(struct loader *loader, struct tanhd_error *err)
+{
+    loader->notes = calloc(json_object_size(loader->file.metadata), sizeof *loader->notes);
+    if (!loader->notes)
+        return fail_no_memory(err);
+    loader->parts.notes = loader->notes;
+    const char *key;
+    json_t *value;
+    json_object_foreach (loader->file.metadata, key, value) {
+        if (!is_own_key(key))
+            loader->notes[loader->parts.note_count++] =
+                (struct tanhd_note){key, json_string_value(value)};
+    }
+    return 0;
+}
+
+static void release_loader(struct loader *loader)
+{
+    safetensors_close(&loader->file);
+    tanhd_graph_free(loader->graph);
+    free(loader->parameters);
+    for (size_t i = 0; i < MODEL_ARRAYS; i++)
+        free(loader->numbers[i]);
+    free(loader->notes);
+    free(loader->tensors);
+}
+
+struct tanhd_model *tanhd_model_load(const void *file, size_t size, struct tanhd_error *err)
+{
+    struct loader loader = {0};
+    struct tanhd_model *model = NULL;
+    if (safetensors_open(&loader.file, file, size, err) == 0 && read_shape(&loader, err) == 0 &&
+        read_tensors(&loader, err) == 0 && read_notes(&loader, err) == 0)
+        model = tanhd_model_create(&loader.parts, err);
+    release_loader(&loader);
+    if (!model && err->code == TANHD_INVALID) {
+        const struct tanhd_error cause = *err;
+        fail(err, TANHD_CORRUPT, "the model file is damaged: %s", cause.message);
+    }
+    return model;
+}

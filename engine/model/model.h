@@ -1,0 +1,33 @@
+/* What a model holds. */
+#ifndef MODEL_MODEL_H
+#define MODEL_MODEL_H
+
+#include <tanhd/model.h>
+
+#include "graph/graph.h"
+
+struct tanhd_model {
+    struct tanhd_model_parts parts; /* Points into what follows. */
+    struct tanhd_graph graph;
+    float *packed, *padded; /* Every member's parameters, in both layouts. */
+    double *numbers;        /* Shares, scaling and ranges. */
+    struct tanhd_note *notes;
+};
+
+/* The arrays of doubles in a model's parts, so that they are copied, saved and loaded alike. */
+struct model_array {
+    const char *name; /* In the model file. */
+    const double **values;
+    size_t count;
+    double fallback;
+    bool unbounded; /* May hold infinities. */
+};
+
+enum {
+    MODEL_ARRAYS = 7
+};
+
+/* Lists the arrays of `parts`, whose graph and member count are set. */
+void model_arrays(struct tanhd_model_parts *parts, struct model_array arrays[MODEL_ARRAYS]);
+
+#endif

@@ -1,0 +1,175 @@
+/* The public face of the back ends. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+#include "run/score.h"
+#include "run/verify.h"
+#include "support/support.h"
+
+static const struct {
+    const char *name;
+    const struct backend *functions;
+    bool is_gpu;
+} backends[TANHD_BACKENDS] = {
+    [TANHD_CUDA_FUSED] = {"cuda-fused", &cuda_fused_backend, true},
+    [TANHD_CUDA_BLAS] = {"cuda-blas", &cuda_blas_backend, true},
+    [TANHD_CPU_VECTOR] = {CPU_VECTOR_NAME, &cpu_vector_backend, false},
+    [TANHD_CPU_REFERENCE] = {"cpu-reference", &cpu_reference_backend, false},
+};
+
+struct tanhd_run {
+    struct task *task;
+    const struct backend *backend;
+    void *handle;
+    uint32_t step;
+    float *state; /* One member's, on its way in or out. */
+    char details[TANHD_MESSAGE_SIZE];
+};
+
+const char *tanhd_backend_name(enum tanhd_backend backend)
+{
+    return (unsigned)backend < TANHD_BACKENDS ? backends[backend].name : "none";
+}
+
+bool tanhd_backend_is_gpu(enum tanhd_backend backend)
+{
+    return (unsigned)backend < TANHD_BACKENDS && backends[backend].is_gpu;
+}
+
+static int initialise_members(struct tanhd_run *run, const struct tanhd_job *job,
+                              struct tanhd_error *err)
+{
+    const struct tanhd_state state = {.parameters = new_floats(job->graph->packed_size)};
+    int result = state.parameters ? 0 : fail_no_memory(err);
+    for (size_t i = 0; result == 0 && i < job->member_count; i++) {
+        tanhd_graph_initialise(job->graph, job->members[i].seed, state.parameters);
+        result = tanhd_run_set(run, i, &state, err);
+    }
+    free(state.parameters);
+    return result;
+}
+
+static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_backend backend,
+                 const struct tanhd_options *options, struct tanhd_error *err)
+{
+    if ((unsigned)backend >= TANHD_BACKENDS)
+        return fail(err, TANHD_INVALID, "unknown back end %d", (int)backend);
+    run->backend = backends[backend].functions;
+    run->task = task_create(job, err);
+    if (!run->task)
+        return -1;
+    run->state = new_floats(state_size(job->graph));
+    if (!run->state)
+        return fail_no_memory(err);
+    run->handle = run->backend->open(run->task, options, run->details, err);
+    if (!run->handle)
+        return -1;
+    if (backends[backend].is_gpu && verify_backend(run->backend, run->handle, run->task, err) < 0)
+        return -1;
+    if (run->backend->load(run->handle, run->task, err) < 0)
+        return -1;
+    return initialise_members(run, job, err);
+}
+
+struct tanhd_run *tanhd_run_open(const struct tanhd_job *job, enum tanhd_backend backend,
+                                 const struct tanhd_options *options, struct tanhd_error *err)
+{
+    static const struct tanhd_options defaults;
+    struct tanhd_run *run = calloc(1, sizeof *run);
+    if (!run) {
+        fail_no_memory(err);
+        return NULL;
+    }
+    if (start(run, job, backend, options ? options : &defaults, err) < 0) {
+        tanhd_run_close(run);
+        return NULL;
+    }
+    return run;
+}
+
+void tanhd_run_close(struct tanhd_run *run)
+{
+    if (!run)
+        return;
+    if (run->handle)
+        run->backend->close(run->handle);
+    task_free(run->task);
+    free(run->state);
+    free(run);
+}
+
+int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err)
+{
+    if (steps > UINT32_MAX - run->step)
+        return fail(err, TANHD_INVALID, "a run cannot pass %u steps", UINT32_MAX);
+    if (steps > 0 && run->backend->advance(run->handle, run->step, steps, err) < 0)
+        return -1;
+    run->step += steps;
+    return 0;
+}
+
+int tanhd_run_score(struct tanhd_run *run, const struct tanhd_matrix *features,
+                    const struct tanhd_matrix *labels, double *losses, struct tanhd_error *err)
+{
+    if (task_check_shapes(&run->task->graph, features, labels, err) < 0)
+        return -1;
+    for (size_t i = 0; i < run->task->member_count; i++)
+        if (run->backend->read(run->handle, i, run->state, err) < 0 ||
+            score_member(run->task, i, run->state, features, labels, &losses[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_state(const struct tanhd_run *run, size_t member, const struct tanhd_state *state,
+                       struct tanhd_error *err)
+{
+    if (member >= run->task->member_count)
+        return fail(err, TANHD_INVALID, "no member %zu in a run of %zu", member,
+                    run->task->member_count);
+    return state->parameters ? 0 : fail(err, TANHD_INVALID, "a state needs its parameters");
+}
+
+int tanhd_run_get(struct tanhd_run *run, size_t member, const struct tanhd_state *state,
+                  struct tanhd_error *err)
+{
+    if (check_state(run, member, state, err) < 0 ||
+        run->backend->read(run->handle, member, run->state, err) < 0)
+        return -1;
+    const struct tanhd_graph *graph = &run->task->graph;
+    float *const parts[STATE_PARTS] = {state->parameters, state->mean, state->square};
+    for (size_t i = 0; i < STATE_PARTS; i++)
+        if (parts[i])
+            graph_unpad(graph, run->state + i * graph->padded_size, parts[i]);
+    return 0;
+}
+
+int tanhd_run_set(struct tanhd_run *run, size_t member, const struct tanhd_state *state,
+                  struct tanhd_error *err)
+{
+    if (check_state(run, member, state, err) < 0)
+        return -1;
+    const struct tanhd_graph *graph = &run->task->graph;
+    const float *const parts[STATE_PARTS] = {state->parameters, state->mean, state->square};
+    memset(run->state, 0, state_size(graph) * sizeof *run->state);
+    for (size_t i = 0; i < STATE_PARTS; i++)
+        if (parts[i])
+            graph_pad(graph, parts[i], run->state + i * graph->padded_size);
+    return run->backend->write(run->handle, member, run->state, err);
+}
+
+uint32_t tanhd_run_step(const struct tanhd_run *run)
+{
+    return run->step;
+}
+
+void tanhd_run_seek(struct tanhd_run *run, uint32_t step)
+{
+    run->step = step;
+}
+
+const char *tanhd_run_details(const struct tanhd_run *run)
+{
+    return run->details;
+}

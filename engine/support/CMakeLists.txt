@@ -1,0 +1,1 @@
+engine_module(engine_support SOURCES support.c USES m)
