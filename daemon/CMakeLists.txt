@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(rows)
+add_subdirectory(learn)
 add_subdirectory(protocol)
 add_subdirectory(client)
 add_subdirectory(ctl)

@@ -48,4 +48,7 @@ struct drive {
 int drive_train(void *drive, const struct tanhd_job *job, uint32_t steps, float *parameters,
                 struct error *err);
 
+/* Seconds on the monotonic clock. */
+double drive_clock(void);
+
 #endif

@@ -1,0 +1,1 @@
+tanhd_module(learn SOURCES recipe.c USES base)

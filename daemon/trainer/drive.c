@@ -1,0 +1,148 @@
+#include "trainer/drive.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* A GPU launch is kept short because other programs' work waits behind it. A CPU slice only has
+ * to be long beside starting its threads. */
+#define GPU_SLICE_SECONDS 0.004
+#define CPU_SLICE_SECONDS 0.05
+
+/* A short slice is mostly overhead and says little about a long one, so slices grow by stages. */
+#define MAX_SLICE_GROWTH 16
+
+double drive_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void rest(double seconds)
+{
+    struct timespec left = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    while (nanosleep(&left, &left) < 0 && errno == EINTR)
+        continue;
+}
+
+static void report(const struct drive *drive, uint32_t done)
+{
+    if (drive->on_progress)
+        drive->on_progress(drive->context, drive->backend, done, drive->steps);
+}
+
+static int take_steps(struct drive *drive, struct tanhd_run *run, struct tanhd_error *err)
+{
+    const bool on_gpu = tanhd_backend_is_gpu(drive->backend);
+    const double target = on_gpu ? GPU_SLICE_SECONDS : CPU_SLICE_SECONDS, start = drive_clock();
+    double slice = 1;
+    for (uint32_t done = 0; done < drive->steps;) {
+        const uint32_t steps = (uint32_t)fmin(slice, drive->steps - done);
+        const double before = drive_clock();
+        if (tanhd_run_advance(run, steps, err) < 0)
+            return -1;
+        const double busy = drive_clock() - before;
+        done += steps;
+        report(drive, done);
+        /* After the last slice too, because another model's round may follow at once. */
+        if (on_gpu && drive->gpu_share > 0 && drive->gpu_share < 1)
+            rest(busy * (1 - drive->gpu_share) / drive->gpu_share);
+        slice = fmax(1, steps * fmin(target / busy, MAX_SLICE_GROWTH));
+    }
+    drive->stepping_seconds = drive_clock() - start;
+    return 0;
+}
+
+static int train_on_backend(struct drive *drive, const struct tanhd_job *job, float *parameters,
+                            struct tanhd_error *err)
+{
+    report(drive, 0);
+    struct tanhd_run *run = tanhd_run_open(job, drive->backend, &drive->engine, err);
+    if (!run)
+        return -1;
+    int result = take_steps(drive, run, err);
+    const size_t size = tanhd_graph_parameters(job->graph);
+    for (size_t i = 0; result == 0 && i < job->member_count; i++)
+        result =
+            tanhd_run_get(run, i, &(struct tanhd_state){.parameters = parameters + i * size}, err);
+    snprintf(drive->details, sizeof drive->details, "%s", tanhd_run_details(run));
+    tanhd_run_close(run);
+    return result;
+}
+
+/* Gives TANHD_BACKENDS if none is forced. */
+static int find_forced(enum tanhd_backend *forced, struct error *err)
+{
+    const char *name = getenv("TANHD_BACKEND");
+    for (*forced = 0; *forced < TANHD_BACKENDS; ++*forced)
+        if (name && strcasecmp(name, tanhd_backend_name(*forced)) == 0)
+            return 0;
+    if (!name || !*name)
+        return 0;
+    return error_set(err, ERROR_CONFIG, "TANHD_BACKEND is \"%s\"; expected %s, %s, %s or %s", name,
+                     tanhd_backend_name(TANHD_CUDA_FUSED), tanhd_backend_name(TANHD_CUDA_BLAS),
+                     tanhd_backend_name(TANHD_CPU_VECTOR), tanhd_backend_name(TANHD_CPU_REFERENCE));
+}
+
+/* The setting that rules a back end out, or NULL if none does. */
+static const char *ruled_out_by(const struct drive *drive, enum tanhd_backend backend,
+                                enum tanhd_backend forced)
+{
+    if (forced != TANHD_BACKENDS)
+        return backend == forced ? NULL : "TANHD_BACKEND names another back end";
+    if (tanhd_backend_is_gpu(backend))
+        return drive->device == DRIVE_CPU ? "device = cpu" : NULL;
+    return drive->device == DRIVE_GPU ? "device = gpu" : NULL;
+}
+
+static int fail_with_reasons(const struct drive *drive, enum tanhd_backend forced,
+                             struct error *err)
+{
+    error_set(err, ERROR_TRAINING, "%s",
+              forced != TANHD_BACKENDS     ? "the back end that TANHD_BACKEND names cannot train"
+              : drive->device == DRIVE_GPU ? "the GPU cannot train, and device = gpu"
+                                           : "no back end can train");
+    const char *previous = "";
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
+        const char *reason = drive->passed_over.of[backend].message;
+        if (ruled_out_by(drive, backend, forced) || strcmp(reason, previous) == 0)
+            continue;
+        const size_t used = strlen(err->message);
+        snprintf(err->message + used, sizeof err->message - used, "%s %s: %s",
+                 *previous ? "." : ":", tanhd_backend_name(backend), reason);
+        previous = reason;
+    }
+    return -1;
+}
+
+int drive_train(void *context, const struct tanhd_job *job, uint32_t steps, float *parameters,
+                struct error *err)
+{
+    struct drive *drive = context;
+    enum tanhd_backend forced;
+    if (find_forced(&forced, err) < 0)
+        return -1;
+    drive->steps = steps;
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
+        struct tanhd_error *reason = &drive->passed_over.of[backend];
+        const char *setting = ruled_out_by(drive, backend, forced);
+        if (setting) {
+            reason->code = TANHD_DECLINED;
+            snprintf(reason->message, sizeof reason->message, "%s", setting);
+        }
+        if (reason->code != TANHD_OK)
+            continue;
+        drive->backend = backend;
+        struct tanhd_error cause;
+        if (train_on_backend(drive, job, parameters, &cause) == 0)
+            return 0;
+        if (cause.code == TANHD_INVALID)
+            return error_from_engine(err, ERROR_TRAINING, &cause);
+        *reason = cause;
+    }
+    return fail_with_reasons(drive, forced, err);
+}
