@@ -1,6 +1,8 @@
 add_subdirectory(base)
 add_subdirectory(rows)
 add_subdirectory(learn)
+add_subdirectory(settings)
+add_subdirectory(store)
 add_subdirectory(protocol)
 add_subdirectory(client)
 add_subdirectory(ctl)

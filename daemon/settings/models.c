@@ -1,0 +1,132 @@
+/* The [model] sections. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "settings/sections.h"
+
+static int check_required(const struct model_fields *fields, struct error *err)
+{
+    if (fields->targets.count == 0)
+        return error_set(err, ERROR_CONFIG, "it needs a target: the channel to predict");
+    if (fields->inputs.count == 0 && fields->rows.target_lags.count == 0 && !fields->rows.calendar)
+        return error_set(err, ERROR_CONFIG, "it needs inputs: the channels to predict from");
+    if (fields->rows.step == 0)
+        return error_set(err, ERROR_CONFIG, "it needs a step, such as 1m: the time between rows");
+    return 0;
+}
+
+static int resolve_channels(const struct settings *settings, const struct row_words *names,
+                            int64_t step, struct row_channel **channels, size_t *count,
+                            struct error *err)
+{
+    *channels = calloc(names->count + 1, sizeof **channels);
+    if (!*channels)
+        return error_no_memory(err);
+    *count = names->count;
+    for (size_t i = 0; i < names->count; i++)
+        if (channels_resolve(settings, names->items[i], step, &(*channels)[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int copy_lags(struct row_lags *copy, const struct row_lags *lags, struct error *err)
+{
+    copy->items = calloc(lags->count + 1, sizeof *copy->items);
+    if (!copy->items)
+        return error_no_memory(err);
+    for (size_t i = 0; i < lags->count; i++)
+        copy->items[copy->count++] = lags->items[i];
+    return 0;
+}
+
+static int make_rows(const struct settings *settings, const struct model_fields *fields,
+                     struct row_recipe **made, struct error *err)
+{
+    struct row_recipe *rows = *made = calloc(1, sizeof *rows);
+    if (!rows)
+        return error_no_memory(err);
+    *rows = (struct row_recipe){.step = fields->rows.step,
+                                .horizon = fields->rows.horizon,
+                                .summaries = fields->rows.summaries,
+                                .calendar = fields->rows.calendar,
+                                .zone = zone_load(fields->zone, err)};
+    if (!rows->zone || copy_lags(&rows->lags, &fields->rows.lags, err) < 0 ||
+        copy_lags(&rows->target_lags, &fields->rows.target_lags, err) < 0 ||
+        resolve_channels(settings, &fields->inputs, rows->step, &rows->inputs, &rows->input_count,
+                         err) < 0 ||
+        resolve_channels(settings, &fields->targets, rows->step, &rows->targets,
+                         &rows->target_count, err) < 0)
+        return -1;
+    return row_recipe_check(rows, err);
+}
+
+/* A model whose window cannot hold min_rows would wait for ever. */
+static int fit_min_rows(struct model_settings *model, bool is_given, struct error *err)
+{
+    const int64_t step = model->rows->step;
+    const size_t most =
+        model->window.rows ? model->window.rows : (size_t)((model->window.span + step - 1) / step);
+    if (model->min_rows <= most)
+        return 0;
+    if (is_given)
+        return error_set(err, ERROR_CONFIG, "min_rows is %u, but the window holds only %zu",
+                         model->min_rows, most);
+    model->min_rows = (uint32_t)most;
+    return 0;
+}
+
+static int check_place(const struct settings *settings, const char *name, struct error *err)
+{
+    if (settings->model_count == SETTINGS_MAX_MODELS)
+        return error_set(err, ERROR_CONFIG, "the limit is %d models", SETTINGS_MAX_MODELS);
+    for (size_t i = 0; i < settings->model_count; i++)
+        if (name_equal(settings->models[i].name, name))
+            return error_set(err, ERROR_CONFIG, "there is a model of that name already");
+    return 0;
+}
+
+int models_add(struct settings *settings, const struct outline_section *section, struct error *err)
+{
+    struct model_fields fields = {.model.name = section->name};
+    if (section_set_defaults(settings, SECTION_MODEL, &fields, err) < 0 ||
+        section_apply(settings, section, SECTION_MODEL, &fields, err) < 0)
+        return -1;
+    if (check_place(settings, section->name, err) < 0 || check_required(&fields, err) < 0)
+        return section_blame(settings, section, NULL, err);
+
+    struct model_settings *model = &settings->models[settings->model_count++];
+    *model = fields.model;
+    if (make_rows(settings, &fields, &model->rows, err) < 0)
+        return section_blame(settings, section, NULL, err);
+    if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
+        return section_blame(settings, section, "min_rows", err);
+    if (recipe_check(&model->recipe, row_recipe_features(model->rows),
+                     row_recipe_labels(model->rows), err) < 0)
+        return section_blame(settings, section, "layers", err);
+
+    const struct outline_entry *on_drift = outline_find(section, "on_drift");
+    if (on_drift && model->on_drift == SETTINGS_DRIFT_RETRAIN)
+        return section_warn_idle(settings, on_drift->line, "on_drift = retrain", err);
+    return 0;
+}
+
+const struct model_settings *settings_model(const struct settings *settings, const char *name,
+                                            struct error *err)
+{
+    for (size_t i = 0; i < settings->model_count; i++)
+        if (name_equal(settings->models[i].name, name))
+            return &settings->models[i];
+
+    char list[1200] = "none";
+    for (size_t i = 0, length = 0; i < settings->model_count; i++) {
+        const bool is_full = length + NAME_SIZE + sizeof ", ..." > sizeof list;
+        length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "",
+                                   is_full ? "..." : settings->models[i].name);
+        if (is_full)
+            break;
+    }
+    error_set(err, ERROR_UNKNOWN_MODEL, "no model \"%.*s\"; configured: %s", NAME_MAX_BYTES, name,
+              list);
+    return NULL;
+}
