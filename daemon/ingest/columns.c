@@ -139,7 +139,7 @@ int columns_settle(struct column *columns, size_t count, char given_mark, char d
 bool column_read(const struct column *column, const char *text, struct sample *sample)
 {
     *sample = (struct sample){.time = sample->time, .kind = SAMPLE_NUMBER};
-    if (field_number(text, column->mark, &sample->number)) {
+    if (field_to_number(text, column->mark, &sample->number)) {
         if (!isfinite(sample->number))
             *sample = (struct sample){.time = sample->time, .kind = SAMPLE_GAP};
         return true;

@@ -90,7 +90,7 @@ static bool respell(const char *text, char mark, char plain[LONGEST_NUMBER])
     return digits > 0 && !*text;
 }
 
-bool field_number(const char *text, char mark, double *number)
+bool field_to_number(const char *text, char mark, double *number)
 {
     char plain[LONGEST_NUMBER];
     if (!respell(text, mark, plain))

@@ -26,7 +26,7 @@ enum {
 enum field_kind field_classify(const char *text, unsigned *marks);
 
 /* Reads a number by the decimal mark '.' or ','. One that is too large comes out infinite. */
-bool field_number(const char *text, char mark, double *number);
+bool field_to_number(const char *text, char mark, double *number);
 
 /* The value of a FIELD_SWITCH. */
 bool field_is_on(const char *text);

@@ -56,7 +56,7 @@ static bool scan_epoch(const char *text, int64_t unit, int64_t *time)
         return !__builtin_mul_overflow(strtoull(text, NULL, 10), unit, time) &&
                !__builtin_add_overflow(*time, fraction, time);
     double count;
-    if ((!field_number(text, '.', &count) && !field_number(text, ',', &count)) ||
+    if ((!field_to_number(text, '.', &count) && !field_to_number(text, ',', &count)) ||
         !(fabs(count * (double)unit) < 9e18))
         return false;
     *time = llroundl((long double)count * (long double)unit);
@@ -85,7 +85,7 @@ static bool scan_part(const char *text, enum time_role role, struct civil_time *
         [TIME_YEAR] = &civil->year, [TIME_MONTH] = &civil->month,   [TIME_DAY] = &civil->day,
         [TIME_HOUR] = &civil->hour, [TIME_MINUTE] = &civil->minute, [TIME_SECOND] = &civil->second};
     double number = role == TIME_MONTH ? month_from_name(text) : 0;
-    if (number == 0 && !field_number(text, '.', &number) && !field_number(text, ',', &number))
+    if (number == 0 && !field_to_number(text, '.', &number) && !field_to_number(text, ',', &number))
         return false;
     if (number < 0 || number > 9999 || (role != TIME_SECOND && number != floor(number)))
         return false;

@@ -34,7 +34,7 @@ static void look_at_field(struct look *look, const char *text)
     struct stamp alone = {0};
     struct stamp after_date = {.has_date = true};
     look->filled += *text != '\0';
-    if (field_number(text, '.', &number) || field_number(text, ',', &number)) {
+    if (field_to_number(text, '.', &number) || field_to_number(text, ',', &number)) {
         look->first_number = look->numbers++ ? look->first_number : number;
         look->digit_dates += stamp_scan_digits(text, &alone);
     } else {

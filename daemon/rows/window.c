@@ -3,7 +3,6 @@
 #include "rows/window.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -342,21 +341,4 @@ void window_free(struct window *window)
     free(window->times);
     free(window->losses);
     *window = (struct window){0};
-}
-
-void window_describe_losses(const struct window *window, char *text, size_t size)
-{
-    static const char more[] = ", ...";
-    text[0] = '\0';
-    for (size_t i = 0, length = 0; i < window->loss_count; i++) {
-        const struct window_loss *loss = &window->losses[i];
-        const size_t added = (size_t)snprintf(
-            text + length, size - length, "%s%zu %s %s%s", i ? ", " : "", loss->rows,
-            loss->rows == 1 ? "lacks" : "lack", loss->label ? "the label " : "", loss->channel);
-        if (length + added + sizeof more > size) {
-            snprintf(text + length, size - length, "%s", i ? more : "...");
-            return;
-        }
-        length += added;
-    }
 }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <jansson.h>
+
 #include "base/error.h"
 #include "rows/row_recipe.h"
 #include "rows/source.h"
@@ -51,5 +53,8 @@ void window_free(struct window *window); /* Accepts one that is all zero, and le
 
 /* Writes, for people, "12 lack AT, 3 lack the label CO", or "" if no row was left out. */
 void window_describe_losses(const struct window *window, char *text, size_t size);
+
+/* A new list of {"channel": "AT", "missing": "input" or "label", "rows": 12}. */
+json_t *window_losses_json(const struct window *window);
 
 #endif

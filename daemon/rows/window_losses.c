@@ -1,0 +1,33 @@
+/* The rows that a window left out, for people and for programs. */
+#include <stdio.h>
+
+#include "rows/window.h"
+
+void window_describe_losses(const struct window *window, char *text, size_t size)
+{
+    static const char more[] = ", ...";
+    text[0] = '\0';
+    for (size_t i = 0, length = 0; i < window->loss_count; i++) {
+        const struct window_loss *loss = &window->losses[i];
+        const size_t added = (size_t)snprintf(
+            text + length, size - length, "%s%zu %s %s%s", i ? ", " : "", loss->rows,
+            loss->rows == 1 ? "lacks" : "lack", loss->label ? "the label " : "", loss->channel);
+        if (length + added + sizeof more > size) {
+            snprintf(text + length, size - length, "%s", i ? more : "...");
+            return;
+        }
+        length += added;
+    }
+}
+
+json_t *window_losses_json(const struct window *window)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < window->loss_count; i++) {
+        const struct window_loss *loss = &window->losses[i];
+        json_array_append_new(list, json_pack("{ss ss sI}", "channel", loss->channel, "missing",
+                                              loss->label ? "label" : "input", "rows",
+                                              (json_int_t)loss->rows));
+    }
+    return list;
+}
