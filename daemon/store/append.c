@@ -1,0 +1,188 @@
+/* Where a sample goes.
+ *
+ * Rows are read channel by channel, so samples belong in `settled`, which is keyed that way. But a
+ * commit rewrites a page for each channel that it touches there, which would wear an SD card out
+ * when many channels each bring a few samples. Those go to `arrival`, which is keyed by time and so
+ * grows at one end, and settle together once there are enough to fill the pages. */
+#include <stdlib.h>
+
+#include "base/times.h"
+#include "store/catalog.h"
+#include "store/handles.h"
+#include "store/store.h"
+
+/* Bounds both the pause of settling and what a reader has to sift. */
+#define ARRIVAL_ROWS 16384
+/* A channel that brings this many at once fills enough of a page to settle at once. */
+#define BULK_SAMPLES 64
+
+/* Each statement takes the channel, the time and the value. */
+struct table {
+    const char *insert, *replace;
+};
+
+static const struct table settled = {
+    "INSERT OR IGNORE INTO settled(channel, time, value) VALUES(?1, ?2, ?3)",
+    "UPDATE settled SET value = ?3 WHERE channel = ?1 AND time = ?2 AND value IS NOT ?3",
+};
+
+static const struct table arrival = {
+    "INSERT OR IGNORE INTO arrival(channel, time, value) VALUES(?1, ?2, ?3)",
+    "UPDATE arrival SET value = ?3 WHERE channel = ?1 AND time = ?2 AND value IS NOT ?3",
+};
+
+/* What one batch does to one channel. */
+struct tally {
+    int64_t id;
+    bool bulk;
+    int64_t settled, replaced;
+};
+
+/* Runs a statement on three integers. Returns 1 if it gives a row, or 0, or -1. */
+static int run(struct database *db, const char *sql, int64_t a, int64_t b, int64_t c,
+               struct error *err)
+{
+    sqlite3_stmt *statement = database_statement(db, sql, err);
+    if (!statement)
+        return -1;
+    const int64_t values[] = {a, b, c};
+    for (int i = 0; i < 3 && i < sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_int64(statement, i + 1, values[i]);
+    const int found = database_step(db, statement, err);
+    sqlite3_reset(statement);
+    return found;
+}
+
+/* Returns the number of rows changed, or -1. */
+static int change(struct database *db, const char *sql, int64_t id, const struct sample *sample,
+                  struct error *err)
+{
+    sqlite3_stmt *statement = database_statement(db, sql, err);
+    if (!statement)
+        return -1;
+    sqlite3_bind_int64(statement, 1, id);
+    database_bind_sample(statement, sample);
+    return database_step(db, statement, err) ? -1 : sqlite3_changes(db->handle);
+}
+
+static int put(struct database *db, struct tally *tally, struct batch_entry *entry,
+               struct error *err)
+{
+    const int to_settled = tally->bulk
+                               ? 1
+                               : run(db, "SELECT 1 FROM settled WHERE channel = ?1 AND time = ?2",
+                                     tally->id, entry->sample.time, 0, err);
+    if (to_settled < 0)
+        return -1;
+    const struct table *table = to_settled ? &settled : &arrival;
+
+    const int added = change(db, table->insert, tally->id, &entry->sample, err);
+    const int replaced = added ? 0 : change(db, table->replace, tally->id, &entry->sample, err);
+    if (added < 0 || replaced < 0)
+        return -1;
+    entry->outcome = added ? BATCH_ADDED : replaced ? BATCH_REPLACED : BATCH_UNCHANGED;
+    tally->settled += added && to_settled;
+    tally->replaced += replaced;
+    return 0;
+}
+
+static int start_tally(struct database *db, const struct batch_channel *named, struct tally *tally,
+                       struct error *err)
+{
+    tally->id = named->channel->id;
+    sqlite3_stmt *insert =
+        database_statement(db, "INSERT OR IGNORE INTO channel(id, name) VALUES(?1, ?2)", err);
+    if (!insert)
+        return -1;
+    sqlite3_bind_int64(insert, 1, tally->id);
+    sqlite3_bind_text(insert, 2, named->channel->name, -1, SQLITE_STATIC);
+    if (database_step(db, insert, err))
+        return -1;
+    if (named->count < BULK_SAMPLES)
+        return 0;
+
+    const int overlaps =
+        run(db, "SELECT 1 FROM arrival WHERE channel = ?1 AND time BETWEEN ?2 AND ?3", tally->id,
+            named->first, named->last, err);
+    tally->bulk = overlaps == 0;
+    return overlaps < 0 ? -1 : 0;
+}
+
+static int save_tally(struct database *db, const struct tally *tally, struct error *err)
+{
+    if (tally->settled == 0 && tally->replaced == 0)
+        return 0;
+    return run(db, "UPDATE channel SET count = count + ?2, revision = revision + ?3 WHERE id = ?1",
+               tally->id, tally->settled, tally->settled + tally->replaced, err);
+}
+
+static int put_all(struct database *db, struct sample_batch *batch, struct tally *tallies,
+                   struct error *err)
+{
+    for (size_t i = 0; i < batch->channel_count; i++) {
+        if (start_tally(db, batch->channels[i], &tallies[i], err))
+            return -1;
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        if (put(db, &tallies[batch->entries[i].channel], &batch->entries[i], err))
+            return -1;
+    }
+    for (size_t i = 0; i < batch->channel_count; i++) {
+        if (save_tally(db, &tallies[i], err))
+            return -1;
+    }
+    return 0;
+}
+
+static int count_arrivals_as_settled(struct database *db, struct error *err)
+{
+    sqlite3_stmt *counts =
+        database_statement(db, "SELECT channel, count(*) FROM arrival GROUP BY channel", err);
+    if (!counts)
+        return -1;
+    int found;
+    while ((found = database_step(db, counts, err)) == 1) {
+        const struct tally tally = {.id = sqlite3_column_int64(counts, 0),
+                                    .settled = sqlite3_column_int64(counts, 1)};
+        if (save_tally(db, &tally, err))
+            break;
+    }
+    sqlite3_reset(counts);
+    return found == 0 ? 0 : -1;
+}
+
+static int settle_if_full(struct database *db, struct error *err)
+{
+    int64_t rows;
+    if (database_integer(db, "SELECT count(*) FROM arrival", &rows, err))
+        return -1;
+    if (rows < ARRIVAL_ROWS)
+        return 0;
+    if (count_arrivals_as_settled(db, err))
+        return -1;
+    return database_execute(db,
+                            "INSERT INTO settled(channel, time, value)"
+                            " SELECT channel, time, value FROM arrival ORDER BY channel, time;"
+                            "DELETE FROM arrival",
+                            err);
+}
+
+/* Only once a minute, to spare most commits a page. */
+static int note_arrival(struct database *db, int64_t now, struct error *err)
+{
+    return run(db, "UPDATE fact SET value = ?1 WHERE name = 'newest_arrival' AND value < ?1 - ?2",
+               now, MINUTE, 0, err);
+}
+
+int store_append(struct store *store, struct sample_batch *batch, int64_t now, struct error *err)
+{
+    struct database *db = &store->reader.db;
+    if (batch->count == 0)
+        return 0;
+    struct tally *tallies = calloc(batch->channel_count, sizeof *tallies);
+    if (!tallies)
+        return error_no_memory(err);
+    const int result = put_all(db, batch, tallies, err);
+    free(tallies);
+    return result || settle_if_full(db, err) || note_arrival(db, now, err) ? -1 : 0;
+}

@@ -1,0 +1,95 @@
+#include "store/catalog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "store/owned_sample.h"
+
+void catalog_free(struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        sample_release(&catalog->channels[i]->newest);
+    name_map_clear(&catalog->by_name, free);
+    free(catalog->channels);
+    *catalog = (struct catalog){0};
+}
+
+const struct channel *catalog_find(const struct catalog *catalog, const char *name)
+{
+    const struct channel *channel = name_map_get(&catalog->by_name, name);
+    return channel && channel->count > 0 ? channel : NULL;
+}
+
+struct channel *catalog_add(struct catalog *catalog, int64_t id, const char *name,
+                            struct error *err)
+{
+    struct channel **channels = array_grow(catalog->channels, &catalog->capacity,
+                                           catalog->count + 1, sizeof(struct channel *));
+    if (channels)
+        catalog->channels = channels;
+    const size_t name_size = strlen(name) + 1;
+    struct channel *channel = calloc(1, sizeof *channel + name_size);
+    if (!channels || !channel || name_map_put(&catalog->by_name, name, channel, err)) {
+        free(channel);
+        error_no_memory(err);
+        return NULL;
+    }
+    memcpy(channel->name, name, name_size);
+    channel->id = id;
+    channel->first = INT64_MAX;
+    channel->newest.time = INT64_MIN;
+    channels[catalog->count++] = channel;
+    return channel;
+}
+
+int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t limit,
+                    struct error *err)
+{
+    size_t unknown = 0;
+    for (size_t i = 0; i < batch->channel_count; i++) {
+        struct batch_channel *named = batch->channels[i];
+        named->channel = name_map_get(&catalog->by_name, named->name);
+        unknown += !named->channel;
+    }
+    if (unknown > 0 && catalog->count + unknown > limit)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "there may be at most %zu channels; %zu exist and this would add %zu",
+                         limit, catalog->count, unknown);
+
+    for (size_t i = 0; i < batch->channel_count; i++) {
+        struct batch_channel *named = batch->channels[i];
+        const int64_t last_id = catalog->count ? catalog->channels[catalog->count - 1]->id : 0;
+        if (!named->channel)
+            named->channel = catalog_add(catalog, last_id + 1, named->name, err);
+        if (!named->channel)
+            return -1;
+    }
+    return 0;
+}
+
+void catalog_note(struct catalog *catalog, struct channel *channel, const struct sample *sample,
+                  int64_t added)
+{
+    catalog->samples += added;
+    channel->count += added;
+    if (sample->time < channel->first)
+        channel->first = sample->time;
+    if (sample->time < channel->newest.time)
+        return;
+    sample_release(&channel->newest);
+    if (sample_copy(&channel->newest, sample))
+        channel->newest = (struct sample){.time = sample->time, .kind = SAMPLE_GAP};
+}
+
+void catalog_apply(struct catalog *catalog, const struct sample_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct batch_entry *entry = &batch->entries[i];
+        if (entry->outcome == BATCH_UNCHANGED)
+            continue;
+        struct channel *channel = batch->channels[entry->channel]->channel;
+        channel->revision++;
+        catalog_note(catalog, channel, &entry->sample, entry->outcome == BATCH_ADDED);
+    }
+}

@@ -1,0 +1,54 @@
+/* The channels, and what the disk holds of each, in memory. It changes only after a commit, so it
+ * never claims more than a power cut would leave. */
+#ifndef STORE_CATALOG_H
+#define STORE_CATALOG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/name_map.h"
+#include "base/sample.h"
+#include "store/sample_batch.h"
+
+/* A channel lives as long as its catalog. `id` and `name` never change, so the writer thread may
+ * read them. */
+struct channel {
+    int64_t id;
+    int64_t count;    /* May be 0, while its first commit is awaited or if that failed. */
+    int64_t revision; /* Grows with each sample added or changed. The same after a restart. */
+    int64_t first;    /* The earliest time. This and `newest` mean nothing without samples. */
+    struct sample newest;
+    char name[];
+};
+
+/* Start from {0}. Use it from one thread. */
+struct catalog {
+    struct channel **channels; /* In the order of their ids. */
+    size_t count, capacity;
+    struct name_map by_name;
+    int64_t samples;
+    int64_t newest_arrival; /* What the clock showed when samples last came, to within a minute. */
+};
+
+void catalog_free(struct catalog *catalog);
+
+/* The channel of that name, if it has samples, or NULL. */
+const struct channel *catalog_find(const struct catalog *catalog, const char *name);
+
+/* Finds or makes the batch's channels. If there would be more than `limit`, it makes none and
+ * fails with ERROR_TOO_LARGE. */
+int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t limit,
+                    struct error *err);
+
+/* Takes in a batch that has been committed. */
+void catalog_apply(struct catalog *catalog, const struct sample_batch *batch);
+
+/* For loading from the store. Ids must ascend. */
+struct channel *catalog_add(struct catalog *catalog, int64_t id, const char *name,
+                            struct error *err);
+/* Counts `added` samples, of which `sample` is one, and widens the channel's span to hold it. */
+void catalog_note(struct catalog *catalog, struct channel *channel, const struct sample *sample,
+                  int64_t added);
+
+#endif

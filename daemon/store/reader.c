@@ -1,0 +1,199 @@
+#include "store/reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/names.h"
+#include "store/handles.h"
+
+#define SCAN_CHUNK 4096 /* Samples read in one transaction. */
+
+void stored_model_free(struct stored_model *model)
+{
+    free(model->round);
+    free(model->file);
+    *model = (struct stored_model){0};
+}
+
+struct store_reader *store_reader_open(const char *state, struct error *err)
+{
+    struct store_reader *reader = malloc(sizeof *reader);
+    if (!reader) {
+        error_no_memory(err);
+        return NULL;
+    }
+    if (database_open(&reader->db, state, SQLITE_OPEN_READONLY, err)) {
+        store_reader_close(reader);
+        return NULL;
+    }
+    return reader;
+}
+
+void store_reader_close(struct store_reader *reader)
+{
+    if (!reader)
+        return;
+    database_close(&reader->db);
+    free(reader);
+}
+
+/* Returns 1 with the id, or 0 if there is no such channel, or -1. */
+static int find_channel(struct database *db, const char *name, int64_t *id, struct error *err)
+{
+    sqlite3_stmt *query = database_statement(db, "SELECT id FROM channel WHERE name = ?1", err);
+    if (!query)
+        return -1;
+    char key[NAME_SIZE];
+    name_key(name, key);
+    sqlite3_bind_text(query, 1, key, -1, SQLITE_STATIC);
+    const int found = database_step(db, query, err);
+    *id = found == 1 ? sqlite3_column_int64(query, 0) : 0;
+    sqlite3_reset(query);
+    return found;
+}
+
+static int scan(void *context, const char *channel, int64_t after, int64_t until,
+                sample_visitor visit, void *visit_context, struct error *err)
+{
+    /* SQLite merges the two ordered scans, and sorts nothing. */
+    static const char newest_first[] =
+        "SELECT time, value FROM settled WHERE channel = ?1 AND time > ?2 AND time <= ?3 UNION ALL "
+        "SELECT time, value FROM arrival WHERE channel = ?1 AND time > ?2 AND time <= ?3 "
+        "ORDER BY time DESC";
+    struct database *db = &((struct store_reader *)context)->db;
+    int64_t id;
+    int found = find_channel(db, channel, &id, err);
+    if (found != 1)
+        return found;
+    sqlite3_stmt *query = database_statement(db, newest_first, err);
+    if (!query)
+        return -1;
+    sqlite3_bind_int64(query, 1, id);
+    sqlite3_bind_int64(query, 2, after);
+    sqlite3_bind_int64(query, 3, until);
+    for (size_t count = 1; (found = database_step(db, query, err)) == 1; count++) {
+        const struct sample sample = database_read_sample(query);
+        if (!visit(visit_context, &sample))
+            break;
+        if (count % SCAN_CHUNK == 0) {
+            sqlite3_reset(query);
+            sqlite3_bind_int64(query, 3, sample.time - 1);
+        }
+    }
+    sqlite3_reset(query);
+    return found < 0 ? -1 : 0;
+}
+
+struct sample_source store_reader_source(struct store_reader *reader)
+{
+    return (struct sample_source){.scan = scan, .context = reader};
+}
+
+static int read_channel(sqlite3_stmt *row, struct catalog *catalog, struct error *err)
+{
+    const char *name = (const char *)sqlite3_column_text(row, 3);
+    if (!name)
+        return error_no_memory(err);
+    struct channel *channel = catalog_add(catalog, sqlite3_column_int64(row, 2), name, err);
+    if (!channel)
+        return -1;
+    channel->revision = sqlite3_column_int64(row, 5);
+    if (sqlite3_column_type(row, 0) == SQLITE_NULL)
+        return 0;
+    const struct sample newest = database_read_sample(row);
+    channel->first = sqlite3_column_int64(row, 6);
+    catalog_note(catalog, channel, &newest, sqlite3_column_int64(row, 4));
+    return 0;
+}
+
+static int compare_id(const void *id, const void *element)
+{
+    const int64_t wanted = *(const int64_t *)id;
+    const int64_t found = (*(struct channel *const *)element)->id;
+    return (wanted > found) - (wanted < found);
+}
+
+/* A channel's stored count and revision leave out its samples that have yet to settle. */
+static int read_arrival(sqlite3_stmt *row, struct catalog *catalog, struct error *err)
+{
+    const int64_t id = sqlite3_column_int64(row, 2);
+    struct channel **channel = catalog->count == 0 ? NULL
+                                                   : bsearch(&id, catalog->channels, catalog->count,
+                                                             sizeof(struct channel *), compare_id);
+    if (!channel)
+        return error_set(err, ERROR_STORAGE, "the database has a sample of no channel");
+    const struct sample sample = database_read_sample(row);
+    catalog_note(catalog, *channel, &sample, 1);
+    (*channel)->revision++;
+    return 0;
+}
+
+static int read_rows(struct database *db, const char *sql,
+                     int (*read)(sqlite3_stmt *, struct catalog *, struct error *),
+                     struct catalog *catalog, struct error *err)
+{
+    sqlite3_stmt *query = database_statement(db, sql, err);
+    if (!query)
+        return -1;
+    int found;
+    while ((found = database_step(db, query, err)) == 1) {
+        if (read(query, catalog, err))
+            break;
+    }
+    sqlite3_reset(query);
+    return found == 0 ? 0 : -1;
+}
+
+int store_read_catalog(struct store_reader *reader, struct catalog *catalog, struct error *err)
+{
+    static const char channels[] =
+        "SELECT time, value, id, name, count, revision,"
+        " (SELECT min(time) FROM settled WHERE channel = id) "
+        "FROM channel LEFT JOIN settled ON settled.channel = id"
+        " AND time = (SELECT max(time) FROM settled WHERE channel = id) ORDER BY id";
+    struct database *db = &reader->db;
+    if (read_rows(db, channels, read_channel, catalog, err) ||
+        read_rows(db, "SELECT time, value, channel FROM arrival", read_arrival, catalog, err))
+        return -1;
+    return database_integer(db, "SELECT value FROM fact WHERE name = 'newest_arrival'",
+                            &catalog->newest_arrival, err);
+}
+
+static int copy_model(sqlite3_stmt *row, struct stored_model *model, struct error *err)
+{
+    const char *round = (const char *)sqlite3_column_text(row, 1);
+    const void *file = sqlite3_column_blob(row, 2);
+    const size_t size = (size_t)sqlite3_column_bytes(row, 2);
+    *model = (struct stored_model){
+        .version = sqlite3_column_int64(row, 0),
+        .round = round ? strdup(round) : NULL,
+        .file = malloc(size + 1),
+        .size = file ? size : 0,
+    };
+    if (!model->round || !model->file) {
+        stored_model_free(model);
+        return error_no_memory(err);
+    }
+    if (file)
+        memcpy(model->file, file, size);
+    return 1;
+}
+
+int store_read_model(struct store_reader *reader, const char *name, int64_t latest,
+                     struct stored_model *model, struct error *err)
+{
+    static const char newest[] = "SELECT version, round, file FROM model "
+                                 "WHERE name = ?1 AND version <= ?2 ORDER BY version DESC";
+    sqlite3_stmt *query = database_statement(&reader->db, newest, err);
+    if (!query)
+        return -1;
+    char key[NAME_SIZE];
+    name_key(name, key);
+    sqlite3_bind_text(query, 1, key, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(query, 2, latest);
+    int found = database_step(&reader->db, query, err);
+    if (found == 1)
+        found = copy_model(query, model, err);
+    sqlite3_reset(query);
+    return found;
+}

@@ -1,0 +1,34 @@
+/* The newest samples of the channels that models read, so that a live prediction needs no disk.
+ *
+ * For each channel it holds an unbroken end of the stored history. It therefore either gives the
+ * very samples that the store would, or knows that it cannot. */
+#ifndef STORE_RECENT_H
+#define STORE_RECENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "rows/row_recipe.h"
+#include "rows/source.h"
+#include "store/sample_batch.h"
+
+struct recent; /* Use it from one thread at a time. */
+
+/* Returns a handle that the caller releases with recent_free(), or NULL. It will hold at most about
+ * `budget` samples. */
+struct recent *recent_create(size_t budget, struct error *err);
+void recent_free(struct recent *recent); /* Accepts NULL. */
+
+/* First name every recipe to be served, then fill once from the store, then apply every batch that
+ * is committed after the filling. `now` decides what is too old to keep. */
+int recent_track(struct recent *recent, const struct row_recipe *recipe, struct error *err);
+int recent_fill(struct recent *recent, const struct sample_source *store, int64_t now,
+                struct error *err);
+void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now);
+
+/* A scan that goes beyond what is held fails with ERROR_STORAGE, and the caller then asks the
+ * store. `recent` may be NULL, which holds nothing. */
+struct sample_source recent_source(struct recent *recent);
+
+#endif

@@ -1,0 +1,49 @@
+/* Samples that are stored together or not at all. Filling a batch touches nothing shared, so any
+ * thread may do it. */
+#ifndef STORE_SAMPLE_BATCH_H
+#define STORE_SAMPLE_BATCH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/name_map.h"
+#include "base/sample.h"
+
+struct channel;
+
+struct batch_channel {
+    size_t count;
+    int64_t first, last;     /* The earliest and the latest time among its samples. */
+    struct channel *channel; /* Set by catalog_resolve(). */
+    size_t index;            /* In batch.channels. */
+    char name[];             /* As first spelt, without needless spaces. */
+};
+
+enum batch_outcome {
+    BATCH_UNCHANGED, /* The store already held this very sample. */
+    BATCH_REPLACED,
+    BATCH_ADDED,
+};
+
+struct batch_entry {
+    struct sample sample; /* The batch owns its word. */
+    uint32_t channel;
+    enum batch_outcome outcome; /* Set by store_append(). */
+};
+
+/* Start from {0}. */
+struct sample_batch {
+    struct batch_entry *entries;
+    size_t count, capacity;
+    struct batch_channel **channels;
+    size_t channel_count, channel_capacity;
+    struct name_map by_name;
+};
+
+/* Copies a sample in. Fails if the name is not fit for a channel. */
+int sample_batch_add(struct sample_batch *batch, const char *name, const struct sample *sample,
+                     struct error *err);
+void sample_batch_free(struct sample_batch *batch); /* Leaves it empty. */
+
+#endif

@@ -1,0 +1,40 @@
+/* The one thread that writes the store. Jobs that queue up while it waits for the disk share the
+ * next commit. It is a thread of its own because a slow job on libuv's pool would delay commits. */
+#ifndef STORE_WRITER_H
+#define STORE_WRITER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <uv.h>
+
+#include "base/error.h"
+#include "store/store.h"
+
+/* Embed it as the first field of the job's own data. Jobs run, and end, in the order submitted. */
+struct store_job {
+    /* On the writer's thread, inside a transaction. A failure undoes all the jobs that share it. */
+    int (*run)(struct store_job *job, struct store *store, struct error *err);
+    /* On the loop. `failure` is NULL if the job's changes are on the disk. It may free the job. */
+    void (*done)(struct store_job *job, const struct error *failure);
+    size_t samples; /* How much work it is, so that one commit does not grow without bound. */
+
+    struct store_job *next;
+    struct error failure;
+};
+
+struct writer; /* Call its functions on the loop. */
+
+/* The store belongs to the writer until writer_stop(). Returns NULL on failure. */
+struct writer *writer_start(uv_loop_t *loop, struct store *store, struct error *err);
+
+void writer_submit(struct writer *writer, struct store_job *job);
+
+/* The samples of the jobs that have not ended. */
+size_t writer_backlog(const struct writer *writer);
+
+/* Waits until every job is committed and has ended, also those submitted meanwhile. The loop must
+ * run once more to release the writer. Accepts NULL. */
+void writer_stop(struct writer *writer);
+
+#endif
