@@ -1,1 +1,1 @@
-tanhd_module(learn SOURCES recipe.c USES base)
+tanhd_module(learn SOURCES recipe.c schedule.c USES base)

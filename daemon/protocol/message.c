@@ -97,6 +97,13 @@ json_t *message_text(const char *text)
     return string;
 }
 
+json_t *message_value(const struct sample *sample)
+{
+    if (sample->kind == SAMPLE_GAP)
+        return json_null();
+    return sample->kind == SAMPLE_WORD ? message_text(sample->word) : json_real(sample->number);
+}
+
 json_t *message_error(const struct error *err)
 {
     return json_pack("{s:s, s:o}", "code", error_code_name(err->code), "message",

@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/sample.h"
 
 /* Returns a new reference to the object that `text` holds, or NULL. */
 json_t *message_parse(const char *text, size_t size, struct error *err);
@@ -17,6 +18,9 @@ char *message_format(json_t *message, size_t *size);
 
 /* A JSON string of text that may have been cut short or may not be UTF-8, such as a message. */
 json_t *message_text(const char *text);
+
+/* A sample's number or word, or null for a gap. */
+json_t *message_value(const struct sample *sample);
 
 /* {"code": ..., "message": ...} */
 json_t *message_error(const struct error *err);

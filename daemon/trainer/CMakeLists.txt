@@ -1,0 +1,15 @@
+tanhd_module(trainer
+  SOURCES
+    backoff.c
+    child.c
+    drive.c
+    setup.c
+    supervisor.c
+    wire.c
+    worker.c
+  USES
+    learn
+    protocol
+    settings
+    store
+)

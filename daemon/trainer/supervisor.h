@@ -1,0 +1,47 @@
+/* Runs rounds in the trainer process, one at a time, and sees each to its end. If the process
+ * crashes or hangs on a GPU back end, the round is done again in a new one without that back end.
+ * Everything here happens on the daemon's loop. */
+#ifndef TRAINER_SUPERVISOR_H
+#define TRAINER_SUPERVISOR_H
+
+#include <stddef.h>
+
+#include <jansson.h>
+#include <uv.h>
+
+#include "base/error.h"
+#include "trainer/backoff.h"
+#include "trainer/wire.h"
+
+/* All of it is borrowed for the call that it is given to. */
+struct round_result {
+    const struct error *failure; /* NULL unless the round failed. */
+    json_t *report;              /* Its figures, as `last_round` in docs/protocol.md has them. */
+    const void *file;            /* The model. Its size is 0 after a failure or too few rows. */
+    size_t size;
+};
+
+struct supervisor_listener {
+    /* Must not start the next round before it returns. */
+    void (*on_result)(void *context, const struct round_result *result);
+    /* A back end has failed in a way that it had not before or, with no reason, works again. */
+    void (*on_health)(void *context, enum tanhd_backend backend, const char *reason);
+    void *context;
+};
+
+struct supervisor;
+
+/* Returns a supervisor that the caller releases with supervisor_stop(), or NULL. */
+struct supervisor *supervisor_start(uv_loop_t *loop, const struct supervisor_listener *listener,
+                                    struct error *err);
+
+/* Abandons a running round, with no result. The loop must run once more. Accepts NULL. */
+void supervisor_stop(struct supervisor *supervisor);
+
+/* Starts a round, whose result may come before this returns. The order is copied. */
+void supervisor_run(struct supervisor *supervisor, const struct order *order);
+
+/* Which back ends are left out, and until when by uv_hrtime(). */
+struct backoff *supervisor_backoff(struct supervisor *supervisor);
+
+#endif

@@ -1,0 +1,94 @@
+#include "trainer/wire.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "protocol/message.h"
+
+/* Paths, and a configuration's comments, need not be UTF-8. */
+static json_t *write_bytes(const char *text)
+{
+    return message_base64(text, strlen(text) + 1);
+}
+
+static char *read_bytes(const json_t *message, const char *key)
+{
+    size_t size;
+    return message_bytes(json_object_get(message, key), &size);
+}
+
+json_t *wire_write_order(const struct order *order)
+{
+    const struct settings *settings = order->settings;
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "text", write_bytes(settings->text),
+                     "origin", write_bytes(settings->origin), "folder",
+                     write_bytes(settings->folder), "state", write_bytes(order->state), "model",
+                     write_bytes(order->model), "now", (json_int_t)order->now, "least_rows",
+                     (json_int_t)order->least_rows);
+}
+
+static struct settings *read_settings(const json_t *message, struct error *err)
+{
+    char *text = read_bytes(message, "text");
+    char *origin = read_bytes(message, "origin");
+    char *folder = read_bytes(message, "folder");
+    struct settings *settings = NULL;
+    if (text && origin && folder)
+        settings = settings_parse(text, origin, folder, NULL, err);
+    else
+        error_no_memory(err);
+    free(text);
+    free(origin);
+    free(folder);
+    return settings;
+}
+
+int wire_read_order(const json_t *message, struct order *order, struct error *err)
+{
+    *order = (struct order){
+        .settings = read_settings(message, err),
+        .state = read_bytes(message, "state"),
+        .model = read_bytes(message, "model"),
+        .now = json_integer_value(json_object_get(message, "now")),
+        .least_rows = (size_t)json_integer_value(json_object_get(message, "least_rows")),
+    };
+    if (order->settings && order->state && order->model)
+        return 0;
+    if (order->settings)
+        error_no_memory(err);
+    wire_free_order(order);
+    return -1;
+}
+
+void wire_free_order(struct order *order)
+{
+    settings_free((struct settings *)order->settings);
+    free((char *)order->state);
+    free((char *)order->model);
+}
+
+void wire_write_reasons(json_t *message, const struct drive_reasons *reasons)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < TANHD_BACKENDS; i++) {
+        const struct tanhd_error *reason = &reasons->of[i];
+        json_array_append_new(
+            list, json_pack("[i, o]", (int)reason->code,
+                            message_text(reason->code == TANHD_OK ? "" : reason->message)));
+    }
+    json_object_set_new(message, "reasons", list);
+}
+
+void wire_read_reasons(const json_t *message, struct drive_reasons *reasons)
+{
+    const json_t *list = json_object_get(message, "reasons");
+    for (size_t i = 0; i < TANHD_BACKENDS; i++) {
+        int code;
+        const char *text;
+        if (json_unpack(json_array_get(list, i), "[i, s]", &code, &text) != 0)
+            return;
+        reasons->of[i].code = (enum tanhd_code)code;
+        snprintf(reasons->of[i].message, sizeof reasons->of[i].message, "%s", text);
+    }
+}

@@ -1,0 +1,40 @@
+/* What the daemon and its trainer say to each other, as JSON lines on a socket. Both are the same
+ * program, so this is no public format.
+ *
+ * The daemon sends an order. The trainer sends any number of progress lines, then one result
+ * line and the `size` bytes of the model file. It exits when the daemon hangs up. */
+#ifndef TRAINER_WIRE_H
+#define TRAINER_WIRE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "settings/settings.h"
+#include "trainer/drive.h"
+
+#define WIRE_SOCKET 3 /* Not standard output, where a GPU library may print. */
+#define WIRE_FLAG "--trainer"
+#define WIRE_NO_BACKEND (-1)
+
+/* One round's work. */
+struct order {
+    const struct settings *settings;
+    const char *state; /* The folder in use, which a reload does not change. */
+    const char *model;
+    int64_t now;       /* Rows must be complete by this time. */
+    size_t least_rows; /* With fewer, only count them. */
+};
+
+json_t *wire_write_order(const struct order *order);
+
+/* Release what a successful read leaves in *order with wire_free_order(). */
+int wire_read_order(const json_t *message, struct order *order, struct error *err);
+void wire_free_order(struct order *order);
+
+/* These add and read the field "reasons". Reading leaves *reasons alone if there is none. */
+void wire_write_reasons(json_t *message, const struct drive_reasons *reasons);
+void wire_read_reasons(const json_t *message, struct drive_reasons *reasons);
+
+#endif
