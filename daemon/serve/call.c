@@ -1,0 +1,186 @@
+#include "serve/call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/names.h"
+#include "protocol/message.h"
+#include "serve/clock.h"
+#include "serve/connection.h"
+
+/* Parsing this much takes some tenths of a millisecond. More is done off the loop. */
+#define LARGE_REQUEST_BYTES 16384
+
+static const struct operation *const operations[] = {
+    &write_operation, &predict_operation,   &status_operation,    &channels_operation,
+    &train_operation, &get_model_operation, &subscribe_operation, &reload_operation,
+};
+
+struct call *call_create(struct daemon *daemon, struct connection *connection, size_t size)
+{
+    struct call *call = calloc(1, sizeof *call);
+    if (!call)
+        return NULL;
+    call->daemon = daemon;
+    call->connection = connection;
+    call->arrived_at = clock_wall();
+    call->size = size;
+    call->job.data = call;
+    return call;
+}
+
+void call_free(struct call *call)
+{
+    if (call->release)
+        call->release(call->data);
+    sample_batch_free(&call->batch);
+    json_decref(call->request);
+    json_decref(call->id);
+    free(call->line);
+    free(call);
+}
+
+const char *call_text(const struct call *call, const char *key)
+{
+    return json_string_value(json_object_get(call->request, key));
+}
+
+/* Turns `fields`, or the error if there are none, into the call's line. Any thread may do it. If
+ * memory is short there is no line, and the connection is closed. */
+static void compose(struct call *call, json_t *fields, const struct error *err)
+{
+    json_t *reply = fields ? json_pack("{s:b}", "ok", true) : message_failure(err);
+    if (call->id)
+        json_object_set(reply, "id", call->id);
+    const bool whole = !fields || json_object_update(reply, fields) == 0;
+    call->line = whole ? message_format(reply, &call->line_size) : NULL;
+    json_decref(reply);
+    json_decref(fields);
+    json_decref(call->request);
+    call->request = NULL;
+}
+
+static void end(struct call *call)
+{
+    call->stage = CALL_ENDED;
+    connection_advance(call->connection);
+}
+
+void call_reply(struct call *call, json_t *fields)
+{
+    struct error err;
+    if (!fields)
+        error_no_memory(&err);
+    compose(call, fields, &err);
+    end(call);
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+    compose(call, NULL, err);
+    end(call);
+}
+
+static void work_off_loop(uv_work_t *job)
+{
+    struct call *call = job->data;
+    struct error err;
+    error_no_memory(&err);
+    compose(call, call->work(call, &err), &err);
+}
+
+static void after_work(uv_work_t *job, int status)
+{
+    (void)status;
+    end(job->data);
+}
+
+void call_offload(struct call *call, call_work work)
+{
+    call->work = work;
+    uv_queue_work(&call->daemon->loop, &call->job, work_off_loop, after_work);
+}
+
+static const struct operation *find_operation(const char *name, struct error *err)
+{
+    if (!name) {
+        error_set(err, ERROR_BAD_REQUEST, "a request needs an \"op\", as in {\"op\":\"status\"}");
+        return NULL;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(operations); i++) {
+        if (strcmp(operations[i]->name, name) == 0)
+            return operations[i];
+    }
+    struct nearest_name nearest = {.wanted = name};
+    for (size_t i = 0; i < ARRAY_LENGTH(operations); i++)
+        nearest_name_offer(&nearest, operations[i]->name);
+    error_set(err, ERROR_BAD_REQUEST, "unknown op \"%.100s\"", name);
+    nearest_name_suggest(&nearest, err);
+    return NULL;
+}
+
+static int read_request(struct call *call, const char *text, struct error *err)
+{
+    call->request = message_parse(text, call->size, err);
+    if (!call->request)
+        return -1;
+    call->id = json_incref(json_object_get(call->request, "id"));
+    call->operation = find_operation(call_text(call, "op"), err);
+    json_object_del(call->request, "id");
+    json_object_del(call->request, "op");
+    if (!call->operation || fields_check(call->request, call->operation->fields, err))
+        return -1;
+    return call->operation->prepare ? call->operation->prepare(call, err) : 0;
+}
+
+/* A request that is refused here is left with its reply and no operation. */
+static void parse(struct call *call, const char *text)
+{
+    struct error err;
+    if (read_request(call, text, &err) == 0)
+        return;
+    call->operation = NULL;
+    compose(call, NULL, &err);
+}
+
+static void parse_off_loop(uv_work_t *job)
+{
+    struct call *call = job->data;
+    char *text = call->line;
+    call->line = NULL;
+    parse(call, text);
+    free(text);
+}
+
+static void after_parse(uv_work_t *job, int status)
+{
+    (void)status;
+    struct call *call = job->data;
+    call->stage = call->operation ? CALL_READY : CALL_ENDED;
+    connection_advance(call->connection);
+}
+
+void call_parse(struct call *call, const char *text)
+{
+    call->line = call->size > LARGE_REQUEST_BYTES ? malloc(call->size) : NULL;
+    if (call->line) {
+        memcpy(call->line, text, call->size);
+        uv_queue_work(&call->daemon->loop, &call->job, parse_off_loop, after_parse);
+    } else {
+        parse(call, text);
+        after_parse(&call->job, 0);
+    }
+}
+
+void call_start(struct call *call, bool privileged)
+{
+    struct error err;
+    call->stage = CALL_STARTED;
+    if (call->operation->privileged && !privileged)
+        error_set(&err, ERROR_FORBIDDEN, "\"%s\" is for root and the daemon's own user; use sudo",
+                  call->operation->name);
+    else if (call->operation->start(call, &err) == 0)
+        return;
+    call_fail(call, &err);
+}

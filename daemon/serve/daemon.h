@@ -1,0 +1,50 @@
+/* The running daemon. All of it belongs to the loop's thread, except where a field says otherwise.
+ */
+#ifndef SERVE_DAEMON_H
+#define SERVE_DAEMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/queue.h>
+
+#include <uv.h>
+
+#include "base/error.h"
+#include "settings/settings.h"
+#include "store/catalog.h"
+#include "store/recent.h"
+#include "store/writer.h"
+
+struct daemon {
+    uv_loop_t loop;
+    bool stopping;
+
+    /* These never change, so any thread may read them. */
+    const char *config_path;
+    char *state, *socket;
+
+    /* A reload replaces these together. Keep no pointer into them across a turn of the loop. */
+    struct settings *settings;
+    struct model **models; /* One for each of settings->models. */
+    struct recent *recent;
+
+    int state_lock;
+    struct store *store; /* Used only by the writer's jobs, once that has started. */
+    struct writer *writer;
+    struct catalog catalog;
+    struct error store_failure; /* Of the last commit of samples. */
+
+    uv_pipe_t listener;
+    LIST_HEAD(, connection) connections;
+    size_t connection_count;
+
+    struct rounds *rounds;
+    uv_timer_t prediction_timer;
+    uv_signal_t signals[3];
+};
+
+/* Serves until SIGTERM or SIGINT, and then returns 0 with everything committed. Takes over
+ * `settings`, which were read from `config_path`. Fails only while starting. */
+int daemon_run(const char *config_path, struct settings *settings, struct error *err);
+
+#endif

@@ -1,0 +1,59 @@
+/* The `get_model` operation: a version's file, encoded off the loop. */
+#include <inttypes.h>
+
+#include "serve/call.h"
+#include "serve/prediction.h"
+
+static json_t *describe_older(struct store_reader *reader, const char *name, int64_t version,
+                              struct error *err)
+{
+    struct stored_model stored = {0};
+    const int found = store_read_model(reader, name, version, &stored, err);
+    if (found < 0)
+        return NULL;
+    if (!found || stored.version != version) {
+        stored_model_free(&stored);
+        error_set(err, ERROR_BAD_REQUEST,
+                  "model \"%s\" has no version %" PRId64 "; the newest %d are kept", name, version,
+                  STORE_VERSIONS_KEPT);
+        return NULL;
+    }
+    struct served *checked = served_create(&stored, err);
+    json_t *reply = checked ? served_describe(checked, name) : NULL;
+    if (!checked)
+        error_prefix(err, "version %" PRId64 " of model \"%s\"", version, name);
+    served_release(checked);
+    return reply;
+}
+
+static json_t *fetch(struct call *call, struct error *err)
+{
+    const struct prediction *serving = call->data;
+    const json_t *version = json_object_get(call->request, "version");
+    if (!version || json_integer_value(version) == serving->served->stored.version)
+        return served_describe(serving->served, serving->name);
+    struct store_reader *reader = store_reader_open(call->daemon->state, err);
+    json_t *reply =
+        reader ? describe_older(reader, serving->name, json_integer_value(version), err) : NULL;
+    store_reader_close(reader);
+    return reply;
+}
+
+static int start(struct call *call, struct error *err)
+{
+    const struct model *model = model_find_trained(call->daemon, call_text(call, "model"), err);
+    /* A prediction that is never made holds just what is needed: the name and the version. */
+    call->data = model ? prediction_create(model, 0, err) : NULL;
+    if (!call->data)
+        return -1;
+    call->release = prediction_free;
+    call_offload(call, fetch);
+    return 0;
+}
+
+const struct operation get_model_operation = {
+    .name = "get_model",
+    .fields =
+        (const struct field[]){{"model", FIELD_TEXT, true}, {"version", FIELD_INTEGER, false}, {0}},
+    .start = start,
+};

@@ -1,0 +1,63 @@
+/* A configured model: the version that serves, its schedule, and how its samples stand. */
+#ifndef SERVE_MODEL_H
+#define SERVE_MODEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <jansson.h>
+
+#include "learn/schedule.h"
+#include "serve/call.h"
+#include "serve/daemon.h"
+#include "serve/served.h"
+
+struct model {
+    const struct model_settings *settings;
+    struct row_need *needs;
+    size_t need_count;
+
+    struct served *served; /* NULL before the first version. */
+    bool outdated;         /* It was trained under another configuration. */
+
+    struct schedule schedule;
+    json_t *last_round;        /* As `status` gives it, or NULL. */
+    struct call_queue waiting; /* `train` calls for a round that has yet to start. */
+
+    int64_t next_prediction; /* The wall time of its next `prediction` event, or 0. */
+    bool predicting;         /* One is being made off the loop. */
+};
+
+/* Any thread may make one. It borrows `settings`, and takes over `served`, which may be NULL, even
+ * on failure. Returns a model that the caller releases with model_free(), or NULL. */
+struct model *model_create(const struct model_settings *settings, struct served *served,
+                           struct error *err);
+void model_free(struct model *model); /* Accepts NULL. */
+
+/* NULL, with ERROR_UNKNOWN_MODEL, if none is configured by that name. */
+struct model *model_find(const struct daemon *daemon, const char *name, struct error *err);
+
+/* The same, and NULL with ERROR_NOT_TRAINED if it has no version. */
+struct model *model_find_trained(const struct daemon *daemon, const char *name, struct error *err);
+
+/* Takes over the reference, and puts it in the place of the version that was serving. */
+void model_serve(struct model *model, struct served *served);
+
+/* A new reference to the keys, beside its rows, that make a version outdated by changing. */
+json_t *model_training_keys(const struct model_settings *settings);
+
+struct schedule_data model_survey(const struct model *model, const struct catalog *catalog);
+struct schedule_plan model_plan(const struct model *model, const struct schedule_data *data);
+
+/* A channel that it needs and that has no sample under any of its names, or NULL. */
+const struct row_channel *model_absent_channel(const struct model *model,
+                                               const struct catalog *catalog);
+
+/* A new reference to what is stored with a version: the round's report, and what it takes to pick
+ * the schedule up again. Takes over `keys`, from model_training_keys() when the round started. */
+json_t *model_round_record(json_t *report, json_t *keys, const struct schedule_data *data);
+
+/* Picks the schedule up from the served version's record. */
+void model_resume(struct model *model);
+
+#endif

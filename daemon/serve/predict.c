@@ -1,0 +1,95 @@
+/* The `predict` operation. It answers on the loop when it can do so at once. */
+#include <stdlib.h>
+
+#include "protocol/limits.h"
+#include "serve/call.h"
+#include "serve/clock.h"
+#include "serve/prediction.h"
+
+#define MOST_ROWS_ON_LOOP 8
+
+static int read_overrides(struct prediction *prediction, json_t *inputs, struct error *err)
+{
+    if (json_object_size(inputs) == 0)
+        return 0;
+    prediction->overrides = calloc(json_object_size(inputs), sizeof *prediction->overrides);
+    if (!prediction->overrides)
+        return error_no_memory(err);
+    for (void *at = json_object_iter(inputs); at; at = json_object_iter_next(inputs, at)) {
+        struct row_override *override = &prediction->overrides[prediction->override_count++];
+        override->channel = json_object_iter_key(at);
+        if (name_check(override->channel, err))
+            return error_prefix(err, "\"inputs\"");
+        if (fields_read_value(json_object_iter_value(at), &override->value, err))
+            return error_prefix(err, "the input \"%s\"", override->channel);
+    }
+    return 0;
+}
+
+static json_t *answer_from_store(struct call *call, struct error *err)
+{
+    return prediction_from_store(call->data, call->daemon->state, err);
+}
+
+static json_t *answer_from_rows(struct call *call, struct error *err)
+{
+    return prediction_from_rows(call->data, json_object_get(call->request, "rows"), err);
+}
+
+static int reply_now(struct call *call, json_t *answer)
+{
+    if (!answer)
+        return -1;
+    call_reply(call, answer);
+    return 0;
+}
+
+static int predict_rows(struct call *call, const struct prediction *prediction, struct error *err)
+{
+    if (json_object_get(call->request, "at") || json_object_get(call->request, "inputs"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "\"rows\" goes with neither \"at\" nor \"inputs\"");
+    const size_t count = json_array_size(json_object_get(call->request, "rows"));
+    if (count * row_recipe_labels(prediction->served->rows) > LIMIT_PREDICTED_VALUES)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "one request may predict at most %d values; split its rows up",
+                         LIMIT_PREDICTED_VALUES);
+    if (count <= MOST_ROWS_ON_LOOP)
+        return reply_now(call, answer_from_rows(call, err));
+    call_offload(call, answer_from_rows);
+    return 0;
+}
+
+static int start(struct call *call, struct error *err)
+{
+    const struct model *model = model_find_trained(call->daemon, call_text(call, "model"), err);
+    struct prediction *prediction = model ? prediction_create(model, clock_wall(), err) : NULL;
+    if (!prediction)
+        return -1;
+    call->data = prediction;
+    call->release = prediction_free;
+    if (json_object_get(call->request, "rows"))
+        return predict_rows(call, prediction, err);
+
+    if (fields_read_time(call->request, "at", &prediction->time, err) ||
+        read_overrides(prediction, json_object_get(call->request, "inputs"), err))
+        return -1;
+    json_t *answer = prediction_from_memory(prediction, call->daemon->recent, err);
+    if (answer || err->code != ERROR_STORAGE)
+        return reply_now(call, answer);
+    call_offload(call, answer_from_store);
+    return 0;
+}
+
+const struct operation predict_operation = {
+    .name = "predict",
+    .fields =
+        (const struct field[]){
+            {"model", FIELD_TEXT, true},
+            {"at", FIELD_TIME, false},
+            {"inputs", FIELD_OBJECT, false},
+            {"rows", FIELD_LIST, false},
+            {0},
+        },
+    .start = start,
+};

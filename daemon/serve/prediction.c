@@ -1,0 +1,184 @@
+#include "serve/prediction.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/times.h"
+
+struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
+{
+    struct prediction *prediction = calloc(1, sizeof *prediction);
+    if (!prediction) {
+        error_no_memory(err);
+        return NULL;
+    }
+    snprintf(prediction->name, sizeof prediction->name, "%s", model->settings->name);
+    prediction->served = served_retain(model->served);
+    prediction->outdated = model->outdated;
+    prediction->time = time;
+    return prediction;
+}
+
+void prediction_free(void *prediction)
+{
+    struct prediction *self = prediction;
+    served_release(self->served);
+    free(self->overrides);
+    free(self);
+}
+
+static json_t *describe_class(const struct row_recipe *rows, const double *outputs)
+{
+    json_t *probabilities = json_object();
+    size_t best = 0;
+    for (size_t i = 0; i < row_recipe_labels(rows); i++) {
+        json_object_set_new(probabilities, row_recipe_label_name(rows, i), json_real(outputs[i]));
+        if (outputs[i] > outputs[best])
+            best = i;
+    }
+    return json_pack("{s:{s:s, s:o}}", rows->targets[0].name, "value",
+                     row_recipe_label_name(rows, best), "probabilities", probabilities);
+}
+
+static json_t *describe_values(const struct row_recipe *rows, const double *outputs)
+{
+    json_t *values = json_object();
+    for (size_t i = 0; i < row_recipe_labels(rows); i++)
+        json_object_set_new(values, row_recipe_label_name(rows, i),
+                            json_pack("{s:f}", "value", outputs[i]));
+    return values;
+}
+
+/* The reply's "outputs" for one row of features. */
+static json_t *evaluate(const struct served *served, const struct workspace *workspace,
+                        const double *features, struct error *err)
+{
+    tanhd_predict(workspace->predictor, features, workspace->outputs);
+    for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
+        if (!isfinite(workspace->outputs[i])) {
+            error_set(err, ERROR_BAD_REQUEST, "the inputs are too large to give a finite result");
+            return NULL;
+        }
+    }
+    json_t *outputs = row_recipe_classifies(served->rows)
+                          ? describe_class(served->rows, workspace->outputs)
+                          : describe_values(served->rows, workspace->outputs);
+    if (!outputs)
+        error_no_memory(err);
+    return outputs;
+}
+
+static json_t *list_out_of_range(const struct served *served, const double *features)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(served->model);
+    json_t *names = json_array();
+    for (size_t i = 0; i < tanhd_graph_inputs(parts->graph); i++) {
+        if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i])
+            json_array_append_new(names, json_string(served->feature_names[i]));
+    }
+    return names;
+}
+
+/* Takes over `fields`, and puts the model's name and version in front of them. */
+static json_t *make_answer(const struct prediction *prediction, json_t *fields, struct error *err)
+{
+    json_t *answer = json_pack("{s:s, s:I}", "model", prediction->name, "version",
+                               (json_int_t)prediction->served->stored.version);
+    const bool failed =
+        json_object_update(answer, fields) != 0 ||
+        (prediction->outdated && json_object_set_new(answer, "outdated", json_true()) != 0);
+    json_decref(fields);
+    if (!failed)
+        return answer;
+    json_decref(answer);
+    error_no_memory(err);
+    return NULL;
+}
+
+static json_t *predict(const struct prediction *prediction, const struct workspace *workspace,
+                       const struct sample_source *source, struct error *err)
+{
+    const struct served *served = prediction->served;
+    const double *features = live_row_build(workspace->row, source, prediction->time,
+                                            prediction->overrides, prediction->override_count, err);
+    json_t *outputs = features ? evaluate(served, workspace, features, err) : NULL;
+    if (!outputs)
+        return NULL;
+    const int64_t target_time = time_add(prediction->time, served->rows->horizon);
+    return make_answer(prediction,
+                       json_pack("{s:o, s:o, s:o, s:o}", "time", fields_time(prediction->time),
+                                 "target_time", fields_time(target_time), "outputs", outputs,
+                                 "out_of_range", list_out_of_range(served, features)),
+                       err);
+}
+
+json_t *prediction_from_memory(const struct prediction *prediction, struct recent *recent,
+                               struct error *err)
+{
+    const struct sample_source source = recent_source(recent);
+    return predict(prediction, &prediction->served->workspace, &source, err);
+}
+
+json_t *prediction_from_store(const struct prediction *prediction, const char *state,
+                              struct error *err)
+{
+    struct store_reader *reader = store_reader_open(state, err);
+    if (!reader)
+        return NULL;
+    const struct sample_source source = store_reader_source(reader);
+    struct workspace workspace;
+    json_t *answer = NULL;
+    if (workspace_init(&workspace, prediction->served, err) == 0)
+        answer = predict(prediction, &workspace, &source, err);
+    workspace_free(&workspace);
+    store_reader_close(reader);
+    return answer;
+}
+
+static int read_features(const json_t *row, double *features, size_t count, struct error *err)
+{
+    bool valid = json_array_size(row) == count;
+    for (size_t i = 0; valid && i < count; i++) {
+        valid = json_is_number(json_array_get(row, i));
+        features[i] = json_number_value(json_array_get(row, i));
+    }
+    if (valid)
+        return 0;
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "expected a list of %zu numbers, in the order that \"tanhctl rows\" prints",
+                     count);
+}
+
+static int evaluate_rows(const struct served *served, const struct workspace *workspace,
+                         const json_t *rows, json_t *results, struct error *err)
+{
+    const size_t count = row_recipe_features(served->rows);
+    double *features = calloc(count, sizeof *features);
+    int result = features ? 0 : error_no_memory(err);
+    for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
+        json_t *outputs = read_features(json_array_get(rows, i), features, count, err)
+                              ? NULL
+                              : evaluate(served, workspace, features, err);
+        if (!outputs)
+            result = error_prefix(err, "rows[%zu]", i);
+        else if (json_array_append_new(results, outputs) != 0)
+            result = error_no_memory(err);
+    }
+    free(features);
+    return result;
+}
+
+json_t *prediction_from_rows(const struct prediction *prediction, const json_t *rows,
+                             struct error *err)
+{
+    json_t *results = json_array();
+    json_t *answer = NULL;
+    struct workspace workspace;
+    if (workspace_init(&workspace, prediction->served, err) == 0 &&
+        evaluate_rows(prediction->served, &workspace, rows, results, err) == 0)
+        answer = make_answer(prediction, json_pack("{s:O}", "rows", results), err);
+    workspace_free(&workspace);
+    json_decref(results);
+    return answer;
+}

@@ -1,0 +1,45 @@
+/* A question put to one version of a model, and its answer as JSON. */
+#ifndef SERVE_PREDICTION_H
+#define SERVE_PREDICTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/names.h"
+#include "serve/daemon.h"
+#include "serve/model.h"
+
+/* It needs nothing else of the daemon's, so it may be answered on another thread. */
+struct prediction {
+    char name[NAME_SIZE];
+    struct served *served;
+    bool outdated;
+
+    int64_t time;
+    struct row_override *overrides; /* Owned, though what they point to is not. */
+    size_t override_count;
+};
+
+/* On the loop. The model must have a version. Release the result with prediction_free(). */
+struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err);
+void prediction_free(void *prediction);
+
+/* Each returns the fields of the answer, or NULL. */
+
+/* On the loop. ERROR_STORAGE means that memory does not reach: ask the store then. */
+json_t *prediction_from_memory(const struct prediction *prediction, struct recent *recent,
+                               struct error *err);
+
+/* Off the loop. */
+json_t *prediction_from_store(const struct prediction *prediction, const char *state,
+                              struct error *err);
+
+/* On any thread. `rows` is a list of feature vectors. */
+json_t *prediction_from_rows(const struct prediction *prediction, const json_t *rows,
+                             struct error *err);
+
+#endif
