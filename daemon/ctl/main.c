@@ -8,11 +8,12 @@
 #include "client/client.h"
 #include "ctl/command.h"
 
-extern const struct command reload_command;
+extern const struct command status_command, channels_command, watch_command, write_command,
+    import_command, predict_command, train_command, reload_command, export_command;
 
 static const struct command *const daemon_commands[] = {
-    &reload_command,
-    NULL,
+    &status_command,  &channels_command, &watch_command,  &write_command,  &import_command,
+    &predict_command, &train_command,    &reload_command, &export_command, NULL,
 };
 
 static const struct command *const offline_commands[] = {

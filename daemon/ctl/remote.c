@@ -16,19 +16,34 @@ json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err)
     return reply;
 }
 
+int remote_show(const struct ctl *ctl, json_t *result, void (*show)(json_t *result))
+{
+    int status = EXIT_DONE;
+    if (ctl->json)
+        status = ctl_print_json(result);
+    else
+        show(result);
+    json_decref(result);
+    return status;
+}
+
 int remote_run(const struct ctl *ctl, json_t *request, void (*show)(json_t *reply))
 {
     struct error err;
     json_t *reply = remote_call(ctl, request, &err);
-    if (!reply)
-        return ctl_fail(ctl, &err);
-    int status = EXIT_DONE;
-    if (ctl->json)
-        status = ctl_print_json(reply);
-    else
-        show(reply);
-    json_decref(reply);
-    return status;
+    return reply ? remote_show(ctl, reply, show) : ctl_fail(ctl, &err);
+}
+
+bool remote_option(int argc, char **argv, const char *name, char letter, const char **value)
+{
+    const struct option options[] = {{name, required_argument, NULL, 0}, {0}};
+    const char letters[] = {letter, ':', '\0'};
+    for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        if (option == '?')
+            return false;
+        *value = optarg;
+    }
+    return true;
 }
 
 int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, int most)

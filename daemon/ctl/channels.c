@@ -1,0 +1,52 @@
+/* tanhctl channels */
+#include <string.h>
+
+#include "base/units.h"
+#include "ctl/remote.h"
+
+#define WIDEST_COLUMN 40 /* One long name should not push every line aside. */
+
+static const char *describe_value(const json_t *value, char text[UNITS_TEXT_SIZE])
+{
+    if (json_is_number(value))
+        return number_format(json_number_value(value), text);
+    return json_is_string(value) ? json_string_value(value) : "(gap)";
+}
+
+static void show_channels(json_t *reply)
+{
+    const json_t *channels = json_object_get(reply, "channels");
+    if (json_array_size(channels) == 0) {
+        ctl_say("No samples yet. Send some with \"tanhctl import\" or \"tanhctl write\".");
+        return;
+    }
+    size_t width = strlen("CHANNEL");
+    for (size_t i = 0; i < json_array_size(channels); i++) {
+        const size_t length = strlen(field_text(json_array_get(channels, i), "name"));
+        if (length > width && length <= WIDEST_COLUMN)
+            width = length;
+    }
+    ctl_say("%-*s %10s  %-20s  %-20s  %s", (int)width, "CHANNEL", "SAMPLES", "FIRST", "NEWEST",
+            "VALUE");
+    for (size_t i = 0; i < json_array_size(channels); i++) {
+        const json_t *channel = json_array_get(channels, i);
+        char number[UNITS_TEXT_SIZE];
+        ctl_say("%-*s %10lld  %.19sZ  %.19sZ  %s", (int)width, field_text(channel, "name"),
+                field_integer(channel, "count"), field_text(channel, "first"),
+                field_text(channel, "time"),
+                describe_value(json_object_get(channel, "value"), number));
+    }
+}
+
+static int run_channels(const struct ctl *ctl, int argc, char **argv)
+{
+    const int status = remote_arguments(ctl, argc, argv, 0, 0);
+    return status ? status : remote_run(ctl, json_pack("{s:s}", "op", "channels"), show_channels);
+}
+
+const struct command channels_command = {
+    .name = "channels",
+    .arguments = "",
+    .summary = "List the channels, with their counts, spans and newest values",
+    .run = run_channels,
+};

@@ -1,0 +1,108 @@
+#include "ctl/values.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+#include "base/names.h"
+#include "base/times.h"
+#include "base/units.h"
+#include "ctl/remote.h"
+
+/* NULL for a word that is not UTF-8. */
+static json_t *parse_value(const char *text)
+{
+    static const char *const gaps[] = {"null", "NaN", "NA"};
+    double number;
+    if (number_parse(text, &number))
+        return json_real(number);
+    for (size_t i = 0; i < ARRAY_LENGTH(gaps); i++) {
+        if (strcasecmp(text, gaps[i]) == 0)
+            return json_null();
+    }
+    return json_string(text);
+}
+
+static int add_value(json_t *values, const char *argument, struct error *err)
+{
+    const char *equals = strrchr(argument, '='); /* A name may hold one too. */
+    if (!equals || equals[1] == '\0')
+        return error_set(err, ERROR_BAD_REQUEST, "expected NAME=VALUE, or NAME=null for a gap");
+    char *name = strndup(argument, (size_t)(equals - argument));
+    if (!name)
+        return error_no_memory(err);
+    int result = name_check(name, err);
+    if (result == 0 && json_object_get(values, name))
+        result = error_set(err, ERROR_BAD_REQUEST, "the channel is given twice");
+    if (result == 0 && json_object_set_new(values, name, parse_value(equals + 1)) != 0)
+        result = error_set(err, ERROR_BAD_REQUEST, "the value is not UTF-8");
+    free(name);
+    return result;
+}
+
+json_t *values_parse(char *const *arguments, int count, struct error *err)
+{
+    json_t *values = json_object();
+    for (int i = 0; i < count; i++) {
+        if (add_value(values, arguments[i], err)) {
+            error_prefix(err, "\"%.600s\"", arguments[i]);
+            json_decref(values);
+            return NULL;
+        }
+    }
+    return values;
+}
+
+int values_set_time(json_t *request, const char *key, const char *text, struct error *err)
+{
+    double seconds;
+    int64_t time;
+    if (number_parse(text, &seconds) ? time_from_seconds(seconds, &time, err)
+                                     : time_parse(text, &time, err))
+        return error_prefix(err, "--%s", key);
+    char exact[TIME_TEXT_SIZE];
+    if (json_object_set_new(request, key, json_string(time_format(time, exact))) != 0)
+        return error_no_memory(err);
+    return 0;
+}
+
+int values_has_categories(struct client *client, const char *channel, struct error *err)
+{
+    json_t *reply =
+        client_call(client, json_pack("{s:s, s:s}", "op", "channels", "channel", channel), err);
+    if (!reply)
+        return -1;
+    const json_t *found = json_array_get(json_object_get(reply, "channels"), 0);
+    const bool has_categories = json_object_get(found, "categories");
+    json_decref(reply);
+    return has_categories;
+}
+
+static void show_output(const char *prefix, const char *target, const json_t *output)
+{
+    const json_t *probabilities = json_object_get(output, "probabilities");
+    const char *class = field_text(output, "value");
+    if (probabilities)
+        ctl_say("%s%s = %s (%.1f%% likely)", prefix, target, class,
+                100 * field_number(probabilities, class));
+    else
+        ctl_say("%s%s = %.7g", prefix, target, field_number(output, "value"));
+}
+
+void values_show_prediction(const char *prefix, json_t *prediction)
+{
+    json_t *outputs = json_object_get(prediction, "outputs");
+    for (void *at = json_object_iter(outputs); at; at = json_object_iter_next(outputs, at))
+        show_output(prefix, json_object_iter_key(at), json_object_iter_value(at));
+
+    const json_t *beyond = json_object_get(prediction, "out_of_range");
+    const size_t count = json_array_size(beyond);
+    const char *first = json_string_value(json_array_get(beyond, 0));
+    if (count == 1)
+        ctl_remark("%swarning: %s is outside the range that was learned", prefix, first);
+    else if (count > 1)
+        ctl_remark("%swarning: %s and %zu more are outside the range that was learned", prefix,
+                   first, count - 1);
+}
