@@ -1,0 +1,54 @@
+"""Fixtures for the end-to-end tests.
+
+TANHD_BIN names the folder of the programs (default build/bin), TANHD_DATA that of the public data
+sets, and TANHD_EXPECT_BACKEND the back end that the main job must be trained on.
+"""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import QUICK_MODEL, Daemon, plant_rows  # noqa: E402
+
+
+@pytest.fixture
+def daemon_folder():
+    """Shorter than tmp_path, since a socket's path may have only 107 bytes."""
+    with tempfile.TemporaryDirectory(prefix="tanhd-") as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def start_daemon(daemon_folder):
+    """start_daemon(config, env=None) gives a running Daemon, which is stopped after the test."""
+    started = []
+
+    def start(config="", env=None):
+        folder = daemon_folder / str(len(started))
+        folder.mkdir()
+        started.append(Daemon(folder, config, env))
+        return started[-1].start()
+
+    yield start
+    for daemon in started:
+        print(daemon.log())
+        if daemon.process:
+            daemon.stop()
+        assert "Sanitizer" not in daemon.log(), "a report, perhaps from the trainer"
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """A daemon with the model y, and no samples."""
+    return start_daemon(QUICK_MODEL)
+
+
+@pytest.fixture
+def trained(daemon):
+    """The same, serving version 1 from 200 rows."""
+    daemon.client.ok("write", samples=plant_rows(200))
+    daemon.wait_for_version("y")
+    return daemon

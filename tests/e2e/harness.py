@@ -1,0 +1,229 @@
+"""Runs the real programs in a temporary folder, and talks to the daemon as any client would."""
+
+import json
+import math
+import os
+import signal
+import socket
+import subprocess
+import time
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("TANHD_BIN") or ROOT / "build" / "bin").resolve()
+
+# Only a failing test waits this long.
+DEADLINE_SECONDS = 120
+
+START = int(datetime(2001, 1, 1, tzinfo=timezone.utc).timestamp())
+HOUR = 3600
+
+# A model that trains in a moment, on the channels of `plant_rows`.
+QUICK_MODEL = """
+[model y]
+inputs = a, b
+target = y
+step = 1h
+steps = 300
+members = 2
+"""
+
+
+def plant_truth(a, b):
+    return 10 + 3 * math.sin(a) + 2 * b
+
+
+def plant_values(i):
+    a, b = (i * 0.618034 % 1) * 4 - 2, i * 0.414214 % 1
+    return {"a": a, "b": b, "y": plant_truth(a, b)}
+
+
+def plant_rows(count, first=0):
+    """Hourly samples of a, b and y from 2001 on, for a write request."""
+    return [
+        {"time": START + i * HOUR, "values": plant_values(i)} for i in range(first, first + count)
+    ]
+
+
+def write_table(path, rows):
+    """Saves a list of dicts as a CSV file with a header."""
+    lines = [",".join(rows[0])] + [",".join(str(cell) for cell in row.values()) for row in rows]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def data_file(name):
+    """A file of the public data sets. Skips the test if they are not at hand."""
+    folder = os.environ.get("TANHD_DATA")
+    if not folder or not (Path(folder) / name).exists():
+        pytest.skip(f"needs {name} in the folder that TANHD_DATA names")
+    return Path(folder) / name
+
+
+def wait_until(condition, what):
+    """Returns the condition's first true result."""
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def run(program, *arguments, status=0, env=None, **options):
+    """Runs tanhd or tanhctl to its end, and checks its exit status."""
+    result = subprocess.run(
+        [BIN / program, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+        env={**os.environ, **(env or {})},
+        check=False,
+        **options,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Client:
+    """One connection to the daemon's socket."""
+
+    def __init__(self, path):
+        self.socket = socket.socket(socket.AF_UNIX)
+        try:
+            self.socket.connect(str(path))
+        except OSError:
+            self.socket.close()
+            raise
+        self.socket.settimeout(DEADLINE_SECONDS)
+        self.lines = self.socket.makefile("rb")
+
+    def close(self):
+        self.lines.close()
+        self.socket.close()
+
+    def send(self, *requests):
+        """Each is a dict, or bytes to send as they are."""
+        self.socket.sendall(
+            b"".join(r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in requests)
+        )
+
+    def receive(self):
+        """The next line's object, or None once the daemon has hung up."""
+        line = self.lines.readline()
+        return json.loads(line) if line else None
+
+    def call(self, op, **fields):
+        self.send({"op": op, **fields})
+        return self.receive()
+
+    def ok(self, op, **fields):
+        reply = self.call(op, **fields)
+        assert reply["ok"], reply
+        return reply
+
+    def refused(self, code, op, **fields):
+        """Expects that error code, and returns the message."""
+        reply = self.call(op, **fields)
+        assert not reply["ok"] and reply["error"]["code"] == code, reply
+        return reply["error"]["message"]
+
+
+class Daemon:
+    """A tanhd with its own configuration, state and socket. `client` is connected while it runs."""
+
+    def __init__(self, folder, config, env=None):
+        self.folder = folder
+        self.config = folder / "tanhd.ini"
+        self.state = folder / "state"
+        self.database = self.state / "tanhd.db"
+        self.socket = folder / "tanhd.sock"
+        self.env = env or {}
+        self.process = None
+        self.client = None
+        self._clients = []
+        self.configure(config)
+
+    def configure(self, config):
+        self.config.write_text(f"[daemon]\nstate = state\nsocket = tanhd.sock\n\n{config}")
+
+    def start(self):
+        with open(self.folder / "log", "ab") as log:
+            self.process = subprocess.Popen(
+                [BIN / "tanhd", "-c", self.config], stderr=log, env={**os.environ, **self.env}
+            )
+        self.client = wait_until(self._try_to_connect, "the daemon to listen")
+        return self
+
+    def _try_to_connect(self):
+        assert self.process.poll() is None, self.log()
+        try:
+            return self.connect()
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+
+    def connect(self):
+        self._clients.append(Client(self.socket))
+        return self._clients[-1]
+
+    def stop(self, how=signal.SIGTERM):
+        """Unless it is killed, it must exit cleanly, which includes the sanitizers' verdict."""
+        process, self.process = self.process, None
+        process.send_signal(how)
+        try:
+            status = process.wait(DEADLINE_SECONDS)
+        finally:
+            process.kill()
+            while self._clients:
+                self._clients.pop().close()
+        assert status == (-how if how == signal.SIGKILL else 0), self.log()
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        self.start()
+
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def ctl(self, *arguments, **options):
+        return run("tanhctl", "-s", self.socket, *arguments, **options)
+
+    def ctl_json(self, *arguments, **options):
+        return json.loads(self.ctl("--json", *arguments, **options).stdout)
+
+    def model(self, name):
+        """Its part of `status`."""
+        return self.client.ok("status")["models"][name]
+
+    def wait_for_model(self, name, condition, what):
+        def status_if_met():
+            status = self.model(name)
+            return status if condition(status) else None
+
+        return wait_until(status_if_met, what)
+
+    def wait_for_version(self, name, version=1):
+        return self.wait_for_model(
+            name, lambda status: status["version"] >= version, f"version {version} of {name}"
+        )
+
+    def trainers(self):
+        """The process ids of its children that are alive."""
+        found = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            try:
+                state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            except (OSError, ValueError):
+                continue
+            if int(parent) == self.process.pid and state != "Z":
+                found.append(int(stat.parent.name))
+        return found
