@@ -104,13 +104,20 @@ static void study_body(struct body *body, const struct probe *probe)
         body->first++;
 }
 
+/* In aligned columns, one name may stand over both the date and the time of day. */
+static bool starts_with_two_times(const struct body *body)
+{
+    return body->width > 1 && count_in_column(body, 0, PROBE_TIME) > 0 &&
+           count_in_column(body, 1, PROBE_TIME) > 0;
+}
+
 /* R writes a header with no name for its row names, which count up or are words or times. */
 static bool has_row_names(const struct body *body, const struct record *header)
 {
     if (header->count + 1 != body->probe->usual_count || header->used + 1 != body->width)
         return false;
-    if (count_in_column(body, 0, PROBE_TIME) > 0 && count_in_column(body, 1, PROBE_TIME) > 0)
-        return true; /* In aligned columns, one name stands over the date and the time of day. */
+    if (starts_with_two_times(body))
+        return true;
     if (count_in_column(body, 0, PROBE_VALUE) == 0)
         return header->used > 1 && (count_in_column(body, 1, PROBE_TIME) > 0 ||
                                     !layout_is_time_name(header->fields[0].text));
@@ -128,12 +135,21 @@ static bool has_row_names(const struct body *body, const struct record *header)
     return header->used > 1 && before < 1e9;
 }
 
-static bool could_be_header(const struct body *body, struct record *record)
+/* Whether aligned names fit the rows better if single spaces are part of them. */
+static bool has_spaced_names(const struct body *body, const struct record *record)
 {
     const size_t count = body->probe->usual_count;
     const size_t groups = record_count_groups(record);
-    if (record->count != count && groups < record->count &&
-        (groups == count || groups + 1 == count))
+    if (groups == record->count || (groups != count && groups + 1 != count))
+        return false;
+    return record->count != count || (starts_with_two_times(body) && !record->fields[1].is_near &&
+                                      !layout_is_time_name(record->fields[1].text));
+}
+
+static bool could_be_header(const struct body *body, struct record *record)
+{
+    const size_t count = body->probe->usual_count;
+    if (has_spaced_names(body, record))
         record_join_groups(record);
     if (probe_count_kind(record, PROBE_TIME) > 0 || probe_count_kind(record, PROBE_WORD) == 0)
         return false;

@@ -1,0 +1,5 @@
+tanhd_test(test_base SOURCES test_base.c USES base)
+tanhd_test(test_features SOURCES test_features.c row_fixture.c USES settings)
+tanhd_test(test_window SOURCES test_window.c row_fixture.c USES settings)
+tanhd_test(test_settings SOURCES test_settings.c USES settings)
+tanhd_test(test_table SOURCES test_table.c USES ingest)
