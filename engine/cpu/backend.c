@@ -88,7 +88,7 @@ static void *open_vector(const struct task *task, const struct tanhd_options *op
 {
     if (cpu_vector_ops())
         return open_with(cpu_vector_ops(), task, options, details, err);
-    fail(err, TANHD_UNAVAILABLE, "this processor has neither NEON nor AVX2 with FMA");
+    fail_with(err, TANHD_UNAVAILABLE, "this processor has neither NEON nor AVX2 with FMA");
     return NULL;
 }
 

@@ -1,1 +1,27 @@
-engine_module(engine_cuda SOURCES absent.c USES engine_graph)
+# Only the toolkit's headers are needed to build: its libraries are opened at run time.
+file(GLOB toolkits /usr/local/cuda-*)
+find_path(TANHD_CUDA_INCLUDE cublasLt.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${toolkits}
+          PATH_SUFFIXES include NO_CMAKE_FIND_ROOT_PATH DOC "The CUDA toolkit's headers, or OFF")
+if(NOT TANHD_CUDA_INCLUDE OR NOT EXISTS ${TANHD_CUDA_INCLUDE}/cuda.h)
+  message(STATUS "No CUDA toolkit headers (cuda.h, cublasLt.h): building without GPU support")
+  set(TANHD_HAS_CUDA OFF CACHE INTERNAL "")
+  engine_module(engine_cuda SOURCES absent.c USES engine_graph)
+  return()
+endif()
+set(TANHD_HAS_CUDA ON CACHE INTERNAL "")
+
+file(GLOB embedded CONFIGURE_DEPENDS kernels/*)
+list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/graph/rules.h)
+add_custom_command(
+  OUTPUT kernel_sources.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=kernel_sources.c -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+          ${embedded}
+  DEPENDS embed.cmake ${embedded})
+
+engine_module(
+  engine_cuda
+  SOURCES blas.c blas_device.c cache.c compiler.c diagnosis.c fused.c gemm.c gpu.c gpu_run.c
+          library.c lt.c planner.c ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c
+  USES engine_graph PkgConfig::zlib ${CMAKE_DL_LIBS})
+target_include_directories(engine_cuda PUBLIC .)
+target_include_directories(engine_cuda SYSTEM PUBLIC ${TANHD_CUDA_INCLUDE})

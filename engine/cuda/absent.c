@@ -8,8 +8,8 @@ static void *refuse(const struct task *task, const struct tanhd_options *options
     (void)task;
     (void)options;
     (void)details;
-    fail(err, TANHD_UNAVAILABLE,
-         "this build has no GPU support; install the CUDA toolkit's headers and build again");
+    fail_with(err, TANHD_UNAVAILABLE,
+              "this build has no GPU support; install the CUDA toolkit's headers and build again");
     return NULL;
 }
 

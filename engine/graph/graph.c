@@ -70,11 +70,12 @@ void graph_unpad(const struct tanhd_graph *graph, const float *padded, float *pa
 int graph_check_members(const struct tanhd_graph *graph, size_t members, struct tanhd_error *err)
 {
     if (members < 1 || members > TANHD_MAX_MEMBERS)
-        return fail(err, TANHD_INVALID, "%zu members; expected 1 to %d", members,
-                    TANHD_MAX_MEMBERS);
+        return fail_with(err, TANHD_INVALID, "%zu members; expected 1 to %d", members,
+                         TANHD_MAX_MEMBERS);
     if (members * graph->packed_size > TANHD_MAX_PARAMETERS)
-        return fail(err, TANHD_INVALID, "%zu members of %zu parameters pass the limit of %d in all",
-                    members, graph->packed_size, TANHD_MAX_PARAMETERS);
+        return fail_with(err, TANHD_INVALID,
+                         "%zu members of %zu parameters pass the limit of %d in all", members,
+                         graph->packed_size, TANHD_MAX_PARAMETERS);
     return 0;
 }
 

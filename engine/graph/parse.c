@@ -48,10 +48,10 @@ static int expected(struct parser *parser, const char *what)
 {
     const size_t length = next_token(parser);
     if (length == 0)
-        return fail(parser->err, TANHD_INVALID, "layer %zu: expected %s, but the text ends",
-                    parser->layer, what);
-    return fail(parser->err, TANHD_INVALID, "layer %zu: expected %s, not \"%.*s\"", parser->layer,
-                what, (int)length, parser->at);
+        return fail_with(parser->err, TANHD_INVALID, "layer %zu: expected %s, but the text ends",
+                         parser->layer, what);
+    return fail_with(parser->err, TANHD_INVALID, "layer %zu: expected %s, not \"%.*s\"",
+                     parser->layer, what, (int)length, parser->at);
 }
 
 static int read_width(struct parser *parser, size_t *width)
@@ -89,8 +89,8 @@ static int read_layer(struct parser *parser, struct tanhd_graph *graph)
     size_t width;
     enum activation activation = ACTIVATION_NONE;
     if (++parser->layer > TANHD_MAX_LAYERS)
-        return fail(parser->err, TANHD_INVALID, "more than the limit of %d layers",
-                    TANHD_MAX_LAYERS);
+        return fail_with(parser->err, TANHD_INVALID, "more than the limit of %d layers",
+                         TANHD_MAX_LAYERS);
     if (!take(parser, "dense"))
         return expected(parser, "a layer such as dense(32, tanh)");
     if (!take(parser, "("))
@@ -117,15 +117,15 @@ static int read_layers(struct parser *parser, struct tanhd_graph *graph)
     if (next_token(parser) > 0)
         return expected(parser, "a comma before the next layer");
     if (graph->packed_size > TANHD_MAX_PARAMETERS)
-        return fail(parser->err, TANHD_INVALID, "%zu parameters pass the limit of %d",
-                    graph->packed_size, TANHD_MAX_PARAMETERS);
+        return fail_with(parser->err, TANHD_INVALID, "%zu parameters pass the limit of %d",
+                         graph->packed_size, TANHD_MAX_PARAMETERS);
     return 0;
 }
 
 struct tanhd_graph *tanhd_graph_parse(const char *layers, size_t inputs, struct tanhd_error *err)
 {
     if (inputs < 1 || inputs > TANHD_MAX_FEATURES) {
-        fail(err, TANHD_INVALID, "%zu features; expected 1 to %d", inputs, TANHD_MAX_FEATURES);
+        fail_with(err, TANHD_INVALID, "%zu features; expected 1 to %d", inputs, TANHD_MAX_FEATURES);
         return NULL;
     }
     struct tanhd_graph *graph = calloc(1, sizeof *graph);

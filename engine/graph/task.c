@@ -8,18 +8,19 @@ int task_check_shapes(const struct tanhd_graph *graph, const struct tanhd_matrix
                       const struct tanhd_matrix *labels, struct tanhd_error *err)
 {
     if (!features->values || !labels->values || features->rows == 0)
-        return fail(err, TANHD_INVALID, "there are no rows");
+        return fail_with(err, TANHD_INVALID, "there are no rows");
     if (features->rows != labels->rows)
-        return fail(err, TANHD_INVALID, "%zu rows of features but %zu of labels", features->rows,
-                    labels->rows);
+        return fail_with(err, TANHD_INVALID, "%zu rows of features but %zu of labels",
+                         features->rows, labels->rows);
     if (features->rows > INT32_MAX)
-        return fail(err, TANHD_INVALID, "%zu rows pass the limit of %d", features->rows, INT32_MAX);
+        return fail_with(err, TANHD_INVALID, "%zu rows pass the limit of %d", features->rows,
+                         INT32_MAX);
     if (features->columns != graph->inputs)
-        return fail(err, TANHD_INVALID, "%zu features for a network with %zu inputs",
-                    features->columns, graph->inputs);
+        return fail_with(err, TANHD_INVALID, "%zu features for a network with %zu inputs",
+                         features->columns, graph->inputs);
     if (labels->columns != tanhd_graph_outputs(graph))
-        return fail(err, TANHD_INVALID, "%zu labels a row for a network with %zu outputs",
-                    labels->columns, tanhd_graph_outputs(graph));
+        return fail_with(err, TANHD_INVALID, "%zu labels a row for a network with %zu outputs",
+                         labels->columns, tanhd_graph_outputs(graph));
     return 0;
 }
 
@@ -41,26 +42,27 @@ static int check_member(const struct tanhd_job *job, size_t index, struct tanhd_
 {
     const struct tanhd_member *member = &job->members[index];
     if (!is_amount(member->rate) || !is_amount(member->final_rate) || !is_amount(member->decay))
-        return fail(err, TANHD_INVALID, "member %zu: rates and decay must be finite and at least 0",
-                    index);
+        return fail_with(err, TANHD_INVALID,
+                         "member %zu: rates and decay must be finite and at least 0", index);
     if (job->loss == TANHD_HUBER && !(member->threshold > 0))
-        return fail(err, TANHD_INVALID, "member %zu: the Huber threshold must be above 0", index);
+        return fail_with(err, TANHD_INVALID, "member %zu: the Huber threshold must be above 0",
+                         index);
     for (size_t r = 0; member->row_weights && r < job->features.rows; r++)
         if (!is_amount(member->row_weights[r]))
-            return fail(err, TANHD_INVALID,
-                        "member %zu: the weight of row %zu must be finite and at least 0", index,
-                        r);
+            return fail_with(err, TANHD_INVALID,
+                             "member %zu: the weight of row %zu must be finite and at least 0",
+                             index, r);
     return 0;
 }
 
 static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
 {
     if (!job->graph || !job->members)
-        return fail(err, TANHD_INVALID, "a job needs a graph and members");
+        return fail_with(err, TANHD_INVALID, "a job needs a graph and members");
     if ((unsigned)job->loss > TANHD_CROSS_ENTROPY)
-        return fail(err, TANHD_INVALID, "unknown loss %d", (int)job->loss);
+        return fail_with(err, TANHD_INVALID, "unknown loss %d", (int)job->loss);
     if (job->batch == 0)
-        return fail(err, TANHD_INVALID, "the batch size must be at least 1");
+        return fail_with(err, TANHD_INVALID, "the batch size must be at least 1");
     if (task_check_shapes(job->graph, &job->features, &job->labels, err) < 0 ||
         graph_check_members(job->graph, job->member_count, err) < 0)
         return -1;
@@ -76,8 +78,8 @@ static int check_finite(const float *padded, size_t rows, size_t columns, const 
     for (size_t r = 0; r < rows; r++, padded += stride_of(columns))
         for (size_t c = 0; c < columns; c++)
             if (!isfinite(padded[c]))
-                return fail(err, TANHD_INVALID, "%s %zu of row %zu is not a finite 32-bit number",
-                            what, c, r);
+                return fail_with(err, TANHD_INVALID,
+                                 "%s %zu of row %zu is not a finite 32-bit number", what, c, r);
     return 0;
 }
 
@@ -89,8 +91,8 @@ static int check_probabilities(const float *padded, size_t rows, size_t columns,
         for (size_t c = 0; c < columns; c++)
             sum += padded[c];
         if (fabs(sum - 1) > 1e-4)
-            return fail(err, TANHD_INVALID,
-                        "the labels of row %zu sum to %g; cross-entropy needs 1", r, sum);
+            return fail_with(err, TANHD_INVALID,
+                             "the labels of row %zu sum to %g; cross-entropy needs 1", r, sum);
     }
     return 0;
 }

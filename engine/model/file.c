@@ -69,8 +69,8 @@ static json_t *write_metadata(const struct tanhd_model_parts *parts, struct tanh
         const struct tanhd_note *note = &parts->notes[i];
         if (is_own_key(note->key) || json_object_get(metadata, note->key) ||
             json_object_set_new(metadata, note->key, json_string(note->value)) < 0) {
-            fail(err, TANHD_INVALID, "the note \"%s\" has a key that is taken, or is not UTF-8",
-                 note->key);
+            fail_with(err, TANHD_INVALID,
+                      "the note \"%s\" has a key that is taken, or is not UTF-8", note->key);
             json_decref(metadata);
             return NULL;
         }
@@ -120,11 +120,12 @@ static int read_shape(struct loader *loader, struct tanhd_error *err)
 {
     const size_t version = number_of(loader, "format_version");
     if (strcmp(text_of(loader, "format"), FORMAT) != 0 || version == 0)
-        return fail(err, TANHD_CORRUPT, "a safetensors file, but not a tanhd model");
+        return fail_with(err, TANHD_CORRUPT, "a safetensors file, but not a tanhd model");
     if (version > FORMAT_VERSION)
-        return fail(err, TANHD_TOO_NEW,
-                    "the model file has format %zu and this release reads up to %d; upgrade tanhd",
-                    version, FORMAT_VERSION);
+        return fail_with(
+            err, TANHD_TOO_NEW,
+            "the model file has format %zu and this release reads up to %d; upgrade tanhd", version,
+            FORMAT_VERSION);
     loader->graph = tanhd_graph_parse(text_of(loader, "layers"), number_of(loader, "inputs"), err);
     if (!loader->graph)
         return -1;
@@ -189,7 +190,7 @@ struct tanhd_model *tanhd_model_load(const void *file, size_t size, struct tanhd
     release_loader(&loader);
     if (!model && err->code == TANHD_INVALID) {
         const struct tanhd_error cause = *err;
-        fail(err, TANHD_CORRUPT, "the model file is damaged: %s", cause.message);
+        fail_with(err, TANHD_CORRUPT, "the model file is damaged: %s", cause.message);
     }
     return model;
 }

@@ -34,7 +34,7 @@ static int copy_numbers(struct tanhd_model *model, struct tanhd_error *err)
         for (size_t i = 0; i < array->count; i++) {
             next[i] = *array->values ? (*array->values)[i] : array->fallback;
             if (isnan(next[i]) || (isinf(next[i]) && !array->unbounded))
-                return fail(err, TANHD_INVALID, "%s[%zu] is not finite", array->name, i);
+                return fail_with(err, TANHD_INVALID, "%s[%zu] is not finite", array->name, i);
         }
         *array->values = next;
         next += array->count;
@@ -48,12 +48,12 @@ static int check_numbers(const struct tanhd_model_parts *parts, struct tanhd_err
     for (size_t i = 0; i < parts->members; i++)
         shares += parts->shares[i];
     if (fabs(shares - 1) > 1e-6)
-        return fail(err, TANHD_INVALID, "the members' shares sum to %g, not 1", shares);
+        return fail_with(err, TANHD_INVALID, "the members' shares sum to %g, not 1", shares);
     for (size_t i = 0; i < parts->graph->inputs; i++) {
         if (parts->input_scale[i] == 0)
-            return fail(err, TANHD_INVALID, "input.scale[%zu] is 0", i);
+            return fail_with(err, TANHD_INVALID, "input.scale[%zu] is 0", i);
         if (parts->input_low[i] > parts->input_high[i])
-            return fail(err, TANHD_INVALID, "input.low[%zu] is above input.high[%zu]", i, i);
+            return fail_with(err, TANHD_INVALID, "input.low[%zu] is above input.high[%zu]", i, i);
     }
     return 0;
 }
@@ -69,8 +69,8 @@ static int copy_parameters(struct tanhd_model *model, struct tanhd_error *err)
     model->parts.parameters = memcpy(model->packed, model->parts.parameters, count * sizeof(float));
     for (size_t i = 0; i < count; i++)
         if (!isfinite(model->packed[i]))
-            return fail(err, TANHD_INVALID, "member %zu has a parameter that is not finite",
-                        i / graph->packed_size);
+            return fail_with(err, TANHD_INVALID, "member %zu has a parameter that is not finite",
+                             i / graph->packed_size);
     for (size_t i = 0; i < members; i++)
         graph_pad(graph, model->packed + i * graph->packed_size,
                   model->padded + i * graph->padded_size);
@@ -102,7 +102,7 @@ struct tanhd_model *tanhd_model_create(const struct tanhd_model_parts *parts,
                                        struct tanhd_error *err)
 {
     if (!parts->graph || !parts->parameters) {
-        fail(err, TANHD_INVALID, "a model needs a graph and parameters");
+        fail_with(err, TANHD_INVALID, "a model needs a graph and parameters");
         return NULL;
     }
     if (graph_check_members(parts->graph, parts->members, err) < 0)

@@ -111,13 +111,13 @@ int safetensors_open(struct safetensors *file, const void *bytes, size_t size,
     if (size >= LENGTH_BYTES)
         memcpy(&length, bytes, LENGTH_BYTES);
     if (length == 0 || length > size - LENGTH_BYTES)
-        return fail(err, TANHD_CORRUPT, "not a safetensors file, or one that is cut short");
+        return fail_with(err, TANHD_CORRUPT, "not a safetensors file, or one that is cut short");
     const char *header = (const char *)bytes + LENGTH_BYTES;
     json_error_t cause;
     file->header = json_loadb(header, length, JSON_REJECT_DUPLICATES, &cause);
     if (!file->header)
-        return fail(err, TANHD_CORRUPT, "the model file's header is damaged at byte %d",
-                    LENGTH_BYTES + cause.position);
+        return fail_with(err, TANHD_CORRUPT, "the model file's header is damaged at byte %d",
+                         LENGTH_BYTES + cause.position);
     file->metadata = json_object_get(file->header, METADATA);
     file->data = (const unsigned char *)header + length;
     file->data_size = size - LENGTH_BYTES - length;
@@ -125,7 +125,7 @@ int safetensors_open(struct safetensors *file, const void *bytes, size_t size,
     json_t *value;
     json_object_foreach (file->metadata, key, value) {
         if (!json_is_string(value))
-            return fail(err, TANHD_CORRUPT, "the model file's \"%s\" is not text", key);
+            return fail_with(err, TANHD_CORRUPT, "the model file's \"%s\" is not text", key);
     }
     return 0;
 }
@@ -143,18 +143,18 @@ static int read_tensor(const struct safetensors *file, const struct tensor *tens
     json_int_t first, end;
     if (json_unpack(json_object_get(file->header, tensor->name), "{ss so s[II!]}", "dtype", &type,
                     "shape", &shape, "data_offsets", &first, &end) < 0)
-        return fail(err, TANHD_CORRUPT, "the model file lacks the tensor %s", tensor->name);
+        return fail_with(err, TANHD_CORRUPT, "the model file lacks the tensor %s", tensor->name);
     json_t *wanted = shape_of(tensor);
     if (!wanted)
         return fail_no_memory(err);
     const bool fits = json_equal(shape, wanted) && strcmp(type, type_of(tensor)) == 0;
     json_decref(wanted);
     if (!fits || first < 0 || end < first || (size_t)(end - first) != bytes_of(tensor))
-        return fail(err, TANHD_CORRUPT, "the tensor %s does not fit the model file's layers",
-                    tensor->name);
+        return fail_with(err, TANHD_CORRUPT, "the tensor %s does not fit the model file's layers",
+                         tensor->name);
     if ((size_t)end > file->data_size)
-        return fail(err, TANHD_CORRUPT, "the model file is cut short in the tensor %s",
-                    tensor->name);
+        return fail_with(err, TANHD_CORRUPT, "the model file is cut short in the tensor %s",
+                         tensor->name);
     memcpy(tensor->values, file->data + first, bytes_of(tensor));
     return 0;
 }
@@ -166,11 +166,12 @@ int safetensors_read(const struct safetensors *file, const struct tensor *tensor
         if (read_tensor(file, &tensors[i], err) < 0)
             return -1;
     if (json_object_size(file->header) != count + 1)
-        return fail(err, TANHD_CORRUPT, "the model file has tensors that its layers do not use");
+        return fail_with(err, TANHD_CORRUPT,
+                         "the model file has tensors that its layers do not use");
     char checksum[CHECKSUM_SIZE];
     compute_checksum(tensors, count, file->metadata, checksum);
     const char *stored = json_string_value(json_object_get(file->metadata, CHECKSUM));
     if (!stored || strcmp(stored, checksum) != 0)
-        return fail(err, TANHD_CORRUPT, "the model file fails its checksum");
+        return fail_with(err, TANHD_CORRUPT, "the model file fails its checksum");
     return 0;
 }

@@ -55,7 +55,7 @@ static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_
                  const struct tanhd_options *options, struct tanhd_error *err)
 {
     if ((unsigned)backend >= TANHD_BACKENDS)
-        return fail(err, TANHD_INVALID, "unknown back end %d", (int)backend);
+        return fail_with(err, TANHD_INVALID, "unknown back end %d", (int)backend);
     run->backend = backends[backend].functions;
     run->task = task_create(job, err);
     if (!run->task)
@@ -103,7 +103,7 @@ void tanhd_run_close(struct tanhd_run *run)
 int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err)
 {
     if (steps > UINT32_MAX - run->step)
-        return fail(err, TANHD_INVALID, "a run cannot pass %u steps", UINT32_MAX);
+        return fail_with(err, TANHD_INVALID, "a run cannot pass %u steps", UINT32_MAX);
     if (steps > 0 && run->backend->advance(run->handle, run->step, steps, err) < 0)
         return -1;
     run->step += steps;
@@ -126,9 +126,9 @@ static int check_state(const struct tanhd_run *run, size_t member, const struct 
                        struct tanhd_error *err)
 {
     if (member >= run->task->member_count)
-        return fail(err, TANHD_INVALID, "no member %zu in a run of %zu", member,
-                    run->task->member_count);
-    return state->parameters ? 0 : fail(err, TANHD_INVALID, "a state needs its parameters");
+        return fail_with(err, TANHD_INVALID, "no member %zu in a run of %zu", member,
+                         run->task->member_count);
+    return state->parameters ? 0 : fail_with(err, TANHD_INVALID, "a state needs its parameters");
 }
 
 int tanhd_run_get(struct tanhd_run *run, size_t member, const struct tanhd_state *state,

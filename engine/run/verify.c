@@ -134,11 +134,11 @@ static int compare_member(const struct task *trial, size_t member, const struct 
     for (size_t part = STATE_PARAMETERS; result == 0 && part <= STATE_MEAN; part++) {
         const double off = disagreement(states, part * graph->padded_size, graph->padded_size);
         if (!(off <= tolerance_for(graph)))
-            result = fail(err, TANHD_FAULT,
-                          "the GPU gave wrong numbers, %.0f%% off the CPU's in a self-test; "
-                          "reinstall the driver and CUDA libraries from one release, or try "
-                          "precision = fp32",
-                          100 * off);
+            result = fail_with(err, TANHD_FAULT,
+                               "the GPU gave wrong numbers, %.0f%% off the CPU's in a self-test; "
+                               "reinstall the driver and CUDA libraries from one release, or try "
+                               "precision = fp32",
+                               100 * off);
     }
     return result;
 }

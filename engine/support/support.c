@@ -10,7 +10,7 @@ enum {
     CACHE_LINE = 64
 };
 
-int fail(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
+int fail_with(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -22,7 +22,7 @@ int fail(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
 
 int fail_no_memory(struct tanhd_error *err)
 {
-    return fail(err, TANHD_NO_MEMORY, "out of memory");
+    return fail_with(err, TANHD_NO_MEMORY, "out of memory");
 }
 
 void add_detail(char *details, const char *format, ...)

@@ -9,7 +9,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
 /* These fill in *err and return -1. */
-int fail(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
+int fail_with(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 int fail_no_memory(struct tanhd_error *err);
 

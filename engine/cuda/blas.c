@@ -1,0 +1,107 @@
+/* cuda-blas: the executor's steps, recorded once as CUDA graphs and then replayed. */
+#include <stdlib.h>
+
+#include "cuda/backend.h"
+#include "cuda/blas_device.h"
+#include "support/support.h"
+
+/* Steps in the longer graph. The GPU idles for some microseconds between two graphs. */
+enum {
+    STRETCH = 8
+};
+
+struct blas_run {
+    struct gpu_run common;
+    struct blas_device device;
+    CUgraphExec one_step, stretch;
+};
+
+static void issue_steps(struct blas_run *run, int steps)
+{
+    const struct task *task = run->common.task;
+    for (int i = 0; i < steps; i++)
+        execute_step(&task->graph, &blas_ops, &run->device, task->batch,
+                     run->device.workspace.rows);
+}
+
+static void record(struct blas_run *run, int steps, CUgraphExec *replay)
+{
+    struct gpu *gpu = &run->common.gpu;
+    if (!GPU_CALL(gpu, begin_capture, gpu->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+        return;
+    issue_steps(run, steps);
+    CUgraph graph = NULL;
+    gpu_check(gpu, gpu->driver.end_capture(gpu->stream, &graph), "end_capture");
+    GPU_CALL(gpu, instantiate, replay, graph, NULL, NULL, 0);
+    if (graph)
+        gpu->driver.destroy_graph(graph);
+}
+
+static void prepare(struct blas_run *run, const struct tanhd_options *options)
+{
+    struct gpu_run *common = &run->common;
+    if (!gpu_run_compile(common, BLAS_SOURCE, options->kernel_cache) || !gpu_run_allocate(common))
+        return;
+    blas_device_init(&run->device, common);
+    struct tanhd_error ignored; /* It is in the GPU too. */
+    if (gpu_run_load(common, common->task, &ignored) < 0)
+        return;
+    /* A real step first: libraries load and algorithms fail where a capture could not stand it. */
+    issue_steps(run, 1);
+    gpu_wait(&common->gpu);
+    record(run, 1, &run->one_step);
+    record(run, STRETCH, &run->stretch);
+}
+
+static void close_run(void *handle)
+{
+    struct blas_run *run = handle;
+    gpu_enter(&run->common.gpu);
+    if (run->one_step)
+        run->common.gpu.driver.destroy_replay(run->one_step);
+    if (run->stretch)
+        run->common.gpu.driver.destroy_replay(run->stretch);
+    blas_device_release(&run->device);
+    gpu_run_release(&run->common);
+    free(run);
+}
+
+static void *open_run(const struct task *task, const struct tanhd_options *options, char *details,
+                      struct tanhd_error *err)
+{
+    struct blas_run *run = calloc(1, sizeof *run);
+    if (!run) {
+        fail_no_memory(err);
+        return NULL;
+    }
+    if (gpu_run_init(&run->common, task, options, details))
+        prepare(run, options);
+    if (gpu_result(&run->common.gpu, err) == 0)
+        return run;
+    close_run(run);
+    return NULL;
+}
+
+static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_error *err)
+{
+    struct blas_run *run = handle;
+    struct gpu *gpu = &run->common.gpu;
+    gpu_enter(gpu);
+    GPU_CALL(gpu, fill, run->device.arguments.step, first, 1, gpu->stream);
+    for (; steps >= STRETCH; steps -= STRETCH)
+        GPU_CALL(gpu, replay, run->stretch, gpu->stream);
+    for (; steps > 0; steps--)
+        GPU_CALL(gpu, replay, run->one_step, gpu->stream);
+    gpu_wait(gpu);
+    return gpu_result(gpu, err);
+}
+
+const struct backend cuda_blas_backend = {
+    .open = open_run,
+    .close = close_run,
+    .load = gpu_run_load,
+    .advance = advance,
+    .read = gpu_run_read,
+    .write = gpu_run_write,
+    .distrust = gpu_run_distrust,
+};

@@ -1,0 +1,236 @@
+#include "cuda/blas_device.h"
+
+#include "support/support.h"
+
+/* Of all members' values and deltas together. A larger batch goes in several passes. */
+enum {
+    MAX_WORKSPACE_FLOATS = 16 << 20,
+    MIN_PASS_ROWS = 16,
+    WARP = 32
+};
+
+static size_t rows_in_pass(const struct task *task)
+{
+    const size_t a_row = workspace_for(&task->graph, MIN_PASS_ROWS).size / MIN_PASS_ROWS;
+    const size_t most = larger(MAX_WORKSPACE_FLOATS / task->member_count / a_row, MIN_PASS_ROWS);
+    return divide_up(task->batch, divide_up(task->batch, most));
+}
+
+static void lay_out(struct blas_device *device)
+{
+    const struct task *task = device->run->task;
+    const struct tanhd_graph *graph = &task->graph;
+    device->workspace = workspace_for(graph, rows_in_pass(task));
+    const size_t gradient = device->workspace.size, bias_slices = gradient + graph->first_bias;
+    const size_t end = bias_slices + BLAS_BIAS_SLICES * (graph->padded_size - graph->first_bias);
+    device->arguments = (struct blas_arguments){
+        .task = device->run->arrays,
+        .member_floats = (unsigned)end,
+        .labels = (unsigned)device->workspace.labels,
+        .row_scales = (unsigned)device->workspace.row_scales,
+        .gradient = (unsigned)gradient,
+        .bias_slices = (unsigned)bias_slices,
+        .padded_size = (unsigned)graph->padded_size,
+        .first_bias = (unsigned)graph->first_bias,
+        .batch = (unsigned)task->batch,
+        .label_width = (unsigned)tanhd_graph_outputs(graph),
+        .label_stride = (unsigned)stride_of(tanhd_graph_outputs(graph)),
+        .classifies = task->loss == TANHD_CROSS_ENTROPY,
+    };
+}
+
+void blas_device_init(struct blas_device *device, struct gpu_run *run)
+{
+    struct gpu *gpu = &run->gpu;
+    device->run = run;
+    lay_out(device);
+    device->arguments.memory =
+        gpu_allocate(gpu, run->task->member_count * device->arguments.member_floats);
+    device->arguments.step = gpu_allocate(gpu, 2);
+    device->main.stream = gpu->stream;
+    device->main.workspace = gpu_allocate(gpu, GEMM_WORKSPACE_BYTES / sizeof(float));
+    device->side.workspace = gpu_allocate(gpu, GEMM_WORKSPACE_BYTES / sizeof(float));
+    GPU_CALL(gpu, create_stream, &device->side.stream, CU_STREAM_NON_BLOCKING);
+    GPU_CALL(gpu, create_event, &device->handover, CU_EVENT_DISABLE_TIMING);
+    GPU_CALL(gpu, find_kernel, &device->gather, run->module, "gather");
+    GPU_CALL(gpu, find_kernel, &device->finish_dense, run->module, "finish_dense");
+    GPU_CALL(gpu, find_kernel, &device->loss_gradient, run->module, "loss_gradient");
+    GPU_CALL(gpu, find_kernel, &device->activation_gradient, run->module, "activation_gradient");
+    GPU_CALL(gpu, find_kernel, &device->update, run->module, "update");
+    if (gpu_ok(gpu))
+        device->gemm = gemm_open(gpu, run->details);
+}
+
+void blas_device_release(struct blas_device *device)
+{
+    gemm_close(device->gemm);
+    if (device->handover)
+        device->run->gpu.driver.destroy_event(device->handover);
+    if (device->side.stream)
+        device->run->gpu.driver.destroy_stream(device->side.stream);
+}
+
+/* Makes one lane wait for all that is now in the other. */
+static void hand_over(struct blas_device *device, const struct lane *from, const struct lane *to)
+{
+    GPU_CALL(&device->run->gpu, record_event, device->handover, from->stream);
+    GPU_CALL(&device->run->gpu, await_event, to->stream, device->handover, 0);
+}
+
+static void join_side(struct blas_device *device)
+{
+    if (device->side_is_busy)
+        hand_over(device, &device->side, &device->main);
+    device->side_is_busy = false;
+}
+
+/* The arguments of a kernel that works on one value and its delta. */
+static struct blas_arguments about_value(const struct blas_device *device, size_t value,
+                                         struct pass pass)
+{
+    const size_t width = graph_width(&device->run->task->graph, value);
+    struct blas_arguments arguments = device->arguments;
+    arguments.first = (unsigned)pass.first;
+    arguments.rows = (unsigned)pass.rows;
+    arguments.values = (unsigned)device->workspace.values[value];
+    arguments.deltas = (unsigned)device->workspace.deltas[value];
+    arguments.width = (unsigned)width;
+    arguments.stride = (unsigned)stride_of(width);
+    return arguments;
+}
+
+static struct blas_arguments about_node(const struct blas_device *device, const struct node *node,
+                                        struct pass pass)
+{
+    struct blas_arguments arguments = about_value(device, node->result, pass);
+    arguments.activation = node->activation;
+    arguments.biases = (unsigned)node->biases;
+    return arguments;
+}
+
+static void launch(struct blas_device *device, CUfunction kernel, struct blas_arguments arguments,
+                   size_t threads, unsigned slices)
+{
+    void *pointers[] = {&arguments};
+    GPU_CALL(&device->run->gpu, launch, kernel, (unsigned)divide_up(threads, BLAS_THREADS), slices,
+             (unsigned)device->run->task->member_count, BLAS_THREADS, 1, 1, 0, device->main.stream,
+             pointers, NULL);
+}
+
+/* BLAS is column-major, so it sees each of our matrices as its transpose. */
+static struct gemm_matrix in_workspace(const struct blas_device *device, size_t offset,
+                                       size_t width, bool transposed)
+{
+    return (struct gemm_matrix){device->arguments.memory + offset * sizeof(float), stride_of(width),
+                                device->arguments.member_floats, transposed};
+}
+
+static struct gemm_matrix weights_of(const struct blas_device *device, const struct node *node,
+                                     bool transposed)
+{
+    return (struct gemm_matrix){device->run->arrays.states + node->weights * sizeof(float),
+                                stride_of(node->inputs), state_size(&device->run->task->graph),
+                                transposed};
+}
+
+static bool multiply_in(struct blas_device *device, const struct lane *lane, struct gemm_call call)
+{
+    call.members = device->run->task->member_count;
+    call.stream = lane->stream;
+    call.workspace = lane->workspace;
+    return gemm_run(device->gemm, &call);
+}
+
+static void gather(void *context, struct pass pass)
+{
+    struct blas_device *device = context;
+    join_side(device); /* It may still be reading the last pass. */
+    launch(device, device->gather, about_value(device, 0, pass), pass.rows * WARP, 1);
+}
+
+static void dense(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    const size_t *values = device->workspace.values;
+    const struct gemm_call call = {
+        .m = node->outputs,
+        .n = pass.rows,
+        .k = node->inputs,
+        .a = weights_of(device, node, true),
+        .b = in_workspace(device, values[node->source], node->inputs, false),
+        .c = in_workspace(device, values[node->result], node->outputs, false),
+        .bias = device->run->arrays.states + node->biases * sizeof(float),
+    };
+    struct blas_arguments arguments = about_node(device, node, pass);
+    arguments.add_biases = !multiply_in(device, &device->main, call);
+    if (arguments.add_biases || node->activation != ACTIVATION_NONE)
+        launch(device, device->finish_dense, arguments, pass.rows * arguments.stride / 4, 1);
+}
+
+static void loss_gradient(void *context, struct pass pass)
+{
+    struct blas_device *device = context;
+    const size_t last = device->run->task->graph.node_count;
+    launch(device, device->loss_gradient, about_value(device, last, pass), pass.rows * WARP, 1);
+}
+
+static void activation_gradient(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch(device, device->activation_gradient, about_node(device, node, pass),
+           divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
+}
+
+static void weight_gradient(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    const struct gemm_call call = {
+        .m = node->inputs,
+        .n = node->outputs,
+        .k = pass.rows,
+        .a = in_workspace(device, device->workspace.values[node->source], node->inputs, false),
+        .b = in_workspace(device, device->workspace.deltas[node->result], node->outputs, true),
+        .c = in_workspace(device, device->arguments.gradient + node->weights, node->inputs, false),
+        .accumulate = pass.first > 0,
+    };
+    const bool beside = node->source > 0; /* After the first layer there is nothing to go beside. */
+    if (beside) {
+        hand_over(device, &device->main, &device->side);
+        device->side_is_busy = true;
+    }
+    multiply_in(device, beside ? &device->side : &device->main, call);
+}
+
+static void source_gradient(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    const size_t *deltas = device->workspace.deltas;
+    const struct gemm_call call = {
+        .m = node->inputs,
+        .n = pass.rows,
+        .k = node->outputs,
+        .a = weights_of(device, node, false),
+        .b = in_workspace(device, deltas[node->result], node->outputs, false),
+        .c = in_workspace(device, deltas[node->source], node->inputs, false),
+    };
+    multiply_in(device, &device->main, call);
+}
+
+static void update(void *context)
+{
+    struct blas_device *device = context;
+    const size_t weights = device->arguments.first_bias;
+    join_side(device);
+    launch(device, device->update, device->arguments,
+           device->arguments.padded_size - weights + weights / 4, 1);
+}
+
+const struct device_ops blas_ops = {
+    .gather = gather,
+    .dense = dense,
+    .loss_gradient = loss_gradient,
+    .activation_gradient = activation_gradient,
+    .weight_gradient = weight_gradient,
+    .source_gradient = source_gradient,
+    .update = update,
+};

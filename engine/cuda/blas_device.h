@@ -1,0 +1,38 @@
+/* The GPU as a device for the executor: library products, and kernels/blas.cu for the rest. Every
+ * operation works on all members at once, and only puts work in a stream. */
+#ifndef CUDA_BLAS_DEVICE_H
+#define CUDA_BLAS_DEVICE_H
+
+#include "cuda/gemm.h"
+#include "cuda/gpu_run.h"
+#include "graph/executor.h"
+
+#define BLAS_SOURCE "#include \"kernels/blas.cu\"\n"
+
+/* A stream, and the scratch memory of the products in it. */
+struct lane {
+    CUstream stream;
+    CUdeviceptr workspace;
+};
+
+struct blas_device {
+    struct gpu_run *run;
+    struct gemm *gemm;
+    struct workspace workspace;
+    struct blas_arguments arguments; /* What all kernels share. */
+    CUfunction gather, finish_dense, loss_gradient, activation_gradient, update;
+
+    /* Only the update waits for the weights' gradients, so they go beside the backward pass. */
+    struct lane main, side;
+    CUevent handover;
+    bool side_is_busy;
+};
+
+extern const struct device_ops blas_ops;
+
+/* Starts with a zeroed device and a run that has compiled BLAS_SOURCE and allocated. A failure is
+ * left in the run's GPU. Release the device either way. */
+void blas_device_init(struct blas_device *device, struct gpu_run *run);
+void blas_device_release(struct blas_device *device);
+
+#endif

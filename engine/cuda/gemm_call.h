@@ -1,0 +1,39 @@
+/* One matrix product for every member, column-major as BLAS has it:
+ * c[m][n] = (accumulate ? c : 0) + a[m][k] * b[k][n] + bias[m]. */
+#ifndef CUDA_GEMM_CALL_H
+#define CUDA_GEMM_CALL_H
+
+#include <cuda.h>
+#include <stdbool.h>
+
+enum {
+    GEMM_ALIGNMENT = 32, /* Bytes that addresses and strides are multiples of. */
+    GEMM_WORKSPACE_BYTES = 4 << 20,
+};
+
+struct gemm_matrix {
+    CUdeviceptr address;
+    size_t stride, member_stride; /* In floats. */
+    bool transposed;
+};
+
+struct gemm_call {
+    size_t m, n, k, members;
+    struct gemm_matrix a, b, c;
+    CUdeviceptr bias; /* Or 0. It lies among the parameters, so it has a's member stride. */
+    bool accumulate;
+    CUstream stream;
+    CUdeviceptr workspace; /* GEMM_WORKSPACE_BYTES, not shared with another stream. */
+};
+
+/* The libraries take addresses on the GPU as pointers. */
+static inline void *as_pointer(CUdeviceptr address)
+{
+    const union {
+        CUdeviceptr address;
+        void *pointer;
+    } same = {address};
+    return same.pointer;
+}
+
+#endif

@@ -1,0 +1,139 @@
+#include "cuda/gpu.h"
+
+#include <assert.h>
+
+#include "cuda/diagnosis.h"
+#include "support/support.h"
+
+#define DRIVER_SONAME "libcuda.so.1"
+
+/* JetPack 5's, the oldest whose NVRTC gives cubins and compiles C++17. */
+enum {
+    OLDEST_CUDA = 11040
+};
+
+#define DRIVER_SYMBOL(field, symbol, ...) {symbol, offsetof(struct driver, field)},
+static const struct symbol driver_symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
+
+static int load_driver(struct gpu *gpu, struct tanhd_error *err)
+{
+    void *library = library_open(DRIVER_SONAME);
+    if (!library) {
+        const char *problem = library_problem(DRIVER_SONAME);
+        return fail_with(err, TANHD_UNAVAILABLE,
+                         "no NVIDIA driver (%s); install it (nvidia-l4t-cuda on a Jetson), or set "
+                         "device = cpu",
+                         problem ? problem : DRIVER_SONAME " is not installed");
+    }
+    const char *missing =
+        library_bind(library, driver_symbols, COUNT_OF(driver_symbols), &gpu->driver);
+    if (missing)
+        return fail_with(
+            err, TANHD_UNAVAILABLE,
+            "the NVIDIA driver lacks %s; install one for CUDA 11.4 or later (JetPack 5)", missing);
+    return 0;
+}
+
+static void read_limits(struct gpu *gpu, CUdevice device, const struct tanhd_options *options)
+{
+    struct gpu_limits *limits = &gpu->limits;
+    int major = 0, minor = 0;
+    const struct {
+        int *value;
+        CUdevice_attribute attribute;
+    } queries[] = {
+        {&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+        {&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+        {&limits->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+        {&limits->shared_memory, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+        {&limits->registers, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK},
+        {&limits->cooperative, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH},
+    };
+    for (size_t i = 0; i < COUNT_OF(queries); i++)
+        GPU_CALL(gpu, attribute, queries[i].value, queries[i].attribute, device);
+    limits->architecture = 10 * major + minor;
+    if (options->max_shared_memory > 0)
+        limits->shared_memory =
+            (int)smaller(options->max_shared_memory, (size_t)limits->shared_memory);
+    gpu->tf32 = major >= 8 && !options->fp32;
+}
+
+bool gpu_open(struct gpu *gpu, const struct tanhd_options *options, char *details)
+{
+    if (load_driver(gpu, &gpu->failure) < 0)
+        return false;
+    if (!GPU_CALL(gpu, init, 0)) {
+        diagnose_device_nodes(&gpu->failure);
+        return false;
+    }
+    if (GPU_CALL(gpu, version, &gpu->cuda_version) && gpu->cuda_version < OLDEST_CUDA)
+        fail_with(&gpu->failure, TANHD_UNAVAILABLE,
+                  "the NVIDIA driver is for CUDA %d.%d; install one for 11.4 or later (JetPack 5)",
+                  gpu->cuda_version / 1000, gpu->cuda_version % 1000 / 10);
+    CUdevice device = 0;
+    char name[128] = "";
+    GPU_CALL(gpu, device, &device, 0);
+    GPU_CALL(gpu, device_name, name, sizeof name, device);
+    read_limits(gpu, device, options);
+    GPU_CALL(gpu, retain_context, &gpu->context, device);
+    gpu_enter(gpu);
+    GPU_CALL(gpu, create_stream, &gpu->stream, CU_STREAM_NON_BLOCKING);
+    GPU_CALL(gpu, create_event, &gpu->finished, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
+    add_detail(details, "%s on %s (sm_%d, %d multiprocessors); driver for CUDA %d.%d",
+               gpu->tf32 ? "TF32" : "FP32", name, gpu->limits.architecture,
+               gpu->limits.multiprocessors, gpu->cuda_version / 1000,
+               gpu->cuda_version % 1000 / 10);
+    return gpu_ok(gpu);
+}
+
+void gpu_close(struct gpu *gpu)
+{
+    for (size_t i = 0; i < gpu->allocation_count; i++)
+        gpu->driver.release(gpu->allocations[i]);
+    if (gpu->finished)
+        gpu->driver.destroy_event(gpu->finished);
+    if (gpu->stream)
+        gpu->driver.destroy_stream(gpu->stream);
+}
+
+int gpu_result(const struct gpu *gpu, struct tanhd_error *err)
+{
+    if (gpu_ok(gpu))
+        return 0;
+    *err = gpu->failure;
+    return -1;
+}
+
+bool gpu_check(struct gpu *gpu, int result, const char *action)
+{
+    if (result != CUDA_SUCCESS && gpu_ok(gpu)) {
+        const char *name = NULL;
+        gpu->driver.error_name(result, &name);
+        diagnose_result(result, name ? name : "an unknown error", action, &gpu->failure);
+    }
+    return gpu_ok(gpu);
+}
+
+void gpu_enter(struct gpu *gpu)
+{
+    if (gpu->context)
+        gpu_check(gpu, gpu->driver.set_context(gpu->context), "set_context");
+}
+
+CUdeviceptr gpu_allocate(struct gpu *gpu, size_t count)
+{
+    assert(gpu->allocation_count < GPU_MAX_ALLOCATIONS);
+    CUdeviceptr memory = 0;
+    count = larger(count, 1);
+    if (!GPU_CALL(gpu, allocate, &memory, count * sizeof(float)))
+        return 0;
+    gpu->allocations[gpu->allocation_count++] = memory;
+    GPU_CALL(gpu, fill, memory, 0, count, gpu->stream);
+    return memory;
+}
+
+bool gpu_wait(struct gpu *gpu)
+{
+    GPU_CALL(gpu, record_event, gpu->finished, gpu->stream);
+    return GPU_CALL(gpu, sleep_until_event, gpu->finished);
+}

@@ -1,0 +1,142 @@
+#include "cuda/gpu_run.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/support.h"
+
+bool gpu_run_init(struct gpu_run *run, const struct task *task, const struct tanhd_options *options,
+                  char *details)
+{
+    run->task = task;
+    run->details = details;
+    return gpu_open(&run->gpu, options, details);
+}
+
+static void describe_compiler(const struct gpu_run *run, const struct cubin *cubin)
+{
+    add_detail(run->details, "NVRTC %d.%d", cubin->compiler_version / 1000,
+               cubin->compiler_version % 1000 / 10);
+}
+
+static enum cache_lookup load_cached(struct gpu_run *run)
+{
+    struct cubin cubin;
+    enum cache_lookup lookup = cache_read(&run->cached, &cubin);
+    if (lookup != CACHE_HIT)
+        return lookup;
+    if (run->gpu.driver.load_module(&run->module, cubin.bytes) == CUDA_SUCCESS)
+        describe_compiler(run, &cubin);
+    else
+        lookup = CACHE_DAMAGED;
+    free(cubin.bytes);
+    return lookup;
+}
+
+bool gpu_run_compile(struct gpu_run *run, const char *source, const char *cache_folder)
+{
+    struct gpu *gpu = &run->gpu;
+    cache_locate(&run->cached, cache_folder, source, gpu->limits.architecture, gpu->cuda_version);
+    const enum cache_lookup lookup = load_cached(run);
+    if (lookup == CACHE_HIT)
+        return true;
+    struct cubin cubin;
+    if (compile_cubin(source, gpu->limits.architecture, gpu->cuda_version, &cubin, &gpu->failure) <
+        0)
+        return false;
+    describe_compiler(run, &cubin);
+    if (lookup == CACHE_DAMAGED)
+        add_detail(run->details, "the cached kernel was damaged and has been compiled again");
+    if (GPU_CALL(gpu, load_module, &run->module, cubin.bytes) &&
+        cache_write(&run->cached, &cubin) < 0)
+        add_detail(run->details, "kernels are compiled every time, as %s cannot be written (%s)",
+                   cache_folder, strerror(errno));
+    free(cubin.bytes);
+    return gpu_ok(gpu);
+}
+
+/* One of the task's arrays, on both sides. */
+struct array {
+    CUdeviceptr *gpu;
+    const void *host;
+    size_t words;
+};
+
+enum {
+    ARRAYS = 4
+};
+
+static void list_arrays(struct gpu_run *run, const struct task *task, struct array arrays[ARRAYS])
+{
+    struct gpu_task *on = &run->arrays;
+    const size_t inputs = task->graph.inputs, outputs = tanhd_graph_outputs(&task->graph);
+    arrays[0] = (struct array){&on->features, task->features, task->rows * stride_of(inputs)};
+    arrays[1] = (struct array){&on->labels, task->labels, task->rows * stride_of(outputs)};
+    arrays[2] = (struct array){&on->row_weights, task->row_weights, task->rows * task->weightings};
+    arrays[3] = (struct array){&on->members, task->members,
+                               task->member_count * sizeof *task->members / sizeof(float)};
+}
+
+bool gpu_run_allocate(struct gpu_run *run)
+{
+    struct array arrays[ARRAYS];
+    list_arrays(run, run->task, arrays);
+    for (size_t i = 0; i < ARRAYS; i++)
+        *arrays[i].gpu = gpu_allocate(&run->gpu, arrays[i].words);
+    run->arrays.states =
+        gpu_allocate(&run->gpu, run->task->member_count * state_size(&run->task->graph));
+    return gpu_ok(&run->gpu);
+}
+
+void gpu_run_release(struct gpu_run *run)
+{
+    gpu_enter(&run->gpu);
+    if (run->module)
+        run->gpu.driver.unload_module(run->module);
+    gpu_close(&run->gpu);
+}
+
+int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err)
+{
+    struct gpu_run *run = handle;
+    struct gpu *gpu = &run->gpu;
+    struct array arrays[ARRAYS];
+    list_arrays(run, task, arrays);
+    gpu_enter(gpu);
+    for (size_t i = 0; i < ARRAYS; i++)
+        if (arrays[i].words > 0)
+            GPU_CALL(gpu, upload, *arrays[i].gpu, arrays[i].host, arrays[i].words * sizeof(float),
+                     gpu->stream);
+    gpu_wait(gpu);
+    return gpu_result(gpu, err);
+}
+
+/* A copy of one state is over sooner than a sleep would be, so these two wait for it awake. */
+int gpu_run_read(void *handle, size_t member, float *state, struct tanhd_error *err)
+{
+    struct gpu_run *run = handle;
+    struct gpu *gpu = &run->gpu;
+    const size_t bytes = state_size(&run->task->graph) * sizeof *state;
+    gpu_enter(gpu);
+    GPU_CALL(gpu, download, state, run->arrays.states + member * bytes, bytes, gpu->stream);
+    GPU_CALL(gpu, drain_stream, gpu->stream);
+    return gpu_result(gpu, err);
+}
+
+int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_error *err)
+{
+    struct gpu_run *run = handle;
+    struct gpu *gpu = &run->gpu;
+    const size_t bytes = state_size(&run->task->graph) * sizeof *state;
+    gpu_enter(gpu);
+    GPU_CALL(gpu, upload, run->arrays.states + member * bytes, state, bytes, gpu->stream);
+    GPU_CALL(gpu, drain_stream, gpu->stream);
+    return gpu_result(gpu, err);
+}
+
+void gpu_run_distrust(void *handle)
+{
+    const struct gpu_run *run = handle;
+    cache_remove(&run->cached);
+}

@@ -1,0 +1,32 @@
+/* What both GPU back ends hold: the GPU, their compiled kernels, and the task's arrays. Each one's
+ * handle starts with a struct gpu_run, so the functions below go straight into its table. */
+#ifndef CUDA_GPU_RUN_H
+#define CUDA_GPU_RUN_H
+
+#include "cuda/cache.h"
+#include "cuda/gpu.h"
+#include "graph/task.h"
+#include "kernels/arguments.h"
+
+struct gpu_run {
+    struct gpu gpu;
+    const struct task *task; /* As given to open(): for its shape. */
+    char *details;
+    struct gpu_task arrays;
+    CUmodule module;
+    struct cache_entry cached;
+};
+
+/* These three leave a failure in run->gpu. Release the zeroed run, whatever became of them. */
+bool gpu_run_init(struct gpu_run *run, const struct task *task, const struct tanhd_options *options,
+                  char *details);
+bool gpu_run_compile(struct gpu_run *run, const char *source, const char *cache_folder);
+bool gpu_run_allocate(struct gpu_run *run);
+void gpu_run_release(struct gpu_run *run);
+
+int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err);
+int gpu_run_read(void *handle, size_t member, float *state, struct tanhd_error *err);
+int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_error *err);
+void gpu_run_distrust(void *handle);
+
+#endif

@@ -1,0 +1,54 @@
+/* What the host passes to the kernels. Both sides include this file. */
+#ifndef KERNELS_ARGUMENTS_H
+#define KERNELS_ARGUMENTS_H
+
+#include "graph/rules.h"
+
+#ifdef __CUDACC__
+#define ON_GPU(type) type *
+#else
+#define ON_GPU(type) unsigned long long
+#endif
+
+/* A task's arrays, laid out as on the host. */
+struct gpu_task {
+    ON_GPU(const float) features;
+    ON_GPU(const float) labels;
+    ON_GPU(const float) row_weights;
+    ON_GPU(const struct member) members;
+    ON_GPU(float) states;
+};
+
+struct fused_arguments {
+    struct gpu_task task;
+    unsigned batch, tiles; /* Each block works through `tiles` tiles of the batch in a step. */
+    unsigned first_step, steps;
+
+    /* Where several blocks share a member: their gradients, and a count for each update warp that
+     * is zero at the launch. */
+    ON_GPU(float) partials;
+    ON_GPU(unsigned) arrivals;
+};
+
+enum {
+    BLAS_THREADS = 256,
+    BLAS_BIAS_SLICES = 32, /* A bias's gradient is summed in this many parts, over the rows. */
+};
+
+/* The matrices of a member are at these offsets into its part of `memory`. */
+struct blas_arguments {
+    struct gpu_task task;
+    ON_GPU(float) memory;
+    ON_GPU(unsigned) step; /* [0] is the step to take next, and [1] the one under way. */
+    unsigned member_floats, labels, row_scales, gradient, bias_slices;
+    unsigned padded_size, first_bias;
+    unsigned batch, first, rows; /* The batch's size, and the pass. */
+
+    /* The matrices that a kernel works on, and the layer that they belong to. */
+    unsigned values, deltas, width, stride;
+    unsigned label_width, label_stride;
+    unsigned activation, biases;
+    unsigned add_biases, classifies;
+};
+
+#endif

@@ -1,0 +1,115 @@
+// How the fused kernel lays matrices out in registers and in shared memory.
+//
+// The unit is the quad: two rows by two columns. Within a warp, thread 4 * group + member holds
+// the same two rows throughout, and of every eight columns those at 2 * member and the next. That
+// is how the matrix units want their left operand and how they give their result, so one layer's
+// output is the next one's input without leaving its registers.
+#pragma once
+
+#include "kernels/activation.cuh"
+
+constexpr int LAYERS = PLAN.layer_count, OUTPUTS = PLAN.layers[LAYERS - 1].outputs;
+constexpr int TILE_PAIRS = PLAN.row_warps * WARP_ROWS / 2;
+constexpr int ROW_THREADS = PLAN.row_warps * WARP_THREADS;
+constexpr int UPDATE_THREADS = PLAN.update_warps * WARP_THREADS;
+constexpr int THREADS = ROW_THREADS + UPDATE_THREADS;
+
+struct alignas(16) Quad {
+    float at[4]; // at[2 * column + row]
+};
+
+DEVICE Quad transposed(Quad quad)
+{
+    return {{quad.at[0], quad.at[2], quad.at[1], quad.at[3]}};
+}
+
+// A thread's part of a warp's 16 rows.
+template <int WIDTH> struct Strip {
+    static constexpr int QUADS = (WIDTH + 7) / 8;
+    Quad quads[QUADS];
+};
+
+template <int L> using InputStrip = Strip<PLAN.layers[L].inputs>;
+template <int L> using OutputStrip = Strip<PLAN.layers[L].outputs>;
+
+// Inputs and deltas lie here as [pair of rows][pair of columns]; deltas with each quad transposed.
+extern __shared__ Quad shared[];
+
+DEVICE float *shared_floats(int offset)
+{
+    return reinterpret_cast<float *>(shared) + offset;
+}
+
+DEVICE float2 load_two(const float *from)
+{
+    return *reinterpret_cast<const float2 *>(from);
+}
+
+// Where an output's row of weights lies. Swapping neighbours in every second four keeps both the
+// forward pass, which reads along rows, and the backward pass, which reads across, off each
+// other's memory banks.
+DEVICE int weight_row(int output)
+{
+    return output ^ (output >> 2 & 1);
+}
+
+DEVICE int lane_group()
+{
+    return threadIdx.x % WARP_THREADS / 4;
+}
+
+DEVICE int lane_member()
+{
+    return threadIdx.x % 4;
+}
+
+// Where a thread of a row warp works.
+struct Place {
+    int pair;   // Its two rows in the tile.
+    int intake; // The offset of the intake in use.
+};
+
+template <int L> DEVICE Quad *input_row(Place place)
+{
+    constexpr fused_layer layer = PLAN.layers[L];
+    return shared + layer.input + (L == 0 ? place.intake : 0) + place.pair * layer.input_stride;
+}
+
+template <int L> DEVICE Quad *delta_row(Place place)
+{
+    constexpr fused_layer layer = PLAN.layers[L];
+    return shared + layer.delta + place.pair * layer.delta_stride;
+}
+
+// The first layer's input is in shared memory from the start.
+template <int L> DEVICE void store_input(Place place, const InputStrip<L> &input)
+{
+    if constexpr (L > 0) {
+        UNROLL
+        for (int k = 0; k < input.QUADS; k++)
+            input_row<L>(place)[4 * k + lane_member()] = input.quads[k];
+    }
+}
+
+template <int L> DEVICE void store_delta(Place place, const OutputStrip<L> &delta)
+{
+    UNROLL
+    for (int n = 0; n < delta.QUADS; n++)
+        delta_row<L>(place)[4 * n + lane_member()] = transposed(delta.quads[n]);
+}
+
+// A thread's part of a patch. Element 4 * o + i is the weight from input 4 * member + i to output
+// 2 * group + o, and the last is the bias of output 2 * group + member % 2.
+constexpr int BIAS = 8, ELEMENTS = 9;
+using Elements = float[ELEMENTS];
+
+// Where a patch's operands start in shared memory, and their strides, in quads.
+struct PatchSources {
+    int delta, delta_stride, input, input_stride;
+};
+
+// Row warps and update warps reach this from different code, which __syncthreads() forbids.
+DEVICE void block_barrier()
+{
+    asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+}

@@ -1,0 +1,83 @@
+// The fused kernel's three products on the matrix units of sm_80 and later.
+#pragma once
+
+#include "kernels/fused_memory.cuh"
+
+// The matrix units cut an operand's last 13 bits off. Adding half of that range first makes it a
+// rounding, so that the GPU does not learn to make up for an error that the CPU will not make.
+DEVICE float as_operand(float x)
+{
+    return __uint_as_float(__float_as_uint(x) + 0x1000);
+}
+
+// sum[16][8] += left[16][8] * right[8][8], over the whole warp.
+DEVICE void multiply_add(Quad &sum, const Quad &left, float right0, float right1)
+{
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum.at[0]), "+f"(sum.at[2]), "+f"(sum.at[1]), "+f"(sum.at[3])
+        : "r"(__float_as_uint(left.at[0])), "r"(__float_as_uint(left.at[1])),
+          "r"(__float_as_uint(left.at[2])), "r"(__float_as_uint(left.at[3])),
+          "r"(__float_as_uint(right0)), "r"(__float_as_uint(right1)));
+}
+
+// sum += input * weights', leaving the input in shared memory. Stores come last here and below,
+// because the compiler will not move a load ahead of one.
+template <int L>
+DEVICE void forward_product(Place place, const InputStrip<L> &input, OutputStrip<L> &sum)
+{
+    constexpr fused_layer layer = PLAN.layers[L];
+    const float *weights = shared_floats(layer.weights) +
+                           weight_row(lane_group()) * layer.weight_stride + 2 * lane_member();
+    UNROLL
+    for (int k = 0; k < input.QUADS; k++) {
+        const Quad left = L == 0 ? input_row<L>(place)[4 * k + lane_member()] : input.quads[k];
+        UNROLL
+        for (int n = 0; n < sum.QUADS; n++) {
+            const float2 right = load_two(weights + 8 * n * layer.weight_stride + 8 * k);
+            multiply_add(sum.quads[n], left, right.x, right.y);
+        }
+    }
+    store_input<L>(place, input);
+}
+
+// sum += delta * weights, leaving the delta in shared memory.
+template <int L>
+DEVICE void backward_product(Place place, const OutputStrip<L> &delta, InputStrip<L> &sum)
+{
+    constexpr fused_layer layer = PLAN.layers[L];
+    const float *column = shared_floats(layer.weights) + lane_group();
+    const float *even = column + weight_row(2 * lane_member()) * layer.weight_stride;
+    const float *odd = column + weight_row(2 * lane_member() + 1) * layer.weight_stride;
+    UNROLL
+    for (int n = 0; n < delta.QUADS; n++) {
+        UNROLL
+        for (int k = 0; k < sum.QUADS; k++) {
+            const int at = 8 * n * layer.weight_stride + 8 * k;
+            multiply_add(sum.quads[k], delta.quads[n], even[at], odd[at]);
+        }
+    }
+    store_delta<L>(place, delta);
+}
+
+// gradient += delta' * input over a tile. One product gives the even inputs and one the odd; a
+// third, with ones for an input, gives the biases.
+DEVICE void gradient_product(PatchSources sources, bool with_biases, Elements &gradient)
+{
+    const Quad *deltas = shared + sources.delta + lane_member() * sources.delta_stride;
+    const Quad *inputs = shared + sources.input + lane_member() * sources.input_stride;
+    Quad sums[2] = {}, biases = {};
+    UNROLL
+    for (int pair = 0; pair < TILE_PAIRS; pair += 4) {
+        const Quad delta = deltas[pair * sources.delta_stride + lane_group()];
+        const Quad input = inputs[pair * sources.input_stride + lane_group()];
+        multiply_add(sums[0], delta, input.at[0], input.at[1]);
+        multiply_add(sums[1], delta, input.at[2], input.at[3]);
+        if (with_biases)
+            multiply_add(biases, delta, 1, 1);
+    }
+    UNROLL
+    for (int i = 0; i < BIAS; i++)
+        gradient[i] += sums[i % 2].at[(i & 2) + i / 4];
+    gradient[BIAS] += lane_member() % 2 ? biases.at[1] : biases.at[0];
+}
