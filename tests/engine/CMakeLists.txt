@@ -1,0 +1,14 @@
+add_library(engine_fixtures STATIC exact.c problem.c)
+target_link_libraries(engine_fixtures PUBLIC engine_graph PkgConfig::cmocka)
+
+tanhd_test(test_graph SOURCES test_graph.c USES engine_objects)
+tanhd_test(test_run SOURCES test_run.c USES engine_objects engine_fixtures)
+tanhd_test(test_model SOURCES test_model.c USES engine_objects engine_fixtures)
+target_link_options(test_model PRIVATE -Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
+
+tanhd_test(test_backends SOURCES test_backends.c variants.c USES engine_objects engine_fixtures)
+target_link_options(test_backends PRIVATE -Wl,--wrap=dlsym)
+
+if(TANHD_HAS_CUDA)
+  tanhd_test(test_kernels SOURCES test_kernels.c USES engine_objects engine_fixtures)
+endif()

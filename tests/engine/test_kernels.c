@@ -1,0 +1,136 @@
+/* The fused kernel's planner and the kernels' compilation, neither of which needs a GPU.
+ * TANHD_TEST_NVRTC picks NVRTC's major version, and TANHD_TEST_ARCHITECTURES the targets that it
+ * must know, such as "72 87". */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cuda/blas_device.h"
+#include "cuda/planner.h"
+#include "problem.h"
+
+#define SENSOR "dense(32, tanh), dense(32, tanh), dense(1)"
+
+static const struct gpu_limits orin = {87, 8, 163 << 10, 65536, true};
+static const struct gpu_limits xavier = {72, 6, 96 << 10, 65536, true};
+
+static int plan_for(const struct shape *shape, const struct gpu_limits *limits, bool tf32,
+                    struct fused_launch *launch, struct tanhd_error *err)
+{
+    struct problem problem = problem_create(shape);
+    struct task *task = task_create(&problem.job, err);
+    assert_non_null(task);
+    const int result = plan_fused(task, limits, tf32, launch, err);
+    task_free(task);
+    problem_free(&problem);
+    return result;
+}
+
+static void the_usual_networks_are_fused_on_orin_and_xavier(void **unused)
+{
+    (void)unused;
+    static const struct shape shapes[] = {
+        {SENSOR, 16, 300, 64, 0, 8},
+        {SENSOR, 16, 300, 256, 0, 8},
+        {SENSOR, 128, 300, 64, 0, 8},
+        {"dense(20, tanh), dense(40), dense(40), dense(1, tanh)", 1, 50, 50, 0, 1},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        const struct gpu_limits *limits = i % 2 ? &xavier : &orin;
+        struct fused_launch launch;
+        struct tanhd_error err;
+        ASSERT_OK(plan_for(&shapes[i / 2], limits, false, &launch, &err) == 0);
+        assert_in_range(launch.shared_bytes, 1, limits->shared_memory);
+        assert_true(launch.blocks * launch.tiles * launch.plan.row_warps * WARP_ROWS >=
+                    shapes[i / 2].batch);
+    }
+}
+
+static void blocks_that_wait_for_each_other_all_fit_on_the_gpu(void **unused)
+{
+    (void)unused;
+    for (size_t members = 1; members <= 9; members++) {
+        struct fused_launch launch;
+        struct tanhd_error err;
+        ASSERT_OK(plan_for(&(struct shape){SENSOR, 4, 5000, 5000, 0, members}, &orin, true, &launch,
+                           &err) == 0);
+        assert_int_equal(launch.blocks, larger(8 / members, 1));
+        assert_int_equal(launch.plan.shares_members, members <= 4);
+    }
+}
+
+static void a_network_that_does_not_fit_is_declined_with_the_reason(void **unused)
+{
+    (void)unused;
+    static const struct {
+        struct shape shape;
+        const char *reason;
+    } cases[] = {
+        {{"dense(8), dense(512, tanh), dense(1)", 4, 9, 9, 0, 1}, "layer 2 is 512 wide"},
+        {{"dense(128), dense(128), dense(128)", 128, 9, 9, 0, 1}, "49152 weights"},
+        {{"dense(8), dense(1)", 768, 9, 9, 0, 1}, "shared memory, and a block has 96"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct fused_launch launch;
+        struct tanhd_error err;
+        assert_int_equal(plan_for(&cases[i].shape, &xavier, false, &launch, &err), -1);
+        assert_int_equal(err.code, TANHD_DECLINED);
+        assert_non_null(strstr(err.message, cases[i].reason));
+    }
+}
+
+static void compile(const char *source, int architecture)
+{
+    const char *major = getenv("TANHD_TEST_NVRTC");
+    const int version = major ? 1000 * (int)strtol(major, NULL, 10) : CUDA_VERSION;
+    struct cubin cubin;
+    struct tanhd_error err;
+    const int result = compile_cubin(source, architecture, version, &cubin, &err);
+    if (result < 0 && !major && strstr(err.message, "no NVRTC")) {
+        print_message("skipped: %s\n", err.message);
+        skip();
+    }
+    ASSERT_OK(result == 0);
+    assert_memory_equal(cubin.bytes, "\177ELF", 4);
+    assert_true(!major || cubin.compiler_version / 1000 == version / 1000);
+    free(cubin.bytes);
+}
+
+static void compile_all_for(int architecture)
+{
+    static const struct shape shapes[] = {
+        {SENSOR, 16, 300, 64, TANHD_HUBER, 8},
+        {"dense(20, sigmoid), dense(9, relu), dense(3)", 5, 4000, 4000, TANHD_CROSS_ENTROPY, 1},
+    };
+    compile(BLAS_SOURCE, architecture);
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        for (int tf32 = 0; tf32 <= (architecture >= 80); tf32++) {
+            struct fused_launch launch;
+            struct tanhd_error err;
+            char source[FUSED_SOURCE_SIZE];
+            ASSERT_OK(plan_for(&shapes[i], &xavier, tf32, &launch, &err) == 0);
+            write_fused_source(&launch.plan, source);
+            compile(source, architecture);
+        }
+    }
+}
+
+static void the_kernels_compile(void **unused)
+{
+    (void)unused;
+    char *list = getenv("TANHD_TEST_ARCHITECTURES");
+    list = list ? list : "87";
+    do
+        compile_all_for((int)strtol(list, &list, 10));
+    while (*list);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_usual_networks_are_fused_on_orin_and_xavier),
+        cmocka_unit_test(blocks_that_wait_for_each_other_all_fit_on_the_gpu),
+        cmocka_unit_test(a_network_that_does_not_fit_is_declined_with_the_reason),
+        cmocka_unit_test(the_kernels_compile),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
