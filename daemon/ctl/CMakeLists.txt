@@ -1,9 +1,12 @@
 tanhd_module(ctl
   SOURCES
+    bench.c
     channels.c
     command.c
+    doctor.c
     export.c
     import.c
+    kernel_cache.c
     model_file.c
     predict.c
     reload.c
@@ -19,6 +22,7 @@ tanhd_module(ctl
   USES
     client
     ingest
+    measure
 )
 
 add_executable(tanhctl main.c)

@@ -10,6 +10,7 @@
 
 extern const struct command status_command, channels_command, watch_command, write_command,
     import_command, predict_command, train_command, reload_command, export_command;
+extern const struct command doctor_command, bench_command;
 
 static const struct command *const daemon_commands[] = {
     &status_command,  &channels_command, &watch_command,  &write_command,  &import_command,
@@ -17,6 +18,8 @@ static const struct command *const daemon_commands[] = {
 };
 
 static const struct command *const offline_commands[] = {
+    &doctor_command,
+    &bench_command,
     NULL,
 };
 

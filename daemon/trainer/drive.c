@@ -74,16 +74,12 @@ static int train_on_backend(struct drive *drive, const struct tanhd_job *job, fl
     return result;
 }
 
-/* Gives TANHD_BACKENDS if none is forced. */
-static int find_forced(enum tanhd_backend *forced, struct error *err)
+int drive_find_backend(const char *name, enum tanhd_backend *backend, struct error *err)
 {
-    const char *name = getenv("TANHD_BACKEND");
-    for (*forced = 0; *forced < TANHD_BACKENDS; ++*forced)
-        if (name && strcasecmp(name, tanhd_backend_name(*forced)) == 0)
+    for (*backend = 0; *backend < TANHD_BACKENDS; ++*backend)
+        if (strcasecmp(name, tanhd_backend_name(*backend)) == 0)
             return 0;
-    if (!name || !*name)
-        return 0;
-    return error_set(err, ERROR_CONFIG, "TANHD_BACKEND is \"%s\"; expected %s, %s, %s or %s", name,
+    return error_set(err, ERROR_CONFIG, "no back end \"%s\"; expected %s, %s, %s or %s", name,
                      tanhd_backend_name(TANHD_CUDA_FUSED), tanhd_backend_name(TANHD_CUDA_BLAS),
                      tanhd_backend_name(TANHD_CPU_VECTOR), tanhd_backend_name(TANHD_CPU_REFERENCE));
 }
@@ -123,9 +119,10 @@ int drive_train(void *context, const struct tanhd_job *job, uint32_t steps, floa
                 struct error *err)
 {
     struct drive *drive = context;
-    enum tanhd_backend forced;
-    if (find_forced(&forced, err) < 0)
-        return -1;
+    const char *name = getenv("TANHD_BACKEND");
+    enum tanhd_backend forced = TANHD_BACKENDS; /* None. */
+    if (name && *name && drive_find_backend(name, &forced, err) < 0)
+        return error_prefix(err, "TANHD_BACKEND");
     drive->steps = steps;
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
         struct tanhd_error *reason = &drive->passed_over.of[backend];

@@ -48,6 +48,9 @@ struct drive {
 int drive_train(void *drive, const struct tanhd_job *job, uint32_t steps, float *parameters,
                 struct error *err);
 
+/* Fails with ERROR_CONFIG, and the names that there are. */
+int drive_find_backend(const char *name, enum tanhd_backend *backend, struct error *err);
+
 /* Seconds on the monotonic clock. */
 double drive_clock(void);
 

@@ -1,0 +1,1 @@
+tanhd_module(measure SOURCES peak.c selftest.c workload.c USES trainer)
