@@ -83,11 +83,12 @@ static void on_sent(uv_write_t *request, int status)
     struct connection *connection = request->handle->data;
     free(sending->bytes);
     free(sending);
+    connection->open_writes--;
     connection->deaf |= status < 0;
     connection_advance(connection);
 }
 
-static void flush(struct connection *connection)
+static void write_output(struct connection *connection)
 {
     if (connection->output_size == 0)
         return;
@@ -98,12 +99,22 @@ static void flush(struct connection *connection)
     struct sending *sending = connection->deaf ? NULL : malloc(sizeof *sending);
     if (sending) {
         sending->bytes = buffer.base;
-        if (uv_write(&sending->request, stream_of(connection), &buffer, 1, on_sent) == 0)
+        if (uv_write(&sending->request, stream_of(connection), &buffer, 1, on_sent) == 0) {
+            connection->open_writes++;
             return;
+        }
     }
     connection->deaf = true;
     free(sending);
     free(buffer.base);
+}
+
+/* Lines gather behind a write that is under way, since each write costs a system call and takes up
+ * far more of the socket's buffer than a short line does. */
+static void flush(struct connection *connection)
+{
+    if (connection->open_writes == 0)
+        write_output(connection);
 }
 
 /* Moves the replies that are next in line to the output. */
@@ -323,6 +334,8 @@ void connection_accept(struct daemon *daemon)
 void connections_close(struct daemon *daemon)
 {
     for (struct connection *each = LIST_FIRST(&daemon->connections); each;
-         each = LIST_NEXT(each, link))
+         each = LIST_NEXT(each, link)) {
+        write_output(each);
         hang_up(each);
+    }
 }

@@ -38,6 +38,7 @@ struct connection {
 
     char *output; /* Gathered for one write. */
     size_t output_size, output_capacity;
+    size_t open_writes;
     size_t model_room; /* What it may leave unread beyond the limit. */
 };
 
