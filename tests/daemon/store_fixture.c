@@ -1,0 +1,67 @@
+#include "store_fixture.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/times.h"
+
+void store_fixture_reopen(struct store_fixture *fixture)
+{
+    store_close(fixture->store);
+    catalog_free(&fixture->catalog);
+    fixture->store = store_open(fixture->folder, &fixture->err);
+    assert_non_null(fixture->store);
+    assert_int_equal(
+        store_read_catalog(store_reader(fixture->store), &fixture->catalog, &fixture->err), 0);
+}
+
+int store_fixture_set_up(void **state)
+{
+    static struct store_fixture fixture;
+    fixture = (struct store_fixture){.folder = "/tmp/tanhd-store-XXXXXX"};
+    assert_non_null(mkdtemp(fixture.folder));
+    store_fixture_reopen(&fixture);
+    *state = &fixture;
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+int store_fixture_tear_down(void **state)
+{
+    struct store_fixture *fixture = *state;
+    store_close(fixture->store);
+    catalog_free(&fixture->catalog);
+    return nftw(fixture->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch)
+{
+    struct error *err = &fixture->err;
+    if (catalog_resolve(&fixture->catalog, batch, SIZE_MAX, err) ||
+        store_begin(fixture->store, err) || store_append(fixture->store, batch, DAY, err) ||
+        store_commit(fixture->store, err)) {
+        store_rollback(fixture->store);
+        return -1;
+    }
+    catalog_apply(&fixture->catalog, batch);
+    return 0;
+}
+
+void add_number(struct sample_batch *batch, const char *channel, int64_t time, double number)
+{
+    struct error err;
+    const struct sample sample = {.time = time, .kind = SAMPLE_NUMBER, .number = number};
+    assert_int_equal(sample_batch_add(batch, channel, &sample, &err), 0);
+}
+
+uint32_t random_below(uint64_t *seed, uint32_t limit)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)(*seed >> 33) % limit;
+}

@@ -1,0 +1,39 @@
+/* A store in a temporary folder, with the catalog that the daemon would keep beside it. */
+#ifndef TESTS_STORE_FIXTURE_H
+#define TESTS_STORE_FIXTURE_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "store/catalog.h"
+#include "store/store.h"
+
+struct store_fixture {
+    char folder[64];
+    struct store *store;
+    struct catalog catalog;
+    struct error err;
+};
+
+int store_fixture_set_up(void **state);
+int store_fixture_tear_down(void **state);
+
+#define store_test(test)                                                                           \
+    cmocka_unit_test_setup_teardown(test, store_fixture_set_up, store_fixture_tear_down)
+
+/* Closes the store, and reads it and its catalog afresh. */
+void store_fixture_reopen(struct store_fixture *fixture);
+
+/* Commits the batch and takes it into the catalog, as the daemon does. The caller frees it. */
+int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch);
+
+void add_number(struct sample_batch *batch, const char *channel, int64_t time, double number);
+
+/* A repeatable number below `limit`. */
+uint32_t random_below(uint64_t *seed, uint32_t limit);
+
+#endif
