@@ -114,7 +114,9 @@ class Client:
     def send(self, *requests):
         """Each is a dict, or bytes to send as they are."""
         self.socket.sendall(
-            b"".join(r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in requests)
+            b"".join(
+                r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in requests
+            )
         )
 
     def receive(self):

@@ -1,0 +1,208 @@
+"""When rounds run, the process that runs them, and changes of configuration."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from harness import QUICK_MODEL, START, is_running, plant_rows, plant_values, run, wait_until
+
+ENDLESS_MODEL = QUICK_MODEL.replace("steps = 300", "steps = 100000000")
+
+
+def wait_for_text(daemon, text):
+    return daemon.wait_for_model("y", lambda status: text in status["waiting_for"], text)
+
+
+def test_status_says_what_is_lacking_until_the_first_model_comes(daemon):
+    assert daemon.model("y")["waiting_for"] == 'samples of "a"'
+    daemon.client.ok("write", samples=plant_rows(29))
+    status = daemon.model("y")
+    assert (status["version"], status["waiting_for"]) == (0, "labelled rows: 29 of 30")
+    assert "29 of 30" in daemon.client.refused("training", "train", model="y")
+    daemon.client.ok("write", samples=plant_rows(1, first=29))
+    assert daemon.wait_for_version("y")["last_round"]["rows"] == 30
+
+
+def test_a_misspelt_channel_gets_the_nearest_real_name(start_daemon):
+    daemon = start_daemon("[model y]\ninputs = temprature\ntarget = y\nstep = 1h\n")
+    daemon.client.ok("write", values={"temperature": 20, "y": 1})
+    assert 'did you mean "temperature"' in daemon.model("y")["waiting_for"]
+
+
+def test_rows_left_out_are_counted_and_late_inputs_complete_them(daemon):
+    samples = plant_rows(40)
+    for sample in samples[10:]:
+        sample["values"]["b"] = None
+    daemon.client.ok("write", samples=samples)
+    status = wait_for_text(daemon, "10 of 30; rows left out: 30 lack the input b")
+    assert status["last_round"]["left_out"] == [{"channel": "b", "missing": "input", "rows": 30}]
+
+    late = [{"time": s["time"], "values": {"b": s["values"]["b"]}} for s in plant_rows(40)]
+    daemon.client.ok("write", samples=late)
+    assert daemon.wait_for_version("y")["last_round"]["rows"] == 40
+
+
+def test_a_label_in_an_unfinished_step_counts_once_the_step_ends(start_daemon):
+    daemon = start_daemon(QUICK_MODEL.replace("1h", "1s"))
+    newest = time.time() + 1
+    samples = [{"time": newest - i, "values": plant_values(i)} for i in range(30)]
+    daemon.client.ok("write", samples=samples)
+    assert daemon.wait_for_version("y")["last_round"]["rows"] == 30
+
+
+def test_a_round_comes_when_it_is_due_but_only_with_a_new_label(start_daemon):
+    daemon = start_daemon(QUICK_MODEL + "retrain_every = 1s\n")
+    daemon.client.ok("write", samples=plant_rows(100))
+    daemon.wait_for_version("y")
+    daemon.client.ok("write", samples=plant_rows(100))
+    daemon.client.ok("write", values={"a": 1})
+    status = daemon.model("y")
+    assert (status["waiting_for"], status["next_round_at"]) == ("new labels", None)
+    daemon.client.ok("write", time=START, values={"y": 11})
+    assert daemon.wait_for_version("y", 2)["last_round"]["rows"] == 100
+
+
+def test_a_round_comes_early_when_the_rows_have_doubled_also_after_a_restart(trained):
+    trained.client.ok("write", samples=plant_rows(199, first=200))
+    trained.restart(signal.SIGKILL)
+    status = trained.model("y")
+    assert status["version"] == 1 and status["waiting_for"].startswith("its next round, in")
+    trained.client.ok("write", samples=plant_rows(1, first=399))
+    assert trained.wait_for_version("y", 2)["last_round"]["rows"] == 400
+
+
+def test_an_import_holds_rounds_back_and_its_end_brings_one(trained):
+    importer = trained.connect()
+    importer.ok("write", samples=plant_rows(300, first=200), import_end=False)
+    assert trained.model("y")["waiting_for"] == "an import to end"
+    importer.ok("write", samples=plant_rows(10, first=500), import_end=True)
+    assert trained.wait_for_version("y", 2)["last_round"]["rows"] == 510
+    importer.ok("write", samples=plant_rows(1, first=510), import_end=True)
+    assert trained.wait_for_version("y", 3)["last_round"]["rows"] == 511
+    importer.ok("write", samples=plant_rows(1, first=510), import_end=True)
+    assert trained.model("y")["waiting_for"] == "new labels"
+
+
+def test_an_importer_that_goes_away_holds_nothing_back(daemon):
+    importer = daemon.connect()
+    importer.ok("write", samples=plant_rows(100), import_end=False)
+    importer.close()
+    assert daemon.wait_for_version("y")["last_round"]["rows"] == 100
+
+
+def test_train_reports_its_round(trained):
+    reply = trained.client.ok("train", model="y")
+    assert (reply["promoted"], reply["version"], reply["rows"]) == (True, 2, 200)
+    assert reply["reason"] and reply["backend"] == trained.model("y")["backend"]
+
+
+def test_the_trainer_is_kept_for_the_next_round_and_exits_when_idle(trained):
+    trained.client.ok("train", model="y")
+    (trainer,) = trained.trainers()
+    trained.client.ok("train", model="y")
+    assert trained.trainers() == [trainer]
+    wait_until(lambda: not is_running(trainer), "the idle trainer to exit")
+    assert trained.client.ok("train", model="y")["version"] == 4
+
+
+def start_endless_round(daemon):
+    """Returns a client that waits for the round, and the trainer's process id."""
+    daemon.configure("[training]\ndevice = cpu\n" + ENDLESS_MODEL)
+    asker = daemon.connect()
+    asker.send({"op": "reload"}, {"op": "train", "model": "y"})
+    assert asker.receive()["ok"]
+    daemon.wait_for_model("y", lambda status: status["training"], "the round")
+    return asker, wait_until(daemon.trainers, "the trainer")[-1]
+
+
+def open_files(pid):
+    return [os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").iterdir()]
+
+
+def test_the_trainer_keeps_low_lets_go_of_the_database_and_dies_with_the_daemon(trained):
+    _, trainer = start_endless_round(trained)
+    own_priority = os.getpriority(os.PRIO_PROCESS, trained.process.pid)
+    assert os.getpriority(os.PRIO_PROCESS, trainer) == min(own_priority + 10, 19)
+    wait_until(lambda: not any("tanhd.db" in f for f in open_files(trainer)), "the database")
+    assert trained.client.ok("predict", model="y", at=START)["version"] == 1
+    trained.stop(signal.SIGKILL)
+    wait_until(lambda: not is_running(trainer), "the trainer to die")
+
+
+def test_a_killed_trainer_fails_its_round_and_the_old_model_goes_on_serving(start_daemon):
+    daemon = start_daemon("[training]\ndevice = cpu\n" + QUICK_MODEL)
+    daemon.client.ok("write", samples=plant_rows(100))
+    daemon.wait_for_version("y")
+    _, trainer = start_endless_round(daemon)
+    os.kill(trainer, signal.SIGKILL)
+    status = daemon.wait_for_model("y", lambda s: "error" in s["last_round"], "the failure")
+    assert "killed by signal 9" in status["last_round"]["error"]["message"]
+    assert daemon.client.ok("predict", model="y", at=START)["version"] == 1
+
+
+def test_stopping_in_mid_round_tells_the_client_that_waits(trained):
+    asker, trainer = start_endless_round(trained)
+    trained.client.ok("status")
+    trained.process.terminate()
+    assert "stopping" in asker.receive()["error"]["message"]
+    wait_until(lambda: not is_running(trainer), "the trainer to die")
+    trained.process.wait()
+
+
+def test_a_run_that_diverges_replaces_nothing_and_is_not_retried_at_once(trained):
+    trained.configure(
+        QUICK_MODEL + "recipe = plain\nlearning_rate = 1\nlayers = dense(4), dense(4), dense(1)\n"
+    )
+    huge = {"a": 1e30, "b": 1e30, "y": 1e30}
+    trained.client.ok("write", time=START, values=huge)
+    trained.client.ok("reload")
+    status = wait_for_text(trained, "the last round failed")
+    assert status["version"] == 1 and status["waiting_for"].startswith("its next round, in")
+
+
+def test_an_outdated_model_serves_by_its_own_recipe_until_it_is_replaced(trained):
+    before = trained.client.ok("predict", model="y", at=START)
+    trained.configure(QUICK_MODEL.replace("a, b", "a, c"))
+    trained.process.send_signal(signal.SIGHUP)
+    wait_for_text(trained, 'samples of "c"')
+    for _ in range(2):
+        assert trained.model("y")["outdated"]
+        assert trained.client.ok("predict", model="y", at=START) == {**before, "outdated": True}
+        trained.restart()
+
+    late = [{"time": s["time"], "values": {"c": s["values"]["b"]}} for s in plant_rows(200)]
+    trained.client.ok("write", samples=late)
+    assert not trained.wait_for_version("y", 2)["outdated"]
+    assert "outdated" not in trained.client.ok("predict", model="y", inputs={"a": 0, "c": 0.5})
+
+
+def test_a_reload_adds_and_removes_models_and_retrains_only_what_changed(trained):
+    extra = "[model b]\ninputs = a, y\ntarget = b\nstep = 1h\nsteps = 50\n"
+    trained.configure(QUICK_MODEL + extra)
+    trained.ctl("reload")
+    trained.wait_for_version("b")
+    trained.configure(QUICK_MODEL + extra.replace("50", "60"))
+    trained.ctl("reload")
+    assert trained.wait_for_version("b", 2)["last_round"]["steps"] == 60
+    trained.configure(QUICK_MODEL)
+    trained.ctl("reload")
+    assert trained.client.refused("unknown_model", "predict", model="b")
+    assert trained.model("y")["version"] == 1
+
+
+def test_a_bad_file_changes_nothing(trained):
+    trained.configure(QUICK_MODEL + "windw = 10\n")
+    for result in (
+        trained.ctl("reload", status=2),
+        run("tanhd", "-c", trained.config, "--check", status=2),
+    ):
+        assert "tanhd.ini:12" in result.stderr and '"window"' in result.stderr
+    # The trainer goes by the settings in effect, not by the file.
+    assert trained.client.ok("train", model="y")["rows"] == 200
+
+
+def test_a_new_socket_is_said_to_need_a_restart(daemon):
+    daemon.config.write_text("[daemon]\nstate = state\nsocket = moved.sock\n")
+    assert "next start" in daemon.ctl("reload").stderr
+    assert daemon.connect().ok("status")["models"] == {}
