@@ -87,13 +87,12 @@ static void carry_over(struct model *model, struct model *old)
 }
 
 /* Puts `next` into effect, and leaves the old configuration in its place. */
-static void exchange(struct daemon *daemon, struct configuration *next)
+static void exchange(struct daemon *daemon, struct configuration *next, bool is_first)
 {
     struct error unknown;
     for (size_t i = 0; i < next->settings->model_count; i++) {
         struct model *model = next->models[i];
-        struct model *old =
-            daemon->settings ? model_find(daemon, model->settings->name, &unknown) : NULL;
+        struct model *old = is_first ? NULL : model_find(daemon, model->settings->name, &unknown);
         if (old)
             carry_over(model, old);
         else
@@ -116,7 +115,7 @@ int configure_first(struct daemon *daemon, struct settings *settings, struct err
     struct configuration next = {.settings = settings};
     const int result = prepare(&next, store_reader(daemon->store), err);
     if (result == 0)
-        exchange(daemon, &next);
+        exchange(daemon, &next, true);
     free_configuration(&next);
     return result;
 }
@@ -159,16 +158,15 @@ static json_t *collect_warnings(const struct daemon *daemon)
 static void complete_reload(struct reload *reload)
 {
     struct daemon *daemon = reload->daemon;
-    exchange(daemon, &reload->next);
-    const struct configuration *old = &reload->next;
-    for (size_t i = 0; i < old->settings->model_count; i++) {
-        const char *name = old->settings->models[i].name;
-        if (!model_find(daemon, name, &reload->err))
-            rounds_fail_calls(&old->models[i]->waiting, &reload->err);
+    const struct settings *before = daemon->settings;
+    exchange(daemon, &reload->next, false);
+    for (size_t i = 0; i < before->model_count; i++) {
+        if (!model_find(daemon, before->models[i].name, &reload->err))
+            rounds_fail_calls(&reload->next.models[i]->waiting, &reload->err);
     }
     for (size_t i = 0; i < daemon->settings->model_count; i++) {
         const struct model *model = daemon->models[i];
-        if (model->served && !settings_model(old->settings, model->settings->name, &reload->err))
+        if (model->served && !settings_model(before, model->settings->name, &reload->err))
             events_publish_model(daemon, model);
     }
     backoff_reset(rounds_backoff(daemon));

@@ -118,8 +118,14 @@ static int64_t step_number(int64_t time, int64_t step)
     return time / step + (time % step > 0);
 }
 
+int64_t model_rows_until(const struct catalog *catalog)
+{
+    const int64_t now = clock_wall();
+    return clock_is_trusted(now, catalog->newest_arrival) ? now : INT64_MAX;
+}
+
 static void survey_target(struct schedule_data *data, const struct row_channel *target,
-                          const struct stock *stock, int64_t step)
+                          const struct stock *stock, int64_t step, int64_t now)
 {
     const uint64_t spanned =
         (uint64_t)step_number(stock->last, step) - (uint64_t)step_number(stock->first, step) + 1;
@@ -128,7 +134,6 @@ static void survey_target(struct schedule_data *data, const struct row_channel *
         data->labels = labels;
     data->label_revision += stock->revision;
 
-    const int64_t now = clock_wall();
     const int64_t counts_from = time_add(stock->last, target->stamped_at_start ? step : 0);
     const int64_t closes = time_add(counts_from, (step - time_phase(counts_from, step)) % step);
     if (stock->count == 0 || closes <= now)
@@ -145,7 +150,7 @@ struct schedule_data model_survey(const struct model *model, const struct catalo
     struct schedule_data data = {.labels = INT64_MAX};
     for (size_t i = 0; i < rows->target_count; i++) {
         const struct stock stock = stock_of(&rows->targets[i], catalog);
-        survey_target(&data, &rows->targets[i], &stock, rows->step);
+        survey_target(&data, &rows->targets[i], &stock, rows->step, model_rows_until(catalog));
     }
     data.revision = data.label_revision;
     for (size_t i = 0; i < rows->input_count; i++) {

@@ -155,7 +155,9 @@ static int evaluate_rows(const struct served *served, const struct workspace *wo
 {
     const size_t count = row_recipe_features(served->rows);
     double *features = calloc(count, sizeof *features);
-    int result = features ? 0 : error_no_memory(err);
+    if (!features)
+        return error_no_memory(err);
+    int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
         json_t *outputs = read_features(json_array_get(rows, i), features, count, err)
                               ? NULL

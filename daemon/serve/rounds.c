@@ -223,7 +223,7 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
         .settings = daemon->settings,
         .state = daemon->state,
         .model = rounds->name,
-        .now = clock_wall(),
+        .now = model_rows_until(&daemon->catalog),
         .least_rows = (size_t)plan->least_rows,
     };
     supervisor_run(rounds->supervisor, &order);

@@ -5,7 +5,7 @@ import resource
 import signal
 import sqlite3
 
-from harness import QUICK_MODEL, START, Daemon, plant_rows, run, wait_until
+from harness import HOUR, QUICK_MODEL, START, Daemon, plant_rows, run
 
 
 def query(daemon, sql):
@@ -88,8 +88,7 @@ def test_a_failing_disk_refuses_writes_and_all_resumes_when_it_recovers(trained)
 
 
 def test_a_model_that_cannot_be_committed_is_not_published(trained):
-    wait_until(lambda: trained.client.ok("train", model="y") and trained.trainers(), "a trainer")
-    version = trained.model("y")["version"]
+    version = trained.client.ok("train", model="y")["version"]
     limit_file_size(trained, 8192)
     assert "tanhd.db" in trained.client.refused("storage", "train", model="y")
     assert trained.client.ok("get_model", model="y")["version"] == version
@@ -122,6 +121,16 @@ def test_earlier_versions_can_be_fetched(trained):
     assert "no version 9" in trained.client.refused(
         "bad_request", "get_model", model="y", version=9
     )
+
+
+def test_a_clock_that_has_gone_back_refuses_nothing_and_stops_no_training(daemon):
+    daemon.stop()
+    future = 4000000000
+    query(daemon, f"UPDATE fact SET value = {future * 10**9} WHERE name = 'newest_arrival'")
+    daemon.start()
+    assert not daemon.client.ok("status")["clock"]["trusted"]
+    daemon.client.ok("write", samples=plant_rows(50, first=(future - START) // HOUR))
+    assert daemon.wait_for_version("y")["last_round"]["rows"] == 50
 
 
 def test_a_database_of_a_later_format_is_refused_untouched(daemon):
