@@ -1,6 +1,7 @@
 #include "ctl/report.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "ctl/remote.h"
 
@@ -20,10 +21,13 @@ void report_backend(const json_t *report)
         ctl_say(REPORT_ITEM "%s: %s", "back end", field_text(report, "backend"),
                 field_text(report, "details"));
     const json_t *passed_over = json_object_get(report, "passed_over");
+    const char *previous = "";
     for (size_t i = 0; i < json_array_size(passed_over); i++) {
         const json_t *each = json_array_get(passed_over, i);
+        const char *reason = field_text(each, "reason");
         ctl_say(REPORT_ITEM "%s: %s", i ? "" : "passed over", field_text(each, "backend"),
-                field_text(each, "reason"));
+                strcmp(reason, previous) == 0 ? "the same" : reason);
+        previous = reason;
     }
 }
 

@@ -1,6 +1,7 @@
 #include "protocol/message.h"
 
 #include <float.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,6 +48,9 @@ json_t *message_parse(const char *text, size_t size, struct error *err)
 
 static bool reads_back(double number, int digits)
 {
+    /* Most readings have few digits, which arithmetic shows far sooner than printing does. */
+    if (fabs(number) < 1e9 && rint(number * 1e6) / 1e6 == number)
+        return true;
     char text[32];
     snprintf(text, sizeof text, "%.*g", digits, number);
     return strtod(text, NULL) == number;
