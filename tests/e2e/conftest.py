@@ -11,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import QUICK_MODEL, Daemon, plant_rows  # noqa: E402
+from harness import QUICK_MODEL, Daemon, plant_rows
 
 
 @pytest.fixture

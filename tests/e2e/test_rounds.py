@@ -106,14 +106,19 @@ def test_the_trainer_is_kept_for_the_next_round_and_exits_when_idle(trained):
     assert trained.client.ok("train", model="y")["version"] == 4
 
 
+def cpu_seconds(pid):
+    user_ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11]
+    return int(user_ticks) / os.sysconf("SC_CLK_TCK")
+
+
 def start_endless_round(daemon):
-    """Returns a client that waits for the round, and the trainer's process id."""
+    """Returns the trainer's process id, once it is well past reading its rows."""
     daemon.configure("[training]\ndevice = cpu\n" + ENDLESS_MODEL)
-    asker = daemon.connect()
-    asker.send({"op": "reload"}, {"op": "train", "model": "y"})
-    assert asker.receive()["ok"]
-    daemon.wait_for_model("y", lambda status: status["training"], "the round")
-    return asker, wait_until(daemon.trainers, "the trainer")[-1]
+    daemon.restart()
+    (trainer,) = wait_until(daemon.trainers, "the trainer")
+    wait_until(lambda: cpu_seconds(trainer) > 0.5, "the training")
+    assert daemon.model("y")["training"]
+    return trainer
 
 
 def open_files(pid):
@@ -121,29 +126,27 @@ def open_files(pid):
 
 
 def test_the_trainer_keeps_low_lets_go_of_the_database_and_dies_with_the_daemon(trained):
-    _, trainer = start_endless_round(trained)
+    trainer = start_endless_round(trained)
     own_priority = os.getpriority(os.PRIO_PROCESS, trained.process.pid)
     assert os.getpriority(os.PRIO_PROCESS, trainer) == min(own_priority + 10, 19)
-    wait_until(lambda: not any("tanhd.db" in f for f in open_files(trainer)), "the database")
+    assert not any("tanhd.db" in file for file in open_files(trainer))
     assert trained.client.ok("predict", model="y", at=START)["version"] == 1
     trained.stop(signal.SIGKILL)
     wait_until(lambda: not is_running(trainer), "the trainer to die")
 
 
-def test_a_killed_trainer_fails_its_round_and_the_old_model_goes_on_serving(start_daemon):
-    daemon = start_daemon("[training]\ndevice = cpu\n" + QUICK_MODEL)
-    daemon.client.ok("write", samples=plant_rows(100))
-    daemon.wait_for_version("y")
-    _, trainer = start_endless_round(daemon)
-    os.kill(trainer, signal.SIGKILL)
-    status = daemon.wait_for_model("y", lambda s: "error" in s["last_round"], "the failure")
+def test_a_killed_trainer_fails_its_round_and_the_old_model_goes_on_serving(trained):
+    os.kill(start_endless_round(trained), signal.SIGKILL)
+    status = trained.wait_for_model("y", lambda s: "error" in s["last_round"], "the failure")
     assert "killed by signal 9" in status["last_round"]["error"]["message"]
-    assert daemon.client.ok("predict", model="y", at=START)["version"] == 1
+    assert trained.client.ok("predict", model="y", at=START)["version"] == 1
 
 
 def test_stopping_in_mid_round_tells_the_client_that_waits(trained):
-    asker, trainer = start_endless_round(trained)
-    trained.client.ok("status")
+    trainer = start_endless_round(trained)
+    asker = trained.connect()
+    asker.send({"op": "status"}, {"op": "train", "model": "y"})
+    assert asker.receive()["ok"]
     trained.process.terminate()
     assert "stopping" in asker.receive()["error"]["message"]
     wait_until(lambda: not is_running(trainer), "the trainer to die")
