@@ -22,6 +22,7 @@ static void issue_steps(struct blas_run *run, int steps)
     for (int i = 0; i < steps; i++)
         execute_step(&task->graph, &blas_ops, &run->device, task->batch,
                      run->device.workspace.rows);
+    blas_device_join(&run->device);
 }
 
 static void record(struct blas_run *run, int steps, CUgraphExec *replay)

@@ -46,13 +46,14 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
     lay_out(device);
     device->arguments.memory =
         gpu_allocate(gpu, run->task->member_count * device->arguments.member_floats);
-    device->arguments.step = gpu_allocate(gpu, 2);
+    device->arguments.step = gpu_allocate(gpu, 1);
     device->main.stream = gpu->stream;
     device->main.workspace = gpu_allocate(gpu, GEMM_WORKSPACE_BYTES / sizeof(float));
     device->side.workspace = gpu_allocate(gpu, GEMM_WORKSPACE_BYTES / sizeof(float));
     GPU_CALL(gpu, create_stream, &device->side.stream, CU_STREAM_NON_BLOCKING);
     GPU_CALL(gpu, create_event, &device->handover, CU_EVENT_DISABLE_TIMING);
     GPU_CALL(gpu, find_kernel, &device->gather, run->module, "gather");
+    GPU_CALL(gpu, find_kernel, &device->thin_dense, run->module, "thin_dense");
     GPU_CALL(gpu, find_kernel, &device->finish_dense, run->module, "finish_dense");
     GPU_CALL(gpu, find_kernel, &device->loss_gradient, run->module, "loss_gradient");
     GPU_CALL(gpu, find_kernel, &device->activation_gradient, run->module, "activation_gradient");
@@ -77,7 +78,15 @@ static void hand_over(struct blas_device *device, const struct lane *from, const
     GPU_CALL(&device->run->gpu, await_event, to->stream, device->handover, 0);
 }
 
-static void join_side(struct blas_device *device)
+/* Returns the side lane, to start from where the main one now is. */
+static const struct lane *fork_side(struct blas_device *device)
+{
+    hand_over(device, &device->main, &device->side);
+    device->side_is_busy = true;
+    return &device->side;
+}
+
+void blas_device_join(struct blas_device *device)
 {
     if (device->side_is_busy)
         hand_over(device, &device->side, &device->main);
@@ -104,16 +113,20 @@ static struct blas_arguments about_node(const struct blas_device *device, const 
 {
     struct blas_arguments arguments = about_value(device, node->result, pass);
     arguments.activation = node->activation;
+    arguments.weights = (unsigned)node->weights;
     arguments.biases = (unsigned)node->biases;
+    arguments.source = (unsigned)device->workspace.values[node->source];
+    arguments.source_width = (unsigned)node->inputs;
+    arguments.source_stride = (unsigned)stride_of(node->inputs);
     return arguments;
 }
 
-static void launch(struct blas_device *device, CUfunction kernel, struct blas_arguments arguments,
-                   size_t threads, unsigned slices)
+static void launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
+                   struct blas_arguments arguments, size_t threads, unsigned slices)
 {
     void *pointers[] = {&arguments};
     GPU_CALL(&device->run->gpu, launch, kernel, (unsigned)divide_up(threads, BLAS_THREADS), slices,
-             (unsigned)device->run->task->member_count, BLAS_THREADS, 1, 1, 0, device->main.stream,
+             (unsigned)device->run->task->member_count, BLAS_THREADS, 1, 1, 0, lane->stream,
              pointers, NULL);
 }
 
@@ -144,13 +157,16 @@ static bool multiply_in(struct blas_device *device, const struct lane *lane, str
 static void gather(void *context, struct pass pass)
 {
     struct blas_device *device = context;
-    join_side(device); /* It may still be reading the last pass. */
-    launch(device, device->gather, about_value(device, 0, pass), pass.rows * WARP, 1);
+    /* Beside the last step's update, but after the gradients of the pass before. */
+    if (pass.first > 0)
+        blas_device_join(device);
+    launch(device, &device->main, device->gather, about_value(device, 0, pass), pass.rows * WARP,
+           1);
+    blas_device_join(device);
 }
 
-static void dense(void *context, const struct node *node, struct pass pass)
+static void dense_by_library(struct blas_device *device, const struct node *node, struct pass pass)
 {
-    struct blas_device *device = context;
     const size_t *values = device->workspace.values;
     const struct gemm_call call = {
         .m = node->outputs,
@@ -164,20 +180,37 @@ static void dense(void *context, const struct node *node, struct pass pass)
     struct blas_arguments arguments = about_node(device, node, pass);
     arguments.add_biases = !multiply_in(device, &device->main, call);
     if (arguments.add_biases || node->activation != ACTIVATION_NONE)
-        launch(device, device->finish_dense, arguments, pass.rows * arguments.stride / 4, 1);
+        launch(device, &device->main, device->finish_dense, arguments,
+               pass.rows * arguments.stride / 4, 1);
+}
+
+/* The libraries take twice as long over a thin layer; and with one output, CUDA 11's bias epilogue
+ * silently skips some of the results. */
+static void dense(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    if (node->outputs <= BLAS_THIN)
+        launch(device, &device->main, device->thin_dense, about_node(device, node, pass),
+               pass.rows * WARP, 1);
+    else
+        dense_by_library(device, node, pass);
 }
 
 static void loss_gradient(void *context, struct pass pass)
 {
     struct blas_device *device = context;
     const size_t last = device->run->task->graph.node_count;
-    launch(device, device->loss_gradient, about_value(device, last, pass), pass.rows * WARP, 1);
+    launch(device, &device->main, device->loss_gradient, about_value(device, last, pass),
+           pass.rows * WARP, 1);
 }
 
 static void activation_gradient(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
-    launch(device, device->activation_gradient, about_node(device, node, pass),
+    /* Without an activation the deltas stay as they are, and only the update needs the sums. */
+    const struct lane *lane =
+        node->activation == ACTIVATION_NONE ? fork_side(device) : &device->main;
+    launch(device, lane, device->activation_gradient, about_node(device, node, pass),
            divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
 }
 
@@ -193,12 +226,8 @@ static void weight_gradient(void *context, const struct node *node, struct pass 
         .c = in_workspace(device, device->arguments.gradient + node->weights, node->inputs, false),
         .accumulate = pass.first > 0,
     };
-    const bool beside = node->source > 0; /* After the first layer there is nothing to go beside. */
-    if (beside) {
-        hand_over(device, &device->main, &device->side);
-        device->side_is_busy = true;
-    }
-    multiply_in(device, beside ? &device->side : &device->main, call);
+    /* After the first layer there is no backward pass left to go beside. */
+    multiply_in(device, node->source > 0 ? fork_side(device) : &device->main, call);
 }
 
 static void source_gradient(void *context, const struct node *node, struct pass pass)
@@ -219,10 +248,9 @@ static void source_gradient(void *context, const struct node *node, struct pass 
 static void update(void *context)
 {
     struct blas_device *device = context;
-    const size_t weights = device->arguments.first_bias;
-    join_side(device);
-    launch(device, device->update, device->arguments,
-           device->arguments.padded_size - weights + weights / 4, 1);
+    blas_device_join(device);
+    launch(device, fork_side(device), device->update, device->arguments,
+           device->arguments.padded_size / 4, 1);
 }
 
 const struct device_ops blas_ops = {

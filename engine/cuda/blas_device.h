@@ -20,9 +20,9 @@ struct blas_device {
     struct gemm *gemm;
     struct workspace workspace;
     struct blas_arguments arguments; /* What all kernels share. */
-    CUfunction gather, finish_dense, loss_gradient, activation_gradient, update;
+    CUfunction gather, thin_dense, finish_dense, loss_gradient, activation_gradient, update;
 
-    /* Only the update waits for the weights' gradients, so they go beside the backward pass. */
+    /* Work that the next operation does not need goes in the side lane, and runs beside it. */
     struct lane main, side;
     CUevent handover;
     bool side_is_busy;
@@ -34,5 +34,8 @@ extern const struct device_ops blas_ops;
  * left in the run's GPU. Release the device either way. */
 void blas_device_init(struct blas_device *device, struct gpu_run *run);
 void blas_device_release(struct blas_device *device);
+
+/* Makes the GPU's own stream wait for all that the operations have issued. */
+void blas_device_join(struct blas_device *device);
 
 #endif

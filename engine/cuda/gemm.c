@@ -155,8 +155,7 @@ static void run_on_cublas(struct gemm *gemm, const struct gemm_call *call)
 static struct route choose_route(struct gemm *gemm, struct gemm_call call)
 {
     struct route route = {.result = call.c.address, .n = call.n, .k = call.k};
-    /* With one row, CUDA 11's bias epilogue silently skips some of the results. */
-    if (gemm->lt && call.bias && call.m > 1) {
+    if (gemm->lt && call.bias) {
         route.product = lt_plan(gemm->lt, &call);
         route.adds_bias = route.product != NULL;
     }

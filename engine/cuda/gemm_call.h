@@ -20,7 +20,7 @@ struct gemm_matrix {
 struct gemm_call {
     size_t m, n, k, members;
     struct gemm_matrix a, b, c;
-    CUdeviceptr bias; /* Or 0. It lies among the parameters, so it has a's member stride. */
+    CUdeviceptr bias; /* Or 0, as it must be if m is 1. It has a's member stride. */
     bool accumulate;
     CUstream stream;
     CUdeviceptr workspace; /* GEMM_WORKSPACE_BYTES, not shared with another stream. */

@@ -10,8 +10,7 @@ enum {
     QUAD_FLOATS = 4,
     MAX_ROW_WARPS = 8,
 
-    /* Past these, so much spills from the registers that cuda-blas is quicker. */
-    MAX_LAYER_WIDTH = 128,
+    /* Past this, so much spills from the registers that cuda-blas is quicker. */
     MAX_PATCHES = 96,
 
     /* Blocks that share a member meet once a step, which costs about as much as two tiles. */
@@ -38,7 +37,6 @@ static void describe_layers(const struct task *task, struct fused_plan *plan)
     plan->padded_size = (int)graph->padded_size;
     plan->feature_stride = (int)stride_of(graph->inputs);
     plan->label_stride = (int)stride_of(tanhd_graph_outputs(graph));
-    plan->label_quads = (int)round_up(tanhd_graph_outputs(graph), PADDING) / 2;
     plan->layer_count = (int)graph->node_count;
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct node *node = &graph->nodes[i];
@@ -72,16 +70,10 @@ static int lay_out_shared(struct fused_plan *plan, int row_warps)
     const int pairs = row_warps * WARP_ROWS / 2;
     plan->row_warps = row_warps;
     plan->shared_size = 0;
-    plan->layers[0].input = reserve(plan, pairs * plan->layers[0].input_stride);
-    plan->labels = reserve(plan, pairs * plan->label_quads);
-    plan->scales = reserve(plan, pairs);
-    plan->intake_size = plan->shared_size;
-    reserve(plan, plan->intake_size);
     for (int i = 0; i < plan->layer_count; i++) {
         struct fused_layer *layer = &plan->layers[i];
         const int rows = patches_across(layer->outputs) * PATCH_SIDE;
-        if (i > 0)
-            layer->input = reserve(plan, pairs * layer->input_stride);
+        layer->input = reserve(plan, pairs * layer->input_stride);
         layer->delta = reserve(plan, pairs * layer->delta_stride);
         layer->weights = QUAD_FLOATS * reserve(plan, rows * layer->weight_stride / QUAD_FLOATS);
         layer->biases = QUAD_FLOATS * reserve(plan, rows / QUAD_FLOATS);
@@ -118,16 +110,13 @@ static int row_registers(const struct fused_plan *plan)
     return slopes + 2 * widest + 32;
 }
 
-/* As many warps as leave the row warps their registers, and at least four to fetch the rows. */
+/* As many warps as leave the row warps their registers. */
 static void choose_update_warps(struct fused_plan *plan, const struct gpu_limits *limits)
 {
     const int warps = 16 * WARP_THREADS * row_registers(plan) <= limits->registers ? 16 : 12;
     const size_t patches = (size_t)plan->patches;
     plan->patches_per_warp = (int)divide_up(patches, (size_t)(warps - plan->row_warps));
-    plan->update_warps =
-        (int)larger(divide_up(patches, (size_t)plan->patches_per_warp), (size_t)plan->row_warps);
-    plan->update_warps =
-        (int)smaller(larger((size_t)plan->update_warps, 4), (size_t)(warps - plan->row_warps));
+    plan->update_warps = (int)divide_up(patches, (size_t)plan->patches_per_warp);
 }
 
 /* A large batch is split between the multiprocessors that no other member needs. */
@@ -152,10 +141,10 @@ static int check_size(const struct fused_plan *plan, const struct gpu_limits *li
         return fail_with(err, TANHD_DECLINED, "the fused kernel needs sm_70 or later, not sm_%d",
                          limits->architecture);
     for (int i = 0; i < plan->layer_count; i++)
-        if (plan->layers[i].outputs > MAX_LAYER_WIDTH)
+        if (plan->layers[i].outputs > FUSED_MAX_WIDTH)
             return fail_with(err, TANHD_DECLINED,
                              "layer %d is %d wide, and the fused kernel takes %d", i + 1,
-                             plan->layers[i].outputs, MAX_LAYER_WIDTH);
+                             plan->layers[i].outputs, FUSED_MAX_WIDTH);
     if (plan->patches > MAX_PATCHES)
         return fail_with(err, TANHD_DECLINED,
                          "the network has %d weights with padding, and the fused kernel holds %d",

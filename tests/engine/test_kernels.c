@@ -67,7 +67,7 @@ static void a_network_that_does_not_fit_is_declined_with_the_reason(void **unuse
     } cases[] = {
         {{"dense(8), dense(512, tanh), dense(1)", 4, 9, 9, 0, 1}, "layer 2 is 512 wide"},
         {{"dense(128), dense(128), dense(128)", 128, 9, 9, 0, 1}, "49152 weights"},
-        {{"dense(8), dense(1)", 768, 9, 9, 0, 1}, "shared memory, and a block has 96"},
+        {{"dense(8), dense(1)", 1024, 9, 9, 0, 1}, "shared memory, and a block has 96"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct fused_launch launch;

@@ -32,14 +32,15 @@ struct fused_arguments {
 
 enum {
     BLAS_THREADS = 256,
-    BLAS_BIAS_SLICES = 32, /* A bias's gradient is summed in this many parts, over the rows. */
+    BLAS_THIN = 8,         /* A layer with no more outputs has a kernel of its own. */
+    BLAS_BIAS_SLICES = 16, /* A bias's gradient is summed in this many parts, over the rows. */
 };
 
 /* The matrices of a member are at these offsets into its part of `memory`. */
 struct blas_arguments {
     struct gpu_task task;
     ON_GPU(float) memory;
-    ON_GPU(unsigned) step; /* [0] is the step to take next, and [1] the one under way. */
+    ON_GPU(unsigned) step; /* The next step whose rows are to be gathered. */
     unsigned member_floats, labels, row_scales, gradient, bias_slices;
     unsigned padded_size, first_bias;
     unsigned batch, first, rows; /* The batch's size, and the pass. */
@@ -47,7 +48,8 @@ struct blas_arguments {
     /* The matrices that a kernel works on, and the layer that they belong to. */
     unsigned values, deltas, width, stride;
     unsigned label_width, label_stride;
-    unsigned activation, biases;
+    unsigned activation, weights, biases;
+    unsigned source, source_width, source_stride;
     unsigned add_biases, classifies;
 };
 

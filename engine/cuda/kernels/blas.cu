@@ -1,4 +1,4 @@
-// All that cuda-blas does besides matrix products. The grid's z is the member.
+// All that cuda-blas does besides library products. The grid's z is the member.
 // graph/executor.h says what each operation computes.
 #include "kernels/activation.cuh"
 #include "kernels/arguments.h"
@@ -22,11 +22,6 @@ DEVICE unsigned thread_index()
     return blockIdx.x * BLAS_THREADS + threadIdx.x;
 }
 
-DEVICE bool is_first_thread()
-{
-    return thread_index() == 0 && blockIdx.z == 0;
-}
-
 DEVICE float4 &four_at(const float *floats)
 {
     return *reinterpret_cast<float4 *>(const_cast<float *>(floats));
@@ -41,9 +36,7 @@ DEVICE void copy_row(float *to, const float *from, unsigned width)
 // A warp for each row.
 KERNEL gather(const blas_arguments a)
 {
-    const unsigned step = a.step[0], r = thread_index() / WARP;
-    if (is_first_thread())
-        a.step[1] = step;
+    const unsigned step = *a.step, r = thread_index() / WARP;
     if (r >= a.rows)
         return;
     const member me = a.task.members[blockIdx.z];
@@ -81,9 +74,39 @@ template <class Combine> DEVICE float across_warp(float x, Combine combine)
     return x;
 }
 
-// A warp for each row.
+// A whole dense layer with few outputs. A warp for each row.
+KERNEL thin_dense(const blas_arguments a)
+{
+    const unsigned r = thread_index() / WARP, lane = threadIdx.x % WARP;
+    if (r >= a.rows)
+        return;
+    const float *x = matrix(a, a.source) + r * a.source_stride, *weights = state_of(a) + a.weights;
+    const float bias = state_of(a)[a.biases + lane % BLAS_THIN];
+    float sums[BLAS_THIN] = {}, own = 0;
+#pragma unroll 4
+    for (unsigned i = 4 * lane; i < a.source_width; i += 4 * WARP) {
+        const float4 left = four_at(x + i);
+        UNROLL
+        for (unsigned o = 0; o < BLAS_THIN; o++) {
+            const float4 right = four_at(weights + min(o, a.width - 1) * a.source_stride + i);
+            sums[o] += left.x * right.x + left.y * right.y + left.z * right.z + left.w * right.w;
+        }
+    }
+    UNROLL
+    for (unsigned o = 0; o < BLAS_THIN; o++) {
+        const float total = across_warp(sums[o], [](float x, float y) { return x + y; });
+        own = lane == o ? total : own;
+    }
+    if (lane < a.width)
+        matrix(a, a.values)[r * a.stride + lane] = activate<false>(a.activation, own + bias);
+}
+
+// A warp for each row. It also counts the steps, being the one kernel that runs beside neither
+// of the two that read the count.
 KERNEL loss_gradient(const blas_arguments a)
 {
+    if (thread_index() == 0 && blockIdx.z == 0 && a.first + a.rows == a.batch)
+        ++*a.step;
     const unsigned r = thread_index() / WARP, lane = threadIdx.x % WARP;
     if (r >= a.rows)
         return;
@@ -116,9 +139,13 @@ KERNEL activation_gradient(const blas_arguments a)
     float *__restrict__ deltas = matrix(a, a.deltas) + column;
     float sum = 0;
     if (column < a.width) {
-#pragma unroll 2
-        for (unsigned r = blockIdx.y * WARPS + warp; r < a.rows; r += BLAS_BIAS_SLICES * WARPS)
-            sum += deltas[r * a.stride] *= slope_at(a.activation, values[r * a.stride]);
+#pragma unroll 4
+        for (unsigned r = blockIdx.y * WARPS + warp; r < a.rows; r += BLAS_BIAS_SLICES * WARPS) {
+            const float delta = deltas[r * a.stride] * slope_at(a.activation, values[r * a.stride]);
+            if (a.activation != ACTIVATION_NONE)
+                deltas[r * a.stride] = delta;
+            sum += delta;
+        }
     }
     sums[warp][lane] = sum;
     __syncthreads();
@@ -131,40 +158,39 @@ KERNEL activation_gradient(const blas_arguments a)
     slice = a.first == 0 ? sum : slice + sum;
 }
 
-DEVICE float bias_gradient(const blas_arguments &a, unsigned at)
+DEVICE float4 bias_gradient(const blas_arguments &a, unsigned at)
 {
     const float *slices = matrix(a, a.bias_slices) + at - a.first_bias;
-    float sum = 0;
+    float4 sum = {};
     UNROLL
-    for (unsigned slice = 0; slice < BLAS_BIAS_SLICES; slice++)
-        sum += slices[slice * (a.padded_size - a.first_bias)];
+    for (unsigned slice = 0; slice < BLAS_BIAS_SLICES; slice++) {
+        const float4 part = four_at(slices + slice * (a.padded_size - a.first_bias));
+        sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
+    }
     return sum;
 }
 
-// A thread for each bias, which takes longest, and then one for every four weights.
+// A thread for every four parameters. Biases take longest, so they come first.
 KERNEL update(const blas_arguments a)
 {
-    const unsigned step = a.step[1], biases = a.padded_size - a.first_bias;
-    if (is_first_thread())
-        a.step[0] = step + 1;
-    const member me = a.task.members[blockIdx.z];
-    if (steps_to_take(&me, step, 1) == 0)
+    if (4 * thread_index() >= a.padded_size)
         return;
-    const adam_step adam = adam_step_at(&me, step);
-    float *parameters = state_of(a), *means = parameters + a.padded_size;
+    const unsigned at = a.padded_size - 4 - 4 * thread_index(), step = *a.step - 1;
+    const member me = a.task.members[blockIdx.z];
+    float *parameters = state_of(a) + at, *means = parameters + a.padded_size;
     float *squares = means + a.padded_size;
-    if (thread_index() < biases) {
-        const unsigned at = a.first_bias + thread_index();
-        adam_update(parameters + at, means + at, squares + at, bias_gradient(a, at), &adam, 1);
-    } else if (const unsigned at = 4 * (thread_index() - biases); at < a.first_bias) {
-        const float4 gradient = four_at(matrix(a, a.gradient) + at);
-        float4 w = four_at(parameters + at), m = four_at(means + at), v = four_at(squares + at);
-        adam_update(&w.x, &m.x, &v.x, gradient.x, &adam, adam.shrink);
-        adam_update(&w.y, &m.y, &v.y, gradient.y, &adam, adam.shrink);
-        adam_update(&w.z, &m.z, &v.z, gradient.z, &adam, adam.shrink);
-        adam_update(&w.w, &m.w, &v.w, gradient.w, &adam, adam.shrink);
-        four_at(parameters + at) = w;
-        four_at(means + at) = m;
-        four_at(squares + at) = v;
+    float4 w = four_at(parameters), m = four_at(means), v = four_at(squares);
+    const bool is_bias = at >= a.first_bias;
+    const float4 gradient = is_bias ? bias_gradient(a, at) : four_at(matrix(a, a.gradient) + at);
+    const adam_step adam = adam_step_at(&me, step);
+    const float shrink = is_bias ? 1 : adam.shrink;
+    adam_update(&w.x, &m.x, &v.x, gradient.x, &adam, shrink);
+    adam_update(&w.y, &m.y, &v.y, gradient.y, &adam, shrink);
+    adam_update(&w.z, &m.z, &v.z, gradient.z, &adam, shrink);
+    adam_update(&w.w, &m.w, &v.w, gradient.w, &adam, shrink);
+    if (steps_to_take(&me, step, 1) > 0) {
+        four_at(parameters) = w;
+        four_at(means) = m;
+        four_at(squares) = v;
     }
 }

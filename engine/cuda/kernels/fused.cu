@@ -2,7 +2,7 @@
 //
 // A block's warps have two roles, and take turns on one tile of rows at a time. Row warps carry
 // the rows forward and back. Update warps then turn what those left in shared memory into
-// gradients and, after the batch's last tile, into new weights.
+// gradients and, after the batch's last tile, into new weights; meanwhile the row warps fetch.
 //
 // The host defines PLAN and FUSED_TF32 ahead of this file.
 #include "kernels/arguments.h"
@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) train(const fused_argum
         shared[i] = {};
     __syncthreads();
     if (threadIdx.x < ROW_THREADS)
-        run_row_warp(steps, arguments.tiles, me.error_limit);
+        run_row_warp(arguments, me, steps);
     else
-        run_update_warp(arguments, me, steps);
+        run_update_warp(arguments, steps);
 }

@@ -11,12 +11,12 @@ DEVICE float as_operand(float x)
 }
 
 template <int L>
-DEVICE void forward_product(Place place, const InputStrip<L> &input, OutputStrip<L> &sum)
+DEVICE void forward_product(int pair, const InputStrip<L> &input, OutputStrip<L> &sum)
 {
     constexpr fused_layer layer = PLAN.layers[L];
-    store_input<L>(place, input);
+    store_input<L>(pair, input);
     __syncwarp();
-    const Quad *row = input_row<L>(place);
+    const Quad *row = input_row<L>(pair);
 #pragma unroll 4
     for (int k = 0; k < (layer.inputs + 3) / 4; k++) {
         const Quad left[2] = {row[2 * k], row[2 * k + 1]};
@@ -33,18 +33,18 @@ DEVICE void forward_product(Place place, const InputStrip<L> &input, OutputStrip
 }
 
 template <int L>
-DEVICE void backward_product(Place place, const OutputStrip<L> &delta, InputStrip<L> &sum)
+DEVICE void backward_product(int pair, const OutputStrip<L> &delta, InputStrip<L> &sum)
 {
     constexpr fused_layer layer = PLAN.layers[L];
-    store_delta<L>(place, delta);
+    store_delta<L>(pair, delta);
     __syncwarp();
     const float *columns = shared_floats(layer.weights) + 2 * lane_member();
 #pragma unroll 4
-    for (int pair = 0; pair < (layer.outputs + 1) / 2; pair++) {
-        const Quad left = transposed(delta_row<L>(place)[pair]);
+    for (int n = 0; n < (layer.outputs + 1) / 2; n++) {
+        const Quad left = transposed(delta_row<L>(pair)[n]);
         UNROLL
         for (int o = 0; o < 2; o++) {
-            const float *weights = columns + weight_row(2 * pair + o) * layer.weight_stride;
+            const float *weights = columns + weight_row(2 * n + o) * layer.weight_stride;
             UNROLL
             for (int k = 0; k < sum.QUADS; k++) {
                 const float2 right = load_two(weights + 8 * k);
@@ -56,16 +56,15 @@ DEVICE void backward_product(Place place, const OutputStrip<L> &delta, InputStri
     }
 }
 
-DEVICE void gradient_product(PatchSources sources, bool with_biases, Elements &gradient)
+template <int L, bool WITH_BIASES>
+DEVICE void gradient_product(PatchSources sources, Elements &gradient)
 {
-    const Quad *deltas = shared + sources.delta + lane_group();
-    const Quad *inputs = shared + sources.input + 2 * lane_member();
-#pragma unroll 4
+#pragma unroll 8
     for (int pair = 0; pair < TILE_PAIRS; pair++) {
-        const Quad delta = transposed(deltas[pair * sources.delta_stride]);
-        const Quad *row = inputs + pair * sources.input_stride;
+        const Quad delta = transposed(delta_row<L>(pair)[sources.delta + lane_group()]);
+        const Quad *row = input_row<L>(pair) + sources.input + 2 * lane_member();
         const Quad input[2] = {row[0], row[1]};
-        if (with_biases)
+        if (WITH_BIASES)
             gradient[BIAS] +=
                 lane_member() % 2 ? delta.at[2] + delta.at[3] : delta.at[0] + delta.at[1];
         UNROLL
@@ -75,4 +74,9 @@ DEVICE void gradient_product(PatchSources sources, bool with_biases, Elements &g
                 gradient[4 * o + i / 2] += delta.at[2 * o + i % 2] * input[i / 4].at[i % 4];
         }
     }
+}
+
+DEVICE float adam_scale(float square, float epsilon)
+{
+    return __fdividef(1, sqrtf(square) + epsilon);
 }

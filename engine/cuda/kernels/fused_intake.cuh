@@ -1,50 +1,90 @@
-// Fetching a tile's rows into shared memory, which the update warps do while they wait.
+// Fetching a row warp's next rows into its registers, which it does while the update warps work.
 #pragma once
 
-// Neighbouring threads read neighbouring columns. A warp's pairs are all in the tile or all out.
-constexpr int THREADS_A_PAIR = UPDATE_THREADS >= 8 * TILE_PAIRS ? 8 : 4;
+// A thread's two rows of a tile. Slots past the batch's end repeat its last row, and do not count.
+struct Draw {
+    unsigned rows[2];
+    bool counts[2];
+};
 
-// Copies this thread's share of two rows. The loads have no condition, so that they overlap.
-template <int WIDTH, bool OPERAND>
-DEVICE void copy_pair(const float *matrix, size_t stride, const unsigned (&rows)[2], Quad *to)
+// Goes through the tiles that this block works on, step after step.
+struct Cursor {
+    unsigned step, tile;
+    batch rows;
+};
+
+DEVICE Draw draw_next(const fused_arguments &arguments, const member &me, int pair, Cursor &cursor)
 {
-    constexpr int QUADS = (WIDTH + 1) / 2;
-    const float2 *upper = reinterpret_cast<const float2 *>(matrix + rows[0] * stride);
-    const float2 *lower = reinterpret_cast<const float2 *>(matrix + rows[1] * stride);
-#pragma unroll 8
-    for (int first = 0; first < QUADS; first += THREADS_A_PAIR) {
-        const int own = first + threadIdx.x % THREADS_A_PAIR;
-        const int from = QUADS % THREADS_A_PAIR == 0 ? own : min(own, QUADS - 1);
-        const float2 a = __ldg(upper + from), b = __ldg(lower + from);
-        Quad quad = {{a.x, b.x, a.y, b.y}};
-        UNROLL
-        for (float &x : quad.at)
-            x = OPERAND ? as_operand(x) : x;
-        if (own == from)
-            to[own] = quad;
+    if (cursor.tile == 0)
+        cursor.rows = batch_at(&me, arguments.batch, cursor.step);
+    const unsigned slot = 2 * ((blockIdx.x * arguments.tiles + cursor.tile) * TILE_PAIRS + pair);
+    const unsigned row =
+        batch_row(&cursor.rows, min(slot + lane_member() % 2, arguments.batch - 1));
+    if (++cursor.tile == arguments.tiles) {
+        cursor.tile = 0;
+        cursor.step++;
     }
+    return {{__shfl_sync(~0U, row, 0, 2), __shfl_sync(~0U, row, 1, 2)},
+            {slot < arguments.batch, slot + 1 < arguments.batch}};
 }
 
-// Slots past the end of the batch repeat its last row, at a scale of zero.
-DEVICE void fetch_tile(const fused_arguments &arguments, const member &me, const batch &batch,
-                       unsigned tile, int intake)
+DEVICE Quad fetch_quad(const float *matrix, size_t stride, const Draw &draw, int quad)
 {
-    const gpu_task &task = arguments.task;
-    const int index = threadIdx.x - ROW_THREADS, thread = index % THREADS_A_PAIR;
-    for (int pair = index / THREADS_A_PAIR; pair < TILE_PAIRS;
-         pair += UPDATE_THREADS / THREADS_A_PAIR) {
-        const unsigned slot = 2 * (tile * TILE_PAIRS + pair) + thread % 2;
-        const unsigned row = batch_row(&batch, min(slot, arguments.batch - 1));
-        const unsigned rows[2] = {__shfl_sync(~0U, row, 0, 2), __shfl_sync(~0U, row, 1, 2)};
-        float scale = slot < arguments.batch ? me.loss_scale : 0;
-        if (me.weighting >= 0)
-            scale *= __ldg(task.row_weights + size_t(me.weighting) * me.rows + row);
+    const float2 *upper = reinterpret_cast<const float2 *>(matrix + draw.rows[0] * stride);
+    const float2 *lower = reinterpret_cast<const float2 *>(matrix + draw.rows[1] * stride);
+    const float2 a = __ldg(upper + lane_member() + 4 * quad);
+    const float2 b = __ldg(lower + lane_member() + 4 * quad);
+    return {{a.x, b.x, a.y, b.y}};
+}
 
-        copy_pair<PLAN.layers[0].inputs, true>(task.features, PLAN.feature_stride, rows,
-                                               input_row<0>({pair, intake}));
-        copy_pair<OUTPUTS, false>(task.labels, PLAN.label_stride, rows,
-                                  shared + intake + PLAN.labels + pair * PLAN.label_quads);
-        if (thread < 2)
-            shared[intake + PLAN.scales + pair].at[thread] = scale;
-    }
+DEVICE Quad as_operands(Quad quad)
+{
+    UNROLL
+    for (float &x : quad.at)
+        x = as_operand(x);
+    return quad;
+}
+
+struct Intake {
+    Draw draw;
+    InputStrip<0> features;
+    Strip<OUTPUTS> labels;
+    float scales[2];
+};
+
+// Only starts the loads: finish_intake() is the first to need their results.
+DEVICE Intake start_intake(const gpu_task &task, const member &me, const Draw &draw)
+{
+    Intake intake;
+    intake.draw = draw;
+    UNROLL
+    for (int k = 0; k < intake.features.QUADS; k++)
+        intake.features.quads[k] = fetch_quad(task.features, PLAN.feature_stride, draw, k);
+    UNROLL
+    for (int n = 0; n < intake.labels.QUADS; n++)
+        intake.labels.quads[n] = fetch_quad(task.labels, PLAN.label_stride, draw, n);
+    const float *weights = task.row_weights + size_t(me.weighting) * me.rows;
+    UNROLL
+    for (int row = 0; row < 2; row++)
+        intake.scales[row] = me.weighting < 0 ? 1 : __ldg(weights + draw.rows[row]);
+    return intake;
+}
+
+DEVICE void finish_intake(const member &me, Intake &intake)
+{
+    UNROLL
+    for (Quad &quad : intake.features.quads)
+        quad = as_operands(quad);
+    UNROLL
+    for (int row = 0; row < 2; row++)
+        intake.scales[row] *= intake.draw.counts[row] ? me.loss_scale : 0;
+}
+
+// Features past those that the registers hold go straight to their place in shared memory.
+DEVICE void fetch_remaining_features(const gpu_task &task, const Draw &draw, int pair)
+{
+#pragma unroll 8
+    for (int k = InputStrip<0>::QUADS; k < (PLAN.layers[0].inputs + 7) / 8; k++)
+        input_row<0>(pair)[4 * k + lane_member()] =
+            as_operands(fetch_quad(task.features, PLAN.feature_stride, draw, k));
 }

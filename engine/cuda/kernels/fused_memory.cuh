@@ -11,8 +11,7 @@
 constexpr int LAYERS = PLAN.layer_count, OUTPUTS = PLAN.layers[LAYERS - 1].outputs;
 constexpr int TILE_PAIRS = PLAN.row_warps * WARP_ROWS / 2;
 constexpr int ROW_THREADS = PLAN.row_warps * WARP_THREADS;
-constexpr int UPDATE_THREADS = PLAN.update_warps * WARP_THREADS;
-constexpr int THREADS = ROW_THREADS + UPDATE_THREADS;
+constexpr int THREADS = ROW_THREADS + PLAN.update_warps * WARP_THREADS;
 
 struct alignas(16) Quad {
     float at[4]; // at[2 * column + row]
@@ -29,7 +28,10 @@ template <int WIDTH> struct Strip {
     Quad quads[QUADS];
 };
 
-template <int L> using InputStrip = Strip<PLAN.layers[L].inputs>;
+// Only the first layer's input can be wider than a strip. The rest of it is in shared memory.
+template <int L>
+using InputStrip =
+    Strip<(PLAN.layers[L].inputs < FUSED_MAX_WIDTH ? PLAN.layers[L].inputs : FUSED_MAX_WIDTH)>;
 template <int L> using OutputStrip = Strip<PLAN.layers[L].outputs>;
 
 // Inputs and deltas lie here as [pair of rows][pair of columns]; deltas with each quad transposed.
@@ -63,39 +65,31 @@ DEVICE int lane_member()
     return threadIdx.x % 4;
 }
 
-// Where a thread of a row warp works.
-struct Place {
-    int pair;   // Its two rows in the tile.
-    int intake; // The offset of the intake in use.
-};
-
-template <int L> DEVICE Quad *input_row(Place place)
+// `pair` is a thread's two rows in the tile.
+template <int L> DEVICE Quad *input_row(int pair)
 {
     constexpr fused_layer layer = PLAN.layers[L];
-    return shared + layer.input + (L == 0 ? place.intake : 0) + place.pair * layer.input_stride;
+    return shared + layer.input + pair * layer.input_stride;
 }
 
-template <int L> DEVICE Quad *delta_row(Place place)
+template <int L> DEVICE Quad *delta_row(int pair)
 {
     constexpr fused_layer layer = PLAN.layers[L];
-    return shared + layer.delta + place.pair * layer.delta_stride;
+    return shared + layer.delta + pair * layer.delta_stride;
 }
 
-// The first layer's input is in shared memory from the start.
-template <int L> DEVICE void store_input(Place place, const InputStrip<L> &input)
+template <int L> DEVICE void store_input(int pair, const InputStrip<L> &input)
 {
-    if constexpr (L > 0) {
-        UNROLL
-        for (int k = 0; k < input.QUADS; k++)
-            input_row<L>(place)[4 * k + lane_member()] = input.quads[k];
-    }
+    UNROLL
+    for (int k = 0; k < input.QUADS; k++)
+        input_row<L>(pair)[4 * k + lane_member()] = input.quads[k];
 }
 
-template <int L> DEVICE void store_delta(Place place, const OutputStrip<L> &delta)
+template <int L> DEVICE void store_delta(int pair, const OutputStrip<L> &delta)
 {
     UNROLL
     for (int n = 0; n < delta.QUADS; n++)
-        delta_row<L>(place)[4 * n + lane_member()] = transposed(delta.quads[n]);
+        delta_row<L>(pair)[4 * n + lane_member()] = transposed(delta.quads[n]);
 }
 
 // A thread's part of a patch. Element 4 * o + i is the weight from input 4 * member + i to output
@@ -103,9 +97,9 @@ template <int L> DEVICE void store_delta(Place place, const OutputStrip<L> &delt
 constexpr int BIAS = 8, ELEMENTS = 9;
 using Elements = float[ELEMENTS];
 
-// Where a patch's operands start in shared memory, and their strides, in quads.
+// A patch's first quad in the first pair of rows, among its layer's deltas and inputs.
 struct PatchSources {
-    int delta, delta_stride, input, input_stride;
+    int delta, input;
 };
 
 // Row warps and update warps reach this from different code, which __syncthreads() forbids.

@@ -5,6 +5,7 @@
 
 enum {
     FUSED_MAX_LAYERS = 32,
+    FUSED_MAX_WIDTH = 128, /* Of a layer, which a warp holds in registers. */
     WARP_THREADS = 32,
     WARP_ROWS = 16,                  /* A row warp carries this many rows. */
     PATCH_SIDE = 16,                 /* An update warp owns squares of weights this wide. */
@@ -25,11 +26,7 @@ struct fused_plan {
     int row_warps, update_warps;
     int patches, patches_per_warp;
     int padded_size, feature_stride, label_stride; /* In global memory, in floats. */
-
-    /* In shared memory, in quads. The intake is the first layer's input, the labels and the row
-     * scales. A second one follows it, so that one is filled while the other is in use. */
-    int labels, label_quads, scales, intake_size;
-    int shared_size;
+    int shared_size;                               /* In quads. */
 
     int layer_count;
     struct fused_layer layers[FUSED_MAX_LAYERS];

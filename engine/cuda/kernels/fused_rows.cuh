@@ -35,34 +35,16 @@ DEVICE void softmax(Strip<OUTPUTS> &strip)
     }
 }
 
-// What the loss needs of the thread's two rows.
-struct Targets {
-    Strip<OUTPUTS> labels;
-    float scales[2], error_limit;
-};
-
-DEVICE Targets load_targets(Place place, float error_limit)
-{
-    const Quad *intake = shared + place.intake;
-    const float2 scales = load_two(intake[PLAN.scales + place.pair].at);
-    Targets targets = {{}, {scales.x, scales.y}, error_limit};
-    UNROLL
-    for (int n = 0; n < targets.labels.QUADS; n++)
-        targets.labels.quads[n] =
-            intake[PLAN.labels + place.pair * PLAN.label_quads + 4 * n + lane_member()];
-    return targets;
-}
-
 // Turns the outputs into the loss's derivative by them.
-DEVICE void differentiate_loss(const Targets &targets, Strip<OUTPUTS> &strip)
+DEVICE void differentiate_loss(const Intake &intake, float error_limit, Strip<OUTPUTS> &strip)
 {
     if constexpr (PLAN.classifies != 0)
         softmax(strip);
     UNROLL
     for (int i = 0; i < 4 * strip.QUADS; i++) {
         float &x = strip.quads[i / 4].at[i % 4];
-        const float error = x - targets.labels.quads[i / 4].at[i % 4];
-        x = targets.scales[i % 2] * cut_off(error, targets.error_limit);
+        const float error = x - intake.labels.quads[i / 4].at[i % 4];
+        x = intake.scales[i % 2] * cut_off(error, error_limit);
     }
 }
 
@@ -97,39 +79,43 @@ template <int L> DEVICE OutputStrip<L> activate_strip(OutputStrip<L> &values)
 // Runs layer L and all after it, forward and back. Returns the delta of the layer's input, and
 // leaves every layer's input and delta in shared memory for the update warps.
 template <int L>
-DEVICE InputStrip<L> carry(Place place, const Targets &targets, const InputStrip<L> &input)
+DEVICE InputStrip<L> carry(int pair, const Intake &intake, float error_limit,
+                           const InputStrip<L> &input)
 {
     OutputStrip<L> strip = load_biases<L>();
-    forward_product<L>(place, input, strip);
+    forward_product<L>(pair, input, strip);
     const OutputStrip<L> slopes = activate_strip<L>(strip);
 
     if constexpr (L + 1 < LAYERS)
-        strip = carry<L + 1>(place, targets, strip);
+        strip = carry<L + 1>(pair, intake, error_limit, strip);
     else
-        differentiate_loss(targets, strip);
+        differentiate_loss(intake, error_limit, strip);
 
     UNROLL
     for (int i = 0; i < 4 * strip.QUADS; i++)
         strip.quads[i / 4].at[i % 4] *= slopes.quads[i / 4].at[i % 4];
     InputStrip<L> input_delta = {};
     if constexpr (L > 0)
-        backward_product<L>(place, strip, input_delta);
+        backward_product<L>(pair, strip, input_delta);
     else
-        store_delta<L>(place, strip);
+        store_delta<L>(pair, strip);
     return input_delta;
 }
 
-DEVICE void run_row_warp(unsigned steps, unsigned tiles, float error_limit)
+DEVICE void run_row_warp(const fused_arguments &arguments, const member &me, unsigned steps)
 {
     // Neighbouring groups take pairs two apart, which puts their stores in different banks.
     const int group = lane_group(), slot = (group & 4) | (group & 1) << 1 | (group & 2) >> 1;
-    Place place = {int(threadIdx.x / WARP_THREADS) * (WARP_ROWS / 2) + slot, 0};
-    for (unsigned step = 0; step < steps; step++) {
-        for (unsigned tile = 0; tile < tiles; tile++) {
-            block_barrier(); // The weights and the intake are ready.
-            carry<0>(place, load_targets(place, error_limit), {});
-            block_barrier(); // The deltas are ready.
-            place.intake = PLAN.intake_size - place.intake;
-        }
+    const int pair = threadIdx.x / WARP_THREADS * (WARP_ROWS / 2) + slot;
+    Cursor cursor = {arguments.first_step};
+    Draw draw = draw_next(arguments, me, pair, cursor);
+    for (unsigned long long left = 1ULL * steps * arguments.tiles; left > 0; left--) {
+        Intake intake = start_intake(arguments.task, me, draw);
+        draw = draw_next(arguments, me, pair, cursor); // While the loads are under way.
+        finish_intake(me, intake);
+        block_barrier(); // The weights are ready, and the last tile has been read.
+        fetch_remaining_features(arguments.task, intake.draw, pair);
+        carry<0>(pair, intake, me.error_limit, intake.features);
+        block_barrier(); // The deltas are ready.
     }
 }

@@ -24,26 +24,27 @@ DEVICE void multiply_add(Quad &sum, const Quad &left, float right0, float right1
 // sum += input * weights', leaving the input in shared memory. Stores come last here and below,
 // because the compiler will not move a load ahead of one.
 template <int L>
-DEVICE void forward_product(Place place, const InputStrip<L> &input, OutputStrip<L> &sum)
+DEVICE void forward_product(int pair, const InputStrip<L> &input, OutputStrip<L> &sum)
 {
     constexpr fused_layer layer = PLAN.layers[L];
     const float *weights = shared_floats(layer.weights) +
                            weight_row(lane_group()) * layer.weight_stride + 2 * lane_member();
     UNROLL
-    for (int k = 0; k < input.QUADS; k++) {
-        const Quad left = L == 0 ? input_row<L>(place)[4 * k + lane_member()] : input.quads[k];
+    for (int k = 0; k < (layer.inputs + 7) / 8; k++) {
+        const Quad left =
+            k < input.QUADS ? input.quads[k] : input_row<L>(pair)[4 * k + lane_member()];
         UNROLL
         for (int n = 0; n < sum.QUADS; n++) {
             const float2 right = load_two(weights + 8 * n * layer.weight_stride + 8 * k);
             multiply_add(sum.quads[n], left, right.x, right.y);
         }
     }
-    store_input<L>(place, input);
+    store_input<L>(pair, input);
 }
 
 // sum += delta * weights, leaving the delta in shared memory.
 template <int L>
-DEVICE void backward_product(Place place, const OutputStrip<L> &delta, InputStrip<L> &sum)
+DEVICE void backward_product(int pair, const OutputStrip<L> &delta, InputStrip<L> &sum)
 {
     constexpr fused_layer layer = PLAN.layers[L];
     const float *column = shared_floats(layer.weights) + lane_group();
@@ -57,27 +58,39 @@ DEVICE void backward_product(Place place, const OutputStrip<L> &delta, InputStri
             multiply_add(sum.quads[k], delta.quads[n], even[at], odd[at]);
         }
     }
-    store_delta<L>(place, delta);
+    store_delta<L>(pair, delta);
 }
 
 // gradient += delta' * input over a tile. One product gives the even inputs and one the odd; a
 // third, with ones for an input, gives the biases.
-DEVICE void gradient_product(PatchSources sources, bool with_biases, Elements &gradient)
+template <int L, bool WITH_BIASES>
+DEVICE void gradient_product(PatchSources sources, Elements &gradient)
 {
-    const Quad *deltas = shared + sources.delta + lane_member() * sources.delta_stride;
-    const Quad *inputs = shared + sources.input + lane_member() * sources.input_stride;
-    Quad sums[2] = {}, biases = {};
+    const Quad *deltas = delta_row<L>(lane_member()) + sources.delta + lane_group();
+    const Quad *inputs = input_row<L>(lane_member()) + sources.input + lane_group();
+    constexpr fused_layer layer = PLAN.layers[L];
+    Quad sums[2], biases = {};
+    UNROLL
+    for (int i = 0; i < BIAS; i++)
+        sums[i % 2].at[(i & 2) + i / 4] = gradient[i];
     UNROLL
     for (int pair = 0; pair < TILE_PAIRS; pair += 4) {
-        const Quad delta = deltas[pair * sources.delta_stride + lane_group()];
-        const Quad input = inputs[pair * sources.input_stride + lane_group()];
+        const Quad delta = deltas[pair * layer.delta_stride];
+        const Quad input = inputs[pair * layer.input_stride];
         multiply_add(sums[0], delta, input.at[0], input.at[1]);
         multiply_add(sums[1], delta, input.at[2], input.at[3]);
-        if (with_biases)
+        if (WITH_BIASES)
             multiply_add(biases, delta, 1, 1);
     }
     UNROLL
     for (int i = 0; i < BIAS; i++)
-        gradient[i] += sums[i % 2].at[(i & 2) + i / 4];
-    gradient[BIAS] += lane_member() % 2 ? biases.at[1] : biases.at[0];
+        gradient[i] = sums[i % 2].at[(i & 2) + i / 4];
+    if (WITH_BIASES)
+        gradient[BIAS] += lane_member() % 2 ? biases.at[1] : biases.at[0];
+}
+
+// 1 / (sqrt(square) + epsilon), but for gradients near epsilon, in half the slow instructions.
+DEVICE float adam_scale(float square, float epsilon)
+{
+    return rsqrtf(square + epsilon * epsilon);
 }

@@ -6,7 +6,7 @@ constexpr int OWN = PLAN.patches_per_warp;
 
 struct Patch {
     int index;
-    bool exists, with_biases, reads_intake;
+    bool exists;
     PatchSources sources;
     int weights[2], bias; // Where this thread publishes.
     Elements values, means, squares, gradient;
@@ -49,10 +49,7 @@ DEVICE void load_patch(Patch &patch, int index, const float *state)
     const fused_layer &layer = corner.layer;
     patch.index = index;
     patch.exists = OWN * PLAN.update_warps == PLAN.patches || index < PLAN.patches;
-    patch.with_biases = corner.input < PATCH_SIDE;
-    patch.reads_intake = layer.first_patch == 0;
-    patch.sources = {layer.delta + corner.output / PATCH_SIDE * 8, layer.delta_stride,
-                     layer.input + corner.input / PATCH_SIDE * 8, layer.input_stride};
+    patch.sources = {corner.output / PATCH_SIDE * 8, corner.input / PATCH_SIDE * 8};
     UNROLL
     for (int o = 0; o < 2; o++)
         patch.weights[o] =
@@ -97,23 +94,51 @@ DEVICE void publish(const Patch &patch)
         *shared_floats(patch.bias) = patch.values[BIAS];
 }
 
+// Picks the product that is compiled for the patch's layer. The warps' patches in one `slot` lie
+// in only a few layers, and the compiler drops the others.
+template <int L = LAYERS - 1> DEVICE void add_gradient(Patch &patch, int slot)
+{
+    constexpr int FIRST = PLAN.layers[L].first_patch;
+    if constexpr (L > 0) {
+        if (FIRST >= (slot + 1) * PLAN.update_warps ||
+            (FIRST > slot * PLAN.update_warps && patch.index < FIRST))
+            return add_gradient<L - 1>(patch, slot);
+    }
+    if (patch.sources.input == 0)
+        gradient_product<L, true>(patch.sources, patch.gradient);
+    else
+        gradient_product<L, false>(patch.sources, patch.gradient);
+}
+
 DEVICE void update(Patch &patch, const adam_step &adam)
 {
     UNROLL
     for (int i = 0; i < ELEMENTS; i++) {
-        adam_update(&patch.values[i], &patch.means[i], &patch.squares[i], patch.gradient[i], &adam,
-                    i < BIAS ? adam.shrink : 1);
+        adam_track(&patch.means[i], &patch.squares[i], patch.gradient[i]);
+        const float move = adam.size * patch.means[i], shrink = i < BIAS ? adam.shrink : 1;
+        patch.values[i] =
+            patch.values[i] * shrink - move * adam_scale(patch.squares[i], adam.epsilon);
         patch.gradient[i] = 0;
     }
     publish(patch);
 }
 
+// The lanes work out 32 steps at once, into `ahead`, and then take turns to pass theirs round.
+DEVICE adam_step next_adam_step(const fused_arguments &arguments, unsigned step, adam_step &ahead)
+{
+    if (step % WARP_THREADS == 0)
+        ahead = adam_step_at(arguments.task.members + blockIdx.y,
+                             arguments.first_step + step + threadIdx.x % WARP_THREADS);
+    return {__shfl_sync(~0U, ahead.size, step), __shfl_sync(~0U, ahead.epsilon, step),
+            __shfl_sync(~0U, ahead.shrink, step)};
+}
+
 template <class Action> DEVICE void for_each(Patch (&patches)[OWN], Action action)
 {
     UNROLL
-    for (Patch &patch : patches)
-        if (patch.exists)
-            action(patch);
+    for (int slot = 0; slot < OWN; slot++)
+        if (patches[slot].exists)
+            action(patches[slot]);
 }
 
 // Holds this warp until the same warp of each of the member's blocks has come `visits` times.
@@ -158,7 +183,7 @@ DEVICE void sum_over_blocks(Patch (&patches)[OWN], const fused_arguments &argume
     });
 }
 
-DEVICE void run_update_warp(const fused_arguments &arguments, const member &me, unsigned steps)
+DEVICE void run_update_warp(const fused_arguments &arguments, unsigned steps)
 {
     float *state = arguments.task.states + size_t(blockIdx.y) * 3 * PLAN.padded_size;
     const int warp = (threadIdx.x - ROW_THREADS) / WARP_THREADS;
@@ -168,28 +193,17 @@ DEVICE void run_update_warp(const fused_arguments &arguments, const member &me, 
         load_patch(patches[i], i * PLAN.update_warps + warp, state);
     for_each(patches, publish);
 
-    const unsigned first_tile = blockIdx.x * arguments.tiles;
-    int intake = 0;
-    batch batch = batch_at(&me, arguments.batch, arguments.first_step);
-    fetch_tile(arguments, me, batch, first_tile, intake);
+    adam_step adam, ahead;
     for (unsigned step = 0; step < steps; step++) {
-        adam_step adam;
         for (unsigned tile = 0; tile < arguments.tiles; tile++) {
-            const bool last = tile + 1 == arguments.tiles;
             block_barrier(); // The row warps start on this tile.
-            if (last) {
-                batch = batch_at(&me, arguments.batch, arguments.first_step + step + 1);
-                adam = adam_step_at(&me, arguments.first_step + step);
-            }
-            fetch_tile(arguments, me, batch, first_tile + (last ? 0 : tile + 1),
-                       PLAN.intake_size - intake);
+            if (tile == 0)
+                adam = next_adam_step(arguments, step, ahead);
             block_barrier(); // They are done.
-            for_each(patches, [&](Patch &patch) {
-                PatchSources sources = patch.sources;
-                sources.input += patch.reads_intake ? intake : 0;
-                gradient_product(sources, patch.with_biases, patch.gradient);
-            });
-            intake = PLAN.intake_size - intake;
+            UNROLL
+            for (int slot = 0; slot < OWN; slot++)
+                if (patches[slot].exists)
+                    add_gradient(patches[slot], slot);
         }
         if constexpr (PLAN.shares_members != 0)
             sum_over_blocks(patches, arguments, step);
