@@ -5,13 +5,16 @@ tanhd_module(ctl
     command.c
     doctor.c
     export.c
+    fit.c
     import.c
     kernel_cache.c
     model_file.c
+    offline.c
     predict.c
     reload.c
     remote.c
     report.c
+    rows.c
     status.c
     table_args.c
     train.c
@@ -23,6 +26,7 @@ tanhd_module(ctl
     client
     ingest
     measure
+    trainer
 )
 
 add_executable(tanhctl main.c)

@@ -10,7 +10,7 @@
 
 extern const struct command status_command, channels_command, watch_command, write_command,
     import_command, predict_command, train_command, reload_command, export_command;
-extern const struct command doctor_command, bench_command;
+extern const struct command rows_command, fit_command, doctor_command, bench_command;
 
 static const struct command *const daemon_commands[] = {
     &status_command,  &channels_command, &watch_command,  &write_command,  &import_command,
@@ -18,9 +18,7 @@ static const struct command *const daemon_commands[] = {
 };
 
 static const struct command *const offline_commands[] = {
-    &doctor_command,
-    &bench_command,
-    NULL,
+    &rows_command, &fit_command, &doctor_command, &bench_command, NULL,
 };
 
 static void list_commands(const char *title, const struct command *const *commands)

@@ -161,14 +161,20 @@ static bool could_be_header(const struct body *body, struct record *record)
     return body->width == 1 || 2 * named > body->width - 1;
 }
 
+static bool names_time(const struct record *record)
+{
+    for (size_t i = 0; i < record->used; i++)
+        if (layout_is_time_name(record->fields[i].text))
+            return true;
+    return false;
+}
+
 /* Higher is likelier. A header may have titles above it and units below. */
 static int rank_header(const struct record *record)
 {
-    bool names_time = false;
-    for (size_t i = 0; i < record->used; i++)
-        names_time = names_time || layout_is_time_name(record->fields[i].text);
     const bool is_wordy = probe_count_kind(record, PROBE_VALUE) == 0;
-    return 1 + 8 * is_wordy + 4 * !is_row_of_units(record) + 2 * names_time + !record->is_comment;
+    return 1 + 8 * is_wordy + 4 * !is_row_of_units(record) + 2 * names_time(record) +
+           !record->is_comment;
 }
 
 /* The index of the header, or body->first if there is none. */
@@ -179,7 +185,9 @@ static size_t find_header(const struct body *body)
     int best_rank = 0;
     for (size_t i = 0; i < body->first; i++) {
         const int rank = could_be_header(body, records[i]) ? rank_header(records[i]) : 0;
-        if (rank > 0 && rank >= best_rank) {
+        /* Of equals the later wins, but the unit under a time's name may be such a name too. */
+        const bool is_under_best = i == best + 1 && names_time(records[i]);
+        if (rank > best_rank || (rank > 0 && rank == best_rank && !is_under_best)) {
             best = i;
             best_rank = rank;
         }

@@ -1,0 +1,37 @@
+/* What the commands share that make a model's rows from files, with no daemon. */
+#ifndef CTL_OFFLINE_H
+#define CTL_OFFLINE_H
+
+#include <stdbool.h>
+
+#include "ctl/command.h"
+#include "ctl/table_args.h"
+#include "rows/sample_set.h"
+#include "settings/settings.h"
+
+#define OFFLINE_HELP                                                                               \
+    "  -c, --config FILE          the configuration (default " SETTINGS_DEFAULT_PATH ")\n"         \
+    "  --set KEY=VALUE            replaces a key of the model; may be repeated\n" TABLE_ARGS_HELP
+
+struct offline {
+    const char *output; /* From -o, or NULL. */
+    struct settings *settings;
+    const struct model_settings *model;
+    struct table_args tables;
+    struct sample_set *samples; /* Of the model's channels only. */
+};
+
+/* Reads the arguments, the configuration and the files, and says how it read them. Returns
+ * EXIT_DONE or, having said why, another status. Either way, call offline_close(). */
+int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
+                 bool takes_output);
+void offline_close(struct offline *offline);
+
+/* As window_build(), but finding no row is an error, which says why there is none. */
+int offline_window(const struct offline *offline, const struct window_size *size,
+                   struct window *window, struct error *err);
+
+/* A new object with what every result has: ok, model, files and left_out. */
+json_t *offline_result(const struct offline *offline, const struct window *window);
+
+#endif

@@ -1,0 +1,161 @@
+/* tanhctl rows */
+#include <csv.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/times.h"
+#include "base/units.h"
+#include "ctl/offline.h"
+
+#define LABEL_NAME_SIZE (NAME_SIZE + 32)
+
+/* With a horizon, a target may be a feature too, so its label is named for the steps ahead. */
+static const char *label_name(const struct row_recipe *recipe, size_t target,
+                              char name[LABEL_NAME_SIZE])
+{
+    if (recipe->horizon == 0)
+        return recipe->targets[target].name;
+    snprintf(name, LABEL_NAME_SIZE, "%s[+%" PRId64 "]", recipe->targets[target].name,
+             recipe->horizon / recipe->step);
+    return name;
+}
+
+static const char *category_of_row(const struct row_recipe *recipe, const struct window *window,
+                                   size_t row)
+{
+    size_t label = 0;
+    while (window->labels[row * window->outputs + label] == 0)
+        label++;
+    return row_recipe_label_name(recipe, label);
+}
+
+/* A spreadsheet would run text that starts like a formula, unless an apostrophe comes first. */
+static void print_text(const char *text)
+{
+    double number;
+    const bool is_formula = strchr("=+-@", text[strspn(text, " ")]) && !number_parse(text, &number);
+    char field[3 * NAME_SIZE];
+    snprintf(field, sizeof field, "%s%s", is_formula ? "'" : "", text);
+    putchar(',');
+    if (strpbrk(field, ",;\""))
+        csv_fwrite(stdout, field, strlen(field));
+    else
+        fputs(field, stdout);
+}
+
+static void print_numbers(const double *numbers, size_t count)
+{
+    char text[UNITS_TEXT_SIZE];
+    for (size_t i = 0; i < count; i++)
+        printf(",%s", number_format(numbers[i], text));
+}
+
+static void print_csv(const struct row_recipe *recipe, const struct window *window, char **features)
+{
+    char name[LABEL_NAME_SIZE];
+    fputs("time", stdout);
+    for (size_t i = 0; i < window->inputs; i++)
+        print_text(features[i]);
+    for (size_t i = 0; i < recipe->target_count; i++)
+        print_text(label_name(recipe, i, name));
+    putchar('\n');
+
+    for (size_t row = 0; row < window->count; row++) {
+        char time[TIME_TEXT_SIZE];
+        fputs(time_format(window->times[row], time), stdout);
+        print_numbers(window->features + row * window->inputs, window->inputs);
+        if (window->classes)
+            print_text(category_of_row(recipe, window, row));
+        else
+            print_numbers(window->labels + row * window->outputs, window->outputs);
+        putchar('\n');
+    }
+    char losses[1024];
+    window_describe_losses(window, losses, sizeof losses);
+    if (*losses)
+        ctl_remark("rows left out: %s", losses);
+}
+
+static json_t *list_numbers(const double *numbers, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_real(numbers[i]));
+    return list;
+}
+
+static json_t *row_json(const struct row_recipe *recipe, const struct window *window, size_t row)
+{
+    char time[TIME_TEXT_SIZE];
+    json_t *labels = window->classes
+                         ? json_pack("[s]", category_of_row(recipe, window, row))
+                         : list_numbers(window->labels + row * window->outputs, window->outputs);
+    return json_pack("{ss so so}", "time", time_format(window->times[row], time), "features",
+                     list_numbers(window->features + row * window->inputs, window->inputs),
+                     "labels", labels);
+}
+
+static int print_json(const struct offline *offline, const struct window *window, char **features)
+{
+    const struct row_recipe *recipe = offline->model->rows;
+    json_t *feature_names = json_array();
+    for (size_t i = 0; i < window->inputs; i++)
+        json_array_append_new(feature_names, json_string(features[i]));
+    json_t *label_names = json_array();
+    char name[LABEL_NAME_SIZE];
+    for (size_t i = 0; i < recipe->target_count; i++)
+        json_array_append_new(label_names, json_string(label_name(recipe, i, name)));
+    json_t *rows = json_array();
+    for (size_t row = 0; row < window->count; row++)
+        json_array_append_new(rows, row_json(recipe, window, row));
+
+    json_t *result = offline_result(offline, window);
+    json_object_set_new(result, "features", feature_names);
+    json_object_set_new(result, "labels", label_names);
+    json_object_set_new(result, "rows", rows);
+    const int status = ctl_print_json(result);
+    json_decref(result);
+    return status;
+}
+
+static int print_rows(const struct ctl *ctl, const struct offline *offline)
+{
+    const struct window_size all = {0};
+    struct window window;
+    struct error err;
+    if (offline_window(offline, &all, &window, &err) < 0)
+        return ctl_fail(ctl, &err);
+    char **features = row_recipe_feature_names(offline->model->rows, &err);
+    int status = EXIT_DONE;
+    if (!features)
+        status = ctl_fail(ctl, &err);
+    else if (ctl->json)
+        status = print_json(offline, &window, features);
+    else
+        print_csv(offline->model->rows, &window, features);
+    free(features);
+    window_free(&window);
+    return status;
+}
+
+static int run_rows(const struct ctl *ctl, int argc, char **argv)
+{
+    struct offline offline;
+    int status = offline_open(&offline, ctl, argc, argv, false);
+    if (status == EXIT_DONE)
+        status = print_rows(ctl, &offline);
+    offline_close(&offline);
+    return status;
+}
+
+const struct command rows_command = {
+    .name = "rows",
+    .arguments = "-c CONFIG [OPTION...] MODEL FILE...",
+    .summary = "Print what a model sees in tables, as CSV: time, features, labels",
+    .help = OFFLINE_HELP "\n"
+                         "Every labelled row is printed, whatever the model's window.\n"
+                         "\n"
+                         "  tanhctl rows -c tanhd.ini nox --set lags=0-2 turbine.csv\n",
+    .run = run_rows,
+};
