@@ -163,6 +163,9 @@ static void large_batches_and_populations_train_exactly(void **unused)
     const char *layers = "dense(12, tanh), dense(4)";
     check_training(&(struct shape){layers, 4, 5000, 2400, TANHD_SQUARED, 3}, 5, false);
     check_training(&(struct shape){layers, 4, 40, 16, TANHD_SQUARED, 256}, 5, false);
+    /* More than cuda-blas takes in one pass. */
+    check_training(&(struct shape){"dense(1000), dense(1)", 1, 33, 33, TANHD_SQUARED, 256}, 2,
+                   true);
 }
 
 static void slices_add_up_bit_for_bit(void **unused)
