@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs whatever they need and the machine lacks.
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# A name without an architecture means this machine's, though another's may be installed.
+is_installed() {
+    local architectures
+    architectures="all|$(dpkg --print-architecture)"
+    [[ $1 != *:* ]] || architectures=${1#*:}
+    grep -qxE "installed ($architectures)" \
+        <(dpkg-query -W -f '${db:Status-Status} ${Architecture}\n' "${1%:*}" 2>/dev/null)
+}
+
+# need_packages DEBIAN-PACKAGE...
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "Not Debian or Ubuntu; make sure that the like of these is installed: $*" >&2
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    echo "Installing ${missing[*]}" >&2
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_python FOLDER PYPI-PACKAGE... keeps them in a virtual environment there.
+need_python() {
+    local folder=$1
+    shift
+    [[ -x $folder/bin/pip ]] || {
+        need_packages python3-venv
+        python3 -m venv "$folder"
+    }
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+}
