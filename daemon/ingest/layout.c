@@ -248,14 +248,14 @@ static int name_column(struct layout *layout, size_t column, struct name_map *se
 
 static int name_columns(struct layout *layout, size_t width, struct error *err)
 {
-    layout->names = calloc(width, sizeof *layout->names);
+    size_t capacity = 0;
+    layout->names = array_grow(NULL, &capacity, width, sizeof *layout->names);
     if (!layout->names)
         return error_no_memory(err);
-    layout->width = width;
     struct name_map seen = {0};
     int result = 0;
-    for (size_t column = 0; result == 0 && column < width; column++)
-        result = name_column(layout, column, &seen, err);
+    while (result == 0 && layout->width < width)
+        result = name_column(layout, layout->width++, &seen, err);
     name_map_clear(&seen, NULL);
     return result;
 }

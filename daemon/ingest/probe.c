@@ -45,8 +45,9 @@ bool probe_has_values(const struct record *record)
 
 void probe_free(struct probe *probe)
 {
-    while (probe->count > 0)
-        free(probe->records[--probe->count]);
+    for (size_t i = 0; i < probe->count; i++)
+        free(probe->records[i]);
+    probe->count = 0;
 }
 
 /* A tie goes to the larger count, since a row is more often cut short than made longer. */
@@ -75,7 +76,8 @@ static size_t find_usual_count(const struct probe *probe)
 static int read_with(struct probe *probe, char delimiter, FILE *file, int64_t size,
                      struct error *err)
 {
-    *probe = (struct probe){.delimiter = delimiter};
+    memset(probe, 0, sizeof *probe);
+    probe->delimiter = delimiter;
     struct records *records = records_open(file, size, delimiter, err);
     int status = records ? 1 : -1;
     while (status > 0 && probe->count < PROBE_RECORDS &&

@@ -19,8 +19,8 @@ struct table {
 
     struct layout layout;
     struct timing timing;
-    struct column *columns; /* [layout.width] */
-    uint64_t repeated_times;
+    struct column *columns;            /* [layout.width] */
+    uint64_t repeated_times, comments; /* Among the rows. */
 
     struct table_summary summary;
     const char **names; /* The summary's columns, and from layout.width on its skipped ones. */
@@ -86,11 +86,13 @@ static int walk_records(struct table *table, struct records *records, row_handle
                         void *context, struct error *err)
 {
     const struct table_options *options = &table->options;
+    table->comments = 0;
     for (uint64_t count = 1;; count++) {
         struct record *record;
         int status = records_next(records, &record, err);
         if (status <= 0)
             return status;
+        table->comments += record->is_comment && record->line > table->layout.first_line;
         status = layout_take_row(&table->layout, record, err);
         if (status > 0)
             status = handle(table, record, context, err);
@@ -241,6 +243,8 @@ static void describe(const struct table *table, FILE *out)
         has_commas = has_commas || table->columns[i].mark == ',';
     fputs(has_commas ? "; decimal commas; " : "; ", out);
     timing_describe(&table->timing, out);
+    if (table->comments > 0)
+        fprintf(out, "; lines passed over for starting with #: %" PRIu64, table->comments);
     if (table->repeated_times > 0)
         fprintf(out, "; rows that replace the one before, having the same time: %" PRIu64,
                 table->repeated_times);

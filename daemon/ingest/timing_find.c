@@ -185,15 +185,15 @@ static void take_named(const struct search *search, size_t column, bool is_alone
     struct timing *timing = search->timing;
     const struct look look = look_at(search, column);
     enum time_role role = part_named(timing->layout->names[column]);
-    if (!has_date(timing) && is_most(look.dates + look.digit_dates, &look)) {
+    /* A lone column that is nothing else is read as dates, which will say what is wrong. */
+    const bool is_unknown = is_alone && look.numbers == 0 && look.clocks == 0;
+    if (is_unknown || (!has_date(timing) && is_most(look.dates + look.digit_dates, &look))) {
         role = TIME_DATE;
     } else if (is_most(look.clocks, &look)) {
         role = TIME_CLOCK;
     } else if (is_alone && look.numbers > 0) {
         take_epoch(timing, column, &look);
         return;
-    } else if (is_alone) {
-        role = TIME_DATE; /* Reading it will say what is wrong. */
     } else if (role == TIME_ROLES) {
         role = has_date(timing) ? TIME_HOUR : TIME_YEAR;
         while (role < TIME_SECOND && has(timing, role))

@@ -124,13 +124,11 @@ int batch_read(struct batch *batch, const struct sample_source *source, const do
     for (size_t row = 0; row < batch->count; row++)
         batch->lacks[row] = BATCH_COMPLETE;
 
-    const struct row_lags *listed = NULL;
     size_t column = 0;
     for (size_t i = 0; i < row_recipe_parts(recipe); i++) {
         const struct row_part part = row_recipe_part(recipe, i);
-        if (part.lags != listed)
+        if (i == 0 || i == recipe->input_count) /* Inputs share their lags, as do targets. */
             list_moments(batch, part.lags);
-        listed = part.lags;
         if (given && !isnan(given[i]))
             fill_cells(batch, given[i]);
         else if (cells_read(batch->cells, batch->moments, batch->moment_count, part.channel,

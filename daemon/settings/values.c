@@ -149,7 +149,7 @@ int value_window(const struct value *value, void *field, struct error *err)
 {
     struct window_size *size = field;
     *size = (struct window_size){.bytes = WINDOW_MAX_BYTES};
-    uint32_t rows;
+    uint32_t rows = 0;
     if (value_count(value, &rows, err) == 0)
         size->rows = rows;
     else if (duration_parse(value->text, &size->span, err) < 0 || size->span == 0)

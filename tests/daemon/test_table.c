@@ -217,6 +217,15 @@ static void words_are_gaps_switches_categories_or_skipped(void **state)
     table_close(table);
 }
 
+static void rows_that_are_passed_over_or_replaced_are_reported(void **state)
+{
+    (void)state;
+    struct table *table = open_text("time,a\n" NOON ",1\n#" NOON ",2\n" NOON ",3\n", &no_options);
+    expect_text_has(table_summary(table)->description, "starting with #: 1");
+    expect_text_has(table_summary(table)->description, "the same time: 1");
+    table_close(table);
+}
+
 static void a_broken_file_is_refused_with_its_line(void **state)
 {
     (void)state;
@@ -293,6 +302,7 @@ int main(void)
         cmocka_unit_test(a_repeated_hour_keeps_the_rows_in_order),
         cmocka_unit_test(numbers_are_read_by_the_mark_that_the_file_shows),
         cmocka_unit_test(words_are_gaps_switches_categories_or_skipped),
+        cmocka_unit_test(rows_that_are_passed_over_or_replaced_are_reported),
         cmocka_unit_test(a_broken_file_is_refused_with_its_line),
         cmocka_unit_test(a_line_without_end_meets_a_limit),
         cmocka_unit_test(lines_are_counted_across_blocks_of_the_file),

@@ -179,9 +179,8 @@ static void add_random(struct fixture *f, const char *name, double *samples, uns
 {
     const int rarity = 1 + rand_r(seed) % 40;
     for (int at = 0; at <= SPAN; at++) {
-        samples[at] = rand_r(seed) % rarity ? NO_SAMPLE
-                      : rand_r(seed) % 8    ? rand_r(seed) % 99
-                                            : GAP;
+        const double value = rand_r(seed) % 99;
+        samples[at] = rand_r(seed) % rarity ? NO_SAMPLE : value < 12 ? GAP : value;
         if (samples[at] != NO_SAMPLE)
             add_number(f, rand_r(seed) % 2 && *name == 'x' ? "other" : name, at, samples[at]);
     }
