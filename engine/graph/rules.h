@@ -131,16 +131,11 @@ RULE struct adam_step adam_step_at(const struct member *member, unsigned step)
     return adam;
 }
 
-RULE void adam_track(float *mean, float *square, float gradient)
-{
-    *mean = ADAM_BETA1 * *mean + ADAM_GAIN1 * gradient;
-    *square = ADAM_BETA2 * *square + ADAM_GAIN2 * gradient * gradient;
-}
-
 RULE void adam_update(float *parameter, float *mean, float *square, float gradient,
                       const struct adam_step *adam, float shrink)
 {
-    adam_track(mean, square, gradient);
+    *mean = ADAM_BETA1 * *mean + ADAM_GAIN1 * gradient;
+    *square = ADAM_BETA2 * *square + ADAM_GAIN2 * gradient * gradient;
     *parameter = *parameter * shrink - adam->size * *mean / (sqrtf(*square) + adam->epsilon);
 }
 

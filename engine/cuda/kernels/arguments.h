@@ -33,7 +33,7 @@ struct fused_arguments {
 enum {
     BLAS_THREADS = 256,
     BLAS_THIN = 8,         /* A layer with no more outputs has a kernel of its own. */
-    BLAS_BIAS_SLICES = 16, /* A bias's gradient is summed in this many parts, over the rows. */
+    BLAS_BIAS_SLICES = 32, /* A bias's gradient is summed in this many parts, over the rows. */
 };
 
 /* The matrices of a member are at these offsets into its part of `memory`. */

@@ -37,6 +37,26 @@ DEVICE Quad fetch_quad(const float *matrix, size_t stride, const Draw &draw, int
     return {{a.x, b.x, a.y, b.y}};
 }
 
+// Loading four neighbouring features at once halves the visits to the cache. It gives a thread
+// other columns than usual, so the first layer works on shuffled inputs in each whole sixteen.
+constexpr int SHUFFLED_FEATURES = PLAN.layers[0].inputs / 16 * 16;
+
+DEVICE int feature_in(int column)
+{
+    return column < SHUFFLED_FEATURES ? (column & ~14) | (column & 6) << 1 | (column & 8) >> 2
+                                      : column;
+}
+
+DEVICE Quad fetch_features(const gpu_task &task, const Draw &draw, int quad)
+{
+    if (8 * quad >= SHUFFLED_FEATURES)
+        return fetch_quad(task.features, PLAN.feature_stride, draw, quad);
+    const float4 *fours = reinterpret_cast<const float4 *>(task.features) + lane_member();
+    const float4 a = __ldg(fours + size_t(draw.rows[0]) * (PLAN.feature_stride / 4) + quad / 2 * 4);
+    const float4 b = __ldg(fours + size_t(draw.rows[1]) * (PLAN.feature_stride / 4) + quad / 2 * 4);
+    return quad % 2 ? Quad{{a.z, b.z, a.w, b.w}} : Quad{{a.x, b.x, a.y, b.y}};
+}
+
 DEVICE Quad as_operands(Quad quad)
 {
     UNROLL
@@ -59,7 +79,7 @@ DEVICE Intake start_intake(const gpu_task &task, const member &me, const Draw &d
     intake.draw = draw;
     UNROLL
     for (int k = 0; k < intake.features.QUADS; k++)
-        intake.features.quads[k] = fetch_quad(task.features, PLAN.feature_stride, draw, k);
+        intake.features.quads[k] = fetch_features(task, draw, k);
     UNROLL
     for (int n = 0; n < intake.labels.QUADS; n++)
         intake.labels.quads[n] = fetch_quad(task.labels, PLAN.label_stride, draw, n);
@@ -85,6 +105,5 @@ DEVICE void fetch_remaining_features(const gpu_task &task, const Draw &draw, int
 {
 #pragma unroll 8
     for (int k = InputStrip<0>::QUADS; k < (PLAN.layers[0].inputs + 7) / 8; k++)
-        input_row<0>(pair)[4 * k + lane_member()] =
-            as_operands(fetch_quad(task.features, PLAN.feature_stride, draw, k));
+        input_row<0>(pair)[4 * k + lane_member()] = as_operands(fetch_features(task, draw, k));
 }

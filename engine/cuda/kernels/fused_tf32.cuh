@@ -61,6 +61,12 @@ DEVICE void backward_product(int pair, const OutputStrip<L> &delta, InputStrip<L
     store_delta<L>(pair, delta);
 }
 
+// Shared memory is the bottleneck here, so lanes past a narrow layer's edge do not read it.
+template <int WIDTH> DEVICE Quad unless_padding(const Quad *quad)
+{
+    return WIDTH > 8 || 2 * lane_group() < WIDTH ? *quad : Quad{};
+}
+
 // gradient += delta' * input over a tile. One product gives the even inputs and one the odd; a
 // third, with ones for an input, gives the biases.
 template <int L, bool WITH_BIASES>
@@ -75,8 +81,8 @@ DEVICE void gradient_product(PatchSources sources, Elements &gradient)
         sums[i % 2].at[(i & 2) + i / 4] = gradient[i];
     UNROLL
     for (int pair = 0; pair < TILE_PAIRS; pair += 4) {
-        const Quad delta = deltas[pair * layer.delta_stride];
-        const Quad input = inputs[pair * layer.input_stride];
+        const Quad delta = unless_padding<layer.outputs>(deltas + pair * layer.delta_stride);
+        const Quad input = unless_padding<layer.inputs>(inputs + pair * layer.input_stride);
         multiply_add(sums[0], delta, input.at[0], input.at[1]);
         multiply_add(sums[1], delta, input.at[2], input.at[3]);
         if (WITH_BIASES)

@@ -40,15 +40,17 @@ DEVICE int state_offset(const Corner &corner, int element)
     const int output = corner.output + element / 4, input = corner.input + element % 4;
     if (output >= layer.outputs || input >= layer.inputs)
         return -1;
-    return layer.state_weights + output * layer.state_stride + input;
+    return layer.state_weights + output * layer.state_stride +
+           (layer.first_patch == 0 ? feature_in(input) : input);
 }
 
-DEVICE void load_patch(Patch &patch, int index, const float *state)
+DEVICE void load_patch(Patch &patch, int slot, const float *state)
 {
+    const int index = slot * PLAN.update_warps + (threadIdx.x - ROW_THREADS) / WARP_THREADS;
     const Corner corner = corner_of(index);
     const fused_layer &layer = corner.layer;
     patch.index = index;
-    patch.exists = OWN * PLAN.update_warps == PLAN.patches || index < PLAN.patches;
+    patch.exists = (slot + 1) * PLAN.update_warps <= PLAN.patches || index < PLAN.patches;
     patch.sources = {corner.output / PATCH_SIDE * 8, corner.input / PATCH_SIDE * 8};
     UNROLL
     for (int o = 0; o < 2; o++)
@@ -62,7 +64,6 @@ DEVICE void load_patch(Patch &patch, int index, const float *state)
         patch.values[i] = at < 0 ? 0 : state[at];
         patch.means[i] = at < 0 ? 0 : state[PLAN.padded_size + at];
         patch.squares[i] = at < 0 ? 0 : state[2 * PLAN.padded_size + at];
-        patch.gradient[i] = 0;
     }
 }
 
@@ -94,6 +95,14 @@ DEVICE void publish(const Patch &patch)
         *shared_floats(patch.bias) = patch.values[BIAS];
 }
 
+// Waiting this late gets the choice of product out of the way beforehand.
+template <int L, bool WITH_BIASES> DEVICE void await_and_add(Patch &patch, int slot)
+{
+    if (slot == 0)
+        block_barrier(); // The deltas are ready.
+    gradient_product<L, WITH_BIASES>(patch.sources, patch.gradient);
+}
+
 // Picks the product that is compiled for the patch's layer. The warps' patches in one `slot` lie
 // in only a few layers, and the compiler drops the others.
 template <int L = LAYERS - 1> DEVICE void add_gradient(Patch &patch, int slot)
@@ -105,20 +114,30 @@ template <int L = LAYERS - 1> DEVICE void add_gradient(Patch &patch, int slot)
             return add_gradient<L - 1>(patch, slot);
     }
     if (patch.sources.input == 0)
-        gradient_product<L, true>(patch.sources, patch.gradient);
+        await_and_add<L, true>(patch, slot);
     else
-        gradient_product<L, false>(patch.sources, patch.gradient);
+        await_and_add<L, false>(patch, slot);
 }
 
-DEVICE void update(Patch &patch, const adam_step &adam)
+// The part of a step that needs no gradient, done while the row warps work.
+DEVICE void begin_update(Patch &patch, const adam_step &adam)
 {
     UNROLL
     for (int i = 0; i < ELEMENTS; i++) {
-        adam_track(&patch.means[i], &patch.squares[i], patch.gradient[i]);
-        const float move = adam.size * patch.means[i], shrink = i < BIAS ? adam.shrink : 1;
-        patch.values[i] =
-            patch.values[i] * shrink - move * adam_scale(patch.squares[i], adam.epsilon);
+        patch.values[i] *= i < BIAS ? adam.shrink : 1;
+        patch.means[i] *= ADAM_BETA1;
+        patch.squares[i] *= ADAM_BETA2;
         patch.gradient[i] = 0;
+    }
+}
+
+DEVICE void finish_update(Patch &patch, const adam_step &adam)
+{
+    UNROLL
+    for (int i = 0; i < ELEMENTS; i++) {
+        patch.means[i] += ADAM_GAIN1 * patch.gradient[i];
+        patch.squares[i] += ADAM_GAIN2 * patch.gradient[i] * patch.gradient[i];
+        patch.values[i] -= adam.size * patch.means[i] * adam_scale(patch.squares[i], adam.epsilon);
     }
     publish(patch);
 }
@@ -186,20 +205,20 @@ DEVICE void sum_over_blocks(Patch (&patches)[OWN], const fused_arguments &argume
 DEVICE void run_update_warp(const fused_arguments &arguments, unsigned steps)
 {
     float *state = arguments.task.states + size_t(blockIdx.y) * 3 * PLAN.padded_size;
-    const int warp = (threadIdx.x - ROW_THREADS) / WARP_THREADS;
     Patch patches[OWN];
     UNROLL
-    for (int i = 0; i < OWN; i++)
-        load_patch(patches[i], i * PLAN.update_warps + warp, state);
+    for (int slot = 0; slot < OWN; slot++)
+        load_patch(patches[slot], slot, state);
     for_each(patches, publish);
 
-    adam_step adam, ahead;
+    adam_step ahead;
     for (unsigned step = 0; step < steps; step++) {
+        block_barrier(); // The weights are ready.
+        const adam_step adam = next_adam_step(arguments, step, ahead);
+        for_each(patches, [&](Patch &patch) { begin_update(patch, adam); });
         for (unsigned tile = 0; tile < arguments.tiles; tile++) {
-            block_barrier(); // The row warps start on this tile.
-            if (tile == 0)
-                adam = next_adam_step(arguments, step, ahead);
-            block_barrier(); // They are done.
+            if (tile > 0)
+                block_barrier(); // The last tile has been read.
             UNROLL
             for (int slot = 0; slot < OWN; slot++)
                 if (patches[slot].exists)
@@ -207,7 +226,7 @@ DEVICE void run_update_warp(const fused_arguments &arguments, unsigned steps)
         }
         if constexpr (PLAN.shares_members != 0)
             sum_over_blocks(patches, arguments, step);
-        for_each(patches, [&](Patch &patch) { update(patch, adam); });
+        for_each(patches, [&](Patch &patch) { finish_update(patch, adam); });
     }
     if (blockIdx.x == 0)
         for_each(patches, [&](Patch &patch) { save_patch(patch, state); });
