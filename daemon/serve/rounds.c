@@ -125,8 +125,18 @@ static void log_version(const struct rounds *rounds)
              json_number_value(json_object_get(report, score)));
 }
 
+/* The details name any slower path that a back end had to take, so a change in them is news. */
+static void log_new_details(const struct rounds *rounds, const struct model *model)
+{
+    const json_t *before = model->served ? json_object_get(model->served->round, "report") : NULL;
+    json_t *details = json_object_get(rounds->report, "details");
+    if (!json_equal(details, json_object_get(before, "details")))
+        log_info("model %s: trained with %s", rounds->name, json_string_value(details));
+}
+
 static void publish(struct rounds *rounds, struct model *model)
 {
+    log_new_details(rounds, model);
     model_serve(model, served_retain(rounds->served));
     keep_report(model, rounds->report);
     if (model->outdated)
