@@ -14,6 +14,13 @@
 
 /* A short slice is mostly overhead and says little about a long one, so slices grow by stages. */
 #define MAX_SLICE_GROWTH 16
+#define MAX_SLICE 1000000
+
+/* Waking the host takes up to a tenth of a slice. A GPU that gets no rests need not wait for it. */
+#define SLICES_IN_A_ROW 8
+
+/* cuda-blas replays this many steps at once more cheaply than it replays them singly. */
+#define SLICE_GRAIN 8
 
 double drive_clock(void)
 {
@@ -35,23 +42,43 @@ static void report(const struct drive *drive, uint32_t done)
         drive->on_progress(drive->context, drive->backend, done, drive->steps);
 }
 
+/* Takes `steps` in slices of at most `slice`, and sleeps once. */
+static int take_slices(struct tanhd_run *run, uint32_t steps, uint32_t slice,
+                       struct tanhd_error *err)
+{
+    for (; steps > slice; steps -= slice)
+        if (tanhd_run_queue(run, slice, err) < 0)
+            return -1;
+    return tanhd_run_advance(run, steps, err);
+}
+
+static uint32_t next_slice(uint32_t slice, double step_seconds, double target)
+{
+    const double steps =
+        fmin(fmin(target / step_seconds, (double)slice * MAX_SLICE_GROWTH), MAX_SLICE);
+    return steps > SLICE_GRAIN ? (uint32_t)steps / SLICE_GRAIN * SLICE_GRAIN
+                               : (uint32_t)fmax(steps, 1);
+}
+
 static int take_steps(struct drive *drive, struct tanhd_run *run, struct tanhd_error *err)
 {
     const bool on_gpu = tanhd_backend_is_gpu(drive->backend);
+    const bool rests = on_gpu && drive->gpu_share > 0 && drive->gpu_share < 1;
     const double target = on_gpu ? GPU_SLICE_SECONDS : CPU_SLICE_SECONDS, start = drive_clock();
-    double slice = 1;
+    uint32_t slice = 1, in_a_row = 1;
     for (uint32_t done = 0; done < drive->steps;) {
-        const uint32_t steps = (uint32_t)fmin(slice, drive->steps - done);
+        const uint32_t steps = (uint32_t)fmin(slice * in_a_row, drive->steps - done);
         const double before = drive_clock();
-        if (tanhd_run_advance(run, steps, err) < 0)
+        if (take_slices(run, steps, slice, err) < 0)
             return -1;
         const double busy = drive_clock() - before;
         done += steps;
         report(drive, done);
         /* After the last slice too, because another model's round may follow at once. */
-        if (on_gpu && drive->gpu_share > 0 && drive->gpu_share < 1)
+        if (rests)
             rest(busy * (1 - drive->gpu_share) / drive->gpu_share);
-        slice = fmax(1, steps * fmin(target / busy, MAX_SLICE_GROWTH));
+        slice = next_slice(slice, busy / steps, target);
+        in_a_row = on_gpu && !rests && slice >= SLICE_GRAIN ? SLICES_IN_A_ROW : 1;
     }
     drive->stepping_seconds = drive_clock() - start;
     return 0;

@@ -93,7 +93,6 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
         GPU_CALL(gpu, replay, run->stretch, gpu->stream);
     for (; steps > 0; steps--)
         GPU_CALL(gpu, replay, run->one_step, gpu->stream);
-    gpu_wait(gpu);
     return gpu_result(gpu, err);
 }
 
@@ -102,6 +101,7 @@ const struct backend cuda_blas_backend = {
     .close = close_run,
     .load = gpu_run_load,
     .advance = advance,
+    .wait = gpu_run_wait,
     .read = gpu_run_read,
     .write = gpu_run_write,
     .distrust = gpu_run_distrust,

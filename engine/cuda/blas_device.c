@@ -9,6 +9,9 @@ enum {
     WARP = 32
 };
 
+_Static_assert((int)BLAS_THIN == (int)PADDING,
+               "the kernels take a thin layer's stride for granted");
+
 static size_t rows_in_pass(const struct task *task)
 {
     const size_t a_row = workspace_for(&task->graph, MIN_PASS_ROWS).size / MIN_PASS_ROWS;
@@ -39,6 +42,12 @@ static void lay_out(struct blas_device *device)
     };
 }
 
+/* As NVIDIA advises. */
+static size_t workspace_bytes(const struct gpu *gpu)
+{
+    return gpu->limits.architecture >= 90 ? 32 << 20 : 4 << 20;
+}
+
 void blas_device_init(struct blas_device *device, struct gpu_run *run)
 {
     struct gpu *gpu = &run->gpu;
@@ -48,8 +57,8 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
         gpu_allocate(gpu, run->task->member_count * device->arguments.member_floats);
     device->arguments.step = gpu_allocate(gpu, 1);
     device->main.stream = gpu->stream;
-    device->main.workspace = gpu_allocate(gpu, GEMM_WORKSPACE_BYTES / sizeof(float));
-    device->side.workspace = gpu_allocate(gpu, GEMM_WORKSPACE_BYTES / sizeof(float));
+    device->main.workspace = gpu_allocate(gpu, workspace_bytes(gpu) / sizeof(float));
+    device->side.workspace = gpu_allocate(gpu, workspace_bytes(gpu) / sizeof(float));
     GPU_CALL(gpu, create_stream, &device->side.stream, CU_STREAM_NON_BLOCKING);
     GPU_CALL(gpu, create_event, &device->handover, CU_EVENT_DISABLE_TIMING);
     GPU_CALL(gpu, find_kernel, &device->gather, run->module, "gather");
@@ -151,6 +160,7 @@ static bool multiply_in(struct blas_device *device, const struct lane *lane, str
     call.members = device->run->task->member_count;
     call.stream = lane->stream;
     call.workspace = lane->workspace;
+    call.workspace_bytes = workspace_bytes(&device->run->gpu);
     return gemm_run(device->gemm, &call);
 }
 
@@ -207,11 +217,17 @@ static void loss_gradient(void *context, struct pass pass)
 static void activation_gradient(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
-    /* Without an activation the deltas stay as they are, and only the update needs the sums. */
-    const struct lane *lane =
-        node->activation == ACTIVATION_NONE ? fork_side(device) : &device->main;
-    launch(device, lane, device->activation_gradient, about_node(device, node, pass),
-           divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
+    struct blas_arguments arguments = about_node(device, node, pass);
+    const struct node *thin = device->thin_readers[node->result];
+    if (thin) {
+        arguments.thin_width = (unsigned)thin->outputs;
+        arguments.thin_deltas = (unsigned)device->workspace.deltas[thin->result];
+        arguments.thin_weights = (unsigned)thin->weights;
+    }
+    /* If the deltas stay as they are, only the update needs this kernel, for its sums. */
+    const bool changes_deltas = thin || node->activation != ACTIVATION_NONE;
+    launch(device, changes_deltas ? &device->main : fork_side(device), device->activation_gradient,
+           arguments, divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
 }
 
 static void weight_gradient(void *context, const struct node *node, struct pass pass)
@@ -226,13 +242,19 @@ static void weight_gradient(void *context, const struct node *node, struct pass 
         .c = in_workspace(device, device->arguments.gradient + node->weights, node->inputs, false),
         .accumulate = pass.first > 0,
     };
-    /* After the first layer there is no backward pass left to go beside. */
-    multiply_in(device, node->source > 0 ? fork_side(device) : &device->main, call);
+    /* The first layer's is the last work of the backward pass, so it takes the main lane. The side
+     * lane still catches up to here, and is then free to update the other layers beside it. */
+    const struct lane *side = fork_side(device);
+    multiply_in(device, node->source > 0 ? side : &device->main, call);
 }
 
 static void source_gradient(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
+    if (node->outputs <= BLAS_THIN) {
+        device->thin_readers[node->source] = node;
+        return;
+    }
     const size_t *deltas = device->workspace.deltas;
     const struct gemm_call call = {
         .m = node->inputs,
@@ -245,12 +267,22 @@ static void source_gradient(void *context, const struct node *node, struct pass 
     multiply_in(device, &device->main, call);
 }
 
+static void update_range(struct blas_device *device, const struct lane *lane, size_t first,
+                         size_t end)
+{
+    struct blas_arguments arguments = device->arguments;
+    arguments.update_first = (unsigned)first;
+    arguments.update_end = (unsigned)end;
+    launch(device, lane, device->update, arguments, (end - first) / 4, 1);
+}
+
 static void update(void *context)
 {
     struct blas_device *device = context;
-    blas_device_join(device);
-    launch(device, fork_side(device), device->update, device->arguments,
-           device->arguments.padded_size / 4, 1);
+    const struct tanhd_graph *graph = &device->run->task->graph;
+    const size_t first_layer = graph->nodes[0].outputs * stride_of(graph->inputs);
+    update_range(device, &device->side, first_layer, graph->padded_size);
+    update_range(device, fork_side(device), 0, first_layer);
 }
 
 const struct device_ops blas_ops = {

@@ -26,6 +26,10 @@ struct blas_device {
     struct lane main, side;
     CUevent handover;
     bool side_is_busy;
+
+    /* By value: a thin layer that reads it. The value's delta is then not worth a launch of its
+     * own, and is left for activation_gradient to work out. */
+    const struct node *thin_readers[TANHD_MAX_LAYERS + 1];
 };
 
 extern const struct device_ops blas_ops;

@@ -87,7 +87,6 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
         GPU_CALL(gpu, launch, run->kernel, 1, members, 1, launch->threads, 1, 1,
                  launch->shared_bytes, gpu->stream, arguments, NULL);
     }
-    gpu_wait(gpu);
     return gpu_result(gpu, err);
 }
 
@@ -96,6 +95,7 @@ const struct backend cuda_fused_backend = {
     .close = close_run,
     .load = gpu_run_load,
     .advance = advance,
+    .wait = gpu_run_wait,
     .read = gpu_run_read,
     .write = gpu_run_write,
     .distrust = gpu_run_distrust,

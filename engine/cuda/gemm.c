@@ -140,7 +140,7 @@ static void run_on_cublas(struct gemm *gemm, const struct gemm_call *call)
     const float one = 1, keep = call->accumulate ? 1 : 0;
     const struct gemm_matrix *a = &call->a, *b = &call->b, *c = &call->c;
     cublas->set_stream(cublas->handle, call->stream); /* This forgets the workspace. */
-    cublas->set_workspace(cublas->handle, as_pointer(call->workspace), GEMM_WORKSPACE_BYTES);
+    cublas->set_workspace(cublas->handle, as_pointer(call->workspace), call->workspace_bytes);
     const int status = cublas->multiply(
         cublas->handle, a->transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
         b->transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)call->m, (int)call->n, (int)call->k, &one,

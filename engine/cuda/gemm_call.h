@@ -7,9 +7,8 @@
 #include <stdbool.h>
 
 enum {
-    GEMM_ALIGNMENT = 32, /* Bytes that addresses and strides are multiples of. */
-    GEMM_WORKSPACE_BYTES = 4 << 20,
-};
+    GEMM_ALIGNMENT = 32
+}; /* Bytes that addresses and strides are multiples of. */
 
 struct gemm_matrix {
     CUdeviceptr address;
@@ -23,7 +22,8 @@ struct gemm_call {
     CUdeviceptr bias; /* Or 0, as it must be if m is 1. It has a's member stride. */
     bool accumulate;
     CUstream stream;
-    CUdeviceptr workspace; /* GEMM_WORKSPACE_BYTES, not shared with another stream. */
+    CUdeviceptr workspace; /* Not shared with another stream. */
+    size_t workspace_bytes;
 };
 
 /* The libraries take addresses on the GPU as pointers. */

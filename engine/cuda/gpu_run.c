@@ -108,8 +108,15 @@ int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err)
         if (arrays[i].words > 0)
             GPU_CALL(gpu, upload, *arrays[i].gpu, arrays[i].host, arrays[i].words * sizeof(float),
                      gpu->stream);
-    gpu_wait(gpu);
-    return gpu_result(gpu, err);
+    return gpu_run_wait(run, err);
+}
+
+int gpu_run_wait(void *handle, struct tanhd_error *err)
+{
+    struct gpu_run *run = handle;
+    gpu_enter(&run->gpu);
+    gpu_wait(&run->gpu);
+    return gpu_result(&run->gpu, err);
 }
 
 /* A copy of one state is over sooner than a sleep would be, so these two wait for it awake. */

@@ -25,6 +25,7 @@ bool gpu_run_allocate(struct gpu_run *run);
 void gpu_run_release(struct gpu_run *run);
 
 int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err);
+int gpu_run_wait(void *handle, struct tanhd_error *err);
 int gpu_run_read(void *handle, size_t member, float *state, struct tanhd_error *err);
 int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_error *err);
 void gpu_run_distrust(void *handle);

@@ -68,8 +68,7 @@ static bool set_preferences(struct lt *lt)
     static const int alignments[] = {
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
-    bool ok = SET(set_preference, lt->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                  uint64_t, GEMM_WORKSPACE_BYTES);
+    bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(alignments); i++)
         ok = SET(set_preference, lt->preference, alignments[i], uint32_t, GEMM_ALIGNMENT);
     return ok;
@@ -84,7 +83,7 @@ static int start(struct lt *lt, void *library, struct tanhd_error *err)
     if (status != CUBLAS_STATUS_SUCCESS)
         return fail_with(err, TANHD_UNAVAILABLE, "cuBLASLt does not start (status %d)", status);
     if (lt->create_preference(&lt->preference) != CUBLAS_STATUS_SUCCESS || !set_preferences(lt))
-        return fail_with(err, TANHD_UNAVAILABLE, "cuBLASLt refuses our alignment or workspace");
+        return fail_with(err, TANHD_UNAVAILABLE, "cuBLASLt refuses our alignment");
     return 0;
 }
 
@@ -156,11 +155,13 @@ static bool describe(struct lt *lt, struct lt_product *product, const struct gem
            describe_matrix(lt, &product->c, &call->c, call->m, call->n, call->members);
 }
 
-static bool choose_algorithm(struct lt *lt, struct lt_product *product)
+static bool choose_algorithm(struct lt *lt, struct lt_product *product, size_t workspace)
 {
     cublasLtMatmulHeuristicResult_t results[SUGGESTIONS];
     int count = 0;
-    if (lt->suggest(lt->handle, product->operation, product->a, product->b, product->c, product->c,
+    if (!SET(set_preference, lt->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
+             workspace) ||
+        lt->suggest(lt->handle, product->operation, product->a, product->b, product->c, product->c,
                     lt->preference, SUGGESTIONS, results, &count) != CUBLAS_STATUS_SUCCESS)
         return false;
     for (int i = 0; i < count; i++) {
@@ -175,7 +176,8 @@ static bool choose_algorithm(struct lt *lt, struct lt_product *product)
 struct lt_product *lt_plan(struct lt *lt, const struct gemm_call *call)
 {
     struct lt_product *product = calloc(1, sizeof *product);
-    if (product && describe(lt, product, call) && choose_algorithm(lt, product))
+    if (product && describe(lt, product, call) &&
+        choose_algorithm(lt, product, call->workspace_bytes))
         return product;
     lt_forget(lt, product);
     return NULL;
@@ -201,5 +203,5 @@ bool lt_run(struct lt *lt, const struct lt_product *product, const struct gemm_c
     return lt->multiply(lt->handle, product->operation, &one, as_pointer(call->a.address),
                         product->a, as_pointer(call->b.address), product->b, &keep, c, product->c,
                         c, product->c, &product->algorithm, as_pointer(call->workspace),
-                        GEMM_WORKSPACE_BYTES, call->stream) == CUBLAS_STATUS_SUCCESS;
+                        call->workspace_bytes, call->stream) == CUBLAS_STATUS_SUCCESS;
 }

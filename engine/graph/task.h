@@ -53,8 +53,10 @@ struct backend {
      * perhaps fewer rows, and are in use until the next load(). */
     int (*load)(void *handle, const struct task *task, struct tanhd_error *err);
 
-    /* Takes steps `first` to `first + steps - 1` for every member. */
+    /* Takes steps `first` to `first + steps - 1` for every member. If the back end has a wait(),
+     * they may only be queued until that is called. */
     int (*advance)(void *handle, uint32_t first, uint32_t steps, struct tanhd_error *err);
+    int (*wait)(void *handle, struct tanhd_error *err);
 
     /* Copy state_size() floats. */
     int (*read)(void *handle, size_t member, float *state, struct tanhd_error *err);

@@ -100,7 +100,7 @@ void tanhd_run_close(struct tanhd_run *run)
     free(run);
 }
 
-int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err)
+int tanhd_run_queue(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err)
 {
     if (steps > UINT32_MAX - run->step)
         return fail_with(err, TANHD_INVALID, "a run cannot pass %u steps", UINT32_MAX);
@@ -108,6 +108,13 @@ int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error 
         return -1;
     run->step += steps;
     return 0;
+}
+
+int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err)
+{
+    if (tanhd_run_queue(run, steps, err) < 0)
+        return -1;
+    return run->backend->wait ? run->backend->wait(run->handle, err) : 0;
 }
 
 int tanhd_run_score(struct tanhd_run *run, const struct tanhd_matrix *features,

@@ -152,7 +152,7 @@ static int run_trial(const struct backend *backend, void *handle, const struct t
     for (size_t i = 0; i < trial->member_count; i++)
         if (backend->write(handle, i, states->start, err) < 0)
             return -1;
-    if (backend->advance(handle, FIRST_STEP, STEPS, err) < 0)
+    if (backend->advance(handle, FIRST_STEP, STEPS, err) < 0 || backend->wait(handle, err) < 0)
         return -1;
     /* All members run the same code, so the first and the last stand for them. */
     const size_t last = trial->member_count - 1;

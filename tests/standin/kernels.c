@@ -136,6 +136,14 @@ static float *bias_gradient(struct share s, size_t at)
 static void activation_gradient_share(struct share s)
 {
     const struct blas_arguments *a = s.a;
+    standin_multiply(&(struct standin_product){
+        .m = a->width,
+        .n = a->rows,
+        .k = a->thin_width,
+        .count = a->thin_width > 0,
+        .matrices = {s.state + a->thin_weights, s.memory + a->thin_deltas, s.memory + a->deltas},
+        .strides = {a->stride, BLAS_THIN, a->stride},
+    });
     for (size_t o = 0; o < a->width; o++) {
         float *sum = bias_gradient(s, a->biases + o);
         *sum = a->first == 0 ? 0 : *sum;
@@ -149,7 +157,8 @@ static void update_share(struct share s)
 {
     const size_t size = s.a->padded_size;
     const struct adam_step adam = adam_step_at(s.member, *s.step - 1);
-    for (size_t i = 0; i < size && steps_to_take(s.member, *s.step - 1, 1) > 0; i++) {
+    for (size_t i = s.a->update_first;
+         i < s.a->update_end && steps_to_take(s.member, *s.step - 1, 1) > 0; i++) {
         const bool is_bias = i >= s.a->first_bias;
         adam_update(s.state + i, s.state + size + i, s.state + 2 * size + i,
                     is_bias ? *bias_gradient(s, i) : s.memory[s.a->gradient + i], &adam,

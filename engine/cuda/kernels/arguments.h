@@ -51,6 +51,11 @@ struct blas_arguments {
     unsigned activation, weights, biases;
     unsigned source, source_width, source_stride;
     unsigned add_biases, classifies;
+
+    /* The thin layer that reads this one, if `thin_width` is not 0. */
+    unsigned thin_width, thin_deltas, thin_weights;
+
+    unsigned update_first, update_end; /* In the padded layout. */
 };
 
 #endif

@@ -128,24 +128,36 @@ KERNEL loss_gradient(const blas_arguments a)
     }
 }
 
+// One element of a thin layer's source gradient.
+DEVICE float from_thin_layer(const blas_arguments &a, unsigned row, unsigned column)
+{
+    const float *deltas = matrix(a, a.thin_deltas) + row * BLAS_THIN;
+    const float *weights = state_of(a) + a.thin_weights + column;
+    float sum = 0;
+    UNROLL
+    for (unsigned o = 0; o < BLAS_THIN; o++) // Deltas past its width are zero.
+        sum += __ldg(deltas + o) * __ldg(weights + min(o, a.thin_width - 1) * a.stride);
+    return sum;
+}
+
 // A block for 32 columns (x) of one slice of the rows (y). No atomics, so sums keep their order.
 KERNEL activation_gradient(const blas_arguments a)
 {
     constexpr unsigned WARPS = BLAS_THREADS / WARP;
     __shared__ float sums[WARPS][WARP];
     const unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-    const unsigned column = blockIdx.x * WARP + lane;
+    const unsigned column = blockIdx.x * WARP + lane, rows = column < a.width ? a.rows : 0;
     const float *__restrict__ values = matrix(a, a.values) + column;
     float *__restrict__ deltas = matrix(a, a.deltas) + column;
     float sum = 0;
-    if (column < a.width) {
-#pragma unroll 4
-        for (unsigned r = blockIdx.y * WARPS + warp; r < a.rows; r += BLAS_BIAS_SLICES * WARPS) {
-            const float delta = deltas[r * a.stride] * slope_at(a.activation, values[r * a.stride]);
-            if (a.activation != ACTIVATION_NONE)
-                deltas[r * a.stride] = delta;
-            sum += delta;
-        }
+#pragma unroll 2
+    for (unsigned r = blockIdx.y * WARPS + warp; r < rows; r += BLAS_BIAS_SLICES * WARPS) {
+        const float slope = slope_at(a.activation, values[r * a.stride]);
+        const float delta =
+            slope * (a.thin_width ? from_thin_layer(a, r, column) : deltas[r * a.stride]);
+        if (a.thin_width || a.activation != ACTIVATION_NONE)
+            deltas[r * a.stride] = delta;
+        sum += delta;
     }
     sums[warp][lane] = sum;
     __syncthreads();
@@ -173,9 +185,9 @@ DEVICE float4 bias_gradient(const blas_arguments &a, unsigned at)
 // A thread for every four parameters. Biases take longest, so they come first.
 KERNEL update(const blas_arguments a)
 {
-    if (4 * thread_index() >= a.padded_size)
+    if (4 * thread_index() >= a.update_end - a.update_first)
         return;
-    const unsigned at = a.padded_size - 4 - 4 * thread_index(), step = *a.step - 1;
+    const unsigned at = a.update_end - 4 - 4 * thread_index(), step = *a.step - 1;
     const member me = a.task.members[blockIdx.z];
     float *parameters = state_of(a) + at, *means = parameters + a.padded_size;
     float *squares = means + a.padded_size;

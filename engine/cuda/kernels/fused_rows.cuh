@@ -102,16 +102,23 @@ DEVICE InputStrip<L> carry(int pair, const Intake &intake, float error_limit,
     return input_delta;
 }
 
+// A few loads are best started at once, with the next rows drawn while they are under way. Many
+// would hold up the update warps' first reads of shared memory, which take the same path.
+constexpr bool FETCH_FIRST = PLAN.layers[0].inputs <= 32;
+
 DEVICE void run_row_warp(const fused_arguments &arguments, const member &me, unsigned steps)
 {
     // Neighbouring groups take pairs two apart, which puts their stores in different banks.
     const int group = lane_group(), slot = (group & 4) | (group & 1) << 1 | (group & 2) >> 1;
     const int pair = threadIdx.x / WARP_THREADS * (WARP_ROWS / 2) + slot;
     Cursor cursor = {arguments.first_step};
-    Draw draw = draw_next(arguments, me, pair, cursor);
+    Draw draw = FETCH_FIRST ? draw_next(arguments, me, pair, cursor) : Draw{};
     for (unsigned long long left = 1ULL * steps * arguments.tiles; left > 0; left--) {
+        if (!FETCH_FIRST)
+            draw = draw_next(arguments, me, pair, cursor);
         Intake intake = start_intake(arguments.task, me, draw);
-        draw = draw_next(arguments, me, pair, cursor); // While the loads are under way.
+        if (FETCH_FIRST)
+            draw = draw_next(arguments, me, pair, cursor);
         finish_intake(me, intake);
         block_barrier(); // The weights are ready, and the last tile has been read.
         fetch_remaining_features(arguments.task, intake.draw, pair);

@@ -90,6 +90,10 @@ void tanhd_run_close(struct tanhd_run *run); /* Accepts NULL. */
  * and then by b gives the same bits as advancing by a + b. After a failure, close the run. */
 int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err);
 
+/* The same without the sleep, so that a GPU goes from one short launch straight to the next. The
+ * next call on the run must be this or tanhd_run_advance(), which may report its failure. */
+int tanhd_run_queue(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err);
+
 /* Writes each member's unweighted loss on the given rows to losses[member]. */
 int tanhd_run_score(struct tanhd_run *run, const struct tanhd_matrix *features,
                     const struct tanhd_matrix *labels, double *losses, struct tanhd_error *err);
