@@ -9,11 +9,6 @@
 #include <xmmintrin.h>
 #endif
 
-/* Enough rows to pay for fetching a wide layer's weights, and few enough to stay in cache. */
-enum {
-    PASS_ROWS = 256
-};
-
 extern const struct device_ops vector_ops;
 
 const struct device_ops *cpu_vector_ops(void)
@@ -86,12 +81,30 @@ static void restore_float_mode(unsigned mode)
 #endif
 }
 
+/* Chooses a pass's rows and has them fetched into the cache, a pass before they are needed. */
+static void draw_rows(struct cpu_device *device, uint32_t step, size_t first)
+{
+    const struct task *task = device->task;
+    const size_t inputs = device->graph->inputs, feature_stride = stride_of(inputs);
+    const size_t label_stride = stride_of(tanhd_graph_outputs(device->graph));
+    const size_t count = smaller(device->workspace.rows, task->batch - first);
+    const struct batch batch = batch_at(device->member, (unsigned)task->batch, step);
+    for (size_t r = 0; r < count; r++) {
+        const unsigned row = device->drawn[r] = batch_row(&batch, (unsigned)(first + r));
+        for (size_t i = 0; i < inputs; i += CACHE_LINE / sizeof(float))
+            __builtin_prefetch(task->features + row * feature_stride + i, 0, 2);
+        __builtin_prefetch(task->labels + row * label_stride, 0, 2);
+    }
+}
+
 void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
                uint32_t first, uint32_t steps)
 {
     device->task = task;
     device->member = &task->members[member];
     device->parameters = device->state = state;
+    device->first_step = first;
+    draw_rows(device, first, 0);
     const uint32_t end = first + steps_to_take(device->member, first, steps);
     const unsigned mode = flush_subnormals();
     for (device->step = first; device->step < end; device->step++)
@@ -100,35 +113,44 @@ void cpu_train(struct cpu_device *device, const struct task *task, size_t member
 }
 
 /* Rows are short, and copies of a fixed size compile to a few moves instead of a call. */
-static inline void copy_row(float *to, const float *from, size_t width)
+static void copy_rows(float *to, const float *matrix, size_t width, const unsigned *rows,
+                      size_t count)
 {
-    for (size_t i = 0; i < width; i += PADDING)
-        memcpy(to + i, from + i, PADDING * sizeof *to);
+    const size_t stride = stride_of(width);
+    for (size_t r = 0; r < count; r++, to += stride) {
+        const float *from = matrix + rows[r] * stride;
+        size_t i = 0;
+        do
+            memcpy(to + i, from + i, PADDING * sizeof *to);
+        while ((i += PADDING) < width);
+    }
+}
+
+static void fill_row_scales(const struct cpu_device *device, size_t count)
+{
+    const struct member member = *device->member;
+    float *scales = device->memory + device->workspace.row_scales;
+    const float *weights = device->task->row_weights;
+    for (size_t r = 0; r < count; r++)
+        scales[r] = member.weighting < 0
+                        ? member.loss_scale
+                        : member.loss_scale *
+                              weights[(size_t)member.weighting * member.rows + device->drawn[r]];
 }
 
 void cpu_gather(void *context, struct pass pass)
 {
-    const struct cpu_device *device = context;
+    struct cpu_device *device = context;
     const struct task *task = device->task;
-    const struct member member = *device->member;
-    const size_t inputs = device->graph->inputs, outputs = tanhd_graph_outputs(device->graph);
-    const size_t feature_stride = stride_of(inputs), label_stride = stride_of(outputs);
-    const float *all_features = task->features, *all_labels = task->labels;
-    const float *weights =
-        member.weighting < 0 ? NULL : task->row_weights + (size_t)member.weighting * task->rows;
-    float *features = cpu_value(device, 0), *labels = device->memory + device->workspace.labels;
-    float *scales = device->memory + device->workspace.row_scales;
-
-    /* Knowing all the rows first lets their fetches overlap. */
-    const struct batch batch = batch_at(&member, (unsigned)task->batch, device->step);
-    unsigned rows[PASS_ROWS];
-    for (size_t r = 0; r < pass.rows; r++)
-        rows[r] = batch_row(&batch, (unsigned)(pass.first + r));
-    for (size_t r = 0; r < pass.rows; r++) {
-        copy_row(features + r * feature_stride, all_features + rows[r] * feature_stride, inputs);
-        copy_row(labels + r * label_stride, all_labels + rows[r] * label_stride, outputs);
-        scales[r] = member.loss_scale * (weights ? weights[rows[r]] : 1);
-    }
+    if (pass.rows == task->rows && device->step > device->first_step)
+        return; /* All the rows are still there from the step before. */
+    copy_rows(cpu_value(device, 0), task->features, device->graph->inputs, device->drawn,
+              pass.rows);
+    copy_rows(device->memory + device->workspace.labels, task->labels,
+              tanhd_graph_outputs(device->graph), device->drawn, pass.rows);
+    fill_row_scales(device, pass.rows);
+    const size_t next = pass.first + pass.rows;
+    draw_rows(device, device->step + (next == task->batch), next % task->batch);
 }
 
 void softmax(const float *scores, size_t count, float *probabilities)

@@ -5,6 +5,11 @@
 #include "graph/executor.h"
 #include "graph/task.h"
 
+/* Enough rows to pay for fetching a wide layer's weights, and few enough to stay in cache. */
+enum {
+    PASS_ROWS = 256
+};
+
 struct cpu_device {
     const struct tanhd_graph *graph;
     const struct device_ops *ops;
@@ -19,7 +24,8 @@ struct cpu_device {
     const struct task *task;
     const struct member *member;
     float *state;
-    uint32_t step;
+    uint32_t step, first_step;
+    unsigned drawn[PASS_ROWS]; /* The rows of the pass that comes next. */
 };
 
 extern const struct device_ops cpu_reference_ops;

@@ -14,6 +14,10 @@ enum {
     MAX_TILE_VECTORS = 3
 };
 
+/* Makes the compiler step a pointer as written. Left alone, it works out an offset for every row
+ * beforehand, and has to keep them on the stack. */
+#define KEEP_POINTER(pointer) __asm__("" : "+r"(pointer))
+
 /* A few columns of a product, over a part of its depth. The pointers move down as rows get done. */
 struct strip {
     float *c;
@@ -29,10 +33,11 @@ INLINE void multiply_tile(struct strip *strip, bool transposed, size_t height, s
     const size_t down = transposed ? 1 : strip->a_stride, along = transposed ? strip->a_stride : 1;
     vec sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
     UNROLL
-    for (size_t r = 0; r < height; r++) {
+    for (size_t r = 0; r < height; r++, strip->start += strip->start_stride) {
+        KEEP_POINTER(strip->start);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = vec_load(strip->start + r * strip->start_stride + v * LANES);
+            sums[r][v] = vec_load(strip->start + v * LANES);
     }
     const float *a = strip->a, *b = strip->b;
     UNROLL_TWICE
@@ -50,14 +55,13 @@ INLINE void multiply_tile(struct strip *strip, bool transposed, size_t height, s
         }
     }
     UNROLL
-    for (size_t r = 0; r < height; r++) {
+    for (size_t r = 0; r < height; r++, strip->c += strip->stride) {
+        KEEP_POINTER(strip->c);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            vec_store(strip->c + r * strip->stride + v * LANES, sums[r][v]);
+            vec_store(strip->c + v * LANES, sums[r][v]);
     }
-    strip->c += height * strip->stride;
     strip->a += height * down;
-    strip->start += height * strip->start_stride;
     strip->rows -= height;
 }
 

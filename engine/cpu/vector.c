@@ -12,24 +12,26 @@ enum {
     FEW_OUTPUTS = 2
 };
 
-/* 1 + c[0] s + c[1] s^2 + c[2] s^3 + c[3] s^4 */
-INLINE vec quartic(vec s, const float c[4])
+/* ((first * s + c[0]) * s + c[1]) * s + c[2] */
+INLINE vec horner(vec first, vec s, const float c[3])
 {
-    vec sum = vec_add_product(vec_all(c[2]), s, vec_all(c[3]));
-    sum = vec_add_product(vec_all(c[1]), s, sum);
-    sum = vec_add_product(vec_all(c[0]), s, sum);
-    return vec_add_product(vec_all(1), s, sum);
+    UNROLL
+    for (int i = 0; i < 3; i++)
+        first = vec_add_product(vec_all(c[i]), first, s);
+    return first;
 }
 
-/* A minimax rational fit on [-9, 9], where it ends at exactly 1. It is off by 2e-8 before
- * rounding and by 4e-7 after. */
+/* x P(x^2) / Q(x^2), of two quartics: a minimax fit on [-9, 9], where it ends at exactly 1. It is
+ * off by 2e-8 before rounding and by 4e-7 after. Q's leading coefficient is 1, to save a product.
+ */
 INLINE vec vec_tanh(vec x)
 {
-    static const float above[] = {0.133839804F, 0.00349899624F, 2.06612653e-5F, 1.34198259e-8F};
-    static const float below[] = {0.467173019F, 0.025890207F, 3.29103864e-4F, 7.80473096e-7F};
+    static const float p[] = {0.017194476F, 26.4727459F, 4483.17334F, 171485.484F, 1281274.12F};
+    static const float q[] = {1, 421.672272F, 33172.4531F, 598576.688F, 1281274.12F};
     x = vec_at_most(vec_at_least(x, vec_all(-9)), vec_all(9));
     const vec s = vec_mul(x, x);
-    return vec_div(vec_mul(x, quartic(s, above)), quartic(s, below));
+    const vec above = horner(vec_add_product(vec_all(p[1]), s, vec_all(p[0])), s, p + 2);
+    return vec_div(vec_mul(x, above), horner(vec_add(s, vec_all(q[1])), s, q + 2));
 }
 
 INLINE vec vec_activate(enum activation activation, vec z)

@@ -2,14 +2,10 @@
 
 #include "support/support.h"
 
-enum {
-    FLOATS_IN_CACHE_LINE = 16
-};
-
 static size_t reserve(struct workspace *workspace, size_t floats)
 {
     const size_t offset = workspace->size;
-    workspace->size += round_up(floats, FLOATS_IN_CACHE_LINE);
+    workspace->size += round_up(floats, CACHE_LINE / sizeof(float));
     return offset;
 }
 

@@ -6,10 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    CACHE_LINE = 64
-};
-
 int fail_with(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
 {
     va_list args;

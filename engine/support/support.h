@@ -8,6 +8,10 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
+enum {
+    CACHE_LINE = 64
+}; /* Bytes. */
+
 /* These fill in *err and return -1. */
 int fail_with(struct tanhd_error *err, enum tanhd_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

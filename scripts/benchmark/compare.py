@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from workload import Workload
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"JAX": "peer_jax.py", "PyTorch": "peer_torch.py"}
+MICROSECONDS = itemgetter("microseconds")
 Report = dict[str, Any]
 
 
@@ -71,14 +73,16 @@ def print_table(ours: dict[Workload, Report], peers: Report, ratios: dict[str, f
     print("", *(f"{name}: {details}" for name, details in described.items()), sep="\n")
 
 
-def print_share_of_peak(ours: dict[Workload, Report], report: Report) -> None:
+def print_share_of_peak(ours: dict[Workload, Report], reports: list[Report]) -> None:
     """Counts the three matrix products alone; the first layer needs only two of them."""
+    peak = max(report["peak_gflops"] for report in reports)
+    prediction = min(report["prediction_microseconds"] for report in reports)
     for workload, result in ours.items():
         weights = [a * b for a, b in zip(workload.widths, workload.widths[1:], strict=False)]
         flops = 2 * workload.batch * workload.members * (3 * sum(weights) - weights[0])
-        share = flops / result["microseconds"] / 1e3 / report["peak_gflops"]
-        print(f"{workload.name}: {share:.0%} of the core's {report['peak_gflops']:.0f} GFLOP/s")
-    print(f"One prediction of sensor, 8 members: {report['prediction_microseconds']:.2f} µs")
+        share = flops / result["microseconds"] / 1e3 / peak
+        print(f"{workload.name}: {share:.0%} of the core's {peak:.0f} GFLOP/s")
+    print(f"One prediction of sensor, 8 members: {prediction:.2f} µs")
 
 
 def main() -> None:
@@ -87,14 +91,28 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help="as for tanhctl bench; by default all")
     parser.add_argument("--tanhctl", default=str(HERE.parents[1] / "build/bin/tanhctl"))
     parser.add_argument("--shared-memory", help="as for tanhctl bench")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="take turns, and keep the best of each"
+    )
     parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
     options = parser.parse_intermixed_args()
     if options.device == "cpu":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-    report = run_tanhd(options)
-    ours = quickest(report["results"])
-    peers = {name: run_peer(script, options.device, list(ours)) for name, script in PEERS.items()}
+    reports, peer_rounds = [], []
+    for _ in range(options.rounds):
+        reports.append(run_tanhd(options))
+        ours = quickest([result for report in reports for result in report["results"]])
+        peer_rounds.append(
+            {name: run_peer(script, options.device, list(ours)) for name, script in PEERS.items()}
+        )
+    peers = {
+        name: {
+            each.name: min((turn[name][each.name] for turn in peer_rounds), key=MICROSECONDS)
+            for each in ours
+        }
+        for name in PEERS
+    }
     ratios = {
         each.name: min(peer[each.name]["microseconds"] for peer in peers.values())
         / result["microseconds"]
@@ -102,7 +120,7 @@ def main() -> None:
     }
     print_table(ours, peers, ratios)
     if options.device == "cpu":
-        print_share_of_peak(ours, report)
+        print_share_of_peak(ours, reports)
     if options.chart:
         hardware = next(iter(ours.values()))["details"].split(" (")[0]
         options.chart.write_text(draw_ratios(ratios, hardware))
