@@ -1,6 +1,5 @@
 /* tanhctl fit */
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "ctl/kernel_cache.h"
@@ -20,13 +19,6 @@ struct fit {
     int percent_shown;
     double score, seconds;
 };
-
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static void show_progress(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps)
 {
@@ -58,10 +50,10 @@ static int learn(struct fit *fit, struct error *err)
     char *note = row_recipe_to_json(settings->rows, err);
     if (!note)
         return -1;
-    const double start = seconds_now();
+    const double start = drive_clock();
     struct tanhd_model *model =
         recipe_learn(&settings->recipe, &examples, note, drive_train, &fit->drive, err);
-    fit->seconds = seconds_now() - start;
+    fit->seconds = drive_clock() - start;
     free(note);
     if (fit->drive.on_progress)
         fputs(CLEAR_LINE, stderr);
