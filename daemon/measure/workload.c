@@ -187,8 +187,8 @@ static int time_model(const struct trial *trial, double *seconds, struct error *
     struct tanhd_error cause;
     struct tanhd_model *model = tanhd_model_create(&parts, &cause);
     struct tanhd_predictor *predictor = model ? tanhd_predictor_create(model, &cause) : NULL;
-    double *values =
-        calloc(trial->job.features.columns + trial->job.labels.columns, sizeof *values);
+    double *values = calloc(tanhd_graph_inputs(trial->graph) + tanhd_graph_outputs(trial->graph),
+                            sizeof *values);
     const int result = predictor && values ? 0 : error_no_memory(err);
     if (predictor && values) {
         double times[REPEATS];

@@ -92,7 +92,7 @@ void *safetensors_write(const struct tensor *tensors, size_t count, json_t *meta
     char *file = header ? malloc(*size) : NULL;
     if (file) {
         char *at = mempcpy(file, &padded_length, LENGTH_BYTES);
-        memcpy(memset(at, ' ', padded_length), header, length);
+        memset(mempcpy(at, header, length), ' ', padded_length - length);
         at += padded_length;
         for (size_t i = 0; i < count; i++)
             at = mempcpy(at, tensors[i].values, bytes_of(&tensors[i]));

@@ -40,7 +40,7 @@ static void the_usual_networks_are_fused_on_orin_and_xavier(void **unused)
         struct tanhd_error err;
         ASSERT_OK(plan_for(&shapes[i / 2], limits, false, &launch, &err) == 0);
         assert_in_range(launch.shared_bytes, 1, limits->shared_memory);
-        assert_true(launch.blocks * launch.tiles * launch.plan.row_warps * WARP_ROWS >=
+        assert_true((size_t)launch.blocks * launch.tiles * launch.plan.row_warps * WARP_ROWS >=
                     shapes[i / 2].batch);
     }
 }

@@ -1,5 +1,6 @@
 #include "variants.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,7 +40,7 @@ void variant_select(const struct variant *variant)
     absence.code = TANHD_OK;
     struct problem problem = problem_create(&(struct shape){"dense(1)", 1, 1, 1, 0, 1});
     struct tanhd_run *run = tanhd_run_open(&problem.job, variant->backend, &options, &absence);
-    strcpy(details, run ? tanhd_run_details(run) : "");
+    snprintf(details, sizeof details, "%s", run ? tanhd_run_details(run) : "");
     print_message("%s: %s\n", variant->name, run ? details : absence.message);
     tanhd_run_close(run);
     problem_free(&problem);
