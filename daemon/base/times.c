@@ -194,3 +194,9 @@ int64_t time_phase(int64_t time, int64_t period)
     const int64_t rest = time % period;
     return rest < 0 ? rest + period : rest;
 }
+
+int64_t time_step_end(int64_t time, int64_t step)
+{
+    const int64_t phase = time_phase(time, step);
+    return phase ? time_add(time, step - phase) : time;
+}

@@ -51,4 +51,7 @@ int64_t time_add(int64_t time, int64_t duration);
 /* How far `time` is past the last multiple of `period`; never negative, also before 1970. */
 int64_t time_phase(int64_t time, int64_t period);
 
+/* The end of the step that holds `time`: the first multiple of `step` that is not before it. */
+int64_t time_step_end(int64_t time, int64_t step);
+
 #endif

@@ -1,21 +1,26 @@
 tanhd_module(ctl
   SOURCES
+    adopt.c
+    backtest.c
     bench.c
     channels.c
     command.c
+    csv_print.c
     doctor.c
     export.c
     fit.c
+    history.c
     import.c
     kernel_cache.c
-    model_file.c
     offline.c
+    output_file.c
     predict.c
     reload.c
     remote.c
     report.c
     rows.c
     status.c
+    steer.c
     table_args.c
     train.c
     upload.c
@@ -23,6 +28,7 @@ tanhd_module(ctl
     watch.c
     write.c
   USES
+    backtest
     client
     ingest
     measure

@@ -14,6 +14,9 @@ enum {
     EXIT_USAGE = 2, /* Or a bad configuration. */
 };
 
+/* Starts a line of progress on a terminal afresh. */
+#define CTL_CLEAR_LINE "\r\033[K"
+
 struct command;
 
 struct ctl {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ctl/model_file.h"
+#include "ctl/output_file.h"
 #include "ctl/remote.h"
 #include "protocol/message.h"
 
@@ -22,7 +22,7 @@ static int export_model(const struct ctl *ctl, const char *model, const char *pa
         return ctl_fail(ctl, &err);
     size_t size = 0;
     void *file = message_bytes(json_object_get(reply, "data"), &size);
-    const int result = file ? model_file_write(path, file, size, &err) : error_no_memory(&err);
+    const int result = file ? output_file_write(path, file, size, &err) : error_no_memory(&err);
     free(file);
     if (result) {
         json_decref(reply);

@@ -3,21 +3,19 @@
 #include <unistd.h>
 
 #include "ctl/kernel_cache.h"
-#include "ctl/model_file.h"
 #include "ctl/offline.h"
+#include "ctl/output_file.h"
 #include "ctl/remote.h"
 #include "ctl/report.h"
+#include "learn/round.h"
 #include "protocol/message.h"
 #include "trainer/setup.h"
-
-#define CLEAR_LINE "\r\033[K"
 
 struct fit {
     const struct offline *offline;
     struct window window;
     struct drive drive;
     int percent_shown;
-    double score, seconds;
 };
 
 static void show_progress(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps)
@@ -25,7 +23,8 @@ static void show_progress(void *context, enum tanhd_backend backend, uint32_t do
     struct fit *fit = context;
     const int percent = (int)(100 * (uint64_t)done / steps);
     if (done == 0 || percent != fit->percent_shown)
-        fprintf(stderr, CLEAR_LINE "training on %s: %d%%", tanhd_backend_name(backend), percent);
+        fprintf(stderr, CTL_CLEAR_LINE "training on %s: %d%%", tanhd_backend_name(backend),
+                percent);
     fit->percent_shown = percent;
 }
 
@@ -36,49 +35,43 @@ static int save(const struct tanhd_model *model, const char *path, struct error 
     void *bytes = tanhd_model_save(model, &size, &cause);
     if (!bytes)
         return error_from_engine(err, ERROR_SYSTEM, &cause);
-    const int result = model_file_write(path, bytes, size, err);
+    const int result = output_file_write(path, bytes, size, err);
     free(bytes);
     return result;
 }
 
-static int learn(struct fit *fit, struct error *err)
+static int learn(struct fit *fit, json_t *report, struct error *err)
 {
     const struct model_settings *settings = fit->offline->model;
-    const struct window *window = &fit->window;
-    const struct examples examples = {window->count,    window->inputs, window->outputs,
-                                      window->features, window->labels, window->classes};
-    char *note = row_recipe_to_json(settings->rows, err);
-    if (!note)
-        return -1;
+    const struct round_task task = {
+        .recipe = &settings->recipe,
+        .rows = settings->rows,
+        .window = &fit->window,
+        .trainer = {drive_train, &fit->drive},
+    };
+    struct tanhd_model *model;
     const double start = drive_clock();
-    struct tanhd_model *model =
-        recipe_learn(&settings->recipe, &examples, note, drive_train, &fit->drive, err);
-    fit->seconds = drive_clock() - start;
-    free(note);
+    int result = round_run(&task, &model, report, err);
+    json_object_set_new(report, "seconds", json_real(drive_clock() - start));
     if (fit->drive.on_progress)
-        fputs(CLEAR_LINE, stderr);
-
-    int result = model ? recipe_score(model, &examples, &fit->score, err) : -1;
+        fputs(CTL_CLEAR_LINE, stderr);
+    if (result == 0 && !model)
+        result = error_set(err, ERROR_TRAINING, "%s", field_text(report, "reason"));
     if (result == 0 && fit->offline->output)
         result = save(model, fit->offline->output, err);
     tanhd_model_free(model);
     return result;
 }
 
-static json_t *make_report(const struct fit *fit)
+static void complete_report(const struct fit *fit, json_t *report)
 {
     const char *output = fit->offline->output;
-    json_t *figures = json_pack(
-        "{sI sb sI so? ss so so sf so?}", "rows", (json_int_t)fit->window.count, "capped",
-        fit->window.capped, "steps", (json_int_t)fit->drive.steps,
-        fit->window.classes ? "accuracy" : "mse", json_real(fit->score), "backend",
-        tanhd_backend_name(fit->drive.backend), "details", message_text(fit->drive.details),
-        "passed_over", drive_reasons_json(&fit->drive.passed_over), "seconds", fit->seconds,
-        "output", output ? message_text(output) : NULL);
-    json_t *report = offline_result(fit->offline, &fit->window);
-    json_object_update(report, figures);
-    json_decref(figures);
-    return report;
+    json_object_del(report, "verdict");
+    json_object_del(report, "promoted");
+    json_object_del(report, "reason");
+    window_report(&fit->window, report);
+    drive_report(&fit->drive, report);
+    json_object_set_new(report, "output", output ? message_text(output) : json_null());
 }
 
 static void show_report(json_t *report)
@@ -105,16 +98,20 @@ static int fit_model(const struct ctl *ctl, const struct offline *offline)
     drive_setup(&fit.drive, offline->settings, user_kernel_cache());
     fit.drive.on_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     fit.drive.context = &fit;
-    const int status = learn(&fit, &err) < 0 ? ctl_fail(ctl, &err)
-                                             : remote_show(ctl, make_report(&fit), show_report);
+    json_t *report = offline_result(offline);
+    const int result = learn(&fit, report, &err);
+    complete_report(&fit, report);
     window_free(&fit.window);
-    return status;
+    if (result == 0)
+        return remote_show(ctl, report, show_report);
+    json_decref(report);
+    return ctl_fail(ctl, &err);
 }
 
 static int run_fit(const struct ctl *ctl, int argc, char **argv)
 {
     struct offline offline;
-    int status = offline_open(&offline, ctl, argc, argv, true);
+    int status = offline_open(&offline, ctl, argc, argv, OFFLINE_FIT);
     if (status == EXIT_DONE)
         status = fit_model(ctl, &offline);
     offline_close(&offline);

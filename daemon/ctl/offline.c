@@ -3,8 +3,11 @@
 #include <stdlib.h>
 
 #include "base/name_map.h"
+#include "base/units.h"
 
 #define OPTION_SET 's'
+#define OPTION_WARM_UP 'w'
+#define OPTION_LABEL_DELAY 'l'
 
 struct arguments {
     const char *config;
@@ -18,31 +21,51 @@ struct loading {
     const char **channels; /* For each column; NULL if the model does not read it. */
 };
 
-static int read_options(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
-                        bool takes_output, struct arguments *arguments)
+static int take_option(struct offline *offline, struct arguments *arguments, int option,
+                       struct error *err)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"config", required_argument, NULL, 'c'},
-                                            {"set", required_argument, NULL, OPTION_SET},
-                                            TABLE_ARGS_OPTIONS,
-                                            {0}};
-    const char *letters = takes_output ? "c:o:" : "c:";
-    for (int option;
-         (option = getopt_long(argc, argv, letters, options + !takes_output, NULL)) != -1;) {
+    if (option == 'c')
+        arguments->config = optarg;
+    else if (option == 'o')
+        offline->output = optarg;
+    else if (option == OPTION_SET)
+        arguments->assignments[arguments->assignment_count++] = optarg;
+    else if (option == OPTION_WARM_UP)
+        return duration_parse(optarg, &offline->warm_up, err) ? error_prefix(err, "--warm-up") : 0;
+    else if (option == OPTION_LABEL_DELAY)
+        return duration_parse(optarg, &offline->label_delay, err)
+                   ? error_prefix(err, "--label-delay")
+                   : 0;
+    else
+        return table_args_take(&offline->tables, option, optarg, err);
+    return 0;
+}
+
+static int read_options(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
+                        enum offline_kind kind, struct arguments *arguments)
+{
+    static const struct option all[] = {
+        {"warm-up", required_argument, NULL, OPTION_WARM_UP},
+        {"label-delay", required_argument, NULL, OPTION_LABEL_DELAY},
+        {"output", required_argument, NULL, 'o'},
+        {"config", required_argument, NULL, 'c'},
+        {"set", required_argument, NULL, OPTION_SET},
+        TABLE_ARGS_OPTIONS,
+        {0}};
+    static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 2, [OFFLINE_ROWS] = 3};
+    const char *letters = kind == OFFLINE_ROWS ? "c:" : "c:o:";
+    for (int option; (option = getopt_long(argc, argv, letters, all + firsts[kind], NULL)) != -1;) {
         struct error err;
-        if (option == 'c')
-            arguments->config = optarg;
-        else if (option == 'o')
-            offline->output = optarg;
-        else if (option == OPTION_SET)
-            arguments->assignments[arguments->assignment_count++] = optarg;
-        else if (!table_args_owns(option))
+        if (option == '?')
             return ctl_bad_option(ctl);
-        else if (table_args_take(&offline->tables, option, optarg, &err) < 0)
+        if (take_option(offline, arguments, option, &err) < 0)
             return ctl_usage(ctl, "%s", err.message);
     }
     if (argc - optind < 2)
         return ctl_usage(ctl, "name a model and at least one file, or - for standard input");
+    if (kind == OFFLINE_BACKTEST && offline->warm_up < 0)
+        return ctl_usage(ctl,
+                         "give --warm-up, the time that the first round learns from, such as 7d");
     return EXIT_DONE;
 }
 
@@ -158,9 +181,9 @@ static int load(struct offline *offline, const struct arguments *arguments, char
 }
 
 int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
-                 bool takes_output)
+                 enum offline_kind kind)
 {
-    *offline = (struct offline){0};
+    *offline = (struct offline){.warm_up = -1, .label_delay = -1};
     struct error err;
     struct arguments arguments = {.config = SETTINGS_DEFAULT_PATH,
                                   .assignments = calloc((size_t)argc, sizeof(const char *))};
@@ -168,7 +191,7 @@ int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char 
         error_no_memory(&err);
         return ctl_fail(ctl, &err);
     }
-    int status = read_options(offline, ctl, argc, argv, takes_output, &arguments);
+    int status = read_options(offline, ctl, argc, argv, kind, &arguments);
     if (status == EXIT_DONE &&
         load(offline, &arguments, argv + optind, (size_t)(argc - optind), &err) < 0) {
         status = ctl_fail(ctl, &err);
@@ -208,8 +231,8 @@ int offline_window(const struct offline *offline, const struct window_size *size
                      recipe->targets[0].name);
 }
 
-json_t *offline_result(const struct offline *offline, const struct window *window)
+json_t *offline_result(const struct offline *offline)
 {
-    return json_pack("{sb ss so so}", "ok", true, "model", offline->model->name, "files",
-                     table_args_json(&offline->tables), "left_out", window_losses_json(window));
+    return json_pack("{sb ss so}", "ok", true, "model", offline->model->name, "files",
+                     table_args_json(&offline->tables));
 }

@@ -58,6 +58,16 @@ int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, in
     return EXIT_DONE;
 }
 
+bool remote_flag(int argc, char **argv, const char *name, bool *is_given)
+{
+    const struct option options[] = {{name, no_argument, NULL, 'f'}, {0}};
+    int option;
+    *is_given = false;
+    while ((option = getopt_long(argc, argv, "", options, NULL)) == 'f')
+        *is_given = true;
+    return option == -1;
+}
+
 const char *field_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));

@@ -23,6 +23,9 @@ int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, in
  * optind at the first argument. False if there is a bad option. */
 bool remote_option(int argc, char **argv, const char *name, char letter, const char **value);
 
+/* The same for an option that takes no value. */
+bool remote_flag(int argc, char **argv, const char *name, bool *is_given);
+
 /* A field of an object; "" or 0 if there is none of that type. */
 const char *field_text(const json_t *object, const char *key);
 long long field_integer(const json_t *object, const char *key);

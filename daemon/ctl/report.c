@@ -43,4 +43,28 @@ void report_rows(const json_t *report)
     if (json_is_true(json_object_get(report, "capped")))
         ctl_say(REPORT_ITEM "%s", "window",
                 "too large for memory, so only its newest rows are used");
+    if (field_integer(report, "outliers") > 0)
+        ctl_say(REPORT_ITEM "%lld wild values were moved into the range of the others", "outliers",
+                field_integer(report, "outliers"));
+}
+
+static void show_verdict(json_t *reply)
+{
+    char figures[REPORT_SIZE];
+    const bool promoted = json_is_true(json_object_get(reply, "promoted"));
+    if (!promoted && field_integer(reply, "version") == 0)
+        ctl_say("%s still has no version", field_text(reply, "model"));
+    else
+        ctl_say("%s %s version %lld", field_text(reply, "model"),
+                promoted ? "is now at" : "stays at", field_integer(reply, "version"));
+    ctl_say(REPORT_ITEM "%s", promoted ? "promoted" : "refused", field_text(reply, "reason"));
+    if (promoted && json_object_get(reply, "backend"))
+        ctl_say(REPORT_ITEM "%s", "trained on", report_figures(reply, figures));
+    report_backend(reply);
+    report_rows(reply);
+}
+
+int report_verdict(const struct ctl *ctl, json_t *request)
+{
+    return remote_run(ctl, request, show_verdict);
 }

@@ -4,6 +4,8 @@
 
 #include <jansson.h>
 
+#include "ctl/command.h"
+
 #define REPORT_SIZE 128
 
 /* The start of an indented line with a heading, as a format that takes the heading. */
@@ -11,6 +13,9 @@
 
 /* Writes "4000 rows, mse 12.3, 0.41 s", and returns `text`. */
 const char *report_figures(const json_t *report, char text[REPORT_SIZE]);
+
+/* Prints the outcome of `train` or `adopt`, and returns the exit status. Takes over `request`. */
+int report_verdict(const struct ctl *ctl, json_t *request);
 
 /* Print indented lines: the back end with those passed over, and the rows that were not used. */
 void report_backend(const json_t *report);

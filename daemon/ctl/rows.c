@@ -1,11 +1,9 @@
 /* tanhctl rows */
-#include <csv.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/times.h"
-#include "base/units.h"
+#include "ctl/csv_print.h"
 #include "ctl/offline.h"
 
 #define LABEL_NAME_SIZE (NAME_SIZE + 32)
@@ -30,25 +28,10 @@ static const char *category_of_row(const struct row_recipe *recipe, const struct
     return row_recipe_label_name(recipe, label);
 }
 
-/* A spreadsheet would run text that starts like a formula, unless an apostrophe comes first. */
-static void print_text(const char *text)
-{
-    double number;
-    const bool is_formula = strchr("=+-@", text[strspn(text, " ")]) && !number_parse(text, &number);
-    char field[3 * NAME_SIZE];
-    snprintf(field, sizeof field, "%s%s", is_formula ? "'" : "", text);
-    putchar(',');
-    if (strpbrk(field, ",;\""))
-        csv_fwrite(stdout, field, strlen(field));
-    else
-        fputs(field, stdout);
-}
-
 static void print_numbers(const double *numbers, size_t count)
 {
-    char text[UNITS_TEXT_SIZE];
     for (size_t i = 0; i < count; i++)
-        printf(",%s", number_format(numbers[i], text));
+        csv_print_number(stdout, numbers[i]);
 }
 
 static void print_csv(const struct row_recipe *recipe, const struct window *window, char **features)
@@ -56,9 +39,9 @@ static void print_csv(const struct row_recipe *recipe, const struct window *wind
     char name[LABEL_NAME_SIZE];
     fputs("time", stdout);
     for (size_t i = 0; i < window->inputs; i++)
-        print_text(features[i]);
+        csv_print_text(stdout, features[i]);
     for (size_t i = 0; i < recipe->target_count; i++)
-        print_text(label_name(recipe, i, name));
+        csv_print_text(stdout, label_name(recipe, i, name));
     putchar('\n');
 
     for (size_t row = 0; row < window->count; row++) {
@@ -66,7 +49,7 @@ static void print_csv(const struct row_recipe *recipe, const struct window *wind
         fputs(time_format(window->times[row], time), stdout);
         print_numbers(window->features + row * window->inputs, window->inputs);
         if (window->classes)
-            print_text(category_of_row(recipe, window, row));
+            csv_print_text(stdout, category_of_row(recipe, window, row));
         else
             print_numbers(window->labels + row * window->outputs, window->outputs);
         putchar('\n');
@@ -110,7 +93,8 @@ static int print_json(const struct offline *offline, const struct window *window
     for (size_t row = 0; row < window->count; row++)
         json_array_append_new(rows, row_json(recipe, window, row));
 
-    json_t *result = offline_result(offline, window);
+    json_t *result = offline_result(offline);
+    json_object_set_new(result, "left_out", window_losses_json(window));
     json_object_set_new(result, "features", feature_names);
     json_object_set_new(result, "labels", label_names);
     json_object_set_new(result, "rows", rows);
@@ -142,7 +126,7 @@ static int print_rows(const struct ctl *ctl, const struct offline *offline)
 static int run_rows(const struct ctl *ctl, int argc, char **argv)
 {
     struct offline offline;
-    int status = offline_open(&offline, ctl, argc, argv, false);
+    int status = offline_open(&offline, ctl, argc, argv, OFFLINE_ROWS);
     if (status == EXIT_DONE)
         status = print_rows(ctl, &offline);
     offline_close(&offline);

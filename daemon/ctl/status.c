@@ -1,7 +1,49 @@
 /* tanhctl status */
+#include <string.h>
+
 #include "base/units.h"
 #include "ctl/remote.h"
 #include "ctl/report.h"
+
+/* Returns the baseline's name. */
+static const char *show_error(const char *heading, const char *target, const json_t *figures,
+                              const char *rows)
+{
+    const bool classes = strcmp(field_text(figures, "metric"), "error_rate") == 0;
+    const char *unit = classes ? "%" : "";
+    const double factor = classes ? 100 : 1;
+    const char *naive = strcmp(field_text(figures, "baseline"), "last_label") == 0
+                            ? "repeating the last label"
+                        : classes ? "always naming the commonest class"
+                                  : "always predicting the mean";
+    ctl_say(REPORT_ITEM "%s: %.4g%s on %s, against %.4g%s for %s", heading, target,
+            factor * field_number(figures, "error"), unit, rows,
+            factor * field_number(figures, "baseline_error"), unit, naive);
+    return naive;
+}
+
+static void show_target(const char *target, const json_t *expected, const json_t *live)
+{
+    const json_t *better = json_object_get(expected, "better");
+    const char *naive = NULL;
+    if (!json_is_boolean(json_object_get(live, "better")))
+        naive = show_error("error", target, expected, "held-back rows");
+    if (live) {
+        char rows[64];
+        snprintf(rows, sizeof rows, "the last %lld labels", field_integer(live, "labels"));
+        const char *live_naive = show_error("live error", target, live, rows);
+        better = naive ? better : json_object_get(live, "better");
+        naive = naive ? naive : live_naive;
+    }
+    if (json_is_false(better))
+        ctl_say(REPORT_ITEM "The model is no better than %s.", "", naive);
+    if (json_is_true(json_object_get(live, "drifting")))
+        ctl_say(REPORT_ITEM "It is drifting: its error has stayed far above what was expected.",
+                "");
+    if (json_object_get(live, "coverage"))
+        ctl_say(REPORT_ITEM "%.0f%% of those labels lay within their interval", "coverage",
+                100 * field_number(live, "coverage"));
+}
 
 static void show_model(const char *name, const json_t *model)
 {
@@ -15,8 +57,12 @@ static void show_model(const char *name, const json_t *model)
                 json_is_true(json_object_get(model, "outdated"))
                     ? "; outdated, since the configuration has changed"
                     : "");
+    json_t *expected = json_object_get(model, "expected");
+    for (void *at = json_object_iter(expected); at; at = json_object_iter_next(expected, at))
+        show_target(json_object_iter_key(at), json_object_iter_value(at),
+                    json_object_get(json_object_get(model, "live"), json_object_iter_key(at)));
     char figures[REPORT_SIZE];
-    if (json_is_true(json_object_get(round, "promoted")))
+    if (json_is_true(json_object_get(round, "promoted")) && json_object_get(round, "backend"))
         ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, figures));
     else if (json_is_object(round))
         ctl_say(REPORT_ITEM "%s", "last round", field_text(round, "reason"));
@@ -59,6 +105,6 @@ static int run_status(const struct ctl *ctl, int argc, char **argv)
 const struct command status_command = {
     .name = "status",
     .arguments = "",
-    .summary = "Show each model's version, its back end, and what it is waiting for",
+    .summary = "Show each model's version, live error and back end, and what it is waiting for",
     .run = run_status,
 };

@@ -69,7 +69,7 @@ static void show_progress(void *context, const char *name, int64_t bytes, int64_
 {
     (void)context;
     (void)name;
-    fputs("\r\033[K", stderr);
+    fputs(CTL_CLEAR_LINE, stderr);
     if (bytes < total)
         fprintf(stderr, "reading: %" PRId64 "%%", 100 * bytes / total);
 }

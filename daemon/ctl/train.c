@@ -5,27 +5,21 @@
 #include "ctl/report.h"
 #include "protocol/message.h"
 
-static void show_round(json_t *reply)
-{
-    char figures[REPORT_SIZE];
-    ctl_say("%s is now at version %lld: %s", field_text(reply, "model"),
-            field_integer(reply, "version"), report_figures(reply, figures));
-    report_backend(reply);
-    report_rows(reply);
-}
-
 static int run_train(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 1, 1);
-    if (status)
-        return status;
-    json_t *request = json_pack("{s:s, s:o}", "op", "train", "model", message_text(argv[optind]));
-    return remote_run(ctl, request, show_round);
+    bool forced;
+    if (!remote_flag(argc, argv, "force", &forced))
+        return ctl_bad_option(ctl);
+    if (argc - optind != 1)
+        return ctl_usage(ctl, "name one model");
+    return report_verdict(ctl, json_pack("{s:s, s:o, s:b}", "op", "train", "model",
+                                         message_text(argv[optind]), "force", forced));
 }
 
 const struct command train_command = {
     .name = "train",
-    .arguments = "MODEL",
-    .summary = "Run a round now, and wait for it to end",
+    .arguments = "MODEL [--force]",
+    .summary = "Run a round now, and wait for its verdict",
+    .help = "  --force  promote a sound model even if the serving version is clearly better\n",
     .run = run_train,
 };

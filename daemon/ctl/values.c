@@ -80,6 +80,16 @@ int values_has_categories(struct client *client, const char *channel, struct err
     return has_categories;
 }
 
+static void show_number(const char *prefix, const char *target, const json_t *output)
+{
+    char corrected[64] = "";
+    if (field_number(output, "correction") != 0)
+        snprintf(corrected, sizeof corrected, "; corrected by %+.4g",
+                 field_number(output, "correction"));
+    ctl_say("%s%s = %.7g (%.7g to %.7g%s)", prefix, target, field_number(output, "value"),
+            field_number(output, "low"), field_number(output, "high"), corrected);
+}
+
 static void show_output(const char *prefix, const char *target, const json_t *output)
 {
     const json_t *probabilities = json_object_get(output, "probabilities");
@@ -88,7 +98,7 @@ static void show_output(const char *prefix, const char *target, const json_t *ou
         ctl_say("%s%s = %s (%.1f%% likely)", prefix, target, class,
                 100 * field_number(probabilities, class));
     else
-        ctl_say("%s%s = %.7g", prefix, target, field_number(output, "value"));
+        show_number(prefix, target, output);
 }
 
 void values_show_prediction(const char *prefix, json_t *prediction)

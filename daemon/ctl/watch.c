@@ -18,6 +18,15 @@ static void show_event(json_t *event)
     snprintf(prefix, sizeof prefix, "%s %s: ", field_text(event, "time"), model);
     if (strcmp(kind, "model") == 0)
         ctl_say("%s: serving version %lld", model, field_integer(event, "version"));
+    else if (strcmp(kind, "anomaly") == 0)
+        ctl_say("%sanomaly: %s is %.7g, far outside %.7g to %.7g (score %.3g)", prefix,
+                field_text(event, "target"), field_number(event, "actual"),
+                field_number(event, "low"), field_number(event, "high"),
+                field_number(event, "score"));
+    else if (strcmp(kind, "drift") == 0)
+        ctl_say("%sdrift: the error on %s has risen to %.4g, from %.4g", prefix,
+                field_text(event, "target"), field_number(event, "error"),
+                field_number(event, "expected"));
     else if (strcmp(kind, "prediction") != 0)
         ctl_say("%s%s", prefix, kind);
     else if (*failure)
@@ -61,7 +70,7 @@ static int run_watch(const struct ctl *ctl, int argc, char **argv)
 const struct command watch_command = {
     .name = "watch",
     .arguments = "[MODEL]",
-    .summary = "Follow new versions and, once a step, predictions",
+    .summary = "Follow new versions, predictions, drift and anomalies",
     .help = "Runs until it is interrupted. With --json, each event is one line.\n",
     .run = run_watch,
 };

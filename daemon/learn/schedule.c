@@ -6,6 +6,7 @@
 #define LONGEST_LOOK_DELAY MINUTE
 #define FIRST_FAILURE_DELAY (10 * SECOND)
 #define LONGEST_FAILURE_DELAY HOUR
+#define FIRST_DRIFT_DELAY SECOND
 
 static int64_t larger(int64_t a, int64_t b)
 {
@@ -15,6 +16,15 @@ static int64_t larger(int64_t a, int64_t b)
 static int64_t smaller(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+const char *schedule_cause_name(enum schedule_cause cause)
+{
+    static const char *const names[] = {
+        [SCHEDULE_FIRST] = "first", [SCHEDULE_IMPORT] = "import",   [SCHEDULE_DOUBLED] = "doubled",
+        [SCHEDULE_DRIFT] = "drift", [SCHEDULE_REGULAR] = "regular", [SCHEDULE_ASKED] = "asked",
+    };
+    return names[cause];
 }
 
 /* From when there is something that a round which saw `then` did not. */
@@ -55,6 +65,10 @@ struct schedule_plan schedule_plan(const struct schedule *schedule,
         data->labels >= schedule->doubles_at)
         return (struct schedule_plan){SCHEDULE_DOUBLED, earliest,
                                       smaller(2 * schedule->learned_rows, rules->most_rows)};
+    const int64_t for_drift =
+        larger(earliest, time_add(schedule->last_round, schedule->drift_delay));
+    if (rules->retrains_on_drift && data->drifting && regular > larger(now, for_drift))
+        return (struct schedule_plan){SCHEDULE_DRIFT, for_drift, rules->min_rows};
     return (struct schedule_plan){SCHEDULE_REGULAR, regular, rules->min_rows};
 }
 
@@ -65,8 +79,19 @@ void schedule_started(struct schedule *schedule, const struct schedule_data *dat
     schedule->import_ended = false;
 }
 
+/* Drift that no round cures must not keep the trainer running. */
+static int64_t next_drift_delay(const struct schedule *schedule, int64_t now)
+{
+    if (!schedule->seen.drifting)
+        return 0;
+    const bool is_back_soon = (now - schedule->last_round) / 4 < schedule->drift_delay;
+    return is_back_soon ? time_add(schedule->drift_delay, schedule->drift_delay)
+                        : FIRST_DRIFT_DELAY;
+}
+
 void schedule_trained(struct schedule *schedule, int64_t rows, int64_t now)
 {
+    schedule->drift_delay = next_drift_delay(schedule, now);
     schedule->has_model = true;
     schedule->learned = schedule->seen;
     schedule->learned_rows = schedule->seen_rows = rows;

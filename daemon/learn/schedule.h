@@ -16,6 +16,7 @@ struct schedule_rules {
     int64_t min_rows;
     int64_t most_rows; /* That the window holds. */
     int64_t retrain_every;
+    bool retrains_on_drift;
 };
 
 /* A model's samples at one moment. */
@@ -25,6 +26,7 @@ struct schedule_data {
     int64_t revision;       /* Changes when a label or an input does. */
     bool open;              /* The newest label's step has not ended, so it makes no row yet. */
     int64_t closes_at;      /* When it ends. */
+    bool drifting;          /* The serving version's error has risen for good. */
 };
 
 /* Start from {0}. */
@@ -33,7 +35,8 @@ struct schedule {
     struct schedule_data learned;
     int64_t learned_rows;
     int64_t last_round;
-    int64_t doubles_at; /* The labels at which the rows may have doubled. */
+    int64_t doubles_at;  /* The labels at which the rows may have doubled. */
+    int64_t drift_delay; /* The least time from the last round to one for drift. */
 
     bool has_looked; /* `seen` is what the last round saw, and it did not fail. */
     struct schedule_data seen;
@@ -49,9 +52,13 @@ enum schedule_cause {
     SCHEDULE_FIRST,
     SCHEDULE_IMPORT,
     SCHEDULE_DOUBLED,
+    SCHEDULE_DRIFT,
     SCHEDULE_REGULAR,
     SCHEDULE_ASKED, /* For the caller's own rounds. */
 };
+
+/* As `history` spells it. */
+const char *schedule_cause_name(enum schedule_cause cause);
 
 struct schedule_plan {
     enum schedule_cause cause;
@@ -63,7 +70,8 @@ struct schedule_plan schedule_plan(const struct schedule *schedule,
                                    const struct schedule_rules *rules,
                                    const struct schedule_data *data, int64_t now);
 
-/* A round starts, planned or asked for. It ends in one of the three calls that follow. */
+/* A round starts, planned or asked for. It ends in one of the three calls that follow. A refused
+ * model counts as trained, if another serves. */
 void schedule_started(struct schedule *schedule, const struct schedule_data *data);
 void schedule_trained(struct schedule *schedule, int64_t rows, int64_t now);
 void schedule_looked(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,

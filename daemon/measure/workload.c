@@ -127,7 +127,7 @@ static int choose_steps(const struct trial *trial, struct drive *drive, double s
                         uint32_t *steps, struct error *err)
 {
     for (*steps = 1;; *steps *= 16) {
-        if (drive_train(drive, &trial->job, *steps, trial->parameters, err) < 0)
+        if (drive_train(drive, &trial->job, *steps, NULL, trial->parameters, err) < 0)
             return -1;
         if (drive->stepping_seconds > seconds / 32)
             break;
@@ -143,7 +143,7 @@ static int time_trial(const struct trial *trial, struct drive *drive, double sec
         return -1;
     double times[REPEATS];
     for (int i = 0; i < REPEATS; i++) {
-        if (drive_train(drive, &trial->job, timing->steps, trial->parameters, err) < 0)
+        if (drive_train(drive, &trial->job, timing->steps, NULL, trial->parameters, err) < 0)
             return -1;
         times[i] = drive->stepping_seconds / timing->steps;
     }

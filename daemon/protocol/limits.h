@@ -7,6 +7,7 @@
 #define MIB ((size_t)1 << 20)
 
 #define LIMIT_REQUEST_BYTES (4 * MIB)
+#define LIMIT_ADOPT_BYTES (32 * MIB)
 #define LIMIT_REPLY_BYTES (256 * MIB) /* What our own readers take: room for any model. */
 #define LIMIT_WAITING_OUTPUT MIB      /* For one client, beside a model. */
 #define LIMIT_NESTING 32

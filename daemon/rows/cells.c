@@ -160,6 +160,14 @@ static double summarise(const struct cell *cell, enum row_summary summary)
     return summary == ROW_MIN ? cell->min : cell->max;
 }
 
+double cell_label(const struct cell *cell, const struct row_channel *channel)
+{
+    if (cell->count == 0)
+        return NAN;
+    const double label = channel->categories.count > 0 ? cell->last : summarise(cell, ROW_MEAN);
+    return isfinite(label) ? label : NAN;
+}
+
 bool cell_write(const struct cell *cell, int64_t moment, const struct row_channel *channel,
                 unsigned summaries, double *values)
 {

@@ -40,6 +40,9 @@ int cells_read(struct cell *cells, const int64_t *moments, size_t count,
 int cell_read_newest(struct cell *cell, int64_t moment, const struct row_channel *channel,
                      int64_t step, const struct sample_source *source, struct error *err);
 
+/* The label that a cell gives, which is never a held value: its mean or last category, or NaN. */
+double cell_label(const struct cell *cell, const struct row_channel *channel);
+
 /* Writes the summaries, or a category as one-hot. False if the channel has no value at `moment`. */
 bool cell_write(const struct cell *cell, int64_t moment, const struct row_channel *channel,
                 unsigned summaries, double *values);

@@ -87,6 +87,18 @@ size_t row_recipe_features(const struct row_recipe *recipe)
     return count;
 }
 
+size_t row_recipe_own_feature(const struct row_recipe *recipe, size_t target)
+{
+    for (size_t i = 0, first = 0; i < row_recipe_parts(recipe); i++) {
+        const struct row_part part = row_recipe_part(recipe, i);
+        if (part.lags->count > 0 && part.summaries & 1U << ROW_MEAN &&
+            name_equal(part.channel->name, recipe->targets[target].name))
+            return first;
+        first += part.lags->count * part.width;
+    }
+    return ROW_NO_FEATURE;
+}
+
 size_t row_recipe_labels(const struct row_recipe *recipe)
 {
     return row_recipe_classifies(recipe) ? recipe->targets[0].categories.count

@@ -86,11 +86,19 @@ struct row_recipe *row_recipe_from_json(const char *text, struct error *err);
 /* Whether both make the same rows from the same samples. */
 bool row_recipe_equal(const struct row_recipe *a, const struct row_recipe *b);
 
+/* Fails with ERROR_BAD_REQUEST, and the first difference, unless both have the same labels. */
+int row_recipe_compare_labels(const struct row_recipe *given, const struct row_recipe *wanted,
+                              struct error *err);
+
 /* A classifier has one target, and a label for each of targets[0].categories. Any other recipe has
  * a label for each target. */
 bool row_recipe_classifies(const struct row_recipe *recipe);
 size_t row_recipe_features(const struct row_recipe *recipe);
 size_t row_recipe_labels(const struct row_recipe *recipe);
+
+/* The feature that holds a target's newest value, or ROW_NO_FEATURE. */
+#define ROW_NO_FEATURE SIZE_MAX
+size_t row_recipe_own_feature(const struct row_recipe *recipe, size_t target);
 
 /* Names such as "AT", "AT[-2]", "AT.std[-2]", "state=idle" and "day.sin", in feature order, in one
  * block that the caller releases with free(). NULL without memory. */

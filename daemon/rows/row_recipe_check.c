@@ -145,3 +145,41 @@ int row_recipe_check(const struct row_recipe *recipe, struct error *err)
         err->code = ERROR_CONFIG;
     return -1;
 }
+
+static int compare_duration(const char *key, int64_t given, int64_t wanted, struct error *err)
+{
+    char a[UNITS_TEXT_SIZE], b[UNITS_TEXT_SIZE];
+    if (given == wanted)
+        return 0;
+    return error_set(err, ERROR_BAD_REQUEST, "its %s is %s, not %s", key, duration_format(given, a),
+                     duration_format(wanted, b));
+}
+
+static int compare_target(const struct row_channel *given, const struct row_channel *wanted,
+                          struct error *err)
+{
+    if (!name_equal(given->name, wanted->name))
+        return error_set(err, ERROR_BAD_REQUEST, "it predicts %s, not %s", given->name,
+                         wanted->name);
+    bool same = given->scale == wanted->scale && given->offset == wanted->offset &&
+                given->categories.count == wanted->categories.count;
+    for (size_t i = 0; same && i < given->categories.count; i++)
+        same = name_equal(given->categories.items[i], wanted->categories.items[i]);
+    return same ? 0
+                : error_set(err, ERROR_BAD_REQUEST,
+                            "its %s has another scale, offset or list of categories", given->name);
+}
+
+int row_recipe_compare_labels(const struct row_recipe *given, const struct row_recipe *wanted,
+                              struct error *err)
+{
+    if (given->target_count != wanted->target_count)
+        return error_set(err, ERROR_BAD_REQUEST, "the number of its targets is %zu, not %zu",
+                         given->target_count, wanted->target_count);
+    for (size_t i = 0; i < given->target_count; i++)
+        if (compare_target(&given->targets[i], &wanted->targets[i], err))
+            return -1;
+    if (compare_duration("step", given->step, wanted->step, err))
+        return -1;
+    return compare_duration("horizon", given->horizon, wanted->horizon, err);
+}

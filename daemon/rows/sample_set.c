@@ -100,6 +100,8 @@ static int compare_entries(const void *left, const void *right)
 
 static void put_in_order(struct series *series)
 {
+    if (!series->disordered)
+        return;
     struct entry *entries = series->entries;
     qsort(entries, series->count, sizeof *entries, compare_entries);
     size_t kept = 0;
@@ -127,6 +129,31 @@ static size_t count_until(const struct series *series, int64_t until)
     return low;
 }
 
+int64_t sample_set_next(struct sample_set *set, int64_t after)
+{
+    int64_t next = INT64_MAX;
+    size_t cursor = 0;
+    for (struct series *series; (series = name_map_next(&set->channels, &cursor));) {
+        put_in_order(series);
+        const size_t at = count_until(series, after);
+        if (at < series->count && series->entries[at].time < next)
+            next = series->entries[at].time;
+    }
+    return next;
+}
+
+int64_t sample_set_last(struct sample_set *set)
+{
+    int64_t last = INT64_MIN;
+    size_t cursor = 0;
+    for (struct series *series; (series = name_map_next(&set->channels, &cursor));) {
+        put_in_order(series);
+        if (series->count > 0 && series->entries[series->count - 1].time > last)
+            last = series->entries[series->count - 1].time;
+    }
+    return last;
+}
+
 static int scan(void *context, const char *channel, int64_t after, int64_t until,
                 sample_visitor visit, void *visit_context, struct error *err)
 {
@@ -135,8 +162,7 @@ static int scan(void *context, const char *channel, int64_t after, int64_t until
     struct series *series = name_map_get(&set->channels, channel);
     if (!series)
         return 0;
-    if (series->disordered)
-        put_in_order(series);
+    put_in_order(series);
     for (size_t i = count_until(series, until); i > 0 && series->entries[i - 1].time > after; i--) {
         const struct entry *entry = &series->entries[i - 1];
         struct sample sample = {.time = entry->time, .kind = entry->kind};

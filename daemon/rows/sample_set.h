@@ -16,6 +16,11 @@ void sample_set_free(struct sample_set *set); /* Accepts NULL. */
 int sample_set_add(struct sample_set *set, const char *channel, const struct sample *sample,
                    struct error *err);
 
+/* The time of the earliest sample of any channel that is later than `after`, or INT64_MAX. */
+int64_t sample_set_next(struct sample_set *set, int64_t after);
+/* The time of the newest sample, or INT64_MIN. */
+int64_t sample_set_last(struct sample_set *set);
+
 /* Valid as long as the set, to which samples may be added between scans. */
 struct sample_source sample_set_source(struct sample_set *set);
 

@@ -43,16 +43,10 @@ struct label_search {
     size_t repeats; /* Samples met in the step that was found last. */
 };
 
-static int64_t step_end(int64_t time, int64_t step)
-{
-    const int64_t phase = time_phase(time, step);
-    return phase ? time_add(time, step - phase) : time;
-}
-
 static bool note_label(void *context, const struct sample *sample)
 {
     struct label_search *search = context;
-    const int64_t moment = step_end(sample->time + search->delay, search->step);
+    const int64_t moment = time_step_end(sample->time + search->delay, search->step);
     if (search->count > 0 && moment == search->moments[search->count - 1])
         return ++search->repeats < CELLS_SKIPS_WORTH_A_SCAN;
     if (isnan(cell_value_of(search->target, sample)))
@@ -169,8 +163,9 @@ static bool is_done(const struct builder *builder)
 static void place_span(struct builder *builder, int64_t newest_label)
 {
     const int64_t step = builder->recipe->step;
-    if (builder->span > 0)
-        builder->oldest = time_add(newest_label, -step_end(builder->span, step));
+    const int64_t oldest = time_add(newest_label, -time_step_end(builder->span, step));
+    if (builder->span > 0 && oldest > builder->oldest)
+        builder->oldest = oldest;
 }
 
 static int take_batch(struct builder *builder, struct error *err)
@@ -294,8 +289,10 @@ static int allocate(struct builder *builder, struct error *err)
 {
     struct window *window = builder->window;
     const size_t causes = row_recipe_parts(builder->recipe) + builder->recipe->target_count;
+    const uint64_t steps =
+        ((uint64_t)builder->newest - (uint64_t)builder->oldest) / (uint64_t)builder->recipe->step;
     const size_t capacity = clamp(VALUES_IN_A_BATCH / (window->inputs + window->outputs),
-                                  SMALLEST_BATCH, LARGEST_BATCH);
+                                  SMALLEST_BATCH, clamp(steps, SMALLEST_BATCH, LARGEST_BATCH));
     builder->batch_capacity = capacity;
     builder->label_moments = calloc(2 * capacity, sizeof *builder->label_moments);
     builder->labels = calloc(capacity * window->outputs, sizeof *builder->labels);
@@ -310,6 +307,13 @@ int window_build(struct window *window, const struct row_recipe *recipe,
                  const struct window_size *size, const struct sample_source *source, int64_t now,
                  struct error *err)
 {
+    return window_build_after(window, recipe, size, source, INT64_MIN, now, err);
+}
+
+int window_build_after(struct window *window, const struct row_recipe *recipe,
+                       const struct window_size *size, const struct sample_source *source,
+                       int64_t after, int64_t now, struct error *err)
+{
     *window = (struct window){.inputs = row_recipe_features(recipe),
                               .outputs = row_recipe_labels(recipe),
                               .classes = row_recipe_classifies(recipe)};
@@ -320,7 +324,7 @@ int window_build(struct window *window, const struct row_recipe *recipe,
                               .wanted = size->rows ? size->rows : SIZE_MAX,
                               .fitting = size->bytes ? size->bytes / row_bytes : SIZE_MAX,
                               .span = size->span,
-                              .oldest = INT64_MIN,
+                              .oldest = after,
                               .newest = time_add(now, -time_phase(now, recipe->step))};
     const int result = allocate(&builder, err) < 0 ? -1 : gather_rows(&builder, err);
     if (result == 0)
@@ -332,6 +336,17 @@ int window_build(struct window *window, const struct row_recipe *recipe,
     free(builder.labels);
     free(builder.lost);
     return result;
+}
+
+struct window window_slice(const struct window *window, size_t first, size_t count)
+{
+    return (struct window){.count = count,
+                           .inputs = window->inputs,
+                           .outputs = window->outputs,
+                           .features = window->features + first * window->inputs,
+                           .labels = window->labels + first * window->outputs,
+                           .times = window->times + first,
+                           .classes = window->classes};
 }
 
 void window_free(struct window *window)

@@ -28,7 +28,7 @@ struct window_loss {
     size_t rows;
 };
 
-/* Oldest first, and laid out for a struct examples. All values are finite. */
+/* Oldest first. All values are finite. */
 struct window {
     size_t count, inputs, outputs;
     double *features; /* [count][inputs] */
@@ -49,12 +49,22 @@ struct window {
 int window_build(struct window *window, const struct row_recipe *recipe,
                  const struct window_size *size, const struct sample_source *source, int64_t now,
                  struct error *err);
+/* The same, of only the rows whose label is later than `after`, which is INT64_MIN for all. */
+int window_build_after(struct window *window, const struct row_recipe *recipe,
+                       const struct window_size *size, const struct sample_source *source,
+                       int64_t after, int64_t now, struct error *err);
 void window_free(struct window *window); /* Accepts one that is all zero, and leaves it so. */
+
+/* A view of `count` rows from `first` on. It owns nothing, and has no losses. */
+struct window window_slice(const struct window *window, size_t first, size_t count);
 
 /* Writes, for people, "12 lack AT, 3 lack the label CO", or "" if no row was left out. */
 void window_describe_losses(const struct window *window, char *text, size_t size);
 
 /* A new list of {"channel": "AT", "missing": "input" or "label", "rows": 12}. */
 json_t *window_losses_json(const struct window *window);
+
+/* Adds "rows", "left_out" and "capped" to a round's report. */
+void window_report(const struct window *window, json_t *report);
 
 #endif

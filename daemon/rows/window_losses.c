@@ -31,3 +31,10 @@ json_t *window_losses_json(const struct window *window)
     }
     return list;
 }
+
+void window_report(const struct window *window, json_t *report)
+{
+    json_object_set_new(report, "rows", json_integer((json_int_t)window->count));
+    json_object_set_new(report, "left_out", window_losses_json(window));
+    json_object_set_new(report, "capped", json_boolean(window->capped));
+}

@@ -1,7 +1,8 @@
 tanhd_module(serve
   SOURCES
-    call.c channels.c clock.c configure.c connection.c daemon.c events.c fields.c get_model.c
-    listener.c log.c model.c predict.c prediction.c rounds.c served.c status.c waiting.c write.c
+    adopt.c call.c change.c channels.c clock.c configure.c connection.c daemon.c events.c fields.c
+    following.c get_model.c history.c listener.c log.c model.c predict.c prediction.c rounds.c
+    served.c status.c steer.c waiting.c watch.c write.c
   USES
     learn protocol settings store trainer
 )

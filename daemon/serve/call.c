@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/names.h"
+#include "protocol/limits.h"
 #include "protocol/message.h"
 #include "serve/clock.h"
 #include "serve/connection.h"
@@ -13,8 +14,10 @@
 #define LARGE_REQUEST_BYTES 16384
 
 static const struct operation *const operations[] = {
-    &write_operation, &predict_operation,   &status_operation,    &channels_operation,
-    &train_operation, &get_model_operation, &subscribe_operation, &reload_operation,
+    &write_operation,   &predict_operation,   &status_operation,    &channels_operation,
+    &train_operation,   &get_model_operation, &subscribe_operation, &reload_operation,
+    &history_operation, &rollback_operation,  &pause_operation,     &resume_operation,
+    &adopt_operation,
 };
 
 struct call *call_create(struct daemon *daemon, struct connection *connection, size_t size)
@@ -120,13 +123,27 @@ static const struct operation *find_operation(const char *name, struct error *er
     return NULL;
 }
 
+int call_refuse_size(struct error *err)
+{
+    return error_set(
+        err, ERROR_TOO_LARGE,
+        "a request may have at most %zu MiB, or %zu MiB if it is to adopt; split it up",
+        LIMIT_REQUEST_BYTES / MIB, LIMIT_ADOPT_BYTES / MIB);
+}
+
 static int read_request(struct call *call, const char *text, struct error *err)
 {
+    static const char adopt[] = "\"adopt\"";
+    const bool is_oversized = call->size > LIMIT_REQUEST_BYTES;
+    if (is_oversized && !memmem(text, call->size, adopt, strlen(adopt)))
+        return call_refuse_size(err);
     call->request = message_parse(text, call->size, err);
     if (!call->request)
         return -1;
     call->id = json_incref(json_object_get(call->request, "id"));
     call->operation = find_operation(call_text(call, "op"), err);
+    if (is_oversized && call->operation != &adopt_operation)
+        return call_refuse_size(err);
     json_object_del(call->request, "id");
     json_object_del(call->request, "op");
     if (!call->operation || fields_check(call->request, call->operation->fields, err))

@@ -35,7 +35,8 @@ struct operation {
 };
 
 extern const struct operation write_operation, predict_operation, status_operation,
-    channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation;
+    channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
+    history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation;
 
 /* Returns the reply's fields, or NULL. */
 typedef json_t *(*call_work)(struct call *call, struct error *err);
@@ -74,6 +75,9 @@ STAILQ_HEAD(call_queue, call);
 /* Returns a call that the connection releases with call_free(), or NULL if memory is short. */
 struct call *call_create(struct daemon *daemon, struct connection *connection, size_t size);
 void call_free(struct call *call);
+
+/* What a request that is too long is told. Returns -1. */
+int call_refuse_size(struct error *err);
 
 /* Leaves the call ready, or ended with an error, perhaps only later. `text` is borrowed. */
 void call_parse(struct call *call, const char *text);

@@ -9,6 +9,7 @@
 #include "serve/log.h"
 #include "serve/model.h"
 #include "serve/rounds.h"
+#include "serve/watch.h"
 
 #define RECENT_SAMPLES 500000 /* 16 MB at the most. */
 
@@ -25,6 +26,7 @@ struct reload {
     struct store_job job;
     struct daemon *daemon;
     struct call *call;
+    int64_t now;
     struct configuration next;
     struct error err;
 };
@@ -39,24 +41,48 @@ static void free_configuration(struct configuration *configuration)
     *configuration = (struct configuration){0};
 }
 
-/* Adds the models and their recent samples to the settings. */
-static int prepare(struct configuration *next, struct store_reader *reader, struct error *err)
+static struct model *load_model(struct following *following, struct store *store,
+                                const struct model_settings *settings, int64_t now,
+                                struct error *err)
 {
+    struct standing standing;
+    struct served *served;
+    if (store_read_standing(store_reader(store), settings->name, &standing, err) ||
+        served_load(store_reader(store), settings->name, standing.serving, true, &served, err))
+        return NULL;
+    struct model *model = model_create(settings, served, err);
+    if (!model)
+        return NULL;
+    model->pinned = standing.pinned;
+    model->paused = standing.paused;
+    struct sight sight = {0};
+    following_look(following, store, settings->name, now, FOLLOWER_NO_CHANGE, &sight);
+    if (served && sight.version == served->stored.version) {
+        model->outlook = sight.outlook;
+        sight.outlook = NULL;
+    }
+    sight_free(&sight);
+    return model;
+}
+
+/* Adds the models and their recent samples to the settings. `now` is from model_rows_until(). */
+static int prepare(struct configuration *next, struct following *following, struct store *store,
+                   int64_t now, struct error *err)
+{
+    following_clear(following);
     next->models = calloc(next->settings->model_count + 1, sizeof(struct model *));
     next->recent = recent_create(RECENT_SAMPLES, err);
     if (!next->models || !next->recent)
         return error_no_memory(err);
     for (size_t i = 0; i < next->settings->model_count; i++) {
         const struct model_settings *settings = &next->settings->models[i];
-        struct served *served;
-        if (served_load(reader, settings->name, &served, err))
-            return -1;
-        next->models[i] = model_create(settings, served, err);
-        if (!next->models[i] || recent_track(next->recent, settings->rows, err) ||
-            (served && recent_track(next->recent, served->rows, err)))
+        const struct model *model = next->models[i] =
+            load_model(following, store, settings, now, err);
+        if (!model || recent_track(next->recent, settings->rows, err) ||
+            (model->served && recent_track(next->recent, model->served->rows, err)))
             return -1;
     }
-    const struct sample_source source = store_reader_source(reader);
+    const struct sample_source source = store_reader_source(store_reader(store));
     return recent_fill(next->recent, &source, clock_wall(), err);
 }
 
@@ -74,6 +100,7 @@ static void carry_over(struct model *model, struct model *old)
 {
     STAILQ_CONCAT(&model->waiting, &old->waiting);
     model->next_prediction = old->next_prediction;
+    model->changed = old->changed;
     /* What is serving stays, even if its stored copy has since been damaged. */
     if (old->served)
         model_serve(model, served_retain(old->served));
@@ -108,12 +135,14 @@ static void exchange(struct daemon *daemon, struct configuration *next, bool is_
     daemon->recent = next->recent;
     *next = old;
     rounds_reconsider(daemon);
+    watch_wake(daemon);
 }
 
 int configure_first(struct daemon *daemon, struct settings *settings, struct error *err)
 {
     struct configuration next = {.settings = settings};
-    const int result = prepare(&next, store_reader(daemon->store), err);
+    const int result =
+        prepare(&next, &daemon->following, daemon->store, model_rows_until(&daemon->catalog), err);
     if (result == 0)
         exchange(daemon, &next, true);
     free_configuration(&next);
@@ -131,7 +160,8 @@ static int run_reload(struct store_job *job, struct store *store, struct error *
     (void)err;
     struct reload *reload = (struct reload *)job;
     reload->next.settings = settings_load(reload->daemon->config_path, NULL, &reload->err);
-    if (reload->next.settings && prepare(&reload->next, store_reader(store), &reload->err))
+    if (reload->next.settings &&
+        prepare(&reload->next, &reload->daemon->following, store, reload->now, &reload->err))
         free_configuration(&reload->next);
     return 0;
 }
@@ -205,6 +235,7 @@ void configure_reload(struct daemon *daemon, struct call *call)
     }
     reload->daemon = daemon;
     reload->call = call;
+    reload->now = model_rows_until(&daemon->catalog);
     reload->job.run = run_reload;
     reload->job.done = after_reload;
     writer_submit(daemon->writer, &reload->job);

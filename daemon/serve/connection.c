@@ -178,8 +178,7 @@ static bool take_line(struct connection *connection)
     const enum lines_result result = lines_next(&connection->input, &line);
     if (result == LINES_TOO_LONG) {
         struct error err;
-        error_set(&err, ERROR_TOO_LARGE, "a request may have at most %zu MiB; split it up",
-                  LIMIT_REQUEST_BYTES / MIB);
+        call_refuse_size(&err);
         refuse(connection, &err);
     } else if (result == LINES_LINE && !is_blank(&line)) {
         struct call *call = add_call(connection, line.size);
@@ -308,7 +307,6 @@ void connection_accept(struct daemon *daemon)
         return;
     }
     connection->daemon = daemon;
-    connection->input.limit = LIMIT_REQUEST_BYTES;
     STAILQ_INIT(&connection->calls);
     LIST_INSERT_HEAD(&daemon->connections, connection, link);
     daemon->connection_count++;
@@ -320,6 +318,7 @@ void connection_accept(struct daemon *daemon)
     }
 
     connection->privileged = is_privileged(connection);
+    connection->input.limit = connection->privileged ? LIMIT_ADOPT_BYTES : LIMIT_REQUEST_BYTES;
     const size_t limit = LIMIT_CLIENTS - (connection->privileged ? 0 : LIMIT_CLIENTS_RESERVED);
     if (daemon->connection_count <= limit) {
         connection_advance(connection);

@@ -108,7 +108,8 @@ static int start(struct daemon *daemon, struct settings *settings, struct error 
 {
     watch_signals(daemon);
     uv_timer_init(&daemon->loop, &daemon->prediction_timer);
-    daemon->prediction_timer.data = daemon;
+    uv_timer_init(&daemon->loop, &daemon->watch_timer);
+    daemon->prediction_timer.data = daemon->watch_timer.data = daemon;
     daemon->rounds = rounds_start(daemon, err);
     if (!daemon->rounds || open_state(daemon, settings, err)) {
         settings_free(settings);
@@ -127,6 +128,7 @@ static int start(struct daemon *daemon, struct settings *settings, struct error 
 static void release(struct daemon *daemon)
 {
     configure_release(daemon);
+    following_clear(&daemon->following);
     catalog_free(&daemon->catalog);
     store_close(daemon->store);
     if (daemon->state_lock >= 0)

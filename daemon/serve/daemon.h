@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "serve/following.h"
 #include "settings/settings.h"
 #include "store/catalog.h"
 #include "store/recent.h"
@@ -29,7 +30,10 @@ struct daemon {
     struct recent *recent;
 
     int state_lock;
-    struct store *store; /* Used only by the writer's jobs, once that has started. */
+    /* These two are used only by the writer's jobs, once that has started. */
+    struct store *store;
+    struct following following;
+
     struct writer *writer;
     struct catalog catalog;
     struct error store_failure; /* Of the last commit of samples. */
@@ -39,7 +43,8 @@ struct daemon {
     size_t connection_count;
 
     struct rounds *rounds;
-    uv_timer_t prediction_timer;
+    uv_timer_t prediction_timer, watch_timer;
+    bool watching; /* The watch timer's job is with the writer. */
     uv_signal_t signals[3];
 };
 

@@ -163,6 +163,15 @@ void events_publish_model(struct daemon *daemon, const struct model *model)
     wake_timer(daemon);
 }
 
+void events_publish_finding(struct daemon *daemon, const char *model, json_t *event)
+{
+    const char *name = json_string_value(json_object_get(event, "event"));
+    const enum event_kind kind =
+        name && strcmp(name, event_names[EVENT_DRIFT]) == 0 ? EVENT_DRIFT : EVENT_ANOMALY;
+    if (anyone_wants(daemon, kind, model))
+        broadcast(daemon, kind, model, json_incref(event));
+}
+
 static void send_current_models(struct connection *connection)
 {
     const struct daemon *daemon = connection->daemon;

@@ -1,4 +1,4 @@
-/* What subscribers are told: each new version of a model, and a prediction once a step. */
+/* What subscribers are told: each new version, a prediction once a step, drift and anomalies. */
 #ifndef SERVE_EVENTS_H
 #define SERVE_EVENTS_H
 
@@ -7,5 +7,8 @@
 
 /* Announces the version that the model has begun to serve. */
 void events_publish_model(struct daemon *daemon, const struct model *model);
+
+/* Sends a `drift` or an `anomaly`, which is borrowed, as a follower has made it. */
+void events_publish_finding(struct daemon *daemon, const char *model, json_t *event);
 
 #endif

@@ -1,30 +1,6 @@
 /* The `get_model` operation: a version's file, encoded off the loop. */
-#include <inttypes.h>
-
 #include "serve/call.h"
 #include "serve/prediction.h"
-
-static json_t *describe_older(struct store_reader *reader, const char *name, int64_t version,
-                              struct error *err)
-{
-    struct stored_model stored = {0};
-    const int found = store_read_model(reader, name, version, &stored, err);
-    if (found < 0)
-        return NULL;
-    if (!found || stored.version != version) {
-        stored_model_free(&stored);
-        error_set(err, ERROR_BAD_REQUEST,
-                  "model \"%s\" has no version %" PRId64 "; the newest %d are kept", name, version,
-                  STORE_VERSIONS_KEPT);
-        return NULL;
-    }
-    struct served *checked = served_create(&stored, err);
-    json_t *reply = checked ? served_describe(checked, name) : NULL;
-    if (!checked)
-        error_prefix(err, "version %" PRId64 " of model \"%s\"", version, name);
-    served_release(checked);
-    return reply;
-}
 
 static json_t *fetch(struct call *call, struct error *err)
 {
@@ -33,8 +9,10 @@ static json_t *fetch(struct call *call, struct error *err)
     if (!version || json_integer_value(version) == serving->served->stored.version)
         return served_describe(serving->served, serving->name);
     struct store_reader *reader = store_reader_open(call->daemon->state, err);
-    json_t *reply =
-        reader ? describe_older(reader, serving->name, json_integer_value(version), err) : NULL;
+    struct served *other =
+        reader ? served_read(reader, serving->name, json_integer_value(version), err) : NULL;
+    json_t *reply = other ? served_describe(other, serving->name) : NULL;
+    served_release(other);
     store_reader_close(reader);
     return reply;
 }

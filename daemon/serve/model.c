@@ -16,6 +16,8 @@ struct model *model_create(const struct model_settings *settings, struct served 
         return NULL;
     }
     model->settings = settings;
+    model->followed = INT64_MIN;
+    model->changed = FOLLOWER_NO_CHANGE;
     STAILQ_INIT(&model->waiting);
     if (served)
         model_serve(model, served);
@@ -31,6 +33,7 @@ void model_free(struct model *model)
     if (!model)
         return;
     served_release(model->served);
+    outlook_free(model->outlook);
     json_decref(model->last_round);
     free(model->needs);
     free(model);
@@ -57,17 +60,21 @@ struct model *model_find_trained(const struct daemon *daemon, const char *name, 
 json_t *model_training_keys(const struct model_settings *settings)
 {
     const struct recipe *recipe = &settings->recipe;
-    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:f, s:I, s:I, s:I}", "recipe",
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:f, s:I, s:I, s:I, s:f}", "recipe",
                      recipe->kind == RECIPE_PLAIN ? "plain" : "auto", "layers",
                      recipe->layers ? recipe->layers : "", "members", (json_int_t)recipe->members,
                      "steps", (json_int_t)recipe->steps, "batch", (json_int_t)recipe->batch,
                      "learning_rate", recipe->learning_rate, "seed", (json_int_t)recipe->seed,
                      "window_rows", (json_int_t)settings->window.rows, "window_span",
-                     (json_int_t)settings->window.span);
+                     (json_int_t)settings->window.span, "coverage", recipe->coverage);
 }
 
 void model_serve(struct model *model, struct served *served)
 {
+    if (!model->served || model->served->stored.version != served->stored.version) {
+        outlook_free(model->outlook);
+        model->outlook = NULL;
+    }
     served_release(model->served);
     model->served = served;
     json_t *keys = model_training_keys(model->settings);
@@ -135,7 +142,7 @@ static void survey_target(struct schedule_data *data, const struct row_channel *
     data->label_revision += stock->revision;
 
     const int64_t counts_from = time_add(stock->last, target->stamped_at_start ? step : 0);
-    const int64_t closes = time_add(counts_from, (step - time_phase(counts_from, step)) % step);
+    const int64_t closes = time_step_end(counts_from, step);
     if (stock->count == 0 || closes <= now)
         return;
     const int64_t closes_at = time_add(clock_monotonic(), time_add(closes, -now));
@@ -153,6 +160,7 @@ struct schedule_data model_survey(const struct model *model, const struct catalo
         survey_target(&data, &rows->targets[i], &stock, rows->step, model_rows_until(catalog));
     }
     data.revision = data.label_revision;
+    data.drifting = model->served && outlook_is_drifting(model->outlook, model->served->learned);
     for (size_t i = 0; i < rows->input_count; i++) {
         const struct stock stock = stock_of(&rows->inputs[i], catalog);
         data.revision += stock.revision;
@@ -164,22 +172,20 @@ struct schedule_data model_survey(const struct model *model, const struct catalo
 
 struct schedule_plan model_plan(const struct model *model, const struct schedule_data *data)
 {
-    const struct model_settings *settings = model->settings;
-    const struct schedule_rules rules = {
-        .min_rows = settings->min_rows,
-        .most_rows = settings->window.rows ? (int64_t)settings->window.rows
-                                           : settings->window.span / settings->rows->step,
-        .retrain_every = settings->retrain_every,
-    };
+    const struct schedule_rules rules = settings_schedule_rules(model->settings);
     return schedule_plan(&model->schedule, &rules, data, clock_monotonic());
 }
 
-json_t *model_round_record(json_t *report, json_t *keys, const struct schedule_data *data)
+char *model_round_record(json_t *report, json_t *keys, const struct schedule_data *data)
 {
-    return json_pack("{s:O, s:o, s:I, s:I, s:I, s:I, s:I}", "report", report, "keys", keys, "ended",
-                     (json_int_t)clock_wall(), "labels", (json_int_t)data->labels, "label_revision",
-                     (json_int_t)data->label_revision, "revision", (json_int_t)data->revision,
-                     "closes", (json_int_t)(data->open ? clock_to_wall(data->closes_at) : 0));
+    json_t *record =
+        json_pack("{s:O, s:o, s:I, s:I, s:I, s:I, s:I}", "report", report, "keys", keys, "ended",
+                  (json_int_t)clock_wall(), "labels", (json_int_t)data->labels, "label_revision",
+                  (json_int_t)data->label_revision, "revision", (json_int_t)data->revision,
+                  "closes", (json_int_t)(data->open ? clock_to_wall(data->closes_at) : 0));
+    char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
+    json_decref(record);
+    return text;
 }
 
 static int64_t integer_of(const json_t *object, const char *key)
@@ -192,7 +198,9 @@ void model_resume(struct model *model)
     if (!model->served)
         return;
     const json_t *record = model->served->round;
+    json_decref(model->last_round);
     model->last_round = json_incref(json_object_get(record, "report"));
+    model->schedule = (struct schedule){0};
     if (model->outdated)
         return;
 

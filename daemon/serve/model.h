@@ -19,6 +19,12 @@ struct model {
 
     struct served *served; /* NULL before the first version. */
     bool outdated;         /* It was trained under another configuration. */
+    bool pinned, paused;
+
+    struct outlook *outlook; /* Of that version, or NULL. */
+    int64_t followed;        /* The last step whose labels have been followed. */
+    int64_t changed;         /* The earliest late sample since, or FOLLOWER_NO_CHANGE. */
+    bool rolling_back;
 
     struct schedule schedule;
     json_t *last_round;        /* As `status` gives it, or NULL. */
@@ -57,9 +63,10 @@ struct schedule_plan model_plan(const struct model *model, const struct schedule
 const struct row_channel *model_absent_channel(const struct model *model,
                                                const struct catalog *catalog);
 
-/* A new reference to what is stored with a version: the round's report, and what it takes to pick
- * the schedule up again. Takes over `keys`, from model_training_keys() when the round started. */
-json_t *model_round_record(json_t *report, json_t *keys, const struct schedule_data *data);
+/* What is stored with a version, as text that the caller frees, or NULL: the round's report, and
+ * what it takes to pick the schedule up again. Takes over `keys`, from model_training_keys() when
+ * the round started. */
+char *model_round_record(json_t *report, json_t *keys, const struct schedule_data *data);
 
 /* Picks the schedule up from the served version's record. */
 void model_resume(struct model *model);

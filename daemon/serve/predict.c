@@ -63,7 +63,10 @@ static int predict_rows(struct call *call, const struct prediction *prediction, 
 static int start(struct call *call, struct error *err)
 {
     const struct model *model = model_find_trained(call->daemon, call_text(call, "model"), err);
-    struct prediction *prediction = model ? prediction_create(model, clock_wall(), err) : NULL;
+    int64_t time = clock_wall();
+    if (!model || fields_read_time(call->request, "at", &time, err))
+        return -1;
+    struct prediction *prediction = prediction_create(model, time, err);
     if (!prediction)
         return -1;
     call->data = prediction;
@@ -71,8 +74,7 @@ static int start(struct call *call, struct error *err)
     if (json_object_get(call->request, "rows"))
         return predict_rows(call, prediction, err);
 
-    if (fields_read_time(call->request, "at", &prediction->time, err) ||
-        read_overrides(prediction, json_object_get(call->request, "inputs"), err))
+    if (read_overrides(prediction, json_object_get(call->request, "inputs"), err))
         return -1;
     json_t *answer = prediction_from_memory(prediction, call->daemon->recent, err);
     if (answer || err->code != ERROR_STORAGE)

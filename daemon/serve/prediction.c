@@ -5,10 +5,12 @@
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "learn/score.h"
 
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
 {
-    struct prediction *prediction = calloc(1, sizeof *prediction);
+    struct prediction *prediction =
+        calloc(1, sizeof *prediction + model->served->rows->target_count * sizeof(struct advice));
     if (!prediction) {
         error_no_memory(err);
         return NULL;
@@ -17,6 +19,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
     prediction->served = served_retain(model->served);
     prediction->outdated = model->outdated;
     prediction->time = time;
+    outlook_advise(model->outlook, model->served->learned, time, prediction->advice);
     return prediction;
 }
 
@@ -31,28 +34,31 @@ void prediction_free(void *prediction)
 static json_t *describe_class(const struct row_recipe *rows, const double *outputs)
 {
     json_t *probabilities = json_object();
-    size_t best = 0;
-    for (size_t i = 0; i < row_recipe_labels(rows); i++) {
+    const size_t best = score_likeliest(outputs, row_recipe_labels(rows));
+    for (size_t i = 0; i < row_recipe_labels(rows); i++)
         json_object_set_new(probabilities, row_recipe_label_name(rows, i), json_real(outputs[i]));
-        if (outputs[i] > outputs[best])
-            best = i;
-    }
     return json_pack("{s:{s:s, s:o}}", rows->targets[0].name, "value",
                      row_recipe_label_name(rows, best), "probabilities", probabilities);
 }
 
-static json_t *describe_values(const struct row_recipe *rows, const double *outputs)
+static json_t *describe_values(const struct served *served, const double *outputs,
+                               const struct advice *advice)
 {
     json_t *values = json_object();
-    for (size_t i = 0; i < row_recipe_labels(rows); i++)
-        json_object_set_new(values, row_recipe_label_name(rows, i),
-                            json_pack("{s:f}", "value", outputs[i]));
+    for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
+        const double value = outputs[i] + (advice ? advice[i].correction : 0);
+        const double width = advice ? advice[i].width : served->learned->card->targets[i].width;
+        json_object_set_new(values, row_recipe_label_name(served->rows, i),
+                            json_pack("{s:f, s:f, s:f, s:o*}", "value", value, "low", value - width,
+                                      "high", value + width, "correction",
+                                      advice ? json_real(advice[i].correction) : NULL));
+    }
     return values;
 }
 
-/* The reply's "outputs" for one row of features. */
+/* The reply's "outputs" for one row of features. Without advice, from the model file alone. */
 static json_t *evaluate(const struct served *served, const struct workspace *workspace,
-                        const double *features, struct error *err)
+                        const double *features, const struct advice *advice, struct error *err)
 {
     tanhd_predict(workspace->predictor, features, workspace->outputs);
     for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
@@ -63,7 +69,7 @@ static json_t *evaluate(const struct served *served, const struct workspace *wor
     }
     json_t *outputs = row_recipe_classifies(served->rows)
                           ? describe_class(served->rows, workspace->outputs)
-                          : describe_values(served->rows, workspace->outputs);
+                          : describe_values(served, workspace->outputs, advice);
     if (!outputs)
         error_no_memory(err);
     return outputs;
@@ -71,7 +77,7 @@ static json_t *evaluate(const struct served *served, const struct workspace *wor
 
 static json_t *list_out_of_range(const struct served *served, const double *features)
 {
-    const struct tanhd_model_parts *parts = tanhd_model_parts(served->model);
+    const struct tanhd_model_parts *parts = tanhd_model_parts(served->learned->model);
     json_t *names = json_array();
     for (size_t i = 0; i < tanhd_graph_inputs(parts->graph); i++) {
         if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i])
@@ -102,7 +108,8 @@ static json_t *predict(const struct prediction *prediction, const struct workspa
     const struct served *served = prediction->served;
     const double *features = live_row_build(workspace->row, source, prediction->time,
                                             prediction->overrides, prediction->override_count, err);
-    json_t *outputs = features ? evaluate(served, workspace, features, err) : NULL;
+    json_t *outputs =
+        features ? evaluate(served, workspace, features, prediction->advice, err) : NULL;
     if (!outputs)
         return NULL;
     const int64_t target_time = time_add(prediction->time, served->rows->horizon);
@@ -161,7 +168,7 @@ static int evaluate_rows(const struct served *served, const struct workspace *wo
     for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
         json_t *outputs = read_features(json_array_get(rows, i), features, count, err)
                               ? NULL
-                              : evaluate(served, workspace, features, err);
+                              : evaluate(served, workspace, features, NULL, err);
         if (!outputs)
             result = error_prefix(err, "rows[%zu]", i);
         else if (json_array_append_new(results, outputs) != 0)

@@ -22,6 +22,7 @@ struct prediction {
     int64_t time;
     struct row_override *overrides; /* Owned, though what they point to is not. */
     size_t override_count;
+    struct advice advice[]; /* For each target, at that time. */
 };
 
 /* On the loop. The model must have a version. Release the result with prediction_free(). */

@@ -8,9 +8,9 @@
 #include "base/names.h"
 #include "base/times.h"
 #include "protocol/message.h"
+#include "serve/change.h"
 #include "serve/clock.h"
 #include "serve/connection.h"
-#include "serve/events.h"
 #include "serve/log.h"
 #include "serve/waiting.h"
 #include "trainer/supervisor.h"
@@ -21,21 +21,19 @@
 #define LONGEST_HOLD (10 * MINUTE)
 
 struct rounds {
-    struct store_job commit; /* Of the running round's model. */
     struct daemon *daemon;
     struct supervisor *supervisor;
     uv_timer_t timer;
     bool reconsidering;
 
     /* The running round. Its model goes by name, since a reload may replace or remove it. */
-    bool running;
+    bool running, committing;
     char name[NAME_SIZE];
     struct schedule_plan plan;
     struct schedule_data data;
-    json_t *keys, *report;
+    json_t *keys;
+    json_t *details; /* Of the back end that trained the version which was serving. */
     struct call_queue calls;
-    struct stored_model stored;
-    struct served *served;
 };
 
 void rounds_fail_calls(struct call_queue *calls, const struct error *err)
@@ -55,20 +53,23 @@ static struct model *running_model(const struct rounds *rounds)
 static void clear_round(struct rounds *rounds)
 {
     json_decref(rounds->keys);
-    json_decref(rounds->report);
-    stored_model_free(&rounds->stored);
-    served_release(rounds->served);
-    rounds->keys = rounds->report = NULL;
-    rounds->served = NULL;
-    rounds->running = false;
+    json_decref(rounds->details);
+    rounds->keys = rounds->details = NULL;
+    rounds->running = rounds->committing = false;
     rounds_reconsider(rounds->daemon);
 }
 
-static void set_verdict(json_t *report, bool promoted, const char *reason)
+/* A new reference. `figures` are the trainer's, or NULL. */
+static json_t *start_report(const struct rounds *rounds, json_t *figures)
 {
-    const int64_t now = clock_wall();
-    json_object_set_new(report, "time", fields_time(now - time_phase(now, MILLISECOND)));
-    json_object_set_new(report, "promoted", json_boolean(promoted));
+    json_t *report = change_entry(schedule_cause_name(rounds->plan.cause), NULL);
+    json_object_update(report, figures);
+    return report;
+}
+
+static void set_verdict(json_t *report, enum verdict_outcome outcome, const char *reason)
+{
+    verdict_report(&(struct verdict){.outcome = outcome}, report);
     json_object_set_new(report, "reason", message_text(reason));
 }
 
@@ -78,15 +79,30 @@ static void keep_report(struct model *model, json_t *report)
     model->last_round = json_incref(report);
 }
 
-static void end_in_failure(struct rounds *rounds, const struct error *err)
+static void end_with_reply(struct rounds *rounds, json_t *report)
+{
+    for (struct call *call; (call = STAILQ_FIRST(&rounds->calls));) {
+        STAILQ_REMOVE_HEAD(&rounds->calls, waiting);
+        call_reply(call, change_reply(rounds->name, report));
+    }
+    clear_round(rounds);
+}
+
+static void end_in_failure(struct rounds *rounds, json_t *report, const struct error *err)
 {
     struct model *model = running_model(rounds);
     log_error("model %s: the round failed: %s", rounds->name, err->message);
-    set_verdict(rounds->report, false, "the round failed");
-    json_object_set_new(rounds->report, "error", message_error(err));
+    set_verdict(report, VERDICT_FAILED, "the round failed");
+    json_object_set_new(report, "error", message_error(err));
     if (model) {
         schedule_failed(&model->schedule, &rounds->plan, clock_monotonic());
-        keep_report(model, rounds->report);
+        keep_report(model, report);
+    }
+    struct error no_memory;
+    struct change *note = change_create(rounds->daemon, rounds->name, CHANGE_NOTE, &no_memory);
+    if (note) {
+        note->entry = json_deep_copy(report);
+        change_submit(note);
     }
     rounds_fail_calls(&rounds->calls, err);
     clear_round(rounds);
@@ -97,116 +113,104 @@ static int64_t rows_of(const json_t *report)
     return json_integer_value(json_object_get(report, "rows"));
 }
 
-static void end_with_too_few_rows(struct rounds *rounds)
+static void end_with_too_few_rows(struct rounds *rounds, json_t *report)
 {
     struct model *model = running_model(rounds);
     struct error err = {.code = ERROR_TRAINING};
-    waiting_describe_rows(err.message, sizeof err.message, rounds->report, rounds->plan.least_rows);
+    waiting_describe_rows(err.message, sizeof err.message, report, rounds->plan.least_rows);
     error_prefix(&err, "too few labelled rows");
-    set_verdict(rounds->report, false, err.message);
+    set_verdict(report, VERDICT_FAILED, err.message);
     if (model)
-        schedule_looked(&model->schedule, &rounds->plan, rows_of(rounds->report),
-                        clock_monotonic());
+        schedule_looked(&model->schedule, &rounds->plan, rows_of(report), clock_monotonic());
     /* That the rows have not doubled after all is no news. */
     if (model && rounds->plan.cause != SCHEDULE_DOUBLED)
-        keep_report(model, rounds->report);
+        keep_report(model, report);
     rounds_fail_calls(&rounds->calls, &err);
     clear_round(rounds);
 }
 
-static void log_version(const struct rounds *rounds)
-{
-    const json_t *report = rounds->report;
-    const char *score = json_object_get(report, "mse") ? "mse" : "accuracy";
-    log_info("model %s: version %" PRId64 ", from %" PRId64 " rows in %.2f s on %s; %s %.4g",
-             rounds->name, rounds->served->stored.version, rows_of(report),
-             json_number_value(json_object_get(report, "seconds")),
-             json_string_value(json_object_get(report, "backend")), score,
-             json_number_value(json_object_get(report, score)));
-}
-
 /* The details name any slower path that a back end had to take, so a change in them is news. */
-static void log_new_details(const struct rounds *rounds, const struct model *model)
+static void log_verdict(const struct rounds *rounds, const struct change *change)
 {
-    const json_t *before = model->served ? json_object_get(model->served->round, "report") : NULL;
-    json_t *details = json_object_get(rounds->report, "details");
-    if (!json_equal(details, json_object_get(before, "details")))
+    const json_t *report = change->entry;
+    const char *reason = json_string_value(json_object_get(report, "reason"));
+    json_t *details = json_object_get(report, "details");
+    if (!change->served) {
+        log_warning("model %s: the round was refused: %s", rounds->name, reason);
+        return;
+    }
+    log_info("model %s: version %" PRId64 ", from %" PRId64 " rows in %.2f s on %s; %s",
+             rounds->name, change->standing.serving, rows_of(report),
+             json_number_value(json_object_get(report, "seconds")),
+             json_string_value(json_object_get(report, "backend")), reason);
+    if (!json_equal(details, rounds->details))
         log_info("model %s: trained with %s", rounds->name, json_string_value(details));
 }
 
-static void publish(struct rounds *rounds, struct model *model)
+/* A reload during the round may have left its result outdated, or given the model a new schedule.
+ */
+static void reschedule(const struct rounds *rounds, struct model *model,
+                       const struct change *change)
 {
-    log_new_details(rounds, model);
-    model_serve(model, served_retain(rounds->served));
-    keep_report(model, rounds->report);
-    if (model->outdated)
+    if (change->served ? model->outdated : !model->schedule.has_looked)
         model->schedule = (struct schedule){0};
+    else if (model->served)
+        schedule_trained(&model->schedule, rows_of(change->entry), clock_monotonic());
     else
-        schedule_trained(&model->schedule, rows_of(rounds->report), clock_monotonic());
-    events_publish_model(rounds->daemon, model);
+        schedule_failed(&model->schedule, &rounds->plan, clock_monotonic());
 }
 
-/* The model is loaded from the very bytes that are stored, as it will be after a restart. */
-static int run_commit(struct store_job *job, struct store *store, struct error *err)
+static void after_commit(struct change *change, const struct error *failure)
 {
-    struct rounds *rounds = (struct rounds *)job;
-    rounds->served = served_create(&rounds->stored, err);
-    if (!rounds->served || store_save_model(store, rounds->name, &rounds->served->stored, err))
-        return error_prefix(err, "save model %s", rounds->name);
-    return 0;
-}
-
-static void after_commit(struct store_job *job, const struct error *failure)
-{
-    struct rounds *rounds = (struct rounds *)job;
+    struct rounds *rounds = change->context;
     if (failure) {
-        end_in_failure(rounds, failure);
+        end_in_failure(rounds, change->entry, failure);
         return;
     }
-    log_version(rounds);
+    log_verdict(rounds, change);
     struct model *model = running_model(rounds);
-    if (model)
-        publish(rounds, model);
-    for (struct call *call; (call = STAILQ_FIRST(&rounds->calls));) {
-        STAILQ_REMOVE_HEAD(&rounds->calls, waiting);
-        json_t *reply = json_pack("{s:s, s:I}", "model", rounds->name, "version",
-                                  (json_int_t)rounds->served->stored.version);
-        json_object_update(reply, rounds->report);
-        call_reply(call, reply);
+    if (model) {
+        keep_report(model, change->entry);
+        reschedule(rounds, model, change);
     }
-    clear_round(rounds);
+    end_with_reply(rounds, change->entry);
 }
 
-static void commit_model(struct rounds *rounds, const struct round_result *result)
+static void commit_verdict(struct rounds *rounds, json_t *report, const struct round_result *result)
 {
-    set_verdict(rounds->report, true, "the run was sound");
-    json_t *record = model_round_record(rounds->report, json_incref(rounds->keys), &rounds->data);
-    rounds->stored = (struct stored_model){
-        .round = json_dumps(record, JSON_COMPACT),
-        .file = malloc(result->size),
+    struct error err;
+    struct change *change = change_create(rounds->daemon, rounds->name,
+                                          result->size ? CHANGE_PROMOTE : CHANGE_NOTE, &err);
+    void *file = change ? malloc(result->size + 1) : NULL;
+    if (!file) {
+        free(change);
+        error_no_memory(&err);
+        end_in_failure(rounds, report, &err);
+        return;
+    }
+    change->stored = (struct stored_model){
+        .round = model_round_record(report, json_incref(rounds->keys), &rounds->data),
+        .file = result->size ? memcpy(file, result->file, result->size) : file,
         .size = result->size,
     };
-    json_decref(record);
-    if (rounds->stored.round && rounds->stored.file) {
-        memcpy(rounds->stored.file, result->file, result->size);
-        writer_submit(rounds->daemon->writer, &rounds->commit);
-        return;
-    }
-    struct error err;
-    error_no_memory(&err);
-    end_in_failure(rounds, &err);
+    change->entry = json_deep_copy(report);
+    change->done = after_commit;
+    change->context = rounds;
+    rounds->committing = true;
+    change_submit(change);
 }
 
 static void on_result(void *context, const struct round_result *result)
 {
     struct rounds *rounds = context;
-    rounds->report = json_incref(result->report);
+    json_t *report = start_report(rounds, result->report);
     if (result->failure)
-        end_in_failure(rounds, result->failure);
-    else if (result->size == 0)
-        end_with_too_few_rows(rounds);
+        end_in_failure(rounds, report, result->failure);
+    else if (json_object_get(report, "verdict"))
+        commit_verdict(rounds, report, result);
     else
-        commit_model(rounds, result);
+        end_with_too_few_rows(rounds, report);
+    json_decref(report);
 }
 
 static void on_health(void *context, enum tanhd_backend backend, const char *reason)
@@ -218,6 +222,14 @@ static void on_health(void *context, enum tanhd_backend backend, const char *rea
         log_info("%s is working again", tanhd_backend_name(backend));
 }
 
+static bool is_forced(const struct call_queue *calls)
+{
+    const struct call *call = STAILQ_FIRST(calls);
+    while (call && !json_is_true(json_object_get(call->request, "force")))
+        call = STAILQ_NEXT(call, waiting);
+    return call;
+}
+
 static void run_round(struct rounds *rounds, struct model *model, const struct schedule_plan *plan)
 {
     const struct daemon *daemon = rounds->daemon;
@@ -226,6 +238,8 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
     rounds->plan = *plan;
     rounds->data = model_survey(model, &daemon->catalog);
     rounds->keys = model_training_keys(model->settings);
+    rounds->details = json_incref(json_object_get(
+        model->served ? json_object_get(model->served->round, "report") : NULL, "details"));
     STAILQ_CONCAT(&rounds->calls, &model->waiting);
     schedule_started(&model->schedule, &rounds->data);
 
@@ -235,6 +249,8 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
         .model = rounds->name,
         .now = model_rows_until(&daemon->catalog),
         .least_rows = (size_t)plan->least_rows,
+        .incumbent = model->served ? model->served->stored.version : 0,
+        .forced = is_forced(&rounds->calls),
     };
     supervisor_run(rounds->supervisor, &order);
 }
@@ -250,7 +266,8 @@ int64_t rounds_held_until(const struct daemon *daemon)
     return until > clock_monotonic() ? until : 0;
 }
 
-/* The schedule's plan, unless a client has asked for a round or an import is under way. */
+/* The schedule's plan, unless a client has asked for a round or for none, or an import is under
+ * way. */
 static struct schedule_plan plan_for(const struct daemon *daemon, const struct model *model,
                                      int64_t held_until)
 {
@@ -260,6 +277,8 @@ static struct schedule_plan plan_for(const struct daemon *daemon, const struct m
     struct schedule_plan plan = model_plan(model, &data);
     if (plan.at < held_until)
         plan.at = held_until;
+    if (model->paused || model->pinned)
+        plan.at = SCHEDULE_NEVER;
     return plan;
 }
 
@@ -304,6 +323,21 @@ void rounds_end_import(struct daemon *daemon)
     }
 }
 
+void rounds_abandon(struct daemon *daemon, struct model *model, const char *reason)
+{
+    struct rounds *rounds = daemon->rounds;
+    if (!rounds_is_training(daemon, model) || rounds->committing)
+        return;
+    supervisor_abandon(rounds->supervisor);
+    schedule_failed(&model->schedule, &rounds->plan, clock_monotonic());
+    json_t *report = start_report(rounds, NULL);
+    set_verdict(report, VERDICT_REFUSED, reason);
+    json_object_set_new(report, "version",
+                        json_integer(model->served ? model->served->stored.version : 0));
+    end_with_reply(rounds, report);
+    json_decref(report);
+}
+
 bool rounds_is_training(const struct daemon *daemon, const struct model *model)
 {
     return daemon->rounds->running && name_equal(daemon->rounds->name, model->settings->name);
@@ -328,8 +362,6 @@ struct rounds *rounds_start(struct daemon *daemon, struct error *err)
         return NULL;
     }
     rounds->daemon = daemon;
-    rounds->commit.run = run_commit;
-    rounds->commit.done = after_commit;
     STAILQ_INIT(&rounds->calls);
     uv_timer_init(&daemon->loop, &rounds->timer);
     rounds->timer.data = rounds;
@@ -368,7 +400,8 @@ static int start_train(struct call *call, struct error *err)
 
 const struct operation train_operation = {
     .name = "train",
-    .fields = (const struct field[]){{"model", FIELD_TEXT, true}, {0}},
+    .fields =
+        (const struct field[]){{"model", FIELD_TEXT, true}, {"force", FIELD_FLAG, false}, {0}},
     .privileged = true,
     .start = start_train,
 };

@@ -24,6 +24,9 @@ void rounds_end_import(struct daemon *daemon);
 /* The monotonic time until which imports hold scheduled rounds back at the latest, or 0. */
 int64_t rounds_held_until(const struct daemon *daemon);
 
+/* Ends the model's round, if one is training, with no verdict but this reason. */
+void rounds_abandon(struct daemon *daemon, struct model *model, const char *reason);
+
 bool rounds_is_training(const struct daemon *daemon, const struct model *model);
 struct backoff *rounds_backoff(const struct daemon *daemon);
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "learn/recipe.h"
 #include "protocol/message.h"
 #include "serve/log.h"
 
@@ -11,7 +10,7 @@ int workspace_init(struct workspace *workspace, const struct served *served, str
 {
     struct tanhd_error cause;
     *workspace = (struct workspace){
-        .predictor = tanhd_predictor_create(served->model, &cause),
+        .predictor = tanhd_predictor_create(served->learned->model, &cause),
         .row = live_row_create(served->rows, err),
         .outputs = calloc(row_recipe_labels(served->rows), sizeof(double)),
     };
@@ -27,21 +26,18 @@ void workspace_free(struct workspace *workspace)
 
 static int unpack(struct served *served, struct error *err)
 {
-    struct tanhd_error cause;
-    served->model = tanhd_model_load(served->stored.file, served->stored.size, &cause);
-    if (!served->model)
-        return error_from_engine(err, cause.code == TANHD_NO_MEMORY ? ERROR_SYSTEM : ERROR_STORAGE,
-                                 &cause);
-    served->rows = row_recipe_from_json(tanhd_model_note(served->model, RECIPE_ROWS_NOTE), err);
-    if (!served->rows)
+    served->learned = learned_load(served->stored.file, served->stored.size, err);
+    if (!served->learned) {
+        err->code = err->code == ERROR_SYSTEM ? ERROR_SYSTEM : ERROR_STORAGE;
         return -1;
-    const struct tanhd_graph *graph = tanhd_model_parts(served->model)->graph;
-    if (tanhd_graph_inputs(graph) != row_recipe_features(served->rows) ||
-        tanhd_graph_outputs(graph) != row_recipe_labels(served->rows))
-        return error_set(err, ERROR_STORAGE, "its network does not fit its rows");
+    }
+    served->rows = served->learned->rows;
+    served->needs = row_recipe_needs(served->rows, &served->need_count, err);
+    if (!served->needs)
+        return -1;
 
     /* Without its account of the round a model still predicts. It then counts as outdated. */
-    served->round = json_loads(served->stored.round, 0, NULL);
+    served->round = served->stored.round ? json_loads(served->stored.round, 0, NULL) : NULL;
     served->feature_names = row_recipe_feature_names(served->rows, err);
     return served->feature_names ? workspace_init(&served->workspace, served, err) : -1;
 }
@@ -76,8 +72,8 @@ void served_release(struct served *served)
     workspace_free(&served->workspace);
     json_decref(served->round);
     free(served->feature_names);
-    row_recipe_free(served->rows);
-    tanhd_model_free(served->model);
+    free(served->needs);
+    learned_free(served->learned);
     stored_model_free(&served->stored);
     free(served);
 }
@@ -89,11 +85,11 @@ json_t *served_describe(const struct served *served, const char *name)
                      "data", message_base64(stored->file, stored->size));
 }
 
-int served_load(struct store_reader *reader, const char *name, struct served **served,
-                struct error *err)
+int served_load(struct store_reader *reader, const char *name, int64_t latest, bool logs_damage,
+                struct served **served, struct error *err)
 {
     *served = NULL;
-    for (int64_t latest = INT64_MAX;;) {
+    for (;;) {
         struct stored_model stored;
         const int found = store_read_model(reader, name, latest, &stored, err);
         if (found != 1)
@@ -104,7 +100,28 @@ int served_load(struct store_reader *reader, const char *name, struct served **s
             return 0;
         if (err->code == ERROR_SYSTEM)
             return -1;
-        log_warning("model %s: passing over version %" PRId64 ": %s", name, version, err->message);
+        if (logs_damage)
+            log_warning("model %s: passing over version %" PRId64 ": %s", name, version,
+                        err->message);
         latest = version - 1;
     }
+}
+
+struct served *served_read(struct store_reader *reader, const char *name, int64_t version,
+                           struct error *err)
+{
+    struct stored_model stored = {0};
+    if (store_read_model(reader, name, version, &stored, err) < 0)
+        return NULL;
+    if (!stored.file || stored.version != version) {
+        stored_model_free(&stored);
+        error_set(err, ERROR_BAD_REQUEST,
+                  "model \"%s\" has no version %" PRId64 "; the newest %d are kept", name, version,
+                  STORE_VERSIONS_KEPT);
+        return NULL;
+    }
+    struct served *served = served_create(&stored, err);
+    if (!served)
+        error_prefix(err, "version %" PRId64 " of model \"%s\"", version, name);
+    return served;
 }

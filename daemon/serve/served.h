@@ -10,8 +10,9 @@
 #include <tanhd/model.h>
 
 #include "base/error.h"
+#include "learn/learned.h"
 #include "rows/live.h"
-#include "store/reader.h"
+#include "store/models.h"
 
 /* Working memory for predictions on one thread. */
 struct workspace {
@@ -23,8 +24,10 @@ struct workspace {
 struct served {
     /* Any thread that holds a reference may read these. */
     struct stored_model stored;
-    struct tanhd_model *model;
-    struct row_recipe *rows;
+    struct learned *learned;
+    const struct row_recipe *rows; /* learned->rows */
+    struct row_need *needs;
+    size_t need_count;
     char **feature_names;
 
     /* These are for the loop. */
@@ -39,10 +42,13 @@ struct served *served_create(struct stored_model *stored, struct error *err);
 struct served *served_retain(struct served *served);
 void served_release(struct served *served); /* Accepts NULL. */
 
-/* Finds the newest version that can be served, and logs any that it passes over. *served is NULL
- * if there is none. */
-int served_load(struct store_reader *reader, const char *name, struct served **served,
-                struct error *err);
+/* Finds the newest version up to `latest` that can be served. *served is NULL if there is none. */
+int served_load(struct store_reader *reader, const char *name, int64_t latest, bool logs_damage,
+                struct served **served, struct error *err);
+
+/* Exactly this version, or NULL. */
+struct served *served_read(struct store_reader *reader, const char *name, int64_t version,
+                           struct error *err);
 
 /* A new reference to {"model", "version", "data"}, with the file in base64. */
 json_t *served_describe(const struct served *served, const char *name);

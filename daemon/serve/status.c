@@ -55,6 +55,9 @@ static json_t *describe_model(const struct daemon *daemon, const struct model *m
         json_object_get(serving, "backend"), "details", json_object_get(serving, "details"));
     json_object_set_new(fields, "passed_over",
                         passed_over ? json_incref(passed_over) : json_array());
+    json_object_set_new(fields, "pinned", json_boolean(model->pinned));
+    json_object_set_new(fields, "paused", json_boolean(model->paused));
+    outlook_report(model->outlook, model->served ? model->served->learned : NULL, fields);
     json_object_set_new(fields, "training", json_boolean(rounds_is_training(daemon, model)));
     json_object_set_new(fields, "waiting_for", message_text(waiting.text));
     json_object_set_new(fields, "next_round_at",

@@ -80,6 +80,7 @@ static void describe_round(struct waiting *waiting, const struct daemon *daemon,
     const int64_t remaining = waiting->until > 0 ? waiting->until - clock_monotonic() : 0;
     const json_t *error = json_object_get(model->last_round, "error");
     const char *failure = json_string_value(json_object_get(error, "message"));
+    const char *verdict = json_string_value(json_object_get(model->last_round, "verdict"));
     char duration[UNITS_TEXT_SIZE];
     if (remaining > 0)
         append(waiting->text, sizeof waiting->text, "its next round, in %s",
@@ -89,6 +90,9 @@ static void describe_round(struct waiting *waiting, const struct daemon *daemon,
                rounds_held_until(daemon) ? "an import to end" : "its turn to train");
     if (failure)
         append(waiting->text, sizeof waiting->text, "; the last round failed: %s", failure);
+    else if (verdict && strcmp(verdict, "refused") == 0)
+        append(waiting->text, sizeof waiting->text, "; the last round was refused: %s",
+               json_string_value(json_object_get(model->last_round, "reason")));
 }
 
 void waiting_describe(struct waiting *waiting, const struct daemon *daemon,
@@ -103,6 +107,10 @@ void waiting_describe(struct waiting *waiting, const struct daemon *daemon,
     if (rounds_is_training(daemon, model)) {
         waiting->until = SCHEDULE_NEVER;
         append(waiting->text, sizeof waiting->text, "the round that is running");
+    } else if (model->pinned || model->paused) {
+        waiting->until = SCHEDULE_NEVER;
+        append(waiting->text, sizeof waiting->text, "\"resume\", since it is %s",
+               model->pinned ? "pinned" : "paused");
     } else if (absent) {
         describe_absence(waiting, &daemon->catalog, model, absent->name);
     } else if (plan.cause == SCHEDULE_NEEDS_ROWS || found_too_few) {

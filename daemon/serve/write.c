@@ -8,6 +8,7 @@
 #include "serve/connection.h"
 #include "serve/log.h"
 #include "serve/rounds.h"
+#include "serve/watch.h"
 
 /* Samples that may wait for the disk, from all clients together. */
 #define MOST_BACKLOG 2000000
@@ -15,6 +16,7 @@
 struct commit {
     struct store_job job;
     struct call *call;
+    struct visit *visits;
 };
 
 static int read_values(struct call *call, const json_t *object, struct error *err)
@@ -88,8 +90,11 @@ static int check_not_ahead(const struct call *call, struct error *err)
 
 static int run_commit(struct store_job *job, struct store *store, struct error *err)
 {
-    struct call *call = ((struct commit *)job)->call;
-    return store_append(store, &call->batch, call->arrived_at, err);
+    const struct commit *commit = (struct commit *)job;
+    struct call *call = commit->call;
+    if (store_append(store, &call->batch, call->arrived_at, err))
+        return -1;
+    return watch_run(call->daemon, commit->visits, store, err);
 }
 
 /* A full disk fails every write, so only the changes are logged. */
@@ -129,12 +134,13 @@ static void after_commit(struct store_job *job, const struct error *failure)
     struct call *call = ((struct commit *)job)->call;
     if (call->batch.count > 0)
         note_health(call->daemon, failure);
-    if (failure) {
-        call_fail(call, failure);
-    } else {
+    if (!failure)
         take_in(call->daemon, call);
+    watch_end(call->daemon, ((struct commit *)job)->visits, !failure);
+    if (failure)
+        call_fail(call, failure);
+    else
         call_reply(call, json_pack("{s:I}", "stored", (json_int_t)call->batch.count));
-    }
     free(job);
 }
 
@@ -152,6 +158,8 @@ static int start(struct call *call, struct error *err)
     if (!commit)
         return error_no_memory(err);
     commit->call = call;
+    commit->visits = watch_plan(daemon, &call->batch,
+                                json_is_false(json_object_get(call->request, "import_end")));
     commit->job.run = run_commit;
     commit->job.done = after_commit;
     commit->job.samples = call->batch.count;

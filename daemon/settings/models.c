@@ -104,11 +104,18 @@ int models_add(struct settings *settings, const struct outline_section *section,
     if (recipe_check(&model->recipe, row_recipe_features(model->rows),
                      row_recipe_labels(model->rows), err) < 0)
         return section_blame(settings, section, "layers", err);
-
-    const struct outline_entry *on_drift = outline_find(section, "on_drift");
-    if (on_drift && model->on_drift == SETTINGS_DRIFT_RETRAIN)
-        return section_warn_idle(settings, on_drift->line, "on_drift = retrain", err);
     return 0;
+}
+
+struct schedule_rules settings_schedule_rules(const struct model_settings *model)
+{
+    return (struct schedule_rules){
+        .min_rows = model->min_rows,
+        .most_rows = model->window.rows ? (int64_t)model->window.rows
+                                        : model->window.span / model->rows->step,
+        .retrain_every = model->retrain_every,
+        .retrains_on_drift = model->on_drift == SETTINGS_DRIFT_RETRAIN,
+    };
 }
 
 const struct model_settings *settings_model(const struct settings *settings, const char *name,

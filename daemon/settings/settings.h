@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "learn/recipe.h"
+#include "learn/schedule.h"
 #include "rows/row_recipe.h"
 #include "rows/window.h"
 
@@ -37,7 +38,6 @@ struct model_settings {
     uint32_t min_rows;
     int64_t retrain_every;
     enum settings_on_drift on_drift;
-    double coverage; /* Between 0 and 1. */
 };
 
 /* Owns all that it points to. Immutable, so threads may share it. */
@@ -86,6 +86,8 @@ void settings_free(struct settings *settings); /* Accepts NULL. */
 /* The model of that name, or NULL with ERROR_UNKNOWN_MODEL: `no model "co"; configured: nox`. */
 const struct model_settings *settings_model(const struct settings *settings, const char *name,
                                             struct error *err);
+
+struct schedule_rules settings_schedule_rules(const struct model_settings *model);
 
 /* The categories of the channel that has this name, as its own or in `from`, or NULL if it holds
  * numbers. It need not belong to any model. Valid as long as the settings. */

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/sample.h"
 
-#define DATABASE_STATEMENTS 32
+#define DATABASE_STATEMENTS 48
 
 struct database {
     sqlite3 *handle;

@@ -10,6 +10,7 @@ struct store_reader {
 
 struct store {
     struct store_reader reader;
+    uint64_t rollbacks;
 };
 
 #endif

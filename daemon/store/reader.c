@@ -8,13 +8,6 @@
 
 #define SCAN_CHUNK 4096 /* Samples read in one transaction. */
 
-void stored_model_free(struct stored_model *model)
-{
-    free(model->round);
-    free(model->file);
-    *model = (struct stored_model){0};
-}
-
 struct store_reader *store_reader_open(const char *state, struct error *err)
 {
     struct store_reader *reader = malloc(sizeof *reader);
@@ -157,43 +150,4 @@ int store_read_catalog(struct store_reader *reader, struct catalog *catalog, str
         return -1;
     return database_integer(db, "SELECT value FROM fact WHERE name = 'newest_arrival'",
                             &catalog->newest_arrival, err);
-}
-
-static int copy_model(sqlite3_stmt *row, struct stored_model *model, struct error *err)
-{
-    const char *round = (const char *)sqlite3_column_text(row, 1);
-    const void *file = sqlite3_column_blob(row, 2);
-    const size_t size = (size_t)sqlite3_column_bytes(row, 2);
-    *model = (struct stored_model){
-        .version = sqlite3_column_int64(row, 0),
-        .round = round ? strdup(round) : NULL,
-        .file = malloc(size + 1),
-        .size = file ? size : 0,
-    };
-    if (!model->round || !model->file) {
-        stored_model_free(model);
-        return error_no_memory(err);
-    }
-    if (file)
-        memcpy(model->file, file, size);
-    return 1;
-}
-
-int store_read_model(struct store_reader *reader, const char *name, int64_t latest,
-                     struct stored_model *model, struct error *err)
-{
-    static const char newest[] = "SELECT version, round, file FROM model "
-                                 "WHERE name = ?1 AND version <= ?2 ORDER BY version DESC";
-    sqlite3_stmt *query = database_statement(&reader->db, newest, err);
-    if (!query)
-        return -1;
-    char key[NAME_SIZE];
-    name_key(name, key);
-    sqlite3_bind_text(query, 1, key, -1, SQLITE_STATIC);
-    sqlite3_bind_int64(query, 2, latest);
-    int found = database_step(&reader->db, query, err);
-    if (found == 1)
-        found = copy_model(query, model, err);
-    sqlite3_reset(query);
-    return found;
 }

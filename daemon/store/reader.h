@@ -9,16 +9,6 @@
 #include "rows/source.h"
 #include "store/catalog.h"
 
-/* One version of a model. It owns `round` and `file`. */
-struct stored_model {
-    int64_t version;
-    char *round; /* JSON: how it came about. */
-    void *file;
-    size_t size;
-};
-
-void stored_model_free(struct stored_model *model); /* Leaves it all zero. */
-
 struct store_reader; /* Use a reader from one thread at a time. */
 
 /* Opens the database in the state folder. Returns a reader that the caller releases with
@@ -31,9 +21,5 @@ struct sample_source store_reader_source(struct store_reader *reader);
 
 /* Fills an empty catalog. The cost follows the channels, not the samples. */
 int store_read_catalog(struct store_reader *reader, struct catalog *catalog, struct error *err);
-
-/* Reads the model's newest version up to `latest`. Returns 1, or 0 if there is none, or -1. */
-int store_read_model(struct store_reader *reader, const char *name, int64_t latest,
-                     struct stored_model *model, struct error *err);
 
 #endif

@@ -9,7 +9,6 @@
 #include "store/sample_batch.h"
 
 #define STORE_FILE_NAME "tanhd.db"
-#define STORE_VERSIONS_KEPT 16 /* Of each model. */
 
 struct store; /* Use a store from one thread at a time. */
 
@@ -27,12 +26,11 @@ int store_begin(struct store *store, struct error *err);
 int store_commit(struct store *store, struct error *err);
 void store_rollback(struct store *store);
 
+/* How often that has been called. What was read in a transaction that was undone is void. */
+uint64_t store_rollbacks(const struct store *store);
+
 /* Stores a resolved batch and sets its outcomes. `now` is the time of its arrival. */
 int store_append(struct store *store, struct sample_batch *batch, int64_t now, struct error *err);
-
-/* Stores the next version of a model, sets model->version, and drops versions that are too old. */
-int store_save_model(struct store *store, const char *name, struct stored_model *model,
-                     struct error *err);
 
 /* The bytes that the database and its log take. Any thread may ask. */
 int64_t store_size(const struct store *store);

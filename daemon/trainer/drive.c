@@ -84,15 +84,20 @@ static int take_steps(struct drive *drive, struct tanhd_run *run, struct tanhd_e
     return 0;
 }
 
-static int train_on_backend(struct drive *drive, const struct tanhd_job *job, float *parameters,
-                            struct tanhd_error *err)
+static int train_on_backend(struct drive *drive, const struct tanhd_job *job, const float *start,
+                            float *parameters, struct tanhd_error *err)
 {
     report(drive, 0);
     struct tanhd_run *run = tanhd_run_open(job, drive->backend, &drive->engine, err);
     if (!run)
         return -1;
-    int result = take_steps(drive, run, err);
     const size_t size = tanhd_graph_parameters(job->graph);
+    int result = 0;
+    for (size_t i = 0; start && result == 0 && i < job->member_count; i++)
+        result = tanhd_run_set(run, i,
+                               &(struct tanhd_state){.parameters = (float *)start + i * size}, err);
+    if (result == 0)
+        result = take_steps(drive, run, err);
     for (size_t i = 0; result == 0 && i < job->member_count; i++)
         result =
             tanhd_run_get(run, i, &(struct tanhd_state){.parameters = parameters + i * size}, err);
@@ -142,8 +147,8 @@ static int fail_with_reasons(const struct drive *drive, enum tanhd_backend force
     return -1;
 }
 
-int drive_train(void *context, const struct tanhd_job *job, uint32_t steps, float *parameters,
-                struct error *err)
+int drive_train(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
+                float *parameters, struct error *err)
 {
     struct drive *drive = context;
     const char *name = getenv("TANHD_BACKEND");
@@ -162,7 +167,7 @@ int drive_train(void *context, const struct tanhd_job *job, uint32_t steps, floa
             continue;
         drive->backend = backend;
         struct tanhd_error cause;
-        if (train_on_backend(drive, job, parameters, &cause) == 0)
+        if (train_on_backend(drive, job, start, parameters, &cause) == 0)
             return 0;
         if (cause.code == TANHD_INVALID)
             return error_from_engine(err, ERROR_TRAINING, &cause);

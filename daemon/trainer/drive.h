@@ -43,10 +43,10 @@ struct drive {
     double stepping_seconds; /* From the first step to the last: without opening the back end. */
 };
 
-/* A recipe_trainer, whose context is a struct drive. Fails with ERROR_TRAINING, and a message
+/* A lesson_trainer, whose context is a struct drive. Fails with ERROR_TRAINING, and a message
  * that gives the reasons, when no allowed back end is left. */
-int drive_train(void *drive, const struct tanhd_job *job, uint32_t steps, float *parameters,
-                struct error *err);
+int drive_train(void *drive, const struct tanhd_job *job, uint32_t steps, const float *start,
+                float *parameters, struct error *err);
 
 /* Fails with ERROR_CONFIG, and the names that there are. */
 int drive_find_backend(const char *name, enum tanhd_backend *backend, struct error *err);

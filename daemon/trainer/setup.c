@@ -30,3 +30,10 @@ json_t *drive_reasons_json(const struct drive_reasons *reasons)
     }
     return list;
 }
+
+void drive_report(const struct drive *drive, json_t *report)
+{
+    json_object_set_new(report, "backend", json_string(tanhd_backend_name(drive->backend)));
+    json_object_set_new(report, "details", message_text(drive->details));
+    json_object_set_new(report, "passed_over", drive_reasons_json(&drive->passed_over));
+}

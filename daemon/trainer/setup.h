@@ -14,4 +14,7 @@ void drive_setup(struct drive *drive, const struct settings *settings, const cha
  * of {"backend": "cuda-fused", "reason": "..."}. */
 json_t *drive_reasons_json(const struct drive_reasons *reasons);
 
+/* Adds "backend", "details" and "passed_over" to the report of a round that has trained. */
+void drive_report(const struct drive *drive, json_t *report);
+
 #endif

@@ -175,7 +175,8 @@ static void on_message(void *context, json_t *message, const struct line *bytes)
     };
     if (has_new_fault(supervisor))
         dismiss_child(supervisor, true);
-    finish(supervisor, &result, result.size ? (enum tanhd_backend)backend : TANHD_BACKENDS);
+    const bool trained = !result.failure && supervisor->reached_training;
+    finish(supervisor, &result, trained ? (enum tanhd_backend)backend : TANHD_BACKENDS);
 }
 
 static void attempt(struct supervisor *supervisor)
@@ -203,6 +204,14 @@ void supervisor_run(struct supervisor *supervisor, const struct order *order)
     supervisor->reached_training = false;
     supervisor->order = wire_write_order(order);
     attempt(supervisor);
+}
+
+void supervisor_abandon(struct supervisor *supervisor)
+{
+    dismiss_child(supervisor, true);
+    json_decref(supervisor->order);
+    supervisor->order = NULL;
+    uv_timer_stop(&supervisor->timer);
 }
 
 /* The environment can shorten a duration, so that tests need not wait for it. */

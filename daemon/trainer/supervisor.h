@@ -17,7 +17,7 @@
 struct round_result {
     const struct error *failure; /* NULL unless the round failed. */
     json_t *report;              /* Its figures, as `last_round` in docs/protocol.md has them. */
-    const void *file;            /* The model. Its size is 0 after a failure or too few rows. */
+    const void *file;            /* The model. Its size is 0 unless the report says "promoted". */
     size_t size;
 };
 
@@ -40,6 +40,9 @@ void supervisor_stop(struct supervisor *supervisor);
 
 /* Starts a round, whose result may come before this returns. The order is copied. */
 void supervisor_run(struct supervisor *supervisor, const struct order *order);
+
+/* Kills the running round, which then gives no result. */
+void supervisor_abandon(struct supervisor *supervisor);
 
 /* Which back ends are left out, and until when by uv_hrtime(). */
 struct backoff *supervisor_backoff(struct supervisor *supervisor);

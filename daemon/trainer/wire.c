@@ -21,11 +21,12 @@ static char *read_bytes(const json_t *message, const char *key)
 json_t *wire_write_order(const struct order *order)
 {
     const struct settings *settings = order->settings;
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "text", write_bytes(settings->text),
-                     "origin", write_bytes(settings->origin), "folder",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b}", "text",
+                     write_bytes(settings->text), "origin", write_bytes(settings->origin), "folder",
                      write_bytes(settings->folder), "state", write_bytes(order->state), "model",
                      write_bytes(order->model), "now", (json_int_t)order->now, "least_rows",
-                     (json_int_t)order->least_rows);
+                     (json_int_t)order->least_rows, "incumbent", (json_int_t)order->incumbent,
+                     "forced", order->forced);
 }
 
 static struct settings *read_settings(const json_t *message, struct error *err)
@@ -52,6 +53,8 @@ int wire_read_order(const json_t *message, struct order *order, struct error *er
         .model = read_bytes(message, "model"),
         .now = json_integer_value(json_object_get(message, "now")),
         .least_rows = (size_t)json_integer_value(json_object_get(message, "least_rows")),
+        .incumbent = json_integer_value(json_object_get(message, "incumbent")),
+        .forced = json_is_true(json_object_get(message, "forced")),
     };
     if (order->settings && order->state && order->model)
         return 0;

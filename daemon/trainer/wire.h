@@ -25,6 +25,8 @@ struct order {
     const char *model;
     int64_t now;       /* Rows must be complete by this time. */
     size_t least_rows; /* With fewer, only count them. */
+    int64_t incumbent; /* The version that serves, or 0. */
+    bool forced;
 };
 
 json_t *wire_write_order(const struct order *order);

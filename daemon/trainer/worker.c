@@ -13,10 +13,10 @@
 #include <uv.h>
 
 #include "base/times.h"
-#include "learn/recipe.h"
+#include "learn/round.h"
 #include "protocol/message.h"
 #include "protocol/stream.h"
-#include "store/reader.h"
+#include "store/models.h"
 #include "trainer/setup.h"
 #include "trainer/wire.h"
 
@@ -30,6 +30,9 @@ struct round {
     char kernel_cache[PATH_MAX];
     uint64_t reported_at;
     bool opening;
+
+    struct window window;
+    struct learned *incumbent;
 
     json_t *report;
     void *file;
@@ -57,81 +60,75 @@ static void on_progress(void *context, enum tanhd_backend backend, uint32_t done
 }
 
 /* Says when the back end is left too, so that it is not blamed for what happens afterwards. */
-static int train(void *context, const struct tanhd_job *job, uint32_t steps, float *parameters,
-                 struct error *err)
+static int train(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
+                 float *parameters, struct error *err)
 {
     struct round *round = context;
-    const int result = drive_train(&round->drive, job, steps, parameters, err);
+    const int result = drive_train(&round->drive, job, steps, start, parameters, err);
     round->opening = false;
     send_progress(round, WIRE_NO_BACKEND);
     return result;
 }
 
-static int read_window(const struct order *order, const struct model_settings *model,
-                       struct window *window, struct error *err)
+/* A stored copy that has been damaged since it began to serve must not stop its replacement. */
+static int read_incumbent(struct round *round, struct store_reader *reader,
+                          const struct order *order, struct error *err)
+{
+    struct stored_model stored = {0};
+    const int found = store_read_model(reader, order->model, order->incumbent, &stored, err);
+    if (found == 1 && stored.version == order->incumbent)
+        round->incumbent = learned_load(stored.file, stored.size, err);
+    stored_model_free(&stored);
+    return found < 0 ? -1 : 0;
+}
+
+static int read_store(struct round *round, const struct order *order,
+                      const struct model_settings *model, struct error *err)
 {
     struct store_reader *reader = store_reader_open(order->state, err);
     if (!reader)
         return -1;
     const struct sample_source source = store_reader_source(reader);
-    const int result = window_build(window, model->rows, &model->window, &source, order->now, err);
+    const bool failed =
+        read_incumbent(round, reader, order, err) ||
+        window_build(&round->window, model->rows, &model->window, &source, order->now, err);
     store_reader_close(reader);
-    return result;
+    return failed ? -1 : 0;
 }
 
-static void report_window(json_t *report, const struct window *window)
+static int learn(struct round *round, const struct order *order, const struct model_settings *model,
+                 struct error *err)
 {
-    json_object_set_new(report, "rows", json_integer((json_int_t)window->count));
-    json_object_set_new(report, "left_out", window_losses_json(window));
-    json_object_set_new(report, "capped", json_boolean(window->capped));
-}
-
-static void report_training(json_t *report, const struct drive *drive, bool classes, double score)
-{
-    json_object_set_new(report, classes ? "accuracy" : "mse", json_real(score));
-    json_object_set_new(report, "steps", json_integer(drive->steps));
-    json_object_set_new(report, "backend", json_string(tanhd_backend_name(drive->backend)));
-    json_object_set_new(report, "details", message_text(drive->details));
-}
-
-static int learn(struct round *round, const struct model_settings *model,
-                 const struct window *window, struct error *err)
-{
-    const struct examples examples = {
-        .count = window->count,
-        .inputs = window->inputs,
-        .outputs = window->outputs,
-        .features = window->features,
-        .labels = window->labels,
-        .classes = window->classes,
+    const struct round_task task = {
+        .recipe = &model->recipe,
+        .rows = model->rows,
+        .window = &round->window,
+        .incumbent = round->incumbent,
+        .forced = order->forced,
+        .trainer = {train, round},
     };
-    char *note = row_recipe_to_json(model->rows, err);
-    struct tanhd_model *learned =
-        note ? recipe_learn(&model->recipe, &examples, note, train, round, err) : NULL;
-    free(note);
-
-    double score;
-    if (learned && recipe_score(learned, &examples, &score, err) == 0) {
-        report_training(round->report, &round->drive, window->classes, score);
-        struct tanhd_error cause;
-        round->file = tanhd_model_save(learned, &round->size, &cause);
-        if (!round->file)
-            error_from_engine(err, ERROR_TRAINING, &cause);
-    }
+    struct tanhd_model *learned;
+    if (round_run(&task, &learned, round->report, err))
+        return -1;
+    drive_report(&round->drive, round->report);
+    if (!learned)
+        return 0;
+    struct tanhd_error cause;
+    round->file = tanhd_model_save(learned, &round->size, &cause);
     tanhd_model_free(learned);
-    return round->file ? 0 : -1;
+    return round->file ? 0 : error_from_engine(err, ERROR_TRAINING, &cause);
 }
 
 static int run_round(struct round *round, const struct order *order, struct error *err)
 {
     const struct model_settings *model = settings_model(order->settings, order->model, err);
-    struct window window;
-    if (!model || read_window(order, model, &window, err))
-        return -1;
-    report_window(round->report, &window);
-    const bool enough = window.count > 0 && window.count >= order->least_rows;
-    const int result = enough ? learn(round, model, &window, err) : 0;
-    window_free(&window);
+    int result = model ? read_store(round, order, model, err) : -1;
+    if (result == 0)
+        window_report(&round->window, round->report);
+    if (result == 0 && round->window.count > 0 && round->window.count >= order->least_rows)
+        result = learn(round, order, model, err);
+    window_free(&round->window);
+    learned_free(round->incumbent);
     return result;
 }
 

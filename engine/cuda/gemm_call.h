@@ -5,6 +5,7 @@
 
 #include <cuda.h>
 #include <stdbool.h>
+#include <string.h>
 
 enum {
     GEMM_ALIGNMENT = 32
@@ -29,11 +30,9 @@ struct gemm_call {
 /* The libraries take addresses on the GPU as pointers. */
 static inline void *as_pointer(CUdeviceptr address)
 {
-    const union {
-        CUdeviceptr address;
-        void *pointer;
-    } same = {address};
-    return same.pointer;
+    void *pointer;
+    memcpy(&pointer, &address, sizeof pointer);
+    return pointer;
 }
 
 #endif

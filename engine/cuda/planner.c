@@ -123,13 +123,14 @@ static void choose_update_warps(struct fused_plan *plan, const struct gpu_limits
 static void choose_blocks(const struct task *task, const struct gpu_limits *limits,
                           struct fused_launch *launch)
 {
-    const size_t tiles = divide_up(task->batch, (size_t)launch->plan.row_warps * WARP_ROWS);
+    const size_t tiles =
+        larger(divide_up(task->batch, (size_t)launch->plan.row_warps * WARP_ROWS), 1);
     size_t blocks = 1;
     if (limits->cooperative && tiles >= MIN_TILES_TO_SHARE)
         blocks = larger(smaller((size_t)limits->multiprocessors / task->member_count,
                                 smaller(tiles / MIN_TILES_A_BLOCK, MAX_BLOCKS_A_MEMBER)),
                         1);
-    launch->tiles = (unsigned)divide_up(tiles, blocks);
+    launch->tiles = (unsigned)larger(divide_up(tiles, blocks), 1);
     launch->blocks = (unsigned)divide_up(tiles, launch->tiles);
     launch->plan.shares_members = launch->blocks > 1;
 }

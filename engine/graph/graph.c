@@ -99,6 +99,25 @@ void tanhd_graph_initialise(const struct tanhd_graph *graph, uint64_t seed, floa
     }
 }
 
+void tanhd_graph_initialise_steep(const struct tanhd_graph *graph, uint64_t seed, float *parameters)
+{
+    const float slope = 3.5F, reach = 1.5F, other_inputs = 0.3F;
+    const struct node *first = &graph->nodes[0];
+    tanhd_graph_initialise(graph, seed, parameters);
+    if (graph->node_count == 1 ||
+        (first->activation != ACTIVATION_TANH && first->activation != ACTIVATION_SIGMOID))
+        return;
+    float *biases = parameters + first->outputs * first->inputs;
+    for (size_t unit = 0; unit < first->outputs; unit++) {
+        float *weights = parameters + unit * first->inputs;
+        for (size_t i = 0; i < first->inputs; i++)
+            weights[i] *= other_inputs;
+        float *own = &weights[(seed * first->outputs + unit) % first->inputs];
+        *own += copysignf(slope, *own);
+        biases[unit] = reach * slope * random_signed(seed, graph->packed_size + unit);
+    }
+}
+
 void tanhd_graph_free(struct tanhd_graph *graph)
 {
     free(graph);

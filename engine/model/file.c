@@ -12,7 +12,8 @@
 
 /* Every other key of the metadata is a note. */
 static const char *const own_keys[] = {
-    "format", "format_version", "layers", "inputs", "members", "task", "clamp", "checksum",
+    "format", "format_version", "layers", "inputs",   "members",
+    "task",   "clamp",          "linear", "checksum",
 };
 
 static bool is_own_key(const char *key)
@@ -25,7 +26,9 @@ static bool is_own_key(const char *key)
 
 static size_t tensor_count(const struct tanhd_model_parts *parts)
 {
-    return MODEL_ARRAYS + 2 * parts->members * parts->graph->node_count;
+    const size_t linear_maps = 2;
+    return MODEL_ARRAYS - (parts->has_linear ? 0 : linear_maps) +
+           2 * parts->members * parts->graph->node_count;
 }
 
 /* Returns the tensors of a model in the file's order, pointing into its parts; or NULL. */
@@ -36,9 +39,13 @@ static struct tensor *list_tensors(struct tanhd_model_parts parts)
         return NULL;
     struct model_array arrays[MODEL_ARRAYS];
     model_arrays(&parts, arrays);
-    for (size_t i = 0; i < MODEL_ARRAYS; i++, next++) {
-        *next = (struct tensor){"", true, 0, arrays[i].count, (double *)*arrays[i].values};
-        snprintf(next->name, sizeof next->name, "%s", arrays[i].name);
+    for (const struct model_array *array = arrays; array < arrays + MODEL_ARRAYS; array++) {
+        if (array->count == 0)
+            continue;
+        const size_t columns = array->rows ? array->count / array->rows : array->count;
+        *next = (struct tensor){"", true, array->rows, columns, (double *)*array->values};
+        snprintf(next->name, sizeof next->name, "%s", array->name);
+        next++;
     }
     for (unsigned m = 0; m < parts.members; m++) {
         for (unsigned i = 0; i < parts.graph->node_count; i++, next += 2) {
@@ -57,12 +64,12 @@ static struct tensor *list_tensors(struct tanhd_model_parts parts)
 
 static json_t *write_metadata(const struct tanhd_model_parts *parts, struct tanhd_error *err)
 {
-    json_t *metadata = json_pack("{ss so ss so so ss ss}", "format", FORMAT, "format_version",
-                                 json_sprintf("%d", FORMAT_VERSION), "layers", parts->graph->text,
-                                 "inputs", json_sprintf("%zu", parts->graph->inputs), "members",
-                                 json_sprintf("%zu", parts->members), "task",
-                                 parts->classifies ? "classification" : "regression", "clamp",
-                                 parts->clamp ? "true" : "false");
+    json_t *metadata = json_pack(
+        "{ss so ss so so ss ss ss}", "format", FORMAT, "format_version",
+        json_sprintf("%d", FORMAT_VERSION), "layers", parts->graph->text, "inputs",
+        json_sprintf("%zu", parts->graph->inputs), "members", json_sprintf("%zu", parts->members),
+        "task", parts->classifies ? "classification" : "regression", "clamp",
+        parts->clamp ? "true" : "false", "linear", parts->has_linear ? "true" : "false");
     if (!metadata)
         fail_no_memory(err);
     for (size_t i = 0; metadata && i < parts->note_count; i++) {
@@ -133,7 +140,8 @@ static int read_shape(struct loader *loader, struct tanhd_error *err)
     loader->parts.members = number_of(loader, "members");
     loader->parts.classifies = strcmp(text_of(loader, "task"), "classification") == 0;
     loader->parts.clamp = strcmp(text_of(loader, "clamp"), "true") == 0;
-    return graph_check_members(loader->graph, loader->parts.members, err);
+    loader->parts.has_linear = strcmp(text_of(loader, "linear"), "true") == 0;
+    return model_check_size(&loader->parts, err);
 }
 
 static int read_tensors(struct loader *loader, struct tanhd_error *err)
@@ -142,7 +150,7 @@ static int read_tensors(struct loader *loader, struct tanhd_error *err)
     struct model_array arrays[MODEL_ARRAYS];
     model_arrays(parts, arrays);
     for (size_t i = 0; i < MODEL_ARRAYS; i++) {
-        *arrays[i].values = loader->numbers[i] = calloc(arrays[i].count, sizeof(double));
+        *arrays[i].values = loader->numbers[i] = calloc(arrays[i].count + 1, sizeof(double));
         if (!loader->numbers[i])
             return fail_no_memory(err);
     }

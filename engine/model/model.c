@@ -8,16 +8,29 @@
 void model_arrays(struct tanhd_model_parts *parts, struct model_array arrays[MODEL_ARRAYS])
 {
     const size_t inputs = parts->graph->inputs, outputs = tanhd_graph_outputs(parts->graph);
+    const size_t blended = parts->members + parts->has_linear;
+    const size_t map = parts->has_linear ? outputs * (inputs + 1) : 0;
     const struct model_array all[MODEL_ARRAYS] = {
-        {"shares", &parts->shares, parts->members, 1 / (double)parts->members, false},
-        {"input.offset", &parts->input_offset, inputs, 0, false},
-        {"input.scale", &parts->input_scale, inputs, 1, false},
-        {"input.low", &parts->input_low, inputs, -INFINITY, true},
-        {"input.high", &parts->input_high, inputs, INFINITY, true},
-        {"output.offset", &parts->output_offset, outputs, 0, false},
-        {"output.scale", &parts->output_scale, outputs, 1, false},
+        {"shares", &parts->shares, blended, 0, 1 / (double)blended, false},
+        {"input.offset", &parts->input_offset, inputs, 0, 0, false},
+        {"input.scale", &parts->input_scale, inputs, 0, 1, false},
+        {"input.low", &parts->input_low, inputs, 0, -INFINITY, true},
+        {"input.high", &parts->input_high, inputs, 0, INFINITY, true},
+        {"output.offset", &parts->output_offset, outputs, 0, 0, false},
+        {"output.scale", &parts->output_scale, outputs, 0, 1, false},
+        {"shortcut", &parts->shortcut, map, outputs, 0, false},
+        {"linear", &parts->linear, map, outputs, 0, false},
     };
     memcpy(arrays, all, sizeof all);
+}
+
+int model_check_size(const struct tanhd_model_parts *parts, struct tanhd_error *err)
+{
+    const size_t map = tanhd_graph_outputs(parts->graph) * (parts->graph->inputs + 1);
+    if (parts->has_linear && map > TANHD_MAX_PARAMETERS)
+        return fail_with(err, TANHD_INVALID, "a linear map of %zu values passes the limit of %d",
+                         map, TANHD_MAX_PARAMETERS);
+    return graph_check_members(parts->graph, parts->members, err);
 }
 
 static int copy_numbers(struct tanhd_model *model, struct tanhd_error *err)
@@ -36,7 +49,7 @@ static int copy_numbers(struct tanhd_model *model, struct tanhd_error *err)
             if (isnan(next[i]) || (isinf(next[i]) && !array->unbounded))
                 return fail_with(err, TANHD_INVALID, "%s[%zu] is not finite", array->name, i);
         }
-        *array->values = next;
+        *array->values = array->count ? next : NULL;
         next += array->count;
     }
     return 0;
@@ -45,7 +58,7 @@ static int copy_numbers(struct tanhd_model *model, struct tanhd_error *err)
 static int check_numbers(const struct tanhd_model_parts *parts, struct tanhd_error *err)
 {
     double shares = 0;
-    for (size_t i = 0; i < parts->members; i++)
+    for (size_t i = 0; i < parts->members + parts->has_linear; i++)
         shares += parts->shares[i];
     if (fabs(shares - 1) > 1e-6)
         return fail_with(err, TANHD_INVALID, "the members' shares sum to %g, not 1", shares);
@@ -105,7 +118,7 @@ struct tanhd_model *tanhd_model_create(const struct tanhd_model_parts *parts,
         fail_with(err, TANHD_INVALID, "a model needs a graph and parameters");
         return NULL;
     }
-    if (graph_check_members(parts->graph, parts->members, err) < 0)
+    if (model_check_size(parts, err) < 0)
         return NULL;
     struct tanhd_model *model = calloc(1, sizeof *model);
     if (!model) {

@@ -18,16 +18,20 @@ struct tanhd_model {
 struct model_array {
     const char *name; /* In the model file. */
     const double **values;
-    size_t count;
+    size_t count; /* 0 if this model has none. */
+    size_t rows;  /* 0 for a vector. */
     double fallback;
     bool unbounded; /* May hold infinities. */
 };
 
 enum {
-    MODEL_ARRAYS = 7
+    MODEL_ARRAYS = 9
 };
 
-/* Lists the arrays of `parts`, whose graph and member count are set. */
+/* Lists the arrays of `parts`, whose graph, member count and has_linear are set. */
 void model_arrays(struct tanhd_model_parts *parts, struct model_array arrays[MODEL_ARRAYS]);
+
+/* Checks the limits on a model with those three. */
+int model_check_size(const struct tanhd_model_parts *parts, struct tanhd_error *err);
 
 #endif

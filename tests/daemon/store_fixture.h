@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "store/catalog.h"
-#include "store/store.h"
+#include "store/models.h"
 
 struct store_fixture {
     char folder[64];

@@ -128,7 +128,7 @@ static json_int_t run_round(const char *script)
 {
     json_decref(rig.report);
     rig.report = NULL;
-    supervisor_run(rig.supervisor, &(struct order){rig.settings, "/", script, 0, 0});
+    supervisor_run(rig.supervisor, &(struct order){rig.settings, "/", script, 0, 0, 0, false});
     while (!rig.report)
         uv_run(&rig.loop, UV_RUN_ONCE);
     return reported("used");

@@ -36,6 +36,11 @@ size_t tanhd_graph_parameters(const struct tanhd_graph *graph);
 /* Fills `parameters` with the starting values that `seed` stands for. */
 void tanhd_graph_initialise(const struct tanhd_graph *graph, uint64_t seed, float *parameters);
 
+/* The same, except that each unit of a first tanh or sigmoid layer starts as a steep step along one
+ * input, for inputs of unit variance. Training then finds fine detail in far fewer steps. */
+void tanhd_graph_initialise_steep(const struct tanhd_graph *graph, uint64_t seed,
+                                  float *parameters);
+
 #ifdef __cplusplus
 }
 #endif

@@ -22,7 +22,13 @@ struct tanhd_model_parts {
     const struct tanhd_graph *graph;
     size_t members;
     const float *parameters; /* [members][tanhd_graph_parameters()] */
-    const double *shares;    /* [members], summing to 1. Optional: equal. */
+    const double *shares;    /* [members + has_linear], summing to 1. Optional: equal. */
+
+    /* Two linear maps of the scaled features, each [outputs][inputs + 1] with the bias last. The
+     * shortcut is added to every network's outputs; the other is one more member, the last. With
+     * `clamp`, they see features up to one span beyond the learned range. Optional: zero. */
+    bool has_linear;
+    const double *shortcut, *linear;
 
     /* [inputs]. The network sees (feature - offset) / scale. Optional: unscaled. */
     const double *input_offset, *input_scale;
@@ -65,6 +71,10 @@ void tanhd_predictor_free(struct tanhd_predictor *predictor); /* Accepts NULL. *
 
 /* Turns one row of features into outputs on the CPU, with no allocation, lock or system call. */
 void tanhd_predict(struct tanhd_predictor *predictor, const double *features, double *outputs);
+
+/* The same for each member on its own: `outputs` is [members + has_linear][outputs]. */
+void tanhd_predict_members(struct tanhd_predictor *predictor, const double *features,
+                           double *outputs);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,35 @@
+/* Replays samples on a simulated clock, and predicts each row by the model that would have been
+ * serving. It does no I/O and reads no clock. */
+#ifndef BACKTEST_BACKTEST_H
+#define BACKTEST_BACKTEST_H
+
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "backtest/figures.h"
+#include "learn/lesson.h"
+#include "rows/sample_set.h"
+#include "settings/settings.h"
+
+#define BACKTEST_AT_NEXT_ROUND (-1)
+
+struct backtest {
+    const struct model_settings *model;
+    struct sample_set *samples;
+    struct lesson_trainer trainer;
+    int64_t warm_up;
+    int64_t label_delay; /* Or BACKTEST_AT_NEXT_ROUND. */
+
+    /* Called for each row that is predicted, with an outcome for each target. `done` goes from 0
+     * to 1. A failure ends the backtest. */
+    int (*on_row)(void *context, int64_t time, const struct outcome *outcomes, double done,
+                  struct error *err);
+    void *context;
+};
+
+/* Adds the figures to `result`, as docs/backtest.md lists them. It is an error if no row could be
+ * predicted. */
+int backtest_run(const struct backtest *backtest, json_t *result, struct error *err);
+
+#endif

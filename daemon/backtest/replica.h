@@ -1,0 +1,42 @@
+/* What the daemon does for one model, on a simulated clock: it follows labels, runs the rounds that
+ * fall due, and rolls back. */
+#ifndef BACKTEST_REPLICA_H
+#define BACKTEST_REPLICA_H
+
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "learn/follower.h"
+#include "learn/lesson.h"
+#include "learn/schedule.h"
+#include "settings/settings.h"
+
+struct replica {
+    /* Set by the caller, with the rest zero. */
+    const struct model_settings *settings;
+    struct sample_source source;
+    struct lesson_trainer trainer;
+    json_t *history, *events; /* Lists to append to. */
+
+    /* For the caller to read. NULL before the first version. */
+    struct learned *serving;
+    struct follower *follower;
+    int64_t rounds;
+
+    struct learned *predecessor;
+    int64_t version, predecessor_version, newest_version;
+    struct schedule schedule;
+    bool has_started;
+    int64_t known;  /* The last step whose labels are known. */
+    int64_t labels; /* Steps up to it with a sample of the first target. */
+};
+
+/* Moves the clock to `now`, when the labels up to the time `known` have come. */
+int replica_advance(struct replica *replica, int64_t now, int64_t known, struct error *err);
+/* The same, but starts no round. */
+int replica_follow(struct replica *replica, int64_t now, int64_t known, struct error *err);
+
+void replica_free(struct replica *replica);
+
+#endif

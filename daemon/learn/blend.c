@@ -1,0 +1,92 @@
+#include "learn/blend.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A kind's share goes as (least error / its error) to a power, which grows with the evidence. */
+#define HIGHEST_POWER 24
+#define POWER_OF_ROOT_ROWS 1.5
+
+#define LEAST_SHARE 0.005 /* Below it, a kind is not worth its time in a prediction. */
+
+static size_t count_members(const struct tanhd_model_parts *parts, double counts[KINDS])
+{
+    const size_t members = parts->members + parts->has_linear;
+    memset(counts, 0, KINDS * sizeof *counts);
+    for (size_t m = 0; m < members; m++)
+        counts[population_kind(m, parts->members)]++;
+    return members;
+}
+
+/* `outputs` is each member's. A kind predicts the mean of its members. */
+static void score_row(const struct tanhd_model_parts *parts, const double *outputs,
+                      const double *labels, double sums[KINDS])
+{
+    const size_t count = tanhd_graph_outputs(parts->graph);
+    double counts[KINDS];
+    const size_t members = count_members(parts, counts);
+    for (size_t o = 0; o < count; o++) {
+        double errors[KINDS] = {0};
+        for (size_t m = 0; m < members; m++) {
+            const enum kind_id kind = population_kind(m, parts->members);
+            errors[kind] += (outputs[m * count + o] - labels[o]) / counts[kind];
+        }
+        const double weight = parts->output_scale[0] / parts->output_scale[o] / (double)count;
+        for (size_t k = 0; k < KINDS; k++)
+            sums[k] += parts->classifies ? errors[k] * errors[k] : weight * fabs(errors[k]);
+    }
+}
+
+int blend_score(struct blend *blend, const struct tanhd_model *model, const struct window *rows,
+                struct error *err)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+    struct tanhd_error cause;
+    struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
+    double *outputs =
+        predictor ? calloc((parts->members + 1) * rows->outputs, sizeof *outputs) : NULL;
+    double sums[KINDS] = {0};
+    for (size_t row = 0; outputs && row < rows->count; row++) {
+        tanhd_predict_members(predictor, rows->features + row * rows->inputs, outputs);
+        score_row(parts, outputs, rows->labels + row * rows->outputs, sums);
+    }
+    const int result = outputs ? 0 : error_no_memory(err);
+    tanhd_predictor_free(predictor);
+    free(outputs);
+
+    const double total = blend->rows + (double)rows->count;
+    for (size_t k = 0; total > 0 && k < KINDS; k++)
+        blend->errors[k] = fmin((blend->errors[k] * blend->rows + sums[k]) / total, 1e300);
+    blend->rows = total;
+    return result;
+}
+
+static void normalise(double weights[KINDS])
+{
+    double total = 0;
+    for (size_t k = 0; k < KINDS; k++)
+        total += weights[k];
+    for (size_t k = 0; k < KINDS; k++)
+        weights[k] /= total;
+}
+
+void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double *shares)
+{
+    double counts[KINDS], weights[KINDS] = {0}, least = INFINITY;
+    const size_t members = count_members(parts, counts);
+    for (size_t k = 0; k < KINDS; k++)
+        least = counts[k] > 0 ? fmin(least, blend->errors[k]) : least;
+    const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
+    for (size_t k = 0; k < KINDS; k++) {
+        if (counts[k] > 0)
+            weights[k] = blend->errors[k] > least ? pow(least / blend->errors[k], power) : 1;
+        if (weights[k] < LEAST_SHARE)
+            weights[k] = 0;
+    }
+    normalise(weights);
+    for (size_t m = 0; m < members; m++) {
+        const enum kind_id kind = population_kind(m, parts->members);
+        shares[m] = weights[kind] / counts[kind];
+    }
+}

@@ -1,0 +1,27 @@
+/* Each kind's share in a model's prediction, from its errors on rows that it had not learned. */
+#ifndef LEARN_BLEND_H
+#define LEARN_BLEND_H
+
+#include <stddef.h>
+
+#include <tanhd/model.h>
+
+#include "base/error.h"
+#include "learn/population.h"
+#include "rows/window.h"
+
+/* Start from {0}. Errors are mean absolute ones or, for classes, Brier scores. */
+struct blend {
+    double errors[KINDS];
+    double rows; /* That they rest on. */
+};
+
+/* Adds the errors of the model's kinds on these rows. Several targets count in the first one's
+ * units, each by its scale. */
+int blend_score(struct blend *blend, const struct tanhd_model *model, const struct window *rows,
+                struct error *err);
+
+/* Writes a share for each network and then, if there is one, for the linear member. */
+void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double *shares);
+
+#endif

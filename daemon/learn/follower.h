@@ -1,0 +1,52 @@
+/* Feeds a monitor with the labelled rows that come while one version serves.
+ *
+ * What it finds follows from a checkpoint and the samples since, however they were spread over the
+ * calls. So a late label is put in its place, and a restart changes no prediction. */
+#ifndef LEARN_FOLLOWER_H
+#define LEARN_FOLLOWER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "learn/outlook.h"
+#include "rows/source.h"
+
+#define FOLLOWER_NO_CHANGE INT64_MAX
+
+struct follower; /* Use it from one thread at a time. */
+
+/* Which versions to follow. They must outlive the follower. `predecessor` may be NULL. */
+struct follower_models {
+    const struct learned *serving, *predecessor;
+};
+
+/* Each returns a follower that the caller releases with follower_free(), or NULL. */
+
+/* For a version that begins to serve at `now`. `previous` followed the one before, or is NULL. */
+struct follower *follower_start(struct follower_models models, const struct follower *previous,
+                                const struct sample_source *source, int64_t now, struct error *err);
+
+/* Goes on from a stored checkpoint, or starts anew if that does not fit. It raises no event for the
+ * labels up to `now`. */
+struct follower *follower_resume(struct follower_models models, const void *checkpoint, size_t size,
+                                 const struct sample_source *source, int64_t now,
+                                 struct error *err);
+
+void follower_free(struct follower *follower); /* Accepts NULL. */
+
+/* Takes in the labels up to `now`, and appends their events to the list `events`. `changed` is the
+ * earliest time of a sample that has come since the last call. After a failure, free it. */
+int follower_follow(struct follower *follower, const struct sample_source *source, int64_t now,
+                    int64_t changed, json_t *events, struct error *err);
+
+/* These are valid until the next call that changes the follower. */
+const struct outlook *follower_outlook(const struct follower *follower);
+const struct monitor *follower_checkpoint(const struct follower *follower); /* It seldom moves. */
+
+/* Whether the serving version has done clearly worse than its predecessor. If so, fills in why. */
+bool follower_calls_for_rollback(const struct follower *follower, struct verdict *verdict);
+
+#endif

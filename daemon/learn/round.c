@@ -1,0 +1,304 @@
+#include "learn/round.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/times.h"
+#include "learn/score.h"
+
+/* The rows to hold back: this part of the window, or of a small one up to a quarter. */
+#define HELD_PART 0.15
+#define HELD_OF_SMALL 32
+#define MOST_SCORED 2000
+
+#define SHADOW_STEPS 0.4 /* Of the recipe's. */
+
+/* A window that has grown this much makes the last round's findings worthless. */
+#define OUTGROWN_FACTOR 3
+
+/* A run has diverged if it fits its own rows this much worse than it did untrained. */
+#define DIVERGED_FACTOR 1.5
+#define SOUNDNESS_ROWS 256
+
+struct round {
+    const struct round_task *task;
+    struct lesson lesson;
+    struct card *card;
+    struct verdict verdict;
+
+    const struct learned *rival;    /* The incumbent, if the verdict may rest on it. */
+    const struct learned *ancestor; /* The incumbent, if this round continues its work. */
+    size_t later_rows;              /* Newer than all that the ancestor learned. */
+    size_t held_rows, shadow_rows;  /* The newest and the oldest. Both 0 without a shadow. */
+    double untrained_error;
+};
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool is_tuned(const struct round *round)
+{
+    return round->lesson.recipe.kind == RECIPE_AUTO;
+}
+
+static bool is_refused(const struct round *round)
+{
+    return round->verdict.outcome == VERDICT_REFUSED;
+}
+
+static struct window newest(const struct round *round, size_t count)
+{
+    const struct window *rows = &round->lesson.rows;
+    count = smaller(smaller(count, rows->count), MOST_SCORED);
+    return window_slice(rows, rows->count - count, count);
+}
+
+static size_t rows_until(const struct window *window, int64_t time)
+{
+    size_t count = window->count;
+    while (count > 0 && window->times[count - 1] > time)
+        count--;
+    return count;
+}
+
+/* A first round is done afresh while there is nothing newer, so asking again changes nothing. */
+static void find_relatives(struct round *round)
+{
+    const struct round_task *task = round->task;
+    const struct learned *incumbent = task->incumbent;
+    if (!incumbent || !row_recipe_equal(incumbent->rows, task->rows))
+        return;
+    const struct card *card = incumbent->card;
+    const size_t later = task->window->count - rows_until(task->window, card->through);
+    if (!task->forced)
+        round->rival = incumbent;
+    if (lesson_matches(&round->lesson, incumbent->model) &&
+        card->coverage == task->recipe->coverage &&
+        OUTGROWN_FACTOR * (size_t)card->rows >= task->window->count &&
+        (later > 0 || card->rounds > 1)) {
+        round->ancestor = incumbent;
+        round->later_rows = later;
+    }
+}
+
+static size_t rows_to_hold(const struct round *round)
+{
+    const struct window *window = round->task->window;
+    const double count = (double)window->count;
+    const size_t usual =
+        (size_t)fmin(fmax(HELD_PART * count, fmin(ceil(count / 4), HELD_OF_SMALL)), MOST_SCORED);
+    if (is_tuned(round) && !round->ancestor)
+        return usual;
+    /* Half of what is new stays with the shadow, or it would know no more than the incumbent. */
+    const struct learned *incumbent = round->ancestor ? round->ancestor : round->rival;
+    const size_t unseen = incumbent ? gate_unseen_rows(incumbent, window) : 0;
+    return smaller(usual,
+                   unseen / 2 > GATE_FEWEST_ROWS ? unseen / 2 : smaller(unseen, GATE_FEWEST_ROWS));
+}
+
+/* The shadow's last label is known by the time of the first row that it is scored on. */
+static void split_rows(struct round *round)
+{
+    const struct window *window = round->task->window;
+    const size_t held = rows_to_hold(round);
+    if (held < GATE_FEWEST_ROWS)
+        return;
+    const int64_t first_held = window->times[window->count - held];
+    const size_t shadow =
+        smaller(rows_until(window, time_add(first_held, -round->task->rows->horizon)),
+                window->count - held);
+    if (shadow < GATE_FEWEST_ROWS)
+        return;
+    round->held_rows = held;
+    round->shadow_rows = shadow;
+}
+
+/* Adds the errors of the members as they stand. */
+static int score_kinds(const struct round *round, struct blend *blend, const struct window *rows,
+                       struct error *err)
+{
+    struct tanhd_model *model = lesson_model(&round->lesson, blend, NULL, 0, err);
+    const int result = model ? blend_score(blend, model, rows, err) : -1;
+    tanhd_model_free(model);
+    return result;
+}
+
+/* Of the best kind of network, since the linear member would hide a failure of all of them. */
+static int find_training_error(const struct round *round, double *error, struct error *err)
+{
+    const struct window rows = newest(round, SOUNDNESS_ROWS);
+    const size_t networks = round->lesson.recipe.members;
+    struct blend blend = {0};
+    if (score_kinds(round, &blend, &rows, err))
+        return -1;
+    *error = INFINITY;
+    for (size_t m = 0; m < networks; m++)
+        *error = fmin(*error, blend.errors[population_kind(m, networks)]);
+    return 0;
+}
+
+static void refuse_diverged(struct round *round)
+{
+    verdict_set(&round->verdict, VERDICT_REFUSED,
+                is_tuned(round) ? "training diverged; lower learning_rate"
+                                : "training diverged; lower learning_rate, or use recipe = auto, "
+                                  "which scales the data");
+}
+
+static int train(struct round *round, size_t rows, double part, struct error *err)
+{
+    if (lesson_train(&round->lesson, rows, part, &round->task->trainer, err))
+        return -1;
+    double error = INFINITY;
+    if (lesson_is_finite(&round->lesson) && find_training_error(round, &error, err))
+        return -1;
+    const double negligible = 1e-3 * round->lesson.outputs.scale[0];
+    if (!(error <= DIVERGED_FACTOR * round->untrained_error + negligible) || error >= 1e300)
+        refuse_diverged(round);
+    return 0;
+}
+
+static int judge_shadow(struct round *round, struct error *err)
+{
+    const struct window held = newest(round, round->held_rows);
+    if (score_kinds(round, &round->card->blend, &held, err))
+        return -1;
+    struct tanhd_model *shadow = lesson_model(&round->lesson, &round->card->blend, NULL, 0, err);
+    int result = shadow ? card_score(round->card, shadow, &held, err) : -1;
+    if (result == 0 && round->rival) {
+        const struct window unseen = newest(round, gate_unseen_rows(round->rival, &held));
+        result = gate_judge(&round->verdict, shadow, round->rival, &unseen, err);
+    }
+    tanhd_model_free(shadow);
+    return result;
+}
+
+/* The ancestor's members had not seen the later rows, so those tell which kinds suit the data. */
+static int score_ancestor(struct round *round, struct error *err)
+{
+    const struct window later = newest(round, round->later_rows);
+    const struct tanhd_model *model = round->ancestor->model;
+    card_age(round->card, later.count + round->held_rows);
+    if (blend_score(&round->card->blend, model, &later, err))
+        return -1;
+    return round->held_rows ? 0 : card_score(round->card, model, &later, err);
+}
+
+static int begin(struct round *round, struct error *err)
+{
+    const struct round_task *task = round->task;
+    struct lesson *lesson = &round->lesson;
+    if (lesson_prepare(lesson, task->recipe, task->rows, task->window, err))
+        return -1;
+    find_relatives(round);
+    split_rows(round);
+    round->card = card_create(&lesson->rows, task->recipe->coverage,
+                              round->ancestor ? round->ancestor->card : NULL, err);
+    if (!round->card || (round->ancestor && score_ancestor(round, err)) ||
+        lesson_fit_shortcut(lesson, round->shadow_rows ? round->shadow_rows : lesson->rows.count,
+                            err))
+        return -1;
+    lesson_restart(lesson, NULL);
+    if (find_training_error(round, &round->untrained_error, err))
+        return -1;
+    if (round->ancestor)
+        lesson_restart(lesson, round->ancestor->model);
+    verdict_set(&round->verdict, VERDICT_PROMOTED,
+                !task->incumbent ? "sound, and the first version"
+                : task->forced   ? "sound, and forced"
+                : round->rival   ? "sound, with too few unseen rows to compare it on"
+                                 : "sound, and the serving version reads other rows");
+    return 0;
+}
+
+/* A plain run is exactly `steps` on all rows, so its shadow is a run of its own. */
+static int learn(struct round *round, struct error *err)
+{
+    const bool in_two_parts = round->shadow_rows > 0 && is_tuned(round);
+    if (round->shadow_rows > 0) {
+        if (train(round, round->shadow_rows, in_two_parts ? SHADOW_STEPS : 1, err) ||
+            (!is_refused(round) && judge_shadow(round, err)))
+            return -1;
+        if (is_refused(round))
+            return 0;
+        if (!in_two_parts)
+            lesson_restart(&round->lesson, NULL);
+    }
+    return train(round, round->lesson.rows.count, in_two_parts ? 1 - SHADOW_STEPS : 1, err);
+}
+
+/* With no row held back, the errors on the model's own rows stand in until real ones come. */
+static int score_own_rows(struct round *round, struct error *err)
+{
+    const struct window rows = newest(round, MOST_SCORED);
+    struct tanhd_model *model = lesson_model(&round->lesson, &round->card->blend, NULL, 0, err);
+    const int result = model ? card_score(round->card, model, &rows, err) : -1;
+    round->card->error_rows = 1;
+    tanhd_model_free(model);
+    return result;
+}
+
+static struct tanhd_model *make_model(struct round *round, struct error *err)
+{
+    if (round->card->error_rows == 0 && score_own_rows(round, err))
+        return NULL;
+    char *rows = row_recipe_to_json(round->task->rows, err);
+    char *card = rows ? card_to_json(round->card, err) : NULL;
+    const struct tanhd_note notes[] = {{LEARNED_ROWS_NOTE, rows}, {LEARNED_CARD_NOTE, card}};
+    struct tanhd_model *model =
+        card ? lesson_model(&round->lesson, &round->card->blend, notes, 2, err) : NULL;
+    free(rows);
+    free(card);
+    return model;
+}
+
+static json_t *describe_shares(const struct tanhd_model_parts *parts)
+{
+    json_t *shares = json_object();
+    for (size_t m = 0; m < parts->members + parts->has_linear; m++) {
+        const char *kind = population_kinds[population_kind(m, parts->members)].name;
+        const double sum = json_number_value(json_object_get(shares, kind)) + parts->shares[m];
+        json_object_set_new(shares, kind, json_real(sum));
+    }
+    return shares;
+}
+
+static int finish(struct round *round, struct tanhd_model **model, json_t *report,
+                  struct error *err)
+{
+    const struct lesson *lesson = &round->lesson;
+    const struct window *window = round->task->window;
+    verdict_report(&round->verdict, report);
+    json_object_set_new(report, "steps", json_integer(lesson->recipe.steps));
+    json_object_set_new(
+        report, "outliers",
+        json_integer((json_int_t)(lesson->inputs.outliers + lesson->outputs.outliers)));
+    if (is_refused(round))
+        return 0;
+    double score;
+    *model = make_model(round, err);
+    if (!*model || score_fit(*model, window, &score, err))
+        return -1;
+    json_object_set_new(report, window->classes ? "accuracy" : "mse", json_real(score));
+    if (is_tuned(round))
+        json_object_set_new(report, "shares", describe_shares(tanhd_model_parts(*model)));
+    return 0;
+}
+
+int round_run(const struct round_task *task, struct tanhd_model **model, json_t *report,
+              struct error *err)
+{
+    struct round round = {.task = task};
+    *model = NULL;
+    const bool failed =
+        begin(&round, err) || learn(&round, err) || finish(&round, model, report, err);
+    if (failed) {
+        tanhd_model_free(*model);
+        *model = NULL;
+    }
+    lesson_free(&round.lesson);
+    free(round.card);
+    return failed ? -1 : 0;
+}

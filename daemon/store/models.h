@@ -1,0 +1,58 @@
+/* What the store keeps of each model: its versions, which of them serves, and its history. */
+#ifndef STORE_MODELS_H
+#define STORE_MODELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "store/store.h"
+
+#define STORE_VERSIONS_KEPT 16 /* And the one that serves, however old. */
+#define STORE_HISTORY_KEPT 1000
+
+/* One version of a model. It owns `round` and `file`. */
+struct stored_model {
+    int64_t version;
+    char *round; /* JSON: how it came about. */
+    void *file;
+    size_t size;
+};
+
+void stored_model_free(struct stored_model *model); /* Leaves it all zero. */
+
+/* Reads the model's newest version up to `latest`. Returns 1, or 0 if there is none, or -1. */
+int store_read_model(struct store_reader *reader, const char *name, int64_t latest,
+                     struct stored_model *model, struct error *err);
+
+/* Stores the next version of a model, sets model->version, and drops versions that are too old. */
+int store_save_model(struct store *store, const char *name, struct stored_model *model,
+                     struct error *err);
+
+/* All zero for a model that has none stored. */
+struct standing {
+    int64_t serving;
+    int64_t predecessor; /* The version to fall back on, or 0. */
+    bool pinned, paused;
+};
+
+int store_read_standing(struct store_reader *reader, const char *name, struct standing *standing,
+                        struct error *err);
+int store_save_standing(struct store *store, const char *name, const struct standing *standing,
+                        struct error *err);
+
+/* The follower's checkpoint, which is saved only for a model that has a standing. Reading returns
+ * bytes that the caller frees, perhaps none, or NULL. */
+void *store_read_checkpoint(struct store_reader *reader, const char *name, size_t *size,
+                            struct error *err);
+int store_save_checkpoint(struct store *store, const char *name, const void *bytes, size_t size,
+                          struct error *err);
+
+/* Entries are JSON. Adding one drops any that are too old, and reading visits the oldest first. */
+int store_add_history(struct store *store, const char *name, const char *entry, struct error *err);
+int store_read_history(struct store_reader *reader, const char *name,
+                       void (*visit)(void *context, const char *entry), void *context,
+                       struct error *err);
+
+#endif
