@@ -16,8 +16,11 @@
 /* A window that has grown this much makes the last round's findings worthless. */
 #define OUTGROWN_FACTOR 3
 
-/* A run has diverged if it fits its own rows this much worse than it did untrained. */
-#define DIVERGED_FACTOR 1.5
+/* A run has diverged if it fits its own rows this much worse than it did untrained. The tuned
+ * recipe can bear more, since it gives a poor network no share. */
+#define PLAIN_DIVERGED_FACTOR 1.5
+#define TUNED_DIVERGED_FACTOR 10
+#define NEGLIGIBLE_ERROR 1e-3
 #define SOUNDNESS_ROWS 256
 
 struct round {
@@ -154,8 +157,11 @@ static int train(struct round *round, size_t rows, double part, struct error *er
     double error = INFINITY;
     if (lesson_is_finite(&round->lesson) && find_training_error(round, &error, err))
         return -1;
-    const double negligible = 1e-3 * round->lesson.outputs.scale[0];
-    if (!(error <= DIVERGED_FACTOR * round->untrained_error + negligible) || error >= 1e300)
+    const double bearable =
+        is_tuned(round)
+            ? TUNED_DIVERGED_FACTOR * fmax(round->untrained_error, round->lesson.outputs.scale[0])
+            : PLAIN_DIVERGED_FACTOR * round->untrained_error + NEGLIGIBLE_ERROR;
+    if (!(error <= bearable) || error >= 1e300)
         refuse_diverged(round);
     return 0;
 }

@@ -46,12 +46,13 @@ static json_t *describe_values(const struct served *served, const double *output
 {
     json_t *values = json_object();
     for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
-        const double value = outputs[i] + (advice ? advice[i].correction : 0);
-        const double width = advice ? advice[i].width : served->learned->card->targets[i].width;
+        const struct advice own =
+            advice ? advice[i] : (struct advice){.width = served->learned->card->targets[i].width};
+        const double value = outputs[i] + own.correction;
         json_object_set_new(values, row_recipe_label_name(served->rows, i),
-                            json_pack("{s:f, s:f, s:f, s:o*}", "value", value, "low", value - width,
-                                      "high", value + width, "correction",
-                                      advice ? json_real(advice[i].correction) : NULL));
+                            json_pack("{s:f, s:f, s:f, s:f}", "value", value, "low",
+                                      value - own.width, "high", value + own.width, "correction",
+                                      own.correction));
     }
     return values;
 }

@@ -101,7 +101,8 @@ static int train_on_backend(struct drive *drive, const struct tanhd_job *job, co
     for (size_t i = 0; result == 0 && i < job->member_count; i++)
         result =
             tanhd_run_get(run, i, &(struct tanhd_state){.parameters = parameters + i * size}, err);
-    snprintf(drive->details, sizeof drive->details, "%s", tanhd_run_details(run));
+    if (result == 0 && !drive->details[0])
+        snprintf(drive->details, sizeof drive->details, "%s", tanhd_run_details(run));
     tanhd_run_close(run);
     return result;
 }
@@ -165,6 +166,8 @@ int drive_train(void *context, const struct tanhd_job *job, uint32_t steps, cons
         }
         if (reason->code != TANHD_OK)
             continue;
+        if (backend != drive->backend)
+            drive->details[0] = '\0';
         drive->backend = backend;
         struct tanhd_error cause;
         if (train_on_backend(drive, job, start, parameters, &cause) == 0)

@@ -38,7 +38,9 @@ struct drive {
 
     /* Results. */
     enum tanhd_backend backend;
-    char details[TANHD_MESSAGE_SIZE]; /* Hardware, precision and libraries, for people. */
+    /* Hardware, precision and libraries, for people. From the first job on that back end, which is
+     * the one to meet any trouble in starting it. */
+    char details[TANHD_MESSAGE_SIZE];
     uint32_t steps;
     double stepping_seconds; /* From the first step to the last: without opening the back end. */
 };

@@ -200,13 +200,12 @@ static void a_model_may_see_its_target_only_with_a_horizon(void **state)
 static void keys_with_no_effect_yet_load_with_a_warning(void **state)
 {
     (void)state;
-    const char *const want[] = {
-        "2: max_size", "4: keep",    "5: file",      "6: [mqtt home]",
-        "9: [sysfs]",  "11: [http]", "17: coverage", "18: on_drift = retrain"};
+    const char *const want[] = {"2: max_size",    "4: keep",    "5: file",
+                                "6: [mqtt home]", "9: [sysfs]", "11: [http]"};
     struct settings *settings =
         parse("[store]\nmax_size = 2GB\n[channel a]\nkeep = 30d\nfile = /proc/loadavg\n"
               "[mqtt home]\nurl = mqtt://broker\ntopics = #\n[sysfs]\nread = thermal, fan\n"
-              "[http]\nlisten = http.sock\n" MODEL "coverage = 80%\non_drift = retrain\n");
+              "[http]\nlisten = http.sock\n" MODEL);
     assert_int_equal(settings->warning_count, ARRAY_LENGTH(want));
     for (size_t i = 0; i < ARRAY_LENGTH(want); i++) {
         char text[96];
