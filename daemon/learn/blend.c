@@ -8,7 +8,13 @@
 #define HIGHEST_POWER 24
 #define POWER_OF_ROOT_ROWS 1.5
 
-#define LEAST_SHARE 0.005 /* Below it, a kind is not worth its time in a prediction. */
+/* A classifier's mistakes are few and come in bursts, so a clean record proves little. Its shares
+ * move gently, and lean to the linear member, which is the least upset by new conditions. */
+#define CLASS_POWER 2
+#define CLASS_ERROR_FLOOR 0.05
+#define CLASS_LINEAR_WEIGHT 6
+
+#define LEAST_WEIGHT 0.005 /* Below it, a kind is not worth its time in a prediction. */
 
 static size_t count_members(const struct tanhd_model_parts *parts, double counts[KINDS])
 {
@@ -71,18 +77,25 @@ static void normalise(double weights[KINDS])
         weights[k] /= total;
 }
 
+static double weight_of(const struct blend *blend, enum kind_id kind, double least, bool classes)
+{
+    const double error = blend->errors[kind];
+    if (classes)
+        return (kind == KIND_LINEAR ? CLASS_LINEAR_WEIGHT : 1) *
+               pow((least + CLASS_ERROR_FLOOR) / (error + CLASS_ERROR_FLOOR), CLASS_POWER);
+    const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
+    return error > least ? pow(least / error, power) : 1;
+}
+
 void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double *shares)
 {
     double counts[KINDS], weights[KINDS] = {0}, least = INFINITY;
     const size_t members = count_members(parts, counts);
     for (size_t k = 0; k < KINDS; k++)
         least = counts[k] > 0 ? fmin(least, blend->errors[k]) : least;
-    const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
-    for (size_t k = 0; k < KINDS; k++) {
-        if (counts[k] > 0)
-            weights[k] = blend->errors[k] > least ? pow(least / blend->errors[k], power) : 1;
-        if (weights[k] < LEAST_SHARE)
-            weights[k] = 0;
+    for (enum kind_id k = 0; k < KINDS; k++) {
+        const double weight = counts[k] > 0 ? weight_of(blend, k, least, parts->classifies) : 0;
+        weights[k] = weight < LEAST_WEIGHT ? 0 : weight;
     }
     normalise(weights);
     for (size_t m = 0; m < members; m++) {

@@ -7,14 +7,15 @@
 #include "base/times.h"
 #include "learn/score.h"
 
-/* Clearly worse is: by this factor, by more than chance, and by enough to matter. */
+/* Clearly worse is: by a factor, beside both what the incumbent does there and what it usually
+ * does; by more than chance; and by enough to matter. */
 #define WORSE_FACTOR 1.5
 #define WORSE_STANDARD_ERRORS 3
 #define WORSE_PART_OF_SPREAD 0.02
 
-/* Live labels come in order, and a few in a row may all favour one side. So may rows that only the
- * incumbent has learned. There the candidate must also be worse than the incumbent usually is. */
-#define WORSE_THAN_USUAL_FACTOR 2
+/* A few live labels in a row may all favour one side. So may rows that only the incumbent has
+ * learned. */
+#define LOPSIDED_FACTOR 2
 #define FEWEST_LIVE_ROWS 16
 
 #define STRANGER_ROWS 2000
@@ -44,29 +45,23 @@ void duel_add(struct duel *duel, const struct card *card, const double *candidat
     duel->squares += pow(fmin(fabs(ours - theirs), 1e140), 2);
 }
 
-static bool is_clearly_worse(const struct duel *duel, const struct card *card)
+static bool is_clearly_worse(const struct duel *duel, const struct card *card, double factor)
 {
     if (duel->rows < GATE_FEWEST_ROWS)
         return false;
+    double usual = 0;
+    for (size_t t = 0; t < card->target_count; t++)
+        usual += weight_of(card, t) * card->targets[t].error * duel->rows;
     const double excess = (duel->candidate - duel->incumbent) / duel->rows;
     const double variance = fmax(duel->squares / duel->rows - excess * excess, 0);
-    return duel->candidate > WORSE_FACTOR * duel->incumbent &&
+    return duel->candidate > factor * fmax(duel->incumbent, usual) &&
            excess > WORSE_STANDARD_ERRORS * sqrt(variance / duel->rows) &&
            excess > WORSE_PART_OF_SPREAD * card->targets[0].usual_error;
 }
 
-static bool is_worse_than_usual(const struct duel *duel, const struct card *card)
-{
-    double usual = 0;
-    for (size_t t = 0; t < card->target_count; t++)
-        usual += weight_of(card, t) * card->targets[t].error * duel->rows;
-    return is_clearly_worse(duel, card) &&
-           duel->candidate > WORSE_THAN_USUAL_FACTOR * fmax(usual, duel->incumbent);
-}
-
 bool duel_calls_for_rollback(const struct duel *duel, const struct card *card)
 {
-    return duel->rows >= FEWEST_LIVE_ROWS && is_worse_than_usual(duel, card);
+    return duel->rows >= FEWEST_LIVE_ROWS && is_clearly_worse(duel, card, LOPSIDED_FACTOR);
 }
 
 void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const char *reason)
@@ -145,7 +140,7 @@ int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
     *verdict = (struct verdict){.classes = rows->classes};
     for (size_t row = 0; theirs && row < rows->count; row++)
         duel_add(&verdict->duel, incumbent->card, ours + row * targets, theirs + row * targets);
-    decide(verdict, is_clearly_worse(&verdict->duel, incumbent->card), "unseen rows");
+    decide(verdict, is_clearly_worse(&verdict->duel, incumbent->card, WORSE_FACTOR), "unseen rows");
     const int result = theirs ? 0 : -1;
     free(ours);
     free(theirs);
@@ -191,13 +186,14 @@ static void compare_sides(struct verdict *verdict, const struct side *ours,
     }
     verdict->duel = new_to_both.rows >= GATE_FEWEST_ROWS ? new_to_both : new_to_incumbent;
     if (verdict->duel.rows >= GATE_FEWEST_ROWS) {
-        decide(verdict, is_clearly_worse(&verdict->duel, card),
+        decide(verdict, is_clearly_worse(&verdict->duel, card, WORSE_FACTOR),
                new_to_both.rows >= GATE_FEWEST_ROWS ? "unseen rows"
                                                     : "rows that are new to the serving version");
         return;
     }
     verdict->duel = all;
-    decide(verdict, is_worse_than_usual(&all, card), "rows that the serving version has learned");
+    decide(verdict, is_clearly_worse(&all, card, LOPSIDED_FACTOR),
+           "rows that the serving version has learned");
 }
 
 int gate_judge_stranger(struct verdict *verdict, const struct learned *candidate,

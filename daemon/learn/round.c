@@ -11,7 +11,7 @@
 #define HELD_OF_SMALL 32
 #define MOST_SCORED 2000
 
-#define SHADOW_STEPS 0.4 /* Of the recipe's. */
+#define SHADOW_STEPS 0.35 /* Of the recipe's. */
 
 /* A window that has grown this much makes the last round's findings worthless. */
 #define OUTGROWN_FACTOR 3

@@ -11,7 +11,11 @@ static const double rates[TRACK_RATES] = {1, 0.3, 0.06, 0.012};
 #define MEMORY_IN_AGES 4
 #define CARD_WORTH 20 /* What the card's figures count for at the start. */
 
-#define LEAST_GAIN 0.98 /* A correction must bring the error down to this, or none is made. */
+/* The part of the error that a correction must have saved, and how much more for each older age,
+ * whose record rests on fewer separate stretches. */
+#define LEAST_GAIN 0.02
+#define GAIN_OF_AGE 0.02
+
 #define MOST_SPREADS 10 /* That one error counts for. */
 #define MULTIPLE_RATE 0.02
 #define LEAST_MULTIPLE 0.01
@@ -34,8 +38,8 @@ static struct track_snapshot snapshot_of(const struct track *track, size_t age)
     for (size_t choice = 2; choice < TRACK_CHOICES; choice++)
         best = scores[choice] < scores[best] ? choice : best;
     memcpy(snapshot.means, track->means, sizeof snapshot.means);
-    snapshot.correction =
-        scores[best] < LEAST_GAIN * scores[0] ? correction_by(track->means, best) : 0;
+    if (scores[best] < (1 - LEAST_GAIN - GAIN_OF_AGE * (double)age) * scores[0])
+        snapshot.correction = correction_by(track->means, best);
     return snapshot;
 }
 
