@@ -13,6 +13,7 @@ struct adoption {
     uv_work_t job;
     struct stored_model stored;
     struct learned *candidate;
+    struct row_recipe *configured;
     struct served *incumbent; /* NULL if there is none to compare it with. */
     int64_t now;
     struct verdict verdict;
@@ -24,31 +25,32 @@ static void free_adoption(void *data)
     struct adoption *adoption = data;
     stored_model_free(&adoption->stored);
     learned_free(adoption->candidate);
+    row_recipe_free(adoption->configured);
     served_release(adoption->incumbent);
     free(adoption);
 }
 
-static int prepare(struct call *call, struct error *err)
+static int load(struct call *call, struct adoption *adoption, struct error *err)
 {
-    struct adoption *adoption = call->data = calloc(1, sizeof *adoption);
-    if (!adoption)
-        return error_no_memory(err);
-    call->release = free_adoption;
-    adoption->job.data = call;
     adoption->stored.file =
         message_bytes(json_object_get(call->request, "data"), &adoption->stored.size);
-    json_object_del(call->request, "data");
     if (!adoption->stored.file)
         return error_no_memory(err);
     adoption->candidate = learned_load(adoption->stored.file, adoption->stored.size, err);
-    return adoption->candidate ? 0 : error_prefix(err, "the model cannot be adopted");
+    if (!adoption->candidate ||
+        row_recipe_compare_labels(adoption->candidate->rows, adoption->configured, err))
+        return error_prefix(err, "the model cannot be adopted");
+    return 0;
 }
 
 static void judge(uv_work_t *job)
 {
-    const struct call *call = job->data;
+    struct call *call = job->data;
     struct adoption *adoption = call->data;
-    if (!adoption->incumbent)
+    struct error other_labels;
+    if (load(call, adoption, &adoption->failure) || !adoption->incumbent ||
+        row_recipe_compare_labels(adoption->candidate->rows, adoption->incumbent->rows,
+                                  &other_labels))
         return;
     struct store_reader *reader = store_reader_open(call->daemon->state, &adoption->failure);
     if (!reader)
@@ -110,19 +112,30 @@ static void after_judging(uv_work_t *job, int status)
         call_fail(call, &adoption->failure);
 }
 
+/* A reload may free the settings while the model is being judged. */
+static struct row_recipe *copy_recipe(const struct row_recipe *recipe, struct error *err)
+{
+    char *text = row_recipe_to_json(recipe, err);
+    struct row_recipe *copy = text ? row_recipe_from_json(text, err) : NULL;
+    free(text);
+    return copy;
+}
+
 static int start(struct call *call, struct error *err)
 {
-    struct adoption *adoption = call->data;
-    const struct row_recipe *rows = adoption->candidate->rows;
     const struct model *model = model_find(call->daemon, call_text(call, "model"), err);
     if (!model)
         return -1;
-    if (row_recipe_compare_labels(rows, model->settings->rows, err))
-        return error_prefix(err, "the file does not suit model \"%s\"", model->settings->name);
-    struct error other_labels;
+    struct adoption *adoption = call->data = calloc(1, sizeof *adoption);
+    if (!adoption)
+        return error_no_memory(err);
+    call->release = free_adoption;
+    adoption->job.data = call;
+    adoption->configured = copy_recipe(model->settings->rows, err);
+    if (!adoption->configured)
+        return -1;
     const bool forced = json_is_true(json_object_get(call->request, "force"));
-    if (model->served && !forced &&
-        row_recipe_compare_labels(rows, model->served->rows, &other_labels) == 0)
+    if (model->served && !forced)
         adoption->incumbent = served_retain(model->served);
     verdict_set(&adoption->verdict, VERDICT_PROMOTED,
                 forced ? "forced" : "no version of the same target serves");
@@ -138,6 +151,5 @@ const struct operation adopt_operation = {
                                      {"force", FIELD_FLAG, false},
                                      {0}},
     .privileged = true,
-    .prepare = prepare,
     .start = start,
 };

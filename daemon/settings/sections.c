@@ -91,7 +91,7 @@ int section_set_defaults(struct settings *settings, enum section_id id, void *fi
     return 0;
 }
 
-int section_warn_idle(struct settings *settings, int line, const char *what, struct error *err)
+static int warn_idle(struct settings *settings, int line, const char *what, struct error *err)
 {
     struct settings_private *private = settings->private;
     const char **warnings =
@@ -124,7 +124,7 @@ static int apply_entry(struct settings *settings, const struct outline_section *
         return error_set(err, cause.code, "[%s] %s is %s; %s", section->title, key->name,
                          *shown ? shown : "empty", cause.message);
     }
-    return key->is_idle ? section_warn_idle(settings, entry->line, key->name, err) : 0;
+    return key->is_idle ? warn_idle(settings, entry->line, key->name, err) : 0;
 }
 
 int section_apply(struct settings *settings, const struct outline_section *section,
@@ -137,5 +137,5 @@ int section_apply(struct settings *settings, const struct outline_section *secti
     if (!kind->is_idle)
         return 0;
     const char *what = pool_printf(&settings->private->pool, err, "[%s]", section->title);
-    return what ? section_warn_idle(settings, section->line, what, err) : -1;
+    return what ? warn_idle(settings, section->line, what, err) : -1;
 }

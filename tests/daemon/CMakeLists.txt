@@ -8,3 +8,6 @@ tanhd_test(test_recent SOURCES test_recent.c store_fixture.c USES settings store
 tanhd_test(test_schedule SOURCES test_schedule.c USES learn)
 tanhd_test(test_store SOURCES test_store.c store_fixture.c USES store)
 tanhd_test(test_supervisor SOURCES test_supervisor.c USES trainer)
+tanhd_test(test_learn SOURCES test_learn.c USES learn)
+tanhd_test(test_round SOURCES test_round.c row_fixture.c USES settings)
+tanhd_test(test_track SOURCES test_track.c USES learn)

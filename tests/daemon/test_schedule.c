@@ -9,7 +9,7 @@
 #include "learn/schedule.h"
 
 static const struct schedule_rules rules = {
-    .min_rows = 30, .most_rows = 1000, .retrain_every = DAY};
+    .min_rows = 30, .most_rows = 1000, .retrain_every = DAY, .retrains_on_drift = true};
 
 /* A model on a simulated clock. Its rounds take no time, and find `rows` rows. */
 struct world {
@@ -145,6 +145,21 @@ static void a_label_whose_step_was_open_is_new_when_the_step_ends(void **state)
     assert_int_equal(plan_of(&world).at, 7 * DAY);
 }
 
+static void drift_that_no_round_cures_is_retried_ever_more_slowly(void **state)
+{
+    (void)state;
+    struct world world = trained_world();
+    world.data.drifting = true;
+    pass(&world, MINUTE);
+    assert_int_equal(world.versions, 1); /* There is no new label yet. */
+    for (int second = 0; second < 1000; second++) {
+        world.data.label_revision++;
+        pass_a_second(&world);
+        assert_true(world.versions >= 2);
+    }
+    assert_int_equal(world.versions, 11);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +169,7 @@ int main(void)
         cmocka_unit_test(a_doubling_that_was_not_one_gives_no_version),
         cmocka_unit_test(a_failing_round_is_retried_ever_more_slowly_until_it_works),
         cmocka_unit_test(a_label_whose_step_was_open_is_new_when_the_step_ends),
+        cmocka_unit_test(drift_that_no_round_cures_is_retried_ever_more_slowly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

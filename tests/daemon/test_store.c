@@ -210,6 +210,40 @@ static void each_model_counts_its_versions_and_keeps_the_newest(void **state)
     assert_int_equal(version_up_to(fixture, "co", INT64_MAX), 1);
 }
 
+static void the_serving_version_is_kept_however_old(void **state)
+{
+    struct store_fixture *fixture = *state;
+    struct stored_model model = {.round = "{}", .file = "a\0b", .size = 3};
+    assert_int_equal(
+        store_save_standing(fixture->store, "NOx", &(struct standing){.serving = 1}, &fixture->err),
+        0);
+    for (int version = 1; version <= STORE_VERSIONS_KEPT + 2; version++)
+        assert_int_equal(store_save_model(fixture->store, "nox", &model, &fixture->err), 0);
+    assert_int_equal(version_up_to(fixture, "nox", 2), 1);
+}
+
+static void check_entry(void *next, const char *entry)
+{
+    assert_int_equal(strtol(entry, NULL, 10), (*(int *)next)++);
+}
+
+static void history_keeps_its_newest_entries_in_order(void **state)
+{
+    struct store_fixture *fixture = *state;
+    assert_int_equal(store_begin(fixture->store, &fixture->err), 0);
+    assert_int_equal(store_add_history(fixture->store, "co", "-1", &fixture->err), 0);
+    for (int i = 0; i < STORE_HISTORY_KEPT + 5; i++) {
+        char entry[16];
+        snprintf(entry, sizeof entry, "%d", i);
+        assert_int_equal(store_add_history(fixture->store, "NOx", entry, &fixture->err), 0);
+    }
+    assert_int_equal(store_commit(fixture->store, &fixture->err), 0);
+    int next = 5, other = -1;
+    store_read_history(store_reader(fixture->store), "nox", check_entry, &next, &fixture->err);
+    store_read_history(store_reader(fixture->store), "co", check_entry, &other, &fixture->err);
+    assert_true(next == STORE_HISTORY_KEPT + 5 && other == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +253,8 @@ int main(void)
         store_test(another_programs_database_is_refused),
         store_test(a_trickle_costs_at_most_400_bytes_a_sample),
         store_test(each_model_counts_its_versions_and_keeps_the_newest),
+        store_test(the_serving_version_is_kept_however_old),
+        store_test(history_keeps_its_newest_entries_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

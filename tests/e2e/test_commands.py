@@ -88,14 +88,14 @@ def test_a_stored_word_cannot_steer_the_terminal(daemon):
 
 
 def test_status_train_and_predict_read_well(trained):
-    assert "y is now at version 2: 200 rows" in trained.ctl("train", "y").stdout
+    assert "y is now at version 2" in trained.ctl("train", "y").stdout
     status = trained.ctl("status").stdout
     for words in ("600 samples of 3 channels", "y: version 2", trained.model("y")["backend"]):
         assert words in status
 
     lines = trained.ctl("predict", "y", "a=1", "--at", START + HOUR).stdout.splitlines()
     expected = plant_truth(1, plant_values(1)["b"])
-    assert float(lines[0].partition("y = ")[2]) == pytest.approx(expected, abs=0.3)
+    assert float(lines[0].split()[2]) == pytest.approx(expected, abs=0.3)
     assert lines[1] == "for 2001-01-01T01:00:00Z, from version 2"
     assert "outside the range" in trained.ctl("predict", "y", "a=9", "b=0.5").stderr
     assert trained.ctl_json("predict", "y", status=1)["error"]["code"] == "missing_input"

@@ -9,10 +9,7 @@ import signal
 
 import numpy as np
 import pytest
-from harness import QUICK_MODEL, START, data_file, plant_rows, plant_values, write_table
-from safetensors import safe_open
-
-ACTIVATIONS = {"": lambda z: z, "tanh": np.tanh}
+from harness import QUICK_MODEL, ROOT, START, data_file, plant_rows, plant_values, write_table
 
 
 def check_backend(status):
@@ -96,20 +93,11 @@ def test_the_daemon_fits_a_sine_with_the_plain_recipe(start_daemon):
 
 
 def predict_from_file(path, features):
-    """As docs/model-file.md describes it."""
-    with safe_open(path, "np") as file:
-        meta, names = file.metadata(), file.keys()
-        t = {name: file.get_tensor(name) for name in names}
-    if meta["clamp"] == "true":
-        features = np.clip(features, t["input.low"], t["input.high"])
-    blend = 0
-    for member, share in enumerate(t["shares"]):
-        x = (features - t["input.offset"]) / t["input.scale"]
-        for i, name in enumerate(re.findall(r"dense\(\d+(?:, (\w+))?\)", meta["layers"])):
-            layer = f"members.{member}.layers.{i}"
-            x = ACTIVATIONS[name](t[layer + ".weight"] @ x + t[layer + ".bias"])
-        blend = blend + share * x
-    return blend * t["output.scale"] + t["output.offset"]
+    """Runs the very code that the manual gives."""
+    page = (ROOT / "docs" / "model-file.md").read_text()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)  # noqa: S102
+    return names["predict"](path, features)
 
 
 @pytest.mark.parametrize("features", [[0.3, 0.6], [-1.5, 0.1], [50.0, -3.0]])
@@ -122,6 +110,19 @@ def test_an_exported_file_predicts_the_same_in_python(trained, tmp_path, feature
     reply = trained.client.ok("predict", model="y", inputs=dict(zip("ab", features)))
     expected = predict_from_file(path, np.array(features))[0]
     assert reply["outputs"]["y"]["value"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_exported_classifier_gives_the_same_probabilities_in_python(start_daemon, tmp_path):
+    daemon = start_daemon(QUICK_MODEL + "[channel y]\ncategories = low, high\n")
+    samples = plant_rows(200)
+    for sample in samples:
+        sample["values"]["y"] = "high" if sample["values"]["y"] > 11 else "low"
+    daemon.client.ok("write", samples=samples)
+    daemon.wait_for_version("y")
+    daemon.ctl("export", "y", "-o", tmp_path / "y.safetensors")
+    (outputs,) = daemon.client.ok("predict", model="y", rows=[[0.1, 0.4]])["rows"]
+    expected = predict_from_file(tmp_path / "y.safetensors", np.array([0.1, 0.4]))
+    assert list(outputs["y"]["probabilities"].values()) == pytest.approx(expected, abs=1e-5)
 
 
 def test_several_models_train_side_by_side(start_daemon):

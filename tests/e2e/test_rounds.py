@@ -139,6 +139,7 @@ def test_a_killed_trainer_fails_its_round_and_the_old_model_goes_on_serving(trai
     os.kill(start_endless_round(trained), signal.SIGKILL)
     status = trained.wait_for_model("y", lambda s: "error" in s["last_round"], "the failure")
     assert "killed by signal 9" in status["last_round"]["error"]["message"]
+    wait_until(lambda: "killed by signal 9" in trained.ctl("history", "y").stdout, "its entry")
     assert trained.client.ok("predict", model="y", at=START)["version"] == 1
 
 
@@ -160,8 +161,16 @@ def test_a_run_that_diverges_replaces_nothing_and_is_not_retried_at_once(trained
     huge = {"a": 1e30, "b": 1e30, "y": 1e30}
     trained.client.ok("write", time=START, values=huge)
     trained.client.ok("reload")
-    status = wait_for_text(trained, "the last round failed")
-    assert status["version"] == 1 and status["waiting_for"].startswith("its next round, in")
+    status = trained.wait_for_model("y", lambda s: not s["last_round"]["promoted"], "a refusal")
+    assert "diverged" in status["last_round"]["reason"] and status["version"] == 1
+    assert not trained.client.ok("train", model="y")["promoted"]
+
+
+def test_a_first_run_that_diverges_is_retried_only_after_a_while(start_daemon):
+    daemon = start_daemon(QUICK_MODEL + "learning_rate = 1e9\n")
+    daemon.client.ok("write", samples=plant_rows(200))
+    status = wait_for_text(daemon, "the last round was refused: training diverged")
+    assert status["version"] == 0 and status["waiting_for"].startswith("its next round, in")
 
 
 def test_an_outdated_model_serves_by_its_own_recipe_until_it_is_replaced(trained):

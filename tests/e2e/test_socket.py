@@ -178,7 +178,11 @@ def test_other_users_in_the_group_may_do_all_but_train_and_reload(trained):
         os.seteuid(0)
     with contextlib.closing(member):
         assert "root" in member.refused("forbidden", "train", model="y")
-        assert "root" in member.refused("forbidden", "reload")
+        for op in ("reload", "pause", "resume"):
+            assert "root" in member.refused("forbidden", op)
+        assert "root" in member.refused("forbidden", "rollback", model="y")
+        assert "root" in member.refused("forbidden", "adopt", model="y", data="")
+        assert member.ok("history", model="y")
         assert member.ok("write", values={"a": 1, "b": 0.5})
         assert member.ok("predict", model="y")
 

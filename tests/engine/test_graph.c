@@ -107,6 +107,20 @@ static void a_batch_is_spread_like_a_random_sample(void **unused)
     ASSERT_AT_MOST(squares * 12 * SIZE, 1.3, "the variance of a batch's mean, over a sample's");
 }
 
+static void a_steep_start_gives_each_input_its_share_of_the_first_units(void **unused)
+{
+    (void)unused;
+    struct tanhd_error err;
+    struct tanhd_graph *graph = tanhd_graph_parse("dense(6, tanh), dense(1)", 3, &err);
+    float steep[31], usual[31];
+    tanhd_graph_initialise_steep(graph, 0, steep);
+    tanhd_graph_initialise(graph, 0, usual);
+    for (size_t i = 0; i < 18; i++)
+        assert_int_equal(fabsf(steep[i]) > 3, i % 3 == i / 3 % 3);
+    assert_memory_equal(steep + 24, usual + 24, 7 * sizeof(float));
+    tanhd_graph_free(graph);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +128,7 @@ int main(void)
         cmocka_unit_test(bad_layer_text_names_the_layer_and_the_cause),
         cmocka_unit_test(each_epoch_draws_a_row_at_most_once_in_a_new_order),
         cmocka_unit_test(a_batch_is_spread_like_a_random_sample),
+        cmocka_unit_test(a_steep_start_gives_each_input_its_share_of_the_first_units),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

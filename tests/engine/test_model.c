@@ -115,6 +115,40 @@ static void predictions_scale_clamp_and_blend_without_allocating(void **unused)
     }
 }
 
+static void linear_maps_reach_one_span_beyond_the_range_and_are_saved(void **unused)
+{
+    (void)unused;
+    struct tanhd_error err;
+    struct tanhd_model_parts parts = usual_parts(false);
+    double networks[OUTPUTS], each[MEMBERS + 1][OUTPUTS], got[OUTPUTS];
+    expected_outputs(parts.graph, false, networks);
+    parts.has_linear = true;
+    parts.shares = (double[]){0.125, 0.375, 0.5};
+    parts.shortcut = (double[]){1, 0, 0, 2, 0, 0, 0, 0};
+    parts.linear = (double[]){0, 0, 1, 0, 0, 4, 0, 1};
+    struct tanhd_model *made = create(parts, &err);
+    ASSERT_OK(made);
+    size_t size;
+    void *file = tanhd_model_save(made, &size, &err);
+    struct tanhd_model *model = tanhd_model_load(file, size, &err);
+    ASSERT_OK(model);
+
+    /* The last feature's range is -3 to 3, so the maps see 9, which is 2.75 once scaled. */
+    const double far[INPUTS] = {features[0], features[1], 100};
+    struct tanhd_predictor *predictor = tanhd_predictor_create(model, &err);
+    tanhd_predict_members(predictor, far, each[0]);
+    tanhd_predict(predictor, far, got);
+    ASSERT_AT_MOST(fabs(each[MEMBERS][0] - 127.5) + fabs(each[MEMBERS][1] + 3), 1e-5,
+                   "the linear member");
+    ASSERT_AT_MOST(fabs(got[0] - (networks[0] + 25 + 127.5) / 2) +
+                       fabs(got[1] - (networks[1] - 3) / 2),
+                   1e-5, "the blend");
+    tanhd_predictor_free(predictor);
+    tanhd_model_free(model);
+    tanhd_model_free(made);
+    free(file);
+}
+
 static char *usual_file(bool classifies, size_t *size)
 {
     struct tanhd_error err;
@@ -205,6 +239,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(predictions_scale_clamp_and_blend_without_allocating),
+        cmocka_unit_test(linear_maps_reach_one_span_beyond_the_range_and_are_saved),
         cmocka_unit_test(a_saved_model_loads_whole),
         cmocka_unit_test(a_cut_or_flipped_file_never_gives_another_model),
         cmocka_unit_test(a_later_format_is_refused_by_name),
