@@ -152,11 +152,16 @@ bool lesson_matches(const struct lesson *lesson, const struct tanhd_model *model
            strcmp(tanhd_graph_text(parts->graph), tanhd_graph_text(lesson->graph)) == 0;
 }
 
+/* A small change is told by differences between large features, which take large coefficients. */
 static struct linear_rows linear_rows_of(const struct lesson *lesson, size_t rows,
                                          const float *weights)
 {
+    const size_t inputs = lesson->rows.inputs;
+    double reach = 1;
+    for (size_t i = 0; i < map_size(lesson); i++)
+        reach = i % (inputs + 1) < inputs ? fmax(reach, lesson->present[i]) : reach;
     return (struct linear_rows){
-        rows, lesson->rows.inputs, lesson->rows.outputs, lesson->features, lesson->labels, weights};
+        rows, inputs, lesson->rows.outputs, lesson->features, lesson->labels, weights, reach};
 }
 
 static void add_present(const struct lesson *lesson, double *map)

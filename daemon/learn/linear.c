@@ -78,7 +78,8 @@ static void begin_pass(struct solver *solver, size_t output, const double *coeff
         total += solver->weights[i] = weight;
     }
     solver->ridge =
-        total * fmax(LEAST_RIDGE, RIDGE_OF_INPUTS * (double)rows->inputs / (double)solver->count);
+        total / (rows->reach * rows->reach) *
+        fmax(LEAST_RIDGE, RIDGE_OF_INPUTS * (double)rows->inputs / (double)solver->count);
     for (size_t i = 0; i < rows->inputs; i++)
         solver->downhill[i] -= solver->ridge * coefficients[i];
 }

@@ -15,6 +15,7 @@ struct linear_rows {
     size_t count, inputs, outputs;
     const float *features, *labels;
     const float *weights; /* One for each row, or NULL for all 1. */
+    double reach;         /* How large a coefficient is to be expected. Usually 1. */
 };
 
 /* Of very many rows it reads an even selection. */

@@ -34,9 +34,6 @@ int section_apply(struct settings *settings, const struct outline_section *secti
 int section_blame(const struct settings *settings, const struct outline_section *section,
                   const char *key, struct error *err);
 
-/* Warns that `what`, on that line, has no effect. */
-int section_warn_idle(struct settings *settings, int line, const char *what, struct error *err);
-
 /* Each adds one item to an array that has room for it. Channels must come before models. */
 int channels_add(struct settings *settings, const struct outline_section *section,
                  struct error *err);

@@ -79,7 +79,7 @@ static void the_linear_fit_ignores_outliers_and_splits_twin_inputs(void **state)
         labels[row] = row % 20 ? 2 * features[row][0] - features[row][1] + 0.5F : 30;
     }
     double map[4];
-    const struct linear_rows rows = {ROWS, 3, 1, features[0], labels, NULL};
+    const struct linear_rows rows = {ROWS, 3, 1, features[0], labels, NULL, 1};
     expect_success(linear_fit(&rows, map, &err), &err);
     static const double wanted[] = {2, -0.5, -0.5, 0.5};
     for (size_t i = 0; i < 4; i++)
