@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "backtest/replica.h"
 #include "base/times.h"
@@ -92,10 +91,9 @@ static void release(struct replay *replay)
 static void count_events(struct replay *replay)
 {
     json_t *events = replay->replica.events;
-    for (size_t i = replay->events_counted; i < json_array_size(events); i++) {
-        const char *kind = json_string_value(json_object_get(json_array_get(events, i), "event"));
-        ++*(strcmp(kind, "drift") == 0 ? &replay->drifts : &replay->anomalies);
-    }
+    for (size_t i = replay->events_counted; i < json_array_size(events); i++)
+        ++*(monitor_event_is_drift(json_array_get(events, i)) ? &replay->drifts
+                                                              : &replay->anomalies);
     while (json_array_size(events) > MOST_EVENTS)
         json_array_remove(events, json_array_size(events) - 1);
     replay->events_counted = json_array_size(events);
@@ -208,8 +206,11 @@ static int explain_silence(const struct replay *replay, struct error *err)
                          json_string_value(json_object_get(last, "reason")));
     return error_set(err, ERROR_TRAINING,
                      "no round had the %u labelled rows of min_rows; \"tanhctl rows\" shows what "
-                     "there is, and without --label-delay labels come only every retrain_every",
-                     replay->backtest->model->min_rows);
+                     "there is, and %s",
+                     replay->backtest->model->min_rows,
+                     replay->backtest->label_delay == BACKTEST_AT_NEXT_ROUND
+                         ? "labels come only every retrain_every"
+                         : "labels come only after --label-delay");
 }
 
 static void report(const struct replay *replay, json_t *result)

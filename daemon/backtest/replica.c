@@ -71,15 +71,19 @@ static int roll_back(struct replica *replica, const struct verdict *verdict, int
 
 static int promote(struct replica *replica, struct tanhd_model *model, struct error *err)
 {
+    const bool keeps_predecessor = replica->follower && follower_is_in_doubt(replica->follower);
     struct learned *learned = learned_open(model, err);
-    if (!learned ||
-        follow_anew(replica, (struct follower_models){learned, replica->serving}, err)) {
+    const struct follower_models models = {learned, keeps_predecessor ? replica->predecessor
+                                                                      : replica->serving};
+    if (!learned || follow_anew(replica, models, err)) {
         learned_free(learned);
         return -1;
     }
-    learned_free(replica->predecessor);
-    replica->predecessor = replica->serving;
-    replica->predecessor_version = replica->version;
+    learned_free(keeps_predecessor ? replica->serving : replica->predecessor);
+    if (!keeps_predecessor) {
+        replica->predecessor = replica->serving;
+        replica->predecessor_version = replica->version;
+    }
     replica->serving = learned;
     replica->version = ++replica->newest_version;
     return 0;

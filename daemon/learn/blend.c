@@ -4,15 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "learn/score.h"
+
 /* A kind's share goes as (least error / its error) to a power, which grows with the evidence. */
 #define HIGHEST_POWER 24
 #define POWER_OF_ROOT_ROWS 1.5
 
 /* A classifier's mistakes are few and come in bursts, so a clean record proves little. Its shares
- * move gently, and lean to the linear member, which is the least upset by new conditions. */
+ * move gently, and lean to the linear member, which is the least upset by new conditions,
+ * as far as that tells the classes apart at all. */
 #define CLASS_POWER 2
-#define CLASS_ERROR_FLOOR 0.05
-#define CLASS_LINEAR_WEIGHT 6
+#define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
+#define CLASS_LINEAR_WEIGHT 8
 
 #define LEAST_WEIGHT 0.005 /* Below it, a kind is not worth its time in a prediction. */
 
@@ -77,24 +80,37 @@ static void normalise(double weights[KINDS])
         weights[k] /= total;
 }
 
-static double weight_of(const struct blend *blend, enum kind_id kind, double least, bool classes)
+double blend_naive_score(const struct window *rows)
+{
+    double score = 1;
+    for (size_t o = 0; o < rows->outputs; o++)
+        score -= pow(score_mean_label(rows, o), 2);
+    return fmax(score, 0.01);
+}
+
+/* `naive` is 0 unless the model classifies. */
+static double weight_of(const struct blend *blend, enum kind_id kind, double least, double naive)
 {
     const double error = blend->errors[kind];
-    if (classes)
-        return (kind == KIND_LINEAR ? CLASS_LINEAR_WEIGHT : 1) *
-               pow((least + CLASS_ERROR_FLOOR) / (error + CLASS_ERROR_FLOOR), CLASS_POWER);
+    if (naive > 0) {
+        const double floor = CLASS_ERROR_FLOOR * naive, skill = fmax(1 - error / naive, 0.1);
+        return (kind == KIND_LINEAR ? CLASS_LINEAR_WEIGHT * skill * skill : 1) *
+               pow((least + floor) / (error + floor), CLASS_POWER);
+    }
     const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
     return error > least ? pow(least / error, power) : 1;
 }
 
-void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double *shares)
+void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double naive,
+                  double *shares)
 {
     double counts[KINDS], weights[KINDS] = {0}, least = INFINITY;
     const size_t members = count_members(parts, counts);
     for (size_t k = 0; k < KINDS; k++)
         least = counts[k] > 0 ? fmin(least, blend->errors[k]) : least;
     for (enum kind_id k = 0; k < KINDS; k++) {
-        const double weight = counts[k] > 0 ? weight_of(blend, k, least, parts->classifies) : 0;
+        const double weight =
+            counts[k] > 0 ? weight_of(blend, k, least, parts->classifies ? naive : 0) : 0;
         weights[k] = weight < LEAST_WEIGHT ? 0 : weight;
     }
     normalise(weights);

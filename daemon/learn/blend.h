@@ -21,7 +21,12 @@ struct blend {
 int blend_score(struct blend *blend, const struct tanhd_model *model, const struct window *rows,
                 struct error *err);
 
-/* Writes a share for each network and then, if there is one, for the linear member. */
-void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double *shares);
+/* The Brier score of always predicting each class's frequency in these rows. */
+double blend_naive_score(const struct window *rows);
+
+/* Writes a share for each network and then, if there is one, for the linear member. A classifier
+ * needs its `naive` score. */
+void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double naive,
+                  double *shares);
 
 #endif

@@ -15,6 +15,7 @@
 
 #define FEWEST_FOR_A_QUANTILE 20
 #define WILD_FACTOR 20
+#define SLIGHT_PART 0.02
 
 /* A model that is never wrong, as on a constant, still needs a scale for its errors. */
 #define LEAST_RELATIVE_ERROR 1e-7
@@ -30,33 +31,31 @@ static struct card *allocate(size_t targets, struct error *err)
     return card;
 }
 
-static double mean_label(const struct window *window, size_t output)
-{
-    double mean = 0;
-    for (size_t row = 0; row < window->count; row++)
-        mean += window->labels[row * window->outputs + output] / (double)window->count;
-    return mean;
-}
-
 static void find_usual_class(struct card_target *target, const struct window *window)
 {
     target->usual_error = 1;
     for (size_t o = 0; o < window->outputs; o++) {
-        const double wrong = fmax(1 - mean_label(window, o), 0);
+        const double wrong = fmax(1 - score_mean_label(window, o), 0);
         if (wrong < target->usual_error) {
             target->usual = (double)o;
             target->usual_error = wrong;
+            target->resolution = wrong > 0;
         }
     }
 }
 
 static void find_usual_value(struct card_target *target, const struct window *window, size_t output)
 {
-    target->usual = mean_label(window, output);
-    target->usual_error = 0;
-    for (size_t row = 0; row < window->count; row++)
-        target->usual_error +=
-            fabs(score_label(window, row, output) - target->usual) / (double)window->count;
+    target->usual = score_mean_label(window, output);
+    target->usual_error = target->resolution = 0;
+    for (size_t row = 0; row < window->count; row++) {
+        const double label = score_label(window, row, output);
+        const double change = row ? fabs(label - score_label(window, row - 1, output)) : 0;
+        target->usual_error += fabs(label - target->usual) / (double)window->count;
+        if (change > 0 && isfinite(change) &&
+            (target->resolution == 0 || change < target->resolution))
+            target->resolution = change;
+    }
 }
 
 struct card *card_create(const struct window *window, double coverage, const struct card *before,
@@ -131,7 +130,13 @@ int card_score(struct card *card, const struct tanhd_model *model, const struct 
 
 double card_wild_error(const struct card_target *target)
 {
-    return WILD_FACTOR * fmax(target->usual_error, target->error);
+    return WILD_FACTOR * fmax(fmax(target->usual_error, target->error), card_slight_error(target));
+}
+
+double card_slight_error(const struct card_target *target)
+{
+    return SLIGHT_PART *
+           (target->resolution > 0 ? target->usual_error : fmax(fabs(target->usual), 1));
 }
 
 char *card_to_json(const struct card *card, struct error *err)
@@ -139,9 +144,10 @@ char *card_to_json(const struct card *card, struct error *err)
     json_t *targets = json_array(), *kinds = json_object();
     for (const struct card_target *each = card->targets; each < card->targets + card->target_count;
          each++)
-        json_array_append_new(targets, json_pack("{s:f, s:f, s:f, s:f}", "error", each->error,
-                                                 "width", each->width, "usual", each->usual,
-                                                 "usual_error", each->usual_error));
+        json_array_append_new(targets,
+                              json_pack("{s:f, s:f, s:f, s:f, s:f}", "error", each->error, "width",
+                                        each->width, "usual", each->usual, "usual_error",
+                                        each->usual_error, "resolution", each->resolution));
     for (size_t k = 0; k < KINDS; k++)
         json_object_set_new(kinds, population_kinds[k].name, json_real(card->blend.errors[k]));
     char through[TIME_TEXT_SIZE];
@@ -159,9 +165,9 @@ char *card_to_json(const struct card *card, struct error *err)
 
 static bool read_target(json_t *object, struct card_target *target)
 {
-    return json_unpack(object, "{s:F, s:F, s:F, s:F}", "error", &target->error, "width",
-                       &target->width, "usual", &target->usual, "usual_error",
-                       &target->usual_error) == 0 &&
+    return json_unpack(object, "{s:F, s:F, s:F, s:F, s:F}", "error", &target->error, "width",
+                       &target->width, "usual", &target->usual, "usual_error", &target->usual_error,
+                       "resolution", &target->resolution) == 0 &&
            target->error > 0 && target->width >= 0 && target->usual_error >= 0;
 }
 

@@ -16,6 +16,7 @@ struct card_target {
     double width;       /* From a prediction to either end of its interval. */
     double usual;       /* The window's mean label, or the index of its commonest class. */
     double usual_error; /* Of always predicting that. */
+    double resolution;  /* The least change from one label to the next. 0 if they never change. */
 };
 
 struct card {
@@ -50,5 +51,8 @@ int card_score(struct card *card, const struct tanhd_model *model, const struct 
 
 /* An error beyond this is more likely a broken sensor than anything that a model could learn. */
 double card_wild_error(const struct card_target *target);
+
+/* An error below this does not matter, beside how the target varies. */
+double card_slight_error(const struct card_target *target);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "learn/score.h"
 #include "rows/cells.h"
@@ -21,8 +22,10 @@ struct follower {
     struct monitor *checkpoint;
     struct outlook outlook;
     size_t rows_since_checkpoint; /* Up to outlook.before. */
-    int64_t announced;            /* Labels up to this time have had their events. */
-    double *labels, *present;     /* [targets] each, of the row at hand. */
+    int64_t newest_taken;
+    int64_t announced[CHECKPOINT_ROWS + 1]; /* A ring of the times of the newest anomalies. */
+    size_t announced_count;
+    double *labels, *present; /* [targets] each, of the row at hand. */
 };
 
 static struct follower *create(struct follower_models models, struct error *err)
@@ -88,7 +91,7 @@ static int seed(struct follower *follower, const struct sample_source *source, i
     if (errors)
         monitor_hand_over(follower->checkpoint, serving, &rows, errors);
     rewind_to_checkpoint(follower);
-    follower->announced = follower->checkpoint->through;
+    follower->newest_taken = follower->checkpoint->through;
     free(errors);
     window_free(&rows);
     return result;
@@ -104,6 +107,11 @@ struct follower *follower_start(struct follower_models models, const struct foll
         memcpy(follower->checkpoint, previous->outlook.after, follower->size);
     else
         monitor_init(follower->checkpoint, models.serving);
+    const bool duels_on = follower->rival && previous && follower_is_in_doubt(previous) &&
+                          row_recipe_equal(models.serving->rows, previous->serving->rows);
+    for (size_t t = 0; t < models.serving->card->target_count; t++)
+        follower->checkpoint->targets[t].duel =
+            duels_on ? previous->outlook.after->targets[t].duel : (struct duel){0};
     if (seed(follower, source, now, err) == 0)
         return follower;
     follower_free(follower);
@@ -121,7 +129,7 @@ struct follower *follower_resume(struct follower_models models, const void *chec
         return NULL;
     memcpy(follower->checkpoint, checkpoint, size);
     rewind_to_checkpoint(follower);
-    follower->announced = follower->checkpoint->through;
+    follower->newest_taken = follower->checkpoint->through;
     if (follower_follow(follower, source, now, FOLLOWER_NO_CHANGE, NULL, err) == 0)
         return follower;
     follower_free(follower);
@@ -149,6 +157,46 @@ static int read_targets(struct follower *follower, const struct window *rows, si
     return 0;
 }
 
+/* Returns 1 if an input that had a reading one step earlier has none yet at `time`, or 0, or -1. */
+static int awaits_input(const struct row_recipe *recipe, int64_t time,
+                        const struct sample_source *source, struct error *err)
+{
+    const int64_t moments[] = {time, time_add(time, -recipe->step)};
+    for (size_t i = 0; i < recipe->input_count; i++) {
+        struct cell cells[2];
+        if (cells_read(cells, moments, 2, &recipe->inputs[i], recipe->step, source, err))
+            return -1;
+        if (cells[0].count == 0 && cells[1].count > 0)
+            return 1;
+    }
+    return 0;
+}
+
+static bool was_announced(const struct follower *follower, int64_t time)
+{
+    for (size_t i = 0; i < follower->announced_count && i < ARRAY_LENGTH(follower->announced); i++)
+        if (follower->announced[i] == time)
+            return true;
+    return false;
+}
+
+/* Passes on those of a row's findings that are news. Rows are taken again after a late label. */
+static void announce(struct follower *follower, int64_t time, json_t *found, bool may_be_anomaly,
+                     json_t *events)
+{
+    const bool is_new_anomaly = may_be_anomaly && !was_announced(follower, time);
+    bool has_anomaly = false;
+    for (size_t i = 0; i < json_array_size(found); i++) {
+        json_t *event = json_array_get(found, i);
+        const bool is_drift = monitor_event_is_drift(event);
+        has_anomaly |= !is_drift;
+        if (events && (is_drift ? time > follower->newest_taken : is_new_anomaly))
+            json_array_append(events, event);
+    }
+    if (has_anomaly && is_new_anomaly)
+        follower->announced[follower->announced_count++ % ARRAY_LENGTH(follower->announced)] = time;
+}
+
 static int take_row(struct follower *follower, const struct news *news, size_t index,
                     const struct sample_source *source, json_t *events, struct error *err)
 {
@@ -163,11 +211,17 @@ static int take_row(struct follower *follower, const struct news *news, size_t i
         .rival_errors = news->rival_errors ? news->rival_errors + first : NULL,
         .present = follower->present,
     };
-    monitor_add(follower->outlook.after, serving, follower->rival, &row,
-                row.time > follower->announced ? events : NULL);
-    if (row.time > follower->announced)
-        follower->announced = row.time;
-    return 0;
+    json_t *found = json_array();
+    monitor_add(follower->outlook.after, serving, follower->rival, &row, found);
+    /* A label that has overtaken its inputs has been compared with the step before. */
+    const int awaits = json_array_size(found) > 0 && index == news->rows.count - 1
+                           ? awaits_input(serving->rows, news->rows.times[index], source, err)
+                           : 0;
+    announce(follower, row.time, found, awaits == 0, events);
+    json_decref(found);
+    if (row.time > follower->newest_taken)
+        follower->newest_taken = row.time;
+    return awaits < 0 ? -1 : 0;
 }
 
 /* The newest row is taken again by the next call, in case its label has changed by then. */
@@ -221,9 +275,21 @@ const struct monitor *follower_checkpoint(const struct follower *follower)
 
 bool follower_calls_for_rollback(const struct follower *follower, struct verdict *verdict)
 {
-    const struct duel *duel = &follower->outlook.after->duel;
-    if (!follower->rival || !duel_calls_for_rollback(duel, follower->rival->card))
-        return false;
-    *verdict = verdict_of_rollback(duel, row_recipe_classifies(follower->serving->rows));
-    return true;
+    for (size_t t = 0; follower->rival && t < follower->rival->card->target_count; t++) {
+        const struct duel *duel = &follower->outlook.after->targets[t].duel;
+        if (duel_calls_for_rollback(duel, &follower->rival->card->targets[t])) {
+            *verdict = verdict_of_rollback(duel, follower->serving->rows, t);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool follower_is_in_doubt(const struct follower *follower)
+{
+    for (size_t t = 0; follower->rival && t < follower->rival->card->target_count; t++)
+        if (duel_is_in_doubt(&follower->outlook.after->targets[t].duel,
+                             &follower->rival->card->targets[t]))
+            return true;
+    return false;
 }

@@ -49,4 +49,8 @@ const struct monitor *follower_checkpoint(const struct follower *follower); /* I
 /* Whether the serving version has done clearly worse than its predecessor. If so, fills in why. */
 bool follower_calls_for_rollback(const struct follower *follower, struct verdict *verdict);
 
+/* Whether it leans that way on too few labels. The next version must then be given this one's
+ * predecessor, and goes on with the same duel: frequent rounds would otherwise never finish one. */
+bool follower_is_in_doubt(const struct follower *follower);
+
 #endif

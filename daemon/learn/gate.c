@@ -11,57 +11,54 @@
  * does; by more than chance; and by enough to matter. */
 #define WORSE_FACTOR 1.5
 #define WORSE_STANDARD_ERRORS 3
-#define WORSE_PART_OF_SPREAD 0.02
 
 /* A few live labels in a row may all favour one side. So may rows that only the incumbent has
  * learned. */
 #define LOPSIDED_FACTOR 2
 #define FEWEST_LIVE_ROWS 16
 
+#define UNJUDGED "sound, with too few unseen rows to compare it on"
+
 #define STRANGER_ROWS 2000
 #define STRANGER_BYTES ((size_t)32 << 20)
 
-/* What an error of target t counts for. */
-static double weight_of(const struct card *card, size_t t)
+void duel_add(struct duel *duel, const struct card_target *usual, double candidate,
+              double incumbent)
 {
-    return card_wild_error(&card->targets[0]) / card_wild_error(&card->targets[t]) /
-           (double)card->target_count;
-}
-
-void duel_add(struct duel *duel, const struct card *card, const double *candidate,
-              const double *incumbent)
-{
-    double ours = 0, theirs = 0;
-    for (size_t t = 0; t < card->target_count; t++) {
-        ours += weight_of(card, t) * fabs(candidate[t]);
-        theirs += weight_of(card, t) * fabs(incumbent[t]);
-    }
+    const double ours = fabs(candidate), theirs = fabs(incumbent);
     /* A label that neither side comes near would only drown out the others. */
-    if (fmin(ours, theirs) > card_wild_error(&card->targets[0]))
+    if (fmin(ours, theirs) > card_wild_error(usual))
         return;
     duel->rows++;
-    duel->candidate += fmin(ours, 1e140);
-    duel->incumbent += fmin(theirs, 1e140);
-    duel->squares += pow(fmin(fabs(ours - theirs), 1e140), 2);
+    duel->candidate += ours;
+    duel->incumbent += theirs;
+    duel->squares += (ours - theirs) * (ours - theirs);
 }
 
-static bool is_clearly_worse(const struct duel *duel, const struct card *card, double factor)
+static bool is_worse(const struct duel *duel, const struct card_target *usual, double factor)
 {
-    if (duel->rows < GATE_FEWEST_ROWS)
+    return duel->candidate > factor * fmax(duel->incumbent, usual->error * duel->rows) &&
+           duel->candidate - duel->incumbent > card_slight_error(usual) * duel->rows;
+}
+
+static bool is_clearly_worse(const struct duel *duel, const struct card_target *usual,
+                             double factor)
+{
+    if (duel->rows < GATE_FEWEST_ROWS || !is_worse(duel, usual, factor))
         return false;
-    double usual = 0;
-    for (size_t t = 0; t < card->target_count; t++)
-        usual += weight_of(card, t) * card->targets[t].error * duel->rows;
     const double excess = (duel->candidate - duel->incumbent) / duel->rows;
     const double variance = fmax(duel->squares / duel->rows - excess * excess, 0);
-    return duel->candidate > factor * fmax(duel->incumbent, usual) &&
-           excess > WORSE_STANDARD_ERRORS * sqrt(variance / duel->rows) &&
-           excess > WORSE_PART_OF_SPREAD * card->targets[0].usual_error;
+    return excess > WORSE_STANDARD_ERRORS * sqrt(variance / duel->rows);
 }
 
-bool duel_calls_for_rollback(const struct duel *duel, const struct card *card)
+bool duel_calls_for_rollback(const struct duel *duel, const struct card_target *usual)
 {
-    return duel->rows >= FEWEST_LIVE_ROWS && is_clearly_worse(duel, card, LOPSIDED_FACTOR);
+    return duel->rows >= FEWEST_LIVE_ROWS && is_clearly_worse(duel, usual, LOPSIDED_FACTOR);
+}
+
+bool duel_is_in_doubt(const struct duel *duel, const struct card_target *usual)
+{
+    return duel->rows < FEWEST_LIVE_ROWS && is_worse(duel, usual, WORSE_FACTOR);
 }
 
 void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const char *reason)
@@ -70,36 +67,51 @@ void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const ch
     snprintf(verdict->reason, sizeof verdict->reason, "%s", reason);
 }
 
+static void set_duel(struct verdict *verdict, const struct duel *duel,
+                     const struct row_recipe *rows, size_t target)
+{
+    verdict->duel = *duel;
+    verdict->classes = row_recipe_classifies(rows);
+    snprintf(verdict->target, sizeof verdict->target, "%s", rows->targets[target].name);
+}
+
 static void explain(struct verdict *verdict, const char *finding, const char *rows)
 {
     const struct duel *duel = &verdict->duel;
     const double factor = (verdict->classes ? 100 : 1) / duel->rows;
     const char *unit = verdict->classes ? "%" : "";
-    snprintf(verdict->reason, sizeof verdict->reason, "%s: error %.4g%s against %.4g%s on %.0f %s",
-             finding, factor * duel->candidate, unit, factor * duel->incumbent, unit, duel->rows,
-             rows);
+    snprintf(verdict->reason, sizeof verdict->reason,
+             "%s: error in %s %.4g%s against %.4g%s on %.0f %s", finding, verdict->target,
+             factor * duel->candidate, unit, factor * duel->incumbent, unit, duel->rows, rows);
 }
 
-struct verdict verdict_of_rollback(const struct duel *duel, bool classes)
+struct verdict verdict_of_rollback(const struct duel *duel, const struct row_recipe *rows,
+                                   size_t target)
 {
-    struct verdict verdict = {.outcome = VERDICT_ROLLED_BACK, .classes = classes, .duel = *duel};
+    struct verdict verdict = {.outcome = VERDICT_ROLLED_BACK};
+    set_duel(&verdict, duel, rows, target);
     explain(&verdict, "clearly worse than its predecessor", "live labels");
     return verdict;
 }
 
-static void decide(struct verdict *verdict, bool worse, const char *rows)
+/* Takes in one target's duel. The verdict keeps the one that went worst. */
+static void weigh(struct verdict *verdict, const struct duel *duel, const struct learned *incumbent,
+                  size_t target, double factor, const char *rows)
 {
-    const struct duel *duel = &verdict->duel;
-    verdict->outcome = worse ? VERDICT_REFUSED : VERDICT_PROMOTED;
-    if (duel->rows < GATE_FEWEST_ROWS)
-        verdict_set(verdict, VERDICT_PROMOTED, "sound, with too few unseen rows to compare it on");
-    else if (worse)
-        explain(verdict, "clearly worse than the serving version", rows);
-    else
-        explain(verdict,
-                duel->candidate < duel->incumbent ? "better than the serving version"
-                                                  : "not clearly worse than the serving version",
-                rows);
+    const struct duel *worst = &verdict->duel;
+    const bool refuses = is_clearly_worse(duel, &incumbent->card->targets[target], factor);
+    const bool is_worst =
+        worst->rows == 0 || duel->candidate * worst->incumbent > worst->candidate * duel->incumbent;
+    if (verdict->outcome == VERDICT_REFUSED || duel->rows < GATE_FEWEST_ROWS ||
+        !(refuses || is_worst))
+        return;
+    set_duel(verdict, duel, incumbent->rows, target);
+    verdict->outcome = refuses ? VERDICT_REFUSED : VERDICT_PROMOTED;
+    explain(verdict,
+            refuses                             ? "clearly worse than the serving version"
+            : duel->candidate < duel->incumbent ? "better than the serving version"
+                                                : "not clearly worse than the serving version",
+            rows);
 }
 
 void verdict_report(const struct verdict *verdict, json_t *report)
@@ -110,11 +122,12 @@ void verdict_report(const struct verdict *verdict, json_t *report)
     json_object_set_new(report, "promoted", json_boolean(verdict->outcome == VERDICT_PROMOTED));
     json_object_set_new(report, "reason", json_string(verdict->reason));
     if (duel->rows >= GATE_FEWEST_ROWS)
-        json_object_set_new(
-            report, "scores",
-            json_pack("{s:s, s:I, s:f, s:f}", "metric", verdict->classes ? "error_rate" : "mae",
-                      "rows", (json_int_t)duel->rows, "candidate", duel->candidate / duel->rows,
-                      "incumbent", duel->incumbent / duel->rows));
+        json_object_set_new(report, "scores",
+                            json_pack("{s:s, s:s, s:I, s:f, s:f}", "target", verdict->target,
+                                      "metric", verdict->classes ? "error_rate" : "mae", "rows",
+                                      (json_int_t)duel->rows, "candidate",
+                                      duel->candidate / duel->rows, "incumbent",
+                                      duel->incumbent / duel->rows));
 }
 
 static bool is_unseen(const struct learned *learned, int64_t time)
@@ -137,10 +150,13 @@ int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
     const size_t targets = score_targets(rows);
     double *ours = score_errors(candidate, rows, err);
     double *theirs = ours ? score_errors(incumbent->model, rows, err) : NULL;
-    *verdict = (struct verdict){.classes = rows->classes};
-    for (size_t row = 0; theirs && row < rows->count; row++)
-        duel_add(&verdict->duel, incumbent->card, ours + row * targets, theirs + row * targets);
-    decide(verdict, is_clearly_worse(&verdict->duel, incumbent->card, WORSE_FACTOR), "unseen rows");
+    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = UNJUDGED};
+    for (size_t t = 0; theirs && t < targets; t++) {
+        struct duel duel = {0};
+        for (size_t at = t; at < rows->count * targets; at += targets)
+            duel_add(&duel, &incumbent->card->targets[t], ours[at], theirs[at]);
+        weigh(verdict, &duel, incumbent, t, WORSE_FACTOR, "unseen rows");
+    }
     const int result = theirs ? 0 : -1;
     free(ours);
     free(theirs);
@@ -166,34 +182,43 @@ static int score_side(struct side *side, const struct sample_source *source, int
 
 /* The fairest rows come first. The second kind can only favour the candidate. */
 static void compare_sides(struct verdict *verdict, const struct side *ours,
-                          const struct side *theirs)
+                          const struct side *theirs, size_t target)
 {
-    const struct card *card = theirs->learned->card;
+    const struct learned *incumbent = theirs->learned;
+    const struct card_target *usual = &incumbent->card->targets[target];
+    const size_t targets = incumbent->card->target_count;
     struct duel new_to_both = {0}, new_to_incumbent = {0}, all = {0};
     for (size_t a = 0, b = 0; a < ours->rows.count && b < theirs->rows.count;) {
         const int64_t time = ours->rows.times[a], other = theirs->rows.times[b];
-        const double *candidate = ours->errors + a * card->target_count;
-        const double *incumbent = theirs->errors + b * card->target_count;
+        const double our_error = ours->errors[a * targets + target],
+                     their_error = theirs->errors[b * targets + target];
         a += time <= other;
         b += other <= time;
         if (time != other)
             continue;
-        duel_add(&all, card, candidate, incumbent);
-        if (is_unseen(theirs->learned, time))
-            duel_add(&new_to_incumbent, card, candidate, incumbent);
-        if (is_unseen(theirs->learned, time) && is_unseen(ours->learned, time))
-            duel_add(&new_to_both, card, candidate, incumbent);
+        duel_add(&all, usual, our_error, their_error);
+        if (is_unseen(incumbent, time))
+            duel_add(&new_to_incumbent, usual, our_error, their_error);
+        if (is_unseen(incumbent, time) && is_unseen(ours->learned, time))
+            duel_add(&new_to_both, usual, our_error, their_error);
     }
-    verdict->duel = new_to_both.rows >= GATE_FEWEST_ROWS ? new_to_both : new_to_incumbent;
-    if (verdict->duel.rows >= GATE_FEWEST_ROWS) {
-        decide(verdict, is_clearly_worse(&verdict->duel, card, WORSE_FACTOR),
-               new_to_both.rows >= GATE_FEWEST_ROWS ? "unseen rows"
-                                                    : "rows that are new to the serving version");
-        return;
-    }
-    verdict->duel = all;
-    decide(verdict, is_clearly_worse(&all, card, LOPSIDED_FACTOR),
-           "rows that the serving version has learned");
+    if (new_to_both.rows >= GATE_FEWEST_ROWS)
+        weigh(verdict, &new_to_both, incumbent, target, WORSE_FACTOR, "unseen rows");
+    else if (new_to_incumbent.rows >= GATE_FEWEST_ROWS)
+        weigh(verdict, &new_to_incumbent, incumbent, target, WORSE_FACTOR,
+              "rows that are new to the serving version");
+    else
+        weigh(verdict, &all, incumbent, target, LOPSIDED_FACTOR,
+              "rows that the serving version has learned");
+}
+
+/* It would answer every request with `missing_input`. */
+static void refuse_without_inputs(struct verdict *verdict, const struct window *rows)
+{
+    char losses[NAME_SIZE];
+    window_describe_losses(rows, losses, sizeof losses);
+    verdict->outcome = VERDICT_REFUSED;
+    snprintf(verdict->reason, sizeof verdict->reason, "its inputs make no row here: %s", losses);
 }
 
 int gate_judge_stranger(struct verdict *verdict, const struct learned *candidate,
@@ -201,11 +226,13 @@ int gate_judge_stranger(struct verdict *verdict, const struct learned *candidate
                         int64_t now, struct error *err)
 {
     struct side ours = {.learned = candidate}, theirs = {.learned = incumbent};
-    *verdict = (struct verdict){.classes = row_recipe_classifies(candidate->rows)};
+    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = UNJUDGED};
     const bool scored =
         score_side(&ours, source, now, err) == 0 && score_side(&theirs, source, now, err) == 0;
-    if (scored)
-        compare_sides(verdict, &ours, &theirs);
+    for (size_t t = 0; scored && t < incumbent->card->target_count; t++)
+        compare_sides(verdict, &ours, &theirs, t);
+    if (scored && ours.rows.count == 0 && theirs.rows.count > 0)
+        refuse_without_inputs(verdict, &ours.rows);
     window_free(&ours.rows);
     window_free(&theirs.rows);
     free(ours.errors);

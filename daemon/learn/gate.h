@@ -14,20 +14,24 @@
 
 #define GATE_FEWEST_ROWS 8
 
-/* Start from {0}. Sums of absolute errors or, for classes, counts of wrong ones. Several targets
- * count in the first one's units, each by how much it varies. */
+/* One target's errors on the same labels. Start from {0}. Sums of absolute errors or, for classes,
+ * counts of wrong ones. */
 struct duel {
     double rows;
     double candidate, incumbent;
     double squares; /* Of the differences between the two. */
 };
 
-/* Adds one row: each side's errors as score_errors() gives them. `card` is the incumbent's. */
-void duel_add(struct duel *duel, const struct card *card, const double *candidate,
-              const double *incumbent);
+/* Adds each side's error, as score_errors() gives it. Here and below, `usual` is from the
+ * incumbent's card. */
+void duel_add(struct duel *duel, const struct card_target *usual, double candidate,
+              double incumbent);
 
 /* Whether live labels speak so clearly against the candidate that the incumbent should return. */
-bool duel_calls_for_rollback(const struct duel *duel, const struct card *card);
+bool duel_calls_for_rollback(const struct duel *duel, const struct card_target *usual);
+
+/* Whether they lean that way, but are too few to tell. */
+bool duel_is_in_doubt(const struct duel *duel, const struct card_target *usual);
 
 enum verdict_outcome {
     VERDICT_PROMOTED,
@@ -38,15 +42,17 @@ enum verdict_outcome {
 
 struct verdict {
     enum verdict_outcome outcome;
-    char reason[256];
+    char reason[NAME_SIZE + 512];
     bool classes;
-    struct duel duel; /* Has no rows if nothing was compared. */
+    struct duel duel;       /* Has no rows if nothing was compared. */
+    char target[NAME_SIZE]; /* Of that duel: of several, the one that went worst. */
 };
 
 void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const char *reason);
 
 /* The verdict that undoes a promotion. */
-struct verdict verdict_of_rollback(const struct duel *duel, bool classes);
+struct verdict verdict_of_rollback(const struct duel *duel, const struct row_recipe *rows,
+                                   size_t target);
 
 /* Adds "verdict", "promoted", "reason" and, if there was a comparison, "scores" to a round's
  * report. */

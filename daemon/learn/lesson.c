@@ -134,10 +134,7 @@ int lesson_prepare(struct lesson *lesson, const struct recipe *recipe,
     lesson->has_linear =
         is_tuned(lesson) && map_size(lesson) <= tanhd_graph_parameters(lesson->graph);
     if (allocate(lesson, err) ||
-        scaling_fit(&lesson->inputs, window->features, window->count, window->inputs,
-                    is_tuned(lesson), err) ||
-        scaling_fit(&lesson->outputs, window->labels, window->count, window->outputs,
-                    is_tuned(lesson) && !window->classes, err))
+        scaling_fit(&lesson->inputs, &lesson->outputs, window, is_tuned(lesson), err))
         return -1;
     scale_rows(lesson, row_recipe, window->labels);
     return 0;
@@ -285,7 +282,7 @@ struct tanhd_model *lesson_model(const struct lesson *lesson, const struct blend
         .notes = notes,
         .note_count = note_count,
     };
-    blend_shares(blend, &parts, shares);
+    blend_shares(blend, &parts, parts.classifies ? blend_naive_score(&lesson->rows) : 0, shares);
     struct tanhd_error cause;
     struct tanhd_model *model = tanhd_model_create(&parts, &cause);
     if (!model)

@@ -39,11 +39,16 @@ static void note_time(struct monitor *monitor, int64_t time)
     monitor->has_label = true;
 }
 
+static void forget_drift(struct monitor_target *target)
+{
+    target->drift = target->drift_labels = target->drift_errors = 0;
+    target->drifting = false;
+}
+
 void monitor_hand_over(struct monitor *monitor, const struct learned *serving,
                        const struct window *rows, const double *errors)
 {
     const size_t targets = serving->card->target_count;
-    monitor->duel = (struct duel){0};
     monitor->has_label = false;
     monitor->through = INT64_MIN;
     for (size_t row = 0; row < rows->count; row++)
@@ -53,8 +58,9 @@ void monitor_hand_over(struct monitor *monitor, const struct learned *serving,
         track_reseed(&target->track, &serving->card->targets[t], errors + t, rows->count, targets);
         if (rows->count > 0)
             target->last_label = score_label(rows, rows->count - 1, t);
-        target->drift = target->drift_labels = target->drift_errors = 0;
-        target->drifting = false;
+        /* Evidence that is still gathering stays, or frequent rounds would hide all drift. */
+        if (target->drifting)
+            forget_drift(target);
     }
 }
 
@@ -99,6 +105,12 @@ static json_t *add_event(json_t *events, const char *kind, const struct learned 
     return json_array_append_new(events, event) == 0 ? event : NULL;
 }
 
+bool monitor_event_is_drift(const json_t *event)
+{
+    const char *kind = json_string_value(json_object_get(event, "event"));
+    return kind && strcmp(kind, "drift") == 0;
+}
+
 static void add_number(json_t *event, const char *key, double number)
 {
     json_object_set_new(event, key, json_real(number));
@@ -115,18 +127,17 @@ static bool weigh_drift(struct monitor_target *target, double expected, bool cla
         fmin(target->drift + (fmin(size, most) - neutral) / (most - neutral), DRIFT_LABELS);
     target->drift_labels++;
     target->drift_errors += size;
-    if (target->drift <= 0) {
-        target->drift = target->drift_labels = target->drift_errors = 0;
-        target->drifting = false;
-    }
+    if (target->drift <= 0)
+        forget_drift(target);
     const bool sets_in = target->drift >= DRIFT_LABELS && !target->drifting;
     target->drifting |= sets_in;
     return sets_in;
 }
 
-static double distance(bool classes, double a, double b)
+/* Bounded, so that one glitch does not make every method look equally bad. */
+static double distance(const struct card_target *expected, bool classes, double a, double b)
 {
-    return classes ? a != b : fmin(fabs(a - b), 1e140);
+    return classes ? a != b : fmin(fabs(a - b), card_wild_error(expected));
 }
 
 static void count_label(struct monitor_target *target, const struct monitor_tally *label)
@@ -142,6 +153,15 @@ static void count_label(struct monitor_target *target, const struct monitor_tall
     target->newer.usual_error += label->usual_error;
 }
 
+/* A sensor that steps by one count, or a near-exact model's slight slip, is no anomaly. */
+static bool is_anomaly(const struct card *card, size_t t, double size, double score)
+{
+    const struct card_target *expected = &card->targets[t];
+    const double one_count = fmin(1.5 * expected->resolution, card_wild_error(expected));
+    return score > 1 && size > fmax(one_count, card_slight_error(expected)) &&
+           score > ANOMALY_WIDTHS * normal_width(0.9) / normal_width(card->coverage);
+}
+
 /* Corrects and calibrates by one number, and returns the advice that it had been given. */
 static struct advice track_value(struct monitor *monitor, const struct learned *serving,
                                  const struct monitor_row *row, size_t t, json_t *events)
@@ -152,9 +172,8 @@ static struct advice track_value(struct monitor *monitor, const struct learned *
     const double ahead =
         labels_ahead(monitor, serving, time_add(row->time, serving->rows->horizon));
     const struct advice advice = track_advised(track, ahead);
-    const double score = fabs(row->errors[t] - advice.correction) / advice.width;
-    const bool is_far =
-        score > 1 && score > ANOMALY_WIDTHS * normal_width(0.9) / normal_width(card->coverage);
+    const double size = fabs(row->errors[t] - advice.correction), score = size / advice.width;
+    const bool is_far = is_anomaly(card, t, size, score);
     track_add(track, &card->targets[t], card->coverage, row->errors[t], is_far);
     if (is_far && events) {
         const double value = row->labels[t] - row->errors[t] + advice.correction;
@@ -183,9 +202,9 @@ static void add_label(struct monitor *monitor, const struct learned *serving,
                                                 : expected->usual;
     count_label(target, &(struct monitor_tally){
                             .covered = size <= advice.width,
-                            .error = size,
-                            .last_label_error = distance(classes, label, last),
-                            .usual_error = distance(classes, label, expected->usual),
+                            .error = classes ? size : fmin(size, card_wild_error(expected)),
+                            .last_label_error = distance(expected, classes, label, last),
+                            .usual_error = distance(expected, classes, label, expected->usual),
                         });
     target->last_label = label;
 
@@ -201,7 +220,8 @@ void monitor_add(struct monitor *monitor, const struct learned *serving,
 {
     for (size_t t = 0; t < serving->card->target_count; t++)
         add_label(monitor, serving, row, t, events);
-    if (row->rival_errors)
-        duel_add(&monitor->duel, rival->card, row->errors, row->rival_errors);
+    for (size_t t = 0; row->rival_errors && t < serving->card->target_count; t++)
+        duel_add(&monitor->targets[t].duel, &rival->card->targets[t], row->errors[t],
+                 row->rival_errors[t]);
     note_time(monitor, row->time);
 }

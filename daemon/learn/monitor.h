@@ -29,6 +29,7 @@ struct monitor_tally {
 struct monitor_target {
     struct track track;
     struct monitor_tally older, newer;
+    struct duel duel; /* With the predecessor. */
     double last_label;
     double drift;                      /* Evidence of it, in labels. */
     double drift_labels, drift_errors; /* Sums since that was last 0. */
@@ -41,7 +42,6 @@ struct monitor {
     bool has_label;
     int64_t through;            /* The time of the newest label taken. */
     int64_t gaps[MONITOR_GAPS]; /* Between the newest labels, newest first. 0 if unknown. */
-    struct duel duel;
     struct monitor_target targets[];
 };
 
@@ -59,7 +59,8 @@ size_t monitor_size(const struct learned *serving);
 /* Starts from what the model's card says. */
 void monitor_init(struct monitor *monitor, const struct learned *serving);
 
-/* Carries on under a new version. `rows` are the newest, and `errors` its errors on them. */
+/* Carries on under a new version. `rows` are the newest, and `errors` its errors on them. Duels
+ * are left as they are. */
 void monitor_hand_over(struct monitor *monitor, const struct learned *serving,
                        const struct window *rows, const double *errors);
 
@@ -67,6 +68,8 @@ void monitor_hand_over(struct monitor *monitor, const struct learned *serving,
  * is the predecessor if the row has its errors. */
 void monitor_add(struct monitor *monitor, const struct learned *serving,
                  const struct learned *rival, const struct monitor_row *row, json_t *events);
+
+bool monitor_event_is_drift(const json_t *event); /* Or else an anomaly. */
 
 /* Advice for each target, on a label at `time`, which is later than the newest one taken. */
 void monitor_advise(const struct monitor *monitor, const struct learned *serving, int64_t time,

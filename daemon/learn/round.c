@@ -21,6 +21,10 @@
 #define PLAIN_DIVERGED_FACTOR 1.5
 #define TUNED_DIVERGED_FACTOR 10
 #define NEGLIGIBLE_ERROR 1e-3
+
+/* Or if it is no better than a constant, or far worse than the incumbent, at a rate so high that
+ * this cannot be for lack of steps. */
+#define THRASHING_RATE 0.5
 #define SOUNDNESS_ROWS 256
 
 struct round {
@@ -150,6 +154,14 @@ static void refuse_diverged(struct round *round)
                                   "which scales the data");
 }
 
+static bool thrashes(const struct round *round, double error)
+{
+    const struct card_target *own = &round->card->targets[0];
+    const double reachable = round->rival ? round->rival->card->targets[0].error : INFINITY;
+    return round->lesson.recipe.learning_rate >= THRASHING_RATE &&
+           error > fmin(0.9 * own->usual_error, 2 * reachable) + card_slight_error(own);
+}
+
 static int train(struct round *round, size_t rows, double part, struct error *err)
 {
     if (lesson_train(&round->lesson, rows, part, &round->task->trainer, err))
@@ -161,7 +173,7 @@ static int train(struct round *round, size_t rows, double part, struct error *er
         is_tuned(round)
             ? TUNED_DIVERGED_FACTOR * fmax(round->untrained_error, round->lesson.outputs.scale[0])
             : PLAIN_DIVERGED_FACTOR * round->untrained_error + NEGLIGIBLE_ERROR;
-    if (!(error <= bearable) || error >= 1e300)
+    if (!(error <= bearable) || error >= 1e300 || thrashes(round, error))
         refuse_diverged(round);
     return 0;
 }

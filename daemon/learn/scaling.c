@@ -3,15 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "learn/score.h"
-
-#define SAMPLED_ROWS 512
-
-/* A value is far out if it lies this many times the middle 80%'s width beyond that. */
-#define FENCE_WIDTHS 5
-
-/* Far values that last this long, and vary, are a rare state of the machine and no glitch. */
-#define SHORTEST_EXCURSION 4
+#include "learn/outliers.h"
 
 /* A column that varies by less than this part of its size varies only by rounding. */
 #define ROUNDING 1e-13
@@ -25,43 +17,6 @@ struct column {
 static double value_at(const struct column *column, size_t row)
 {
     return column->values[row * column->stride];
-}
-
-/* Sampled by the golden ratio, since an even stride could meet a daily cycle at one hour only. */
-static void find_fence(const struct column *column, double *low, double *high)
-{
-    double sample[SAMPLED_ROWS];
-    const bool takes_all = column->rows <= SAMPLED_ROWS;
-    const size_t count = takes_all ? column->rows : SAMPLED_ROWS;
-    for (size_t i = 0; i < count; i++) {
-        const double place = fmod((double)i * 0.6180339887498949, 1) * (double)column->rows;
-        sample[i] = value_at(column, takes_all ? i : (size_t)place);
-    }
-    score_sort(sample, count);
-    const double first = sample[count / 10], last = sample[count - 1 - count / 10];
-    const double margin = last > first ? FENCE_WIDTHS * (last - first) : INFINITY;
-    *low = first - margin;
-    *high = last + margin;
-}
-
-static size_t mark_wild(const struct column *column)
-{
-    double low, high;
-    find_fence(column, &low, &high);
-    size_t total = 0;
-    for (size_t row = 0; row < column->rows;) {
-        size_t end = row;
-        bool varies = false;
-        for (; end < column->rows && (value_at(column, end) < low || value_at(column, end) > high);
-             end++)
-            varies |= value_at(column, end) != value_at(column, row);
-        const bool wild = end > row && !(varies && end - row >= SHORTEST_EXCURSION);
-        total += wild ? end - row : 0;
-        do
-            column->wild[row++] = wild;
-        while (row < end);
-    }
-    return total;
 }
 
 static void find_range(const struct column *column, double *low, double *high)
@@ -99,27 +54,49 @@ static void standardise(struct scaling *scaling, size_t c, const struct column *
     scaling->scale[c] = deviation > 0 ? deviation : 1;
 }
 
-int scaling_fit(struct scaling *scaling, const double *values, size_t rows, size_t columns,
-                bool standardises, struct error *err)
+/* Without `other`, it only finds the ranges. */
+static int fit_table(struct scaling *scaling, const struct fenced_table *table,
+                     const struct fenced_table *other, struct error *err)
 {
-    *scaling = (struct scaling){.offset = calloc(4 * columns, sizeof(double))};
-    bool *wild = scaling->offset ? calloc(rows, sizeof *wild) : NULL;
+    const size_t columns = table->columns;
+    scaling->offset = calloc(4 * columns, sizeof(double));
+    bool *wild = scaling->offset ? calloc(table->rows, sizeof *wild) : NULL;
     if (!wild)
         return error_no_memory(err);
     scaling->scale = scaling->offset + columns;
     scaling->low = scaling->scale + columns;
     scaling->high = scaling->low + columns;
     for (size_t c = 0; c < columns; c++) {
-        const struct column column = {values + c, rows, columns, wild};
-        if (standardises)
-            scaling->outliers += mark_wild(&column);
+        const struct column column = {table->values + c, table->rows, columns, wild};
+        if (other)
+            scaling->outliers += outliers_mark(table, c, other, wild);
         find_range(&column, &scaling->low[c], &scaling->high[c]);
         scaling->scale[c] = 1;
-        if (standardises)
+        if (other)
             standardise(scaling, c, &column);
     }
     free(wild);
     return 0;
+}
+
+int scaling_fit(struct scaling *inputs, struct scaling *outputs, const struct window *window,
+                bool standardises, struct error *err)
+{
+    struct fences *fences = calloc(window->inputs + window->outputs, sizeof *fences);
+    if (!fences)
+        return error_no_memory(err);
+    const struct fenced_table features = {window->features, window->count, window->inputs, fences};
+    const struct fenced_table labels = {window->labels, window->count, window->outputs,
+                                        fences + window->inputs};
+    if (standardises) {
+        outliers_find_fences(&features);
+        outliers_find_fences(&labels);
+    }
+    const bool failed =
+        fit_table(inputs, &features, standardises ? &labels : NULL, err) ||
+        fit_table(outputs, &labels, standardises && !window->classes ? &features : NULL, err);
+    free(fences);
+    return failed ? -1 : 0;
 }
 
 void scaling_free(struct scaling *scaling)

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "rows/window.h"
 
 /* Each array has a value for each column. */
 struct scaling {
@@ -14,9 +15,10 @@ struct scaling {
     size_t outliers; /* Values that were too wild to count towards any of these. */
 };
 
-/* `values` is [rows][columns], in time order. Unless it `standardises`, the scaling changes nothing
- * and its range holds every value. Release it with scaling_free(), also after a failure. */
-int scaling_fit(struct scaling *scaling, const double *values, size_t rows, size_t columns,
+/* Fits both the window's features and its labels. Unless it `standardises`, a scaling changes
+ * nothing and its range holds every value; so does that of classes. Start from {0}, and release
+ * both with scaling_free(), also after a failure. */
+int scaling_fit(struct scaling *inputs, struct scaling *outputs, const struct window *window,
                 bool standardises, struct error *err);
 void scaling_free(struct scaling *scaling);
 

@@ -25,6 +25,14 @@ double score_label(const struct window *rows, size_t row, size_t target)
     return rows->classes ? (double)score_likeliest(labels, rows->outputs) : labels[target];
 }
 
+double score_mean_label(const struct window *rows, size_t output)
+{
+    double mean = 0;
+    for (size_t row = 0; row < rows->count; row++)
+        mean += rows->labels[row * rows->outputs + output] / (double)rows->count;
+    return mean;
+}
+
 static void compare_row(const struct window *rows, size_t row, const double *outputs,
                         double *errors)
 {

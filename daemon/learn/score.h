@@ -23,6 +23,8 @@ int score_fit(const struct tanhd_model *model, const struct window *rows, double
 /* A row's label for one target: its value, or the index of its class. */
 double score_label(const struct window *rows, size_t row, size_t target);
 
+double score_mean_label(const struct window *rows, size_t output);
+
 /* The index of the largest value: the class that probabilities or a one-hot label stand for. */
 size_t score_likeliest(const double *values, size_t count);
 

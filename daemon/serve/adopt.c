@@ -7,7 +7,7 @@
 #include "serve/call.h"
 #include "serve/change.h"
 #include "serve/log.h"
-#include "serve/model.h"
+#include "serve/rounds.h"
 
 struct adoption {
     uv_work_t job;
@@ -69,8 +69,10 @@ static void end(struct change *change, const struct error *failure)
     }
     struct error removed;
     struct model *model = model_find(change->daemon, change->name, &removed);
-    if (model && change->served)
+    if (model && change->served) {
+        rounds_abandon(change->daemon, model, "abandoned for an adopted model");
         model_resume(model);
+    }
     log_info("model %s: %s, and version %" PRId64 " serves: %s", change->name,
              change->served ? "adopted a model" : "refused to adopt a model",
              change->standing.serving, json_string_value(json_object_get(change->entry, "reason")));

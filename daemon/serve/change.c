@@ -44,7 +44,8 @@ static int promote(struct change *change, struct store *store, struct error *err
         return 0;
     if (store_save_model(store, change->name, &change->served->stored, err))
         return error_prefix(err, "save model %s", change->name);
-    standing->predecessor = standing->serving;
+    if (!change->sight.is_in_doubt)
+        standing->predecessor = standing->serving;
     standing->serving = change->served->stored.version;
     return 0;
 }
@@ -62,27 +63,31 @@ static struct served *find_earlier(struct change *change, struct store_reader *r
         return served_read(reader, change->name, change->version, err);
     if (standing->predecessor)
         return served_read(reader, change->name, standing->predecessor, err);
-    struct served *served;
-    if (served_load(reader, change->name, standing->serving - 1, true, &served, err) == 0 &&
-        !served)
-        error_set(err, ERROR_BAD_REQUEST, "model \"%s\" has no version before %" PRId64,
-                  change->name, standing->serving);
-    return served;
+    const int64_t earlier = store_find_earlier(reader, change->name, standing->serving, err);
+    if (earlier == 0)
+        error_set(err, ERROR_BAD_REQUEST,
+                  "model \"%s\" has no version before %" PRId64 " to go back to", change->name,
+                  standing->serving);
+    return earlier > 0 ? served_read(reader, change->name, earlier, err) : NULL;
 }
 
-static void roll_back(struct change *change, struct store *store)
+static int roll_back(struct change *change, struct store *store, struct error *err)
 {
     struct standing *standing = &change->standing;
-    struct error err;
-    change->served = find_earlier(change, store_reader(store), &err);
+    struct error refusal;
+    change->served = find_earlier(change, store_reader(store), &refusal);
     if (!change->served) {
-        change->refusal = err;
-        return;
+        change->refusal = refusal;
+        return 0;
     }
+    if (change->served->stored.version < standing->serving &&
+        store_mark_undone(store, change->name, standing->serving, err))
+        return -1;
     json_object_set_new(change->entry, "replaced", json_integer(standing->serving));
     standing->serving = change->served->stored.version;
     standing->predecessor = 0;
     standing->pinned = change->kind == CHANGE_ROLLBACK;
+    return 0;
 }
 
 static int add_entry(const struct change *change, struct store *store, struct error *err)
@@ -106,8 +111,9 @@ static int run(struct store_job *job, struct store *store, struct error *err)
     following_look(following, store, change->name, change->now, FOLLOWER_NO_CHANGE, &change->sight);
     if (change->kind == CHANGE_PROMOTE && promote(change, store, err))
         return -1;
-    if (change->kind == CHANGE_ROLLBACK || change->kind == CHANGE_UNDO)
-        roll_back(change, store);
+    if ((change->kind == CHANGE_ROLLBACK || change->kind == CHANGE_UNDO) &&
+        roll_back(change, store, err))
+        return -1;
     if (change->kind == CHANGE_PAUSE)
         standing->paused = true;
     if (change->kind == CHANGE_RESUME)
@@ -140,6 +146,7 @@ static void take_effect(struct change *change, struct model *model)
                     change->standing.serving,
                     json_string_value(json_object_get(change->entry, "reason")));
         rounds_abandon(daemon, model, "abandoned for a rollback");
+        model_keep_report(model, change->entry);
         if (model->outdated)
             model->schedule = (struct schedule){0};
     }

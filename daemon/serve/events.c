@@ -165,9 +165,7 @@ void events_publish_model(struct daemon *daemon, const struct model *model)
 
 void events_publish_finding(struct daemon *daemon, const char *model, json_t *event)
 {
-    const char *name = json_string_value(json_object_get(event, "event"));
-    const enum event_kind kind =
-        name && strcmp(name, event_names[EVENT_DRIFT]) == 0 ? EVENT_DRIFT : EVENT_ANOMALY;
+    const enum event_kind kind = monitor_event_is_drift(event) ? EVENT_DRIFT : EVENT_ANOMALY;
     if (anyone_wants(daemon, kind, model))
         broadcast(daemon, kind, model, json_incref(event));
 }

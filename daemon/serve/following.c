@@ -131,6 +131,7 @@ static int look(struct followed *followed, struct store_reader *reader, const ch
     json_decref(events);
     if (result)
         return -1;
+    sight->is_in_doubt = follower_is_in_doubt(followed->follower);
     sight->calls_for_rollback = follower_calls_for_rollback(followed->follower, &sight->verdict);
     sight->outlook =
         outlook_copy(follower_outlook(followed->follower), followed->serving->learned, err);
@@ -143,7 +144,7 @@ void following_look(struct following *following, struct store *store, const char
     struct error err;
     outlook_free(sight->outlook);
     sight->outlook = NULL;
-    sight->calls_for_rollback = false;
+    sight->is_in_doubt = sight->calls_for_rollback = false;
     struct followed *followed = find(following, store, name);
     if (!followed)
         followed = resume(following, store_reader(store), name, now, &err);

@@ -27,7 +27,7 @@ struct sight {
     int64_t version;
     struct outlook *outlook; /* NULL if the model has no version, or could not be followed. */
     json_t *events;          /* A list, or NULL. */
-    bool calls_for_rollback;
+    bool is_in_doubt, calls_for_rollback;
     struct verdict verdict; /* Why. */
 };
 

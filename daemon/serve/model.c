@@ -57,6 +57,13 @@ struct model *model_find_trained(const struct daemon *daemon, const char *name, 
     return NULL;
 }
 
+void model_keep_report(struct model *model, json_t *report)
+{
+    json_incref(report);
+    json_decref(model->last_round);
+    model->last_round = report;
+}
+
 json_t *model_training_keys(const struct model_settings *settings)
 {
     const struct recipe *recipe = &settings->recipe;
@@ -198,8 +205,7 @@ void model_resume(struct model *model)
     if (!model->served)
         return;
     const json_t *record = model->served->round;
-    json_decref(model->last_round);
-    model->last_round = json_incref(json_object_get(record, "report"));
+    model_keep_report(model, json_object_get(record, "report"));
     model->schedule = (struct schedule){0};
     if (model->outdated)
         return;

@@ -24,6 +24,7 @@ struct model {
     struct outlook *outlook; /* Of that version, or NULL. */
     int64_t followed;        /* The last step whose labels have been followed. */
     int64_t changed;         /* The earliest late sample since, or FOLLOWER_NO_CHANGE. */
+    bool missed; /* Its last visit failed with its commit, so the next write brings another. */
     bool rolling_back;
 
     struct schedule schedule;
@@ -48,6 +49,9 @@ struct model *model_find_trained(const struct daemon *daemon, const char *name, 
 
 /* Takes over the reference, and puts it in the place of the version that was serving. */
 void model_serve(struct model *model, struct served *served);
+
+/* Makes this its `last_round`. */
+void model_keep_report(struct model *model, json_t *report);
 
 /* A new reference to the keys, beside its rows, that make a version outdated by changing. */
 json_t *model_training_keys(const struct model_settings *settings);

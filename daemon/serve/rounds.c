@@ -30,6 +30,7 @@ struct rounds {
     bool running, committing;
     char name[NAME_SIZE];
     struct schedule_plan plan;
+    const char *cause;
     struct schedule_data data;
     json_t *keys;
     json_t *details; /* Of the back end that trained the version which was serving. */
@@ -62,7 +63,7 @@ static void clear_round(struct rounds *rounds)
 /* A new reference. `figures` are the trainer's, or NULL. */
 static json_t *start_report(const struct rounds *rounds, json_t *figures)
 {
-    json_t *report = change_entry(schedule_cause_name(rounds->plan.cause), NULL);
+    json_t *report = change_entry(rounds->cause, NULL);
     json_object_update(report, figures);
     return report;
 }
@@ -71,12 +72,6 @@ static void set_verdict(json_t *report, enum verdict_outcome outcome, const char
 {
     verdict_report(&(struct verdict){.outcome = outcome}, report);
     json_object_set_new(report, "reason", message_text(reason));
-}
-
-static void keep_report(struct model *model, json_t *report)
-{
-    json_decref(model->last_round);
-    model->last_round = json_incref(report);
 }
 
 static void end_with_reply(struct rounds *rounds, json_t *report)
@@ -96,7 +91,7 @@ static void end_in_failure(struct rounds *rounds, json_t *report, const struct e
     json_object_set_new(report, "error", message_error(err));
     if (model) {
         schedule_failed(&model->schedule, &rounds->plan, clock_monotonic());
-        keep_report(model, report);
+        model_keep_report(model, report);
     }
     struct error no_memory;
     struct change *note = change_create(rounds->daemon, rounds->name, CHANGE_NOTE, &no_memory);
@@ -124,7 +119,7 @@ static void end_with_too_few_rows(struct rounds *rounds, json_t *report)
         schedule_looked(&model->schedule, &rounds->plan, rows_of(report), clock_monotonic());
     /* That the rows have not doubled after all is no news. */
     if (model && rounds->plan.cause != SCHEDULE_DOUBLED)
-        keep_report(model, report);
+        model_keep_report(model, report);
     rounds_fail_calls(&rounds->calls, &err);
     clear_round(rounds);
 }
@@ -170,7 +165,7 @@ static void after_commit(struct change *change, const struct error *failure)
     log_verdict(rounds, change);
     struct model *model = running_model(rounds);
     if (model) {
-        keep_report(model, change->entry);
+        model_keep_report(model, change->entry);
         reschedule(rounds, model, change);
     }
     end_with_reply(rounds, change->entry);
@@ -236,6 +231,9 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
     rounds->running = true;
     snprintf(rounds->name, sizeof rounds->name, "%s", model->settings->name);
     rounds->plan = *plan;
+    rounds->cause = plan->cause == SCHEDULE_FIRST && model->served
+                        ? "outdated"
+                        : schedule_cause_name(plan->cause);
     rounds->data = model_survey(model, &daemon->catalog);
     rounds->keys = model_training_keys(model->settings);
     rounds->details = json_incref(json_object_get(

@@ -76,6 +76,7 @@ static struct visit *add_visit(struct visit *visits, struct model *model, int64_
     visit->now = now;
     visit->changed = model->changed;
     model->changed = FOLLOWER_NO_CHANGE;
+    model->missed = false;
     model->followed = last_ended_step(model, now);
     return visit;
 }
@@ -88,7 +89,8 @@ struct visit *watch_plan(struct daemon *daemon, const struct sample_batch *batch
         struct model *model = daemon->models[i];
         if (model->served && batch)
             note_batch(model, batch, now);
-        if (model->served && !importing && is_due(model, &daemon->catalog, now))
+        if (model->served && !importing &&
+            ((batch && model->missed) || is_due(model, &daemon->catalog, now)))
             visits = add_visit(visits, model, now);
     }
     return visits;
@@ -140,7 +142,7 @@ void watch_apply(struct daemon *daemon, const char *name, struct sight *sight)
 {
     for (size_t i = 0; i < json_array_size(sight->events); i++) {
         json_t *event = json_array_get(sight->events, i);
-        if (json_object_get(event, "expected"))
+        if (monitor_event_is_drift(event))
             log_drift(name, event);
         events_publish_finding(daemon, name, event);
     }
@@ -161,8 +163,12 @@ void watch_end(struct daemon *daemon, struct visit *visits, bool committed)
 {
     while (visits) {
         struct visit *next = visits->next;
+        struct error removed;
+        struct model *model = model_find(daemon, visits->name, &removed);
         if (committed)
             watch_apply(daemon, visits->name, &visits->sight);
+        else if (model)
+            model->missed = true;
         sight_free(&visits->sight);
         free(visits);
         visits = next;

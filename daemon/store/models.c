@@ -70,7 +70,8 @@ int store_save_model(struct store *store, const char *name, struct stored_model 
                      struct error *err)
 {
     static const char old[] = "DELETE FROM model WHERE name = ?1 AND version <= ?2 AND "
-                              "version NOT IN (SELECT serving FROM standing WHERE name = ?1)";
+                              "version NOT IN (SELECT serving FROM standing WHERE name = ?1 "
+                              "UNION SELECT predecessor FROM standing WHERE name = ?1)";
     struct database *db = &store->reader.db;
     sqlite3_stmt *newest =
         about_model(db, "SELECT max(version) FROM model WHERE name = ?1", name, 0, err);
@@ -91,6 +92,27 @@ int store_save_model(struct store *store, const char *name, struct stored_model 
     sqlite3_bind_text(insert, 3, model->round, -1, SQLITE_STATIC);
     sqlite3_bind_blob64(insert, 4, model->file, model->size, SQLITE_STATIC);
     return database_step(db, insert, err);
+}
+
+int store_mark_undone(struct store *store, const char *name, int64_t version, struct error *err)
+{
+    struct database *db = &store->reader.db;
+    sqlite3_stmt *mark = about_model(
+        db, "UPDATE model SET undone = 1 WHERE name = ?1 AND version = ?2", name, version, err);
+    return mark ? database_step(db, mark, err) : -1;
+}
+
+int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_t version,
+                           struct error *err)
+{
+    static const char sql[] =
+        "SELECT max(version) FROM model WHERE name = ?1 AND version < ?2 AND NOT undone";
+    sqlite3_stmt *query = about_model(&reader->db, sql, name, version, err);
+    if (!query || database_step(&reader->db, query, err) < 0)
+        return -1;
+    const int64_t earlier = sqlite3_column_int64(query, 0);
+    sqlite3_reset(query);
+    return earlier;
 }
 
 int store_read_standing(struct store_reader *reader, const char *name, struct standing *standing,

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "store/store.h"
 
-#define STORE_VERSIONS_KEPT 16 /* And the one that serves, however old. */
+#define STORE_VERSIONS_KEPT 16 /* And those of its standing, however old. */
 #define STORE_HISTORY_KEPT 1000
 
 /* One version of a model. It owns `round` and `file`. */
@@ -29,6 +29,13 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
 /* Stores the next version of a model, sets model->version, and drops versions that are too old. */
 int store_save_model(struct store *store, const char *name, struct stored_model *model,
                      struct error *err);
+
+/* Notes that a version has been rolled back from. */
+int store_mark_undone(struct store *store, const char *name, int64_t version, struct error *err);
+
+/* The newest version before this one that has not been, or 0, or -1. */
+int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_t version,
+                           struct error *err);
 
 /* All zero for a model that has none stored. */
 struct standing {

@@ -25,11 +25,22 @@ static void expect_within(double got, double want, double tolerance)
         fail_msg("got %.10g, not %.10g within %g", got, want, tolerance);
 }
 
-static struct scaling scaling_of(const double *column)
+/* Of a feature, beside a label that has nothing to do with it unless one is given. */
+static struct scaling scaling_beside(double *column, double *labels)
 {
-    struct scaling scaling;
-    expect_success(scaling_fit(&scaling, column, ROWS, 1, true, &err), &err);
+    static double unrelated[ROWS];
+    for (size_t row = 0; row < ROWS; row++)
+        unrelated[row] = wave(row, 0.77);
+    const struct window window = {ROWS, 1, 1, column, .labels = labels ? labels : unrelated};
+    struct scaling scaling = {0}, of_labels = {0};
+    expect_success(scaling_fit(&scaling, &of_labels, &window, true, &err), &err);
+    scaling_free(&of_labels);
     return scaling;
+}
+
+static struct scaling scaling_of(double *column)
+{
+    return scaling_beside(column, NULL);
 }
 
 static void scaling_survives_constants_offsets_and_extreme_sizes(void **state)
@@ -69,6 +80,36 @@ static void glitches_are_left_out_of_the_scaling_but_a_rare_state_is_not(void **
     scaling_free(&scaling);
 }
 
+static size_t outliers_in(double *column, double *labels)
+{
+    struct scaling scaling = scaling_beside(column, labels);
+    scaling_free(&scaling);
+    return scaling.outliers;
+}
+
+static void short_bursts_are_kept_if_another_column_explains_them(void **state)
+{
+    (void)state;
+    double column[ROWS], heater[ROWS], code[ROWS];
+    for (size_t row = 0; row < ROWS; row++) {
+        heater[row] = row % 25 == 0;
+        column[row] = row == 7 ? 1e9 : row % 25 == 0 ? 2000 : wave(row, 1);
+        code[row] = row % 25 == 0 ? 2000 : wave(row, 0.3);
+    }
+    assert_int_equal(outliers_in(column, heater), 1);
+    assert_int_equal(outliers_in(column, NULL), 41);
+    assert_int_equal(outliers_in(column, code), 41);
+}
+
+static void a_glitch_is_found_in_a_column_that_mostly_rests(void **state)
+{
+    (void)state;
+    double rain[ROWS];
+    for (size_t row = 0; row < ROWS; row++)
+        rain[row] = row == 7 ? 65535 : row % 20 == 0 ? 3 + 3 * wave(row, 1) : 0;
+    assert_int_equal(outliers_in(rain, NULL), 1);
+}
+
 static void the_linear_fit_ignores_outliers_and_splits_twin_inputs(void **state)
 {
     (void)state;
@@ -92,12 +133,12 @@ static void shares_go_to_the_best_kind_as_evidence_grows(void **state)
     const struct tanhd_model_parts parts = {.members = 5, .has_linear = true};
     struct blend blend = {.errors = {1.2, 1, 1.2, 1.2, 3}};
     double shares[6];
-    blend_shares(&blend, &parts, shares);
+    blend_shares(&blend, &parts, 0, shares);
     expect_near(shares[0], 0.2);
     expect_near(shares[1] + shares[4], 0.2); /* The two sharp networks. */
 
     blend.rows = 1000;
-    blend_shares(&blend, &parts, shares);
+    blend_shares(&blend, &parts, 0, shares);
     expect_near(shares[1] + shares[4], 1 / (1 + 3 * pow(1.2, -24)));
     expect_near(shares[5], 0);
 }
@@ -138,9 +179,9 @@ static bool rolls_back(double usual, size_t rows, double candidate, double incum
     struct card *card = card_of_error(usual);
     struct duel duel = {0};
     for (size_t row = 0; row < rows; row++)
-        duel_add(&duel, card, &(double){candidate * (1 + wave(row, 1) / 2)}, &incumbent);
-    duel_add(&duel, card, &(double){1e9}, &(double){1e9}); /* A glitch, which must not count. */
-    const bool result = duel_calls_for_rollback(&duel, card);
+        duel_add(&duel, card->targets, candidate * (1 + wave(row, 1) / 2), incumbent);
+    duel_add(&duel, card->targets, 1e9, 1e9); /* A glitch, which must not count. */
+    const bool result = duel_calls_for_rollback(&duel, card->targets);
     free(card);
     return result;
 }
@@ -160,6 +201,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scaling_survives_constants_offsets_and_extreme_sizes),
         cmocka_unit_test(glitches_are_left_out_of_the_scaling_but_a_rare_state_is_not),
+        cmocka_unit_test(short_bursts_are_kept_if_another_column_explains_them),
+        cmocka_unit_test(a_glitch_is_found_in_a_column_that_mostly_rests),
         cmocka_unit_test(the_linear_fit_ignores_outliers_and_splits_twin_inputs),
         cmocka_unit_test(shares_go_to_the_best_kind_as_evidence_grows),
         cmocka_unit_test(a_card_survives_its_text_and_a_bad_one_is_refused),

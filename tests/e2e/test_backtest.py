@@ -213,3 +213,24 @@ def test_a_gap_of_years_is_leapt(backtest):
 )
 def test_a_backtest_that_cannot_run_says_why(backtest, arguments, warm_up, status, words):
     assert words in backtest(wandering_table(300), *arguments, warm_up=warm_up, status=status)
+
+
+def test_frequent_rounds_do_not_hide_drift(backtest):
+    table = [plant_values(i) for i in range(1060)]
+    for values in table[1010:]:
+        values["y"] += 3
+    options = ["--label-delay", "0s", "--set", "retrain_every=6h"]
+    assert backtest(table, *options, warm_up="1000h")[0]["drifts"] > 0
+
+
+def test_a_rare_state_that_an_input_explains_is_learned(backtest):
+    table = [{**plant_values(i), "a": int(i % 24 < 2)} for i in range(600)]
+    for values in table:
+        values["y"] = 50 + 2000 * values["a"] + values["b"]
+    result, _ = backtest(table, warm_up="400h")
+    assert result["mae"] < result["baselines"]["mean"] / 100
+
+
+def test_a_sensor_that_flickers_by_one_count_raises_no_anomaly(backtest):
+    table = [{**plant_values(i), "y": 20 + (i * 7919 % 101 < 3)} for i in range(600)]
+    assert backtest(table, "--label-delay", "0s")[0]["anomalies"] == 0

@@ -177,3 +177,51 @@ def test_only_adopt_may_pass_the_request_limit(daemon, fit):
     assert daemon.ctl_json("adopt", "y", path)["promoted"]
     daemon.client.refused("too_large", "status", id=["adopt", "x" * (4 << 20)])
     daemon.client.refused("too_large", "adopt", model="y", data="x" * (32 << 20))
+
+
+@pytest.mark.parametrize("recipe", ["auto", "plain"])
+@pytest.mark.parametrize("rate", [100, 10000])
+def test_a_run_that_thrashes_is_refused_even_with_no_unseen_rows(trained, recipe, rate):
+    trained.configure(QUICK_MODEL + f"recipe = {recipe}\nlearning_rate = {rate}\n")
+    trained.client.ok("reload")
+    status = trained.wait_for_model("y", lambda s: s["last_round"]["cause"] != "first", "a round")
+    assert status["version"] == 1 and "diverged" in status["last_round"]["reason"]
+    assert status["last_round"]["cause"] == "outdated"
+
+
+def test_frequent_rounds_do_not_shelter_a_bad_line_of_versions(trained):
+    trained.client.ok("write", samples=mirrored(plant_rows(200)))
+    for first in range(200, 216, 4):
+        assert trained.client.ok("train", model="y", force=True)["promoted"]
+        trained.client.ok("write", samples=plant_rows(4, first))
+    status = trained.wait_for_model("y", lambda s: s["version"] == 1, "the rollback")
+    assert status["last_round"]["verdict"] == "rolled_back"
+
+
+def test_rollback_passes_over_a_version_that_was_rolled_back_from(trained):
+    trained.client.ok("train", model="y")
+    trained.client.ok("rollback", model="y")
+    trained.client.ok("resume")
+    assert [trained.client.ok("train", model="y")["version"] for _ in "ab"] == [3, 4]
+    assert [trained.client.ok("rollback", model="y")["version"] for _ in "ab"] == [3, 1]
+
+
+def test_a_model_whose_inputs_are_not_here_is_not_adopted(trained, fit):
+    renamed = [{**s, "values": dict(zip("pqy", s["values"].values()))} for s in plant_rows(200)]
+    reply = trained.ctl_json("adopt", "y", fit(renamed, "inputs=p, q"))
+    assert not reply["promoted"] and "200 lack p" in reply["reason"]
+
+
+def test_one_target_that_is_clearly_worse_is_enough(start_daemon, fit):
+    def with_z(samples, bias=0):
+        return [
+            {**s, "values": {**s["values"], "y": s["values"]["y"] + bias, "z": i * 7919 % 101}}
+            for i, s in enumerate(samples)
+        ]
+
+    daemon = start_daemon(QUICK_MODEL.replace("target = y", "target = z, y"))
+    daemon.client.ok("write", samples=with_z(plant_rows(200)))
+    daemon.wait_for_version("y")
+    reply = daemon.ctl_json("adopt", "y", fit(with_z(plant_rows(200), bias=1), "target=z, y"))
+    assert (reply["promoted"], reply["scores"]["target"]) == (False, "y")
+    assert reply["scores"]["candidate"] == pytest.approx(1, abs=0.2)

@@ -149,3 +149,20 @@ def test_lab_values_every_eight_hours_go_with_inputs_at_one_hertz(start_daemon):
     daemon.client.ok("write", samples=[lab_value(i, bias=2) for i in range(60, 69)])
     output = daemon.client.ok("predict", model="y", at=START + 8 * HOUR * 69)["outputs"]["y"]
     assert output["value"] == pytest.approx(lab_value(69, bias=2)["values"]["y"], abs=0.5)
+
+
+def test_a_label_that_overtakes_its_inputs_raises_no_anomaly_but_a_late_wild_one_does(trained):
+    listener = subscribe(trained, "anomaly")
+    for sample in plant_rows(30, first=200):
+        for name in "yab":
+            trained.client.ok("write", time=sample["time"], values={name: sample["values"][name]})
+    trained.client.ok("write", time=START + 210 * HOUR, values={"y": 500})
+    assert listener.receive()["actual"] == 500
+    assert "models" in listener.call("status")
+
+
+def test_one_glitch_does_not_make_a_good_model_look_useless(trained):
+    samples = plant_rows(100, first=200)
+    samples[50]["values"]["y"] = 65535
+    trained.client.ok("write", samples=samples)
+    assert trained.model("y")["live"]["y"]["better"]
