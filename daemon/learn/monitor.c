@@ -157,7 +157,7 @@ static void count_label(struct monitor_target *target, const struct monitor_tall
 static bool is_anomaly(const struct card *card, size_t t, double size, double score)
 {
     const struct card_target *expected = &card->targets[t];
-    const double one_count = fmin(1.5 * expected->resolution, card_wild_error(expected));
+    const double one_count = 1.5 * expected->resolution;
     return score > 1 && size > fmax(one_count, card_slight_error(expected)) &&
            score > ANOMALY_WIDTHS * normal_width(0.9) / normal_width(card->coverage);
 }

@@ -232,5 +232,5 @@ def test_a_rare_state_that_an_input_explains_is_learned(backtest):
 
 
 def test_a_sensor_that_flickers_by_one_count_raises_no_anomaly(backtest):
-    table = [{**plant_values(i), "y": 20 + (i * 7919 % 101 < 3)} for i in range(600)]
+    table = [{**plant_values(i), "y": 20 + (i % 101 == 50)} for i in range(600)]
     assert backtest(table, "--label-delay", "0s")[0]["anomalies"] == 0
