@@ -241,7 +241,8 @@ int backtest_run(const struct backtest *backtest, json_t *result, struct error *
     struct replay replay = {
         .backtest = backtest,
         .rows = backtest->model->rows,
-        .replica = {backtest->model, sample_set_source(backtest->samples), backtest->trainer},
+        .replica = {backtest->model, sample_set_source(backtest->samples),
+                    .trainer = backtest->trainer},
     };
     int status = prepare(&replay, err) ? -1 : advance(&replay, replay.start, err);
     for (int64_t time = time_step_end(replay.start, replay.rows->step);

@@ -39,6 +39,14 @@ bool text_is_utf8(const char *text, size_t length)
     return true;
 }
 
+size_t text_cut(const char *text, size_t length, size_t most)
+{
+    length = length < most ? length : most;
+    while (!text_is_utf8(text, length))
+        length--;
+    return length;
+}
+
 static const char *skip_spaces(const char *text)
 {
     while (*text == ' ')

@@ -13,6 +13,9 @@
 
 bool text_is_utf8(const char *text, size_t length);
 
+/* The length of the longest start of the text, up to `most` bytes, that is whole UTF-8. */
+size_t text_cut(const char *text, size_t length, size_t most);
+
 /* A name is UTF-8, not blank and free of control characters (ERROR_BAD_REQUEST), and has at most
  * NAME_MAX_BYTES (ERROR_TOO_LARGE). */
 int name_check(const char *name, struct error *err);

@@ -7,6 +7,8 @@ tanhd_module(ctl
     command.c
     csv_print.c
     doctor.c
+    dump.c
+    erase.c
     export.c
     fit.c
     history.c
@@ -15,10 +17,13 @@ tanhd_module(ctl
     offline.c
     output_file.c
     predict.c
+    predict_span.c
     reload.c
     remote.c
     report.c
     rows.c
+    sources.c
+    span.c
     status.c
     steer.c
     table_args.c

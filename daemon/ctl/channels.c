@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "ctl/remote.h"
+#include "ctl/sources.h"
 
 #define WIDEST_COLUMN 40 /* One long name should not push every line aside. */
 
@@ -13,9 +14,23 @@ static const char *describe_value(const json_t *value, char text[UNITS_TEXT_SIZE
     return json_is_string(value) ? json_string_value(value) : "(gap)";
 }
 
-static void show_channels(json_t *reply)
+static void show_channel(const json_t *channel, int width)
 {
-    const json_t *channels = json_object_get(reply, "channels");
+    char number[UNITS_TEXT_SIZE];
+    if (field_integer(channel, "count") == 0)
+        ctl_say("%-*s %10d", width, field_text(channel, "name"), 0);
+    else
+        ctl_say("%-*s %10lld  %.19sZ  %.19sZ  %s", width, field_text(channel, "name"),
+                field_integer(channel, "count"), field_text(channel, "first"),
+                field_text(channel, "time"),
+                describe_value(json_object_get(channel, "value"), number));
+    if (field_integer(channel, "rejects") > 0)
+        ctl_say("  %lld rejected; the last: %s", field_integer(channel, "rejects"),
+                field_text(json_object_get(channel, "last_reject"), "message"));
+}
+
+static void show_table(const json_t *channels)
+{
     if (json_array_size(channels) == 0) {
         ctl_say("No samples yet. Send some with \"tanhctl import\" or \"tanhctl write\".");
         return;
@@ -28,14 +43,14 @@ static void show_channels(json_t *reply)
     }
     ctl_say("%-*s %10s  %-20s  %-20s  %s", (int)width, "CHANNEL", "SAMPLES", "FIRST", "NEWEST",
             "VALUE");
-    for (size_t i = 0; i < json_array_size(channels); i++) {
-        const json_t *channel = json_array_get(channels, i);
-        char number[UNITS_TEXT_SIZE];
-        ctl_say("%-*s %10lld  %.19sZ  %.19sZ  %s", (int)width, field_text(channel, "name"),
-                field_integer(channel, "count"), field_text(channel, "first"),
-                field_text(channel, "time"),
-                describe_value(json_object_get(channel, "value"), number));
-    }
+    for (size_t i = 0; i < json_array_size(channels); i++)
+        show_channel(json_array_get(channels, i), (int)width);
+}
+
+static void show_channels(json_t *reply)
+{
+    show_table(json_object_get(reply, "channels"));
+    sources_show(reply);
 }
 
 static int run_channels(const struct ctl *ctl, int argc, char **argv)

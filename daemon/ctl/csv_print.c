@@ -11,11 +11,12 @@
 void csv_print_text(FILE *file, const char *text)
 {
     double number;
-    const bool is_formula = strchr("=+-@", text[strspn(text, " ")]) && !number_parse(text, &number);
+    const bool is_formula =
+        strchr("=+-@", text[strspn(text, " '")]) && !number_parse(text, &number);
     char field[3 * NAME_SIZE];
     snprintf(field, sizeof field, "%s%s", is_formula ? "'" : "", text);
     putc(',', file);
-    if (strpbrk(field, ",;\""))
+    if (strpbrk(field, ",;|\"\t\r\n"))
         csv_fwrite(file, field, strlen(field));
     else
         fputs(field, file);

@@ -1,6 +1,7 @@
 /* tanhctl predict */
 #include <getopt.h>
 
+#include "ctl/predict_span.h"
 #include "ctl/remote.h"
 #include "ctl/values.h"
 #include "protocol/message.h"
@@ -15,31 +16,41 @@ static void show_prediction(json_t *reply)
 
 static int run_predict(const struct ctl *ctl, int argc, char **argv)
 {
-    const char *at = NULL;
-    if (!remote_option(argc, argv, "at", 0, &at))
-        return ctl_bad_option(ctl);
+    struct span_args span;
+    int status = span_read(ctl, argc, argv, true, &span);
+    if (status)
+        return status;
     if (optind == argc)
         return ctl_usage(ctl, "name a model");
+    if (span.has_from != span.has_to || (span.has_from && span.at))
+        return ctl_usage(ctl, "give both --from and --to, or --at, or none of them");
     struct error err;
+    int64_t at = 0;
+    if (span.at && values_read_time("at", span.at, &at, &err))
+        return ctl_usage(ctl, "%s", err.message);
     json_t *inputs = values_parse(argv + optind + 1, argc - optind - 1, &err);
     if (!inputs)
         return ctl_usage(ctl, "%s", err.message);
-    json_t *request = json_pack("{s:s, s:o, s:o}", "op", "predict", "model",
-                                message_text(argv[optind]), "inputs", inputs);
-    if (!at || values_set_time(request, "at", at, &err) == 0)
+    json_t *request =
+        json_pack("{s:s, s:o, s:o, s:o*}", "op", "predict", "model", message_text(argv[optind]),
+                  "inputs", inputs, "at", span.at ? values_time(at) : NULL);
+    if (!span.has_from)
         return remote_run(ctl, request, show_prediction);
+    status = predict_span(ctl, request, &span);
     json_decref(request);
-    return ctl_usage(ctl, "%s", err.message);
+    return status;
 }
 
 const struct command predict_command = {
     .name = "predict",
-    .arguments = "MODEL [NAME=VALUE...] [--at T]",
+    .arguments = "MODEL [NAME=VALUE...] [--at T | --from T --to T]",
     .summary = "Predict from the newest samples, or from values that you give",
-    .help = "  NAME=VALUE  use this value instead of the channel's samples\n"
-            "  --at T      use the samples of another time: RFC 3339, or seconds since 1970\n"
+    .help = "  NAME=VALUE        use this value instead of the channel's samples\n"
+            "  --at T            use the samples of another time: RFC 3339, or seconds since 1970\n"
+            "  --from T --to T   predict each step of that span, as CSV\n"
             "\n"
             "  tanhctl predict nox\n"
-            "  tanhctl predict nox AT=25 --at 2001-06-01T12:00:00Z\n",
+            "  tanhctl predict nox AT=25 --at 2001-06-01T12:00:00Z\n"
+            "  tanhctl predict nox --from 2001-06-01 --to 2001-06-08 > week.csv\n",
     .run = run_predict,
 };

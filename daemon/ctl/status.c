@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "ctl/remote.h"
 #include "ctl/report.h"
+#include "ctl/sources.h"
 
 /* Returns the baseline's name. */
 static const char *show_error(const char *heading, const char *target, const json_t *figures,
@@ -83,6 +84,9 @@ static void show_status(json_t *reply)
             size_format(field_integer(store, "bytes"), size), field_text(store, "folder"));
     if (*failure)
         ctl_say("Samples are being refused: %s", failure);
+    if (field_integer(store, "lost") > 0)
+        ctl_say("%lld samples from live sources could not be stored.",
+                field_integer(store, "lost"));
     if (!json_is_true(json_object_get(clock, "trusted")))
         ctl_say("The clock is in doubt: it shows %s, which is known to be past.",
                 field_text(clock, "time"));
@@ -94,6 +98,7 @@ static void show_status(json_t *reply)
         ctl_say("No model is configured. Add a [model NAME] section and run \"tanhctl reload\".");
     for (void *at = json_object_iter(models); at; at = json_object_iter_next(models, at))
         show_model(json_object_iter_key(at), json_object_iter_value(at));
+    sources_show(reply);
 }
 
 static int run_status(const struct ctl *ctl, int argc, char **argv)

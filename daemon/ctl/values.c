@@ -55,29 +55,51 @@ json_t *values_parse(char *const *arguments, int count, struct error *err)
     return values;
 }
 
-int values_set_time(json_t *request, const char *key, const char *text, struct error *err)
+int values_read_time(const char *option, const char *text, int64_t *time, struct error *err)
 {
     double seconds;
-    int64_t time;
-    if (number_parse(text, &seconds) ? time_from_seconds(seconds, &time, err)
-                                     : time_parse(text, &time, err))
-        return error_prefix(err, "--%s", key);
-    char exact[TIME_TEXT_SIZE];
-    if (json_object_set_new(request, key, json_string(time_format(time, exact))) != 0)
-        return error_no_memory(err);
+    if (number_parse(text, &seconds) ? time_from_seconds(seconds, time, err)
+                                     : time_parse(text, time, err))
+        return error_prefix(err, "--%s", option);
     return 0;
+}
+
+json_t *values_time(int64_t time)
+{
+    char text[TIME_TEXT_SIZE];
+    return json_string(time_format(time, text));
+}
+
+/* A new reference to what `channels` says of one. */
+static json_t *ask_about(struct client *client, const char *channel, struct error *err)
+{
+    json_t *reply =
+        client_call(client, json_pack("{s:s, s:s}", "op", "channels", "channel", channel), err);
+    json_t *found = json_incref(json_array_get(json_object_get(reply, "channels"), 0));
+    json_decref(reply);
+    return found;
 }
 
 int values_has_categories(struct client *client, const char *channel, struct error *err)
 {
-    json_t *reply =
-        client_call(client, json_pack("{s:s, s:s}", "op", "channels", "channel", channel), err);
-    if (!reply)
+    json_t *found = ask_about(client, channel, err);
+    const int result = found ? json_object_get(found, "categories") != NULL : -1;
+    json_decref(found);
+    return result;
+}
+
+int values_find_step(struct client *client, const char *channel, int64_t *step, struct error *err)
+{
+    json_t *found = ask_about(client, channel, err);
+    if (!found)
         return -1;
-    const json_t *found = json_array_get(json_object_get(reply, "channels"), 0);
-    const bool has_categories = json_object_get(found, "categories");
-    json_decref(reply);
-    return has_categories;
+    const int result =
+        json_object_get(found, "step")
+            ? duration_parse(field_text(found, "step"), step, err)
+            : error_set(err, ERROR_BAD_REQUEST,
+                        "no model uses %s, so --until has no step to repeat it at", channel);
+    json_decref(found);
+    return result;
 }
 
 static void show_number(const char *prefix, const char *target, const json_t *output)

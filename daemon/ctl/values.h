@@ -10,11 +10,16 @@
 /* Reads arguments such as "AT=4.6", "state=idle" and "AH=null". Returns a new object, or NULL. */
 json_t *values_parse(char *const *arguments, int count, struct error *err);
 
-/* Reads RFC 3339 or seconds since 1970, and sets it as the field `key` of a request. */
-int values_set_time(json_t *request, const char *key, const char *text, struct error *err);
+/* Reads the value of an option as RFC 3339 or seconds since 1970. */
+int values_read_time(const char *option, const char *text, int64_t *time, struct error *err);
+
+json_t *values_time(int64_t time); /* A new reference, for a request. */
 
 /* Asks the daemon whether a channel has categories. Returns 1, 0 or -1. */
 int values_has_categories(struct client *client, const char *channel, struct error *err);
+
+/* Asks it for the smallest step of the models that use a channel. Fails if none does. */
+int values_find_step(struct client *client, const char *channel, int64_t *step, struct error *err);
 
 /* Prints a prediction, a line for each target, each behind `prefix`. */
 void values_show_prediction(const char *prefix, json_t *prediction);

@@ -5,5 +5,7 @@ if(NOT CSV_LIBRARY)
 endif()
 
 tanhd_module(ingest
-  SOURCES columns.c dates.c fields.c layout.c probe.c records.c table.c timing.c timing_find.c
-  USES base ${CSV_LIBRARY})
+  SOURCES
+    board.c columns.c dates.c epoch.c fields.c layout.c line_reader.c payload.c point.c probe.c
+    records.c sensor.c table.c timing.c timing_find.c
+  USES base PkgConfig::jansson ${CSV_LIBRARY})

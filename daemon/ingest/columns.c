@@ -14,10 +14,7 @@ static void keep_first(struct example *example, const char *text, uint64_t line)
     if (example->line)
         return;
     example->line = line;
-    size_t length = strnlen(text, sizeof example->text - 1);
-    while (!text_is_utf8(text, length))
-        length--;
-    memcpy(example->text, text, length);
+    memcpy(example->text, text, text_cut(text, strlen(text), sizeof example->text - 1));
 }
 
 static void note_number(struct column *column, const char *text, unsigned marks, uint64_t line)
@@ -148,7 +145,7 @@ bool column_read(const struct column *column, const char *text, struct sample *s
     const enum field_kind kind = field_classify(text, &marks);
     if (kind != FIELD_GAP && column->use == COLUMN_CATEGORIES) {
         sample->kind = SAMPLE_WORD;
-        sample->word = text;
+        sample->word = field_unguarded(text);
     } else if (kind == FIELD_SWITCH) {
         sample->number = field_is_on(text);
     } else {

@@ -123,6 +123,12 @@ bool field_is_on(const char *text)
     return is_among(text, ons);
 }
 
+const char *field_unguarded(const char *text)
+{
+    const char first = text[strspn(text, "'")];
+    return text + (*text == '\'' && first && strchr("=+-@", first));
+}
+
 bool field_starts_with_error(const char *text)
 {
     const size_t length = prefix_among(text, errors);

@@ -31,6 +31,9 @@ bool field_to_number(const char *text, char mark, double *number);
 /* The value of a FIELD_SWITCH. */
 bool field_is_on(const char *text);
 
+/* Without the apostrophe that keeps a spreadsheet from taking it for a formula. */
+const char *field_unguarded(const char *text);
+
 /* Whether the text starts with a spreadsheet's error value, such as #N/A. */
 bool field_starts_with_error(const char *text);
 

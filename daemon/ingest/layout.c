@@ -10,6 +10,7 @@
 #include "base/name_map.h"
 #include "base/names.h"
 #include "base/units.h"
+#include "ingest/fields.h"
 
 /* What the probe's usual records, those of the usual length that hold values, have in common. */
 struct body {
@@ -219,7 +220,7 @@ static char *make_name(const struct layout *layout, size_t column)
     char *name = NULL;
     if (!header || field >= header->used || !*header->fields[field].text)
         return asprintf(&name, "c%zu", column + 1) < 0 ? NULL : name;
-    name = strdup(header->fields[field].text);
+    name = strdup(field_unguarded(header->fields[field].text));
     for (char *at = name; at && (at = strpbrk(at, "\n\t"));) /* A cell whose text was wrapped. */
         *at = ' ';
     return name;

@@ -290,9 +290,8 @@ static int finish(struct round *round, struct tanhd_model **model, json_t *repor
     const struct window *window = round->task->window;
     verdict_report(&round->verdict, report);
     json_object_set_new(report, "steps", json_integer(lesson->recipe.steps));
-    json_object_set_new(
-        report, "outliers",
-        json_integer((json_int_t)(lesson->inputs.outliers + lesson->outputs.outliers)));
+    const size_t outliers = lesson->inputs.outliers + lesson->outputs.outliers;
+    json_object_set_new(report, "outliers", json_integer((json_int_t)outliers));
     if (is_refused(round))
         return 0;
     double score;

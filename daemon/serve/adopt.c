@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "loop/log.h"
 #include "protocol/message.h"
 #include "serve/call.h"
 #include "serve/change.h"
-#include "serve/log.h"
 #include "serve/rounds.h"
 
 struct adoption {

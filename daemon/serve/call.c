@@ -5,9 +5,9 @@
 
 #include "base/array.h"
 #include "base/names.h"
+#include "loop/clock.h"
 #include "protocol/limits.h"
 #include "protocol/message.h"
-#include "serve/clock.h"
 #include "serve/connection.h"
 
 /* Parsing this much takes some tenths of a millisecond. More is done off the loop. */
@@ -17,7 +17,7 @@ static const struct operation *const operations[] = {
     &write_operation,   &predict_operation,   &status_operation,    &channels_operation,
     &train_operation,   &get_model_operation, &subscribe_operation, &reload_operation,
     &history_operation, &rollback_operation,  &pause_operation,     &resume_operation,
-    &adopt_operation,
+    &adopt_operation,   &erase_operation,     &read_operation,
 };
 
 struct call *call_create(struct daemon *daemon, struct connection *connection, size_t size)
@@ -41,6 +41,7 @@ void call_free(struct call *call)
     json_decref(call->request);
     json_decref(call->id);
     free(call->line);
+    free(call->refusal);
     free(call);
 }
 
@@ -157,6 +158,8 @@ static void parse(struct call *call, const char *text)
     struct error err;
     if (read_request(call, text, &err) == 0)
         return;
+    if (call->operation == &write_operation)
+        call->refusal = strdup(err.message);
     call->operation = NULL;
     compose(call, NULL, &err);
 }
@@ -174,6 +177,11 @@ static void after_parse(uv_work_t *job, int status)
 {
     (void)status;
     struct call *call = job->data;
+    if (call->refusal) {
+        struct error err;
+        error_set(&err, ERROR_BAD_REQUEST, "%s", call->refusal);
+        write_count_reject(call->daemon, &err);
+    }
     call->stage = call->operation ? CALL_READY : CALL_ENDED;
     connection_advance(call->connection);
 }

@@ -36,7 +36,11 @@ struct operation {
 
 extern const struct operation write_operation, predict_operation, status_operation,
     channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
-    history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation;
+    history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation,
+    erase_operation, read_operation;
+
+/* Counts a write that was refused, for `status`. */
+void write_count_reject(struct daemon *daemon, const struct error *why);
 
 /* Returns the reply's fields, or NULL. */
 typedef json_t *(*call_work)(struct call *call, struct error *err);
@@ -51,6 +55,7 @@ struct call {
     const struct operation *operation;
     json_t *request, *id;
     struct sample_batch batch; /* A write's samples. */
+    char *refusal;             /* Why they could not be read, until the loop has counted that. */
 
     void *data; /* The operation's own. If set, `release` frees it, on the loop. */
     void (*release)(void *data);

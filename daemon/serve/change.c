@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "base/times.h"
-#include "serve/clock.h"
+#include "loop/clock.h"
+#include "loop/log.h"
 #include "serve/events.h"
-#include "serve/log.h"
 #include "serve/rounds.h"
 #include "serve/watch.h"
 

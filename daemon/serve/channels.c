@@ -3,33 +3,53 @@
 #include <stdlib.h>
 
 #include "base/names.h"
+#include "base/units.h"
 #include "protocol/message.h"
 #include "serve/call.h"
+#include "serve/model.h"
 #include "store/owned_sample.h"
 
 struct summary {
-    const char *name; /* The catalog's, which lasts. */
+    const char *name; /* The catalog's or the intake's, which last. */
     int64_t count, first;
     struct sample newest;
+    uint64_t rejects;
+    json_t *last_reject; /* NULL without any. */
 };
 
 struct listing {
+    json_t *sources;
     size_t count;
     struct summary channels[];
 };
 
-static struct summary summarise(const struct channel *channel)
+/* Its `newest` is borrowed, and its `last_reject` a new reference. */
+static struct summary summarise(const struct daemon *daemon, const char *name)
 {
-    return (struct summary){channel->name, channel->count, channel->first, channel->newest};
+    const struct channel *channel = catalog_find(&daemon->catalog, name);
+    const struct reject_count *rejects = name_map_get(&daemon->sources.intake.rejects, name);
+    struct summary summary = {.name = name};
+    if (channel)
+        summary = (struct summary){channel->name, channel->count, channel->first,
+                                   .newest = channel->newest};
+    if (rejects) {
+        summary.rejects = rejects->count;
+        summary.last_reject = reject_count_last(rejects);
+    }
+    return summary;
 }
 
 static json_t *describe(const struct summary *channel)
 {
-    if (channel->count == 0)
-        return json_pack("{s:s, s:i}", "name", channel->name, "count", 0);
-    return json_pack("{s:s, s:I, s:o, s:o, s:o}", "name", channel->name, "count",
-                     (json_int_t)channel->count, "first", fields_time(channel->first), "time",
-                     fields_time(channel->newest.time), "value", message_value(&channel->newest));
+    json_t *fields = json_pack("{s:s, s:I, s:I, s:O*}", "name", channel->name, "count",
+                               (json_int_t)channel->count, "rejects", (json_int_t)channel->rejects,
+                               "last_reject", channel->last_reject);
+    if (channel->count > 0) {
+        json_object_set_new(fields, "first", fields_time(channel->first));
+        json_object_set_new(fields, "time", fields_time(channel->newest.time));
+        json_object_set_new(fields, "value", message_value(&channel->newest));
+    }
+    return fields;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -45,35 +65,67 @@ static json_t *describe_all(struct call *call, struct error *err)
     json_t *list = json_array();
     for (size_t i = 0; i < listing->count; i++)
         json_array_append_new(list, describe(&listing->channels[i]));
-    return json_pack("{s:o}", "channels", list);
+    return json_pack("{s:o, s:O}", "channels", list, "sources", listing->sources);
 }
 
 static void free_listing(void *data)
 {
     struct listing *listing = data;
-    for (size_t i = 0; i < listing->count; i++)
+    for (size_t i = 0; i < listing->count; i++) {
         sample_release(&listing->channels[i].newest);
+        json_decref(listing->channels[i].last_reject);
+    }
+    json_decref(listing->sources);
     free(listing);
 }
 
+static int add_summary(struct listing *listing, const struct daemon *daemon, const char *name,
+                       struct error *err)
+{
+    const struct summary summary = summarise(daemon, name);
+    struct summary *kept = &listing->channels[listing->count++];
+    *kept = summary;
+    if (sample_copy(&kept->newest, &summary.newest) == 0)
+        return 0;
+    kept->newest = (struct sample){0};
+    return error_no_memory(err);
+}
+
+/* A channel that has only had rejects is listed too, since that is why it has no data. */
 static int list_all(struct call *call, struct error *err)
 {
-    const struct catalog *catalog = &call->daemon->catalog;
-    struct listing *listing = calloc(1, sizeof *listing + catalog->count * sizeof(struct summary));
+    const struct daemon *daemon = call->daemon;
+    const struct catalog *catalog = &daemon->catalog;
+    const struct name_map *rejects = &daemon->sources.intake.rejects;
+    struct listing *listing =
+        calloc(1, sizeof *listing + (catalog->count + rejects->count) * sizeof(struct summary));
     if (!listing)
         return error_no_memory(err);
     call->data = listing;
     call->release = free_listing;
-    for (size_t i = 0; i < catalog->count; i++) {
-        const struct channel *channel = catalog->channels[i];
-        struct summary *summary = &listing->channels[listing->count];
-        *summary = summarise(channel);
-        if (sample_copy(&summary->newest, &channel->newest))
-            return error_no_memory(err);
-        listing->count += channel->count > 0;
-    }
+    listing->sources = sources_report(&daemon->sources);
+    for (size_t i = 0; i < catalog->count; i++)
+        if (catalog->channels[i]->count > 0 &&
+            add_summary(listing, daemon, catalog->channels[i]->name, err))
+            return -1;
+    size_t cursor = 0;
+    for (const struct channel_rejects *each; (each = name_map_next(rejects, &cursor));)
+        if (!catalog_find(catalog, each->name) && add_summary(listing, daemon, each->name, err))
+            return -1;
     call_offload(call, describe_all);
     return 0;
+}
+
+/* Of the models that use the channel, or 0. */
+static int64_t smallest_step(const struct daemon *daemon, const char *name)
+{
+    int64_t smallest = 0;
+    for (size_t i = 0; i < daemon->settings->model_count; i++) {
+        const int64_t step = daemon->models[i]->settings->rows->step;
+        if (model_needs(daemon->models[i], name) && (smallest == 0 || step < smallest))
+            smallest = step;
+    }
+    return smallest;
 }
 
 /* Also of a channel with no samples, since an import asks for its categories beforehand. */
@@ -81,10 +133,14 @@ static int list_one(struct call *call, const char *name, struct error *err)
 {
     if (name_check(name, err))
         return -1;
-    const struct channel *channel = catalog_find(&call->daemon->catalog, name);
-    const struct summary summary = channel ? summarise(channel) : (struct summary){.name = name};
+    const struct summary summary = summarise(call->daemon, name);
     json_t *fields = describe(&summary);
+    json_decref(summary.last_reject);
 
+    char text[UNITS_TEXT_SIZE];
+    const int64_t step = smallest_step(call->daemon, name);
+    if (step > 0)
+        json_object_set_new(fields, "step", json_string(duration_format(step, text)));
     const struct row_words *categories = settings_categories(call->daemon->settings, name);
     if (categories) {
         json_t *list = json_array();

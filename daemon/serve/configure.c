@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "loop/clock.h"
+#include "loop/log.h"
 #include "protocol/message.h"
-#include "serve/clock.h"
 #include "serve/events.h"
-#include "serve/log.h"
 #include "serve/model.h"
 #include "serve/rounds.h"
 #include "serve/watch.h"
@@ -190,6 +190,9 @@ static void complete_reload(struct reload *reload)
     struct daemon *daemon = reload->daemon;
     const struct settings *before = daemon->settings;
     exchange(daemon, &reload->next, false);
+    recent_apply(daemon->recent, &daemon->sources.intake.pending, clock_wall());
+    if (!daemon->stopping)
+        sources_reconfigure(&daemon->sources, before);
     for (size_t i = 0; i < before->model_count; i++) {
         if (!model_find(daemon, before->models[i].name, &reload->err))
             rounds_fail_calls(&reload->next.models[i]->waiting, &reload->err);
@@ -238,6 +241,7 @@ void configure_reload(struct daemon *daemon, struct call *call)
     reload->now = model_rows_until(&daemon->catalog);
     reload->job.run = run_reload;
     reload->job.done = after_reload;
+    intake_flush(&daemon->sources.intake);
     writer_submit(daemon->writer, &reload->job);
 }
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "loop/log.h"
 #include "protocol/limits.h"
-#include "serve/log.h"
 #include "serve/rounds.h"
 
 /* How far one client's writes may run ahead of the disk before reading from it pauses. */

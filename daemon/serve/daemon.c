@@ -11,10 +11,11 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "loop/listen.h"
+#include "loop/log.h"
+#include "serve/commit.h"
 #include "serve/configure.h"
 #include "serve/connection.h"
-#include "serve/listener.h"
-#include "serve/log.h"
 #include "serve/rounds.h"
 
 /* Makes each folder on the way to the last slash of `path`. */
@@ -58,9 +59,12 @@ static void close_handle(uv_handle_t *handle, void *context)
 static void stop(struct daemon *daemon)
 {
     daemon->stopping = true;
+    sources_stop(&daemon->sources);
     writer_stop(daemon->writer);
     rounds_stop(daemon->rounds);
     connections_close(daemon);
+    if (daemon->is_listening)
+        unlink(daemon->socket);
     uv_walk(&daemon->loop, close_handle, NULL);
 }
 
@@ -104,6 +108,25 @@ static int open_state(struct daemon *daemon, const struct settings *settings, st
     return store_read_catalog(store_reader(daemon->store), &daemon->catalog, err);
 }
 
+static void on_connection(uv_stream_t *listener, int status)
+{
+    if (status == 0)
+        connection_accept(listener->data);
+    else
+        log_warning("accept a client: %s", uv_strerror(status));
+}
+
+static int start_listening(struct daemon *daemon, struct error *err)
+{
+    uv_pipe_init(&daemon->loop, &daemon->listener, false);
+    daemon->listener.data = daemon;
+    if (listen_with_pipe(&daemon->listener, daemon->socket, on_connection, err))
+        return -1;
+    daemon->is_listening = true;
+    const struct intake_host host = commit_host(daemon);
+    return sources_start(&daemon->sources, &host, daemon->socket, err);
+}
+
 static int start(struct daemon *daemon, struct settings *settings, struct error *err)
 {
     watch_signals(daemon);
@@ -118,7 +141,7 @@ static int start(struct daemon *daemon, struct settings *settings, struct error 
     if (configure_first(daemon, settings, err))
         return -1;
     daemon->writer = writer_start(&daemon->loop, daemon->store, err);
-    if (!daemon->writer || make_parents(daemon->socket, err) || listener_start(daemon, err))
+    if (!daemon->writer || make_parents(daemon->socket, err) || start_listening(daemon, err))
         return -1;
     log_info("version " TANHD_VERSION " is listening on %s, with %" PRId64 " samples in %s",
              daemon->socket, daemon->catalog.samples, daemon->state);
@@ -127,6 +150,7 @@ static int start(struct daemon *daemon, struct settings *settings, struct error 
 
 static void release(struct daemon *daemon)
 {
+    sources_free(&daemon->sources);
     configure_release(daemon);
     following_clear(&daemon->following);
     catalog_free(&daemon->catalog);

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "serve/following.h"
 #include "settings/settings.h"
+#include "sources/sources.h"
 #include "store/catalog.h"
 #include "store/recent.h"
 #include "store/writer.h"
@@ -38,7 +39,9 @@ struct daemon {
     struct catalog catalog;
     struct error store_failure; /* Of the last commit of samples. */
 
+    struct sources sources;
     uv_pipe_t listener;
+    bool is_listening;
     LIST_HEAD(, connection) connections;
     size_t connection_count;
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/times.h"
+#include "loop/clock.h"
 #include "protocol/message.h"
-#include "serve/clock.h"
 #include "serve/connection.h"
 #include "serve/prediction.h"
 

@@ -17,6 +17,13 @@ int fields_read_time(const json_t *object, const char *key, int64_t *time, struc
     return result ? error_prefix(err, "\"%s\"", key) : 0;
 }
 
+int fields_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err)
+{
+    if (fields_read_time(object, "from", from, err) || fields_read_time(object, "to", to, err))
+        return -1;
+    return *from <= *to ? 0 : error_set(err, ERROR_BAD_REQUEST, "\"from\" is later than \"to\"");
+}
+
 int fields_read_value(const json_t *value, struct sample *sample, struct error *err)
 {
     if (json_is_object(value) || json_is_array(value))

@@ -13,6 +13,9 @@
 /* Reads the field `key`, as RFC 3339 text or seconds since 1970. Leaves *time alone without it. */
 int fields_read_time(const json_t *object, const char *key, int64_t *time, struct error *err);
 
+/* The same for "from" and "to", which must be in that order. */
+int fields_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err);
+
 /* Reads a number, a word, true or false as 1 or 0, or null as a gap. The word is borrowed, and the
  * sample's time is left alone. */
 int fields_read_value(const json_t *value, struct sample *sample, struct error *err);

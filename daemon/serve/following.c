@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "serve/log.h"
+#include "loop/log.h"
 #include "serve/served.h"
 
 /* Of one look. More would overrun a subscriber after an import. The newest are kept. */

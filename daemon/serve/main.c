@@ -6,8 +6,8 @@
 
 #include <jansson.h>
 
+#include "loop/log.h"
 #include "serve/daemon.h"
-#include "serve/log.h"
 #include "trainer/wire.h"
 #include "trainer/worker.h"
 

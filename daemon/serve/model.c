@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/times.h"
-#include "serve/clock.h"
+#include "loop/clock.h"
 #include "serve/waiting.h"
 
 struct model *model_create(const struct model_settings *settings, struct served *served,
@@ -114,6 +114,15 @@ static struct stock stock_of(const struct row_channel *channel, const struct cat
     for (size_t i = 0; i < channel->from.count; i++)
         add_to_stock(&stock, catalog_find(catalog, channel->from.items[i]));
     return stock;
+}
+
+bool model_needs(const struct model *model, const char *channel)
+{
+    for (size_t i = 0; i < model->need_count; i++) {
+        if (name_equal(model->needs[i].name, channel))
+            return true;
+    }
+    return false;
 }
 
 const struct row_channel *model_absent_channel(const struct model *model,

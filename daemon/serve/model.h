@@ -63,6 +63,8 @@ int64_t model_rows_until(const struct catalog *catalog);
 struct schedule_data model_survey(const struct model *model, const struct catalog *catalog);
 struct schedule_plan model_plan(const struct model *model, const struct schedule_data *data);
 
+bool model_needs(const struct model *model, const char *channel);
+
 /* A channel that it needs and that has no sample under any of its names, or NULL. */
 const struct row_channel *model_absent_channel(const struct model *model,
                                                const struct catalog *catalog);

@@ -1,9 +1,9 @@
 /* The `predict` operation. It answers on the loop when it can do so at once. */
 #include <stdlib.h>
 
+#include "loop/clock.h"
 #include "protocol/limits.h"
 #include "serve/call.h"
-#include "serve/clock.h"
 #include "serve/prediction.h"
 
 #define MOST_ROWS_ON_LOOP 8

@@ -7,11 +7,11 @@
 
 #include "base/names.h"
 #include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
 #include "protocol/message.h"
 #include "serve/change.h"
-#include "serve/clock.h"
 #include "serve/connection.h"
-#include "serve/log.h"
 #include "serve/waiting.h"
 #include "trainer/supervisor.h"
 
@@ -386,13 +386,29 @@ void rounds_stop(struct rounds *rounds)
     uv_close((uv_handle_t *)&rounds->timer, on_closed);
 }
 
-static int start_train(struct call *call, struct error *err)
+/* After the samples that had come before the request. Their failure is no reason not to train. */
+static void queue_call(void *context, const struct error *failure)
 {
-    struct model *model = model_find(call->daemon, call_text(call, "model"), err);
-    if (!model)
-        return -1;
+    (void)failure;
+    struct call *call = context;
+    struct error err;
+    struct model *model = model_find(call->daemon, call_text(call, "model"), &err);
+    if (!model) {
+        call_fail(call, &err);
+        return;
+    }
     STAILQ_INSERT_TAIL(&model->waiting, call, waiting);
     rounds_reconsider(call->daemon);
+}
+
+static int start_train(struct call *call, struct error *err)
+{
+    (void)err;
+    struct intake *intake = &call->daemon->sources.intake;
+    if (intake->pending.count > 0 || intake->committing > 0)
+        intake_flush_then(intake, queue_call, call);
+    else
+        queue_call(call, NULL);
     return 0;
 }
 

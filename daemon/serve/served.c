@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "loop/log.h"
 #include "protocol/message.h"
-#include "serve/log.h"
 
 int workspace_init(struct workspace *workspace, const struct served *served, struct error *err)
 {

@@ -1,8 +1,9 @@
 /* The `status` operation: is it working, and if not, why? */
 #include "base/times.h"
+#include "base/units.h"
+#include "loop/clock.h"
 #include "protocol/message.h"
 #include "serve/call.h"
-#include "serve/clock.h"
 #include "serve/rounds.h"
 #include "serve/waiting.h"
 #include "trainer/setup.h"
@@ -16,8 +17,9 @@ static json_t *describe_moment(int64_t monotonic)
 
 static json_t *describe_store(const struct daemon *daemon)
 {
-    json_t *store = json_pack("{s:o, s:I}", "folder", message_text(daemon->state), "bytes",
-                              (json_int_t)store_size(daemon->store));
+    json_t *store = json_pack("{s:o, s:I, s:I}", "folder", message_text(daemon->state), "bytes",
+                              (json_int_t)store_size(daemon->store), "lost",
+                              (json_int_t)daemon->sources.intake.lost);
     if (daemon->store_failure.code != ERROR_NONE)
         json_object_set_new(store, "error", message_error(&daemon->store_failure));
     return store;
@@ -55,6 +57,11 @@ static json_t *describe_model(const struct daemon *daemon, const struct model *m
         json_object_get(serving, "backend"), "details", json_object_get(serving, "details"));
     json_object_set_new(fields, "passed_over",
                         passed_over ? json_incref(passed_over) : json_array());
+    char step[UNITS_TEXT_SIZE];
+    json_object_set_new(
+        fields, "step",
+        json_string(duration_format(
+            (model->served ? model->served->rows : model->settings->rows)->step, step)));
     json_object_set_new(fields, "pinned", json_boolean(model->pinned));
     json_object_set_new(fields, "paused", json_boolean(model->paused));
     outlook_report(model->outlook, model->served ? model->served->learned : NULL, fields);
@@ -79,10 +86,11 @@ static int start(struct call *call, struct error *err)
     for (size_t i = 0; i < daemon->catalog.count; i++)
         channels += daemon->catalog.channels[i]->count > 0;
 
-    call_reply(call, json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o}", "release", TANHD_VERSION,
+    call_reply(call, json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "release", TANHD_VERSION,
                                "samples", (json_int_t)daemon->catalog.samples, "channels", channels,
                                "store", describe_store(daemon), "clock", describe_clock(daemon),
-                               "training", describe_training(daemon), "models", models));
+                               "sources", sources_report(&daemon->sources), "training",
+                               describe_training(daemon), "models", models));
     return 0;
 }
 

@@ -1,9 +1,9 @@
 /* The operations `rollback`, `pause` and `resume`. */
 #include <stdlib.h>
 
+#include "loop/log.h"
 #include "serve/call.h"
 #include "serve/change.h"
-#include "serve/log.h"
 #include "serve/model.h"
 
 static void end_rollback(struct change *change, const struct error *failure)

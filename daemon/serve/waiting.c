@@ -7,7 +7,7 @@
 
 #include "base/names.h"
 #include "base/units.h"
-#include "serve/clock.h"
+#include "loop/clock.h"
 #include "serve/rounds.h"
 
 __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
@@ -35,15 +35,6 @@ void waiting_describe_rows(char *text, size_t size, const json_t *report, int64_
     }
 }
 
-static bool is_needed(const struct model *model, const char *name)
-{
-    for (size_t i = 0; i < model->need_count; i++) {
-        if (name_equal(model->needs[i].name, name))
-            return true;
-    }
-    return false;
-}
-
 static void describe_absence(struct waiting *waiting, const struct catalog *catalog,
                              const struct model *model, const char *absent)
 {
@@ -54,7 +45,7 @@ static void describe_absence(struct waiting *waiting, const struct catalog *cata
     struct nearest_name nearest = {.wanted = absent};
     for (size_t i = 0; i < catalog->count && i < MOST_COMPARED; i++) {
         const struct channel *channel = catalog->channels[i];
-        if (channel->count > 0 && !is_needed(model, channel->name))
+        if (channel->count > 0 && !model_needs(model, channel->name))
             nearest_name_offer(&nearest, channel->name);
     }
     append(waiting->text, sizeof waiting->text, "samples of \"%s\"", absent);

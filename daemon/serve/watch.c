@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
 #include "serve/change.h"
-#include "serve/clock.h"
 #include "serve/events.h"
-#include "serve/log.h"
 #include "serve/rounds.h"
 
 #define SHORTEST_SLEEP (20 * MILLISECOND)
@@ -228,4 +228,12 @@ void watch_wake(struct daemon *daemon)
         return;
     sleep = sleep < SHORTEST_SLEEP ? SHORTEST_SLEEP : sleep > LONGEST_SLEEP ? LONGEST_SLEEP : sleep;
     clock_set_timer(&daemon->watch_timer, on_timer, sleep);
+}
+
+void watch_note_change(struct daemon *daemon, int64_t time)
+{
+    for (size_t i = 0; i < daemon->settings->model_count; i++)
+        if (time < daemon->models[i]->changed)
+            daemon->models[i]->changed = time;
+    watch_wake(daemon);
 }

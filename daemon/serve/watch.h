@@ -24,6 +24,9 @@ void watch_end(struct daemon *daemon, struct visit *visits, bool committed);
 /* Acts on one sight, and takes its outlook. */
 void watch_apply(struct daemon *daemon, const char *name, struct sight *sight);
 
+/* Says that samples from this time on have changed, in some other way than by a batch. */
+void watch_note_change(struct daemon *daemon, int64_t time);
+
 /* Sets the timer, after a change of versions or of the configuration. */
 void watch_wake(struct daemon *daemon);
 

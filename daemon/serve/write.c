@@ -1,23 +1,14 @@
 /* The `write` operation: samples go to the store, and are acknowledged once on the disk. */
-#include <stdlib.h>
-
 #include "base/times.h"
+#include "loop/clock.h"
 #include "protocol/limits.h"
 #include "serve/call.h"
-#include "serve/clock.h"
+#include "serve/commit.h"
 #include "serve/connection.h"
-#include "serve/log.h"
 #include "serve/rounds.h"
-#include "serve/watch.h"
 
 /* Samples that may wait for the disk, from all clients together. */
 #define MOST_BACKLOG 2000000
-
-struct commit {
-    struct store_job job;
-    struct call *call;
-    struct visit *visits;
-};
 
 static int read_values(struct call *call, const json_t *object, struct error *err)
 {
@@ -88,83 +79,62 @@ static int check_not_ahead(const struct call *call, struct error *err)
     return 0;
 }
 
-static int run_commit(struct store_job *job, struct store *store, struct error *err)
+void write_count_reject(struct daemon *daemon, const struct error *why)
 {
-    const struct commit *commit = (struct commit *)job;
-    struct call *call = commit->call;
-    if (store_append(store, &call->batch, call->arrived_at, err))
-        return -1;
-    return watch_run(call->daemon, commit->visits, store, err);
+    struct sink *sink = source_sink(&daemon->sources.socket, clock_wall());
+    sink->reject(sink, NULL, why);
 }
 
-/* A full disk fails every write, so only the changes are logged. */
-static void note_health(struct daemon *daemon, const struct error *failure)
+static void note_import(struct call *call)
 {
-    const bool was_failing = daemon->store_failure.code != ERROR_NONE;
-    if (failure && !was_failing)
-        log_error("refusing samples: %s", failure->message);
-    else if (!failure && was_failing)
-        log_info("storing samples again");
-    if (failure)
-        daemon->store_failure = *failure;
-    else
-        daemon->store_failure.code = ERROR_NONE;
-}
-
-static void take_in(struct daemon *daemon, const struct call *call)
-{
-    catalog_apply(&daemon->catalog, &call->batch);
-    recent_apply(daemon->recent, &call->batch, clock_wall());
-    if (call->batch.count > 0 && call->arrived_at > daemon->catalog.newest_arrival)
-        daemon->catalog.newest_arrival = call->arrived_at;
-
     const json_t *import_end = json_object_get(call->request, "import_end");
     struct connection *connection = call->connection;
     if (json_is_false(import_end) && !connection->importing_since)
         connection->importing_since = clock_monotonic();
     if (json_is_true(import_end)) {
         connection->importing_since = 0;
-        rounds_end_import(daemon);
+        rounds_end_import(call->daemon);
     }
-    rounds_reconsider(daemon);
 }
 
-static void after_commit(struct store_job *job, const struct error *failure)
+static void after_commit(void *context, const struct error *failure)
 {
-    struct call *call = ((struct commit *)job)->call;
-    if (call->batch.count > 0)
-        note_health(call->daemon, failure);
-    if (!failure)
-        take_in(call->daemon, call);
-    watch_end(call->daemon, ((struct commit *)job)->visits, !failure);
-    if (failure)
+    struct call *call = context;
+    struct source *source = &call->daemon->sources.socket;
+    if (failure) {
+        write_count_reject(call->daemon, failure);
         call_fail(call, failure);
-    else
-        call_reply(call, json_pack("{s:I}", "stored", (json_int_t)call->batch.count));
-    free(job);
+        return;
+    }
+    source->samples += call->batch.count;
+    if (call->batch.count > 0)
+        source->last_sample = call->arrived_at;
+    note_import(call);
+    call_reply(call, json_pack("{s:I}", "stored", (json_int_t)call->batch.count));
 }
 
-static int start(struct call *call, struct error *err)
+/* What other sources have brought goes first, so that the later of two values is the one to stay.
+ */
+static int submit(struct call *call, struct error *err)
 {
     struct daemon *daemon = call->daemon;
     if (writer_backlog(daemon->writer) > MOST_BACKLOG)
         return error_set(err, ERROR_BUSY,
                          "more than %d samples are waiting for the disk; send these again later",
                          MOST_BACKLOG);
-    if (check_not_ahead(call, err) ||
-        catalog_resolve(&daemon->catalog, &call->batch, LIMIT_CHANNELS, err))
+    if (check_not_ahead(call, err))
         return -1;
-    struct commit *commit = malloc(sizeof *commit);
-    if (!commit)
-        return error_no_memory(err);
-    commit->call = call;
-    commit->visits = watch_plan(daemon, &call->batch,
-                                json_is_false(json_object_get(call->request, "import_end")));
-    commit->job.run = run_commit;
-    commit->job.done = after_commit;
-    commit->job.samples = call->batch.count;
-    writer_submit(daemon->writer, &commit->job);
-    return 0;
+    intake_flush(&daemon->sources.intake);
+    const bool importing = json_is_false(json_object_get(call->request, "import_end"));
+    return commit_samples(daemon, &call->batch, importing, after_commit, call, err);
+}
+
+static int start(struct call *call, struct error *err)
+{
+    if (submit(call, err) == 0)
+        return 0;
+    write_count_reject(call->daemon, err);
+    return -1;
 }
 
 const struct operation write_operation = {

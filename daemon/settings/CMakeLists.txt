@@ -10,5 +10,6 @@ if(NOT TANHD_HAVE_INI_MAX_LINE)
 endif()
 
 tanhd_module(settings
-  SOURCES channels.c keys.c lists.c models.c outline.c pool.c sections.c settings.c values.c
+  SOURCES addresses.c channels.c keys.c lists.c models.c outline.c pool.c sections.c settings.c
+          sources.c values.c
   USES base rows learn PkgConfig::inih)

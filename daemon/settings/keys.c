@@ -7,7 +7,7 @@
 #define SETTING(member) FIELD(struct settings, member)
 #define CHANNEL(member) FIELD(struct channel_fields, member)
 #define MODEL(member) FIELD(struct model_fields, member)
-#define SOURCE(member) FIELD(struct source_fields, member)
+#define BROKER(member) FIELD(struct mqtt_settings, member)
 #define CHOICES(names) .choices = (names), .choice_count = ARRAY_LENGTH(names)
 #define KEYS(table) .keys = (table), .key_count = ARRAY_LENGTH(table)
 
@@ -19,7 +19,7 @@ static const char *const precisions[] = {"auto", "fp32"};
 static const char *const stamps[] = {"end", "start"};
 static const char *const drift_actions[] = {"retrain", "report"};
 static const char *const recipes[] = {"auto", "plain"};
-static const char *const time_units[] = {"s", "ms", "us", "ns"};
+static const char *const time_units[] = {"auto", "s", "ms", "us", "ns"};
 static const char *const sensor_groups[] = {"thermal", "power", "load", "fan"};
 
 static const struct key daemon_keys[] = {
@@ -52,7 +52,7 @@ static const struct key channel_keys[] = {
     {"stamp", value_choice, CHANNEL(stamp), CHOICES(stamps)},
     {"categories", value_channels, CHANNEL(rules.categories), .is_list = true},
     {"keep", value_duration, CHANNEL(keep), .min = SECOND, .is_idle = true},
-    {"file", value_path, CHANNEL(file), .is_idle = true},
+    {"file", value_path, CHANNEL(file)},
 };
 
 static const struct key model_keys[] = {
@@ -84,25 +84,26 @@ static const struct key model_keys[] = {
 };
 
 static const struct key mqtt_keys[] = {
-    {"url", value_broker, SOURCE(mqtt.url)},
-    {"topics", value_words, SOURCE(mqtt.topics), .is_list = true},
-    {"username", value_text, SOURCE(mqtt.username)},
-    {"password_file", value_path, SOURCE(mqtt.password_file)},
-    {"ca_file", value_path, SOURCE(mqtt.ca_file)},
-    {"fields", value_words, SOURCE(mqtt.fields), .is_list = true},
-    {"time_field", value_text, SOURCE(mqtt.time_field)},
-    {"time_unit", value_choice, SOURCE(mqtt.time_unit), CHOICES(time_units)},
-    {"publish", value_text, SOURCE(mqtt.publish)},
+    {"url", value_broker, BROKER(url)},
+    {"topics", value_words, BROKER(topics), .is_list = true},
+    {"username", value_text, BROKER(username)},
+    {"password_file", value_path, BROKER(password_file)},
+    {"ca_file", value_path, BROKER(ca_file)},
+    {"fields", value_words, BROKER(fields), .is_list = true},
+    {"time_field", value_text, BROKER(time_field)},
+    {"time_unit", value_choice, BROKER(time_unit), CHOICES(time_units)},
+    {"publish", value_text, BROKER(publish), .is_idle = true},
 };
 
 static const struct key sysfs_keys[] = {
-    {"every", value_duration, SOURCE(sysfs.every), .min = MILLISECOND},
-    {"read", value_flags, SOURCE(sysfs.read), CHOICES(sensor_groups), .is_list = true},
+    {"every", value_duration, SETTING(sysfs.every), .fallback = "1s", .min = MILLISECOND},
+    {"read", value_flags, SETTING(sysfs.read), CHOICES(sensor_groups), .is_list = true},
+    {"root", value_path, SETTING(sysfs.root), .fallback = "/"},
 };
 
 static const struct key http_keys[] = {
-    {"listen", value_text, SOURCE(http.listen)},
-    {"token_file", value_path, SOURCE(http.token_file)},
+    {"listen", value_listen, SETTING(http.listen)},
+    {"token_file", value_path, SETTING(http.token_file)},
 };
 
 const struct section_kind section_kinds[SECTION_KINDS] = {
@@ -111,7 +112,7 @@ const struct section_kind section_kinds[SECTION_KINDS] = {
     [SECTION_TRAINING] = {"training", KEYS(training_keys)},
     [SECTION_CHANNEL] = {"channel", KEYS(channel_keys), .is_named = true},
     [SECTION_MODEL] = {"model", KEYS(model_keys), .is_named = true},
-    [SECTION_MQTT] = {"mqtt", KEYS(mqtt_keys), .is_named = true, .is_idle = true},
-    [SECTION_SYSFS] = {"sysfs", KEYS(sysfs_keys), .is_idle = true},
-    [SECTION_HTTP] = {"http", KEYS(http_keys), .is_idle = true},
+    [SECTION_MQTT] = {"mqtt", KEYS(mqtt_keys), .is_named = true},
+    [SECTION_SYSFS] = {"sysfs", KEYS(sysfs_keys)},
+    [SECTION_HTTP] = {"http", KEYS(http_keys)},
 };

@@ -10,14 +10,14 @@
 #include "settings/values.h"
 
 enum section_id {
-    SECTION_DAEMON, /* These three fill a struct settings. */
+    SECTION_DAEMON, /* These five fill a struct settings. */
     SECTION_STORE,
     SECTION_TRAINING,
-    SECTION_CHANNEL, /* struct channel_fields */
-    SECTION_MODEL,   /* struct model_fields */
-    SECTION_MQTT,    /* These three fill a struct source_fields. */
     SECTION_SYSFS,
     SECTION_HTTP,
+    SECTION_CHANNEL, /* struct channel_fields */
+    SECTION_MODEL,   /* struct model_fields */
+    SECTION_MQTT,    /* struct mqtt_settings */
     SECTION_KINDS,
 };
 
@@ -26,7 +26,6 @@ struct section_kind {
     const struct key *keys;
     size_t key_count;
     bool is_named;
-    bool is_idle; /* It is checked, but has no effect in this version. */
 };
 
 extern const struct section_kind section_kinds[SECTION_KINDS];
@@ -48,21 +47,6 @@ struct model_fields {
     struct row_recipe rows; /* Without its channels and zone, which are named below. */
     struct row_words inputs, targets;
     const char *zone;
-};
-
-struct source_fields {
-    struct {
-        const char *url, *username, *password_file, *ca_file, *time_field, *publish;
-        struct row_words topics, fields;
-        int time_unit;
-    } mqtt;
-    struct {
-        int64_t every;
-        unsigned read;
-    } sysfs;
-    struct {
-        const char *listen, *token_file;
-    } http;
 };
 
 #endif

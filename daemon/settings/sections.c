@@ -134,8 +134,5 @@ int section_apply(struct settings *settings, const struct outline_section *secti
     for (size_t i = 0; i < section->count; i++)
         if (apply_entry(settings, section, kind, &section->entries[i], fields, err) < 0)
             return blame_line(settings, section->entries[i].line, err);
-    if (!kind->is_idle)
-        return 0;
-    const char *what = pool_printf(&settings->private->pool, err, "[%s]", section->title);
-    return what ? warn_idle(settings, section->line, what, err) : -1;
+    return 0;
 }

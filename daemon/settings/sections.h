@@ -38,6 +38,11 @@ int section_blame(const struct settings *settings, const struct outline_section 
 int channels_add(struct settings *settings, const struct outline_section *section,
                  struct error *err);
 int models_add(struct settings *settings, const struct outline_section *section, struct error *err);
+int brokers_add(struct settings *settings, const struct outline_section *section,
+                struct error *err);
+
+/* Completes settings->sysfs, once all channels are there. */
+int sysfs_add_files(struct settings *settings, struct error *err);
 
 /* Makes a channel of a row recipe from all the sections that match its name. After a failure,
  * *channel is still fit for row_recipe_free(). */

@@ -8,6 +8,8 @@
 
 #include "settings/sections.h"
 
+#define ALL_SENSORS (~0U)
+
 static int apply_overrides(struct settings *settings, struct outline_section *section,
                            const struct settings_overrides *overrides, struct error *err)
 {
@@ -23,21 +25,22 @@ static int apply_overrides(struct settings *settings, struct outline_section *se
 static int read_section(struct settings *settings, const struct outline_section *section,
                         struct error *err)
 {
-    struct source_fields unused = {0};
     const int id = section_identify(settings, section, err);
     switch (id) {
     case SECTION_DAEMON:
     case SECTION_STORE:
     case SECTION_TRAINING:
+    case SECTION_HTTP:
         return section_apply(settings, section, id, settings, err);
     case SECTION_CHANNEL:
         return channels_add(settings, section, err);
     case SECTION_MODEL:
         return 0;
     case SECTION_MQTT:
+        return brokers_add(settings, section, err);
     case SECTION_SYSFS:
-    case SECTION_HTTP:
-        return section_apply(settings, section, id, &unused, err);
+        settings->sysfs.read = ALL_SENSORS;
+        return section_apply(settings, section, id, settings, err);
     default:
         return -1;
     }
@@ -52,10 +55,11 @@ static int read_text(struct settings *settings, const struct settings_overrides 
         return -1;
     private->channels = pool_array(&private->pool, outline.count, sizeof *private->channels, err);
     settings->models = pool_array(&private->pool, outline.count, sizeof *settings->models, err);
-    if (!private->channels || !settings->models)
+    settings->brokers = pool_array(&private->pool, outline.count, sizeof *settings->brokers, err);
+    if (!private->channels || !settings->models || !settings->brokers)
         return -1;
 
-    for (enum section_id id = SECTION_DAEMON; id <= SECTION_TRAINING; id++)
+    for (enum section_id id = SECTION_DAEMON; id <= SECTION_HTTP; id++)
         if (section_set_defaults(settings, id, settings, err) < 0)
             return -1;
     for (size_t i = 0; i < outline.count; i++)
@@ -68,7 +72,7 @@ static int read_text(struct settings *settings, const struct settings_overrides 
              models_add(settings, section, err) < 0))
             return -1;
     }
-    return 0;
+    return sysfs_add_files(settings, err);
 }
 
 struct settings *settings_parse(const char *text, const char *origin, const char *folder,

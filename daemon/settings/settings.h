@@ -15,6 +15,8 @@
 #define SETTINGS_DEFAULT_PATH "/etc/tanhd/tanhd.ini"
 #define SETTINGS_DEFAULT_SOCKET "/run/tanhd/tanhd.sock"
 #define SETTINGS_MAX_MODELS 256
+#define SETTINGS_MAX_BROKERS 32
+#define SETTINGS_MAX_FILES 256
 
 enum settings_device {
     SETTINGS_DEVICE_AUTO,
@@ -40,6 +42,42 @@ struct model_settings {
     enum settings_on_drift on_drift;
 };
 
+/* A host and port, or else the path of a Unix socket. */
+struct address {
+    const char *text; /* For people. NULL if there is none. */
+    const char *host, *path;
+    int port;
+    bool uses_tls;
+};
+
+/* Texts that are not given are NULL. */
+struct mqtt_settings {
+    const char *name;
+    const char *signature; /* The same only for the same settings. */
+    struct address url;
+    const char *username, *password_file, *ca_file, *time_field, *publish;
+    struct row_words topics, fields;
+    int time_unit; /* See settings_time_unit(). */
+};
+
+struct channel_file {
+    const char *channel, *path;
+};
+
+struct sysfs_settings {
+    const char *signature;
+    int64_t every;
+    unsigned read; /* A bit for each enum board_group. None without a [sysfs] section. */
+    const char *root;
+    struct channel_file *files;
+    size_t file_count;
+};
+
+struct http_settings {
+    struct address listen;
+    const char *token_file;
+};
+
 /* Owns all that it points to. Immutable, so threads may share it. */
 struct settings {
     /* Given these, settings_parse() makes the same settings again, in any process. */
@@ -59,6 +97,11 @@ struct settings {
 
     struct model_settings *models; /* In the file's order. There may be none. */
     size_t model_count;
+
+    struct mqtt_settings *brokers;
+    size_t broker_count;
+    struct sysfs_settings sysfs;
+    struct http_settings http;
 
     /* For the caller to print, such as "tanhd.ini:7: keep has no effect in this version". */
     const char **warnings;
@@ -88,6 +131,9 @@ const struct model_settings *settings_model(const struct settings *settings, con
                                             struct error *err);
 
 struct schedule_rules settings_schedule_rules(const struct model_settings *model);
+
+/* In nanoseconds, or 0 if it is left to the size of each number. */
+int64_t settings_time_unit(const struct mqtt_settings *broker);
 
 /* The categories of the channel that has this name, as its own or in `from`, or NULL if it holds
  * numbers. It need not belong to any model. Valid as long as the settings. */

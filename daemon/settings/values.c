@@ -44,17 +44,6 @@ int value_zone(const struct value *value, void *field, struct error *err)
     return 0;
 }
 
-int value_broker(const struct value *value, void *field, struct error *err)
-{
-    const char *url = outline_unquote(value->text);
-    const char *host = strstr(url, "://");
-    if (!host || !host[3] ||
-        (strncasecmp(url, "mqtt://", 7) != 0 && strncasecmp(url, "mqtts://", 8) != 0))
-        return error_set(err, ERROR_CONFIG, "expected mqtt://HOST[:PORT] or mqtts://HOST[:PORT]");
-    *(const char **)field = url;
-    return 0;
-}
-
 static bool is_in_range(const struct key *key, double number)
 {
     return key->max == 0 || (number >= key->min && number <= key->max);

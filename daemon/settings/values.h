@@ -38,7 +38,8 @@ struct key {
 int value_text(const struct value *value, void *field, struct error *err);     /* const char * */
 int value_path(const struct value *value, void *field, struct error *err);     /* const char * */
 int value_zone(const struct value *value, void *field, struct error *err);     /* const char * */
-int value_broker(const struct value *value, void *field, struct error *err);   /* const char * */
+int value_broker(const struct value *value, void *field, struct error *err);   /* address */
+int value_listen(const struct value *value, void *field, struct error *err);   /* address */
 int value_count(const struct value *value, void *field, struct error *err);    /* uint32_t */
 int value_batch(const struct value *value, void *field, struct error *err);    /* uint32_t */
 int value_seed(const struct value *value, void *field, struct error *err);     /* uint64_t */

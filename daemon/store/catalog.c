@@ -4,7 +4,10 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/names.h"
 #include "store/owned_sample.h"
+
+#define MOST_COMPARED 1000 /* Comparing spellings is slow, and this runs on the loop. */
 
 void catalog_free(struct catalog *catalog)
 {
@@ -19,6 +22,21 @@ const struct channel *catalog_find(const struct catalog *catalog, const char *na
 {
     const struct channel *channel = name_map_get(&catalog->by_name, name);
     return channel && channel->count > 0 ? channel : NULL;
+}
+
+struct channel *catalog_expect(const struct catalog *catalog, const char *name, struct error *err)
+{
+    if (name_check(name, err))
+        return NULL;
+    struct channel *channel = name_map_get(&catalog->by_name, name);
+    if (channel)
+        return channel;
+    struct nearest_name nearest = {.wanted = name};
+    for (size_t i = 0; i < catalog->count && i < MOST_COMPARED; i++)
+        nearest_name_offer(&nearest, catalog->channels[i]->name);
+    error_set(err, ERROR_BAD_REQUEST, "there is no channel \"%s\"", name);
+    nearest_name_suggest(&nearest, err);
+    return NULL;
 }
 
 struct channel *catalog_add(struct catalog *catalog, int64_t id, const char *name,
@@ -66,6 +84,29 @@ int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t 
             return -1;
     }
     return 0;
+}
+
+int catalog_admit(struct catalog *catalog, const char *name, size_t limit, struct error *err)
+{
+    if (name_map_get(&catalog->by_name, name))
+        return 0;
+    struct sample_batch alone = {0};
+    const bool failed = sample_batch_add(&alone, name, &(struct sample){0}, err) ||
+                        catalog_resolve(catalog, &alone, limit, err);
+    sample_batch_free(&alone);
+    return failed ? -1 : 0;
+}
+
+void catalog_erase(struct catalog *catalog, struct erasure *erasure)
+{
+    struct channel *channel = erasure->channel;
+    catalog->samples -= erasure->count;
+    channel->count -= erasure->count;
+    channel->revision += erasure->count;
+    channel->first = erasure->first;
+    sample_release(&channel->newest);
+    channel->newest = erasure->newest;
+    erasure->newest = (struct sample){0};
 }
 
 void catalog_note(struct catalog *catalog, struct channel *channel, const struct sample *sample,

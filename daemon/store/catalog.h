@@ -36,6 +36,12 @@ void catalog_free(struct catalog *catalog);
 /* The channel of that name, if it has samples, or NULL. */
 const struct channel *catalog_find(const struct catalog *catalog, const char *name);
 
+/* The same, also if it has none yet; or NULL with ERROR_BAD_REQUEST and the nearest name. */
+struct channel *catalog_expect(const struct catalog *catalog, const char *name, struct error *err);
+
+/* Makes sure that there is such a channel, as catalog_resolve() would. */
+int catalog_admit(struct catalog *catalog, const char *name, size_t limit, struct error *err);
+
 /* Finds or makes the batch's channels. If there would be more than `limit`, it makes none and
  * fails with ERROR_TOO_LARGE. */
 int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t limit,
@@ -43,6 +49,19 @@ int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t 
 
 /* Takes in a batch that has been committed. */
 void catalog_apply(struct catalog *catalog, const struct sample_batch *batch);
+
+/* The removal of one channel's samples with from <= time <= to. */
+struct erasure {
+    struct channel *channel;
+    int64_t from, to;
+
+    int64_t count; /* Results: how many went, and the ends of what is left. */
+    int64_t first;
+    struct sample newest; /* Owned, as store/owned_sample.h has it. */
+};
+
+/* Takes in an erasure that has been committed, and takes over its `newest`. */
+void catalog_erase(struct catalog *catalog, struct erasure *erasure);
 
 /* For loading from the store. Ids must ascend. */
 struct channel *catalog_add(struct catalog *catalog, int64_t id, const char *name,

@@ -45,6 +45,21 @@ static int find_channel(struct database *db, const char *name, int64_t *id, stru
     return found;
 }
 
+/* Binds a channel and two times. *query is NULL if there is no such channel. */
+static int start_scan(struct database *db, const char *sql, const char *channel, int64_t low,
+                      int64_t high, sqlite3_stmt **query, struct error *err)
+{
+    int64_t id;
+    const int found = find_channel(db, channel, &id, err);
+    *query = found == 1 ? database_statement(db, sql, err) : NULL;
+    if (!*query)
+        return found == 0 ? 0 : -1;
+    sqlite3_bind_int64(*query, 1, id);
+    sqlite3_bind_int64(*query, 2, low);
+    sqlite3_bind_int64(*query, 3, high);
+    return 0;
+}
+
 static int scan(void *context, const char *channel, int64_t after, int64_t until,
                 sample_visitor visit, void *visit_context, struct error *err)
 {
@@ -54,17 +69,9 @@ static int scan(void *context, const char *channel, int64_t after, int64_t until
         "SELECT time, value FROM arrival WHERE channel = ?1 AND time > ?2 AND time <= ?3 "
         "ORDER BY time DESC";
     struct database *db = &((struct store_reader *)context)->db;
-    int64_t id;
-    int found = find_channel(db, channel, &id, err);
-    if (found != 1)
-        return found;
-    sqlite3_stmt *query = database_statement(db, newest_first, err);
-    if (!query)
-        return -1;
-    sqlite3_bind_int64(query, 1, id);
-    sqlite3_bind_int64(query, 2, after);
-    sqlite3_bind_int64(query, 3, until);
-    for (size_t count = 1; (found = database_step(db, query, err)) == 1; count++) {
+    sqlite3_stmt *query;
+    int found = start_scan(db, newest_first, channel, after, until, &query, err);
+    for (size_t count = 1; query && (found = database_step(db, query, err)) == 1; count++) {
         const struct sample sample = database_read_sample(query);
         if (!visit(visit_context, &sample))
             break;
@@ -72,6 +79,24 @@ static int scan(void *context, const char *channel, int64_t after, int64_t until
             sqlite3_reset(query);
             sqlite3_bind_int64(query, 3, sample.time - 1);
         }
+    }
+    sqlite3_reset(query);
+    return found < 0 ? -1 : 0;
+}
+
+int store_read_forward(struct store_reader *reader, const char *channel, int64_t from, int64_t to,
+                       sample_visitor visit, void *context, struct error *err)
+{
+    static const char oldest_first[] =
+        "SELECT time, value FROM settled WHERE channel = ?1 AND time BETWEEN ?2 AND ?3 UNION ALL "
+        "SELECT time, value FROM arrival WHERE channel = ?1 AND time BETWEEN ?2 AND ?3 ORDER BY "
+        "time";
+    sqlite3_stmt *query;
+    int found = start_scan(&reader->db, oldest_first, channel, from, to, &query, err);
+    while (query && (found = database_step(&reader->db, query, err)) == 1) {
+        const struct sample sample = database_read_sample(query);
+        if (!visit(context, &sample))
+            break;
     }
     sqlite3_reset(query);
     return found < 0 ? -1 : 0;

@@ -19,6 +19,10 @@ void store_reader_close(struct store_reader *reader); /* Accepts NULL. */
 /* Valid as long as the reader. A long scan is many short transactions, so the WAL can shrink. */
 struct sample_source store_reader_source(struct store_reader *reader);
 
+/* Visits a channel's samples with from <= time <= to, OLDEST first, in one transaction. */
+int store_read_forward(struct store_reader *reader, const char *channel, int64_t from, int64_t to,
+                       sample_visitor visit, void *context, struct error *err);
+
 /* Fills an empty catalog. The cost follows the channels, not the samples. */
 int store_read_catalog(struct store_reader *reader, struct catalog *catalog, struct error *err);
 

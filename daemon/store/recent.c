@@ -212,14 +212,34 @@ static void remember(struct tail *tail, const struct sample *sample, size_t limi
         drop_oldest(tail);
 }
 
+void recent_add(struct recent *recent, const char *channel, const struct sample *sample,
+                int64_t now)
+{
+    struct tail *tail = name_map_get(&recent->tails, channel);
+    if (tail)
+        remember(tail, sample, share_of_budget(recent), now);
+}
+
 void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now)
 {
-    for (size_t i = 0; i < batch->count; i++) {
-        const struct batch_entry *entry = &batch->entries[i];
-        struct tail *tail = name_map_get(&recent->tails, batch->channels[entry->channel]->name);
-        if (tail)
-            remember(tail, &entry->sample, share_of_budget(recent), now);
+    for (size_t i = 0; i < batch->count; i++)
+        recent_add(recent, batch->channels[batch->entries[i].channel]->name,
+                   &batch->entries[i].sample, now);
+}
+
+void recent_erase(struct recent *recent, const char *channel, int64_t from, int64_t to)
+{
+    struct tail *tail = name_map_get(&recent->tails, channel);
+    if (!tail)
+        return;
+    size_t kept = tail->start;
+    for (size_t i = tail->start; i < tail->end; i++) {
+        if (tail->samples[i].time >= from && tail->samples[i].time <= to)
+            sample_release(&tail->samples[i]);
+        else
+            tail->samples[kept++] = tail->samples[i];
     }
+    tail->end = kept;
 }
 
 static int scan(void *context, const char *channel, int64_t after, int64_t until,

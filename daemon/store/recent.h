@@ -1,7 +1,7 @@
 /* The newest samples of the channels that models read, so that a live prediction needs no disk.
  *
  * For each channel it holds an unbroken end of the stored history. It therefore either gives the
- * very samples that the store would, or knows that it cannot. */
+ * very samples that the store would, with those on their way there, or knows that it cannot. */
 #ifndef STORE_RECENT_H
 #define STORE_RECENT_H
 
@@ -26,6 +26,13 @@ int recent_track(struct recent *recent, const struct row_recipe *recipe, struct 
 int recent_fill(struct recent *recent, const struct sample_source *store, int64_t now,
                 struct error *err);
 void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now);
+
+/* A sample that is still on its way to the store. Applying it again afterwards is harmless. */
+void recent_add(struct recent *recent, const char *channel, const struct sample *sample,
+                int64_t now);
+
+/* Forgets the samples with from <= time <= to, which the store has lost too. */
+void recent_erase(struct recent *recent, const char *channel, int64_t from, int64_t to);
 
 /* A scan that goes beyond what is held fails with ERROR_STORAGE, and the caller then asks the
  * store. `recent` may be NULL, which holds nothing. */

@@ -32,6 +32,9 @@ uint64_t store_rollbacks(const struct store *store);
 /* Stores a resolved batch and sets its outcomes. `now` is the time of its arrival. */
 int store_append(struct store *store, struct sample_batch *batch, int64_t now, struct error *err);
 
+/* Removes the samples that the erasure names, and fills in its results. */
+int store_erase(struct store *store, struct erasure *erasure, struct error *err);
+
 /* The bytes that the database and its log take. Any thread may ask. */
 int64_t store_size(const struct store *store);
 

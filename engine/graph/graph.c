@@ -104,7 +104,7 @@ void tanhd_graph_initialise_steep(const struct tanhd_graph *graph, uint64_t seed
     const float slope = 3.5F, reach = 1.5F, other_inputs = 0.3F;
     const struct node *first = &graph->nodes[0];
     tanhd_graph_initialise(graph, seed, parameters);
-    if (graph->node_count == 1 ||
+    if (graph->node_count == 1 || first->inputs == 0 ||
         (first->activation != ACTIVATION_TANH && first->activation != ACTIVATION_SIGMOID))
         return;
     float *biases = parameters + first->outputs * first->inputs;

@@ -200,12 +200,10 @@ static void a_model_may_see_its_target_only_with_a_horizon(void **state)
 static void keys_with_no_effect_yet_load_with_a_warning(void **state)
 {
     (void)state;
-    const char *const want[] = {"2: max_size",    "4: keep",    "5: file",
-                                "6: [mqtt home]", "9: [sysfs]", "11: [http]"};
+    const char *const want[] = {"2: max_size", "4: keep", "8: publish"};
     struct settings *settings =
-        parse("[store]\nmax_size = 2GB\n[channel a]\nkeep = 30d\nfile = /proc/loadavg\n"
-              "[mqtt home]\nurl = mqtt://broker\ntopics = #\n[sysfs]\nread = thermal, fan\n"
-              "[http]\nlisten = http.sock\n" MODEL);
+        parse("[store]\nmax_size = 2GB\n[channel a]\nkeep = 30d\n"
+              "[mqtt home]\nurl = mqtt://broker\ntopics = #\npublish = tanhd\n" MODEL);
     assert_int_equal(settings->warning_count, ARRAY_LENGTH(want));
     for (size_t i = 0; i < ARRAY_LENGTH(want); i++) {
         char text[96];
@@ -213,6 +211,30 @@ static void keys_with_no_effect_yet_load_with_a_warning(void **state)
         assert_string_equal(settings->warnings[i], text);
     }
     settings_free(settings);
+}
+
+static void addresses_are_read_as_people_type_them(void **state)
+{
+    (void)state;
+    struct settings *settings =
+        parse("[mqtt a]\nurl = MQTTS://broker/\ntopics = a/+/b\n"
+              "[mqtt b]\nurl = mqtt://[::1]:1884\ntopics = #\n[http]\nlisten = localhost:8086\n");
+    const struct address *a = &settings->brokers[0].url, *b = &settings->brokers[1].url;
+    assert_true(a->uses_tls && a->port == 8883 && strcmp(a->host, "broker") == 0);
+    assert_true(!b->uses_tls && b->port == 1884 && strcmp(b->host, "::1") == 0);
+    assert_string_equal(settings->http.listen.host, "127.0.0.1");
+    settings_free(settings);
+    settings = parse("[http]\nlisten = unix:///run/a:b.sock\n");
+    assert_string_equal(settings->http.listen.path, "/run/a:b.sock");
+    settings_free(settings);
+
+    expect_refusal("[http]\nlisten = 8086", "such as 127.0.0.1:8086");
+    expect_refusal("[http]\nlisten = board:8086", "such as 127.0.0.1:8086");
+    expect_refusal("[mqtt a]\nurl = mqtt://broker:99999", "expected mqtt://HOST");
+    expect_refusal("[mqtt a]\nurl = mqtt://me@broker", "username and password_file");
+    expect_refusal("[mqtt a]\nurl = mqtt://broker", "needs topics");
+    expect_refusal("[mqtt a]\nurl = mqtt://broker\ntopics = a/#/b", "the whole last one");
+    expect_refusal("[mqtt a]\nurl = mqtt://broker\ntopics = a\nca_file = ca.pem", "mqtts://");
 }
 
 static void overrides_replace_the_keys_of_one_model(void **state)
@@ -257,6 +279,7 @@ int main(void)
         cmocka_unit_test(mistakes_are_named_with_their_line),
         cmocka_unit_test(a_model_may_see_its_target_only_with_a_horizon),
         cmocka_unit_test(keys_with_no_effect_yet_load_with_a_warning),
+        cmocka_unit_test(addresses_are_read_as_people_type_them),
         cmocka_unit_test(overrides_replace_the_keys_of_one_model),
         cmocka_unit_test(the_number_of_models_is_limited),
     };

@@ -1,10 +1,12 @@
 """Runs the real programs in a temporary folder, and talks to the daemon as any client would."""
 
+import contextlib
 import json
 import math
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
 from datetime import datetime, timezone
@@ -87,6 +89,17 @@ def run(program, *arguments, status=0, env=None, **options):
     return result
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def example(name):
+    """The text of a configuration that ships."""
+    return (ROOT / "config" / "examples" / name).read_text()
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -149,6 +162,7 @@ class Daemon:
         self.state = folder / "state"
         self.database = self.state / "tanhd.db"
         self.socket = folder / "tanhd.sock"
+        self.ingest = folder / "ingest.sock"
         self.env = env or {}
         self.process = None
         self.client = None
@@ -205,6 +219,30 @@ class Daemon:
     def model(self, name):
         """Its part of `status`."""
         return self.client.ok("status")["models"][name]
+
+    def source(self, name):
+        """Its part of `status`."""
+        return self.client.ok("status")["sources"][name]
+
+    def wait_for_source(self, name, **fields):
+        def source_if_met():
+            source = self.source(name)
+            return source if fields.items() <= source.items() else None
+
+        return wait_until(source_if_met, f"{name} to have {fields}")
+
+    def samples(self):
+        """All that it has taken, as (channel, nanoseconds, value). A write commits the rest."""
+        self.client.ok("write", values={})
+        with contextlib.closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True)) as db:
+            return db.execute("SELECT channel, time, value FROM samples ORDER BY 1, 2").fetchall()
+
+    def values(self):
+        """The same without the times, as a list for each channel."""
+        values = {}
+        for channel, _, value in self.samples():
+            values.setdefault(channel, []).append(value)
+        return values
 
     def wait_for_model(self, name, condition, what):
         def status_if_met():

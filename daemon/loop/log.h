@@ -1,6 +1,6 @@
 /* The daemon's log: one line for each event, on standard error. Any thread may write to it. */
-#ifndef SERVE_LOG_H
-#define SERVE_LOG_H
+#ifndef LOOP_LOG_H
+#define LOOP_LOG_H
 
 void log_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,4 +1,4 @@
-#include "serve/clock.h"
+#include "loop/clock.h"
 
 #include <time.h>
 

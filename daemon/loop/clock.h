@@ -1,7 +1,7 @@
 /* The daemon's two clocks, in nanoseconds. Samples are dated by the wall clock, which may step.
  * Everything is scheduled by the monotonic one. */
-#ifndef SERVE_CLOCK_H
-#define SERVE_CLOCK_H
+#ifndef LOOP_CLOCK_H
+#define LOOP_CLOCK_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,0 +1,36 @@
+#include "ctl/span.h"
+
+#include <getopt.h>
+
+#include "ctl/values.h"
+
+int span_read(const struct ctl *ctl, int argc, char **argv, bool takes_at, struct span_args *span)
+{
+    static const struct option options[] = {{"at", required_argument, NULL, 'a'},
+                                            {"from", required_argument, NULL, 'f'},
+                                            {"to", required_argument, NULL, 't'},
+                                            {0}};
+    *span = (struct span_args){.from = INT64_MIN, .to = INT64_MAX};
+    for (int option; (option = getopt_long(argc, argv, "", options + !takes_at, NULL)) != -1;) {
+        struct error err;
+        if (option == '?')
+            return ctl_bad_option(ctl);
+        span->has_from |= option == 'f';
+        span->has_to |= option == 't';
+        if (option == 'a')
+            span->at = optarg;
+        else if (values_read_time(option == 'f' ? "from" : "to", optarg,
+                                  option == 'f' ? &span->from : &span->to, &err))
+            return ctl_usage(ctl, "%s", err.message);
+    }
+    return span->from <= span->to ? EXIT_DONE : ctl_usage(ctl, "--from is later than --to");
+}
+
+json_t *span_set(const struct span_args *span, json_t *request)
+{
+    if (span->has_from)
+        json_object_set_new(request, "from", values_time(span->from));
+    if (span->has_to)
+        json_object_set_new(request, "to", values_time(span->to));
+    return request;
+}

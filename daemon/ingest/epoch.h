@@ -1,0 +1,20 @@
+/* Counts since 1970, as senders stamp their samples. */
+#ifndef INGEST_EPOCH_H
+#define INGEST_EPOCH_H
+
+#include <stdint.h>
+
+#include "ingest/sink.h"
+
+/* Turns a count of `unit` nanoseconds into a time. One that cannot be meant is refused, with the
+ * unit in which it would be likely. */
+int epoch_read(const struct sink *sink, int64_t count, int64_t unit, int64_t *time,
+               struct error *err);
+
+/* Refuses a time that is ahead of the clock, or so early that the sender's clock was not set. */
+int epoch_check(const struct sink *sink, int64_t time, struct error *err);
+
+/* The unit, from a second to a nanosecond, that puts a count between 2000 and 2100; or 0. */
+int64_t epoch_likely_unit(double count);
+
+#endif

@@ -1,0 +1,188 @@
+#include "loop/mailbox.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/times.h"
+#include "loop/clock.h"
+
+#define MOST_BYTES ((size_t)2 << 20)
+#define STACK_BYTES ((size_t)1 << 20)
+
+struct mailbox {
+    uv_async_t wake_loop;
+    void (*on_mail)(void *context);
+    void *context;
+
+    pthread_mutex_t lock; /* Of all that follows. */
+    pthread_cond_t changed;
+    struct letter *first, *last;
+    size_t bytes;
+    size_t users; /* The loop, and each thread. */
+    bool closed;
+};
+
+struct errand {
+    struct mailbox *mailbox;
+    void (*work)(struct mailbox *mailbox, void *argument);
+    void *argument;
+};
+
+static atomic_int running_threads;
+
+static void release(struct mailbox *mailbox)
+{
+    pthread_mutex_lock(&mailbox->lock);
+    const bool is_last = --mailbox->users == 0;
+    pthread_mutex_unlock(&mailbox->lock);
+    if (!is_last)
+        return;
+    for (struct letter *letter; (letter = mailbox_take(mailbox));)
+        free(letter);
+    pthread_cond_destroy(&mailbox->changed);
+    pthread_mutex_destroy(&mailbox->lock);
+    free(mailbox);
+}
+
+static void on_wake(uv_async_t *handle)
+{
+    const struct mailbox *mailbox = handle->data;
+    mailbox->on_mail(mailbox->context);
+}
+
+struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_mail)(void *context), void *context,
+                             struct error *err)
+{
+    struct mailbox *mailbox = calloc(1, sizeof *mailbox);
+    if (!mailbox || uv_async_init(loop, &mailbox->wake_loop, on_wake)) {
+        free(mailbox);
+        error_no_memory(err);
+        return NULL;
+    }
+    mailbox->wake_loop.data = mailbox;
+    mailbox->on_mail = on_mail;
+    mailbox->context = context;
+    mailbox->users = 1;
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&mailbox->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    pthread_mutex_init(&mailbox->lock, NULL);
+    return mailbox;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    release(handle->data);
+}
+
+void mailbox_close(struct mailbox *mailbox)
+{
+    if (!mailbox)
+        return;
+    pthread_mutex_lock(&mailbox->lock);
+    mailbox->closed = true;
+    pthread_cond_broadcast(&mailbox->changed);
+    pthread_mutex_unlock(&mailbox->lock);
+    uv_close((uv_handle_t *)&mailbox->wake_loop, on_closed);
+}
+
+struct letter *mailbox_take(struct mailbox *mailbox)
+{
+    pthread_mutex_lock(&mailbox->lock);
+    struct letter *letter = mailbox->first;
+    if (letter && mailbox->bytes > MOST_BYTES)
+        pthread_cond_broadcast(&mailbox->changed);
+    if (letter) {
+        mailbox->first = letter->next;
+        mailbox->bytes -= letter->size;
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    return letter;
+}
+
+bool mailbox_post(struct mailbox *mailbox, struct letter *letter)
+{
+    pthread_mutex_lock(&mailbox->lock);
+    while (!mailbox->closed && mailbox->bytes > MOST_BYTES)
+        pthread_cond_wait(&mailbox->changed, &mailbox->lock);
+    const bool is_open = !mailbox->closed;
+    if (is_open && letter) {
+        letter->next = NULL;
+        *(mailbox->first ? &mailbox->last->next : &mailbox->first) = letter;
+        mailbox->last = letter;
+        mailbox->bytes += letter->size;
+        uv_async_send(&mailbox->wake_loop);
+    } else {
+        free(letter);
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    return is_open;
+}
+
+bool mailbox_sleep(struct mailbox *mailbox, int64_t duration)
+{
+    const int64_t end = clock_monotonic() + duration;
+    const struct timespec until = {end / SECOND, end % SECOND};
+    pthread_mutex_lock(&mailbox->lock);
+    while (!mailbox->closed && duration > 0 &&
+           pthread_cond_timedwait(&mailbox->changed, &mailbox->lock, &until) == 0)
+        continue;
+    const bool is_open = !mailbox->closed;
+    pthread_mutex_unlock(&mailbox->lock);
+    return is_open;
+}
+
+static void end_errand(struct errand *errand)
+{
+    release(errand->mailbox);
+    free(errand->argument);
+    free(errand);
+    running_threads--;
+}
+
+static void *run_errand(void *context)
+{
+    struct errand *errand = context;
+    errand->work(errand->mailbox, errand->argument);
+    end_errand(errand);
+    return NULL;
+}
+
+int mailbox_spawn(struct mailbox *mailbox, void (*work)(struct mailbox *mailbox, void *argument),
+                  void *argument, struct error *err)
+{
+    struct errand *errand = argument ? malloc(sizeof *errand) : NULL;
+    if (!errand) {
+        free(argument);
+        return error_no_memory(err);
+    }
+    *errand = (struct errand){mailbox, work, argument};
+    pthread_mutex_lock(&mailbox->lock);
+    mailbox->users++;
+    pthread_mutex_unlock(&mailbox->lock);
+    running_threads++;
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_t thread;
+    const int cause = pthread_create(&thread, &attributes, run_errand, errand);
+    pthread_attr_destroy(&attributes);
+    if (cause == 0)
+        return 0;
+    end_errand(errand);
+    return error_set(err, ERROR_SYSTEM, "start a thread: %s", strerror(cause));
+}
+
+void mailbox_await_threads(int64_t patience)
+{
+    for (const int64_t end = clock_monotonic() + patience;
+         running_threads > 0 && clock_monotonic() < end;)
+        nanosleep(&(struct timespec){.tv_nsec = 5 * MILLISECOND}, NULL);
+}

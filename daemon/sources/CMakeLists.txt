@@ -1,0 +1,9 @@
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(mosquitto REQUIRED IMPORTED_TARGET libmosquitto)
+
+tanhd_module(sources
+  SOURCES
+    http.c http_body.c http_request.c http_write.c intake.c line_socket.c mqtt.c mqtt_link.c
+    source.c sources.c sysfs.c
+  USES
+    ingest loop protocol settings store PkgConfig::microhttpd PkgConfig::mosquitto PkgConfig::zlib)

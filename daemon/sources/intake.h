@@ -1,0 +1,61 @@
+/* Gathers the samples of all live sources into one batch, which goes to the store when it is large
+ * or `commit_every` old. That spares the disk; predictions see each sample at once. */
+#ifndef SOURCES_INTAKE_H
+#define SOURCES_INTAKE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <uv.h>
+
+#include "base/name_map.h"
+#include "settings/settings.h"
+#include "store/catalog.h"
+
+typedef void (*intake_done)(void *context, const struct error *failure);
+
+/* The daemon, as the sources see it. The pointers to pointers follow a reload. */
+struct intake_host {
+    uv_loop_t *loop;
+    struct catalog *catalog;
+    struct settings *const *settings;
+    struct recent *const *recent;
+
+    /* Stores a batch, which is borrowed until `done`. Batches end in the order given. */
+    int (*commit)(void *host, struct sample_batch *batch, intake_done done, void *context,
+                  struct error *err);
+    void *context;
+};
+
+/* Start with `host` and `on_room` set and the rest zero, and call intake_start(). */
+struct intake {
+    struct intake_host host;
+    void (*on_room)(struct intake *intake); /* It is no longer full. */
+
+    /* For the sources to read. */
+    uint64_t failures; /* Commits that have failed. */
+    struct error failure;
+    uint64_t lost;           /* The samples in them. */
+    struct name_map rejects; /* Of struct channel_rejects, by channel. */
+
+    struct sample_batch pending;
+    size_t committing;
+    uv_timer_t timer;
+};
+
+void intake_start(struct intake *intake);
+
+/* `now` is the wall clock's time. */
+int intake_add(struct intake *intake, const char *channel, const struct sample *sample, int64_t now,
+               struct error *err);
+
+/* Whether sources that can wait should, because the disk is behind. */
+bool intake_is_full(const struct intake *intake);
+
+/* Sends what is pending on its way. */
+void intake_flush(struct intake *intake);
+
+/* The same, and calls `done` when it and all before it have ended, perhaps before returning. */
+void intake_flush_then(struct intake *intake, intake_done done, void *context);
+
+#endif

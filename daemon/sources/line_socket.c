@@ -1,0 +1,213 @@
+#include "sources/line_socket.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/times.h"
+#include "ingest/line_reader.h"
+#include "loop/clock.h"
+#include "loop/listen.h"
+
+#define MOST_CLIENTS 128
+#define READ_BYTES ((size_t)16384)
+
+/* A string may hold newlines, so only time tells that its quote will never be closed. */
+#define QUOTE_PATIENCE (500 * MILLISECOND)
+
+struct client {
+    uv_pipe_t pipe;
+    uv_timer_t timer;
+    int open_handles;
+    struct line_socket *socket;
+    LIST_ENTRY(client) link;
+
+    struct line_reader reader;
+    char *bytes; /* What has come and is not yet a whole line. */
+    size_t size, capacity;
+    bool is_paused;
+};
+
+struct line_socket {
+    uv_pipe_t listener;
+    struct source source;
+    LIST_HEAD(, client) clients;
+    size_t client_count;
+    char path[];
+};
+
+static void on_client_closed(uv_handle_t *handle)
+{
+    struct client *client = handle->data;
+    if (--client->open_handles > 0)
+        return;
+    line_reader_free(&client->reader);
+    free(client->bytes);
+    free(client);
+}
+
+static void on_impatience(uv_timer_t *timer);
+
+static void read_lines(struct client *client, enum line_ending ending)
+{
+    source_sink(&client->socket->source, clock_wall());
+    const size_t used = client->size ? line_reader_read(&client->reader, client->bytes,
+                                                        client->size, SIZE_MAX, ending)
+                                     : 0;
+    client->size -= used;
+    if (used > 0) {
+        memmove(client->bytes, client->bytes + used, client->size);
+        uv_timer_stop(&client->timer);
+    }
+    if (client->size == 0 && client->capacity > 4 * READ_BYTES) {
+        free(client->bytes);
+        client->bytes = NULL;
+        client->capacity = 0;
+    }
+    if (client->reader.awaits_quote && !uv_is_active((uv_handle_t *)&client->timer))
+        clock_set_timer(&client->timer, on_impatience, QUOTE_PATIENCE);
+}
+
+static void on_impatience(uv_timer_t *timer)
+{
+    struct client *client = timer->data;
+    if (client->is_paused) /* The rest may be waiting to be read. */
+        clock_set_timer(timer, on_impatience, QUOTE_PATIENCE);
+    else
+        read_lines(client, LINE_STALLED);
+}
+
+static void drop(struct client *client)
+{
+    read_lines(client, LINE_CUT);
+    LIST_REMOVE(client, link);
+    client->socket->client_count--;
+    uv_close((uv_handle_t *)&client->pipe, on_client_closed);
+    uv_close((uv_handle_t *)&client->timer, on_client_closed);
+}
+
+static void give_room(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+{
+    (void)suggested;
+    struct client *client = handle->data;
+    char *bytes = array_grow(client->bytes, &client->capacity, client->size + READ_BYTES, 1);
+    client->bytes = bytes ? bytes : client->bytes;
+    *buffer = bytes ? uv_buf_init(bytes + client->size, READ_BYTES) : uv_buf_init(NULL, 0);
+}
+
+/* Without a newline there is nothing new to read, unless the line has grown too long. */
+static void take_bytes(struct client *client, const char *bytes, size_t size)
+{
+    client->size += size;
+    if (memchr(bytes, '\n', size) || client->size > SINK_MAX_BYTES)
+        read_lines(client, LINE_MORE);
+}
+
+static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
+{
+    struct client *client = stream->data;
+    if (size < 0) {
+        drop(client);
+        return;
+    }
+    take_bytes(client, buffer->base, (size_t)size);
+    client->is_paused = intake_is_full(client->socket->source.intake);
+    if (client->is_paused)
+        uv_read_stop(stream);
+}
+
+static void on_connection(uv_stream_t *listener, int status)
+{
+    struct line_socket *socket = listener->data;
+    struct client *client = status == 0 ? calloc(1, sizeof *client) : NULL;
+    if (!client)
+        return;
+    uv_pipe_init(listener->loop, &client->pipe, false);
+    uv_timer_init(listener->loop, &client->timer);
+    client->pipe.data = client->timer.data = client;
+    client->open_handles = 2;
+    client->socket = socket;
+    client->reader.sink = source_sink(&socket->source, clock_wall());
+    client->reader.unit = 1;
+    LIST_INSERT_HEAD(&socket->clients, client, link);
+    const bool has_place = ++socket->client_count <= MOST_CLIENTS;
+    if (!has_place) {
+        struct error err;
+        error_set(&err, ERROR_BUSY, "a client was turned away: there may be at most %d",
+                  MOST_CLIENTS);
+        client->reader.sink->reject(client->reader.sink, NULL, &err);
+    }
+    if (uv_accept(listener, (uv_stream_t *)&client->pipe) != 0 || !has_place ||
+        uv_read_start((uv_stream_t *)&client->pipe, give_room, on_read) != 0)
+        drop(client);
+}
+
+void line_socket_resume(struct line_socket *socket)
+{
+    for (struct client *client = LIST_FIRST(&socket->clients); client;
+         client = LIST_NEXT(client, link)) {
+        if (client->is_paused)
+            uv_read_start((uv_stream_t *)&client->pipe, give_room, on_read);
+        client->is_paused = false;
+    }
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+struct line_socket *line_socket_open(struct intake *intake, const char *path, struct error *err)
+{
+    struct line_socket *socket = calloc(1, sizeof *socket + strlen(path) + 1);
+    if (!socket) {
+        error_no_memory(err);
+        return NULL;
+    }
+    memcpy(socket->path, path, strlen(path));
+    source_init(&socket->source, intake, "ingest", NULL);
+    source_set_state(&socket->source, "listening", path);
+    uv_pipe_init(intake->host.loop, &socket->listener, false);
+    socket->listener.data = socket;
+    if (listen_with_pipe(&socket->listener, path, on_connection, err) == 0)
+        return socket;
+    uv_close((uv_handle_t *)&socket->listener, on_closed);
+    return NULL;
+}
+
+/* A write that has completed counts as delivered for its sender. Later ones now fail. */
+static void drain(struct client *client)
+{
+    uv_os_fd_t fd;
+    if (uv_fileno((uv_handle_t *)&client->pipe, &fd) != 0 || shutdown(fd, SHUT_RD) != 0)
+        return;
+    for (;;) {
+        uv_buf_t buffer;
+        give_room((uv_handle_t *)&client->pipe, 0, &buffer);
+        const ssize_t size = buffer.base ? read(fd, buffer.base, buffer.len) : 0;
+        if (size <= 0)
+            return;
+        take_bytes(client, buffer.base, (size_t)size);
+    }
+}
+
+void line_socket_close(struct line_socket *socket)
+{
+    if (!socket)
+        return;
+    unlink(socket->path);
+    for (struct client *client = LIST_FIRST(&socket->clients), *next; client; client = next) {
+        next = LIST_NEXT(client, link);
+        drain(client);
+        drop(client);
+    }
+    uv_close((uv_handle_t *)&socket->listener, on_closed);
+}
+
+const struct source *line_socket_source(const struct line_socket *socket)
+{
+    return &socket->source;
+}

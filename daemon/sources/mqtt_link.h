@@ -1,0 +1,33 @@
+/* The connection to one MQTT broker. It has a thread of its own, because looking a name up and
+ * connecting both block. It connects and subscribes again by itself, until its mailbox is closed.
+ */
+#ifndef SOURCES_MQTT_LINK_H
+#define SOURCES_MQTT_LINK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "loop/mailbox.h"
+#include "settings/settings.h"
+
+enum mqtt_news {
+    MQTT_MESSAGE,
+    MQTT_SUBSCRIBED,
+    MQTT_FAILED, /* `text` says why. */
+};
+
+struct mqtt_letter {
+    struct letter letter;
+    enum mqtt_news news;
+    int64_t arrival;
+    bool retained;
+    const char *topic; /* Within this block. */
+    size_t size;       /* Of the payload. If that is past the limit, `text` is empty. */
+    char text[];
+};
+
+/* Sends such letters to the mailbox. The settings are copied. */
+int mqtt_link_start(struct mailbox *mailbox, const struct mqtt_settings *settings,
+                    struct error *err);
+
+#endif

@@ -1,0 +1,60 @@
+#include "sink_fixture.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/names.h"
+#include "base/units.h"
+
+__attribute__((format(printf, 2, 3))) static void note(struct sink *sink, const char *format, ...)
+{
+    struct notes *notes = (struct notes *)sink;
+    const size_t used = strlen(notes->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(notes->text + used, sizeof notes->text - used, format, arguments);
+    va_end(arguments);
+}
+
+static int take(struct sink *sink, const char *channel, const struct sample *sample,
+                struct error *err)
+{
+    char number[UNITS_TEXT_SIZE];
+    if (name_check(channel, err))
+        return -1;
+    note(sink, "%s=%s", channel,
+         sample->kind == SAMPLE_NUMBER ? number_format(sample->number, number)
+         : sample->kind == SAMPLE_WORD ? sample->word
+                                       : "gap");
+    const double seconds = (double)(sample->time - SINK_NOW) / SECOND;
+    if (fabs(seconds) > 1e-3)
+        note(sink, " @%g", seconds);
+    note(sink, "\n");
+    return 0;
+}
+
+static void reject(struct sink *sink, const char *channel, const struct error *why)
+{
+    (void)channel;
+    note(sink, "rejected: %s\n", why->message);
+}
+
+static void ignore(struct sink *sink, const char *channel, const char *why)
+{
+    (void)why;
+    note(sink, "ignored %s\n", channel);
+}
+
+static bool has_categories(struct sink *sink, const char *channel)
+{
+    (void)sink;
+    return name_matches("*mode", channel);
+}
+
+void notes_start(struct notes *notes)
+{
+    *notes =
+        (struct notes){{take, reject, ignore, has_categories, SINK_NOW, SINK_NOW + 5 * MINUTE}, ""};
+}

@@ -1,0 +1,153 @@
+"""InfluxDB's routes, as its client and Telegraf's influxdb_v2 output use them."""
+
+import contextlib
+import gzip
+import http.client
+import json
+import resource
+import signal
+import socket
+
+import pytest
+from harness import DEADLINE_SECONDS, START, example, free_port
+from influxdb_client import InfluxDBClient, Point
+from influxdb_client.client.write_api import SYNCHRONOUS
+from influxdb_client.rest import ApiException
+
+ROUTE = "/api/v2/write?bucket=b&org=o"
+
+
+@pytest.fixture
+def local(start_daemon):
+    return start_daemon("[http]\nlisten = http.sock\n")
+
+
+def connect(daemon):
+    connection = http.client.HTTPConnection("localhost")
+    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock.settimeout(DEADLINE_SECONDS)
+    connection.sock.connect(str(daemon.folder / "http.sock"))
+    return contextlib.closing(connection)
+
+
+def post(daemon, body, route=ROUTE, method="POST", **headers):
+    """Returns the status, and the message if there is one."""
+    with connect(daemon) as connection:
+        connection.request(method, route, body, {k.replace("_", "-"): v for k, v in headers.items()})
+        response = connection.getresponse()
+        text = response.read()
+        assert response.status != 503 or response.getheader("Retry-After")
+        return response.status, json.loads(text)["message"] if text else None
+
+
+@pytest.mark.parametrize("use_gzip", [False, True])
+def test_the_official_client_writes_with_the_examples_token(start_daemon, use_gzip):
+    port = free_port()
+    daemon = start_daemon(example("http.ini").replace("8086", str(port)))
+    assert "http.token: No such file" in daemon.source("http")["detail"]
+
+    def write(token, time, precision):
+        url = f"http://127.0.0.1:{port}"
+        with InfluxDBClient(url, token, org="o", enable_gzip=use_gzip) as client:
+            assert client.ping()
+            point = Point("tank one").tag("site", "a,b").field("level", 0.8).field("full", False)
+            client.write_api(SYNCHRONOUS).write("b", record=point.time(time, precision))
+
+    with pytest.raises(ApiException, match="401"):
+        write("", START, "s")
+    (daemon.folder / "http.token").write_text("sesame\r\n")
+    daemon.client.ok("reload")
+    for wrong in ("sesam", "sesame!", "SESAME"):
+        with pytest.raises(ApiException, match="401"):
+            write(wrong, START, "s")
+    for i, precision in enumerate(["s", "ms", "us", "ns"]):
+        write("sesame", (START + i) * 1000**i, precision)
+    daemon.restart(signal.SIGKILL)
+    assert daemon.samples() == [
+        (f"tank one.site=a,b.{field}", (START + i) * 10**9, value)
+        for field, value in (("full", 0), ("level", 0.8))
+        for i in range(4)
+    ]
+
+
+def test_chunks_of_gzip_go_over_a_unix_socket_with_an_empty_token(local):
+    lines = "".join(f"m a={i},b=1 {START * 10**9 + i}\n" for i in range(40000)).encode()
+    packed = gzip.compress(lines[:1000]) + gzip.compress(lines[1000:-1])
+    chunks = (packed[i : i + 999] for i in range(0, len(packed), 999))
+    assert post(local, chunks, Content_Encoding="gzip", Authorization="Token ") == (204, None)
+    assert local.client.ok("status")["samples"] == 80000
+
+
+def test_one_connection_takes_many_requests(local):
+    with connect(local) as connection:
+        for body in ("m v=1", "", "m v=2\n"):
+            connection.request("POST", "/write?db=x", body)
+            response = connection.getresponse()
+            assert (response.status, response.read()) == (204, b"")
+    assert local.values() == {"m.v": [1, 2]}
+
+
+def test_the_good_lines_of_a_bad_body_are_stored(local):
+    status, message = post(local, f'm v=1\nm v=NaN\nm s="open\nm v=2\nm v=3 {START}')
+    assert status == 400 and "3 rejected" in message and 'line 2: "NaN"' in message
+    assert local.values() == {"m.v": [1, 2]}
+    assert "looks like seconds" in local.source("http")["last_reject"]["message"]
+
+
+BOMB = gzip.compress(b"m v=1\n" * (6 << 20), 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "body", "options"),
+    [
+        (413, "32 MiB", BOMB, {"Content_Encoding": "gzip"}),
+        (413, "32 MiB", b"m v=1\n", {"Content_Length": str(10**12)}),
+        (400, "cut short", gzip.compress(b"m v=1\n")[:-4], {"Content_Encoding": "gzip"}),
+        (400, "not valid gzip", b"m v=1\n", {"Content_Encoding": "gzip"}),
+        (415, "gzip or identity", b"m v=1\n", {"Content_Encoding": "br"}),
+        (400, "precision", b"m v=1\n", {"route": ROUTE + "&precision=days"}),
+        (404, "/api/v2/write", b"m v=1\n", {"route": "/api/v3/write"}),
+        (405, "POST", None, {"method": "GET"}),
+    ],
+    ids=range(8),
+)
+def test_a_refused_request_stores_nothing(local, status, words, body, options):
+    answer = post(local, body, **options)
+    assert answer[0] == status and words in answer[1]
+    assert post(local, "m v=2") == (204, None)
+    assert local.values() == {"m.v": [2]}
+
+
+def test_a_store_that_cannot_take_it_is_a_503_until_it_can(local):
+    body = "".join(f"m v={i} {START * 10**9 + i}\n" for i in range(20000))
+    _, hard = resource.prlimit(local.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(local.process.pid, resource.RLIMIT_FSIZE, (100_000, hard))
+    assert post(local, body)[0] == 503
+    resource.prlimit(local.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
+    assert post(local, body) == (204, None)
+    assert local.client.ok("status")["samples"] == 20000
+
+
+def test_a_sender_that_stops_halfway_holds_up_nobody(local):
+    with connect(local) as stuck:
+        stuck.sock.sendall(b"POST /write HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\nm v=1\n")
+        assert post(local, "m v=2") == (204, None)
+        local.restart()
+    assert local.values() == {"m.v": [2]}
+
+
+def test_a_reload_starts_and_stops_the_listener(daemon):
+    assert "http" not in daemon.client.ok("status")["sources"]
+    daemon.configure("[http]\nlisten = http.sock\n")
+    daemon.client.ok("reload")
+    assert post(daemon, "m v=1") == (204, None)
+    daemon.configure("")
+    daemon.client.ok("reload")
+    assert not (daemon.folder / "http.sock").exists()
+
+
+def test_a_port_that_is_taken_is_reported_and_tried_again(start_daemon):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        daemon = start_daemon(f"[http]\nlisten = 127.0.0.1:{other.getsockname()[1]}\n")
+        assert "already in use" in daemon.ctl("status").stdout
+    daemon.wait_for_source("http", state="listening")
