@@ -131,8 +131,33 @@ int size_parse(const char *text, int64_t *bytes, struct error *err)
     return 0;
 }
 
+/* Most readings have few digits, which arithmetic finds far sooner than printf() does. */
+static bool format_short(double number, char text[UNITS_TEXT_SIZE])
+{
+    const double size = fabs(number), millionths = rint(size * 1e6);
+    if (!(size >= 1e-4 && size < 1e9 && millionths / 1e6 == size))
+        return false;
+    char digits[UNITS_TEXT_SIZE];
+    int count = 0, first = 0;
+    for (int64_t left = (int64_t)millionths; left > 0 || count <= 6; left /= 10)
+        digits[count++] = (char)('0' + left % 10);
+    while (first < 6 && digits[first] == '0')
+        first++;
+    if (number < 0)
+        *text++ = '-';
+    while (count-- > first) {
+        if (count == 5)
+            *text++ = '.';
+        *text++ = digits[count];
+    }
+    *text = '\0';
+    return true;
+}
+
 const char *number_format(double number, char text[UNITS_TEXT_SIZE])
 {
+    if (format_short(number, text))
+        return text;
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(text, UNITS_TEXT_SIZE, "%.*g", digits, number);
         if (strtod(text, NULL) == number)

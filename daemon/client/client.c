@@ -74,6 +74,14 @@ int client_send(struct client *client, json_t *request, struct error *err)
     return result;
 }
 
+int client_send_line(struct client *client, const char *line, size_t size, struct error *err)
+{
+    const int result = stream_send_bytes(&client->stream, line, size, err);
+    if (result)
+        prefer_parting_words(client, err);
+    return result;
+}
+
 json_t *client_event(struct client *client, struct error *err)
 {
     return stream_receive(&client->stream, err);

@@ -17,6 +17,9 @@ void client_close(struct client *client); /* Accepts NULL. */
 /* Sends a request, whose reference it takes over. A NULL request counts as lack of memory. */
 int client_send(struct client *client, json_t *request, struct error *err);
 
+/* The same for a request that is already a line of text, with its newline. */
+int client_send_line(struct client *client, const char *line, size_t size, struct error *err);
+
 /* Each waits for a line and returns a new reference, or NULL. A reply that is not "ok" becomes
  * an error with the daemon's code and message. */
 json_t *client_reply(struct client *client, struct error *err);

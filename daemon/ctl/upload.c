@@ -1,16 +1,18 @@
+/* Requests take the form with "channels" and "rows". The rows are written as text, since building
+ * them as JSON values first would take longer than all the rest of an import. */
 #include "ctl/upload.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/times.h"
+#include "base/units.h"
 #include "ctl/remote.h"
 #include "protocol/limits.h"
-#include "protocol/message.h"
 
 /* By a rough count of bytes. Escapes make text at most six times as long, which still fits. */
-#define REQUEST_BYTES (LIMIT_REQUEST_BYTES / 8)
-#define NUMBER_BYTES 28
-#define ROW_BYTES 60
+#define REQUEST_BYTES (LIMIT_REQUEST_BYTES / 16)
 /* Enough that reading the file, parsing and the disk all work at once. */
 #define REQUESTS_AHEAD 4
 
@@ -20,10 +22,14 @@ struct upload {
     int64_t stored;
     size_t unanswered;
 
-    json_t *rows;   /* Of the request being filled. */
-    json_t *values; /* Of its last row, or NULL. */
+    /* The request being filled. It names only the columns that it has samples of. */
+    FILE *out;
+    char *line;
+    size_t line_size, bytes;
+    json_t *channels;
+    size_t *places; /* For each column: its place in a row, where the time's is 0; or 0. */
+    size_t filled;  /* Places of the last row. 0 before the first. */
     int64_t time;   /* Of that row. */
-    size_t bytes;
 };
 
 static int await_replies(struct upload *upload, size_t may_remain, struct error *err)
@@ -38,59 +44,107 @@ static int await_replies(struct upload *upload, size_t may_remain, struct error 
     return 0;
 }
 
-/* An "import_end" of false tells the daemon that more is coming, so it does not train on half. */
-static int send_rows(struct upload *upload, bool last, struct error *err)
+static void put(struct upload *upload, const char *text)
 {
-    json_t *request =
-        json_pack("{s:s, s:O, s:b}", "op", "write", "samples", upload->rows, "import_end", last);
-    if (client_send(upload->client, request, err))
+    fputs(text, upload->out);
+    upload->bytes += strlen(text);
+}
+
+static void start_request(struct upload *upload)
+{
+    rewind(upload->out);
+    json_array_clear(upload->channels);
+    memset(upload->places, 0, upload->table->column_count * sizeof *upload->places);
+    upload->filled = upload->bytes = 0;
+    put(upload, "{\"op\":\"write\",\"rows\":[");
+}
+
+/* An "import_end" of false tells the daemon that more is coming, so it does not train on half. */
+static int send_request(struct upload *upload, bool last, struct error *err)
+{
+    put(upload, upload->filled ? "]],\"channels\":" : "],\"channels\":");
+    json_dumpf(upload->channels, upload->out, JSON_COMPACT);
+    put(upload, last ? ",\"import_end\":true}\n" : ",\"import_end\":false}\n");
+    if (fflush(upload->out) != 0 || ferror(upload->out))
+        return error_no_memory(err);
+    if (client_send_line(upload->client, upload->line, upload->line_size, err))
         return -1;
-    json_array_clear(upload->rows);
-    upload->values = NULL;
-    upload->bytes = 0;
+    start_request(upload);
     upload->unanswered++;
     return await_replies(upload, last ? 0 : REQUESTS_AHEAD, err);
 }
 
-static int start_row(struct upload *upload, int64_t time, struct error *err)
+/* Goes on with the last row if the place is still to come in it. */
+static void move_to(struct upload *upload, int64_t time, size_t place)
 {
-    char text[TIME_TEXT_SIZE];
-    json_t *row = json_pack("{s:s, s:{}}", "time", time_format(time, text), "values");
-    if (json_array_append_new(upload->rows, row) != 0)
-        return error_no_memory(err);
-    upload->values = json_object_get(row, "values");
-    upload->time = time;
-    upload->bytes += ROW_BYTES;
-    return 0;
+    if (upload->filled == 0 || time != upload->time || place < upload->filled) {
+        char text[TIME_TEXT_SIZE];
+        put(upload, upload->filled ? "],[\"" : "[\"");
+        put(upload, time_format(time, text));
+        put(upload, "\"");
+        upload->time = time;
+        upload->filled = 1;
+    }
+    for (; upload->filled < place; upload->filled++)
+        put(upload, ",\"\"");
+    put(upload, ",");
+    upload->filled++;
+}
+
+static int put_value(struct upload *upload, const struct sample *sample)
+{
+    char number[UNITS_TEXT_SIZE];
+    if (sample->kind != SAMPLE_WORD) {
+        put(upload, sample->kind == SAMPLE_GAP ? "null" : number_format(sample->number, number));
+        return 0;
+    }
+    json_t *word = json_string(sample->word);
+    const int result = json_dumpf(word, upload->out, JSON_ENCODE_ANY);
+    json_decref(word);
+    upload->bytes += strlen(sample->word) + 2;
+    return result;
 }
 
 static int add_sample(void *context, size_t column, const struct sample *sample, struct error *err)
 {
     struct upload *upload = context;
-    const char *channel = upload->table->columns[column];
-    const bool fits_row =
-        upload->values && sample->time == upload->time && !json_object_get(upload->values, channel);
-    if (!fits_row && start_row(upload, sample->time, err))
-        return -1;
-    if (json_object_set_new_nocheck(upload->values, channel, message_value(sample)) != 0)
+    if (!upload->places[column]) {
+        const char *channel = upload->table->columns[column];
+        if (json_array_append_new(upload->channels, json_string(channel)) != 0)
+            return error_no_memory(err);
+        upload->places[column] = json_array_size(upload->channels);
+        upload->bytes += strlen(channel) + 3;
+    }
+    move_to(upload, sample->time, upload->places[column]);
+    if (put_value(upload, sample))
         return error_no_memory(err);
-    upload->bytes +=
-        strlen(channel) + (sample->kind == SAMPLE_WORD ? strlen(sample->word) : 0) + NUMBER_BYTES;
-    return upload->bytes < REQUEST_BYTES ? 0 : send_rows(upload, false, err);
+    return upload->bytes < REQUEST_BYTES ? 0 : send_request(upload, false, err);
+}
+
+static int upload_table(struct upload *upload, struct table *table, bool last, struct error *err)
+{
+    upload->table = table_summary(table);
+    free(upload->places);
+    upload->places = calloc(upload->table->column_count, sizeof *upload->places);
+    if (!upload->places)
+        return error_no_memory(err);
+    start_request(upload);
+    return table_read(table, add_sample, upload, err) ? -1 : send_request(upload, last, err);
 }
 
 int upload_tables(struct client *client, struct table *const *tables, size_t count, int64_t *stored,
                   struct error *err)
 {
-    struct upload upload = {.client = client, .rows = json_array()};
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < count; i++) {
-        upload.table = table_summary(tables[i]);
-        result = table_read(tables[i], add_sample, &upload, err);
-    }
-    if (result == 0)
-        result = send_rows(&upload, true, err);
-    json_decref(upload.rows);
+    struct upload upload = {.client = client, .channels = json_array()};
+    upload.out = open_memstream(&upload.line, &upload.line_size);
+    int result = upload.out ? 0 : error_no_memory(err);
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = upload_table(&upload, tables[i], i == count - 1, err);
+    if (upload.out)
+        fclose(upload.out);
+    free(upload.line);
+    free(upload.places);
+    json_decref(upload.channels);
     *stored += upload.stored;
     return result;
 }

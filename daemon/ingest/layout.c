@@ -300,10 +300,31 @@ static bool repeats_header(const struct record *header, const struct record *rec
     return same;
 }
 
+bool layout_is_summary(const struct record *record)
+{
+    static const char *const words[] = {"total", "totals",  "grand total", "subtotal",
+                                        "sum",   "average", "mean"};
+    char first[32];
+    if (record->used == 0 || !isalpha((unsigned char)*record->fields[0].text))
+        return false;
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(record->fields[0].text, ":"),
+             record->fields[0].text);
+    for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
+        if (name_equal(first, words[i]))
+            return true;
+    return false;
+}
+
+/* As around a table that was copied from a chat or a README. */
+static bool is_fence(const struct record *record)
+{
+    return record->used == 1 && strncmp(record->fields[0].text, "```", 3) == 0;
+}
+
 int layout_take_row(const struct layout *layout, struct record *record, struct error *err)
 {
     if (record->line < layout->first_line || record->is_comment ||
-        repeats_header(layout->header, record))
+        repeats_header(layout->header, record) || layout_is_summary(record) || is_fence(record))
         return 0;
     if (record->used > layout->width && record_count_groups(record) == layout->width &&
         layout->delimiter == RECORDS_ALIGNED)

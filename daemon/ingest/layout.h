@@ -35,4 +35,7 @@ void layout_describe(const struct layout *layout, FILE *out);
 /* Whether a column of this name would hold times: "ts", "Date", "time_utc", "1:Date". */
 bool layout_is_time_name(const char *name);
 
+/* Whether a record starts with a word such as "Total", and so is no row. */
+bool layout_is_summary(const struct record *record);
+
 #endif

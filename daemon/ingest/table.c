@@ -19,8 +19,8 @@ struct table {
 
     struct layout layout;
     struct timing timing;
-    struct column *columns;            /* [layout.width] */
-    uint64_t repeated_times, comments; /* Among the rows. */
+    struct column *columns;                       /* [layout.width] */
+    uint64_t repeated_times, comments, summaries; /* Among the rows. */
 
     struct table_summary summary;
     const char **names; /* The summary's columns, and from layout.width on its skipped ones. */
@@ -86,13 +86,14 @@ static int walk_records(struct table *table, struct records *records, row_handle
                         void *context, struct error *err)
 {
     const struct table_options *options = &table->options;
-    table->comments = 0;
+    table->comments = table->summaries = 0;
     for (uint64_t count = 1;; count++) {
         struct record *record;
         int status = records_next(records, &record, err);
         if (status <= 0)
             return status;
         table->comments += record->is_comment && record->line > table->layout.first_line;
+        table->summaries += record->line >= table->layout.first_line && layout_is_summary(record);
         status = layout_take_row(&table->layout, record, err);
         if (status > 0)
             status = handle(table, record, context, err);
@@ -245,6 +246,8 @@ static void describe(const struct table *table, FILE *out)
     timing_describe(&table->timing, out);
     if (table->comments > 0)
         fprintf(out, "; lines passed over for starting with #: %" PRIu64, table->comments);
+    if (table->summaries > 0)
+        fprintf(out, "; rows of totals or averages passed over: %" PRIu64, table->summaries);
     if (table->repeated_times > 0)
         fprintf(out, "; rows that replace the one before, having the same time: %" PRIu64,
                 table->repeated_times);

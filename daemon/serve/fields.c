@@ -6,15 +6,19 @@
 #include "base/times.h"
 #include "protocol/limits.h"
 
+int fields_read_moment(const json_t *value, int64_t *time, struct error *err)
+{
+    if (json_is_string(value))
+        return time_parse(json_string_value(value), time, err);
+    if (json_is_number(value))
+        return time_from_seconds(json_number_value(value), time, err);
+    return error_set(err, ERROR_BAD_REQUEST, "expected a time");
+}
+
 int fields_read_time(const json_t *object, const char *key, int64_t *time, struct error *err)
 {
     const json_t *value = json_object_get(object, key);
-    if (!value)
-        return 0;
-    const int result = json_is_string(value)
-                           ? time_parse(json_string_value(value), time, err)
-                           : time_from_seconds(json_number_value(value), time, err);
-    return result ? error_prefix(err, "\"%s\"", key) : 0;
+    return value && fields_read_moment(value, time, err) ? error_prefix(err, "\"%s\"", key) : 0;
 }
 
 int fields_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err)

@@ -38,26 +38,66 @@ static int read_list_item(struct call *call, json_t *item, struct error *err)
     return fields_check(item, fields, err) ? -1 : read_values(call, item, err);
 }
 
+/* A time, and then a value for each channel. "" is no sample, and so is all past the row's end. */
+static int read_row(struct call *call, const json_t *channels, const json_t *row, struct error *err)
+{
+    struct sample sample;
+    if (json_array_size(row) == 0 || json_array_size(row) > 1 + json_array_size(channels))
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "expected a list of a time and at most one value for each of \"channels\"");
+    if (fields_read_moment(json_array_get(row, 0), &sample.time, err))
+        return -1;
+    for (size_t i = 1; i < json_array_size(row); i++) {
+        const json_t *value = json_array_get(row, i);
+        const char *name = json_string_value(json_array_get(channels, i - 1));
+        if (!name)
+            return error_set(err, ERROR_BAD_REQUEST, "channels[%zu] is not text", i - 1);
+        if (json_is_string(value) && json_string_length(value) == 0)
+            continue;
+        if (fields_read_value(value, &sample, err))
+            return error_prefix(err, "the value of \"%.512s\"", name);
+        if (sample_batch_add(&call->batch, name, &sample, err))
+            return -1;
+    }
+    return 0;
+}
+
+static int check_form(const json_t *request, struct error *err)
+{
+    const bool has_list = json_object_get(request, "samples"),
+               has_rows = json_object_get(request, "rows");
+    const bool has_values = json_object_get(request, "values");
+    if ((has_list || has_rows) && (has_values || json_object_get(request, "time")))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "with \"%s\", each of them has its own \"time\" and \"values\"",
+                         has_list ? "samples" : "rows");
+    if (has_rows != (json_object_get(request, "channels") != NULL))
+        return error_set(err, ERROR_BAD_REQUEST, "\"rows\" and \"channels\" go together");
+    if (!has_list && !has_rows && !has_values && !json_object_get(request, "import_end"))
+        return error_set(err, ERROR_BAD_REQUEST, "a write needs \"values\" or \"samples\"");
+    return 0;
+}
+
 static int prepare(struct call *call, struct error *err)
 {
     const json_t *request = call->request;
     const json_t *list = json_object_get(request, "samples");
-    const bool has_values = json_object_get(request, "values");
-    if (list && (has_values || json_object_get(request, "time")))
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "with \"samples\", each of them has its own \"time\" and \"values\"");
-    if (!list && !has_values && !json_object_get(request, "import_end"))
-        return error_set(err, ERROR_BAD_REQUEST, "a write needs \"values\" or \"samples\"");
-
-    if (read_values(call, request, err))
+    const json_t *rows = json_object_get(request, "rows");
+    if (check_form(request, err) || read_values(call, request, err))
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
         if (read_list_item(call, json_array_get(list, i), err))
             return error_prefix(err, "samples[%zu]", i);
     }
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        if (read_row(call, json_object_get(request, "channels"), json_array_get(rows, i), err))
+            return error_prefix(err, "rows[%zu]", i);
+    }
     /* Freeing many values takes as long as parsing them, and here may be off the loop. */
     json_object_del(call->request, "samples");
     json_object_del(call->request, "values");
+    json_object_del(call->request, "rows");
     return 0;
 }
 
@@ -144,6 +184,8 @@ const struct operation write_operation = {
             {"time", FIELD_TIME, false},
             {"values", FIELD_OBJECT, false},
             {"samples", FIELD_LIST, false},
+            {"channels", FIELD_LIST, false},
+            {"rows", FIELD_LIST, false},
             {"import_end", FIELD_FLAG, false},
             {0},
         },

@@ -31,10 +31,19 @@ static const struct table arrival = {
     "UPDATE arrival SET value = ?3 WHERE channel = ?1 AND time = ?2 AND value IS NOT ?3",
 };
 
+/* Samples that replace nothing go in this many at a time, which spares most of SQLite's work for
+ * each statement. It takes the channel, and then a time and a value for each. */
+#define RUN_SAMPLES 32
+#define TWICE(text) text ", " text
+static const char insert_run[] = "INSERT OR FAIL INTO settled(channel, time, value) VALUES " TWICE(
+    TWICE(TWICE(TWICE(TWICE("(?1, ?, ?)")))));
+
 /* What one batch does to one channel. */
 struct tally {
     int64_t id;
     bool bulk;
+    bool all_new;
+    size_t next; /* Where its next entry goes, while they are sorted by channel. */
     int64_t settled, replaced;
 };
 
@@ -61,7 +70,7 @@ static int change(struct database *db, const char *sql, int64_t id, const struct
     if (!statement)
         return -1;
     sqlite3_bind_int64(statement, 1, id);
-    database_bind_sample(statement, sample);
+    database_bind_sample(statement, 2, sample);
     return database_step(db, statement, err) ? -1 : sqlite3_changes(db->handle);
 }
 
@@ -86,6 +95,34 @@ static int put(struct database *db, struct tally *tally, struct batch_entry *ent
     return 0;
 }
 
+static int put_run(struct database *db, struct tally *tally, struct batch_entry *const *entries,
+                   struct error *err)
+{
+    sqlite3_stmt *insert = database_statement(db, insert_run, err);
+    if (!insert)
+        return -1;
+    sqlite3_bind_int64(insert, 1, tally->id);
+    for (int i = 0; i < RUN_SAMPLES; i++) {
+        database_bind_sample(insert, 2 + 2 * i, &entries[i]->sample);
+        entries[i]->outcome = BATCH_ADDED;
+    }
+    tally->settled += RUN_SAMPLES;
+    return database_step(db, insert, err);
+}
+
+static int put_channel(struct database *db, struct tally *tally, struct batch_entry *const *entries,
+                       size_t count, struct error *err)
+{
+    size_t done = 0;
+    for (; tally->all_new && count - done >= RUN_SAMPLES; done += RUN_SAMPLES)
+        if (put_run(db, tally, entries + done, err))
+            return -1;
+    for (; done < count; done++)
+        if (put(db, tally, entries[done], err))
+            return -1;
+    return 0;
+}
+
 static int start_tally(struct database *db, const struct batch_channel *named, struct tally *tally,
                        struct error *err)
 {
@@ -105,7 +142,14 @@ static int start_tally(struct database *db, const struct batch_channel *named, s
         run(db, "SELECT 1 FROM arrival WHERE channel = ?1 AND time BETWEEN ?2 AND ?3", tally->id,
             named->first, named->last, err);
     tally->bulk = overlaps == 0;
-    return overlaps < 0 ? -1 : 0;
+    if (overlaps != 0 || named->is_disordered)
+        return overlaps < 0 ? -1 : 0;
+
+    const int collides =
+        run(db, "SELECT 1 FROM settled WHERE channel = ?1 AND time BETWEEN ?2 AND ?3", tally->id,
+            named->first, named->last, err);
+    tally->all_new = collides == 0;
+    return collides < 0 ? -1 : 0;
 }
 
 static int save_tally(struct database *db, const struct tally *tally, struct error *err)
@@ -116,20 +160,27 @@ static int save_tally(struct database *db, const struct tally *tally, struct err
                tally->id, tally->settled, tally->settled + tally->replaced, err);
 }
 
-static int put_all(struct database *db, struct sample_batch *batch, struct tally *tallies,
-                   struct error *err)
+/* Keeps each channel's entries in their order. */
+static void sort_by_channel(struct sample_batch *batch, struct tally *tallies,
+                            struct batch_entry **sorted)
 {
+    for (size_t i = 1; i < batch->channel_count; i++)
+        tallies[i].next = tallies[i - 1].next + batch->channels[i - 1]->count;
+    for (size_t i = 0; i < batch->count; i++)
+        sorted[tallies[batch->entries[i].channel].next++] = &batch->entries[i];
+}
+
+static int put_all(struct database *db, struct sample_batch *batch, struct tally *tallies,
+                   struct batch_entry **sorted, struct error *err)
+{
+    sort_by_channel(batch, tallies, sorted);
     for (size_t i = 0; i < batch->channel_count; i++) {
-        if (start_tally(db, batch->channels[i], &tallies[i], err))
+        const struct batch_channel *named = batch->channels[i];
+        if (start_tally(db, named, &tallies[i], err) ||
+            put_channel(db, &tallies[i], sorted, named->count, err) ||
+            save_tally(db, &tallies[i], err))
             return -1;
-    }
-    for (size_t i = 0; i < batch->count; i++) {
-        if (put(db, &tallies[batch->entries[i].channel], &batch->entries[i], err))
-            return -1;
-    }
-    for (size_t i = 0; i < batch->channel_count; i++) {
-        if (save_tally(db, &tallies[i], err))
-            return -1;
+        sorted += named->count;
     }
     return 0;
 }
@@ -180,9 +231,10 @@ int store_append(struct store *store, struct sample_batch *batch, int64_t now, s
     if (batch->count == 0)
         return 0;
     struct tally *tallies = calloc(batch->channel_count, sizeof *tallies);
-    if (!tallies)
-        return error_no_memory(err);
-    const int result = put_all(db, batch, tallies, err);
+    struct batch_entry **sorted = calloc(batch->count, sizeof(struct batch_entry *));
+    const int result =
+        tallies && sorted ? put_all(db, batch, tallies, sorted, err) : error_no_memory(err);
     free(tallies);
+    free(sorted);
     return result || settle_if_full(db, err) || note_arrival(db, now, err) ? -1 : 0;
 }

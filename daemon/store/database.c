@@ -81,15 +81,15 @@ int database_integer(struct database *db, const char *sql, int64_t *value, struc
     return 0;
 }
 
-void database_bind_sample(sqlite3_stmt *statement, const struct sample *sample)
+void database_bind_sample(sqlite3_stmt *statement, int first, const struct sample *sample)
 {
-    sqlite3_bind_int64(statement, 2, sample->time);
+    sqlite3_bind_int64(statement, first, sample->time);
     if (sample->kind == SAMPLE_NUMBER)
-        sqlite3_bind_double(statement, 3, sample->number);
+        sqlite3_bind_double(statement, first + 1, sample->number);
     else if (sample->kind == SAMPLE_WORD)
-        sqlite3_bind_text(statement, 3, sample->word, -1, SQLITE_STATIC);
+        sqlite3_bind_text(statement, first + 1, sample->word, -1, SQLITE_STATIC);
     else
-        sqlite3_bind_null(statement, 3);
+        sqlite3_bind_null(statement, first + 1);
 }
 
 struct sample database_read_sample(sqlite3_stmt *statement)

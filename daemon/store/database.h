@@ -40,8 +40,8 @@ int database_step(struct database *db, sqlite3_stmt *statement, struct error *er
 /* Runs a query that gives one integer. */
 int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err);
 
-/* Binds time and value to the parameters ?2 and ?3. A word must last until the step. */
-void database_bind_sample(sqlite3_stmt *statement, const struct sample *sample);
+/* Binds time and value to the parameter `first` and the next. A word must last until the step. */
+void database_bind_sample(sqlite3_stmt *statement, int first, const struct sample *sample);
 
 /* Reads time and value from the columns 0 and 1. A word lasts until the next step. */
 struct sample database_read_sample(sqlite3_stmt *statement);

@@ -61,7 +61,7 @@ int sample_batch_add(struct sample_batch *batch, const char *name, const struct 
         return error_no_memory(err);
 
     batch->count++;
-    channel->count++;
+    channel->is_disordered |= channel->count++ > 0 && sample->time <= channel->last;
     if (sample->time < channel->first)
         channel->first = sample->time;
     if (sample->time > channel->last)

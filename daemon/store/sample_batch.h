@@ -3,6 +3,7 @@
 #ifndef STORE_SAMPLE_BATCH_H
 #define STORE_SAMPLE_BATCH_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +16,7 @@ struct channel;
 struct batch_channel {
     size_t count;
     int64_t first, last;     /* The earliest and the latest time among its samples. */
+    bool is_disordered;      /* Some sample is not later than all before it. */
     struct channel *channel; /* Set by catalog_resolve(). */
     size_t index;            /* In batch.channels. */
     char name[];             /* As first spelt, without needless spaces. */

@@ -227,6 +227,22 @@ static void a_wall_time_may_come_never_or_twice(void **state)
     assert_null(zone_load("../zoneinfo/Europe/Madrid", &err));
 }
 
+static void numbers_are_written_as_printf_would(void **state)
+{
+    (void)state;
+    for (int64_t digits = -999999999999999; digits < 1000000000000000;
+         digits = digits < -9  ? digits / 3
+                  : digits < 9 ? digits + 1
+                               : 2 * digits) {
+        for (int decimals = 0; decimals < 12; decimals++) {
+            const double number = (double)digits / pow(10, decimals);
+            char got[UNITS_TEXT_SIZE], wanted[UNITS_TEXT_SIZE];
+            snprintf(wanted, sizeof wanted, "%.15g", number);
+            assert_string_equal(number_format(number, got), wanted);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +259,7 @@ int main(void)
         cmocka_unit_test(a_map_keeps_every_name_as_it_grows),
         cmocka_unit_test(zones_agree_with_the_c_library),
         cmocka_unit_test(a_wall_time_may_come_never_or_twice),
+        cmocka_unit_test(numbers_are_written_as_printf_would),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -237,7 +237,7 @@ static void a_broken_file_is_refused_with_its_line(void **state)
         {"time,a,b\n" NOON ",1\n", "line 2: the row has 2 fields"},
         {"time,a\n" NOON ",1,5\n" NOON ",2,5\n", "line 2: the row has 3 fields"},
         {"time,a\n" NOON ",1\n\n,2\n", "line 4: time is empty"},
-        {"time,a\n" NOON ",1\nTotal,1\n", "line 3: \"Total\" under time"},
+        {"time,a\n" NOON ",1\nnoon,1\n", "line 3: \"noon\" under time"},
         {"time,a\n2025-02-30 12:00,1\n", "line 2: there is no time"},
         {"time,a\n" NOON ",1\n" NOON ",\"2\n" NOON ",3\n", "line 3: a quote opens here"},
         {"ts,a\n1741867200,1\n1741867200000,2\n", "line 3: \"1741867200000\" under ts"},

@@ -33,7 +33,9 @@ def connect(daemon):
 def post(daemon, body, route=ROUTE, method="POST", **headers):
     """Returns the status, and the message if there is one."""
     with connect(daemon) as connection:
-        connection.request(method, route, body, {k.replace("_", "-"): v for k, v in headers.items()})
+        connection.request(
+            method, route, body, {k.replace("_", "-"): v for k, v in headers.items()}
+        )
         response = connection.getresponse()
         text = response.read()
         assert response.status != 503 or response.getheader("Retry-After")
@@ -101,7 +103,7 @@ BOMB = gzip.compress(b"m v=1\n" * (6 << 20), 1)
     ("status", "words", "body", "options"),
     [
         (413, "32 MiB", BOMB, {"Content_Encoding": "gzip"}),
-        (413, "32 MiB", b"m v=1\n", {"Content_Length": str(10**12)}),
+        (413, "32 MiB", None, {"Content_Length": str(10**12)}),
         (400, "cut short", gzip.compress(b"m v=1\n")[:-4], {"Content_Encoding": "gzip"}),
         (400, "not valid gzip", b"m v=1\n", {"Content_Encoding": "gzip"}),
         (415, "gzip or identity", b"m v=1\n", {"Content_Encoding": "br"}),

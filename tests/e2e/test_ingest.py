@@ -65,7 +65,9 @@ def test_an_unclosed_quote_holds_an_open_stream_back_only_for_a_moment(daemon):
 
 
 def test_predictions_see_samples_that_are_still_waiting_for_the_disk(start_daemon):
-    daemon = start_daemon(SLOW_COMMITS + QUICK_MODEL.replace("a, b", "m.a, m.b").replace("= y", "= m.y"))
+    daemon = start_daemon(
+        SLOW_COMMITS + QUICK_MODEL.replace("a, b", "m.a, m.b").replace("= y", "= m.y")
+    )
     rows = [(i * 0.618 % 1 * 4 - 2, i * 0.414 % 1, (START + 3600 * i)) for i in range(200)]
     send(daemon, "".join(f"m a={a},b={b},y={plant_truth(a, b)} {t}000000000\n" for a, b, t in rows))
     daemon.wait_for_source("ingest", samples=600)

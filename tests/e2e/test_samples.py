@@ -28,7 +28,9 @@ def test_a_dump_imports_again_as_it_was(start_daemon, name):
 
 
 def test_dump_merges_pages_and_takes_patterns_and_a_span(daemon):
-    daemon.client.ok("write", samples=[{"time": START + i, "values": {"fast": i}} for i in range(25000)])
+    daemon.client.ok(
+        "write", samples=[{"time": START + i, "values": {"fast": i}} for i in range(25000)]
+    )
     daemon.client.ok("write", time=START + 12000, values={"slow": 1, "other": 2})
     rows = list(csv.reader(io.StringIO(daemon.ctl("dump", "SLOW", "f*", "fast").stdout)))
     assert rows[0] == ["time", "slow", "fast"] and rows[12001][1:] == ["1", "12000"]
@@ -67,7 +69,9 @@ def test_an_erased_input_is_missing_from_live_predictions_too(trained):
 
 def test_until_labels_a_span_at_the_smallest_step(start_daemon):
     other = "[model {}]\ninputs = a\ntarget = state\nstep = {}\n"
-    daemon = start_daemon(QUICK_MODEL + CATEGORIES + other.format("p", "1m") + other.format("q", "5s"))
+    daemon = start_daemon(
+        QUICK_MODEL + CATEGORIES + other.format("p", "1m") + other.format("q", "5s")
+    )
     span = ["--time", START, "--until", START + HOUR]
     assert daemon.ctl("write", *span, "state=idle", "y=3").stdout == "Stored 723 samples.\n"
     assert [when for name, when, _ in daemon.samples() if name == "state"] == [
@@ -92,3 +96,21 @@ def test_predict_over_a_span_gives_each_step_that_has_its_inputs(trained):
     assert "no value" in trained.ctl("predict", "y", "--from", 0, "--to", HOUR, status=1).stderr
     assert "no model" in trained.ctl("predict", "z", *span, status=1).stderr
     trained.ctl("predict", "y", "--from", START, status=2)
+
+
+def test_write_takes_a_table(daemon):
+    rows = [[START, 1, "", None], ["2001-01-01T00:00:01Z", "", "idle"], [START + 2]]
+    assert daemon.client.ok("write", channels=["a", "b", "c"], rows=rows)["stored"] == 3
+    for bad in ([[START, 1, 2]], [[]], [[None, 1]], [[START, []]], [5]):
+        assert "rows[0]" in daemon.client.refused("bad_request", "write", channels=["a"], rows=bad)
+    daemon.client.refused("bad_request", "write", rows=[])
+    assert daemon.values() == {"a": [1], "b": ["idle"], "c": [None]}
+
+
+def test_a_sparse_table_of_many_requests_is_imported_cell_for_cell(daemon):
+    cells = {(r, c): (r * c - 700) / 64 for r in range(9000) for c in range(12) if r % (12 - c) < 2}
+    lines = [[START + r, *(cells.get((r, c), "") for c in range(12))] for r in range(9000)]
+    table = "\n".join(",".join(map(str, line)) for line in [["time", *"abcdefghijkl"], *lines])
+    daemon.ctl("import", "-", input=table)
+    wanted = [("abcdefghijkl"[c], (START + r) * 10**9, value) for (r, c), value in cells.items()]
+    assert daemon.samples() == sorted(wanted)

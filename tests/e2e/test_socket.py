@@ -182,6 +182,7 @@ def test_other_users_in_the_group_may_do_all_but_train_and_reload(trained):
             assert "root" in member.refused("forbidden", op)
         assert "root" in member.refused("forbidden", "rollback", model="y")
         assert "root" in member.refused("forbidden", "adopt", model="y", data="")
+        assert "root" in member.refused("forbidden", "erase", channel="a", to=1, **{"from": 0})
         assert member.ok("history", model="y")
         assert member.ok("write", values={"a": 1, "b": 0.5})
         assert member.ok("predict", model="y")

@@ -33,6 +33,7 @@ def test_the_same_channel_and_time_replaces_and_counts_survive_a_kill(daemon):
     expected = {
         "name": "Flow rate",
         "count": 2,
+        "rejects": 0,
         "first": "2001-01-01T00:00:00Z",
         "time": "2001-01-02T00:00:00Z",
         "value": 4.6,
@@ -73,11 +74,11 @@ def limit_file_size(daemon, size):
 def test_a_failing_disk_refuses_writes_and_all_resumes_when_it_recovers(trained):
     client = trained.client
     client.ok("write", values={"a": 0.5, "b": 0.5})
-    before = client.ok("channels"), client.ok("predict", model="y")["outputs"]
+    before = client.ok("channels")["channels"], client.ok("predict", model="y")["outputs"]
 
     limit_file_size(trained, 8192)
     assert "tanhd.db" in client.refused("storage", "write", values={"a": -1, "new": 2})
-    assert (client.ok("channels"), client.ok("predict", model="y")["outputs"]) == before
+    assert (client.ok("channels")["channels"], client.ok("predict", model="y")["outputs"]) == before
     status = client.ok("status")
     assert (status["samples"], status["store"]["error"]["code"]) == (602, "storage")
 

@@ -54,6 +54,7 @@ def test_one_bad_file_fails_the_command_and_names_the_cause(rows, name, causes):
 
 
 def test_it_says_how_it_read_the_file(rows):
+    assert "totals or averages passed over: 2" in rows(TABLES / "with_totals.csv").stderr
     assert (
         "separated by semicolons; header on line 1; decimal commas; "
         "time from Date, Time (day first, UTC)"

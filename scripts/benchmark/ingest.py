@@ -1,0 +1,147 @@
+#!/usr/bin/env python3
+"""Times samples from each bulk source to the disk, beside a bare SQLite insert loop."""
+
+import argparse
+import http.client
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(os.environ.get("TANHD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
+CHANNELS = 32
+START = 978307200
+LINES_IN_A_POST = 1000  # As Telegraf sends them.
+
+
+@dataclass
+class Daemon:
+    folder: Path
+    pid: int
+
+    def connect(self, name: str) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(str(self.folder / name))
+        return connection
+
+    def call(self, **request: Any) -> Any:
+        with self.connect("tanhd.sock") as connection:
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            return json.loads(connection.makefile().readline())
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1.024e-3
+
+
+@contextmanager
+def start_daemon(parent: Path) -> Iterator[Daemon]:
+    with tempfile.TemporaryDirectory(dir=parent) as name:
+        config = Path(name) / "tanhd.ini"
+        config.write_text("[daemon]\nstate = .\nsocket = tanhd.sock\n[http]\nlisten = http.sock\n")
+        command = [BUILD / "bin/tanhd", "-c", config]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+            assert process.stderr and b"listening" in process.stderr.readline()
+            try:
+                yield Daemon(Path(name), process.pid)
+            finally:
+                process.terminate()
+
+
+def write_inputs(folder: Path, rows: int) -> None:
+    with (
+        open(folder / "table.csv", "w") as table,
+        open(folder / "wide", "w") as wide,
+        open(folder / "narrow", "w") as narrow,
+    ):
+        table.write("time," + ",".join(f"plant.c{c}" for c in range(CHANNELS)) + "\n")
+        for row in range(rows):
+            values = [f"{(row * 31 + c * 17) % 9973 / 7:.3f}" for c in range(CHANNELS)]
+            fields = [f"c{c}={value}" for c, value in enumerate(values)]
+            table.write(f"{START + row},{','.join(values)}\n")
+            wide.write(f"plant,unit=a {','.join(fields)} {START + row}000000000\n")
+            narrow.writelines(f"plant,unit=a {field} {START + row}000000000\n" for field in fields)
+
+
+def stream(daemon: Daemon, path: Path) -> None:
+    """The daemon hangs up once it has read it all, and a write commits what is left."""
+    with daemon.connect("ingest.sock") as connection, open(path, "rb") as lines:
+        connection.sendfile(lines)
+        connection.shutdown(socket.SHUT_WR)
+        connection.recv(1)
+    daemon.call(op="write", values={})
+
+
+def post(daemon: Daemon, path: Path) -> None:
+    connection = http.client.HTTPConnection("localhost")
+    connection.sock = daemon.connect("http.sock")
+    with open(path, "rb") as lines:
+        while body := b"".join(islice(lines, LINES_IN_A_POST)):
+            connection.request("POST", "/api/v2/write", body)
+            connection.getresponse().read()
+    connection.close()
+
+
+def import_table(daemon: Daemon, path: Path) -> None:
+    command = [BUILD / "bin/tanhctl", "-s", daemon.folder / "tanhd.sock", "import", path]
+    subprocess.run([str(word) for word in command], check=True, capture_output=True)
+
+
+SOURCES: dict[str, tuple[Callable[[Daemon, Path], None], str]] = {
+    "`ingest.sock`, 32 fields a line": (stream, "wide"),
+    "`ingest.sock`, 1 field a line": (stream, "narrow"),
+    "HTTP, 1,000 lines of 32 fields at a time": (post, "wide"),
+    "`tanhctl import`": (import_table, "table.csv"),
+}
+
+
+def time_bare_loop(folder: Path, rows: int) -> float:
+    (folder / "bare").mkdir()
+    command = [BUILD / "benchmark/bare_insert", folder / "bare/db", CHANNELS, rows]
+    start = time.perf_counter()
+    subprocess.run([str(word) for word in command], check=True)
+    seconds = time.perf_counter() - start
+    shutil.rmtree(folder / "bare")
+    return seconds
+
+
+def measure(folder: Path, rows: int) -> None:
+    samples = rows * CHANNELS
+    write_inputs(folder, rows)
+    bare = time_bare_loop(folder, rows)
+    print(f"| Bare SQLite | {samples:,} | {samples / bare:,.0f} | 1 | |", flush=True)
+    for name, (send, file) in SOURCES.items():
+        with start_daemon(folder) as daemon:
+            start = time.perf_counter()
+            send(daemon, folder / file)
+            seconds = time.perf_counter() - start
+            assert daemon.call(op="status")["samples"] == samples
+            figures = f"{samples / seconds:,.0f} | {bare / seconds:.2f}"
+            print(
+                f"| {name} | {samples:,} | {figures} | {daemon.peak_megabytes():.0f} |", flush=True
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[30_000, 300_000], help="of 32")
+    parser.add_argument("--folder", help="on the disk to measure; by default the temporary one")
+    options = parser.parse_args()
+    print("| | Samples | Each second | Of the bare loop | Daemon's peak MB |\n" + "|---" * 5 + "|")
+    for rows in options.rows:
+        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+            measure(Path(folder), rows)
+
+
+if __name__ == "__main__":
+    main()
