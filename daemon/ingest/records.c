@@ -68,6 +68,7 @@ struct records *records_open(FILE *file, int64_t size, char delimiter, struct er
     records->text = text;
     records->is_aligned = delimiter == RECORDS_ALIGNED;
     csv_init(&records->parser, CSV_EMPTY_IS_NULL);
+    csv_set_blk_size(&records->parser, 65536); /* By which a long field's buffer grows. */
     csv_set_delim(&records->parser, (unsigned char)delimiter);
     if (records->is_aligned)
         csv_set_space_func(&records->parser, is_never_space);

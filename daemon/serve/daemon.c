@@ -116,15 +116,16 @@ static void on_connection(uv_stream_t *listener, int status)
         log_warning("accept a client: %s", uv_strerror(status));
 }
 
+/* The main socket comes last, so whoever can reach it finds the others open too. */
 static int start_listening(struct daemon *daemon, struct error *err)
 {
+    const struct intake_host host = commit_host(daemon);
     uv_pipe_init(&daemon->loop, &daemon->listener, false);
     daemon->listener.data = daemon;
-    if (listen_with_pipe(&daemon->listener, daemon->socket, on_connection, err))
-        return -1;
-    daemon->is_listening = true;
-    const struct intake_host host = commit_host(daemon);
-    return sources_start(&daemon->sources, &host, daemon->socket, err);
+    daemon->is_listening =
+        sources_start(&daemon->sources, &host, daemon->socket, err) == 0 &&
+        listen_with_pipe(&daemon->listener, daemon->socket, on_connection, err) == 0;
+    return daemon->is_listening ? 0 : -1;
 }
 
 static int start(struct daemon *daemon, struct settings *settings, struct error *err)

@@ -23,6 +23,10 @@ DEADLINE_SECONDS = 120
 START = int(datetime(2001, 1, 1, tzinfo=timezone.utc).timestamp())
 HOUR = 3600
 
+# For tests that do much training, which sanitizers slow down twentyfold.
+SKIPS_SLOW = bool(os.environ.get("TANHD_SKIP_SLOW"))
+slow = pytest.mark.skipif(SKIPS_SLOW, reason="TANHD_SKIP_SLOW is set")
+
 # A model that trains in a moment, on the channels of `plant_rows`.
 QUICK_MODEL = """
 [model y]

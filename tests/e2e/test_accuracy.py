@@ -1,14 +1,11 @@
 """The default recipe on public data, against the limits that docs/accuracy.md explains."""
 
 import json
-import os
 
 import pytest
-from harness import data_file, run
+from harness import data_file, run, slow
 
-pytestmark = pytest.mark.skipif(
-    bool(os.environ.get("TANHD_SKIP_SLOW")), reason="TANHD_SKIP_SLOW is set"
-)
+pytestmark = slow
 
 FILES = {
     "nox": [f"gas_turbine/gt_{year}.csv" for year in range(2011, 2016)],

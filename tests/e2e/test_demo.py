@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BIN, DEADLINE_SECONDS, ROOT, START, plant_values, write_table
+from harness import BIN, DEADLINE_SECONDS, ROOT, START, plant_values, slow, write_table
 
 LINE = re.compile(r"^ *\d+ +(\S+) #+ +v(\d+) +(\S+)", re.MULTILINE)
 
@@ -24,6 +24,7 @@ def run_demo(folder, *arguments, status=0):
     return result
 
 
+@slow
 def test_the_error_falls_jumps_when_the_pump_wears_and_recovers(daemon_folder):
     output = run_demo(daemon_folder).stdout
     new, worn = (LINE.findall(part) for part in output.split("--- the impeller wears ---"))
@@ -34,6 +35,7 @@ def test_the_error_falls_jumps_when_the_pump_wears_and_recovers(daemon_folder):
 
 
 @pytest.mark.parametrize("timed", [False, True])
+@slow
 def test_it_learns_a_column_of_a_users_table(daemon_folder, tmp_path, timed):
     rows = [
         {

@@ -7,7 +7,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import BIN, QUICK_MODEL, plant_rows, plant_truth, run, wait_until
+from harness import BIN, QUICK_MODEL, SKIPS_SLOW, plant_rows, plant_truth, run, slow, wait_until
 
 STANDINS = BIN.parent / "standin"
 CPU = "cpu-"
@@ -98,6 +98,8 @@ FAILURE_NAMES = ["+".join(faults) for faults, *_ in FAILURES]
 
 @pytest.mark.parametrize(("faults", "backend", "cause", "remedy"), FAILURES, ids=FAILURE_NAMES)
 def test_the_next_back_end_finishes_the_round(start_daemon, stack, faults, backend, cause, remedy):
+    if backend == "cuda-blas" and SKIPS_SLOW:
+        pytest.skip("TANHD_SKIP_SLOW is set")
     stack.break_with(*faults)
     daemon = first_round(start_daemon, stack)
     status = daemon.model("y")
@@ -133,6 +135,7 @@ def test_predictions_go_on_while_the_gpu_hangs(start_daemon, stack):
 
 
 @pytest.mark.parametrize("fault", ["sticky-error", "crash", "out-of-memory", "wrong-numbers"])
+@slow
 def test_a_mended_gpu_is_used_again(start_daemon, stack, fault):
     stack.env["TANHD_RETRY_SECONDS"] = "0.2"
     stack.break_with(fault)
@@ -194,6 +197,7 @@ TOO_WIDE_TO_FUSE = QUICK_MODEL + "layers = dense(130, tanh), dense(1)\n"
         (["algorithm-refuses"], "cuBLAS stands in because cuBLASLt has no algorithm"),
     ],
 )
+@slow
 def test_cuda_blas_trains_what_is_declined(start_daemon, stack, faults, details):
     stack.break_with(*faults)
     daemon = first_round(start_daemon, stack, TOO_WIDE_TO_FUSE)
@@ -235,6 +239,7 @@ def test_a_cached_kernel_needs_no_compiler(start_daemon, stack):
     assert daemon.client.ok("train", model="y")["backend"] == "cuda-fused"
 
 
+@slow
 def test_a_kernel_that_gives_wrong_numbers_is_not_kept(start_daemon, stack):
     stack.break_with("wrong-numbers")
     daemon = first_round(start_daemon, stack)

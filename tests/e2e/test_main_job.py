@@ -9,7 +9,7 @@ import signal
 
 import numpy as np
 import pytest
-from harness import QUICK_MODEL, ROOT, START, data_file, plant_rows, plant_values, write_table
+from harness import QUICK_MODEL, ROOT, START, data_file, plant_rows, plant_values, slow, write_table
 
 
 def check_backend(status):
@@ -53,6 +53,7 @@ def read_numbers(path):
         return [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
 
 
+@slow
 def test_a_gas_turbine_year_gives_a_model_that_survives_a_kill(start_daemon):
     table = data_file("gas_turbine/gt_2011.csv")
     later_rows = read_numbers(data_file("gas_turbine/gt_2012.csv"))[:1000]
@@ -63,6 +64,7 @@ def test_a_gas_turbine_year_gives_a_model_that_survives_a_kill(start_daemon):
     assert daemon.model("nox")["last_round"]["rows"] == 4000
 
 
+@slow
 def test_a_simulated_plant_gives_a_model_that_survives_a_kill(start_daemon, tmp_path):
     rows = [plant_values(i) for i in range(20200)]
     table = write_table(tmp_path / "plant.csv", rows[:20000])
@@ -73,6 +75,7 @@ def test_a_simulated_plant_gives_a_model_that_survives_a_kill(start_daemon, tmp_
     assert daemon.model("y")["last_round"]["rows"] == 20000
 
 
+@slow
 def test_the_daemon_fits_a_sine_with_the_plain_recipe(start_daemon):
     daemon = start_daemon(
         "[model sine]\ninputs = x\ntarget = y\nstep = 1s\nrecipe = plain\nsteps = 10000\n"

@@ -7,7 +7,7 @@ import random
 import re
 
 import pytest
-from harness import QUICK_MODEL, ROOT, data_file, plant_values, run, write_table
+from harness import QUICK_MODEL, ROOT, data_file, plant_values, run, slow, write_table
 from safetensors import safe_open
 
 
@@ -120,6 +120,7 @@ def test_a_model_that_cannot_be_saved_fails_the_command(offline):
     assert "absent/y" in offline("fit", "-o", "absent/y", status=1).stderr
 
 
+@slow
 def test_the_sine_example_reaches_its_error(tmp_path):
     points = random.Random(1)
     xs = [points.random() for _ in range(50)]

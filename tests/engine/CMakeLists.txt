@@ -11,4 +11,5 @@ target_link_options(test_backends PRIVATE -Wl,--wrap=dlsym)
 
 if(TANHD_HAS_CUDA)
   tanhd_test(test_kernels SOURCES test_kernels.c USES engine_objects engine_fixtures)
+  set_tests_properties(test_kernels PROPERTIES LABELS slow)
 endif()

@@ -33,4 +33,5 @@ if(NOT CMAKE_CROSSCOMPILING)
     set_tests_properties(standin_${variant} PROPERTIES ENVIRONMENT
                          "LD_LIBRARY_PATH=${CMAKE_BINARY_DIR}/standin;TANHD_REQUIRE_GPU=1")
   endforeach()
+  set_tests_properties(standin_blas-fp32 standin_blas-without-lt PROPERTIES LABELS slow)
 endif()
