@@ -50,6 +50,9 @@ static void show_table(const json_t *channels)
 static void show_channels(json_t *reply)
 {
     show_table(json_object_get(reply, "channels"));
+    if (json_object_get(reply, "store_error"))
+        ctl_say("Samples are being refused: %s",
+                field_text(json_object_get(reply, "store_error"), "message"));
     sources_show(reply);
 }
 

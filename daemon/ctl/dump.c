@@ -9,6 +9,7 @@
 #include "ctl/csv_print.h"
 #include "ctl/remote.h"
 #include "ctl/span.h"
+#include "ctl/values.h"
 #include "protocol/limits.h"
 #include "protocol/message.h"
 
@@ -138,12 +139,23 @@ static bool add_name(json_t *names, struct name_map *seen, const char *name, str
                                         json_array_append_new(names, message_text(name)) == 0);
 }
 
-/* A name that is no pattern is listed even if it is unknown, so that `read` will say so. */
+/* A name that is unknown is listed too, so that `read` will say so. */
+static int add_channel(struct client *client, json_t *names, struct name_map *seen,
+                       const char *wanted, struct error *err)
+{
+    json_t *stored = values_stored_names(client, wanted, err);
+    int result = stored ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < json_array_size(stored); i++)
+        result = add_name(names, seen, json_string_value(json_array_get(stored, i)), err)
+                     ? 0
+                     : error_no_memory(err);
+    json_decref(stored);
+    return result;
+}
+
 static int add_matches(json_t *names, struct name_map *seen, const json_t *channels,
                        const char *wanted, struct error *err)
 {
-    if (!name_is_pattern(wanted))
-        return add_name(names, seen, wanted, err) ? 0 : error_no_memory(err);
     size_t matches = 0;
     for (size_t i = 0; i < json_array_size(channels); i++) {
         const json_t *channel = json_array_get(channels, i);
@@ -165,9 +177,12 @@ static int list_names(struct client *client, char *const *wanted, size_t count, 
     json_t *reply = client_call(client, json_pack("{s:s}", "op", "channels"), err);
     struct name_map seen = {0};
     int result = reply ? 0 : -1;
-    for (size_t i = 0; result == 0 && i < (count ? count : 1); i++)
-        result = add_matches(names, &seen, json_object_get(reply, "channels"),
-                             count ? wanted[i] : "*", err);
+    for (size_t i = 0; result == 0 && i < (count ? count : 1); i++) {
+        const char *name = count ? wanted[i] : "*";
+        result = name_is_pattern(name)
+                     ? add_matches(names, &seen, json_object_get(reply, "channels"), name, err)
+                     : add_channel(client, names, &seen, name, err);
+    }
     name_map_clear(&seen, NULL);
     json_decref(reply);
     return result;

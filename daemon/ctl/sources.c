@@ -16,7 +16,7 @@ void sources_show(json_t *reply)
 {
     json_t *sources = json_object_get(reply, "sources");
     ctl_say("%s", "");
-    ctl_say("Sources, since the daemon started:");
+    ctl_say("Sources, since each started:");
     for (void *at = json_object_iter(sources); at; at = json_object_iter_next(sources, at)) {
         const json_t *source = json_object_iter_value(at);
         const long long samples = field_integer(source, "samples");

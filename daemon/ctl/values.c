@@ -10,6 +10,7 @@
 #include "base/times.h"
 #include "base/units.h"
 #include "ctl/remote.h"
+#include "protocol/message.h"
 
 /* NULL for a word that is not UTF-8. */
 static json_t *parse_value(const char *text)
@@ -70,19 +71,41 @@ json_t *values_time(int64_t time)
     return json_string(time_format(time, text));
 }
 
-/* A new reference to what `channels` says of one. */
-static json_t *ask_about(struct client *client, const char *channel, struct error *err)
+json_t *values_ask_about(struct client *client, const char *channel, struct error *err)
 {
-    json_t *reply =
-        client_call(client, json_pack("{s:s, s:s}", "op", "channels", "channel", channel), err);
+    json_t *reply = client_call(
+        client, json_pack("{s:s, s:o}", "op", "channels", "channel", message_text(channel)), err);
     json_t *found = json_incref(json_array_get(json_object_get(reply, "channels"), 0));
     json_decref(reply);
     return found;
 }
 
+json_t *values_stored_names(struct client *client, const char *channel, struct error *err)
+{
+    json_t *own = values_ask_about(client, channel, err);
+    json_t *names = own ? json_array() : NULL;
+    const json_t *others = json_object_get(own, "from");
+    if (field_integer(own, "count") > 0)
+        json_array_append(names, json_object_get(own, "name"));
+    for (size_t i = 0; names && i < json_array_size(others); i++) {
+        json_t *other = values_ask_about(client, json_string_value(json_array_get(others, i)), err);
+        if (field_integer(other, "count") > 0)
+            json_array_append(names, json_object_get(other, "name"));
+        if (!other) {
+            json_decref(names);
+            names = NULL;
+        }
+        json_decref(other);
+    }
+    if (json_array_size(names) == 0)
+        json_array_append(names, json_object_get(own, "name"));
+    json_decref(own);
+    return names;
+}
+
 int values_has_categories(struct client *client, const char *channel, struct error *err)
 {
-    json_t *found = ask_about(client, channel, err);
+    json_t *found = values_ask_about(client, channel, err);
     const int result = found ? json_object_get(found, "categories") != NULL : -1;
     json_decref(found);
     return result;
@@ -90,7 +113,7 @@ int values_has_categories(struct client *client, const char *channel, struct err
 
 int values_find_step(struct client *client, const char *channel, int64_t *step, struct error *err)
 {
-    json_t *found = ask_about(client, channel, err);
+    json_t *found = values_ask_about(client, channel, err);
     if (!found)
         return -1;
     const int result =

@@ -15,6 +15,13 @@ int values_read_time(const char *option, const char *text, int64_t *time, struct
 
 json_t *values_time(int64_t time); /* A new reference, for a request. */
 
+/* A new reference to what the daemon's `channels` says of one channel, or NULL. */
+json_t *values_ask_about(struct client *client, const char *channel, struct error *err);
+
+/* A new list of the names that a channel's samples are stored under: its own and those in its
+ * `from`, as far as they have any. With none, it holds just the name given. Or NULL. */
+json_t *values_stored_names(struct client *client, const char *channel, struct error *err);
+
 /* Asks the daemon whether a channel has categories. Returns 1, 0 or -1. */
 int values_has_categories(struct client *client, const char *channel, struct error *err);
 

@@ -1,6 +1,7 @@
 /* tanhctl write */
 #include <getopt.h>
 
+#include "base/names.h"
 #include "base/times.h"
 #include "ctl/remote.h"
 #include "ctl/values.h"
@@ -8,19 +9,29 @@
 #define SAMPLES_IN_A_REQUEST 500 /* Which fits even with the longest name and word. */
 #define MOST_REPEATS 10000000
 
-/* Such a word is stored like any sample, but is more likely a mistyped number. */
+static bool is_listed(const json_t *categories, const char *word)
+{
+    for (size_t i = 0; i < json_array_size(categories); i++)
+        if (name_equal(json_string_value(json_array_get(categories, i)), word))
+            return true;
+    return false;
+}
+
+/* Such a word is stored like any sample, but is more likely mistyped. */
 static int warn_of_stray_words(struct client *client, json_t *values, struct error *err)
 {
     for (void *at = json_object_iter(values); at; at = json_object_iter_next(values, at)) {
         const char *channel = json_object_iter_key(at);
         const char *word = json_string_value(json_object_iter_value(at));
-        const int expected = word ? values_has_categories(client, channel, err) : 1;
-        if (expected < 0)
+        json_t *about = word ? values_ask_about(client, channel, err) : NULL;
+        if (word && !about)
             return -1;
-        if (!expected)
-            ctl_remark("warning: \"%s\" is not a number, and %s has no categories; no model can "
-                       "use this sample",
-                       word, channel);
+        const json_t *categories = json_object_get(about, "categories");
+        if (word && !is_listed(categories, word))
+            ctl_remark(
+                "warning: \"%s\" is not a number, and %s has no %s; no model can use this sample",
+                word, channel, categories ? "such category" : "categories");
+        json_decref(about);
     }
     return 0;
 }

@@ -21,8 +21,9 @@ static int take_string(struct sink *sink, const char *channel, struct span strin
         sink->ignore(sink, channel, SINK_TEXT_REASON);
         return 0;
     }
-    if (!point_read_string(string, word, sizeof word) || !text_is_utf8(word, strlen(word)))
-        return error_set(err, ERROR_BAD_REQUEST, "a category must be UTF-8, of at most %d bytes",
+    if (!point_read_string(string, word, sizeof word) || (*word && name_check(word, err)))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a category must be one line of UTF-8, of at most %d bytes",
                          SINK_MAX_WORD);
     return sink->take(sink, channel,
                       &(struct sample){time, *word ? SAMPLE_WORD : SAMPLE_GAP, .word = word}, err);

@@ -27,7 +27,7 @@ static const char *const other_topics[] = {
     "cmnd/*",
     "zigbee2mqtt*/bridge/*",
     "homeassistant/*/config",
-    "*/discovery/*",
+    "tasmota/discovery/*",
     "esphome/discover/*",
 };
 
@@ -39,7 +39,7 @@ struct reading {
     const struct payload_rules *rules;
     struct sink *sink;
     int64_t time;
-    bool is_timed;
+    bool is_timed, has_wanted;
     char name[NAME_SIZE]; /* The topic, and then the path to the value at hand. */
     size_t topic_size;
     struct error err;
@@ -88,7 +88,7 @@ static bool take_text(struct reading *reading, const char *text, bool is_quoted)
         take(reading, SAMPLE_NUMBER, number, NULL);
     else if (kind == FIELD_GAP || name_equal(text, "unavailable"))
         take(reading, SAMPLE_GAP, 0, NULL);
-    else if (*text && strlen(text) <= SINK_MAX_WORD &&
+    else if (name_check(text, &reading->err) == 0 &&
              reading->sink->has_categories(reading->sink, reading->name))
         take(reading, SAMPLE_WORD, 0, text);
     else if (kind == FIELD_SWITCH)
@@ -113,9 +113,9 @@ static void take_bare(struct reading *reading, const char *text)
                   (int)text_cut(text, strlen(text), 40), text);
         reject(reading);
     } else {
-        ignore(reading, SINK_TEXT_REASON);
         if (!strpbrk(text, " \n"))
             take(reading, SAMPLE_GAP, 0, NULL);
+        ignore(reading, SINK_TEXT_REASON);
     }
 }
 
@@ -224,8 +224,10 @@ static void find_time(struct reading *reading, const json_t *value, size_t size)
 
 static void take_leaf(struct reading *reading, const json_t *value, size_t size)
 {
-    if (is_wanted(reading, size))
-        take_value(reading, value);
+    if (!is_wanted(reading, size))
+        return;
+    reading->has_wanted = true;
+    take_value(reading, value);
 }
 
 /* `json` is NULL for a bare value. The first walk also finds what would refuse the message. */
@@ -245,6 +247,8 @@ static void take_message(struct reading *reading, const char *text, json_t *json
         walk(reading, json, reading->topic_size, 0, take_leaf);
     else
         take_bare(reading, text);
+    if (json && !reading->has_wanted)
+        ignore(reading, "it has none of the wanted fields");
 }
 
 /* Returns 1 for "here", 0 for "gone", and -1 for a message of another kind. */
@@ -305,8 +309,11 @@ size_t payload_read(const struct payload *payload, const struct payload_rules *r
                     struct sink *sink)
 {
     if (!payload->was_asked_for &&
-        matches_any(payload->topic, other_topics, ARRAY_LENGTH(other_topics)))
+        matches_any(payload->topic, other_topics, ARRAY_LENGTH(other_topics))) {
+        sink->ignore(sink, payload->topic,
+                     "it looks like a command; to keep it, name it in topics");
         return 0;
+    }
     struct reading reading = {.payload = payload, .rules = rules, .sink = sink};
     error_no_memory(&reading.err);
     char *text = check_payload(payload, &reading.err) ? NULL : trimmed_copy(payload->text);

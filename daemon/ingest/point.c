@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/array.h"
 #include "base/units.h"
@@ -100,7 +101,7 @@ static int refuse_length(struct error *err)
 static int compare_tags(const void *left, const void *right)
 {
     const struct span *a = &((const struct tag *)left)->key, *b = &((const struct tag *)right)->key;
-    const int order = memcmp(a->text, b->text, a->size < b->size ? a->size : b->size);
+    const int order = strncasecmp(a->text, b->text, a->size < b->size ? a->size : b->size);
     return order ? order : (a->size > b->size) - (a->size < b->size);
 }
 
@@ -284,6 +285,10 @@ static int read_stamp(struct cursor *cursor, struct point *point, struct error *
 
 static enum point_result read_point(struct cursor *cursor, struct point *point, struct error *err)
 {
+    static const char mark[] = "\uFEFF"; /* As some editors start a file. */
+    if ((size_t)(cursor->line_end - cursor->at) >= strlen(mark) &&
+        memcmp(cursor->at, mark, strlen(mark)) == 0)
+        cursor->at += strlen(mark);
     skip_spaces(cursor);
     if (cursor->at == cursor->line_end || *cursor->at == '#')
         return POINT_GOOD;

@@ -18,7 +18,7 @@ struct summary {
 };
 
 struct listing {
-    json_t *sources;
+    json_t *sources, *failure;
     size_t count;
     struct summary channels[];
 };
@@ -65,7 +65,8 @@ static json_t *describe_all(struct call *call, struct error *err)
     json_t *list = json_array();
     for (size_t i = 0; i < listing->count; i++)
         json_array_append_new(list, describe(&listing->channels[i]));
-    return json_pack("{s:o, s:O}", "channels", list, "sources", listing->sources);
+    return json_pack("{s:o, s:O, s:O*}", "channels", list, "sources", listing->sources,
+                     "store_error", listing->failure);
 }
 
 static void free_listing(void *data)
@@ -76,6 +77,7 @@ static void free_listing(void *data)
         json_decref(listing->channels[i].last_reject);
     }
     json_decref(listing->sources);
+    json_decref(listing->failure);
     free(listing);
 }
 
@@ -104,6 +106,8 @@ static int list_all(struct call *call, struct error *err)
     call->data = listing;
     call->release = free_listing;
     listing->sources = sources_report(&daemon->sources);
+    if (daemon->store_failure.code != ERROR_NONE)
+        listing->failure = message_error(&daemon->store_failure);
     for (size_t i = 0; i < catalog->count; i++)
         if (catalog->channels[i]->count > 0 &&
             add_summary(listing, daemon, catalog->channels[i]->name, err))
@@ -128,6 +132,16 @@ static int64_t smallest_step(const struct daemon *daemon, const char *name)
     return smallest;
 }
 
+static void add_words(json_t *fields, const char *key, const struct row_words *words)
+{
+    if (!words || words->count == 0)
+        return;
+    json_t *list = json_array();
+    for (size_t i = 0; i < words->count; i++)
+        json_array_append_new(list, json_string(words->items[i]));
+    json_object_set_new(fields, key, list);
+}
+
 /* Also of a channel with no samples, since an import asks for its categories beforehand. */
 static int list_one(struct call *call, const char *name, struct error *err)
 {
@@ -142,12 +156,9 @@ static int list_one(struct call *call, const char *name, struct error *err)
     if (step > 0)
         json_object_set_new(fields, "step", json_string(duration_format(step, text)));
     const struct row_words *categories = settings_categories(call->daemon->settings, name);
-    if (categories) {
-        json_t *list = json_array();
-        for (size_t i = 0; i < categories->count; i++)
-            json_array_append_new(list, json_string(categories->items[i]));
-        json_object_set_new(fields, "categories", list);
-    }
+    const struct row_words other_names = settings_other_names(call->daemon->settings, name);
+    add_words(fields, "categories", categories);
+    add_words(fields, "from", &other_names);
     call_reply(call, json_pack("{s:[o]}", "channels", fields));
     return 0;
 }

@@ -107,6 +107,11 @@ const struct row_words *settings_categories(const struct settings *settings, con
     return categories_of(settings->private, owner ? owner : channel);
 }
 
+struct row_words settings_other_names(const struct settings *settings, const char *channel)
+{
+    return merge(settings->private, channel, 0).rules.from;
+}
+
 /* Leaves out `except`, which may be NULL. */
 static bool copy_words(struct row_words *copy, const struct row_words *words, const char *except)
 {

@@ -135,6 +135,9 @@ struct schedule_rules settings_schedule_rules(const struct model_settings *model
 /* In nanoseconds, or 0 if it is left to the size of each number. */
 int64_t settings_time_unit(const struct mqtt_settings *broker);
 
+/* The `from` of the channel that has this as its own name. Valid as long as the settings. */
+struct row_words settings_other_names(const struct settings *settings, const char *channel);
+
 /* The categories of the channel that has this name, as its own or in `from`, or NULL if it holds
  * numbers. It need not belong to any model. Valid as long as the settings. */
 const struct row_words *settings_categories(const struct settings *settings, const char *channel);

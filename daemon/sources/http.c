@@ -23,6 +23,7 @@ struct http {
     int open_handles;
     char *path; /* Of its Unix socket, or NULL. */
     bool is_closing;
+    bool has_lost_connection; /* In this run. */
 };
 
 static const struct http_settings *settings_of(const struct http *http)
@@ -58,11 +59,12 @@ static void on_busy(uv_idle_t *idle);
 static void run(struct http *http)
 {
     uv_idle_stop(&http->busy);
+    http->has_lost_connection = false;
     MHD_run(http->server);
     const bool has_more = http_writes_advance(&http->site.writes, &http->site.source);
     MHD_UNSIGNED_LONG_LONG wait;
     const bool has_timeout = MHD_get_timeout(http->server, &wait) == MHD_YES;
-    if (has_more || (has_timeout && wait == 0))
+    if (has_more || http->has_lost_connection || (has_timeout && wait == 0))
         uv_idle_start(&http->busy, on_busy);
     else if (has_timeout)
         uv_timer_start(&http->timer, on_timer, wait, 0);
@@ -93,13 +95,22 @@ static void on_answered(struct http_site *site)
     http_resume((struct http *)site);
 }
 
+/* At its limit the library stops watching the listener, until the run after one has closed. */
+static void on_connection(void *http, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode news)
+{
+    (void)connection;
+    (void)context;
+    ((struct http *)http)->has_lost_connection |= news == MHD_CONNECTION_NOTIFY_CLOSED;
+}
+
 static int serve(struct http *http, int fd, struct error *err)
 {
     http->server = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, http_request_handle, &http->site,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, http_request_end,
-        NULL, MHD_OPTION_END);
+        NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_END);
     if (!http->server)
         return error_set(err, ERROR_SYSTEM, "libmicrohttpd would not start");
     const int events = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
@@ -121,7 +132,10 @@ void http_read_token(struct http *http)
     struct error err;
     free(http->site.token);
     http->site.token = settings->token_file ? secret_read(settings->token_file, &err) : NULL;
-    if (http->server && settings->token_file && !http->site.token)
+    if (!settings->token_file)
+        error_set(&err, ERROR_CONFIG, "writing to %s needs a token; set token_file",
+                  settings->listen.text);
+    if (http->server && http->site.needs_token && !http->site.token)
         source_set_state(&http->site.source, "failed", err.message);
     else if (http->server)
         source_set_state(&http->site.source, "listening", settings->listen.text);

@@ -7,6 +7,11 @@
 #include "ingest/payload.h"
 #include "sources/mqtt_link.h"
 
+struct fed_channel {
+    bool is_held; /* Its last sample was a reading. */
+    char name[];
+};
+
 static bool was_asked_for(const struct mqtt_settings *settings, const char *topic)
 {
     for (size_t i = 0; i < settings->topics.count; i++)
@@ -15,24 +20,49 @@ static bool was_asked_for(const struct mqtt_settings *settings, const char *topi
     return false;
 }
 
-/* A gap in each of the device's channels, so that its last readings are held no longer. */
+static int take(struct sink *sink, const char *channel, const struct sample *sample,
+                struct error *err)
+{
+    struct mqtt *mqtt = (struct mqtt *)sink;
+    if (mqtt->plain.take(sink, channel, sample, err))
+        return -1;
+    struct fed_channel *fed = name_map_get(&mqtt->fed, channel);
+    if (!fed) {
+        fed = calloc(1, sizeof *fed + strlen(channel) + 1);
+        if (!fed || name_map_put(&mqtt->fed, channel, fed, err)) {
+            free(fed);
+            return error_no_memory(err);
+        }
+        memcpy(fed->name, channel, strlen(channel));
+    }
+    fed->is_held = sample->kind != SAMPLE_GAP;
+    return 0;
+}
+
+static void end_hold(struct mqtt *mqtt, const struct fed_channel *fed)
+{
+    struct sink *sink = &mqtt->source.sink;
+    struct error err;
+    if (fed && fed->is_held &&
+        take(sink, fed->name, &(struct sample){sink->now++, SAMPLE_GAP, 0, NULL}, &err))
+        sink->reject(sink, fed->name, &err);
+}
+
+/* Text where a reading was, such as a relay's "overpower", means that the reading is gone. */
+static void ignore(struct sink *sink, const char *channel, const char *why)
+{
+    struct mqtt *mqtt = (struct mqtt *)sink;
+    mqtt->plain.ignore(sink, channel, why);
+    if (strcmp(why, SINK_TEXT_REASON) == 0)
+        end_hold(mqtt, name_map_get(&mqtt->fed, channel));
+}
+
 static void end_holds(struct mqtt *mqtt, const char *device, size_t size)
 {
-    const struct intake *intake = mqtt->source.intake;
-    const struct catalog *catalog = intake->host.catalog;
-    struct sink *sink = &mqtt->source.sink;
-    const struct sample gap = {sink->now++, SAMPLE_GAP, 0, NULL};
-    for (size_t i = 0; i < catalog->count; i++) {
-        const struct channel *channel = catalog->channels[i];
-        if (strncasecmp(channel->name, device, size) != 0 || !strchr("./", channel->name[size]))
-            continue;
-        const bool is_pending =
-            intake->committing > 0 || name_map_get(&intake->pending.by_name, channel->name);
-        struct error err;
-        if ((is_pending || (channel->count > 0 && channel->newest.kind != SAMPLE_GAP)) &&
-            sink->take(sink, channel->name, &gap, &err))
-            sink->reject(sink, channel->name, &err);
-    }
+    size_t cursor = 0;
+    for (const struct fed_channel *fed; (fed = name_map_next(&mqtt->fed, &cursor));)
+        if (strncasecmp(fed->name, device, size) == 0 && strchr("./", fed->name[size]))
+            end_hold(mqtt, fed);
 }
 
 static void read_message(struct mqtt *mqtt, const struct mqtt_letter *letter)
@@ -77,13 +107,16 @@ static void on_mail(void *mqtt)
 struct mqtt *mqtt_open(struct intake *intake, const struct mqtt_settings *settings,
                        struct error *err)
 {
-    struct mqtt *mqtt = malloc(sizeof *mqtt);
+    struct mqtt *mqtt = calloc(1, sizeof *mqtt);
     if (!mqtt) {
         error_no_memory(err);
         return NULL;
     }
     source_init(&mqtt->source, intake, "mqtt", settings->name);
     source_set_state(&mqtt->source, "connecting", settings->url.text);
+    mqtt->plain = mqtt->source.sink;
+    mqtt->source.sink.take = take;
+    mqtt->source.sink.ignore = ignore;
     mqtt->settings = settings;
     mqtt->mailbox = mailbox_open(intake->host.loop, on_mail, mqtt, err);
     if (mqtt->mailbox && mqtt_link_start(mqtt->mailbox, settings, err) == 0)
@@ -101,5 +134,6 @@ void mqtt_close(struct mqtt *mqtt)
     mailbox_close(mqtt->mailbox);
     while (read_letter(mqtt))
         continue;
+    name_map_clear(&mqtt->fed, free);
     free(mqtt);
 }

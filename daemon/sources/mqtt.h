@@ -9,6 +9,8 @@ struct mqtt {
     struct source source;
     const struct mqtt_settings *settings; /* A reload points it at its equal. */
     struct mailbox *mailbox;
+    struct sink plain;   /* The source's own functions, which this one adds to. */
+    struct name_map fed; /* The channels that it has given samples. */
 };
 
 /* Returns one that the caller releases with mqtt_close(), or NULL. The broker need not be up. */

@@ -9,14 +9,16 @@
 #include "loop/clock.h"
 #include "loop/mailbox.h"
 
-#define SEARCH_EVERY MINUTE /* Drivers may load long after the daemon has started. */
-#define HANG_AFTER SECOND   /* Beyond the time between readings. */
+#define SEARCH_EVERY MINUTE      /* Drivers may load long after the daemon has started, or again. */
+#define SEARCH_AFTER_READINGS 60 /* Or sooner, after so many. */
+#define HANG_AFTER SECOND        /* Beyond the time between readings. */
 
 /* A sensor as the loop knows it. */
 struct watched {
     int64_t heard_at; /* By the monotonic clock. */
     bool is_failing;
-    char channel[NAME_SIZE];
+    bool is_chosen; /* By a channel's `file`, which no search overrules. */
+    char channel[NAME_SIZE], path[PATH_MAX];
 };
 
 struct sysfs {
@@ -25,6 +27,7 @@ struct sysfs {
     uv_timer_t watchdog;
     int64_t every;
     struct name_map sensors; /* Of struct watched, by channel. */
+    bool has_moved;          /* Some device has been numbered anew. */
 };
 
 /* A sensor that has been found or, with `watched`, a reading of one. */
@@ -50,6 +53,7 @@ struct polling {
 
 struct searching {
     unsigned groups;
+    int64_t every;
     char root[PATH_MAX];
 };
 
@@ -95,7 +99,7 @@ static void search_board(struct mailbox *mailbox, void *context)
     const struct searching *searching = context;
     do
         board_find_sensors(searching->root, searching->groups, report_sensor, mailbox);
-    while (mailbox_sleep(mailbox, SEARCH_EVERY));
+    while (mailbox_sleep(mailbox, searching->every));
 }
 
 static void describe_state(struct sysfs *sysfs)
@@ -106,19 +110,26 @@ static void describe_state(struct sysfs *sysfs)
     char detail[96];
     snprintf(detail, sizeof detail, "%zu sensors found, of which %zu give no reading",
              sysfs->sensors.count, failing);
-    source_set_state(&sysfs->source, "reading", detail);
+    source_set_state(&sysfs->source, "reading",
+                     sysfs->sensors.count ? detail
+                                          : "no sensor found; check [sysfs] read and root");
 }
 
 static int start_polling(struct sysfs *sysfs, const struct sensor *sensor, struct error *err)
 {
-    if (name_map_get(&sysfs->sensors, sensor->channel))
+    const struct watched *known = name_map_get(&sysfs->sensors, sensor->channel);
+    if (known) {
+        sysfs->has_moved |= !known->is_chosen && strcmp(known->path, sensor->path) != 0;
         return 0;
+    }
     struct watched *watched = calloc(1, sizeof *watched);
     if (!watched || name_map_put(&sysfs->sensors, sensor->channel, watched, err)) {
         free(watched);
         return error_no_memory(err);
     }
     watched->heard_at = clock_monotonic();
+    watched->is_chosen = sensor->kind == SENSOR_FILE;
+    memcpy(watched->path, sensor->path, sizeof watched->path);
     memcpy(watched->channel, sensor->channel, sizeof watched->channel);
     describe_state(sysfs);
     struct polling *polling = malloc(sizeof *polling);
@@ -180,23 +191,11 @@ static void on_mail(void *context)
     }
 }
 
-static void look_for_hangs(uv_timer_t *timer)
-{
-    struct sysfs *sysfs = timer->data;
-    on_mail(sysfs);
-    size_t cursor = 0;
-    for (struct watched *each; (each = name_map_next(&sysfs->sensors, &cursor));) {
-        if (each->is_failing || clock_monotonic() - each->heard_at < sysfs->every + HANG_AFTER)
-            continue;
-        struct error err;
-        error_set(&err, ERROR_SYSTEM, "reading it hangs");
-        note_failure(sysfs, each, clock_wall(), &err);
-    }
-    clock_set_timer(timer, look_for_hangs, sysfs->every > HANG_AFTER ? sysfs->every : HANG_AFTER);
-}
-
 static int start(struct sysfs *sysfs, const struct sysfs_settings *settings, struct error *err)
 {
+    sysfs->mailbox = mailbox_open(sysfs->watchdog.loop, on_mail, sysfs, err);
+    if (!sysfs->mailbox)
+        return -1;
     for (size_t i = 0; i < settings->file_count; i++) {
         struct sensor sensor = {.kind = SENSOR_FILE, .divisor = 1};
         snprintf(sensor.channel, sizeof sensor.channel, "%s", settings->files[i].channel);
@@ -209,9 +208,41 @@ static int start(struct sysfs *sysfs, const struct sysfs_settings *settings, str
     struct searching *searching = malloc(sizeof *searching);
     if (searching) {
         searching->groups = settings->read;
+        searching->every = settings->every < SEARCH_EVERY / SEARCH_AFTER_READINGS
+                               ? settings->every * SEARCH_AFTER_READINGS
+                               : SEARCH_EVERY;
         snprintf(searching->root, sizeof searching->root, "%s", settings->root);
     }
     return mailbox_spawn(sysfs->mailbox, search_board, searching, err);
+}
+
+/* The old threads end with their mailbox, which also keeps their last readings out. */
+static void start_over(struct sysfs *sysfs)
+{
+    struct error err;
+    mailbox_close(sysfs->mailbox);
+    name_map_clear(&sysfs->sensors, free);
+    sysfs->has_moved = start(sysfs, &(*sysfs->source.intake->host.settings)->sysfs, &err) != 0;
+    if (sysfs->has_moved)
+        source_set_state(&sysfs->source, "failed", err.message);
+}
+
+static void look_for_hangs(uv_timer_t *timer)
+{
+    struct sysfs *sysfs = timer->data;
+    if (sysfs->mailbox)
+        on_mail(sysfs);
+    if (sysfs->has_moved)
+        start_over(sysfs);
+    size_t cursor = 0;
+    for (struct watched *each; (each = name_map_next(&sysfs->sensors, &cursor));) {
+        if (each->is_failing || clock_monotonic() - each->heard_at < sysfs->every + HANG_AFTER)
+            continue;
+        struct error err;
+        error_set(&err, ERROR_SYSTEM, "reading it hangs");
+        note_failure(sysfs, each, clock_wall(), &err);
+    }
+    clock_set_timer(timer, look_for_hangs, HANG_AFTER);
 }
 
 struct sysfs *sysfs_open(struct intake *intake, const struct sysfs_settings *settings,
@@ -228,8 +259,7 @@ struct sysfs *sysfs_open(struct intake *intake, const struct sysfs_settings *set
     sysfs->watchdog.data = sysfs;
     clock_set_timer(&sysfs->watchdog, look_for_hangs, HANG_AFTER);
     describe_state(sysfs);
-    sysfs->mailbox = mailbox_open(intake->host.loop, on_mail, sysfs, err);
-    if (sysfs->mailbox && start(sysfs, settings, err) == 0)
+    if (start(sysfs, settings, err) == 0)
         return sysfs;
     sysfs_close(sysfs);
     return NULL;

@@ -49,7 +49,7 @@ def start_daemon(parent: Path) -> Iterator[Daemon]:
     with tempfile.TemporaryDirectory(dir=parent) as name:
         config = Path(name) / "tanhd.ini"
         config.write_text("[daemon]\nstate = .\nsocket = tanhd.sock\n[http]\nlisten = http.sock\n")
-        command = [BUILD / "bin/tanhd", "-c", config]
+        command = [str(BUILD / "bin/tanhd"), "-c", str(config)]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
             assert process.stderr and b"listening" in process.stderr.readline()
             try:

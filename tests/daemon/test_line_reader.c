@@ -41,6 +41,7 @@ static void every_form_of_the_grammar_is_read(void **state)
         {"  m   v=1   1767225598000000000  \r\n\r\n # note \"\n\nm v=2 \r\n", "m.v=1 @-2\nm.v=2\n"},
         {"a\\ b\\,c=d\\=e,k\\=1=v\\ 2\\,3 f\\ g\\==1", "a b,c=d\\=e.k=1=v 2,3.f g==1\n"},
         {"C:\\dir,t=\"q\" \"f\"=1", "C:\\dir.t=\"q\".\"f\"=1\n"},
+        {"\uFEFFm,B=1,a=2 v=1", "m.a=2.B=1.v=1\n"},
         {"Tür °C=1", "Tür.°C=1\n"},
         {"m s=\"a, b=2 \\\"c\\\" \\\\\",v=1", "ignored m.s\nm.v=1\n"},
         {"m s=\"two\nlines\",v=1\nm v=2", "ignored m.s\nm.v=1\nm.v=2\n"},

@@ -35,7 +35,7 @@ static void bare_values_and_json_give_their_readings(void **state)
         {"nan", "t=gap\n"},
         {"None", "t=gap\n"},
         {"null", "t=gap\n"},
-        {"tripped", "ignored t\nt=gap\n"},
+        {"tripped", "t=gap\nignored t\n"},
         {"door left open", "ignored t\n"},
         {"", "ignored t\n"},
         {"2026-01-01T00:00:00+00:00", "ignored t\n"},
@@ -113,6 +113,8 @@ static void fields_choose_by_path_or_pattern(void **state)
     const struct payload payload = {
         "t", .text = "{\"id\":0,\"switch:0\":{\"apower\":9,\"v\":230},\"temp\":{\"tC\":41}}"};
     assert_string_equal(read_with(payload, rules), "t.switch:0.apower=9\nt.temp.tC=41\n");
+    assert_string_equal(read_with((struct payload){"t", .text = "{\"id\":0}"}, rules),
+                        "ignored t\n");
 }
 
 static void commands_are_no_readings_unless_asked_for(void **state)
@@ -121,7 +123,8 @@ static void commands_are_no_readings_unless_asked_for(void **state)
     static const char *const topics[] = {"zigbee2mqtt/plug/set", "zigbee2mqtt/bridge/info",
                                          "cmnd/plug/POWER", "homeassistant/sensor/a/config"};
     for (size_t i = 0; i < ARRAY_LENGTH(topics); i++)
-        assert_string_equal(read_live(topics[i], "{\"a\":1}"), "");
+        assert_true(strstr(read_live(topics[i], "{\"a\":1}"), "ignored") &&
+                    !strchr(notes.text, '='));
     assert_string_equal(read_with((struct payload){"oven/set", "180", .was_asked_for = true},
                                   (struct payload_rules){0}),
                         "oven/set=180\n");

@@ -142,3 +142,11 @@ def test_the_example_forecasts_the_boards_temperature(start_daemon, tmp_path):
     wait_until(lambda: daemon.values()["board.thermal.cpu"][-1] == 46.25, "a live reading")
     reply = daemon.client.ok("predict", model="temperature", inputs={"board.load.cpu": 20})
     assert reply["outputs"]["board.thermal.cpu"]["value"] == pytest.approx(46.05, abs=0.3)
+
+
+def test_a_device_that_is_numbered_anew_is_found_again(start_daemon, tmp_path):
+    daemon = start_daemon(lay_out(tmp_path, JETPACK_6).replace("50ms", "20ms"))
+    wait_for_newest(daemon, READINGS)
+    (tmp_path / RAILS).rename(tmp_path / RAILS.replace("hwmon3", "hwmon9"))
+    lay_out(tmp_path, {RAILS.replace("hwmon3", "hwmon9/curr1_input"): 2000})
+    wait_for_newest(daemon, {**READINGS, "board.power.vdd_in": 10})

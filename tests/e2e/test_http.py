@@ -9,7 +9,7 @@ import signal
 import socket
 
 import pytest
-from harness import DEADLINE_SECONDS, START, example, free_port
+from harness import DEADLINE_SECONDS, START, example, free_port, wait_until
 from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
@@ -152,4 +152,19 @@ def test_a_port_that_is_taken_is_reported_and_tried_again(start_daemon):
     with socket.create_server(("127.0.0.1", 0)) as other:
         daemon = start_daemon(f"[http]\nlisten = 127.0.0.1:{other.getsockname()[1]}\n")
         assert "already in use" in daemon.ctl("status").stdout
-    daemon.wait_for_source("http", state="listening")
+    wait_until(lambda: "set token_file" in daemon.source("http")["detail"], "the listener")
+
+
+def test_it_accepts_again_after_having_been_full(local):
+    with contextlib.ExitStack() as stack:
+        for _ in range(64):
+            connection = stack.enter_context(connect(local))
+            connection.request("GET", "/ping")
+            assert connection.getresponse().status == 204
+        local.process.send_signal(signal.SIGSTOP)  # So that it finds them all closed at once.
+    local.process.send_signal(signal.SIGCONT)
+    local.client.ok("write", values={})
+    with connect(local) as connection:
+        connection.sock.settimeout(30)  # Less than the idle timer, which would also wake it.
+        connection.request("GET", "/ping")
+        assert connection.getresponse().status == 204

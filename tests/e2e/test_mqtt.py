@@ -173,3 +173,21 @@ def test_a_broker_that_never_answers_delays_nothing(start_daemon):
         daemon = start_daemon(f"[mqtt m]\nurl = {url}\ntopics = #\n")
         assert daemon.source("mqtt m")["state"] == "connecting"
         daemon.stop()
+
+
+def test_a_fault_or_going_offline_ends_only_that_devices_holds(start_daemon, broker):
+    broker.start()
+    daemon = start_daemon(broker.config("topics = #"))
+    daemon.client.ok("write", values={"boiler.lab": 7})
+    daemon.wait_for_source("mqtt m", state="connected")
+    broker.publish(
+        ("boiler", {"relay": "on", "flow": 3}),
+        ("boiler", {"relay": "overpower"}),
+        ("boiler/status", "offline"),
+    )
+    daemon.wait_for_source("mqtt m", samples=4)
+    assert daemon.values() == {
+        "boiler.lab": [7],
+        "boiler.relay": [1, None],
+        "boiler.flow": [3, None],
+    }

@@ -82,6 +82,7 @@ def test_until_labels_a_span_at_the_smallest_step(start_daemon):
     assert "ahead of the clock" in daemon.ctl("write", *future, "state=on", status=1).stderr
     daemon.ctl("write", "--until", START, "y=1", status=2)
     assert len(daemon.samples()) == 723
+    assert "no such category" in daemon.ctl("write", *span, "state=idel").stderr
 
 
 def test_predict_over_a_span_gives_each_step_that_has_its_inputs(trained):
@@ -114,3 +115,12 @@ def test_a_sparse_table_of_many_requests_is_imported_cell_for_cell(daemon):
     daemon.ctl("import", "-", input=table)
     wanted = [("abcdefghijkl"[c], (START + r) * 10**9, value) for (r, c), value in cells.items()]
     assert daemon.samples() == sorted(wanted)
+
+
+def test_dump_and_erase_know_a_channel_by_all_its_names(start_daemon):
+    daemon = start_daemon("[channel s]\nfrom = raw/s, unused\n")
+    daemon.client.ok("write", time=START, values={"raw/s": 1, "other": 3})
+    assert daemon.ctl("dump", "s").stdout.splitlines()[0] == "time,raw/s"
+    daemon.client.ok("write", time=START, values={"s": 2})
+    assert daemon.ctl_json("erase", "s", "--from", START, "--to", START)["erased"] == 2
+    assert daemon.values() == {"other": [3]}
