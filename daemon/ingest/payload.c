@@ -84,16 +84,15 @@ static bool take_text(struct reading *reading, const char *text, bool is_quoted)
     double number;
     unsigned marks;
     const enum field_kind kind = field_classify(text, &marks);
+    const bool may_be_category = kind != FIELD_GAP && !name_equal(text, "unavailable") &&
+                                 name_check(text, &reading->err) == 0;
     if (read_number(text, is_quoted, &number))
         take(reading, SAMPLE_NUMBER, number, NULL);
-    else if (kind == FIELD_GAP || name_equal(text, "unavailable"))
-        take(reading, SAMPLE_GAP, 0, NULL);
-    else if (name_check(text, &reading->err) == 0 &&
-             reading->sink->has_categories(reading->sink, reading->name))
+    else if (may_be_category && reading->sink->has_categories(reading->sink, reading->name))
         take(reading, SAMPLE_WORD, 0, text);
     else if (kind == FIELD_SWITCH)
         take(reading, SAMPLE_NUMBER, field_is_on(text), NULL);
-    else if (kind == FIELD_ABSENT)
+    else if (kind == FIELD_GAP || kind == FIELD_ABSENT)
         take(reading, SAMPLE_GAP, 0, NULL);
     else
         return false;

@@ -57,7 +57,7 @@ static bool is_separator(char c, bool in_measurement)
 static int scan_name(struct cursor *cursor, const char *what, bool is_measurement,
                      struct span *name, struct error *err)
 {
-    name->text = cursor->at;
+    *name = (struct span){cursor->at, 0};
     for (; cursor->at < cursor->line_end && !is_separator(*cursor->at, is_measurement);
          cursor->at++) {
         if ((unsigned char)*cursor->at < ' ' || *cursor->at == '\x7f')
@@ -107,7 +107,7 @@ static int compare_tags(const void *left, const void *right)
 
 static int read_series(struct cursor *cursor, struct point *point, struct error *err)
 {
-    struct span measurement;
+    struct span measurement = {0};
     struct tag tags[MOST_TAGS];
     size_t count = 0;
     if (scan_name(cursor, "the measurement", true, &measurement, err))

@@ -72,8 +72,10 @@ static int prepare(struct configuration *next, struct following *following, stru
     following_clear(following);
     next->models = calloc(next->settings->model_count + 1, sizeof(struct model *));
     next->recent = recent_create(RECENT_SAMPLES, err);
-    if (!next->models || !next->recent)
-        return error_no_memory(err);
+    if (!next->models || !next->recent) {
+        error_no_memory(err);
+        return -1;
+    }
     for (size_t i = 0; i < next->settings->model_count; i++) {
         const struct model_settings *settings = &next->settings->models[i];
         const struct model *model = next->models[i] =

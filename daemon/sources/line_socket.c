@@ -167,7 +167,7 @@ struct line_socket *line_socket_open(struct intake *intake, const char *path, st
         error_no_memory(err);
         return NULL;
     }
-    memcpy(socket->path, path, strlen(path));
+    memcpy(socket->path, path, strlen(path) + 1);
     source_init(&socket->source, intake, "ingest", NULL);
     source_set_state(&socket->source, "listening", path);
     uv_pipe_init(intake->host.loop, &socket->listener, false);

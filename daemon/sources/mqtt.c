@@ -33,7 +33,7 @@ static int take(struct sink *sink, const char *channel, const struct sample *sam
             free(fed);
             return error_no_memory(err);
         }
-        memcpy(fed->name, channel, strlen(channel));
+        memcpy(fed->name, channel, strlen(channel) + 1);
     }
     fed->is_held = sample->kind != SAMPLE_GAP;
     return 0;

@@ -50,7 +50,7 @@ static void post(const struct link *link, enum mqtt_news news, const char *topic
                                    letter->text + kept + 1, size};
     if (kept > 0)
         memcpy(letter->text, text, kept);
-    memcpy(letter->text + kept + 1, topic, strlen(topic));
+    memcpy(letter->text + kept + 1, topic, strlen(topic) + 1);
     mailbox_post(link->mailbox, &letter->letter);
 }
 

@@ -36,7 +36,7 @@ static void count_for_channel(struct source *source, const char *channel, const 
             free(added);
             return;
         }
-        memcpy(added->name, channel, strlen(channel));
+        memcpy(added->name, channel, strlen(channel) + 1);
         rejects = &added->rejects;
     }
     if (rejects)

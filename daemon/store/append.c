@@ -95,30 +95,38 @@ static int put(struct database *db, struct tally *tally, struct batch_entry *ent
     return 0;
 }
 
-static int put_run(struct database *db, struct tally *tally, struct batch_entry *const *entries,
-                   struct error *err)
+/* One channel's entries, in their order. */
+struct selection {
+    struct batch_entry *entries; /* The batch's. */
+    const size_t *indexes;
+    size_t count;
+};
+
+static int put_run(struct database *db, struct tally *tally, const struct selection *own,
+                   size_t first, struct error *err)
 {
     sqlite3_stmt *insert = database_statement(db, insert_run, err);
     if (!insert)
         return -1;
     sqlite3_bind_int64(insert, 1, tally->id);
     for (int i = 0; i < RUN_SAMPLES; i++) {
-        database_bind_sample(insert, 2 + 2 * i, &entries[i]->sample);
-        entries[i]->outcome = BATCH_ADDED;
+        struct batch_entry *entry = &own->entries[own->indexes[first + (size_t)i]];
+        database_bind_sample(insert, 2 + 2 * i, &entry->sample);
+        entry->outcome = BATCH_ADDED;
     }
     tally->settled += RUN_SAMPLES;
     return database_step(db, insert, err);
 }
 
-static int put_channel(struct database *db, struct tally *tally, struct batch_entry *const *entries,
-                       size_t count, struct error *err)
+static int put_channel(struct database *db, struct tally *tally, const struct selection *own,
+                       struct error *err)
 {
     size_t done = 0;
-    for (; tally->all_new && count - done >= RUN_SAMPLES; done += RUN_SAMPLES)
-        if (put_run(db, tally, entries + done, err))
+    for (; tally->all_new && own->count - done >= RUN_SAMPLES; done += RUN_SAMPLES)
+        if (put_run(db, tally, own, done, err))
             return -1;
-    for (; done < count; done++)
-        if (put(db, tally, entries[done], err))
+    for (; done < own->count; done++)
+        if (put(db, tally, &own->entries[own->indexes[done]], err))
             return -1;
     return 0;
 }
@@ -161,23 +169,22 @@ static int save_tally(struct database *db, const struct tally *tally, struct err
 }
 
 /* Keeps each channel's entries in their order. */
-static void sort_by_channel(struct sample_batch *batch, struct tally *tallies,
-                            struct batch_entry **sorted)
+static void sort_by_channel(struct sample_batch *batch, struct tally *tallies, size_t *sorted)
 {
     for (size_t i = 1; i < batch->channel_count; i++)
         tallies[i].next = tallies[i - 1].next + batch->channels[i - 1]->count;
     for (size_t i = 0; i < batch->count; i++)
-        sorted[tallies[batch->entries[i].channel].next++] = &batch->entries[i];
+        sorted[tallies[batch->entries[i].channel].next++] = i;
 }
 
 static int put_all(struct database *db, struct sample_batch *batch, struct tally *tallies,
-                   struct batch_entry **sorted, struct error *err)
+                   size_t *sorted, struct error *err)
 {
     sort_by_channel(batch, tallies, sorted);
     for (size_t i = 0; i < batch->channel_count; i++) {
         const struct batch_channel *named = batch->channels[i];
-        if (start_tally(db, named, &tallies[i], err) ||
-            put_channel(db, &tallies[i], sorted, named->count, err) ||
+        const struct selection own = {batch->entries, sorted, named->count};
+        if (start_tally(db, named, &tallies[i], err) || put_channel(db, &tallies[i], &own, err) ||
             save_tally(db, &tallies[i], err))
             return -1;
         sorted += named->count;
@@ -231,7 +238,7 @@ int store_append(struct store *store, struct sample_batch *batch, int64_t now, s
     if (batch->count == 0)
         return 0;
     struct tally *tallies = calloc(batch->channel_count, sizeof *tallies);
-    struct batch_entry **sorted = calloc(batch->count, sizeof(struct batch_entry *));
+    size_t *sorted = calloc(batch->count, sizeof *sorted);
     const int result =
         tallies && sorted ? put_all(db, batch, tallies, sorted, err) : error_no_memory(err);
     free(tallies);

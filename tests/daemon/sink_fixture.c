@@ -1,21 +1,24 @@
 #include "sink_fixture.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/names.h"
 #include "base/units.h"
 
-__attribute__((format(printf, 2, 3))) static void note(struct sink *sink, const char *format, ...)
+/* Takes printf()'s arguments. */
+#define note(sink, ...) snprintf(end_of(sink), room_in(sink), __VA_ARGS__)
+
+static char *end_of(struct sink *sink)
 {
-    struct notes *notes = (struct notes *)sink;
-    const size_t used = strlen(notes->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(notes->text + used, sizeof notes->text - used, format, arguments);
-    va_end(arguments);
+    return strchr(((struct notes *)sink)->text, '\0');
+}
+
+static size_t room_in(const struct sink *sink)
+{
+    const struct notes *notes = (const struct notes *)sink;
+    return sizeof notes->text - strlen(notes->text);
 }
 
 static int take(struct sink *sink, const char *channel, const struct sample *sample,

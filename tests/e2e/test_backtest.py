@@ -8,7 +8,7 @@ import signal
 from datetime import datetime
 
 import pytest
-from harness import HOUR, QUICK_MODEL, START, plant_values, run, write_table
+from harness import HOUR, QUICK_MODEL, START, plant_values, run, slow, write_table
 
 MODEL = QUICK_MODEL + "retrain_every = 100h\n"
 FORECAST = MODEL + "horizon = 3h\ntarget_lags = 0, 1\nlags = 0, 2\n"
@@ -125,6 +125,7 @@ def test_a_daemon_fed_the_same_samples_predicts_the_same(backtest, start_daemon,
     assert config == FORECAST or any(corrections)
 
 
+@slow
 def test_prompt_labels_correct_what_the_inputs_cannot_explain(backtest):
     table = wandering_table(1000)
     prompt, late = backtest(table, "--label-delay", "0s")[0], backtest(table)[0]
@@ -132,6 +133,7 @@ def test_prompt_labels_correct_what_the_inputs_cannot_explain(backtest):
 
 
 @pytest.mark.parametrize("share", [0.5, 0.9])
+@slow
 def test_intervals_follow_the_coverage_key(backtest, share):
     options = ["--label-delay", "0s", "--set", f"coverage={share}"]
     result, _ = backtest(wandering_table(1500), *options)
