@@ -33,7 +33,7 @@ static int run_predict(const struct ctl *ctl, int argc, char **argv)
         return ctl_usage(ctl, "%s", err.message);
     json_t *request =
         json_pack("{s:s, s:o, s:o, s:o*}", "op", "predict", "model", message_text(argv[optind]),
-                  "inputs", inputs, "at", span.at ? values_time(at) : NULL);
+                  "inputs", inputs, "at", span.at ? message_time(at) : NULL);
     if (!span.has_from)
         return remote_run(ctl, request, show_prediction);
     status = predict_span(ctl, request, &span);

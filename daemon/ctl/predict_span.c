@@ -9,6 +9,7 @@
 #include "ctl/csv_print.h"
 #include "ctl/remote.h"
 #include "ctl/values.h"
+#include "protocol/message.h"
 
 #define MOST_STEPS 1000000
 
@@ -60,7 +61,7 @@ static void print_rows(json_t *reply)
 static int predict_at(struct sweep *sweep, const json_t *request, int64_t time, struct error *err)
 {
     json_t *timed = json_deep_copy(request);
-    json_object_set_new(timed, "at", values_time(time));
+    json_object_set_new(timed, "at", message_time(time));
     json_t *reply = client_call(sweep->client, timed, err);
     if (!reply) {
         sweep->skipped++;

@@ -3,6 +3,7 @@
 #include <getopt.h>
 
 #include "ctl/values.h"
+#include "protocol/message.h"
 
 int span_read(const struct ctl *ctl, int argc, char **argv, bool takes_at, struct span_args *span)
 {
@@ -29,8 +30,8 @@ int span_read(const struct ctl *ctl, int argc, char **argv, bool takes_at, struc
 json_t *span_set(const struct span_args *span, json_t *request)
 {
     if (span->has_from)
-        json_object_set_new(request, "from", values_time(span->from));
+        json_object_set_new(request, "from", message_time(span->from));
     if (span->has_to)
-        json_object_set_new(request, "to", values_time(span->to));
+        json_object_set_new(request, "to", message_time(span->to));
     return request;
 }

@@ -65,12 +65,6 @@ int values_read_time(const char *option, const char *text, int64_t *time, struct
     return 0;
 }
 
-json_t *values_time(int64_t time)
-{
-    char text[TIME_TEXT_SIZE];
-    return json_string(time_format(time, text));
-}
-
 json_t *values_ask_about(struct client *client, const char *channel, struct error *err)
 {
     json_t *reply = client_call(

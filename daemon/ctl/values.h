@@ -13,8 +13,6 @@ json_t *values_parse(char *const *arguments, int count, struct error *err);
 /* Reads the value of an option as RFC 3339 or seconds since 1970. */
 int values_read_time(const char *option, const char *text, int64_t *time, struct error *err);
 
-json_t *values_time(int64_t time); /* A new reference, for a request. */
-
 /* A new reference to what the daemon's `channels` says of one channel, or NULL. */
 json_t *values_ask_about(struct client *client, const char *channel, struct error *err);
 

@@ -5,6 +5,7 @@
 #include "base/times.h"
 #include "ctl/remote.h"
 #include "ctl/values.h"
+#include "protocol/message.h"
 
 #define SAMPLES_IN_A_REQUEST 500 /* Which fits even with the longest name and word. */
 #define MOST_REPEATS 10000000
@@ -57,7 +58,7 @@ static int repeat_value(struct client *client, const struct writing *writing, vo
         json_t *samples = json_array();
         while (left > 0 && json_array_size(samples) < SAMPLES_IN_A_REQUEST)
             json_array_append_new(samples, json_pack("{s:o, s:{s:O}}", "time",
-                                                     values_time(writing->time + --left * step),
+                                                     message_time(writing->time + --left * step),
                                                      "values", json_object_iter_key(value),
                                                      json_object_iter_value(value)));
         json_t *reply = client_call(
@@ -109,7 +110,7 @@ static json_t *write_once(struct client *client, const struct writing *writing, 
 {
     return client_call(client,
                        json_pack("{s:s, s:O, s:o*}", "op", "write", "values", writing->values,
-                                 "time", writing->has_time ? values_time(writing->time) : NULL),
+                                 "time", writing->has_time ? message_time(writing->time) : NULL),
                        err);
 }
 

@@ -17,8 +17,6 @@
 #define LOPSIDED_FACTOR 2
 #define FEWEST_LIVE_ROWS 16
 
-#define UNJUDGED "sound, with too few unseen rows to compare it on"
-
 #define STRANGER_ROWS 2000
 #define STRANGER_BYTES ((size_t)32 << 20)
 
@@ -150,7 +148,7 @@ int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
     const size_t targets = score_targets(rows);
     double *ours = score_errors(candidate, rows, err);
     double *theirs = ours ? score_errors(incumbent->model, rows, err) : NULL;
-    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = UNJUDGED};
+    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};
     for (size_t t = 0; theirs && t < targets; t++) {
         struct duel duel = {0};
         for (size_t at = t; at < rows->count * targets; at += targets)
@@ -226,7 +224,7 @@ int gate_judge_stranger(struct verdict *verdict, const struct learned *candidate
                         int64_t now, struct error *err)
 {
     struct side ours = {.learned = candidate}, theirs = {.learned = incumbent};
-    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = UNJUDGED};
+    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};
     const bool scored =
         score_side(&ours, source, now, err) == 0 && score_side(&theirs, source, now, err) == 0;
     for (size_t t = 0; scored && t < incumbent->card->target_count; t++)

@@ -13,6 +13,7 @@
 #include "rows/window.h"
 
 #define GATE_FEWEST_ROWS 8
+#define GATE_UNJUDGED "sound, with too few unseen rows to compare it on"
 
 /* One target's errors on the same labels. Start from {0}. Sums of absolute errors or, for classes,
  * counts of wrong ones. */

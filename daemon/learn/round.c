@@ -226,7 +226,7 @@ static int begin(struct round *round, struct error *err)
     verdict_set(&round->verdict, VERDICT_PROMOTED,
                 !task->incumbent ? "sound, and the first version"
                 : task->forced   ? "sound, and forced"
-                : round->rival   ? "sound, with too few unseen rows to compare it on"
+                : round->rival   ? GATE_UNJUDGED
                                  : "sound, and the serving version reads other rows");
     return 0;
 }

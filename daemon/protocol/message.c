@@ -10,6 +10,7 @@
 #include <b64/cdecode.h>
 #include <b64/cencode.h>
 
+#include "base/times.h"
 #include "protocol/limits.h"
 
 static bool nests_deeper(json_t *value, int levels)
@@ -99,6 +100,12 @@ json_t *message_text(const char *text)
     string = json_string(ascii);
     free(ascii);
     return string;
+}
+
+json_t *message_time(int64_t time)
+{
+    char text[TIME_TEXT_SIZE];
+    return json_string_nocheck(time_format(time, text));
 }
 
 json_t *message_value(const struct sample *sample)

@@ -3,6 +3,7 @@
 #define PROTOCOL_MESSAGE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include <jansson.h>
 
@@ -18,6 +19,9 @@ char *message_format(json_t *message, size_t *size);
 
 /* A JSON string of text that may have been cut short or may not be UTF-8, such as a message. */
 json_t *message_text(const char *text);
+
+/* A JSON string of a time, in RFC 3339. */
+json_t *message_time(int64_t time);
 
 /* A sample's number or word, or null for a gap. */
 json_t *message_value(const struct sample *sample);

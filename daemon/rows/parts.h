@@ -20,9 +20,6 @@ struct row_part row_recipe_part(const struct row_recipe *recipe, size_t index);
 size_t row_channel_names(const struct row_channel *channel);
 const char *row_channel_name(const struct row_channel *channel, size_t index);
 
-/* How long after its time a sample counts. */
-int64_t row_channel_delay(const struct row_channel *channel, int64_t step);
-
 /* The value at t rests on samples that count from a time in (t - reach, t]. */
 int64_t row_channel_reach(const struct row_channel *channel, int64_t step);
 

@@ -121,4 +121,7 @@ struct row_need {
 struct row_need *row_recipe_needs(const struct row_recipe *recipe, size_t *count,
                                   struct error *err);
 
+/* How long after its time a sample counts. */
+int64_t row_channel_delay(const struct row_channel *channel, int64_t step);
+
 #endif

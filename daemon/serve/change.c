@@ -7,6 +7,7 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
+#include "protocol/message.h"
 #include "serve/events.h"
 #include "serve/rounds.h"
 #include "serve/watch.h"
@@ -14,8 +15,8 @@
 json_t *change_entry(const char *cause, const struct verdict *verdict)
 {
     const int64_t now = clock_wall();
-    json_t *entry = json_pack("{s:o, s:s}", "time", fields_time(now - time_phase(now, MILLISECOND)),
-                              "cause", cause);
+    json_t *entry = json_pack("{s:o, s:s}", "time",
+                              message_time(now - time_phase(now, MILLISECOND)), "cause", cause);
     if (verdict)
         verdict_report(verdict, entry);
     return entry;

@@ -45,8 +45,8 @@ static json_t *describe(const struct summary *channel)
                                (json_int_t)channel->count, "rejects", (json_int_t)channel->rejects,
                                "last_reject", channel->last_reject);
     if (channel->count > 0) {
-        json_object_set_new(fields, "first", fields_time(channel->first));
-        json_object_set_new(fields, "time", fields_time(channel->newest.time));
+        json_object_set_new(fields, "first", message_time(channel->first));
+        json_object_set_new(fields, "time", message_time(channel->newest.time));
         json_object_set_new(fields, "value", message_value(&channel->newest));
     }
     return fields;

@@ -75,7 +75,7 @@ static void publish_prediction(struct daemon *daemon, const struct prediction *p
     if (!answer)
         answer = json_pack("{s:s, s:I, s:o, s:o}", "model", prediction->name, "version",
                            (json_int_t)prediction->served->stored.version, "time",
-                           fields_time(prediction->time), "error", message_error(err));
+                           message_time(prediction->time), "error", message_error(err));
     broadcast(daemon, EVENT_PREDICTION, prediction->name, answer);
 }
 

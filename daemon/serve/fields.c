@@ -43,12 +43,6 @@ int fields_read_value(const json_t *value, struct sample *sample, struct error *
     return 0;
 }
 
-json_t *fields_time(int64_t time)
-{
-    char text[TIME_TEXT_SIZE];
-    return json_string_nocheck(time_format(time, text));
-}
-
 static const char *type_name(enum field_type type)
 {
     switch (type) {

@@ -23,8 +23,6 @@ int fields_read_span(const json_t *object, int64_t *from, int64_t *to, struct er
  * sample's time is left alone. */
 int fields_read_value(const json_t *value, struct sample *sample, struct error *err);
 
-json_t *fields_time(int64_t time); /* A new reference. */
-
 enum field_type {
     FIELD_TEXT = 1 << JSON_STRING,
     FIELD_INTEGER = 1 << JSON_INTEGER,

@@ -157,7 +157,7 @@ static void survey_target(struct schedule_data *data, const struct row_channel *
         data->labels = labels;
     data->label_revision += stock->revision;
 
-    const int64_t counts_from = time_add(stock->last, target->stamped_at_start ? step : 0);
+    const int64_t counts_from = time_add(stock->last, row_channel_delay(target, step));
     const int64_t closes = time_step_end(counts_from, step);
     if (stock->count == 0 || closes <= now)
         return;

@@ -6,6 +6,7 @@
 
 #include "base/times.h"
 #include "learn/score.h"
+#include "protocol/message.h"
 
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
 {
@@ -115,8 +116,8 @@ static json_t *predict(const struct prediction *prediction, const struct workspa
         return NULL;
     const int64_t target_time = time_add(prediction->time, served->rows->horizon);
     return make_answer(prediction,
-                       json_pack("{s:o, s:o, s:o, s:o}", "time", fields_time(prediction->time),
-                                 "target_time", fields_time(target_time), "outputs", outputs,
+                       json_pack("{s:o, s:o, s:o, s:o}", "time", message_time(prediction->time),
+                                 "target_time", message_time(target_time), "outputs", outputs,
                                  "out_of_range", list_out_of_range(served, features)),
                        err);
 }

@@ -16,7 +16,7 @@ static bool add_sample(void *context, const struct sample *sample)
     struct page *page = context;
     page->next = sample->time;
     page->has_next = json_array_size(page->times) == page->limit;
-    return !page->has_next && json_array_append_new(page->times, fields_time(sample->time)) == 0 &&
+    return !page->has_next && json_array_append_new(page->times, message_time(sample->time)) == 0 &&
            json_array_append_new(page->values, message_value(sample)) == 0;
 }
 
@@ -34,7 +34,7 @@ static json_t *fetch(struct call *call, struct error *err)
     if (reader && store_read_forward(reader, channel->name, from, to, add_sample, &page, err) == 0)
         reply = json_pack("{s:s, s:O, s:O, s:o}", "channel", channel->name, "times", page.times,
                           "values", page.values, "next",
-                          page.has_next ? fields_time(page.next) : json_null());
+                          page.has_next ? message_time(page.next) : json_null());
     json_decref(page.times);
     json_decref(page.values);
     store_reader_close(reader);

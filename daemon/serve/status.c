@@ -12,7 +12,7 @@
 static json_t *describe_moment(int64_t monotonic)
 {
     const int64_t time = monotonic > clock_monotonic() ? clock_to_wall(monotonic) : clock_wall();
-    return fields_time(time - time_phase(time, SECOND));
+    return message_time(time - time_phase(time, SECOND));
 }
 
 static json_t *describe_store(const struct daemon *daemon)
@@ -28,7 +28,7 @@ static json_t *describe_store(const struct daemon *daemon)
 static json_t *describe_clock(const struct daemon *daemon)
 {
     const int64_t now = clock_wall();
-    return json_pack("{s:o, s:b}", "time", fields_time(now - time_phase(now, MILLISECOND)),
+    return json_pack("{s:o, s:b}", "time", message_time(now - time_phase(now, MILLISECOND)),
                      "trusted", clock_is_trusted(now, daemon->catalog.newest_arrival));
 }
 

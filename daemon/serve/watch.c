@@ -52,7 +52,7 @@ static bool has_new_label(const struct model *model, const struct catalog *catal
     for (size_t i = 0; i < served->need_count; i++) {
         const struct row_need *need = &served->needs[i];
         const struct channel *channel = need->is_target ? catalog_find(catalog, need->name) : NULL;
-        const int64_t delay = need->channel->stamped_at_start ? served->rows->step : 0;
+        const int64_t delay = row_channel_delay(need->channel, served->rows->step);
         if (channel && time_add(channel->newest.time, delay) > model->followed)
             return true;
     }

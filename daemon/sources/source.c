@@ -110,8 +110,7 @@ void source_set_state(struct source *source, const char *state, const char *deta
 
 static json_t *describe_time(int64_t time)
 {
-    char text[TIME_TEXT_SIZE];
-    return json_string(time_format(time - time_phase(time, MILLISECOND), text));
+    return message_time(time - time_phase(time, MILLISECOND));
 }
 
 json_t *reject_count_last(const struct reject_count *rejects)
