@@ -14,6 +14,7 @@ add_subdirectory(graph)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
 add_subdirectory(model)
+add_subdirectory(onnx)
 add_subdirectory(run)
 
 add_library(tanhd SHARED)

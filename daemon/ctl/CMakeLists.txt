@@ -14,6 +14,7 @@ tanhd_module(ctl
     history.c
     import.c
     kernel_cache.c
+    model_output.c
     offline.c
     output_file.c
     predict.c

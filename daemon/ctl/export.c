@@ -1,9 +1,8 @@
 /* tanhctl export */
 #include <getopt.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "ctl/output_file.h"
+#include "ctl/model_output.h"
 #include "ctl/remote.h"
 #include "protocol/message.h"
 
@@ -22,7 +21,7 @@ static int export_model(const struct ctl *ctl, const char *model, const char *pa
         return ctl_fail(ctl, &err);
     size_t size = 0;
     void *file = message_bytes(json_object_get(reply, "data"), &size);
-    const int result = file ? output_file_write(path, file, size, &err) : error_no_memory(&err);
+    const int result = file ? model_output_write(path, file, &size, &err) : error_no_memory(&err);
     free(file);
     if (result) {
         json_decref(reply);
@@ -41,15 +40,22 @@ static int run_export(const struct ctl *ctl, int argc, char **argv)
         return ctl_bad_option(ctl);
     if (argc - optind != 1)
         return ctl_usage(ctl, "name one model");
-    const char *ending = path ? strrchr(path, '.') : NULL;
-    if (!ending || strcmp(ending, ".safetensors") != 0)
-        return ctl_usage(ctl, "give -o a file whose name ends in .safetensors");
+    if (!path || !model_output_has_format(path))
+        return ctl_usage(ctl, "give -o a file whose name ends in .safetensors or .onnx");
     return export_model(ctl, argv[optind], path);
 }
 
 const struct command export_command = {
     .name = "export",
-    .arguments = "MODEL -o FILE.safetensors",
+    .arguments = "MODEL -o FILE.safetensors|FILE.onnx",
     .summary = "Save the version that is serving to a file",
+    .help =
+        "  -o, --output FILE  the file, whose name gives the format\n"
+        "\n"
+        "A .safetensors file is for libtanhd and `adopt`, and an .onnx file for ONNX Runtime and\n"
+        "TensorRT. Both take features in the order that `rows` prints.\n"
+        "\n"
+        "  tanhctl export nox -o nox.safetensors\n"
+        "  tanhctl export nox -o nox.onnx\n",
     .run = run_export,
 };

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "ctl/kernel_cache.h"
+#include "ctl/model_output.h"
 #include "ctl/offline.h"
-#include "ctl/output_file.h"
 #include "ctl/remote.h"
 #include "ctl/report.h"
 #include "learn/round.h"
@@ -35,7 +35,7 @@ static int save(const struct tanhd_model *model, const char *path, struct error 
     void *bytes = tanhd_model_save(model, &size, &cause);
     if (!bytes)
         return error_from_engine(err, ERROR_SYSTEM, &cause);
-    const int result = output_file_write(path, bytes, size, err);
+    const int result = model_output_write(path, bytes, &size, err);
     free(bytes);
     return result;
 }
@@ -120,7 +120,7 @@ static int run_fit(const struct ctl *ctl, int argc, char **argv)
 
 const struct command fit_command = {
     .name = "fit",
-    .arguments = "-c CONFIG [OPTION...] MODEL FILE... [-o FILE.safetensors]",
+    .arguments = "-c CONFIG [OPTION...] MODEL FILE... [-o FILE.safetensors|FILE.onnx]",
     .summary = "Train a model once on tables, and score it on the same rows",
     .help = "  -o, --output FILE          saves the model\n" OFFLINE_HELP "\n"
             "  tanhctl fit -c tanhd.ini nox turbine.csv -o nox.safetensors\n"

@@ -1,0 +1,17 @@
+/* Saving a model in the format that the file's name asks for. */
+#ifndef CTL_MODEL_OUTPUT_H
+#define CTL_MODEL_OUTPUT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* Whether the name ends in .safetensors or .onnx. */
+bool model_output_has_format(const char *path);
+
+/* Saves the bytes of a model file: as ONNX if the name ends in .onnx, and else as they are.
+ * Leaves the number of bytes written in *size. */
+int model_output_write(const char *path, const void *file, size_t *size, struct error *err);
+
+#endif

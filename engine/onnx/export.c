@@ -1,0 +1,215 @@
+/* What model/predictor.c computes, as ONNX operators. Use only those that TensorRT has. */
+#include <float.h>
+#include <stdlib.h>
+
+#include <tanhd/onnx.h>
+
+#include "graph/graph.h"
+#include "onnx/writer.h"
+#include "support/support.h"
+
+struct exporter {
+    const struct tanhd_model_parts *parts;
+    size_t inputs, outputs;
+    struct onnx onnx;
+    float *floats;     /* Room for the largest constant that is converted from doubles. */
+    const char *unfit; /* What float32 could not hold, or NULL. */
+};
+
+static float narrow(struct exporter *exporter, double value, const char *what)
+{
+    if (fabs(value) <= FLT_MAX)
+        return (float)value;
+    exporter->unfit = what;
+    return 0;
+}
+
+/* Applies an operator to each row of `x` and the first `count` of the exporter's floats. */
+static struct tensor with_floats(struct exporter *exporter, const char *type, struct tensor x,
+                                 size_t count)
+{
+    const struct tensor row = onnx_constant(&exporter->onnx, exporter->floats, 1, count);
+    return onnx_binary(&exporter->onnx, type, x, row);
+}
+
+static struct tensor with_doubles(struct exporter *exporter, const char *type, struct tensor x,
+                                  const double *values, size_t count, const char *what)
+{
+    for (size_t i = 0; i < count; i++)
+        exporter->floats[i] = narrow(exporter, values[i], what);
+    return with_floats(exporter, type, x, count);
+}
+
+static struct tensor with_scales(struct exporter *exporter, const char *type, struct tensor x,
+                                 const double *scales, size_t count, const char *what)
+{
+    for (size_t i = 0; i < count; i++)
+        if (scales[i] != 0 && fabs(scales[i]) < FLT_MIN)
+            exporter->unfit = what;
+    return with_doubles(exporter, type, x, scales, count, what);
+}
+
+/* The offset goes in two parts, its float32 and the rest, so that a small change on a large offset
+ * loses no more than it did on entering the matrix. */
+static struct tensor scale_features(struct exporter *exporter, struct tensor x)
+{
+    const double *offsets = exporter->parts->input_offset;
+    x = with_doubles(exporter, "Sub", x, offsets, exporter->inputs, "an input's offset");
+    for (size_t i = 0; !exporter->unfit && i < exporter->inputs; i++)
+        exporter->floats[i] = (float)(offsets[i] - exporter->floats[i]);
+    x = with_floats(exporter, "Sub", x, exporter->inputs);
+    return with_scales(exporter, "Div", x, exporter->parts->input_scale, exporter->inputs,
+                       "an input's scale");
+}
+
+/* One end of an input's learned range, once scaled. A negative scale turns the range around. */
+static float scaled_end(const struct tanhd_model_parts *parts, size_t i, bool upper, bool widely)
+{
+    const double low = parts->input_low[i], high = parts->input_high[i];
+    const double margin = widely ? high - low : 0;
+    const double end = upper == (parts->input_scale[i] > 0) ? high + margin : low - margin;
+    const double scaled = (end - parts->input_offset[i]) / parts->input_scale[i];
+    return (float)fmax(-FLT_MAX, fmin(scaled, FLT_MAX));
+}
+
+/* Clip would take only one range for all columns. */
+static struct tensor clamp(struct exporter *exporter, struct tensor x, bool widely)
+{
+    for (int upper = 0; exporter->parts->clamp && upper <= 1; upper++) {
+        for (size_t i = 0; i < exporter->inputs; i++)
+            exporter->floats[i] = scaled_end(exporter->parts, i, upper, widely);
+        x = with_floats(exporter, upper ? "Min" : "Max", x, exporter->inputs);
+    }
+    return x;
+}
+
+static struct tensor apply_map(struct exporter *exporter, struct tensor x, const double *map)
+{
+    const size_t inputs = exporter->inputs, outputs = exporter->outputs;
+    float *weights = exporter->floats, *biases = weights + outputs * inputs;
+    for (size_t o = 0; o < outputs; o++, map += inputs + 1) {
+        for (size_t i = 0; i < inputs; i++)
+            weights[o * inputs + i] = narrow(exporter, map[i], "a linear map");
+        biases[o] = narrow(exporter, map[inputs], "a linear map");
+    }
+    return onnx_dense(&exporter->onnx, x, weights, biases, inputs, outputs);
+}
+
+static struct tensor activate(struct onnx *onnx, enum activation activation, struct tensor x)
+{
+    switch (activation) {
+    case ACTIVATION_TANH:
+        return onnx_unary(onnx, "Tanh", x);
+    case ACTIVATION_RELU:
+        return onnx_unary(onnx, "Relu", x);
+    case ACTIVATION_SIGMOID:
+        return onnx_unary(onnx, "Sigmoid", x);
+    case ACTIVATION_NONE:
+        break;
+    }
+    return x;
+}
+
+/* `values` has a tensor for each of the graph's values so far. */
+static struct tensor apply_node(struct onnx *onnx, const struct node *node, const float *parameters,
+                                const struct tensor *values)
+{
+    const float *weights = parameters + node->packed;
+    const float *biases = weights + node->outputs * node->inputs;
+    return activate(
+        onnx, node->activation,
+        onnx_dense(onnx, values[node->source], weights, biases, node->inputs, node->outputs));
+}
+
+static struct tensor apply_network(struct exporter *exporter, struct tensor x, size_t member)
+{
+    const struct tanhd_graph *graph = exporter->parts->graph;
+    const float *parameters = exporter->parts->parameters + member * graph->packed_size;
+    struct tensor values[COUNT_OF(graph->nodes) + 1] = {x};
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        x = values[node->result] = apply_node(&exporter->onnx, node, parameters, values);
+    return x;
+}
+
+static struct tensor blend_members(struct exporter *exporter, struct tensor scaled)
+{
+    const struct tanhd_model_parts *parts = exporter->parts;
+    struct onnx *onnx = &exporter->onnx;
+    const struct tensor narrowly = clamp(exporter, scaled, false);
+    struct tensor widely = scaled, shortcut = scaled, blend = {0};
+    if (parts->has_linear) {
+        widely = clamp(exporter, scaled, true);
+        shortcut = apply_map(exporter, widely, parts->shortcut);
+    }
+    for (size_t m = 0; m < parts->members + parts->has_linear; m++) {
+        if (parts->shares[m] == 0)
+            continue;
+        const bool is_network = m < parts->members;
+        struct tensor own = is_network ? apply_network(exporter, narrowly, m)
+                                       : apply_map(exporter, widely, parts->linear);
+        if (is_network && parts->has_linear)
+            own = onnx_binary(onnx, "Add", own, shortcut);
+        if (parts->classifies)
+            own = onnx_unary(onnx, "Softmax", own);
+        own = with_doubles(exporter, "Mul", own, &parts->shares[m], 1, "a member's share");
+        blend = *blend.name ? onnx_binary(onnx, "Add", blend, own) : own;
+    }
+    return blend;
+}
+
+static void give_values(struct exporter *exporter, struct tensor y, const double *widths)
+{
+    const struct tanhd_model_parts *parts = exporter->parts;
+    const size_t count = exporter->outputs;
+    y = with_scales(exporter, "Mul", y, parts->output_scale, count, "a target's scale");
+    y = with_doubles(exporter, "Add", y, parts->output_offset, count, "a target's offset");
+    onnx_output(&exporter->onnx, "values", y, count);
+    for (int upper = 0; widths && upper <= 1; upper++)
+        onnx_output(&exporter->onnx, upper ? "high" : "low",
+                    with_doubles(exporter, upper ? "Add" : "Sub", y, widths, count, "an interval"),
+                    count);
+}
+
+static void write_model(struct exporter *exporter, const struct tanhd_onnx_extras *extras)
+{
+    struct onnx *onnx = &exporter->onnx;
+    const struct tensor features = onnx_input(onnx, "features", exporter->inputs);
+    const struct tensor blend = blend_members(exporter, scale_features(exporter, features));
+    if (exporter->parts->classifies)
+        onnx_output(onnx, "probabilities", blend, exporter->outputs);
+    else
+        give_values(exporter, blend, extras->widths);
+    onnx_end_graph(onnx);
+    onnx_notes(onnx, exporter->parts->notes, exporter->parts->note_count);
+    onnx_notes(onnx, extras->notes, extras->note_count);
+}
+
+void *tanhd_model_to_onnx(const struct tanhd_model *model, const struct tanhd_onnx_extras *extras,
+                          size_t *size, struct tanhd_error *err)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+    const size_t inputs = parts->graph->inputs, outputs = tanhd_graph_outputs(parts->graph);
+    struct exporter exporter = {
+        .parts = parts,
+        .inputs = inputs,
+        .outputs = outputs,
+        .floats = new_floats(parts->has_linear ? outputs * (inputs + 1) : larger(inputs, outputs)),
+    };
+    if (!exporter.floats) {
+        fail_no_memory(err);
+        return NULL;
+    }
+    write_model(&exporter, extras ? extras : &(struct tanhd_onnx_extras){0});
+    free(exporter.floats);
+    void *file = onnx_finish(&exporter.onnx, size);
+    if (file && !exporter.unfit)
+        return file;
+    free(file);
+    if (exporter.unfit)
+        fail_with(err, TANHD_INVALID,
+                  "%s is beyond the range of float32, which ONNX files use; rescale the data",
+                  exporter.unfit);
+    else
+        fail_no_memory(err);
+    return NULL;
+}
