@@ -135,6 +135,13 @@ static bool scan_rfc3339(const char *text, struct civil_time *civil, int64_t *of
     return !*text || (time_scan_offset(&text, offset) && !*text);
 }
 
+/* A zone or a leap second can carry a time out of the years, and it would not read back. */
+static bool is_in_range(int64_t time)
+{
+    return time >= time_days_from_date(FIRST_YEAR, 1, 1) * DAY &&
+           time < time_days_from_date(LAST_YEAR + 1, 1, 1) * DAY;
+}
+
 int time_parse(const char *text, int64_t *time, struct error *err)
 {
     struct civil_time civil = {0};
@@ -142,7 +149,7 @@ int time_parse(const char *text, int64_t *time, struct error *err)
     if (!scan_rfc3339(text, &civil, &offset))
         return error_set(err, ERROR_BAD_REQUEST,
                          "\"%s\" is not a time such as 2026-01-31T12:00:00Z", text);
-    if (!time_from_civil(&civil, time))
+    if (!time_from_civil(&civil, time) || !is_in_range(*time - offset))
         return error_set(err, ERROR_BAD_REQUEST, "there is no time %s in the years %d to %d", text,
                          FIRST_YEAR, LAST_YEAR);
     *time -= offset;

@@ -24,6 +24,13 @@ int64_t epoch_likely_unit(double count)
     return 0;
 }
 
+bool epoch_is_in_range(int64_t time)
+{
+    const int64_t seconds = time / SECOND - (time % SECOND < 0);
+    struct error ignored;
+    return time_from_seconds((double)seconds, &time, &ignored) == 0;
+}
+
 int epoch_check(const struct sink *sink, int64_t time, struct error *err)
 {
     char dated[TIME_TEXT_SIZE], shown[TIME_TEXT_SIZE];
@@ -34,7 +41,7 @@ int epoch_check(const struct sink *sink, int64_t time, struct error *err)
             time_format(time, dated),
             time_format(sink->now - time_phase(sink->now, SECOND), shown));
     /* A board that has booted in 1970 still takes the samples of its own programs. */
-    if (time < EARLIEST && time < sink->now - DAY)
+    if ((time < EARLIEST && time < sink->now - DAY) || !epoch_is_in_range(time))
         return error_set(err, ERROR_BAD_REQUEST, "it is dated %s; set the sender's clock",
                          time_format(time, dated));
     return 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "ingest/epoch.h"
 #include "ingest/fields.h"
 
 bool timing_uses(const struct timing *timing, size_t column)
@@ -197,7 +198,7 @@ static int read_time(const struct timing *timing, const struct timing_pass *pass
     if (timing->has_columns)
         return read_date(timing, pass, row, time, err);
     *time = pass->rows ? time_add(pass->previous, timing->options->every) : timing->options->start;
-    if (*time == INT64_MAX)
+    if (!epoch_is_in_range(*time))
         return line_error(err, row->line, "its time would be after 2261; shorten --every");
     return 0;
 }
@@ -207,6 +208,10 @@ int timing_next(const struct timing *timing, struct timing_pass *pass, const str
 {
     if (read_time(timing, pass, row, time, err) < 0)
         return -1;
+    if (!epoch_is_in_range(*time))
+        return line_error(
+            err, row->line,
+            "its time is outside the years 1678 to 2261; correct the row or remove it");
     if (pass->rows++ > 0 && *time != pass->previous)
         pass->runs_backwards = *time < pass->previous;
     pass->previous = *time;

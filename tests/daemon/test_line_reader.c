@@ -51,6 +51,19 @@ static void every_form_of_the_grammar_is_read(void **state)
         expect_reading(cases[i][0], cases[i][1]);
 }
 
+static void a_clock_in_doubt_admits_no_time_that_could_not_be_read_back(void **state)
+{
+    (void)state;
+    static const char text[] = "m last=1 9214646399\nm v=1 9214646400\n";
+    notes_start(&notes);
+    notes.sink.latest = INT64_MAX;
+    struct line_reader reader = {.sink = &notes.sink, .unit = SECOND};
+    line_reader_read(&reader, text, strlen(text), SIZE_MAX, LINE_WHOLE);
+    line_reader_free(&reader);
+    expect_text_has(notes.text, "m.last=1");
+    expect_text_has(notes.text, "rejected: line 2: it is dated 2262-01-01T00:00:00Z");
+}
+
 static void a_bad_line_costs_only_itself(void **state)
 {
     (void)state;
@@ -146,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_form_of_the_grammar_is_read),
+        cmocka_unit_test(a_clock_in_doubt_admits_no_time_that_could_not_be_read_back),
         cmocka_unit_test(a_bad_line_costs_only_itself),
         cmocka_unit_test(an_open_quote_holds_lines_back_until_the_stream_stalls),
         cmocka_unit_test(timestamps_are_in_the_declared_unit),

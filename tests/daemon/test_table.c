@@ -239,6 +239,8 @@ static void a_broken_file_is_refused_with_its_line(void **state)
         {"time,a\n" NOON ",1\n\n,2\n", "line 4: time is empty"},
         {"time,a\n" NOON ",1\nnoon,1\n", "line 3: \"noon\" under time"},
         {"time,a\n2025-02-30 12:00,1\n", "line 2: there is no time"},
+        {"time,a\n1678-01-01 00:00:00.5+00:01,1\n", "line 2: its time is outside the years"},
+        {"ts,a\n1741867200,1\n9214646400,2\n", "line 3: its time is outside the years"},
         {"time,a\n" NOON ",1\n" NOON ",\"2\n" NOON ",3\n", "line 3: a quote opens here"},
         {"ts,a\n1741867200,1\n1741867200000,2\n", "line 3: \"1741867200000\" under ts"},
         {"time,\xB0"
