@@ -53,7 +53,8 @@ static int is_never_space(unsigned char byte)
 struct records *records_open(FILE *file, int64_t size, char delimiter, struct error *err)
 {
     struct records *records = calloc(1, sizeof *records);
-    char *text = malloc(LONGEST_RECORD + 2); /* Only the pages that get used cost memory. */
+    /* Only the pages that get used cost memory. */
+    char *text = malloc((size < LONGEST_RECORD ? (size_t)size : LONGEST_RECORD) + 2);
     if (!records || !text) {
         free(records);
         free(text);
