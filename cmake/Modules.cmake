@@ -1,3 +1,14 @@
+option(TANHD_FUZZ "Build the fuzzers, and everything with their coverage counters" OFF)
+if(TANHD_FUZZ)
+  if(NOT CMAKE_C_COMPILER_ID MATCHES Clang OR NOT TANHD_SANITIZE MATCHES address)
+    message(FATAL_ERROR "TANHD_FUZZ needs clang and TANHD_SANITIZE=address,undefined.")
+  endif()
+  # Counters alone. A call at each comparison would slow every other test, and addresses and the
+  # depth of the stack differ from run to run, so that a seed would not repeat one.
+  add_compile_options(-fsanitize=fuzzer-no-link
+                      -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
+endif()
+
 # tanhd_module(NAME [OBJECT] SOURCES file... [USES target...])
 #
 # Makes the current folder a library. Its headers are included as "folder/file.h", and only by
@@ -15,6 +26,12 @@ function(tanhd_module name)
   endif()
   target_include_directories(${name} PUBLIC ${view})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
+  # The CPU's kernels parse nothing, and counters would slow every test that trains. With these four
+  # checks of pointers, clang takes a minute to compile them; the address sanitizer still watches.
+  if(TANHD_FUZZ AND name STREQUAL engine_cpu)
+    target_compile_options(${name} PRIVATE -fno-sanitize=fuzzer-no-link
+                           -fno-sanitize=alignment,null,object-size,pointer-overflow)
+  endif()
 endfunction()
 
 # tanhd_test(NAME SOURCES file... USES target...) adds a cmocka suite, built as tests/NAME.

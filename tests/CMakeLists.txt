@@ -7,3 +7,8 @@ endif()
 if(TANHD_DAEMON)
   add_subdirectory(daemon)
 endif()
+if(TANHD_DAEMON AND TANHD_FUZZ)
+  add_subdirectory(fuzz)
+elseif(TANHD_DAEMON)
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL) # So that the linters find how to compile them.
+endif()
