@@ -1,0 +1,1 @@
+tanhd_test(test_plot SOURCES test_plot.c USES plot)
