@@ -1,1 +1,4 @@
-tanhd_module(backtest SOURCES backtest.c figures.c replica.c USES learn settings)
+tanhd_module(backtest
+  SOURCES backtest.c evidence.c figures.c importance.c page.c page_rounds.c page_target.c replica.c
+          stretch.c timeline.c
+  USES learn plot settings)

@@ -59,6 +59,17 @@ static int find_span(struct replay *replay, struct error *err)
                      duration_format_rounded(last > first ? time_add(last, -first) : 0, span));
 }
 
+static int start_evidence(struct replay *replay, struct error *err)
+{
+    struct evidence *evidence = replay->backtest->evidence;
+    if (!evidence)
+        return 0;
+    if (evidence_start(evidence, replay->rows, replay->start, replay->end, err))
+        return -1;
+    replay->replica.importance = evidence->importance;
+    return 0;
+}
+
 static int prepare(struct replay *replay, struct error *err)
 {
     const size_t targets = replay->rows->target_count;
@@ -72,7 +83,8 @@ static int prepare(struct replay *replay, struct error *err)
     if (!replay->replica.history || !replay->replica.events || !replay->row || !replay->outputs ||
         !replay->advice || !replay->outcomes || !replay->figures)
         return error_no_memory(err);
-    return find_reach(replay, err) || find_span(replay, err) ? -1 : 0;
+    return find_reach(replay, err) || find_span(replay, err) || start_evidence(replay, err) ? -1
+                                                                                            : 0;
 }
 
 static void release(struct replay *replay)
@@ -91,9 +103,12 @@ static void release(struct replay *replay)
 static void count_events(struct replay *replay)
 {
     json_t *events = replay->replica.events;
-    for (size_t i = replay->events_counted; i < json_array_size(events); i++)
-        ++*(monitor_event_is_drift(json_array_get(events, i)) ? &replay->drifts
-                                                              : &replay->anomalies);
+    for (size_t i = replay->events_counted; i < json_array_size(events); i++) {
+        json_t *event = json_array_get(events, i);
+        ++*(monitor_event_is_drift(event) ? &replay->drifts : &replay->anomalies);
+        if (replay->backtest->evidence)
+            evidence_add_mark(replay->backtest->evidence, event);
+    }
     while (json_array_size(events) > MOST_EVENTS)
         json_array_remove(events, json_array_size(events) - 1);
     replay->events_counted = json_array_size(events);
@@ -148,7 +163,7 @@ static int look_up_target(const struct replay *replay, size_t t, int64_t time,
     return 0;
 }
 
-static int score_row(struct replay *replay, int64_t time, struct error *err)
+static int score_row(struct replay *replay, const double *features, int64_t time, struct error *err)
 {
     const bool classes = row_recipe_classifies(replay->rows);
     for (size_t t = 0; t < replay->rows->target_count; t++) {
@@ -165,6 +180,11 @@ static int score_row(struct replay *replay, int64_t time, struct error *err)
     }
     replay->predicted++;
     const struct backtest *backtest = replay->backtest;
+    if (backtest->evidence) {
+        evidence_add_row(backtest->evidence, time, replay->outcomes);
+        importance_probe(backtest->evidence->importance, replay->predictor, features,
+                         replay->outputs, replay->outcomes);
+    }
     const double done =
         ((double)time - (double)replay->start) / ((double)replay->end - (double)replay->start + 1);
     return backtest->on_row(backtest->context, time, replay->outcomes, done, err);
@@ -179,7 +199,8 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
     const double *features =
         live_row_build(replay->row, &replay->replica.source, time, NULL, 0, &replay->why_skipped);
     if (features)
-        return predict(replay, features, time, err) || score_row(replay, time, err) ? -1 : 0;
+        return predict(replay, features, time, err) || score_row(replay, features, time, err) ? -1
+                                                                                              : 0;
     replay->skipped++;
     return 0;
 }
@@ -226,6 +247,8 @@ static void report(const struct replay *replay, json_t *result)
     figures_report(replay->figures, replay->rows, result);
     json_object_update(result, counts);
     json_decref(counts);
+    if (replay->backtest->evidence)
+        evidence_finish(replay->backtest->evidence, result);
 }
 
 /* The labels that are still to come at the end make no prediction, but may raise events. */

@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "backtest/evidence.h"
 #include "backtest/figures.h"
 #include "learn/lesson.h"
 #include "rows/sample_set.h"
@@ -26,6 +27,9 @@ struct backtest {
     int (*on_row)(void *context, int64_t time, const struct outcome *outcomes, double done,
                   struct error *err);
     void *context;
+
+    /* NULL, or {0} to be filled in for a page. It changes no prediction. */
+    struct evidence *evidence;
 };
 
 /* Adds the figures to `result`, as docs/backtest.md lists them. It is an error if no row could be

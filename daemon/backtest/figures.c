@@ -2,7 +2,33 @@
 
 #include <math.h>
 
-static double error_of(const struct outcome *outcome, double predicted, bool classes)
+const char *baseline_key(enum baseline baseline, bool classes)
+{
+    const char *const keys[BASELINES] = {"last_label", "persistence",
+                                         classes ? "majority" : "mean"};
+    return keys[baseline];
+}
+
+const char *baseline_name(enum baseline baseline, bool classes)
+{
+    const char *const names[BASELINES] = {"the last known label", "the present value",
+                                          classes ? "the window's commonest class"
+                                                  : "the window's mean"};
+    return names[baseline];
+}
+
+double outcome_baseline(const struct outcome *outcome, enum baseline baseline)
+{
+    const double values[BASELINES] = {outcome->last_label, outcome->persistence, outcome->usual};
+    return values[baseline];
+}
+
+bool outcome_is_covered(const struct outcome *outcome)
+{
+    return outcome->low <= outcome->actual && outcome->actual <= outcome->high;
+}
+
+double outcome_error(const struct outcome *outcome, double predicted, bool classes)
 {
     return classes ? predicted != outcome->actual : fabs(predicted - outcome->actual);
 }
@@ -11,18 +37,18 @@ void figures_add(struct figures *figures, const struct outcome *outcome, bool cl
 {
     if (isnan(outcome->actual))
         return;
-    const double error = error_of(outcome, outcome->predicted, classes);
+    const double error = outcome_error(outcome, outcome->predicted, classes);
     figures->rows++;
     figures->errors += error;
     figures->squares += error * error;
-    figures->covered += outcome->low <= outcome->actual && outcome->actual <= outcome->high;
+    figures->covered += outcome_is_covered(outcome);
     figures->widths += outcome->high - outcome->low;
-    figures->usual += error_of(outcome, outcome->usual, classes);
-    figures->last_label += error_of(outcome, outcome->last_label, classes);
-    figures->persistence += error_of(outcome, outcome->persistence, classes);
+    for (enum baseline each = 0; each < BASELINES; each++)
+        figures->baselines[each] +=
+            outcome_error(outcome, outcome_baseline(outcome, each), classes);
 }
 
-static void set_number(json_t *object, const char *key, double number)
+void figures_set(json_t *object, const char *key, double number)
 {
     json_object_set_new(object, key, isfinite(number) ? json_real(number) : json_null());
 }
@@ -36,18 +62,17 @@ static double score_of(const struct figures *figures, double errors, bool classe
 static void describe(const struct figures *figures, const struct row_recipe *rows, json_t *object)
 {
     const bool classes = row_recipe_classifies(rows);
-    set_number(object, classes ? "accuracy" : "mae", score_of(figures, figures->errors, classes));
+    figures_set(object, classes ? "accuracy" : "mae", score_of(figures, figures->errors, classes));
     if (!classes) {
-        set_number(object, "rmse", sqrt(figures->squares / figures->rows));
-        set_number(object, "coverage", figures->covered / figures->rows);
-        set_number(object, "interval", figures->widths / figures->rows);
+        figures_set(object, "rmse", sqrt(figures->squares / figures->rows));
+        figures_set(object, "coverage", figures->covered / figures->rows);
+        figures_set(object, "interval", figures->widths / figures->rows);
     }
     json_t *baselines = json_object();
-    set_number(baselines, "last_label", score_of(figures, figures->last_label, classes));
-    set_number(baselines, classes ? "majority" : "mean",
-               score_of(figures, figures->usual, classes));
-    if (rows->horizon > 0)
-        set_number(baselines, "persistence", score_of(figures, figures->persistence, classes));
+    for (enum baseline each = 0; each < BASELINES; each++)
+        if (each != BASELINE_PERSISTENCE || rows->horizon > 0)
+            figures_set(baselines, baseline_key(each, classes),
+                        score_of(figures, figures->baselines[each], classes));
     json_object_set_new(object, "baselines", baselines);
     json_object_set_new(object, "scored", json_integer((json_int_t)figures->rows));
 }
@@ -65,9 +90,8 @@ void figures_report(const struct figures *figures, const struct row_recipe *rows
         all.widths += each->widths;
         all.errors += each->errors;
         all.squares += each->squares;
-        all.usual += each->usual;
-        all.last_label += each->last_label;
-        all.persistence += each->persistence;
+        for (size_t i = 0; i < BASELINES; i++)
+            all.baselines[i] += each->baselines[i];
     }
     describe(&all, rows, result);
     json_object_set_new(result, "targets", targets);

@@ -2,7 +2,6 @@
 
 #include "base/times.h"
 #include "learn/round.h"
-#include "rows/parts.h"
 
 struct step_count {
     int64_t step, delay;
@@ -23,11 +22,12 @@ static int count_labels(struct replica *replica, int64_t after, int64_t until, s
     const struct row_recipe *rows = replica->settings->rows;
     const struct row_channel *target = &rows->targets[0];
     struct step_count steps = {rows->step, row_channel_delay(target, rows->step), INT64_MAX, 0};
-    for (size_t i = 0; i < row_channel_names(target); i++)
-        if (replica->source.scan(replica->source.context, row_channel_name(target, i),
-                                 time_add(after, -steps.delay), time_add(until, -steps.delay),
-                                 count_step, &steps, err))
+    for (size_t i = 0; i <= target->from.count; i++) {
+        const char *name = i == 0 ? target->name : target->from.items[i - 1];
+        if (replica->source.scan(replica->source.context, name, time_add(after, -steps.delay),
+                                 time_add(until, -steps.delay), count_step, &steps, err))
             return -1;
+    }
     replica->labels += steps.count;
     return 0;
 }
@@ -105,6 +105,8 @@ static int train(struct replica *replica, const struct schedule_plan *plan,
         json_decref(report);
         return -1;
     }
+    if (model && replica->importance)
+        importance_take_donors(replica->importance, window);
     replica->rounds++;
     record(replica, report, schedule_cause_name(plan->cause), now);
     if (replica->serving)

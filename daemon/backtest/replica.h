@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "backtest/importance.h"
 #include "learn/follower.h"
 #include "learn/lesson.h"
 #include "learn/schedule.h"
@@ -17,7 +18,8 @@ struct replica {
     const struct model_settings *settings;
     struct sample_source source;
     struct lesson_trainer trainer;
-    json_t *history, *events; /* Lists to append to. */
+    json_t *history, *events;      /* Lists to append to. */
+    struct importance *importance; /* Is shown what each version learned. May be NULL. */
 
     /* For the caller to read. NULL before the first version. */
     struct learned *serving;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "backtest/backtest.h"
+#include "backtest/page.h"
 #include "base/times.h"
 #include "ctl/csv_print.h"
 #include "ctl/kernel_cache.h"
@@ -16,7 +17,7 @@
 
 struct listener {
     const struct row_recipe *rows;
-    struct output_file output;
+    struct output_file output, page;
     bool shows_progress;
     int percent_shown;
 };
@@ -62,9 +63,19 @@ static int on_row(void *context, int64_t time, const struct outcome *outcomes, d
     return file && ferror(file) ? output_file_keep(&listener->output, err) : 0;
 }
 
+static int write_page(struct output_file *page, const struct backtest *backtest, json_t *result,
+                      struct error *err)
+{
+    json_object_set_new(result, "report", page->file ? message_text(page->path) : json_null());
+    if (!page->file)
+        return 0;
+    return page_write(page->file, backtest, result, err) ? -1 : output_file_keep(page, err);
+}
+
 static int replay(const struct offline *offline, struct listener *listener, json_t *result,
                   struct error *err)
 {
+    struct evidence evidence = {0};
     struct drive drive;
     drive_setup(&drive, offline->settings, user_kernel_cache());
     const struct backtest backtest = {
@@ -75,29 +86,38 @@ static int replay(const struct offline *offline, struct listener *listener, json
         .label_delay = offline->label_delay < 0 ? BACKTEST_AT_NEXT_ROUND : offline->label_delay,
         .on_row = on_row,
         .context = listener,
+        .evidence = listener->page.file ? &evidence : NULL,
     };
     const double start = drive_clock();
-    const int status = backtest_run(&backtest, result, err);
+    int status = backtest_run(&backtest, result, err);
     if (listener->shows_progress)
         fputs(CTL_CLEAR_LINE, stderr);
     json_object_set_new(result, "seconds", json_real(drive_clock() - start));
     json_object_set_new(result, "output",
                         offline->output ? message_text(offline->output) : json_null());
     drive_report(&drive, result);
+    if (status == 0 && listener->output.file)
+        status = output_file_keep(&listener->output, err);
+    if (status == 0)
+        status = write_page(&listener->page, &backtest, result, err);
+    evidence_free(&evidence);
     return status;
 }
 
-static int replay_to_file(const struct offline *offline, json_t *result, struct error *err)
+static int replay_to_files(const struct offline *offline, const char *report, json_t *result,
+                           struct error *err)
 {
-    struct listener listener = {offline->model->rows, {0}, isatty(STDERR_FILENO), -1};
+    struct listener listener = {offline->model->rows, .shows_progress = isatty(STDERR_FILENO),
+                                .percent_shown = -1};
     int status = offline->output ? output_file_open(&listener.output, offline->output, err) : 0;
-    if (listener.output.file)
+    if (status == 0 && report)
+        status = output_file_open(&listener.page, report, err);
+    if (status == 0 && listener.output.file)
         fputs("time,target,actual,predicted,low,high\n", listener.output.file);
     if (status == 0)
         status = replay(offline, &listener, result, err);
-    if (status == 0 && listener.output.file)
-        status = output_file_keep(&listener.output, err);
     output_file_discard(&listener.output);
+    output_file_discard(&listener.page);
     return status;
 }
 
@@ -108,12 +128,6 @@ static void show_score(const char *method, double score, bool classes)
 
 static void show_target(const char *name, const json_t *target)
 {
-    static const char *const baselines[][2] = {
-        {"last_label", "the last known label"},
-        {"persistence", "the present value"},
-        {"mean", "the window's mean"},
-        {"majority", "the window's commonest class"},
-    };
     const bool classes = json_object_get(target, "accuracy");
     ctl_say("%s", "");
     if (field_integer(target, "scored") == 0) {
@@ -123,11 +137,11 @@ static void show_target(const char *name, const json_t *target)
     ctl_say("%s: %s on %lld labels", name, classes ? "accuracy" : "mean absolute error",
             field_integer(target, "scored"));
     show_score("the model", field_number(target, classes ? "accuracy" : "mae"), classes);
-    for (size_t i = 0; i < sizeof baselines / sizeof *baselines; i++) {
+    for (enum baseline each = 0; each < BASELINES; each++) {
         const json_t *score =
-            json_object_get(json_object_get(target, "baselines"), baselines[i][0]);
+            json_object_get(json_object_get(target, "baselines"), baseline_key(each, classes));
         if (score)
-            show_score(baselines[i][1], json_number_value(score), classes);
+            show_score(baseline_name(each, classes), json_number_value(score), classes);
     }
     if (!classes)
         ctl_say("  %.1f%% of the labels lay within their interval, which was %.4g wide on average",
@@ -161,6 +175,8 @@ static void show_result(json_t *result)
     report_backend(result);
     if (*field_text(result, "output"))
         ctl_say(REPORT_ITEM "%s", "saved as", field_text(result, "output"));
+    if (*field_text(result, "report"))
+        ctl_say(REPORT_ITEM "%s", "report", field_text(result, "report"));
     json_t *targets = json_object_get(result, "targets");
     for (void *at = json_object_iter(targets); at; at = json_object_iter_next(targets, at))
         show_target(json_object_iter_key(at), json_object_iter_value(at));
@@ -176,14 +192,41 @@ static int check_for_rows(const struct offline *offline, struct error *err)
     return 0;
 }
 
+/* Takes --report out of the arguments, and returns its value: NULL without it, and "" if it has
+ * none. */
+static const char *take_report_option(int *argc, char **argv)
+{
+    static const char joined[] = "--report=";
+    const char *path = NULL;
+    bool options_ended = false;
+    int kept = 1;
+    for (int i = 1; i < *argc; i++) {
+        options_ended = options_ended || strcmp(argv[i], "--") == 0;
+        if (!options_ended && strcmp(argv[i], "--report") == 0)
+            path = ++i < *argc ? argv[i] : "";
+        else if (!options_ended && strncmp(argv[i], joined, strlen(joined)) == 0)
+            path = argv[i] + strlen(joined);
+        else
+            argv[kept++] = argv[i];
+    }
+    argv[kept] = NULL;
+    *argc = kept;
+    return path;
+}
+
 static int run_backtest(const struct ctl *ctl, int argc, char **argv)
 {
+    const char *report = take_report_option(&argc, argv);
+    if (report && !*report)
+        return ctl_usage(ctl, "--report needs a file, such as report.html");
     struct offline offline;
     int status = offline_open(&offline, ctl, argc, argv, OFFLINE_BACKTEST);
+    if (status == EXIT_DONE && report && offline.output && strcmp(report, offline.output) == 0)
+        status = ctl_usage(ctl, "-o and --report name the same file");
     if (status == EXIT_DONE) {
         struct error err;
         json_t *result = offline_result(&offline);
-        status = check_for_rows(&offline, &err) || replay_to_file(&offline, result, &err)
+        status = check_for_rows(&offline, &err) || replay_to_files(&offline, report, result, &err)
                      ? ctl_fail(ctl, &err)
                      : remote_show(ctl, json_incref(result), show_result);
         json_decref(result);
@@ -194,14 +237,15 @@ static int run_backtest(const struct ctl *ctl, int argc, char **argv)
 
 const struct command backtest_command = {
     .name = "backtest",
-    .arguments = "-c CONFIG [OPTION...] MODEL FILE... --warm-up D [-o FILE.csv]",
+    .arguments =
+        "-c CONFIG [OPTION...] MODEL FILE... --warm-up D [-o FILE.csv] [--report FILE.html]",
     .summary = "Replay tables through the daemon's own code, and score its predictions",
-    .help =
-        "  --warm-up D                the first round runs this long after the first sample\n"
-        "  --label-delay D            labels come this late; by default, at the next round\n"
-        "  -o, --output FILE          saves time,target,actual,predicted,low,high\n" OFFLINE_HELP
-        "\n"
-        "  tanhctl backtest -c tanhd.ini nox turbine.csv --warm-up 30d\n"
-        "  tanhctl backtest -c tanhd.ini nox turbine.csv --warm-up 30d --label-delay 8h\n",
+    .help = "  --warm-up D                the first round runs this long after the first sample\n"
+            "  --label-delay D            labels come this late; by default, at the next round\n"
+            "  -o, --output FILE          saves time,target,actual,predicted,low,high\n"
+            "  --report FILE              saves a page of plots and figures, for a "
+            "browser\n" OFFLINE_HELP "\n"
+            "  tanhctl backtest -c tanhd.ini nox turbine.csv --warm-up 30d --report nox.html\n"
+            "  tanhctl backtest -c tanhd.ini nox turbine.csv --warm-up 30d --label-delay 8h\n",
     .run = run_backtest,
 };
