@@ -19,7 +19,4 @@ add_subdirectory(run)
 
 add_library(tanhd SHARED)
 target_link_libraries(tanhd PRIVATE engine_objects)
-target_include_directories(tanhd PUBLIC include)
-target_link_options(tanhd PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(tanhd PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+tanhd_public_library(tanhd)

@@ -1,6 +1,7 @@
 #include "client/client.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,14 +14,15 @@ struct client {
     struct stream stream;
 };
 
-static const char *remedy(int cause)
+const char *client_default_socket(void)
 {
-    if (cause == ENOENT || cause == ECONNREFUSED)
-        return "; start tanhd, or name its socket with -s or TANHD_SOCKET";
-    return cause == EACCES ? "; join the socket's group, or use sudo" : "";
+    const char *named = secure_getenv("TANHD_SOCKET");
+    return named && *named ? named : CLIENT_DEFAULT_SOCKET;
 }
 
-struct client *client_connect(const char *path, struct error *err)
+/* `flags` hold only while connecting. `if_absent` is the remedy when nobody listens. */
+static struct client *connect_to(const char *path, int flags, const char *if_absent,
+                                 struct error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (strlen(path) >= sizeof address.sun_path) {
@@ -35,13 +37,32 @@ struct client *client_connect(const char *path, struct error *err)
         error_no_memory(err);
         return NULL;
     }
-    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
     client->stream = stream_open(fd);
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+        fcntl(fd, F_SETFL, 0) == 0)
         return client;
-    error_set(err, ERROR_SYSTEM, "connect to %s: %s%s", path, strerror(errno), remedy(errno));
+    const char *remedy = errno == EACCES ? "; join the socket's group, or use sudo" : "";
+    if (errno == ENOENT || errno == ECONNREFUSED)
+        remedy = if_absent;
+    error_set(err, ERROR_SYSTEM, "connect to %s: %s%s", path, strerror(errno), remedy);
     client_close(client);
     return NULL;
+}
+
+struct client *client_connect(const char *path, struct error *err)
+{
+    return connect_to(path, 0, "; start tanhd, or name its socket with -s or TANHD_SOCKET", err);
+}
+
+struct client *client_try_connect(const char *path, struct error *err)
+{
+    return connect_to(path, SOCK_NONBLOCK, "; is tanhd running?", err);
+}
+
+void client_interrupt(struct client *client)
+{
+    shutdown(client->stream.socket, SHUT_RDWR);
 }
 
 void client_close(struct client *client)
@@ -56,7 +77,7 @@ void client_close(struct client *client)
 static void prefer_parting_words(struct client *client, struct error *err)
 {
     struct error unread;
-    shutdown(client->stream.socket, SHUT_RDWR);
+    client_interrupt(client);
     json_t *reply = stream_receive(&client->stream, &unread);
     if (reply)
         message_check(reply, err);

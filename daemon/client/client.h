@@ -10,9 +10,18 @@
 
 struct client; /* Use a client from one thread at a time. */
 
+/* $TANHD_SOCKET, or else the default. */
+const char *client_default_socket(void);
+
 /* Returns a client that the caller releases with client_close(), or NULL with cause and remedy. */
 struct client *client_connect(const char *path, struct error *err);
 void client_close(struct client *client); /* Accepts NULL. */
+
+/* As client_connect(), but it fails rather than wait for room in the daemon's backlog. */
+struct client *client_try_connect(const char *path, struct error *err);
+
+/* Makes every call fail from now on, also one that is waiting. This alone is for any thread. */
+void client_interrupt(struct client *client);
 
 /* Sends a request, whose reference it takes over. A NULL request counts as lack of memory. */
 int client_send(struct client *client, json_t *request, struct error *err);

@@ -118,8 +118,7 @@ static int run(int argc, char **argv)
         {"version", no_argument, NULL, 'v'},
         {0},
     };
-    const char *named = getenv("TANHD_SOCKET");
-    struct ctl ctl = {.socket = named && *named ? named : CLIENT_DEFAULT_SOCKET};
+    struct ctl ctl = {.socket = client_default_socket()};
     for (int option; (option = getopt_long(argc, argv, "+s:h", options, NULL)) != -1;) {
         switch (option) {
         case 's':

@@ -1,0 +1,8 @@
+tanhd_module(follow OBJECT SOURCES columns.c follower.c handover.c version.c
+             USES client learn Threads::Threads)
+target_include_directories(follow PUBLIC include)
+
+add_library(tanhd-follow SHARED)
+target_link_libraries(tanhd-follow PUBLIC tanhd PRIVATE follow)
+tanhd_public_library(tanhd-follow)
+add_library(tanhd::follow ALIAS tanhd-follow)

@@ -1,0 +1,118 @@
+#include "follow/version.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include <tanhd/follow.h>
+#include <tanhd/model.h>
+
+#include "learn/learned.h"
+
+struct version {
+    int64_t number;
+    struct learned *learned;
+    struct tanhd_predictor *predictor;
+    size_t input_count, label_count, output_count;
+    size_t *sources; /* [input_count]: where each of the model's features is among the program's. */
+    size_t *picks;   /* [output_count]: where each of the program's outputs is among the model's. */
+    double *inputs, *labels;
+};
+
+static int locate_features(struct version *version, const struct columns *features,
+                           struct error *err)
+{
+    const struct columns own = {row_recipe_feature_names(version->learned->rows, err),
+                                version->input_count};
+    if (own.names)
+        version->sources = columns_locate(&own, features, "this program gives no feature", err);
+    free(own.names);
+    return version->sources ? 0 : -1;
+}
+
+static int locate_outputs(struct version *version, const struct columns *outputs, struct error *err)
+{
+    const struct columns own = {calloc(version->label_count, sizeof(char *)), version->label_count};
+    if (!own.names)
+        return error_no_memory(err);
+    for (size_t i = 0; i < own.count; i++)
+        own.names[i] = (char *)row_recipe_label_name(version->learned->rows, i);
+    version->picks = columns_locate(outputs, &own, "it has no output", err);
+    free(own.names);
+    return version->picks ? 0 : -1;
+}
+
+static int prepare(struct version *version, struct error *err)
+{
+    struct tanhd_error cause;
+    version->predictor = tanhd_predictor_create(version->learned->model, &cause);
+    if (!version->predictor)
+        return error_from_engine(err, ERROR_SYSTEM, &cause);
+    version->inputs = malloc(version->input_count * sizeof *version->inputs);
+    version->labels = malloc(version->label_count * sizeof *version->labels);
+    if (!version->inputs || !version->labels)
+        return error_no_memory(err);
+
+    /* A rehearsal, so that it is this thread which takes the page faults of fresh memory. */
+    for (size_t i = 0; i < version->input_count; i++)
+        version->inputs[i] = tanhd_model_parts(version->learned->model)->input_offset[i];
+    tanhd_predict(version->predictor, version->inputs, version->labels);
+    return 0;
+}
+
+struct version *version_load(int64_t number, const void *file, size_t size,
+                             const struct columns *features, const struct columns *outputs,
+                             struct error *err)
+{
+    struct version *version = calloc(1, sizeof *version);
+    if (!version) {
+        error_no_memory(err);
+        return NULL;
+    }
+    version->number = number;
+    version->output_count = outputs->count;
+    version->learned = learned_load(file, size, err);
+    if (version->learned) {
+        version->input_count = row_recipe_features(version->learned->rows);
+        version->label_count = row_recipe_labels(version->learned->rows);
+        if (locate_features(version, features, err) == 0 &&
+            locate_outputs(version, outputs, err) == 0 && prepare(version, err) == 0)
+            return version;
+    }
+    version_free(version);
+    return NULL;
+}
+
+void version_free(struct version *version)
+{
+    if (!version)
+        return;
+    tanhd_predictor_free(version->predictor);
+    learned_free(version->learned);
+    free(version->sources);
+    free(version->picks);
+    free(version->inputs);
+    free(version->labels);
+    free(version);
+}
+
+static bool are_finite(const double *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(numbers[i]))
+            return false;
+    return true;
+}
+
+int64_t version_predict(struct version *version, const double *features, double *outputs)
+{
+    for (size_t i = 0; i < version->input_count; i++)
+        version->inputs[i] = features[version->sources[i]];
+    if (!are_finite(version->inputs, version->input_count))
+        return TANHD_NOT_FINITE;
+    tanhd_predict(version->predictor, version->inputs, version->labels);
+    if (!are_finite(version->labels, version->label_count))
+        return TANHD_NOT_FINITE;
+    for (size_t i = 0; i < version->output_count; i++)
+        outputs[i] = version->labels[version->picks[i]];
+    return version->number;
+}
