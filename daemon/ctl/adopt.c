@@ -53,6 +53,8 @@ const struct command adopt_command = {
     .name = "adopt",
     .arguments = "MODEL FILE.safetensors [--force]",
     .summary = "Offer a model from `fit` or `export`, which serves unless it is clearly worse",
-    .help = "  --force  serve it even if it is clearly worse\n",
+    .help = "  --force  serve it even if it is clearly worse\n"
+            "\n"
+            "  tanhctl adopt nox nox.safetensors\n",
     .run = run_adopt,
 };

@@ -220,6 +220,7 @@ const struct command bench_command = {
         "  --threads N           CPU threads for a population (1)\n"
         "  --shared-memory SIZE  use no more in a GPU block, such as 163KiB\n"
         "\n"
-        "Example: tanhctl bench --backend cuda-fused sensor lagged\n",
+        "  tanhctl bench --backend cpu-reference --steps 100 sine\n"
+        "  tanhctl bench --backend cuda-fused sensor lagged\n",
     .run = run_bench,
 };

@@ -70,6 +70,7 @@ const struct command doctor_command = {
     .arguments = "",
     .summary = "Test every back end, and say what to fix",
     .help = "Access to the GPU depends on the user, so run it as the daemon's:\n"
+            "\n"
             "  sudo -u tanhd tanhctl doctor\n",
     .run = run_doctor,
 };

@@ -39,5 +39,8 @@ const struct command history_command = {
     .name = "history",
     .arguments = "MODEL",
     .summary = "List a model's rounds, adoptions and rollbacks, each with its verdict",
+    .help = "The newest 1,000 are kept.\n"
+            "\n"
+            "  tanhctl history nox\n",
     .run = run_history,
 };

@@ -19,6 +19,8 @@ const struct command reload_command = {
     .name = "reload",
     .arguments = "",
     .summary = "Make the daemon read its configuration again",
-    .help = "A file with a mistake in it changes nothing. A GPU that failed is tried again.\n",
+    .help = "A file with a mistake in it changes nothing. A GPU that failed is tried again.\n"
+            "\n"
+            "  tanhctl reload\n",
     .run = run_reload,
 };

@@ -56,7 +56,10 @@ const struct command rollback_command = {
     .name = "rollback",
     .arguments = "MODEL [VERSION]",
     .summary = "Serve an earlier version, and pin it until `resume`",
-    .help = "Without a version, it goes back to the one that served before.\n",
+    .help = "Without a version, it goes back to the one that served before.\n"
+            "\n"
+            "  tanhctl rollback nox\n"
+            "  tanhctl rollback nox 1\n",
     .run = run_rollback,
 };
 
@@ -64,7 +67,9 @@ const struct command pause_command = {
     .name = "pause",
     .arguments = "[MODEL]",
     .summary = "Stop the scheduled rounds of one model or of all, and abandon a running one",
-    .help = "Samples are still stored and predictions still made. A pause survives a restart.\n",
+    .help = "Samples are still stored and predictions still made. A pause survives a restart.\n"
+            "\n"
+            "  tanhctl pause nox\n",
     .run = run_pause_or_resume,
 };
 
@@ -72,5 +77,8 @@ const struct command resume_command = {
     .name = "resume",
     .arguments = "[MODEL]",
     .summary = "End a pause, and release a pinned version",
+    .help = "Without a model, it applies to all.\n"
+            "\n"
+            "  tanhctl resume nox\n",
     .run = run_pause_or_resume,
 };

@@ -20,6 +20,8 @@ const struct command train_command = {
     .name = "train",
     .arguments = "MODEL [--force]",
     .summary = "Run a round now, and wait for its verdict",
-    .help = "  --force  promote a sound model even if the serving version is clearly better\n",
+    .help = "  --force  promote a sound model even if the serving version is clearly better\n"
+            "\n"
+            "  tanhctl train nox\n",
     .run = run_train,
 };
