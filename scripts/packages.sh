@@ -1,6 +1,11 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: installs whatever they need and the machine lacks.
 
+# What the programs link with.
+# shellcheck disable=SC2034
+libraries=(libb64-dev libcsv-dev libinih-dev libjansson-dev libmicrohttpd-dev libmosquitto-dev
+    libsqlite3-dev libsystemd-dev libuv1-dev zlib1g-dev)
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -28,7 +33,8 @@ need_packages() {
     echo "Installing ${missing[*]}" >&2
     as_root apt-get update -qq >&2
     as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+        apt-get install -y -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=300 \
+        "${missing[@]}" >&2
 }
 
 # need_python FOLDER PYPI-PACKAGE... keeps them in a virtual environment there.
