@@ -104,14 +104,13 @@ static int replay(const struct offline *offline, struct listener *listener, json
     return status;
 }
 
-static int replay_to_files(const struct offline *offline, const char *report, json_t *result,
-                           struct error *err)
+static int replay_to_files(const struct offline *offline, json_t *result, struct error *err)
 {
     struct listener listener = {offline->model->rows, .shows_progress = isatty(STDERR_FILENO),
                                 .percent_shown = -1};
     int status = offline->output ? output_file_open(&listener.output, offline->output, err) : 0;
-    if (status == 0 && report)
-        status = output_file_open(&listener.page, report, err);
+    if (status == 0 && offline->report)
+        status = output_file_open(&listener.page, offline->report, err);
     if (status == 0 && listener.output.file)
         fputs("time,target,actual,predicted,low,high\n", listener.output.file);
     if (status == 0)
@@ -192,41 +191,14 @@ static int check_for_rows(const struct offline *offline, struct error *err)
     return 0;
 }
 
-/* Takes --report out of the arguments, and returns its value: NULL without it, and "" if it has
- * none. */
-static const char *take_report_option(int *argc, char **argv)
-{
-    static const char joined[] = "--report=";
-    const char *path = NULL;
-    bool options_ended = false;
-    int kept = 1;
-    for (int i = 1; i < *argc; i++) {
-        options_ended = options_ended || strcmp(argv[i], "--") == 0;
-        if (!options_ended && strcmp(argv[i], "--report") == 0)
-            path = ++i < *argc ? argv[i] : "";
-        else if (!options_ended && strncmp(argv[i], joined, strlen(joined)) == 0)
-            path = argv[i] + strlen(joined);
-        else
-            argv[kept++] = argv[i];
-    }
-    argv[kept] = NULL;
-    *argc = kept;
-    return path;
-}
-
 static int run_backtest(const struct ctl *ctl, int argc, char **argv)
 {
-    const char *report = take_report_option(&argc, argv);
-    if (report && !*report)
-        return ctl_usage(ctl, "--report needs a file, such as report.html");
     struct offline offline;
     int status = offline_open(&offline, ctl, argc, argv, OFFLINE_BACKTEST);
-    if (status == EXIT_DONE && report && offline.output && strcmp(report, offline.output) == 0)
-        status = ctl_usage(ctl, "-o and --report name the same file");
     if (status == EXIT_DONE) {
         struct error err;
         json_t *result = offline_result(&offline);
-        status = check_for_rows(&offline, &err) || replay_to_files(&offline, report, result, &err)
+        status = check_for_rows(&offline, &err) || replay_to_files(&offline, result, &err)
                      ? ctl_fail(ctl, &err)
                      : remote_show(ctl, json_incref(result), show_result);
         json_decref(result);

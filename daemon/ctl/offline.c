@@ -1,6 +1,7 @@
 #include "ctl/offline.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/name_map.h"
 #include "base/units.h"
@@ -8,6 +9,7 @@
 #define OPTION_SET 's'
 #define OPTION_WARM_UP 'w'
 #define OPTION_LABEL_DELAY 'l'
+#define OPTION_REPORT 'r'
 
 struct arguments {
     const char *config;
@@ -28,6 +30,8 @@ static int take_option(struct offline *offline, struct arguments *arguments, int
         arguments->config = optarg;
     else if (option == 'o')
         offline->output = optarg;
+    else if (option == OPTION_REPORT)
+        offline->report = optarg;
     else if (option == OPTION_SET)
         arguments->assignments[arguments->assignment_count++] = optarg;
     else if (option == OPTION_WARM_UP)
@@ -47,12 +51,13 @@ static int read_options(struct offline *offline, const struct ctl *ctl, int argc
     static const struct option all[] = {
         {"warm-up", required_argument, NULL, OPTION_WARM_UP},
         {"label-delay", required_argument, NULL, OPTION_LABEL_DELAY},
+        {"report", required_argument, NULL, OPTION_REPORT},
         {"output", required_argument, NULL, 'o'},
         {"config", required_argument, NULL, 'c'},
         {"set", required_argument, NULL, OPTION_SET},
         TABLE_ARGS_OPTIONS,
         {0}};
-    static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 2, [OFFLINE_ROWS] = 3};
+    static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 3, [OFFLINE_ROWS] = 4};
     const char *letters = kind == OFFLINE_ROWS ? "c:" : "c:o:";
     for (int option; (option = getopt_long(argc, argv, letters, all + firsts[kind], NULL)) != -1;) {
         struct error err;
@@ -66,6 +71,10 @@ static int read_options(struct offline *offline, const struct ctl *ctl, int argc
     if (kind == OFFLINE_BACKTEST && offline->warm_up < 0)
         return ctl_usage(ctl,
                          "give --warm-up, the time that the first round learns from, such as 7d");
+    if (offline->report && !*offline->report)
+        return ctl_usage(ctl, "--report needs a file, such as report.html");
+    if (offline->report && offline->output && strcmp(offline->report, offline->output) == 0)
+        return ctl_usage(ctl, "-o and --report name the same file");
     return EXIT_DONE;
 }
 

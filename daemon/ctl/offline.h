@@ -17,11 +17,12 @@
 enum offline_kind {
     OFFLINE_ROWS,
     OFFLINE_FIT,      /* -o */
-    OFFLINE_BACKTEST, /* --warm-up, which it needs, and --label-delay */
+    OFFLINE_BACKTEST, /* --warm-up, which it needs, --label-delay and --report */
 };
 
 struct offline {
     const char *output;           /* From -o, or NULL. */
+    const char *report;           /* From --report, or NULL. */
     int64_t warm_up, label_delay; /* -1 if not given. */
     struct settings *settings;
     const struct model_settings *model;
