@@ -72,24 +72,41 @@ static void show_model(const char *name, const json_t *model)
     ctl_say(REPORT_ITEM "%s", "waiting for", field_text(model, "waiting_for"));
 }
 
-static void show_status(json_t *reply)
+static void show_store(const json_t *reply)
 {
     const json_t *store = json_object_get(reply, "store");
-    const json_t *clock = json_object_get(reply, "clock");
+    const json_t *damaged = json_object_get(store, "damaged");
     const char *failure = field_text(json_object_get(store, "error"), "message");
-    const char *retry_at = field_text(json_object_get(reply, "training"), "gpu_retry_at");
-    char size[UNITS_TEXT_SIZE];
-    ctl_say("tanhd %s: %lld samples of %lld channels, %s in %s", field_text(reply, "release"),
+    const long long bytes = field_integer(store, "bytes"), most = field_integer(store, "max_size");
+    char size[UNITS_TEXT_SIZE], max_size[UNITS_TEXT_SIZE];
+    ctl_say("tanhd %s: %lld samples of %lld channels, %s of %s in %s", field_text(reply, "release"),
             field_integer(reply, "samples"), field_integer(reply, "channels"),
-            size_format(field_integer(store, "bytes"), size), field_text(store, "folder"));
+            size_format(bytes, size), size_format(most, max_size), field_text(store, "folder"));
     if (*failure)
         ctl_say("Samples are being refused: %s", failure);
+    else if (bytes + field_integer(store, "disk_free") < most)
+        ctl_say("The disk has only %s left, and will be full before max_size is reached.",
+                size_format(field_integer(store, "disk_free"), size));
+    if (field_integer(store, "held") > 0)
+        ctl_say("%lld samples from live sources wait in memory for the disk.",
+                field_integer(store, "held"));
     if (field_integer(store, "lost") > 0)
         ctl_say("%lld samples from live sources could not be stored.",
                 field_integer(store, "lost"));
-    if (!json_is_true(json_object_get(clock, "trusted")))
-        ctl_say("The clock is in doubt: it shows %s, which is known to be past.",
-                field_text(clock, "time"));
+    if (field_integer(store, "pruned") > 0)
+        ctl_say("%lld old samples have made room since the start.", field_integer(store, "pruned"));
+    if (damaged)
+        ctl_say("A damaged database has been moved to %s; %lld samples have been copied from it.",
+                field_text(damaged, "folder"), field_integer(damaged, "salvaged"));
+}
+
+static void show_status(json_t *reply)
+{
+    const char *doubt = field_text(json_object_get(reply, "clock"), "doubt");
+    const char *retry_at = field_text(json_object_get(reply, "training"), "gpu_retry_at");
+    show_store(reply);
+    if (*doubt)
+        ctl_say("The clock is in doubt: %s.", doubt);
     if (*retry_at)
         ctl_say("The GPU will be tried again in the first round from %s.", retry_at);
 

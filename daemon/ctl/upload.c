@@ -21,11 +21,12 @@ struct upload {
     const struct table_summary *table;
     int64_t stored;
     size_t unanswered;
+    size_t most_samples; /* In a request. */
 
     /* The request being filled. It names only the columns that it has samples of. */
     FILE *out;
     char *line;
-    size_t line_size, bytes;
+    size_t line_size, bytes, samples;
     json_t *channels;
     size_t *places; /* For each column: its place in a row, where the time's is 0; or 0. */
     size_t filled;  /* Places of the last row. 0 before the first. */
@@ -55,7 +56,7 @@ static void start_request(struct upload *upload)
     rewind(upload->out);
     json_array_clear(upload->channels);
     memset(upload->places, 0, upload->table->column_count * sizeof *upload->places);
-    upload->filled = upload->bytes = 0;
+    upload->filled = upload->bytes = upload->samples = 0;
     put(upload, "{\"op\":\"write\",\"rows\":[");
 }
 
@@ -118,7 +119,9 @@ static int add_sample(void *context, size_t column, const struct sample *sample,
     move_to(upload, sample->time, upload->places[column]);
     if (put_value(upload, sample))
         return error_no_memory(err);
-    return upload->bytes < REQUEST_BYTES ? 0 : send_request(upload, false, err);
+    upload->samples += 1 + (sample->kind == SAMPLE_WORD ? strlen(sample->word) / 16 : 0);
+    const bool is_full = upload->bytes >= REQUEST_BYTES || upload->samples >= upload->most_samples;
+    return is_full ? send_request(upload, false, err) : 0;
 }
 
 static int upload_table(struct upload *upload, struct table *table, bool last, struct error *err)
@@ -132,12 +135,24 @@ static int upload_table(struct upload *upload, struct table *table, bool last, s
     return table_read(table, add_sample, upload, err) ? -1 : send_request(upload, last, err);
 }
 
+/* A small store takes only so much at once, and makes less room for a smaller write. */
+static int ask_for_limit(struct upload *upload, struct error *err)
+{
+    json_t *status = client_call(upload->client, json_pack("{s:s}", "op", "status"), err);
+    if (!status)
+        return -1;
+    const long long largest = field_integer(json_object_get(status, "store"), "largest_write");
+    upload->most_samples = largest > 0 ? (size_t)largest / 4 : SIZE_MAX;
+    json_decref(status);
+    return 0;
+}
+
 int upload_tables(struct client *client, struct table *const *tables, size_t count, int64_t *stored,
                   struct error *err)
 {
     struct upload upload = {.client = client, .channels = json_array()};
     upload.out = open_memstream(&upload.line, &upload.line_size);
-    int result = upload.out ? 0 : error_no_memory(err);
+    int result = upload.out ? ask_for_limit(&upload, err) : error_no_memory(err);
     for (size_t i = 0; result == 0 && i < count; i++)
         result = upload_table(&upload, tables[i], i == count - 1, err);
     if (upload.out)

@@ -246,6 +246,12 @@ static int take_news(struct follower *follower, const struct news *news,
 int follower_follow(struct follower *follower, const struct sample_source *source, int64_t now,
                     int64_t changed, json_t *events, struct error *err)
 {
+    if (follower->outlook.after->through > time_add(now, follower->serving->rows->step)) {
+        /* It has followed labels by a clock that was far ahead, and would ignore all true ones. */
+        monitor_init(follower->checkpoint, follower->serving);
+        if (seed(follower, source, now, err))
+            return -1;
+    }
     if (changed <= follower->outlook.before->through)
         rewind_to_checkpoint(follower);
     struct news news = {0};

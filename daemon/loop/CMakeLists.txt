@@ -1,8 +1,9 @@
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 tanhd_module(loop
-  SOURCES clock.c listen.c log.c mailbox.c
-  USES base PkgConfig::libuv Threads::Threads)
+  SOURCES clock.c folders.c listen.c log.c mailbox.c service.c
+  USES base PkgConfig::libuv PkgConfig::systemd Threads::Threads)
 
 # A clock that shows an earlier day is not trusted. The time stamp honours SOURCE_DATE_EPOCH.
 string(TIMESTAMP build_seconds "%s" UTC)

@@ -1,14 +1,44 @@
 #include "loop/clock.h"
 
+#include <pthread.h>
 #include <time.h>
 
 #include "base/times.h"
 
-int64_t clock_wall(void)
+#define BUILD_TIME (TANHD_BUILD_DAY * DAY)
+#define LONGEST_LIFE                                                                               \
+    (20 * 365 * DAY) /* Of a build. A sender dated later than that is wrong too.                   \
+                      */
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct timeline timeline;
+
+static struct clock_reading read_clocks(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return (struct clock_reading){now.tv_sec * SECOND + now.tv_nsec, clock_monotonic()};
+}
+
+void clock_start(const struct timeline_marks *marks)
+{
+    pthread_mutex_lock(&lock);
+    timeline_start(&timeline, marks, BUILD_TIME, read_clocks());
+    pthread_mutex_unlock(&lock);
+}
+
+struct timeline clock_timeline(void)
+{
+    pthread_mutex_lock(&lock);
+    timeline_advance(&timeline, read_clocks());
+    const struct timeline copy = timeline;
+    pthread_mutex_unlock(&lock);
+    return copy;
+}
+
+int64_t clock_wall(void)
+{
+    return clock_timeline().time;
 }
 
 int64_t clock_monotonic(void)
@@ -21,9 +51,18 @@ int64_t clock_to_wall(int64_t monotonic)
     return time_add(clock_wall(), monotonic - clock_monotonic());
 }
 
-bool clock_is_trusted(int64_t now, int64_t newest_arrival)
+bool clock_is_trusted(void)
 {
-    return now >= TANHD_BUILD_DAY * DAY && now >= newest_arrival;
+    const struct timeline now = clock_timeline();
+    return timeline_is_trusted(&now);
+}
+
+int64_t clock_rows_until(void)
+{
+    const struct timeline now = clock_timeline();
+    if (timeline_is_trusted(&now))
+        return now.time;
+    return time_add(now.time > BUILD_TIME ? now.time : BUILD_TIME, LONGEST_LIFE);
 }
 
 void clock_set_timer(uv_timer_t *timer, uv_timer_cb on_time, int64_t delay)

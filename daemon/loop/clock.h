@@ -1,5 +1,5 @@
-/* The daemon's two clocks, in nanoseconds. Samples are dated by the wall clock, which may step.
- * Everything is scheduled by the monotonic one. */
+/* The daemon's two clocks, in nanoseconds. Samples are dated by the wall clock, as base/timeline.h
+ * steadies it. Everything is scheduled by the monotonic one. Any thread may read them. */
 #ifndef LOOP_CLOCK_H
 #define LOOP_CLOCK_H
 
@@ -8,14 +8,26 @@
 
 #include <uv.h>
 
+#include "base/timeline.h"
+
+/* Picks the timeline up where the last run left it. Call it before the rest. */
+void clock_start(const struct timeline_marks *marks);
+
 int64_t clock_wall(void);
 int64_t clock_monotonic(void);
 
-/* What the wall clock will show at a monotonic time, if it does not step. */
-int64_t clock_to_wall(int64_t monotonic);
+/* The timeline as it stands now. */
+struct timeline clock_timeline(void);
 
 /* A board without a battery boots in 1970, or at some time that it saved long ago. */
-bool clock_is_trusted(int64_t now, int64_t newest_arrival);
+bool clock_is_trusted(void);
+
+/* The time up to which steps count as ended. That is now, unless the clock is not trusted: a board
+ * that believes it is 1970 must still learn from senders that know the date. */
+int64_t clock_rows_until(void);
+
+/* What the wall clock will show at a monotonic time, if it does not step. */
+int64_t clock_to_wall(int64_t monotonic);
 
 /* Makes the timer fire once, when `delay` has passed. */
 void clock_set_timer(uv_timer_t *timer, uv_timer_cb on_time, int64_t delay);

@@ -9,6 +9,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "loop/folders.h"
+#include "loop/service.h"
+
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define BACKLOG 512
 
@@ -50,14 +53,25 @@ static int open_socket(const struct sockaddr *address, socklen_t size, const cha
 int listen_on_path(const char *path, struct error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int fd = -1;
+    int fd = service_socket(path);
+    if (fd >= 0)
+        return fd;
     if ((size_t)snprintf(address.sun_path, sizeof address.sun_path, "%s", path) >=
         sizeof address.sun_path)
         error_set(err, ERROR_CONFIG, "a socket's path may have at most %zu bytes",
                   sizeof address.sun_path - 1);
-    else if (clear_the_way(&address, err) == 0)
+    else if (folders_make_parents(path, err) == 0 && clear_the_way(&address, err) == 0)
         fd = open_socket((struct sockaddr *)&address, sizeof address, path, err);
     return fd >= 0 ? fd : error_prefix(err, "listen on %s", path);
+}
+
+void listen_remove_path(const char *path)
+{
+    const int passed = service_socket(path);
+    if (passed >= 0)
+        close(passed);
+    else
+        unlink(path);
 }
 
 int listen_on_port(const char *host, int port, struct error *err)

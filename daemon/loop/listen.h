@@ -8,9 +8,12 @@
 
 /* Each returns a listening socket that does not block, or -1. */
 
-/* For its owner and group alone. One left behind by a dead process is replaced. The caller removes
- * the file in the end. */
+/* For its owner and group alone. One left behind by a dead process is replaced, and one that
+ * systemd has passed is used as it is. */
 int listen_on_path(const char *path, struct error *err);
+
+/* Removes its file, unless that is systemd's, which holds clients over a restart. */
+void listen_remove_path(const char *path);
 
 /* `host` is an IP address, so nothing is looked up. */
 int listen_on_port(const char *host, int port, struct error *err);

@@ -1,4 +1,5 @@
-/* The daemon's log: one line for each event, on standard error. Any thread may write to it. */
+/* The daemon's log: one line for each event, on standard error, with its priority if that is the
+ * journal. Any thread may write to it. */
 #ifndef LOOP_LOG_H
 #define LOOP_LOG_H
 

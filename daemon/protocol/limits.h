@@ -10,7 +10,10 @@
 #define LIMIT_ADOPT_BYTES (32 * MIB)
 #define LIMIT_REPLY_BYTES (256 * MIB) /* What our own readers take: room for any model. */
 #define LIMIT_WAITING_OUTPUT MIB      /* For one client, beside a model. */
+#define LIMIT_HELD_BYTES (64 * MIB)   /* Unfinished lines and unread replies, of all clients. */
+#define LIMIT_WAITING_REQUESTS (32 * MIB)
 #define LIMIT_NESTING 32
+#define LIMIT_JSON_BYTES (192 * MIB) /* Of one request, once it is parsed. */
 #define LIMIT_WORD_BYTES 512
 #define LIMIT_PREDICTED_VALUES 100000 /* In one reply. */
 #define LIMIT_READ_SAMPLES 10000      /* Likewise. */

@@ -81,10 +81,26 @@ bool lines_take(struct lines *lines, size_t size, struct line *block)
     return true;
 }
 
+void lines_drop(struct lines *lines)
+{
+    lines->skipping = true;
+    lines_free(lines);
+}
+
 void lines_trim(struct lines *lines)
 {
-    if (lines->start == lines->end)
+    const size_t waiting = lines->end - lines->start;
+    char *smaller = waiting > 0 && waiting < lines->capacity / 8 && lines->capacity > 4 * READ_SIZE
+                        ? malloc(waiting + 1)
+                        : NULL;
+    if (waiting == 0)
         lines_free(lines);
+    if (!smaller)
+        return;
+    memcpy(smaller, lines->bytes + lines->start, waiting);
+    free(lines->bytes);
+    *lines = (struct lines){lines->limit, smaller,         waiting + 1,    0,
+                            waiting,      lines->searched, lines->skipping};
 }
 
 void lines_free(struct lines *lines)

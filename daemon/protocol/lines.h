@@ -39,7 +39,10 @@ enum lines_result lines_next(struct lines *lines, struct line *line);
 /* Takes exactly `size` raw bytes, if that many have come. */
 bool lines_take(struct lines *lines, size_t size, struct line *block);
 
-/* Gives the memory back if nothing is waiting in it. */
+/* Drops the line that has begun, and whatever is still to come of it. */
+void lines_drop(struct lines *lines);
+
+/* Gives the memory back if little or nothing is waiting in it. */
 void lines_trim(struct lines *lines);
 void lines_free(struct lines *lines);
 

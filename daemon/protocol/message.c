@@ -30,6 +30,26 @@ static bool nests_deeper(json_t *value, int levels)
     return false;
 }
 
+int message_check_cost(const char *text, size_t size, struct error *err)
+{
+    /* About what Jansson takes for each. */
+    static const uint8_t costs[256] = {['{'] = 224, ['['] = 128, [':'] = 80, [','] = 40};
+    size_t cost = 0;
+    bool is_in_string = false;
+    for (size_t i = 0; i < size; i++) {
+        is_in_string ^= text[i] == '"';
+        if (is_in_string)
+            i += text[i] == '\\';
+        else
+            cost += costs[(unsigned char)text[i]];
+    }
+    if (cost <= LIMIT_JSON_BYTES)
+        return 0;
+    return error_set(err, ERROR_TOO_LARGE,
+                     "a request may take at most %zu MiB once it is parsed; split it up",
+                     LIMIT_JSON_BYTES / MIB);
+}
+
 json_t *message_parse(const char *text, size_t size, struct error *err)
 {
     json_error_t cause;

@@ -13,6 +13,10 @@
 /* Returns a new reference to the object that `text` holds, or NULL. */
 json_t *message_parse(const char *text, size_t size, struct error *err);
 
+/* Refuses a text that would take far more memory than any request of its length, such as a million
+ * empty objects. It does not look for other faults. */
+int message_check_cost(const char *text, size_t size, struct error *err);
+
 /* Returns the message and a newline as a string that the caller frees, or NULL if memory is short.
  * Numbers get the fewest digits with which all of them read back exactly. */
 char *message_format(json_t *message, size_t *size);

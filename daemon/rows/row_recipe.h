@@ -83,6 +83,9 @@ char *row_recipe_to_json(const struct row_recipe *recipe, struct error *err);
  * ERROR_BAD_REQUEST. `text` may be NULL, as for a model with no such note, which is an error. */
 struct row_recipe *row_recipe_from_json(const char *text, struct error *err);
 
+/* A copy that the caller releases with row_recipe_free(), or NULL without memory. */
+struct row_recipe *row_recipe_copy(const struct row_recipe *recipe, struct error *err);
+
 /* Whether both make the same rows from the same samples. */
 bool row_recipe_equal(const struct row_recipe *a, const struct row_recipe *b);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/message.h"
 #include "serve/call.h"
@@ -114,15 +115,6 @@ static void after_judging(uv_work_t *job, int status)
         call_fail(call, &adoption->failure);
 }
 
-/* A reload may free the settings while the model is being judged. */
-static struct row_recipe *copy_recipe(const struct row_recipe *recipe, struct error *err)
-{
-    char *text = row_recipe_to_json(recipe, err);
-    struct row_recipe *copy = text ? row_recipe_from_json(text, err) : NULL;
-    free(text);
-    return copy;
-}
-
 static int start(struct call *call, struct error *err)
 {
     const struct model *model = model_find(call->daemon, call_text(call, "model"), err);
@@ -133,7 +125,8 @@ static int start(struct call *call, struct error *err)
         return error_no_memory(err);
     call->release = free_adoption;
     adoption->job.data = call;
-    adoption->configured = copy_recipe(model->settings->rows, err);
+    /* A reload may free the settings while the model is being judged. */
+    adoption->configured = row_recipe_copy(model->settings->rows, err);
     if (!adoption->configured)
         return -1;
     const bool forced = json_is_true(json_object_get(call->request, "force"));
@@ -141,7 +134,7 @@ static int start(struct call *call, struct error *err)
         adoption->incumbent = served_retain(model->served);
     verdict_set(&adoption->verdict, VERDICT_PROMOTED,
                 forced ? "forced" : "no version of the same target serves");
-    adoption->now = model_rows_until(&call->daemon->catalog);
+    adoption->now = clock_rows_until();
     uv_queue_work(&call->daemon->loop, &adoption->job, judge, after_judging);
     return 0;
 }

@@ -11,7 +11,7 @@
 #include "serve/connection.h"
 
 /* Parsing this much takes some tenths of a millisecond. More is done off the loop. */
-#define LARGE_REQUEST_BYTES 16384
+#define LARGE_REQUEST_BYTES 8192
 
 static const struct operation *const operations[] = {
     &write_operation,   &predict_operation,   &status_operation,    &channels_operation,
@@ -35,6 +35,7 @@ struct call *call_create(struct daemon *daemon, struct connection *connection, s
 
 void call_free(struct call *call)
 {
+    large_calls_release(call);
     if (call->release)
         call->release(call->data);
     sample_batch_free(&call->batch);
@@ -68,6 +69,7 @@ static void compose(struct call *call, json_t *fields, const struct error *err)
 static void end(struct call *call)
 {
     call->stage = CALL_ENDED;
+    large_calls_release(call);
     connection_advance(call->connection);
 }
 
@@ -91,13 +93,18 @@ static void work_off_loop(uv_work_t *job)
     struct call *call = job->data;
     struct error err;
     error_no_memory(&err);
-    compose(call, call->work(call, &err), &err);
+    json_t *fields = call->work(call, &err);
+    call->met_storage_failure = !fields && err.code == ERROR_STORAGE;
+    compose(call, fields, &err);
 }
 
 static void after_work(uv_work_t *job, int status)
 {
     (void)status;
-    end(job->data);
+    struct call *call = job->data;
+    if (call->met_storage_failure && !call->daemon->stopping)
+        writer_nudge(call->daemon->writer);
+    end(call);
 }
 
 void call_offload(struct call *call, call_work work)
@@ -138,6 +145,8 @@ static int read_request(struct call *call, const char *text, struct error *err)
     const bool is_oversized = call->size > LIMIT_REQUEST_BYTES;
     if (is_oversized && !memmem(text, call->size, adopt, strlen(adopt)))
         return call_refuse_size(err);
+    if (call->size > LARGE_REQUEST_BYTES && message_check_cost(text, call->size, err))
+        return -1;
     call->request = message_parse(text, call->size, err);
     if (!call->request)
         return -1;
@@ -152,8 +161,7 @@ static int read_request(struct call *call, const char *text, struct error *err)
     return call->operation->prepare ? call->operation->prepare(call, err) : 0;
 }
 
-/* A request that is refused here is left with its reply and no operation. */
-static void parse(struct call *call, const char *text)
+void call_read(struct call *call, const char *text)
 {
     struct error err;
     if (read_request(call, text, &err) == 0)
@@ -164,37 +172,31 @@ static void parse(struct call *call, const char *text)
     compose(call, NULL, &err);
 }
 
-static void parse_off_loop(uv_work_t *job)
+void call_after_reading(struct call *call)
 {
-    struct call *call = job->data;
-    char *text = call->line;
-    call->line = NULL;
-    parse(call, text);
-    free(text);
-}
-
-static void after_parse(uv_work_t *job, int status)
-{
-    (void)status;
-    struct call *call = job->data;
     if (call->refusal) {
         struct error err;
         error_set(&err, ERROR_BAD_REQUEST, "%s", call->refusal);
         write_count_reject(call->daemon, &err);
     }
-    call->stage = call->operation ? CALL_READY : CALL_ENDED;
+    if (!call->operation) {
+        end(call);
+        return;
+    }
+    if (call->operation == &write_operation) /* It has turned its values into samples. */
+        large_calls_release(call);
+    call->stage = CALL_READY;
     connection_advance(call->connection);
 }
 
 void call_parse(struct call *call, const char *text)
 {
-    call->line = call->size > LARGE_REQUEST_BYTES ? malloc(call->size) : NULL;
-    if (call->line) {
-        memcpy(call->line, text, call->size);
-        uv_queue_work(&call->daemon->loop, &call->job, parse_off_loop, after_parse);
-    } else {
-        parse(call, text);
-        after_parse(&call->job, 0);
+    struct error err;
+    if (call->size <= LARGE_REQUEST_BYTES) {
+        call_read(call, text);
+        call_after_reading(call);
+    } else if (large_calls_add(call, text, &err)) {
+        call_fail(call, &err);
     }
 }
 

@@ -63,9 +63,11 @@ struct call {
 
     /* The rest is the connection's. */
     STAILQ_ENTRY(call) in_order;
+    struct call *next_large;
     uv_work_t job;
     call_work work;
-    char *line; /* A copy of a large request, and later the reply. */
+    bool met_storage_failure; /* In that work. */
+    char *line;               /* A copy of a large request, and later the reply. */
     size_t line_size;
     enum {
         CALL_PARSING,
@@ -86,6 +88,12 @@ int call_refuse_size(struct error *err);
 
 /* Leaves the call ready, or ended with an error, perhaps only later. `text` is borrowed. */
 void call_parse(struct call *call, const char *text);
+
+/* Its two halves. The first runs on any thread, and leaves a request that it refuses with its reply
+ * and no operation. */
+void call_read(struct call *call, const char *text);
+void call_after_reading(struct call *call);
+
 void call_start(struct call *call, bool privileged);
 
 /* Takes over `fields`, to which it adds "ok" and "id". NULL counts as lack of memory. The call

@@ -188,12 +188,13 @@ struct change *change_create(struct daemon *daemon, const char *name, enum chang
     change->job.done = end;
     change->daemon = daemon;
     change->kind = kind;
-    change->now = model_rows_until(&daemon->catalog);
+    change->now = clock_rows_until();
     snprintf(change->name, sizeof change->name, "%s", name);
     return change;
 }
 
 void change_submit(struct change *change)
 {
+    change->job.need.bytes = (int64_t)change->stored.size;
     writer_submit(change->daemon->writer, &change->job);
 }

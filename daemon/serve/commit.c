@@ -1,18 +1,22 @@
 #include "serve/commit.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
 #include "serve/rounds.h"
+#include "serve/upkeep.h"
 #include "serve/watch.h"
+#include "store/owned_sample.h"
 
 struct commit {
     struct store_job job;
     struct daemon *daemon;
     struct sample_batch *batch;
-    int64_t arrived_at;
+    struct timeline_marks marks;
     struct visit *visits;
     intake_done done;
     void *context;
@@ -21,7 +25,8 @@ struct commit {
 static int run(struct store_job *job, struct store *store, struct error *err)
 {
     const struct commit *commit = (struct commit *)job;
-    if (store_append(store, commit->batch, commit->arrived_at, err))
+    if (store_append(store, commit->batch, err) ||
+        (commit->batch->count > 0 && store_note_arrival(store, &commit->marks, err)))
         return -1;
     return watch_run(commit->daemon, commit->visits, store, err);
 }
@@ -30,6 +35,8 @@ static int run(struct store_job *job, struct store *store, struct error *err)
 static void note_health(struct daemon *daemon, const struct error *failure)
 {
     const bool was_failing = daemon->store_failure.code != ERROR_NONE;
+    if (failure && failure->code == ERROR_TOO_LARGE)
+        return;
     if (failure && !was_failing)
         log_error("refusing samples: %s", failure->message);
     else if (!failure && was_failing)
@@ -44,8 +51,11 @@ static void take_in(struct daemon *daemon, const struct commit *commit)
 {
     catalog_apply(&daemon->catalog, commit->batch);
     recent_apply(daemon->recent, commit->batch, clock_wall());
-    if (commit->batch->count > 0 && commit->arrived_at > daemon->catalog.newest_arrival)
-        daemon->catalog.newest_arrival = commit->arrived_at;
+    for (size_t i = 0; i < commit->batch->channel_count; i++) {
+        const struct batch_channel *named = commit->batch->channels[i];
+        named->channel->is_ahead = named->last > time_add(commit->marks.newest, RECENT_AHEAD);
+    }
+    upkeep_note_memory(daemon, (size_t)commit->batch->bytes);
     rounds_reconsider(daemon);
 }
 
@@ -61,19 +71,34 @@ static void end(struct store_job *job, const struct error *failure)
     free(commit);
 }
 
+static int check_size(const struct settings *settings, const struct sample_batch *batch,
+                      struct error *err)
+{
+    const int64_t largest = store_largest_write(settings->max_size);
+    char size[UNITS_TEXT_SIZE];
+    if (batch->bytes <= largest)
+        return 0;
+    return error_set(err, ERROR_TOO_LARGE,
+                     "with a max_size of %s, one write may hold about %" PRId64
+                     " samples; split it up",
+                     size_format(settings->max_size, size), largest / SAMPLE_STORED_BYTES);
+}
+
 int commit_samples(struct daemon *daemon, struct sample_batch *batch, bool importing,
                    intake_done done, void *context, struct error *err)
 {
-    if (catalog_resolve(&daemon->catalog, batch, LIMIT_CHANNELS, err))
+    if (check_size(daemon->settings, batch, err) ||
+        catalog_resolve(&daemon->catalog, batch, LIMIT_CHANNELS, err))
         return -1;
+    const struct timeline now = clock_timeline();
     struct commit *commit = malloc(sizeof *commit);
     if (!commit)
         return error_no_memory(err);
     *commit = (struct commit){
-        .job = {.run = run, .done = end, .samples = batch->count},
+        .job = {.run = run, .done = end, .need.bytes = batch->bytes},
         .daemon = daemon,
         .batch = batch,
-        .arrived_at = clock_wall(),
+        .marks = {now.time, now.steps},
         .visits = watch_plan(daemon, batch, importing),
         .done = done,
         .context = context,

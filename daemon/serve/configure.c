@@ -7,17 +7,17 @@
 #include "loop/log.h"
 #include "protocol/message.h"
 #include "serve/events.h"
+#include "serve/heartbeat.h"
 #include "serve/model.h"
 #include "serve/rounds.h"
 #include "serve/watch.h"
-
-#define RECENT_SAMPLES 500000 /* 16 MB at the most. */
 
 /* All that a reload replaces. It is made whole before any of it is put into effect. */
 struct configuration {
     struct settings *settings;
     struct model **models;
     struct recent *recent;
+    uint64_t jumps; /* Of the clock, when `recent` was filled. */
 };
 
 /* It is a job of the writer because that puts it in order with the commits: the recent samples and
@@ -31,12 +31,17 @@ struct reload {
     struct error err;
 };
 
-static void free_configuration(struct configuration *configuration)
+static void free_models(struct configuration *configuration)
 {
     for (size_t i = 0; configuration->models && i < configuration->settings->model_count; i++)
         model_free(configuration->models[i]);
     free(configuration->models);
     recent_free(configuration->recent);
+}
+
+static void free_configuration(struct configuration *configuration)
+{
+    free_models(configuration);
     settings_free(configuration->settings);
     *configuration = (struct configuration){0};
 }
@@ -65,27 +70,23 @@ static struct model *load_model(struct following *following, struct store *store
     return model;
 }
 
-/* Adds the models and their recent samples to the settings. `now` is from model_rows_until(). */
+/* Adds the models and their recent samples to the settings. `now` is from clock_rows_until(). */
 static int prepare(struct configuration *next, struct following *following, struct store *store,
                    int64_t now, struct error *err)
 {
     following_clear(following);
     next->models = calloc(next->settings->model_count + 1, sizeof(struct model *));
-    next->recent = recent_create(RECENT_SAMPLES, err);
-    if (!next->models || !next->recent) {
+    if (!next->models) {
         error_no_memory(err);
         return -1;
     }
     for (size_t i = 0; i < next->settings->model_count; i++) {
-        const struct model_settings *settings = &next->settings->models[i];
-        const struct model *model = next->models[i] =
-            load_model(following, store, settings, now, err);
-        if (!model || recent_track(next->recent, settings->rows, err) ||
-            (model->served && recent_track(next->recent, model->served->rows, err)))
+        next->models[i] = load_model(following, store, &next->settings->models[i], now, err);
+        if (!next->models[i])
             return -1;
     }
-    const struct sample_source source = store_reader_source(store_reader(store));
-    return recent_fill(next->recent, &source, clock_wall(), err);
+    next->recent = recall_plan(next->models, next->settings->model_count, err);
+    return next->recent ? recall_fill(next->recent, store, &next->jumps, err) : -1;
 }
 
 static bool trains_alike(const struct model_settings *a, const struct model_settings *b)
@@ -131,10 +132,12 @@ static void exchange(struct daemon *daemon, struct configuration *next, bool is_
                      "round replaces it",
                      model->settings->name);
     }
-    const struct configuration old = {daemon->settings, daemon->models, daemon->recent};
+    const struct configuration old = {daemon->settings, daemon->models, daemon->recent, 0};
     daemon->settings = next->settings;
     daemon->models = next->models;
     daemon->recent = next->recent;
+    daemon->recall.jumps = next->jumps;
+    daemon->recall.reloads++;
     *next = old;
     rounds_reconsider(daemon);
     watch_wake(daemon);
@@ -143,17 +146,17 @@ static void exchange(struct daemon *daemon, struct configuration *next, bool is_
 int configure_first(struct daemon *daemon, struct settings *settings, struct error *err)
 {
     struct configuration next = {.settings = settings};
-    const int result =
-        prepare(&next, &daemon->following, daemon->store, model_rows_until(&daemon->catalog), err);
+    const int result = prepare(&next, &daemon->following, daemon->store, clock_rows_until(), err);
     if (result == 0)
         exchange(daemon, &next, true);
-    free_configuration(&next);
+    free_models(&next);
     return result;
 }
 
 void configure_release(struct daemon *daemon)
 {
-    free_configuration(&(struct configuration){daemon->settings, daemon->models, daemon->recent});
+    free_configuration(
+        &(struct configuration){daemon->settings, daemon->models, daemon->recent, 0});
 }
 
 /* Its own failure must not undo the writes that share its transaction. */
@@ -193,8 +196,10 @@ static void complete_reload(struct reload *reload)
     const struct settings *before = daemon->settings;
     exchange(daemon, &reload->next, false);
     recent_apply(daemon->recent, &daemon->sources.intake.pending, clock_wall());
-    if (!daemon->stopping)
+    if (!daemon->stopping) {
         sources_reconfigure(&daemon->sources, before);
+        upkeep_reconfigure(daemon);
+    }
     for (size_t i = 0; i < before->model_count; i++) {
         if (!model_find(daemon, before->models[i].name, &reload->err))
             rounds_fail_calls(&reload->next.models[i]->waiting, &reload->err);
@@ -225,6 +230,7 @@ static void after_reload(struct store_job *job, const struct error *failure)
         call_fail(reload->call, failure);
     if (!failure)
         complete_reload(reload);
+    heartbeat_end_reload(reload->daemon, failure);
     free_configuration(&reload->next);
     free(reload);
 }
@@ -238,9 +244,10 @@ void configure_reload(struct daemon *daemon, struct call *call)
             call_reply(call, NULL);
         return;
     }
+    heartbeat_begin_reload(daemon);
     reload->daemon = daemon;
     reload->call = call;
-    reload->now = model_rows_until(&daemon->catalog);
+    reload->now = clock_rows_until();
     reload->job.run = run_reload;
     reload->job.done = after_reload;
     intake_flush(&daemon->sources.intake);

@@ -6,7 +6,7 @@
 #include "serve/call.h"
 #include "serve/daemon.h"
 
-/* Before the writer starts. Takes over `settings`, even on failure. */
+/* Before the writer starts. Takes over `settings` if it succeeds. */
 int configure_first(struct daemon *daemon, struct settings *settings, struct error *err);
 
 /* Reads the file again, off the loop, and ends `call` if there is one. A failure changes nothing.

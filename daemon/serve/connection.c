@@ -2,11 +2,9 @@
 
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include "base/array.h"
+#include "base/times.h"
+#include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
 #include "serve/rounds.h"
@@ -14,11 +12,8 @@
 /* How far one client's writes may run ahead of the disk before reading from it pauses. */
 #define MOST_OPEN_CALLS 2048
 #define MOST_OPEN_BYTES LIMIT_REQUEST_BYTES
-
-struct sending {
-    uv_write_t request;
-    char *bytes;
-};
+/* How long one client's requests may keep the loop before the others have their turn. */
+#define TURN (200 * MICROSECOND)
 
 static uv_stream_t *stream_of(struct connection *connection)
 {
@@ -37,8 +32,9 @@ static void hang_up(struct connection *connection)
 {
     if (connection->closing)
         return;
-    connection->closing = connection->deaf = true;
+    connection->closing = connection->outbox.is_deaf = true;
     connection->events = 0;
+    clients_note_held(connection, 0);
     uv_close((uv_handle_t *)&connection->pipe, on_closed);
 }
 
@@ -46,75 +42,29 @@ static void release(struct connection *connection)
 {
     struct daemon *daemon = connection->daemon;
     LIST_REMOVE(connection, link);
-    daemon->connection_count--;
+    daemon->clients.count--;
     if (connection->importing_since)
         rounds_reconsider(daemon);
     lines_free(&connection->input);
-    free(connection->output);
+    outbox_free(&connection->outbox);
     free(connection->only_model);
     free(connection);
 }
 
-static size_t waiting_output(struct connection *connection)
-{
-    return connection->output_size + uv_stream_get_write_queue_size(stream_of(connection));
-}
-
 static void add_output(struct connection *connection, const char *bytes, size_t size)
 {
-    if (connection->deaf)
+    if (outbox_add(&connection->outbox, bytes, size) == 0)
         return;
-    char *output = bytes ? array_grow(connection->output, &connection->output_capacity,
-                                      connection->output_size + size, 1)
-                         : NULL;
-    if (!output) {
-        log_error("dropping a client: out of memory");
-        hang_up(connection);
-        return;
-    }
-    memcpy(output + connection->output_size, bytes, size);
-    connection->output = output;
-    connection->output_size += size;
+    log_error("dropping a client: out of memory");
+    hang_up(connection);
 }
 
-static void on_sent(uv_write_t *request, int status)
+/* A subscriber's room for a model is its due, so that does not count. */
+static void note_held(struct connection *connection)
 {
-    struct sending *sending = (struct sending *)request;
-    struct connection *connection = request->handle->data;
-    free(sending->bytes);
-    free(sending);
-    connection->open_writes--;
-    connection->deaf |= status < 0;
-    connection_advance(connection);
-}
-
-static void write_output(struct connection *connection)
-{
-    if (connection->output_size == 0)
-        return;
-    const uv_buf_t buffer = {.base = connection->output, .len = connection->output_size};
-    connection->output = NULL;
-    connection->output_size = connection->output_capacity = 0;
-
-    struct sending *sending = connection->deaf ? NULL : malloc(sizeof *sending);
-    if (sending) {
-        sending->bytes = buffer.base;
-        if (uv_write(&sending->request, stream_of(connection), &buffer, 1, on_sent) == 0) {
-            connection->open_writes++;
-            return;
-        }
-    }
-    connection->deaf = true;
-    free(sending);
-    free(buffer.base);
-}
-
-/* Lines gather behind a write that is under way, since each write costs a system call and takes up
- * far more of the socket's buffer than a short line does. */
-static void flush(struct connection *connection)
-{
-    if (connection->open_writes == 0)
-        write_output(connection);
+    const size_t output = outbox_waiting(&connection->outbox);
+    const size_t unread = output > connection->model_room ? output - connection->model_room : 0;
+    clients_note_held(connection, connection->closing ? 0 : connection->input.capacity + unread);
 }
 
 /* Moves the replies that are next in line to the output. */
@@ -163,7 +113,8 @@ static bool can_take_line(struct connection *connection)
         !(newest->stage == CALL_STARTED && newest->operation->pipelined))
         return false;
     return connection->call_count < MOST_OPEN_CALLS && connection->call_bytes < MOST_OPEN_BYTES &&
-           (connection->deaf || waiting_output(connection) < LIMIT_WAITING_OUTPUT);
+           (connection->outbox.is_deaf ||
+            outbox_waiting(&connection->outbox) < LIMIT_WAITING_OUTPUT);
 }
 
 static bool is_blank(const struct line *line)
@@ -191,13 +142,17 @@ static bool take_line(struct connection *connection)
 /* Returns true if it stopped for want of input. */
 static bool work_through_input(struct connection *connection)
 {
-    while (!connection->closing && !connection->daemon->stopping) {
+    const int64_t start = clock_monotonic() - connection->spent;
+    while (!connection->closing && !connection->daemon->stopping && !connection->awaits_turn) {
+        connection->spent = clock_monotonic() - start;
         struct call *newest = connection->newest_call;
         if (newest && newest->stage == CALL_READY &&
             (newest->operation->pipelined || connection->call_count == 1))
             call_start(newest, connection->privileged);
         else if (!can_take_line(connection))
             return false;
+        else if (connection->spent > TURN)
+            clients_await_turn(connection);
         else if (!take_line(connection))
             return true;
     }
@@ -214,8 +169,11 @@ static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
-    (void)buffer;
     struct connection *connection = stream->data;
+    /* After a full buffer libuv reads on at once. Otherwise the others have had their turn. */
+    if (!connection->filled_buffer)
+        connection->spent = 0;
+    connection->filled_buffer = size == (ssize_t)buffer->len;
     if (size >= 0) {
         lines_add(&connection->input, (size_t)size);
     } else {
@@ -245,7 +203,8 @@ static bool is_listening(struct connection *connection)
 static bool is_finished(struct connection *connection)
 {
     return connection->at_end && connection->call_count == 0 &&
-           (connection->deaf || (waiting_output(connection) == 0 && !is_listening(connection)));
+           (connection->outbox.is_deaf ||
+            (outbox_waiting(&connection->outbox) == 0 && !is_listening(connection)));
 }
 
 void connection_advance(struct connection *connection)
@@ -254,14 +213,15 @@ void connection_advance(struct connection *connection)
     if (connection->advancing)
         return;
     connection->advancing = true;
-    const bool wants_input = work_through_input(connection);
+    const bool wants_input = connection->is_in_mid_line = work_through_input(connection);
     connection->advancing = false;
-    flush(connection);
+    outbox_flush(&connection->outbox);
 
     if (connection->closed && connection->call_count == 0) {
         release(connection);
     } else if (!connection->closing) {
         lines_trim(&connection->input);
+        note_held(connection);
         set_reading(connection, wants_input && !connection->at_end);
         if (wants_input && is_finished(connection))
             hang_up(connection);
@@ -272,69 +232,69 @@ void connection_send_event(struct connection *connection, const char *line, size
 {
     if (size > connection->model_room)
         connection->model_room = size;
-    if (waiting_output(connection) > LIMIT_WAITING_OUTPUT + connection->model_room) {
+    if (outbox_waiting(&connection->outbox) > LIMIT_WAITING_OUTPUT + connection->model_room) {
         log_warning("dropping a subscriber that has left more than %zu MiB unread",
                     LIMIT_WAITING_OUTPUT / MIB);
         hang_up(connection);
         return;
     }
     add_output(connection, line, size);
-    flush(connection);
+    outbox_flush(&connection->outbox);
+    note_held(connection);
 }
 
 void connection_send_sequel(struct connection *connection, const char *line, size_t size)
 {
     add_output(connection, line, size);
-    if (connection->output_size > connection->model_room)
-        connection->model_room = connection->output_size;
+    if (connection->outbox.size > connection->model_room)
+        connection->model_room = connection->outbox.size;
 }
 
-static bool is_privileged(struct connection *connection)
+static void on_sent(uv_stream_t *stream)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    int fd;
-    return uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0 &&
-           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == 0 || peer.uid == geteuid());
+    connection_advance(stream->data);
 }
 
-void connection_accept(struct daemon *daemon)
+struct connection *connection_accept(struct daemon *daemon, uv_stream_t *listener)
 {
     struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection) {
-        log_error("accept a client: out of memory");
-        return;
-    }
+    if (!connection)
+        return NULL;
     connection->daemon = daemon;
+    connection->outbox = (struct outbox){stream_of(connection), .on_sent = on_sent};
     STAILQ_INIT(&connection->calls);
-    LIST_INSERT_HEAD(&daemon->connections, connection, link);
-    daemon->connection_count++;
+    LIST_INSERT_HEAD(&daemon->clients.all, connection, link);
+    daemon->clients.count++;
     uv_pipe_init(&daemon->loop, &connection->pipe, false);
     connection->pipe.data = connection;
-    if (uv_accept((uv_stream_t *)&daemon->listener, stream_of(connection)) != 0) {
+    if (uv_accept(listener, stream_of(connection)) != 0)
         hang_up(connection);
-        return;
-    }
-
-    connection->privileged = is_privileged(connection);
-    connection->input.limit = connection->privileged ? LIMIT_ADOPT_BYTES : LIMIT_REQUEST_BYTES;
-    const size_t limit = LIMIT_CLIENTS - (connection->privileged ? 0 : LIMIT_CLIENTS_RESERVED);
-    if (daemon->connection_count <= limit) {
-        connection_advance(connection);
-        return;
-    }
-    struct error err;
-    error_set(&err, ERROR_BUSY, "there may be at most %zu clients at once", limit);
-    connection->at_end = true;
-    refuse(connection, &err);
+    return connection;
 }
 
-void connections_close(struct daemon *daemon)
+void connection_turn_away(struct connection *connection, const struct error *why)
 {
-    for (struct connection *each = LIST_FIRST(&daemon->connections); each;
-         each = LIST_NEXT(each, link)) {
-        write_output(each);
-        hang_up(each);
+    connection->at_end = true;
+    refuse(connection, why);
+}
+
+void connection_give_up_memory(struct connection *connection)
+{
+    struct error err;
+    error_set(&err, ERROR_BUSY,
+              "unfinished requests and unread replies of all clients may take at most %zu MiB",
+              LIMIT_HELD_BYTES / MIB);
+    if (connection->is_in_mid_line && connection->input.capacity > connection->held_bytes / 2) {
+        lines_drop(&connection->input);
+        refuse(connection, &err);
+        return;
     }
+    log_warning("dropping a client that does not read: %s", err.message);
+    hang_up(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+    outbox_flush_now(&connection->outbox);
+    hang_up(connection);
 }

@@ -13,6 +13,7 @@
 #include "protocol/lines.h"
 #include "serve/call.h"
 #include "serve/daemon.h"
+#include "serve/outbox.h"
 
 struct connection {
     struct daemon *daemon;
@@ -23,27 +24,32 @@ struct connection {
     char *only_model;        /* The model that it has subscribed to, or NULL for all. */
     int64_t importing_since; /* By the monotonic clock; 0 unless an import is under way. */
 
-    /* The rest is private. */
+    /* For serve/clients.c. */
     uv_pipe_t pipe;
+    struct lines input;
     bool privileged;
+    bool awaits_turn;
+    int64_t spent; /* Of the loop's time, since its turn began. */
+    size_t held_bytes;
+    uint64_t held_since; /* By the loop's clock: since when that has been more than its share. */
+
+    /* The rest is private. A client that has gone still has what it sent worked through. */
     bool reading, at_end; /* Of its requests. */
-    bool deaf;            /* It has gone, but what it sent is still worked through. */
+    bool filled_buffer, is_in_mid_line;
     bool closing, closed;
     bool advancing;
 
-    struct lines input;
     struct call_queue calls;
     struct call *newest_call; /* NULL when there are none. */
     size_t call_count, call_bytes;
 
-    char *output; /* Gathered for one write. */
-    size_t output_size, output_capacity;
-    size_t open_writes;
+    struct outbox outbox;
     size_t model_room; /* What it may leave unread beyond the limit. */
 };
 
-/* Takes a client that waits on daemon->listener. */
-void connection_accept(struct daemon *daemon);
+/* Takes a client that waits on the listener, or returns NULL. Nothing is read before
+ * connection_advance(). It frees itself in the end. */
+struct connection *connection_accept(struct daemon *daemon, uv_stream_t *listener);
 
 /* Sends the replies that are due and starts the calls that can start. Call it when a call has
  * changed its stage. It may free calls that have ended, and the connection. */
@@ -57,6 +63,13 @@ void connection_send_event(struct connection *connection, const char *line, size
  * read it, so it does not count as being behind. */
 void connection_send_sequel(struct connection *connection, const char *line, size_t size);
 
-void connections_close(struct daemon *daemon);
+/* Tells a new client why it is not served, and hangs up. */
+void connection_turn_away(struct connection *connection, const struct error *why);
+
+/* Refuses its unfinished line or, if its memory is in replies that it does not read, hangs up. */
+void connection_give_up_memory(struct connection *connection);
+
+/* Sends what it can at once, and hangs up. */
+void connection_close(struct connection *connection);
 
 #endif

@@ -11,32 +11,19 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "loop/listen.h"
+#include "loop/clock.h"
+#include "loop/folders.h"
 #include "loop/log.h"
+#include "loop/service.h"
 #include "serve/commit.h"
 #include "serve/configure.h"
-#include "serve/connection.h"
+#include "serve/heartbeat.h"
 #include "serve/rounds.h"
-
-/* Makes each folder on the way to the last slash of `path`. */
-static int make_parents(char *path, struct error *err)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        const bool failed = mkdir(path, 0755) != 0 && errno != EEXIST;
-        if (failed)
-            error_set(err, ERROR_SYSTEM, "make the folder %s: %s", path, strerror(errno));
-        *slash = '/';
-        if (failed)
-            return -1;
-    }
-    return 0;
-}
 
 /* The kernel drops the lock however the process ends, so none is ever stale. */
 static int lock_state(struct daemon *daemon, struct error *err)
 {
-    if (make_parents(daemon->state, err))
+    if (folders_make_parents(daemon->state, err))
         return -1;
     if (mkdir(daemon->state, 0750) == 0 || errno == EEXIST)
         daemon->state_lock = open(daemon->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -59,12 +46,11 @@ static void close_handle(uv_handle_t *handle, void *context)
 static void stop(struct daemon *daemon)
 {
     daemon->stopping = true;
+    service_notify("STOPPING=1");
     sources_stop(&daemon->sources);
     writer_stop(daemon->writer);
     rounds_stop(daemon->rounds);
-    connections_close(daemon);
-    if (daemon->is_listening)
-        unlink(daemon->socket);
+    clients_close(daemon);
     uv_walk(&daemon->loop, close_handle, NULL);
 }
 
@@ -102,30 +88,44 @@ static int open_state(struct daemon *daemon, const struct settings *settings, st
         return error_no_memory(err);
     if (lock_state(daemon, err))
         return -1;
-    daemon->store = store_open(daemon->state, err);
-    if (!daemon->store)
-        return -1;
-    return store_read_catalog(store_reader(daemon->store), &daemon->catalog, err);
+    daemon->store = store_open(daemon->state, settings->max_size, err);
+    return daemon->store ? 0 : -1;
 }
 
-static void on_connection(uv_stream_t *listener, int status)
+static int read_state(struct daemon *daemon, struct settings *settings, struct error *err)
 {
-    if (status == 0)
-        connection_accept(listener->data);
-    else
-        log_warning("accept a client: %s", uv_strerror(status));
+    struct store_reader *reader = store_reader(daemon->store);
+    struct catalog *catalog = &daemon->catalog;
+    struct timeline_marks marks;
+    catalog_free(catalog);
+    if (store_read_catalog(reader, catalog, err) || store_read_arrival(reader, &marks, err))
+        return -1;
+    clock_start(&marks);
+    const int64_t latest = time_add(clock_wall(), RECENT_AHEAD);
+    for (size_t i = 0; i < catalog->count; i++)
+        catalog->channels[i]->is_ahead = catalog->channels[i]->newest.time > latest;
+    return configure_first(daemon, settings, err);
+}
+
+/* Takes over the settings, even on failure. */
+static int load_state(struct daemon *daemon, struct settings *settings, struct error *err)
+{
+    if (open_state(daemon, settings, err) == 0 &&
+        (read_state(daemon, settings, err) == 0 ||
+         (store_replace_if_damaged(daemon->store, err) == 0 &&
+          read_state(daemon, settings, err) == 0)))
+        return 0;
+    settings_free(settings);
+    return -1;
 }
 
 /* The main socket comes last, so whoever can reach it finds the others open too. */
 static int start_listening(struct daemon *daemon, struct error *err)
 {
     const struct intake_host host = commit_host(daemon);
-    uv_pipe_init(&daemon->loop, &daemon->listener, false);
-    daemon->listener.data = daemon;
-    daemon->is_listening =
-        sources_start(&daemon->sources, &host, daemon->socket, err) == 0 &&
-        listen_with_pipe(&daemon->listener, daemon->socket, on_connection, err) == 0;
-    return daemon->is_listening ? 0 : -1;
+    if (sources_start(&daemon->sources, &host, daemon->socket, err))
+        return -1;
+    return clients_listen(daemon, err);
 }
 
 static int start(struct daemon *daemon, struct settings *settings, struct error *err)
@@ -135,23 +135,23 @@ static int start(struct daemon *daemon, struct settings *settings, struct error 
     uv_timer_init(&daemon->loop, &daemon->watch_timer);
     daemon->prediction_timer.data = daemon->watch_timer.data = daemon;
     daemon->rounds = rounds_start(daemon, err);
-    if (!daemon->rounds || open_state(daemon, settings, err)) {
+    if (!daemon->rounds) {
         settings_free(settings);
         return -1;
     }
-    if (configure_first(daemon, settings, err))
-        return -1;
-    daemon->writer = writer_start(&daemon->loop, daemon->store, err);
-    if (!daemon->writer || make_parents(daemon->socket, err) || start_listening(daemon, err))
+    if (load_state(daemon, settings, err) || upkeep_start(daemon, err) ||
+        start_listening(daemon, err))
         return -1;
     log_info("version " TANHD_VERSION " is listening on %s, with %" PRId64 " samples in %s",
              daemon->socket, daemon->catalog.samples, daemon->state);
+    heartbeat_start(daemon);
     return 0;
 }
 
 static void release(struct daemon *daemon)
 {
     sources_free(&daemon->sources);
+    upkeep_free(&daemon->upkeep);
     configure_release(daemon);
     following_clear(&daemon->following);
     catalog_free(&daemon->catalog);

@@ -5,12 +5,15 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <sys/queue.h>
 
 #include <uv.h>
 
 #include "base/error.h"
+#include "serve/clients.h"
 #include "serve/following.h"
+#include "serve/large_calls.h"
+#include "serve/recall.h"
+#include "serve/upkeep.h"
 #include "settings/settings.h"
 #include "sources/sources.h"
 #include "store/catalog.h"
@@ -29,6 +32,8 @@ struct daemon {
     struct settings *settings;
     struct model **models; /* One for each of settings->models. */
     struct recent *recent;
+    struct recall recall;
+    struct error reload_failure; /* Of the last one. */
 
     int state_lock;
     /* These two are used only by the writer's jobs, once that has started. */
@@ -38,15 +43,14 @@ struct daemon {
     struct writer *writer;
     struct catalog catalog;
     struct error store_failure; /* Of the last commit of samples. */
+    struct upkeep upkeep;
 
     struct sources sources;
-    uv_pipe_t listener;
-    bool is_listening;
-    LIST_HEAD(, connection) connections;
-    size_t connection_count;
+    struct clients clients;
+    struct large_calls large_calls;
 
     struct rounds *rounds;
-    uv_timer_t prediction_timer, watch_timer;
+    uv_timer_t prediction_timer, watch_timer, heartbeat;
     bool watching; /* The watch timer's job is with the writer. */
     uv_signal_t signals[3];
 };

@@ -38,7 +38,7 @@ static bool wants(const struct connection *connection, enum event_kind kind, con
 
 static bool anyone_wants(const struct daemon *daemon, enum event_kind kind, const char *model)
 {
-    const struct connection *each = LIST_FIRST(&daemon->connections);
+    const struct connection *each = LIST_FIRST(&daemon->clients.all);
     while (each && !wants(each, kind, model))
         each = LIST_NEXT(each, link);
     return each;
@@ -60,7 +60,7 @@ static void broadcast(struct daemon *daemon, enum event_kind kind, const char *m
 {
     size_t size;
     char *line = format_event(kind, fields, &size);
-    for (struct connection *each = LIST_FIRST(&daemon->connections); each;
+    for (struct connection *each = LIST_FIRST(&daemon->clients.all); each;
          each = LIST_NEXT(each, link)) {
         if (wants(each, kind, model))
             connection_send_event(each, line, size);
@@ -103,7 +103,7 @@ static void predict_step(struct daemon *daemon, struct model *model, int64_t tim
     struct prediction *prediction = prediction_create(model, time, &err);
     if (!prediction)
         return;
-    json_t *answer = prediction_from_memory(prediction, daemon->recent, &err);
+    json_t *answer = prediction_from_memory(prediction, daemon, true, &err);
     struct late_prediction *late =
         !answer && err.code == ERROR_STORAGE ? calloc(1, sizeof *late) : NULL;
     if (!late) {

@@ -1,17 +1,22 @@
 /* tanhd: the daemon or, started again by itself, its trainer. */
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include <jansson.h>
 
 #include "loop/log.h"
+#include "loop/service.h"
 #include "serve/daemon.h"
 #include "trainer/wire.h"
 #include "trainer/worker.h"
 
 #define EXIT_USAGE 2
+#define WANTED_FILES 4096
+#define LARGE_BLOCK (256 << 10)
 
 static const char help[] =
     "usage: tanhd [-c FILE] [--check]\n"
@@ -38,6 +43,27 @@ static int usage(void)
     return EXIT_USAGE;
 }
 
+/* The usual soft limit of 1,024 files leaves little beside 700 clients. A fixed threshold makes
+ * malloc() return large blocks to the system at once. */
+static void fit_process(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < WANTED_FILES) {
+        files.rlim_cur = files.rlim_max < WANTED_FILES ? files.rlim_max : WANTED_FILES;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK);
+}
+
+static int serve(const char *path, struct settings *settings)
+{
+    struct error err;
+    fit_process();
+    service_start();
+    return daemon_run(path, settings, &err) ? report(&err) : EXIT_SUCCESS;
+}
+
 static int run(const char *path, bool check_only)
 {
     struct error err;
@@ -47,7 +73,7 @@ static int run(const char *path, bool check_only)
     for (size_t i = 0; i < settings->warning_count; i++)
         log_warning("%s", settings->warnings[i]);
     if (!check_only)
-        return daemon_run(path, settings, &err) ? report(&err) : EXIT_SUCCESS;
+        return serve(path, settings);
     printf("The configuration is valid, with %zu model%s.\n", settings->model_count,
            settings->model_count == 1 ? "" : "s");
     settings_free(settings);

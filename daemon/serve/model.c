@@ -141,12 +141,6 @@ static int64_t step_number(int64_t time, int64_t step)
     return time / step + (time % step > 0);
 }
 
-int64_t model_rows_until(const struct catalog *catalog)
-{
-    const int64_t now = clock_wall();
-    return clock_is_trusted(now, catalog->newest_arrival) ? now : INT64_MAX;
-}
-
 static void survey_target(struct schedule_data *data, const struct row_channel *target,
                           const struct stock *stock, int64_t step, int64_t now)
 {
@@ -173,7 +167,7 @@ struct schedule_data model_survey(const struct model *model, const struct catalo
     struct schedule_data data = {.labels = INT64_MAX};
     for (size_t i = 0; i < rows->target_count; i++) {
         const struct stock stock = stock_of(&rows->targets[i], catalog);
-        survey_target(&data, &rows->targets[i], &stock, rows->step, model_rows_until(catalog));
+        survey_target(&data, &rows->targets[i], &stock, rows->step, clock_rows_until());
     }
     data.revision = data.label_revision;
     data.drifting = model->served && outlook_is_drifting(model->outlook, model->served->learned);

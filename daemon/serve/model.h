@@ -56,10 +56,6 @@ void model_keep_report(struct model *model, json_t *report);
 /* A new reference to the keys, beside its rows, that make a version outdated by changing. */
 json_t *model_training_keys(const struct model_settings *settings);
 
-/* The time up to which steps count as ended: all of time if the clock is not trusted, since a board
- * that believes it is 1970 must still learn from what it has stored. */
-int64_t model_rows_until(const struct catalog *catalog);
-
 struct schedule_data model_survey(const struct model *model, const struct catalog *catalog);
 struct schedule_plan model_plan(const struct model *model, const struct schedule_data *data);
 

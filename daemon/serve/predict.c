@@ -76,7 +76,8 @@ static int start(struct call *call, struct error *err)
 
     if (read_overrides(prediction, json_object_get(call->request, "inputs"), err))
         return -1;
-    json_t *answer = prediction_from_memory(prediction, call->daemon->recent, err);
+    json_t *answer = prediction_from_memory(prediction, call->daemon,
+                                            !json_object_get(call->request, "at"), err);
     if (answer || err->code != ERROR_STORAGE)
         return reply_now(call, answer);
     call_offload(call, answer_from_store);

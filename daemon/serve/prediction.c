@@ -6,6 +6,8 @@
 
 #include "base/times.h"
 #include "learn/score.h"
+#include "loop/clock.h"
+#include "protocol/limits.h"
 #include "protocol/message.h"
 
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
@@ -20,6 +22,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
     prediction->served = served_retain(model->served);
     prediction->outdated = model->outdated;
     prediction->time = time;
+    prediction->after = INT64_MIN;
     outlook_advise(model->outlook, model->served->learned, time, prediction->advice);
     return prediction;
 }
@@ -104,12 +107,30 @@ static json_t *make_answer(const struct prediction *prediction, json_t *fields, 
     return NULL;
 }
 
+struct known_samples {
+    const struct sample_source *all;
+    int64_t after;
+};
+
+static int scan_known(void *context, const char *channel, int64_t after, int64_t until,
+                      sample_visitor visit, void *visit_context, struct error *err)
+{
+    const struct known_samples *known = context;
+    return known->all->scan(known->all->context, channel,
+                            after > known->after ? after : known->after, until, visit,
+                            visit_context, err);
+}
+
 static json_t *predict(const struct prediction *prediction, const struct workspace *workspace,
                        const struct sample_source *source, struct error *err)
 {
     const struct served *served = prediction->served;
-    const double *features = live_row_build(workspace->row, source, prediction->time,
-                                            prediction->overrides, prediction->override_count, err);
+    struct known_samples known = {source, prediction->after};
+    const double *features =
+        live_row_build(workspace->row, &(struct sample_source){scan_known, &known},
+                       prediction->time, prediction->overrides, prediction->override_count, err);
+    if (!features && err->code == ERROR_MISSING_INPUT && prediction->after != INT64_MIN)
+        error_prefix(err, "the clock had gone back, so samples from before that do not count");
     json_t *outputs =
         features ? evaluate(served, workspace, features, prediction->advice, err) : NULL;
     if (!outputs)
@@ -122,10 +143,43 @@ static json_t *predict(const struct prediction *prediction, const struct workspa
                        err);
 }
 
-json_t *prediction_from_memory(const struct prediction *prediction, struct recent *recent,
+static bool is_overridden(const struct prediction *prediction, const struct row_channel *channel)
+{
+    for (size_t i = 0; i < prediction->override_count; i++) {
+        if (name_equal(prediction->overrides[i].channel, channel->name))
+            return true;
+    }
+    return false;
+}
+
+/* Of a sender that is days ahead, the samples that are dated now are days old. */
+static int check_senders(const struct prediction *prediction, const struct catalog *catalog,
+                         struct error *err)
+{
+    const struct served *served = prediction->served;
+    for (const struct row_need *need = served->needs; need < served->needs + served->need_count;
+         need++) {
+        const struct channel *channel = need->reach > 0 ? catalog_find(catalog, need->name) : NULL;
+        if (channel && channel->is_ahead && !is_overridden(prediction, need->channel))
+            return error_set(err, ERROR_MISSING_INPUT,
+                             "the age of %s is unknown: the clock is in doubt, and its last "
+                             "sample is dated far ahead of it; set the clock",
+                             channel->name);
+    }
+    return 0;
+}
+
+json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
                                struct error *err)
 {
-    const struct sample_source source = recent_source(recent);
+    const struct timeline now = clock_timeline();
+    if (is_live && !timeline_is_trusted(&now) && check_senders(prediction, &daemon->catalog, err))
+        return NULL;
+    if (is_live && now.ages_known_from > time_add(now.time, -prediction->served->reach))
+        prediction->after = now.ages_known_from - 1;
+    const bool is_in_reach = prediction->time <= time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE);
+    const struct sample_source source =
+        recent_source(is_in_reach ? recall_recent(daemon, &now) : NULL);
     return predict(prediction, &prediction->served->workspace, &source, err);
 }
 

@@ -20,6 +20,7 @@ struct prediction {
     bool outdated;
 
     int64_t time;
+    int64_t after;                  /* Samples up to this time do not count. */
     struct row_override *overrides; /* Owned, though what they point to is not. */
     size_t override_count;
     struct advice advice[]; /* For each target, at that time. */
@@ -31,8 +32,9 @@ void prediction_free(void *prediction);
 
 /* Each returns the fields of the answer, or NULL. */
 
-/* On the loop. ERROR_STORAGE means that memory does not reach: ask the store then. */
-json_t *prediction_from_memory(const struct prediction *prediction, struct recent *recent,
+/* On the loop. ERROR_STORAGE means that memory does not reach: ask the store then. A prediction
+ * that `is_live` is of the present, and so takes only samples whose age is known. */
+json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
                                struct error *err);
 
 /* Off the loop. */

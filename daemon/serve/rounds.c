@@ -245,7 +245,7 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
         .settings = daemon->settings,
         .state = daemon->state,
         .model = rounds->name,
-        .now = model_rows_until(&daemon->catalog),
+        .now = clock_rows_until(),
         .least_rows = (size_t)plan->least_rows,
         .incumbent = model->served ? model->served->stored.version : 0,
         .forced = is_forced(&rounds->calls),
@@ -256,7 +256,7 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
 int64_t rounds_held_until(const struct daemon *daemon)
 {
     int64_t until = 0;
-    for (const struct connection *each = LIST_FIRST(&daemon->connections); each;
+    for (const struct connection *each = LIST_FIRST(&daemon->clients.all); each;
          each = LIST_NEXT(each, link)) {
         if (each->importing_since && each->importing_since + LONGEST_HOLD > until)
             until = each->importing_since + LONGEST_HOLD;

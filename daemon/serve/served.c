@@ -35,6 +35,9 @@ static int unpack(struct served *served, struct error *err)
     served->needs = row_recipe_needs(served->rows, &served->need_count, err);
     if (!served->needs)
         return -1;
+    for (size_t i = 0; i < served->need_count; i++)
+        served->reach =
+            served->needs[i].reach > served->reach ? served->needs[i].reach : served->reach;
 
     /* Without its account of the round a model still predicts. It then counts as outdated. */
     served->round = served->stored.round ? json_loads(served->stored.round, 0, NULL) : NULL;

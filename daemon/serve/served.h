@@ -28,6 +28,7 @@ struct served {
     const struct row_recipe *rows; /* learned->rows */
     struct row_need *needs;
     size_t need_count;
+    int64_t reach; /* The longest of theirs. */
     char **feature_names;
 
     /* These are for the loop. */

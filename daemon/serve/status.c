@@ -6,6 +6,7 @@
 #include "serve/call.h"
 #include "serve/rounds.h"
 #include "serve/waiting.h"
+#include "store/owned_sample.h"
 #include "trainer/setup.h"
 
 /* A monotonic time to come, by the wall clock and to the second. One that is past is now. */
@@ -17,19 +18,28 @@ static json_t *describe_moment(int64_t monotonic)
 
 static json_t *describe_store(const struct daemon *daemon)
 {
-    json_t *store = json_pack("{s:o, s:I, s:I}", "folder", message_text(daemon->state), "bytes",
-                              (json_int_t)store_size(daemon->store), "lost",
-                              (json_int_t)daemon->sources.intake.lost);
+    const struct intake *intake = &daemon->sources.intake;
+    const int64_t max_size = daemon->settings->max_size;
+    json_t *store =
+        json_pack("{s:o, s:I, s:I, s:I, s:I, s:I, s:I}", "folder", message_text(daemon->state),
+                  "bytes", (json_int_t)store_size(daemon->store), "max_size", (json_int_t)max_size,
+                  "disk_free", (json_int_t)store_disk_free(daemon->store), "largest_write",
+                  (json_int_t)(store_largest_write(max_size) / SAMPLE_STORED_BYTES), "held",
+                  (json_int_t)intake->held_count, "lost", (json_int_t)intake->lost);
+    upkeep_report(&daemon->upkeep, store);
     if (daemon->store_failure.code != ERROR_NONE)
         json_object_set_new(store, "error", message_error(&daemon->store_failure));
     return store;
 }
 
-static json_t *describe_clock(const struct daemon *daemon)
+static json_t *describe_clock(void)
 {
-    const int64_t now = clock_wall();
-    return json_pack("{s:o, s:b}", "time", message_time(now - time_phase(now, MILLISECOND)),
-                     "trusted", clock_is_trusted(now, daemon->catalog.newest_arrival));
+    const struct timeline now = clock_timeline();
+    char doubt[256];
+    return json_pack("{s:o, s:b, s:s*}", "time",
+                     message_time(now.time - time_phase(now.time, MILLISECOND)), "trusted",
+                     timeline_is_trusted(&now), "doubt",
+                     timeline_describe_doubt(&now, doubt, sizeof doubt) ? doubt : NULL);
 }
 
 static json_t *describe_training(const struct daemon *daemon)
@@ -88,7 +98,7 @@ static int start(struct call *call, struct error *err)
 
     call_reply(call, json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "release", TANHD_VERSION,
                                "samples", (json_int_t)daemon->catalog.samples, "channels", channels,
-                               "store", describe_store(daemon), "clock", describe_clock(daemon),
+                               "store", describe_store(daemon), "clock", describe_clock(),
                                "sources", sources_report(&daemon->sources), "training",
                                describe_training(daemon), "models", models));
     return 0;

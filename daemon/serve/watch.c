@@ -83,7 +83,7 @@ static struct visit *add_visit(struct visit *visits, struct model *model, int64_
 
 struct visit *watch_plan(struct daemon *daemon, const struct sample_batch *batch, bool importing)
 {
-    const int64_t now = model_rows_until(&daemon->catalog);
+    const int64_t now = clock_rows_until();
     struct visit *visits = NULL;
     for (size_t i = 0; i < daemon->settings->model_count; i++) {
         struct model *model = daemon->models[i];
@@ -213,7 +213,7 @@ void watch_wake(struct daemon *daemon)
 {
     if (daemon->stopping || daemon->watching)
         return;
-    const int64_t now = model_rows_until(&daemon->catalog);
+    const int64_t now = clock_rows_until();
     int64_t sleep = INT64_MAX;
     for (size_t i = 0; i < daemon->settings->model_count; i++) {
         const struct model *model = daemon->models[i];

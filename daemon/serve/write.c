@@ -6,9 +6,10 @@
 #include "serve/commit.h"
 #include "serve/connection.h"
 #include "serve/rounds.h"
+#include "store/owned_sample.h"
 
 /* Samples that may wait for the disk, from all clients together. */
-#define MOST_BACKLOG 2000000
+#define MOST_BACKLOG 1000000
 
 static int read_values(struct call *call, const json_t *object, struct error *err)
 {
@@ -104,7 +105,7 @@ static int prepare(struct call *call, struct error *err)
 static int check_not_ahead(const struct call *call, struct error *err)
 {
     const int64_t now = clock_wall();
-    if (!clock_is_trusted(now, call->daemon->catalog.newest_arrival))
+    if (!clock_is_trusted())
         return 0;
     for (size_t i = 0; i < call->batch.channel_count; i++) {
         const struct batch_channel *channel = call->batch.channels[i];
@@ -158,7 +159,7 @@ static void after_commit(void *context, const struct error *failure)
 static int submit(struct call *call, struct error *err)
 {
     struct daemon *daemon = call->daemon;
-    if (writer_backlog(daemon->writer) > MOST_BACKLOG)
+    if (writer_backlog(daemon->writer) > MOST_BACKLOG * SAMPLE_STORED_BYTES)
         return error_set(err, ERROR_BUSY,
                          "more than %d samples are waiting for the disk; send these again later",
                          MOST_BACKLOG);

@@ -107,6 +107,25 @@ const struct row_words *settings_categories(const struct settings *settings, con
     return categories_of(settings->private, owner ? owner : channel);
 }
 
+int64_t settings_keep(const struct settings *settings, const char *channel)
+{
+    const char *owner = owner_of(settings->private, channel);
+    const int64_t own = merge(settings->private, channel, 0).keep;
+    const int64_t owners = owner ? merge(settings->private, owner, 0).keep : 0;
+    return owners ? owners : own;
+}
+
+int64_t settings_shortest_keep(const struct settings *settings)
+{
+    int64_t shortest = 0;
+    for (size_t i = 0; i < settings->private->channel_count; i++) {
+        const int64_t keep = settings->private->channels[i].fields.keep;
+        if (keep > 0 && (shortest == 0 || keep < shortest))
+            shortest = keep;
+    }
+    return shortest;
+}
+
 struct row_words settings_other_names(const struct settings *settings, const char *channel)
 {
     return merge(settings->private, channel, 0).rules.from;

@@ -28,7 +28,7 @@ static const struct key daemon_keys[] = {
 };
 
 static const struct key store_keys[] = {
-    {"max_size", value_size, SETTING(max_size), .fallback = "2GB", .min = 1e6, .is_idle = true},
+    {"max_size", value_size, SETTING(max_size), .fallback = "2GB", .min = 1e6},
     {"commit_every", value_duration, SETTING(commit_every), .fallback = "5s", .min = MILLISECOND,
      .max = DAY},
 };
@@ -51,7 +51,7 @@ static const struct key channel_keys[] = {
     {"hold", value_duration, CHANNEL(rules.hold)},
     {"stamp", value_choice, CHANNEL(stamp), CHOICES(stamps)},
     {"categories", value_channels, CHANNEL(rules.categories), .is_list = true},
-    {"keep", value_duration, CHANNEL(keep), .min = SECOND, .is_idle = true},
+    {"keep", value_duration, CHANNEL(keep), .min = SECOND},
     {"file", value_path, CHANNEL(file)},
 };
 

@@ -103,7 +103,7 @@ struct settings {
     struct sysfs_settings sysfs;
     struct http_settings http;
 
-    /* For the caller to print, such as "tanhd.ini:7: keep has no effect in this version". */
+    /* For the caller to print, such as "tanhd.ini:7: publish has no effect in this version". */
     const char **warnings;
     size_t warning_count;
 
@@ -137,6 +137,12 @@ int64_t settings_time_unit(const struct mqtt_settings *broker);
 
 /* The `from` of the channel that has this as its own name. Valid as long as the settings. */
 struct row_words settings_other_names(const struct settings *settings, const char *channel);
+
+/* The `keep` of the channel that has this name, as its own or in `from`, or 0. */
+int64_t settings_keep(const struct settings *settings, const char *channel);
+
+/* The shortest `keep` of any section, or 0. */
+int64_t settings_shortest_keep(const struct settings *settings);
 
 /* The categories of the channel that has this name, as its own or in `from`, or NULL if it holds
  * numbers. It need not belong to any model. Valid as long as the settings. */

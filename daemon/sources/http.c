@@ -198,7 +198,7 @@ void http_close(struct http *http)
         close(MHD_quiesce_daemon(http->server));
     }
     if (http->path)
-        unlink(http->path);
+        listen_remove_path(http->path);
     uv_timer_stop(&http->timer);
     uv_idle_stop(&http->busy);
     http->is_closing = true;

@@ -2,17 +2,23 @@
 
 #include <stdlib.h>
 
+#include "base/times.h"
 #include "loop/clock.h"
+#include "loop/log.h"
 #include "protocol/limits.h"
 #include "store/recent.h"
+#include "store/store.h"
 
 /* One batch is filled while one is written and one waits, which bounds the memory. */
-#define BATCH_SAMPLES ((size_t)32768)
-#define MOST_COMMITTING (2 * BATCH_SAMPLES)
+#define BATCH_BYTES (INT64_C(1) << 20)
+#define MOST_COMMITTING 2
+#define RETRY_EVERY SECOND
+#define TIME_TO_COMMIT (250 * MILLISECOND)
 
 struct delivery {
     struct intake *intake;
     struct sample_batch batch;
+    bool is_retry;
     intake_done done;
     void *context;
 };
@@ -20,57 +26,103 @@ struct delivery {
 void intake_start(struct intake *intake)
 {
     uv_timer_init(intake->host.loop, &intake->timer);
-    intake->timer.data = intake;
+    uv_timer_init(intake->host.loop, &intake->retry_timer);
+    intake->timer.data = intake->retry_timer.data = intake;
+}
+
+static int64_t batch_bytes(const struct intake *intake)
+{
+    const int64_t fitting = store_largest_write((*intake->host.settings)->max_size) / 4;
+    return fitting < BATCH_BYTES ? fitting : BATCH_BYTES;
 }
 
 bool intake_is_full(const struct intake *intake)
 {
-    return intake->committing >= MOST_COMMITTING;
+    return intake->committing >= MOST_COMMITTING * batch_bytes(intake);
 }
 
-static void note_failure(struct intake *intake, size_t samples, const struct error *failure)
+static void on_retry(uv_timer_t *timer);
+
+static void hold(struct intake *intake, const struct sample_batch *batch, const struct error *why)
 {
-    intake->failures++;
-    intake->failure = *failure;
-    intake->lost += samples;
+    struct error err;
+    size_t kept = 0;
+    while (why->code == ERROR_STORAGE && kept < batch->count &&
+           intake->held.bytes < batch_bytes(intake) &&
+           sample_batch_add(&intake->held, batch->channels[batch->entries[kept].channel]->name,
+                            &batch->entries[kept].sample, &err) == 0)
+        kept++;
+    intake->held_count += kept;
+    intake->lost += batch->count - kept;
+}
+
+static void note_end(struct intake *intake, struct delivery *delivery, const struct error *failure)
+{
+    if (delivery->is_retry) {
+        intake->is_retrying = false;
+        intake->held_count -= delivery->batch.count;
+    } else if (failure) {
+        intake->failures++;
+        intake->failure = *failure;
+    }
+    if (failure)
+        hold(intake, &delivery->batch, failure);
+    if (intake->held.count > 0 && !intake->is_retrying && !intake->is_stopping &&
+        !uv_is_active((uv_handle_t *)&intake->retry_timer))
+        clock_set_timer(&intake->retry_timer, on_retry, RETRY_EVERY);
+    if (delivery->done)
+        delivery->done(delivery->context, failure);
+    sample_batch_free(&delivery->batch);
 }
 
 static void end_delivery(void *context, const struct error *failure)
 {
     struct delivery *delivery = context;
     struct intake *intake = delivery->intake;
-    const bool was_full = intake_is_full(intake);
-    intake->committing -= delivery->batch.count;
-    if (failure)
-        note_failure(intake, delivery->batch.count, failure);
-    if (delivery->done)
-        delivery->done(delivery->context, failure);
-    sample_batch_free(&delivery->batch);
+    intake->committing -= delivery->batch.bytes;
+    note_end(intake, delivery, failure);
     free(delivery);
-    if (was_full && !intake_is_full(intake))
+    if (!intake_is_full(intake))
         intake->on_room(intake);
+}
+
+/* Takes over the delivery's batch. */
+static void deliver(struct delivery wanted)
+{
+    struct intake *intake = wanted.intake;
+    struct error err;
+    error_no_memory(&err);
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (delivery)
+        *delivery = wanted;
+    if (delivery && intake->host.commit(intake->host.context, &delivery->batch, end_delivery,
+                                        delivery, &err) == 0) {
+        intake->committing += wanted.batch.bytes;
+        return;
+    }
+    note_end(intake, &wanted, &err);
+    free(delivery);
+}
+
+static void retry(struct intake *intake)
+{
+    const struct sample_batch batch = intake->held;
+    intake->held = (struct sample_batch){0};
+    intake->is_retrying = true;
+    deliver((struct delivery){intake, batch, .is_retry = true});
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+    retry(timer->data);
 }
 
 void intake_flush_then(struct intake *intake, intake_done done, void *context)
 {
-    struct error err;
-    error_no_memory(&err);
     uv_timer_stop(&intake->timer);
-    struct sample_batch batch = intake->pending;
+    const struct sample_batch batch = intake->pending;
     intake->pending = (struct sample_batch){0};
-    struct delivery *delivery = malloc(sizeof *delivery);
-    if (delivery)
-        *delivery = (struct delivery){intake, batch, done, context};
-    if (delivery && intake->host.commit(intake->host.context, &delivery->batch, end_delivery,
-                                        delivery, &err) == 0) {
-        intake->committing += batch.count;
-        return;
-    }
-    note_failure(intake, batch.count, &err);
-    sample_batch_free(&batch);
-    free(delivery);
-    if (done)
-        done(context, &err);
+    deliver((struct delivery){intake, batch, false, done, context});
 }
 
 void intake_flush(struct intake *intake)
@@ -79,9 +131,34 @@ void intake_flush(struct intake *intake)
         intake_flush_then(intake, NULL, NULL);
 }
 
+void intake_stop(struct intake *intake)
+{
+    intake->is_stopping = true;
+    if (intake->held.count > 0)
+        retry(intake);
+    intake_flush(intake);
+}
+
+void intake_free(struct intake *intake)
+{
+    if (intake->held.count > 0)
+        log_error("%zu samples could not be stored, and are lost", intake->held.count);
+    sample_batch_free(&intake->held);
+    sample_batch_free(&intake->pending);
+    name_map_clear(&intake->rejects, free);
+}
+
 static void on_timer(uv_timer_t *timer)
 {
     intake_flush(timer->data);
+}
+
+/* A little early, so that the commit has ended within `commit_every`. */
+static void set_timer(struct intake *intake)
+{
+    const int64_t every = (*intake->host.settings)->commit_every;
+    clock_set_timer(&intake->timer, on_timer,
+                    every - (every / 10 < TIME_TO_COMMIT ? every / 10 : TIME_TO_COMMIT));
 }
 
 int intake_add(struct intake *intake, const char *channel, const struct sample *sample, int64_t now,
@@ -96,8 +173,8 @@ int intake_add(struct intake *intake, const char *channel, const struct sample *
         return -1;
     recent_add(*intake->host.recent, channel, sample, now);
     if (batch->count == 1)
-        clock_set_timer(&intake->timer, on_timer, (*intake->host.settings)->commit_every);
-    if (batch->count >= BATCH_SAMPLES)
+        set_timer(intake);
+    if (batch->bytes >= batch_bytes(intake))
         intake_flush(intake);
     return 0;
 }

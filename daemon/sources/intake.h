@@ -1,5 +1,6 @@
 /* Gathers the samples of all live sources into one batch, which goes to the store when it is large
- * or `commit_every` old. That spares the disk; predictions see each sample at once. */
+ * or `commit_every` old. That spares the disk; predictions see each sample at once. Their
+ * senders are not told of a failure, so one batch's worth is held until the disk works again. */
 #ifndef SOURCES_INTAKE_H
 #define SOURCES_INTAKE_H
 
@@ -30,17 +31,22 @@ struct intake_host {
 /* Start with `host` and `on_room` set and the rest zero, and call intake_start(). */
 struct intake {
     struct intake_host host;
-    void (*on_room)(struct intake *intake); /* It is no longer full. */
+    void (*on_room)(struct intake *intake); /* A commit has ended, and it is not full. */
 
     /* For the sources to read. */
     uint64_t failures; /* Commits that have failed. */
     struct error failure;
-    uint64_t lost;           /* The samples in them. */
+    size_t held_count;       /* Their samples that are kept to be tried again... */
+    uint64_t lost;           /* ...and those that there was no room for. */
     struct name_map rejects; /* Of struct channel_rejects, by channel. */
 
     struct sample_batch pending;
-    size_t committing;
+    int64_t committing; /* Bytes. */
     uv_timer_t timer;
+
+    struct sample_batch held;
+    bool is_retrying, is_stopping;
+    uv_timer_t retry_timer;
 };
 
 void intake_start(struct intake *intake);
@@ -55,7 +61,14 @@ bool intake_is_full(const struct intake *intake);
 /* Sends what is pending on its way. */
 void intake_flush(struct intake *intake);
 
-/* The same, and calls `done` when it and all before it have ended, perhaps before returning. */
+/* The same, with one last try for what is held. */
+void intake_stop(struct intake *intake);
+
+/* After the loop has ended. */
+void intake_free(struct intake *intake);
+
+/* As intake_flush(), and calls `done` when it and all before it have ended, perhaps before
+ * returning. */
 void intake_flush_then(struct intake *intake, intake_done done, void *context);
 
 #endif

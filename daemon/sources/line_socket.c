@@ -13,7 +13,8 @@
 #include "loop/listen.h"
 
 #define MOST_CLIENTS 128
-#define READ_BYTES ((size_t)16384)
+#define READ_BYTES ((size_t)4096) /* In one turn of the loop. Reading them takes 0.1 ms or so. */
+#define MOST_UNFINISHED_BYTES ((size_t)16 << 20) /* Of all clients together. */
 
 /* A string may hold newlines, so only time tells that its quote will never be closed. */
 #define QUOTE_PATIENCE (500 * MILLISECOND)
@@ -28,14 +29,14 @@ struct client {
     struct line_reader reader;
     char *bytes; /* What has come and is not yet a whole line. */
     size_t size, capacity;
-    bool is_paused;
+    bool is_paused, has_had_turn;
 };
 
 struct line_socket {
     uv_pipe_t listener;
     struct source source;
     LIST_HEAD(, client) clients;
-    size_t client_count;
+    size_t client_count, unfinished_bytes;
     char path[];
 };
 
@@ -58,14 +59,15 @@ static void read_lines(struct client *client, enum line_ending ending)
                                                         client->size, SIZE_MAX, ending)
                                      : 0;
     client->size -= used;
+    client->socket->unfinished_bytes -= used;
     if (used > 0) {
         memmove(client->bytes, client->bytes + used, client->size);
         uv_timer_stop(&client->timer);
     }
-    if (client->size == 0 && client->capacity > 4 * READ_BYTES) {
-        free(client->bytes);
-        client->bytes = NULL;
-        client->capacity = 0;
+    if (client->size < READ_BYTES && client->capacity > 16 * READ_BYTES) {
+        char *smaller = realloc(client->bytes, READ_BYTES);
+        client->bytes = smaller ? smaller : client->bytes;
+        client->capacity = smaller ? READ_BYTES : client->capacity;
     }
     if (client->reader.awaits_quote && !uv_is_active((uv_handle_t *)&client->timer))
         clock_set_timer(&client->timer, on_impatience, QUOTE_PATIENCE);
@@ -85,6 +87,7 @@ static void drop(struct client *client)
     read_lines(client, LINE_CUT);
     LIST_REMOVE(client, link);
     client->socket->client_count--;
+    client->socket->unfinished_bytes -= client->size;
     uv_close((uv_handle_t *)&client->pipe, on_client_closed);
     uv_close((uv_handle_t *)&client->timer, on_client_closed);
 }
@@ -102,13 +105,41 @@ static void give_room(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 static void take_bytes(struct client *client, const char *bytes, size_t size)
 {
     client->size += size;
+    client->socket->unfinished_bytes += size;
     if (memchr(bytes, '\n', size) || client->size > SINK_MAX_BYTES)
         read_lines(client, LINE_MORE);
+}
+
+/* libuv would read 32 times in a row. Given no buffer, it goes on with the other sockets. */
+static void give_room_in_turn(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+{
+    const struct client *client = handle->data;
+    *buffer = uv_buf_init(NULL, 0);
+    if (!client->has_had_turn)
+        give_room(handle, suggested, buffer);
+}
+
+static void drop_longest_line(struct line_socket *socket)
+{
+    struct client *longest = LIST_FIRST(&socket->clients);
+    for (struct client *each = longest; each; each = LIST_NEXT(each, link))
+        longest = each->size > longest->size ? each : longest;
+    struct error err;
+    error_set(&err, ERROR_BUSY, "a client was dropped: unfinished lines may take at most %zu MiB",
+              MOST_UNFINISHED_BYTES >> 20);
+    socket->unfinished_bytes -= longest->size;
+    longest->size = 0;
+    longest->reader.sink->reject(longest->reader.sink, NULL, &err);
+    drop(longest);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
     struct client *client = stream->data;
+    const bool is_others_turn = size == UV_ENOBUFS && client->has_had_turn;
+    client->has_had_turn = size == (ssize_t)READ_BYTES;
+    if (is_others_turn)
+        return;
     if (size < 0) {
         drop(client);
         return;
@@ -117,6 +148,8 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     client->is_paused = intake_is_full(client->socket->source.intake);
     if (client->is_paused)
         uv_read_stop(stream);
+    if (client->socket->unfinished_bytes > MOST_UNFINISHED_BYTES)
+        drop_longest_line(client->socket);
 }
 
 static void on_connection(uv_stream_t *listener, int status)
@@ -141,7 +174,7 @@ static void on_connection(uv_stream_t *listener, int status)
         client->reader.sink->reject(client->reader.sink, NULL, &err);
     }
     if (uv_accept(listener, (uv_stream_t *)&client->pipe) != 0 || !has_place ||
-        uv_read_start((uv_stream_t *)&client->pipe, give_room, on_read) != 0)
+        uv_read_start((uv_stream_t *)&client->pipe, give_room_in_turn, on_read) != 0)
         drop(client);
 }
 
@@ -150,7 +183,7 @@ void line_socket_resume(struct line_socket *socket)
     for (struct client *client = LIST_FIRST(&socket->clients); client;
          client = LIST_NEXT(client, link)) {
         if (client->is_paused)
-            uv_read_start((uv_stream_t *)&client->pipe, give_room, on_read);
+            uv_read_start((uv_stream_t *)&client->pipe, give_room_in_turn, on_read);
         client->is_paused = false;
     }
 }
@@ -198,7 +231,7 @@ void line_socket_close(struct line_socket *socket)
 {
     if (!socket)
         return;
-    unlink(socket->path);
+    listen_remove_path(socket->path);
     for (struct client *client = LIST_FIRST(&socket->clients), *next; client; client = next) {
         next = LIST_NEXT(client, link);
         drain(client);

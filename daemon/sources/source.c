@@ -90,9 +90,7 @@ struct sink *source_sink(struct source *source, int64_t arrival)
     struct sink *sink = &source->sink;
     if (arrival > sink->now || arrival < sink->now - MILLISECOND)
         sink->now = arrival;
-    const bool is_trusted =
-        clock_is_trusted(clock_wall(), source->intake->host.catalog->newest_arrival);
-    sink->latest = is_trusted ? arrival + LIMIT_AHEAD_MINUTES * MINUTE : INT64_MAX;
+    sink->latest = clock_is_trusted() ? arrival + LIMIT_AHEAD_MINUTES * MINUTE : INT64_MAX;
     return sink;
 }
 

@@ -129,14 +129,13 @@ void sources_stop(struct sources *sources)
     sources->lines = NULL;
     sources->http = NULL;
     sources->sysfs = NULL;
-    intake_flush(&sources->intake);
+    intake_stop(&sources->intake);
 }
 
 void sources_free(struct sources *sources)
 {
     mailbox_await_threads(THREAD_PATIENCE);
-    sample_batch_free(&sources->intake.pending);
-    name_map_clear(&sources->intake.rejects, free);
+    intake_free(&sources->intake);
 }
 
 json_t *sources_report(const struct sources *sources)

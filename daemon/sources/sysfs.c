@@ -71,16 +71,18 @@ static struct report *new_report(struct watched *watched)
 static void poll_sensor(struct mailbox *mailbox, void *context)
 {
     struct polling *polling = context;
+    int64_t last = INT64_MIN;
     for (int64_t now = clock_wall();
          mailbox_sleep(mailbox, polling->every - time_phase(now, polling->every));
          now = clock_wall()) {
-        struct report *report = new_report(polling->watched);
+        /* A clock that is being slowed has not reached the next multiple yet. */
+        const int64_t woke_at = clock_wall(), time = woke_at - time_phase(woke_at, polling->every);
+        struct report *report = time == last ? NULL : new_report(polling->watched);
         if (!report)
             continue;
-        const int64_t woke_at = clock_wall();
         report->reading.result = sensor_read(&polling->sensor, &report->reading.sample,
                                              report->reading.text, &report->reading.err);
-        report->reading.sample.time = woke_at - time_phase(woke_at, polling->every);
+        report->reading.sample.time = last = time;
         mailbox_post(mailbox, &report->letter);
     }
 }
@@ -159,6 +161,11 @@ static int take_sample(struct sysfs *sysfs, const char *channel, const struct sa
     if (sample->kind == SAMPLE_WORD && !sink->has_categories(sink, channel))
         return error_set(err, ERROR_BAD_REQUEST, "its file starts with \"%s\"; " SINK_TEXT_REASON,
                          sample->word);
+    /* After a quick restart, the clock may be behind the last run's by too little to tell. */
+    const struct channel *stored = catalog_find(sysfs->source.intake->host.catalog, channel);
+    if (stored && sample->time <= stored->newest.time &&
+        stored->newest.time - MINUTE < sample->time)
+        return 0;
     return sink->take(sink, channel, sample, err);
 }
 

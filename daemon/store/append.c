@@ -6,13 +6,10 @@
  * grows at one end, and settle together once there are enough to fill the pages. */
 #include <stdlib.h>
 
-#include "base/times.h"
 #include "store/catalog.h"
 #include "store/handles.h"
 #include "store/store.h"
 
-/* Bounds both the pause of settling and what a reader has to sift. */
-#define ARRIVAL_ROWS 16384
 /* A channel that brings this many at once fills enough of a page to settle at once. */
 #define BULK_SAMPLES 64
 
@@ -47,19 +44,12 @@ struct tally {
     int64_t settled, replaced;
 };
 
-/* Runs a statement on three integers. Returns 1 if it gives a row, or 0, or -1. */
-static int run(struct database *db, const char *sql, int64_t a, int64_t b, int64_t c,
-               struct error *err)
+/* Returns 1 if the query finds a sample of the channel within these times, or 0, or -1. */
+static int has_sample(struct database *db, const char *sql, int64_t id, int64_t from, int64_t to,
+                      struct error *err)
 {
-    sqlite3_stmt *statement = database_statement(db, sql, err);
-    if (!statement)
-        return -1;
-    const int64_t values[] = {a, b, c};
-    for (int i = 0; i < 3 && i < sqlite3_bind_parameter_count(statement); i++)
-        sqlite3_bind_int64(statement, i + 1, values[i]);
-    const int found = database_step(db, statement, err);
-    sqlite3_reset(statement);
-    return found;
+    int64_t found;
+    return database_ask(db, sql, (int64_t[]){id, from, to}, &found, err) ? -1 : (int)found;
 }
 
 /* Returns the number of rows changed, or -1. */
@@ -77,10 +67,10 @@ static int change(struct database *db, const char *sql, int64_t id, const struct
 static int put(struct database *db, struct tally *tally, struct batch_entry *entry,
                struct error *err)
 {
-    const int to_settled = tally->bulk
-                               ? 1
-                               : run(db, "SELECT 1 FROM settled WHERE channel = ?1 AND time = ?2",
-                                     tally->id, entry->sample.time, 0, err);
+    const int to_settled =
+        tally->bulk ? 1
+                    : has_sample(db, "SELECT 1 FROM settled WHERE channel = ?1 AND time = ?2",
+                                 tally->id, entry->sample.time, 0, err);
     if (to_settled < 0)
         return -1;
     const struct table *table = to_settled ? &settled : &arrival;
@@ -147,15 +137,15 @@ static int start_tally(struct database *db, const struct batch_channel *named, s
         return 0;
 
     const int overlaps =
-        run(db, "SELECT 1 FROM arrival WHERE channel = ?1 AND time BETWEEN ?2 AND ?3", tally->id,
-            named->first, named->last, err);
+        has_sample(db, "SELECT 1 FROM arrival WHERE channel = ?1 AND time BETWEEN ?2 AND ?3",
+                   tally->id, named->first, named->last, err);
     tally->bulk = overlaps == 0;
     if (overlaps != 0 || named->is_disordered)
         return overlaps < 0 ? -1 : 0;
 
     const int collides =
-        run(db, "SELECT 1 FROM settled WHERE channel = ?1 AND time BETWEEN ?2 AND ?3", tally->id,
-            named->first, named->last, err);
+        has_sample(db, "SELECT 1 FROM settled WHERE channel = ?1 AND time BETWEEN ?2 AND ?3",
+                   tally->id, named->first, named->last, err);
     tally->all_new = collides == 0;
     return collides < 0 ? -1 : 0;
 }
@@ -164,8 +154,7 @@ static int save_tally(struct database *db, const struct tally *tally, struct err
 {
     if (tally->settled == 0 && tally->replaced == 0)
         return 0;
-    return run(db, "UPDATE channel SET count = count + ?2, revision = revision + ?3 WHERE id = ?1",
-               tally->id, tally->settled, tally->settled + tally->replaced, err);
+    return database_count(db, tally->id, tally->settled, tally->settled + tally->replaced, err);
 }
 
 /* Keeps each channel's entries in their order. */
@@ -192,47 +181,7 @@ static int put_all(struct database *db, struct sample_batch *batch, struct tally
     return 0;
 }
 
-static int count_arrivals_as_settled(struct database *db, struct error *err)
-{
-    sqlite3_stmt *counts =
-        database_statement(db, "SELECT channel, count(*) FROM arrival GROUP BY channel", err);
-    if (!counts)
-        return -1;
-    int found;
-    while ((found = database_step(db, counts, err)) == 1) {
-        const struct tally tally = {.id = sqlite3_column_int64(counts, 0),
-                                    .settled = sqlite3_column_int64(counts, 1)};
-        if (save_tally(db, &tally, err))
-            break;
-    }
-    sqlite3_reset(counts);
-    return found == 0 ? 0 : -1;
-}
-
-static int settle_if_full(struct database *db, struct error *err)
-{
-    int64_t rows;
-    if (database_integer(db, "SELECT count(*) FROM arrival", &rows, err))
-        return -1;
-    if (rows < ARRIVAL_ROWS)
-        return 0;
-    if (count_arrivals_as_settled(db, err))
-        return -1;
-    return database_execute(db,
-                            "INSERT INTO settled(channel, time, value)"
-                            " SELECT channel, time, value FROM arrival ORDER BY channel, time;"
-                            "DELETE FROM arrival",
-                            err);
-}
-
-/* Only once a minute, to spare most commits a page. */
-static int note_arrival(struct database *db, int64_t now, struct error *err)
-{
-    return run(db, "UPDATE fact SET value = ?1 WHERE name = 'newest_arrival' AND value < ?1 - ?2",
-               now, MINUTE, 0, err);
-}
-
-int store_append(struct store *store, struct sample_batch *batch, int64_t now, struct error *err)
+int store_append(struct store *store, struct sample_batch *batch, struct error *err)
 {
     struct database *db = &store->reader.db;
     if (batch->count == 0)
@@ -241,7 +190,9 @@ int store_append(struct store *store, struct sample_batch *batch, int64_t now, s
     size_t *sorted = calloc(batch->count, sizeof *sorted);
     const int result =
         tallies && sorted ? put_all(db, batch, tallies, sorted, err) : error_no_memory(err);
+    for (size_t i = 0; result == 0 && i < batch->channel_count; i++)
+        store->arrivals += tallies[i].bulk ? 0 : (int64_t)batch->channels[i]->count;
     free(tallies);
     free(sorted);
-    return result || settle_if_full(db, err) || note_arrival(db, now, err) ? -1 : 0;
+    return result;
 }

@@ -24,6 +24,21 @@ const struct channel *catalog_find(const struct catalog *catalog, const char *na
     return channel && channel->count > 0 ? channel : NULL;
 }
 
+static int compare_id(const void *id, const void *element)
+{
+    const int64_t wanted = *(const int64_t *)id;
+    const int64_t found = (*(struct channel *const *)element)->id;
+    return (wanted > found) - (wanted < found);
+}
+
+struct channel *catalog_by_id(const struct catalog *catalog, int64_t id)
+{
+    struct channel **found = catalog->count == 0 ? NULL
+                                                 : bsearch(&id, catalog->channels, catalog->count,
+                                                           sizeof(struct channel *), compare_id);
+    return found ? *found : NULL;
+}
+
 struct channel *catalog_expect(const struct catalog *catalog, const char *name, struct error *err)
 {
     if (name_check(name, err))
@@ -99,14 +114,23 @@ int catalog_admit(struct catalog *catalog, const char *name, size_t limit, struc
 
 void catalog_erase(struct catalog *catalog, struct erasure *erasure)
 {
-    struct channel *channel = erasure->channel;
+    struct channel *channel = catalog_by_id(catalog, erasure->channel);
     catalog->samples -= erasure->count;
     channel->count -= erasure->count;
-    channel->revision += erasure->count;
+    channel->revision += erasure->is_routine ? 0 : erasure->count;
     channel->first = erasure->first;
     sample_release(&channel->newest);
     channel->newest = erasure->newest;
     erasure->newest = (struct sample){0};
+}
+
+void catalog_empty(struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->count; i++) {
+        const struct channel *channel = catalog->channels[i];
+        catalog_erase(catalog, &(struct erasure){channel->id, .count = channel->count,
+                                                 .first = INT64_MAX, .newest.time = INT64_MIN});
+    }
 }
 
 void catalog_note(struct catalog *catalog, struct channel *channel, const struct sample *sample,

@@ -3,6 +3,7 @@
 #ifndef STORE_CATALOG_H
 #define STORE_CATALOG_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,6 +20,7 @@ struct channel {
     int64_t revision; /* Grows with each sample added or changed. The same after a restart. */
     int64_t first;    /* The earliest time. This and `newest` mean nothing without samples. */
     struct sample newest;
+    bool is_ahead; /* What it got last was dated far ahead of the clock. The daemon sets this. */
     char name[];
 };
 
@@ -28,7 +30,6 @@ struct catalog {
     size_t count, capacity;
     struct name_map by_name;
     int64_t samples;
-    int64_t newest_arrival; /* What the clock showed when samples last came, to within a minute. */
 };
 
 void catalog_free(struct catalog *catalog);
@@ -36,7 +37,9 @@ void catalog_free(struct catalog *catalog);
 /* The channel of that name, if it has samples, or NULL. */
 const struct channel *catalog_find(const struct catalog *catalog, const char *name);
 
-/* The same, also if it has none yet; or NULL with ERROR_BAD_REQUEST and the nearest name. */
+struct channel *catalog_by_id(const struct catalog *catalog, int64_t id); /* Or NULL. */
+
+/* By name, also if it has none yet; or NULL with ERROR_BAD_REQUEST and the nearest name. */
 struct channel *catalog_expect(const struct catalog *catalog, const char *name, struct error *err);
 
 /* Makes sure that there is such a channel, as catalog_resolve() would. */
@@ -52,16 +55,20 @@ void catalog_apply(struct catalog *catalog, const struct sample_batch *batch);
 
 /* The removal of one channel's samples with from <= time <= to. */
 struct erasure {
-    struct channel *channel;
+    int64_t channel; /* Its id. */
     int64_t from, to;
+    bool is_routine; /* Pruning or expiry, which is no reason to train again. */
 
-    int64_t count; /* Results: how many went, and the ends of what is left. */
-    int64_t first;
-    struct sample newest; /* Owned, as store/owned_sample.h has it. */
+    int64_t count, reached; /* Results: how many went, up to which time... */
+    int64_t first;          /* ...and the ends of what is left. */
+    struct sample newest;   /* Owned, as store/owned_sample.h has it. */
 };
 
 /* Takes in an erasure that has been committed, and takes over its `newest`. */
 void catalog_erase(struct catalog *catalog, struct erasure *erasure);
+
+/* The store has lost all its samples. The channels stay. */
+void catalog_empty(struct catalog *catalog);
 
 /* For loading from the store. Ids must ascend. */
 struct channel *catalog_add(struct catalog *catalog, int64_t id, const char *name,

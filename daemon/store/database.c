@@ -3,18 +3,17 @@
 #include <assert.h>
 #include <string.h>
 
-#include "store/store.h"
+#include "store/damage.h"
 
-#define BUSY_MILLISECONDS 5000
-
-int database_open(struct database *db, const char *state, int flags, struct error *err)
+int database_open(struct database *db, const char *folder, const char *name, int flags,
+                  const char *vfs, struct error *err)
 {
-    *db = (struct database){.path = sqlite3_mprintf("%s/" STORE_FILE_NAME, state)};
+    *db = (struct database){.path = sqlite3_mprintf("%s/%s", folder, name)};
     if (!db->path)
         return error_no_memory(err);
-    if (sqlite3_open_v2(db->path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+    if (sqlite3_open_v2(db->path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, vfs) != SQLITE_OK)
         return database_fail(db, "open", err);
-    sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
+    sqlite3_busy_timeout(db->handle, DATABASE_BUSY_MILLISECONDS);
     return 0;
 }
 
@@ -24,12 +23,22 @@ void database_close(struct database *db)
         sqlite3_finalize(db->prepared[i].statement);
     sqlite3_close(db->handle);
     sqlite3_free(db->path);
+    *db = (struct database){0};
+}
+
+int database_fail_damaged(struct database *db, const char *finding, struct error *err)
+{
+    if (db->marks_damage)
+        damage_mark(db->path);
+    return error_set(err, ERROR_STORAGE, "%s is damaged: %s", db->path, finding);
 }
 
 int database_fail(struct database *db, const char *action, struct error *err)
 {
-    const int code = sqlite3_errcode(db->handle);
+    const int code = db->failure = sqlite3_errcode(db->handle);
     const int cause = sqlite3_system_errno(db->handle);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return database_fail_damaged(db, sqlite3_errmsg(db->handle), err);
     if (cause != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN))
         return error_set(err, ERROR_STORAGE, "%s %s: %s (%s)", action, db->path,
                          sqlite3_errmsg(db->handle), strerror(cause));
@@ -41,6 +50,12 @@ int database_execute(struct database *db, const char *sql, struct error *err)
     if (sqlite3_exec(db->handle, sql, NULL, NULL, NULL) != SQLITE_OK)
         return database_fail(db, "write", err);
     return 0;
+}
+
+void database_rollback(struct database *db)
+{
+    if (!sqlite3_get_autocommit(db->handle)) /* Some failures have already rolled back. */
+        sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
 }
 
 sqlite3_stmt *database_statement(struct database *db, const char *sql, struct error *err)
@@ -70,15 +85,45 @@ int database_step(struct database *db, sqlite3_stmt *statement, struct error *er
     return code == SQLITE_DONE ? 0 : -1;
 }
 
-int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err)
+sqlite3_stmt *database_bound(struct database *db, const char *sql, const int64_t *values,
+                             struct error *err)
 {
-    sqlite3_stmt *query = database_statement(db, sql, err);
+    sqlite3_stmt *statement = database_statement(db, sql, err);
+    for (int i = 0; statement && values && i < sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_int64(statement, i + 1, values[i]);
+    return statement;
+}
+
+int64_t database_change(struct database *db, const char *sql, const int64_t *values,
+                        struct error *err)
+{
+    sqlite3_stmt *statement = database_bound(db, sql, values, err);
+    return !statement || database_step(db, statement, err) ? -1 : sqlite3_changes(db->handle);
+}
+
+int database_ask(struct database *db, const char *sql, const int64_t *values, int64_t *answer,
+                 struct error *err)
+{
+    sqlite3_stmt *query = database_bound(db, sql, values, err);
     const int found = query ? database_step(db, query, err) : -1;
     if (found < 0)
         return -1;
-    *value = found ? sqlite3_column_int64(query, 0) : 0;
+    *answer = found ? sqlite3_column_int64(query, 0) : 0;
     sqlite3_reset(query);
     return 0;
+}
+
+int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err)
+{
+    return database_ask(db, sql, NULL, value, err);
+}
+
+int database_count(struct database *db, int64_t channel, int64_t samples, int64_t revisions,
+                   struct error *err)
+{
+    static const char sql[] =
+        "UPDATE channel SET count = count + ?2, revision = revision + ?3 WHERE id = ?1";
+    return database_change(db, sql, (int64_t[]){channel, samples, revisions}, err) < 0 ? -1 : 0;
 }
 
 void database_bind_sample(sqlite3_stmt *statement, int first, const struct sample *sample)

@@ -10,25 +10,33 @@
 #include "base/error.h"
 #include "base/sample.h"
 
-#define DATABASE_STATEMENTS 48
+#define DATABASE_STATEMENTS 64
+#define DATABASE_BUSY_MILLISECONDS 5000
 
 struct database {
     sqlite3 *handle;
     char *path;
+    int failure;       /* SQLite's code for the last one. */
+    bool marks_damage; /* As store/damage.h has it. */
     struct {
         const char *sql;
         sqlite3_stmt *statement;
     } prepared[DATABASE_STATEMENTS];
 };
 
-/* Opens the database in the state folder. Close it after a failure too. */
-int database_open(struct database *db, const char *state, int flags, struct error *err);
-void database_close(struct database *db);
+/* Opens a file in a folder, through the VFS of that name or NULL. Close it after a failure too. */
+int database_open(struct database *db, const char *folder, const char *name, int flags,
+                  const char *vfs, struct error *err);
+void database_close(struct database *db); /* Leaves it all zero. */
 
 /* Reports SQLite's last error as ERROR_STORAGE, and returns -1. */
 int database_fail(struct database *db, const char *action, struct error *err);
 
+/* The same for contents that make no sense, though SQLite has found no fault. */
+int database_fail_damaged(struct database *db, const char *finding, struct error *err);
+
 int database_execute(struct database *db, const char *sql, struct error *err);
+void database_rollback(struct database *db); /* If a transaction is open. */
 
 /* Returns the statement for `sql`, or NULL. It is prepared once and known by its address, so the
  * text must be static. The caller resets it after use, which ends a read. */
@@ -37,8 +45,21 @@ sqlite3_stmt *database_statement(struct database *db, const char *sql, struct er
 /* Returns 1 with a row to read. Otherwise it resets the statement, and returns 0 or -1. */
 int database_step(struct database *db, sqlite3_stmt *statement, struct error *err);
 
-/* Runs a query that gives one integer. */
+/* These take an integer from `values` for each parameter of `sql`. The first returns the statement,
+ * the second the number of rows that it changes, and the third asks it for one integer. */
+sqlite3_stmt *database_bound(struct database *db, const char *sql, const int64_t *values,
+                             struct error *err);
+int64_t database_change(struct database *db, const char *sql, const int64_t *values,
+                        struct error *err);
+int database_ask(struct database *db, const char *sql, const int64_t *values, int64_t *answer,
+                 struct error *err);
+
+/* database_ask() for a query without parameters. No row gives 0. */
 int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err);
+
+/* Adds to a channel's count of settled samples, and to its revision. */
+int database_count(struct database *db, int64_t channel, int64_t samples, int64_t revisions,
+                   struct error *err);
 
 /* Binds time and value to the parameter `first` and the next. A word must last until the step. */
 void database_bind_sample(sqlite3_stmt *statement, int first, const struct sample *sample);

@@ -94,6 +94,25 @@ int store_save_model(struct store *store, const char *name, struct stored_model 
     return database_step(db, insert, err);
 }
 
+int store_drop_old(struct store *store, int64_t version_bytes, int64_t history_bytes,
+                   struct error *err)
+{
+    /* The newest of each stays too, since numbering goes on from it. */
+    static const char version[] =
+        "DELETE FROM model WHERE (SELECT sum(length(file)) FROM model) > ?1 AND rowid = "
+        "(SELECT min(old.rowid) FROM model AS old JOIN standing USING (name)"
+        " WHERE version NOT IN (serving, predecessor)"
+        " AND version < (SELECT max(version) FROM model WHERE name = old.name))";
+    static const char entries[] =
+        "DELETE FROM history WHERE (SELECT sum(length(entry)) FROM history) > ?1 AND rowid IN "
+        "(SELECT rowid FROM history ORDER BY rowid LIMIT 16)";
+    struct database *db = &store->reader.db;
+    int64_t dropped = database_change(db, version, &version_bytes, err);
+    if (dropped == 0)
+        dropped = database_change(db, entries, &history_bytes, err);
+    return dropped < 0 ? -1 : dropped > 0;
+}
+
 int store_mark_undone(struct store *store, const char *name, int64_t version, struct error *err)
 {
     struct database *db = &store->reader.db;
@@ -141,6 +160,7 @@ int store_save_standing(struct store *store, const char *name, const struct stan
     sqlite3_stmt *save = about_model(&store->reader.db, sql, name, standing->serving, err);
     if (!save)
         return -1;
+    store->spares_are_behind = store->shares_are_stale = true;
     sqlite3_bind_int64(save, 3, standing->predecessor);
     sqlite3_bind_int(save, 4, standing->pinned);
     sqlite3_bind_int(save, 5, standing->paused);

@@ -30,6 +30,12 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
 int store_save_model(struct store *store, const char *name, struct stored_model *model,
                      struct error *err);
 
+/* For a store that is full: drops some of the oldest versions that no standing names, if all
+ * versions take more than `version_bytes`, and likewise of the history. Returns 1 if any went, 0 or
+ * -1. */
+int store_drop_old(struct store *store, int64_t version_bytes, int64_t history_bytes,
+                   struct error *err);
+
 /* Notes that a version has been rolled back from. */
 int store_mark_undone(struct store *store, const char *name, int64_t version, struct error *err);
 

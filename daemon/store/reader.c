@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "store/handles.h"
+#include "store/store.h"
 
 #define SCAN_CHUNK 4096 /* Samples read in one transaction. */
 
@@ -15,10 +16,11 @@ struct store_reader *store_reader_open(const char *state, struct error *err)
         error_no_memory(err);
         return NULL;
     }
-    if (database_open(&reader->db, state, SQLITE_OPEN_READONLY, err)) {
+    if (database_open(&reader->db, state, STORE_FILE_NAME, SQLITE_OPEN_READONLY, NULL, err)) {
         store_reader_close(reader);
         return NULL;
     }
+    reader->db.marks_damage = true;
     return reader;
 }
 
@@ -107,11 +109,12 @@ struct sample_source store_reader_source(struct store_reader *reader)
     return (struct sample_source){.scan = scan, .context = reader};
 }
 
-static int read_channel(sqlite3_stmt *row, struct catalog *catalog, struct error *err)
+static int read_channel(struct database *db, sqlite3_stmt *row, struct catalog *catalog,
+                        struct error *err)
 {
     const char *name = (const char *)sqlite3_column_text(row, 3);
-    if (!name)
-        return error_no_memory(err);
+    if (!name || name_check(name, err))
+        return database_fail_damaged(db, "a channel has no proper name", err);
     struct channel *channel = catalog_add(catalog, sqlite3_column_int64(row, 2), name, err);
     if (!channel)
         return -1;
@@ -124,30 +127,22 @@ static int read_channel(sqlite3_stmt *row, struct catalog *catalog, struct error
     return 0;
 }
 
-static int compare_id(const void *id, const void *element)
-{
-    const int64_t wanted = *(const int64_t *)id;
-    const int64_t found = (*(struct channel *const *)element)->id;
-    return (wanted > found) - (wanted < found);
-}
-
 /* A channel's stored count and revision leave out its samples that have yet to settle. */
-static int read_arrival(sqlite3_stmt *row, struct catalog *catalog, struct error *err)
+static int read_arrival(struct database *db, sqlite3_stmt *row, struct catalog *catalog,
+                        struct error *err)
 {
-    const int64_t id = sqlite3_column_int64(row, 2);
-    struct channel **channel = catalog->count == 0 ? NULL
-                                                   : bsearch(&id, catalog->channels, catalog->count,
-                                                             sizeof(struct channel *), compare_id);
+    struct channel *channel = catalog_by_id(catalog, sqlite3_column_int64(row, 2));
     if (!channel)
-        return error_set(err, ERROR_STORAGE, "the database has a sample of no channel");
+        return database_fail_damaged(db, "it has a sample of no channel", err);
     const struct sample sample = database_read_sample(row);
-    catalog_note(catalog, *channel, &sample, 1);
-    (*channel)->revision++;
+    catalog_note(catalog, channel, &sample, 1);
+    channel->revision++;
     return 0;
 }
 
 static int read_rows(struct database *db, const char *sql,
-                     int (*read)(sqlite3_stmt *, struct catalog *, struct error *),
+                     int (*read)(struct database *, sqlite3_stmt *, struct catalog *,
+                                 struct error *),
                      struct catalog *catalog, struct error *err)
 {
     sqlite3_stmt *query = database_statement(db, sql, err);
@@ -155,7 +150,7 @@ static int read_rows(struct database *db, const char *sql,
         return -1;
     int found;
     while ((found = database_step(db, query, err)) == 1) {
-        if (read(query, catalog, err))
+        if (read(db, query, catalog, err))
             break;
     }
     sqlite3_reset(query);
@@ -170,9 +165,7 @@ int store_read_catalog(struct store_reader *reader, struct catalog *catalog, str
         "FROM channel LEFT JOIN settled ON settled.channel = id"
         " AND time = (SELECT max(time) FROM settled WHERE channel = id) ORDER BY id";
     struct database *db = &reader->db;
-    if (read_rows(db, channels, read_channel, catalog, err) ||
-        read_rows(db, "SELECT time, value, channel FROM arrival", read_arrival, catalog, err))
+    if (read_rows(db, channels, read_channel, catalog, err))
         return -1;
-    return database_integer(db, "SELECT value FROM fact WHERE name = 'newest_arrival'",
-                            &catalog->newest_arrival, err);
+    return read_rows(db, "SELECT time, value, channel FROM arrival", read_arrival, catalog, err);
 }

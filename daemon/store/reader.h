@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/timeline.h"
 #include "rows/source.h"
 #include "store/catalog.h"
 
@@ -25,5 +26,9 @@ int store_read_forward(struct store_reader *reader, const char *channel, int64_t
 
 /* Fills an empty catalog. The cost follows the channels, not the samples. */
 int store_read_catalog(struct store_reader *reader, struct catalog *catalog, struct error *err);
+
+/* What store_note_arrival() has kept. All zero for a store that has had no sample. */
+int store_read_arrival(struct store_reader *reader, struct timeline_marks *marks,
+                       struct error *err);
 
 #endif

@@ -160,7 +160,8 @@ int recent_fill(struct recent *recent, const struct sample_source *store, int64_
     size_t cursor = 0;
     for (struct tail *tail; (tail = name_map_next(&recent->tails, &cursor));) {
         struct filling filling = {tail, share_of_budget(recent), stale_until(tail, now)};
-        if (store->scan(store->context, tail->name, INT64_MIN, INT64_MAX, fill_with, &filling, err))
+        if (store->scan(store->context, tail->name, INT64_MIN, time_add(now, RECENT_AHEAD),
+                        fill_with, &filling, err))
             return -1;
         reverse(tail->samples, tail->end);
     }
@@ -199,7 +200,7 @@ static int insert(struct tail *tail, const struct sample *sample)
 
 static void remember(struct tail *tail, const struct sample *sample, size_t limit, int64_t now)
 {
-    if (sample->time <= tail->known_after)
+    if (sample->time <= tail->known_after || sample->time > time_add(now, RECENT_AHEAD))
         return;
     if (insert(tail, sample)) {
         drop_all(tail);
@@ -222,9 +223,13 @@ void recent_add(struct recent *recent, const char *channel, const struct sample 
 
 void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now)
 {
-    for (size_t i = 0; i < batch->count; i++)
-        recent_add(recent, batch->channels[batch->entries[i].channel]->name,
-                   &batch->entries[i].sample, now);
+    for (size_t i = 0; i < batch->channel_count; i++)
+        batch->channels[i]->tail = name_map_get(&recent->tails, batch->channels[i]->name);
+    for (size_t i = 0; i < batch->count; i++) {
+        struct tail *tail = batch->channels[batch->entries[i].channel]->tail;
+        if (tail)
+            remember(tail, &batch->entries[i].sample, share_of_budget(recent), now);
+    }
 }
 
 void recent_erase(struct recent *recent, const char *channel, int64_t from, int64_t to)

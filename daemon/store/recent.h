@@ -9,9 +9,14 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/times.h"
 #include "rows/row_recipe.h"
 #include "rows/source.h"
 #include "store/sample_batch.h"
+
+/* It holds no sample that was dated further ahead than this when it came, so do not ask it about
+ * such times. When the clock jumps, make it anew. */
+#define RECENT_AHEAD (6 * MINUTE)
 
 struct recent; /* Use it from one thread at a time. */
 

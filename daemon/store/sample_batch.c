@@ -37,6 +37,7 @@ static struct batch_channel *add_channel(struct sample_batch *batch, const char 
     channel->last = INT64_MIN;
     channel->index = batch->channel_count++;
     channels[channel->index] = channel;
+    batch->bytes += 2 * (int64_t)strlen(name);
     return channel;
 }
 
@@ -61,6 +62,7 @@ int sample_batch_add(struct sample_batch *batch, const char *name, const struct 
         return error_no_memory(err);
 
     batch->count++;
+    batch->bytes += sample_stored_bytes(sample);
     channel->is_disordered |= channel->count++ > 0 && sample->time <= channel->last;
     if (sample->time < channel->first)
         channel->first = sample->time;

@@ -18,6 +18,7 @@ struct batch_channel {
     int64_t first, last;     /* The earliest and the latest time among its samples. */
     bool is_disordered;      /* Some sample is not later than all before it. */
     struct channel *channel; /* Set by catalog_resolve(). */
+    struct tail *tail;       /* For recent_apply()'s use. */
     size_t index;            /* In batch.channels. */
     char name[];             /* As first spelt, without needless spaces. */
 };
@@ -41,6 +42,7 @@ struct sample_batch {
     struct batch_channel **channels;
     size_t channel_count, channel_capacity;
     struct name_map by_name;
+    int64_t bytes; /* About what it adds to the database, if all of it is new. */
 };
 
 /* Copies a sample in. Fails if the name is not fit for a channel. */

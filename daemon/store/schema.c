@@ -73,8 +73,7 @@ int schema_prepare(struct database *db, struct error *err)
         return -1;
     if (database_execute(db,
                          "PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL;"
-                         "PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;"
-                         "PRAGMA secure_delete = FAST",
+                         "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST",
                          err))
         return -1;
     return empty ? database_execute(db, tables, err) : 0;

@@ -2,9 +2,11 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/timeline.h"
 #include "store/reader.h"
 #include "store/sample_batch.h"
 
@@ -12,30 +14,55 @@
 
 struct store; /* Use a store from one thread at a time. */
 
-/* Opens or makes the database in the state folder, which must exist. Returns a store that the
- * caller releases with store_close(), or NULL. */
-struct store *store_open(const char *state, struct error *err);
+/* Opens or makes the database in the state folder, which must exist. A damaged one is set aside.
+ * Returns a store that the caller releases with store_close(), or NULL. */
+struct store *store_open(const char *state, int64_t max_size, struct error *err);
 void store_close(struct store *store); /* Accepts NULL. */
 
 /* Reads through the store's own connection, so it sees an open transaction. Do not close it. */
 struct store_reader *store_reader(struct store *store);
 
+/* For when reading has failed. If that was for damage, sets the database aside and goes on with a
+ * new one, which has only the serving models. Otherwise it returns -1 and leaves *err alone. */
+int store_replace_if_damaged(struct store *store, struct error *err);
+
+/* The folder that a damaged database has gone to since the last call, which the caller frees; or
+ * NULL. */
+char *store_take_set_aside(struct store *store);
+
+/* What a transaction is about to write. */
+struct store_need {
+    int64_t bytes;
+    bool frees; /* It only deletes, and is let through on a full disk. */
+};
+
 /* Changes are made between store_begin() and store_commit(), and are on the disk when that
- * returns 0. After any failure call store_rollback(); the store is then as it was, and usable. */
-int store_begin(struct store *store, struct error *err);
+ * returns 0. After any failure call store_rollback(), which may make its message clearer; the store
+ * is then as it was, and usable. */
+int store_begin(struct store *store, struct store_need need, struct error *err);
 int store_commit(struct store *store, struct error *err);
-void store_rollback(struct store *store);
+void store_rollback(struct store *store, struct error *err);
 
 /* How often that has been called. What was read in a transaction that was undone is void. */
 uint64_t store_rollbacks(const struct store *store);
 
-/* Stores a resolved batch and sets its outcomes. `now` is the time of its arrival. */
-int store_append(struct store *store, struct sample_batch *batch, int64_t now, struct error *err);
+/* Stores a resolved batch and sets its outcomes. */
+int store_append(struct store *store, struct sample_batch *batch, struct error *err);
 
-/* Removes the samples that the erasure names, and fills in its results. */
+/* Keeps what the next start needs to judge its clock. It writes at most once a minute, unless the
+ * clock has stepped. */
+int store_note_arrival(struct store *store, const struct timeline_marks *marks, struct error *err);
+
+/* Removes the oldest of the samples that the erasure names, as many as suit one transaction, and
+ * fills in its results. */
 int store_erase(struct store *store, struct erasure *erasure, struct error *err);
 
-/* The bytes that the database and its log take. Any thread may ask. */
+/* The most that one transaction should add, by sample_batch.bytes. */
+int64_t store_largest_write(int64_t max_size);
+
+/* The bytes that the database and its log take, and that their disk has left. Any thread may ask.
+ */
 int64_t store_size(const struct store *store);
+int64_t store_disk_free(const struct store *store);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define COMMIT_SAMPLES 100000 /* A commit takes no more jobs once it has this many. */
+#include "store/handles.h"
 
 struct queue {
     struct store_job *first, *last;
@@ -14,12 +14,27 @@ struct writer {
     struct store *store;
     pthread_t thread;
     uv_async_t wake_loop;
-    size_t open_jobs, backlog; /* The loop's own. */
+    struct writer_listener listener;
+    size_t open_jobs; /* This and the next are the loop's own. */
+    int64_t backlog;
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
     struct queue waiting, finished;
-    bool stopping;
+    bool stopping, has_upkeep;
+};
+
+/* Jobs that share a commit. */
+struct group {
+    struct queue jobs;
+    struct store_need need;
+};
+
+/* It travels among the finished jobs, as one without `run`. */
+struct report {
+    struct store_job job;
+    const struct writer *writer;
+    struct store_news news;
 };
 
 static void push(struct queue *queue, struct store_job *job)
@@ -37,48 +52,102 @@ static struct store_job *pop(struct queue *queue)
     return job;
 }
 
-/* Waits for work. The group is empty only when it is time to stop. */
-static struct queue take_group(struct writer *writer)
+/* Deleting has a commit to itself, so that it goes through when the disk is full. */
+static bool may_join(const struct group *group, const struct store_job *job, int64_t most_bytes)
 {
-    struct queue group = {0};
+    return !group->jobs.first || (!group->need.frees && !job->need.frees &&
+                                  (group->need.bytes > 0) == (job->need.bytes > 0) &&
+                                  group->need.bytes + job->need.bytes <= most_bytes);
+}
+
+/* Waits for work. The group is empty if that is only upkeep. Returns false when it is time to stop.
+ */
+static bool take_group(struct writer *writer, struct group *group)
+{
+    *group = (struct group){0};
     pthread_mutex_lock(&writer->lock);
-    while (!writer->waiting.first && !writer->stopping)
+    while (!writer->waiting.first && !writer->has_upkeep && !writer->stopping)
         pthread_cond_wait(&writer->changed, &writer->lock);
-    for (size_t samples = 0; writer->waiting.first && samples < COMMIT_SAMPLES;) {
-        samples += writer->waiting.first->samples;
-        push(&group, pop(&writer->waiting));
+    while (writer->waiting.first &&
+           may_join(group, writer->waiting.first, writer->store->space.reserve)) {
+        group->need.bytes += writer->waiting.first->need.bytes;
+        group->need.frees = writer->waiting.first->need.frees;
+        push(&group->jobs, pop(&writer->waiting));
     }
+    writer->has_upkeep = false;
+    const bool goes_on = !writer->stopping;
     pthread_mutex_unlock(&writer->lock);
-    return group;
+    return goes_on;
 }
 
-static int commit_group(struct store *store, const struct queue *group, struct error *err)
+static void finish(struct writer *writer, struct queue *jobs, const struct error *failure)
 {
-    int result = store_begin(store, err);
-    for (struct store_job *job = group->first; job && result == 0; job = job->next)
-        result = job->run(job, store, err);
-    if (result == 0 && store_commit(store, err) == 0)
-        return 0;
-    store_rollback(store);
-    return -1;
+    pthread_mutex_lock(&writer->lock);
+    for (struct store_job *job; (job = pop(jobs));) {
+        if (failure)
+            job->failure = *failure;
+        push(&writer->finished, job);
+    }
+    pthread_cond_broadcast(&writer->changed);
+    pthread_mutex_unlock(&writer->lock);
+    uv_async_send(&writer->wake_loop);
 }
 
+static void deliver_report(struct store_job *job, const struct error *failure)
+{
+    struct report *report = (struct report *)job;
+    const struct writer_listener *listener = &report->writer->listener;
+    listener->on_news(listener->context, &report->news, failure);
+    store_news_free(&report->news);
+    free(report);
+}
+
+static enum upkeep_state keep_up(struct writer *writer, int64_t bytes)
+{
+    struct report *report = calloc(1, sizeof *report);
+    if (!report)
+        return UPKEEP_FAILED;
+    struct error err;
+    const enum upkeep_state state = store_upkeep(writer->store, bytes, &report->news, &err);
+    if (state != UPKEEP_FAILED && report->news.erasure_count == 0 && !report->news.set_aside) {
+        free(report);
+        return state;
+    }
+    report->writer = writer;
+    report->job.done = deliver_report;
+    finish(writer, &(struct queue){&report->job, &report->job},
+           state == UPKEEP_FAILED ? &err : NULL);
+    return state;
+}
+
+/* A failure of upkeep is no reason not to try. */
+static void commit_group(struct writer *writer, struct group *group)
+{
+    struct store *store = writer->store;
+    struct error err;
+    while (keep_up(writer, group->need.frees ? 0 : group->need.bytes) == UPKEEP_URGENT)
+        continue;
+    int result = store_begin(store, group->need, &err);
+    for (struct store_job *job = group->jobs.first; job && result == 0; job = job->next)
+        result = job->run(job, store, &err);
+    const bool failed = result || store_commit(store, &err);
+    if (failed)
+        store_rollback(store, &err);
+    finish(writer, &group->jobs, failed ? &err : NULL);
+}
+
+/* Upkeep that has failed is tried again only with the next commit, so a full disk costs no time. */
 static void *write_jobs(void *context)
 {
     struct writer *writer = context;
-    for (struct queue group = take_group(writer); group.first; group = take_group(writer)) {
-        struct error err;
-        const bool failed = commit_group(writer->store, &group, &err) != 0;
-        pthread_mutex_lock(&writer->lock);
-        for (struct store_job *job; (job = pop(&group));) {
-            if (failed)
-                job->failure = err;
-            push(&writer->finished, job);
-        }
-        pthread_cond_broadcast(&writer->changed);
-        pthread_mutex_unlock(&writer->lock);
-        uv_async_send(&writer->wake_loop);
+    for (struct group group; take_group(writer, &group);) {
+        const bool has_jobs = group.jobs.first;
+        if (has_jobs)
+            commit_group(writer, &group);
+        if (has_jobs || keep_up(writer, 0) > UPKEEP_DONE)
+            writer_nudge(writer);
     }
+    keep_up(writer, 0); /* The copy of a model that has just been committed. */
     return NULL;
 }
 
@@ -92,8 +161,8 @@ static void end_jobs(struct writer *writer, bool wait)
     pthread_mutex_unlock(&writer->lock);
 
     for (struct store_job *job; (job = pop(&finished));) {
-        writer->open_jobs--;
-        writer->backlog -= job->samples;
+        writer->open_jobs -= job->run != NULL;
+        writer->backlog -= job->need.bytes;
         job->done(job, job->failure.code == ERROR_NONE ? NULL : &job->failure);
     }
 }
@@ -111,7 +180,8 @@ static void on_closed(uv_handle_t *handle)
     free(writer);
 }
 
-struct writer *writer_start(uv_loop_t *loop, struct store *store, struct error *err)
+struct writer *writer_start(uv_loop_t *loop, struct store *store,
+                            const struct writer_listener *listener, struct error *err)
 {
     struct writer *writer = calloc(1, sizeof *writer);
     if (!writer || uv_async_init(loop, &writer->wake_loop, on_wake)) {
@@ -120,6 +190,8 @@ struct writer *writer_start(uv_loop_t *loop, struct store *store, struct error *
         return NULL;
     }
     writer->store = store;
+    writer->listener = *listener;
+    writer->has_upkeep = true;
     writer->wake_loop.data = writer;
     pthread_mutex_init(&writer->lock, NULL);
     pthread_cond_init(&writer->changed, NULL);
@@ -135,14 +207,22 @@ void writer_submit(struct writer *writer, struct store_job *job)
 {
     job->failure.code = ERROR_NONE;
     writer->open_jobs++;
-    writer->backlog += job->samples;
+    writer->backlog += job->need.bytes;
     pthread_mutex_lock(&writer->lock);
     push(&writer->waiting, job);
     pthread_cond_broadcast(&writer->changed);
     pthread_mutex_unlock(&writer->lock);
 }
 
-size_t writer_backlog(const struct writer *writer)
+void writer_nudge(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->has_upkeep = true;
+    pthread_cond_broadcast(&writer->changed);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+int64_t writer_backlog(const struct writer *writer)
 {
     return writer->backlog;
 }
@@ -158,5 +238,6 @@ void writer_stop(struct writer *writer)
     pthread_cond_broadcast(&writer->changed);
     pthread_mutex_unlock(&writer->lock);
     pthread_join(writer->thread, NULL);
+    end_jobs(writer, false);
     uv_close((uv_handle_t *)&writer->wake_loop, on_closed);
 }

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "store/store.h"
+#include "store/upkeep.h"
 
 /* Embed it as the first field of the job's own data. Jobs run, and end, in the order submitted. */
 struct store_job {
@@ -17,7 +18,8 @@ struct store_job {
     int (*run)(struct store_job *job, struct store *store, struct error *err);
     /* On the loop. `failure` is NULL if the job's changes are on the disk. It may free the job. */
     void (*done)(struct store_job *job, const struct error *failure);
-    size_t samples; /* How much work it is, so that one commit does not grow without bound. */
+    struct store_need
+        need; /* So that there is room for it, and a commit does not grow without bound. */
 
     struct store_job *next;
     struct error failure;
@@ -25,13 +27,23 @@ struct store_job {
 
 struct writer; /* Call its functions on the loop. */
 
+/* Hears of the store's upkeep, on the loop and in order with the jobs. `failure` may be NULL. */
+struct writer_listener {
+    void (*on_news)(void *context, struct store_news *news, const struct error *failure);
+    void *context;
+};
+
 /* The store belongs to the writer until writer_stop(). Returns NULL on failure. */
-struct writer *writer_start(uv_loop_t *loop, struct store *store, struct error *err);
+struct writer *writer_start(uv_loop_t *loop, struct store *store,
+                            const struct writer_listener *listener, struct error *err);
 
 void writer_submit(struct writer *writer, struct store_job *job);
 
-/* The samples of the jobs that have not ended. */
-size_t writer_backlog(const struct writer *writer);
+/* Has it look for upkeep to do, as after a reader's failure, which may have been for damage. */
+void writer_nudge(struct writer *writer);
+
+/* The bytes of the jobs that have not ended. */
+int64_t writer_backlog(const struct writer *writer);
 
 /* Waits until every job is committed and has ended, also those submitted meanwhile. The loop must
  * run once more to release the writer. Accepts NULL. */

@@ -10,7 +10,7 @@ void store_fixture_reopen(struct store_fixture *fixture)
 {
     store_close(fixture->store);
     catalog_free(&fixture->catalog);
-    fixture->store = store_open(fixture->folder, &fixture->err);
+    fixture->store = store_open(fixture->folder, fixture->max_size, &fixture->err);
     assert_non_null(fixture->store);
     assert_int_equal(
         store_read_catalog(store_reader(fixture->store), &fixture->catalog, &fixture->err), 0);
@@ -19,7 +19,7 @@ void store_fixture_reopen(struct store_fixture *fixture)
 int store_fixture_set_up(void **state)
 {
     static struct store_fixture fixture;
-    fixture = (struct store_fixture){.folder = "/tmp/tanhd-store-XXXXXX"};
+    fixture = (struct store_fixture){.folder = "/tmp/tanhd-store-XXXXXX", .max_size = 2000000000};
     assert_non_null(mkdtemp(fixture.folder));
     store_fixture_reopen(&fixture);
     *state = &fixture;
@@ -40,16 +40,36 @@ int store_fixture_tear_down(void **state)
     return nftw(fixture->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
+int store_fixture_keep_up(struct store_fixture *fixture, int64_t bytes, enum upkeep_state until)
+{
+    enum upkeep_state state;
+    do {
+        struct store_news news = {0};
+        state = store_upkeep(fixture->store, bytes, &news, &fixture->err);
+        if (news.set_aside)
+            catalog_empty(&fixture->catalog);
+        for (size_t i = 0; i < news.erasure_count; i++)
+            catalog_erase(&fixture->catalog, &news.erasures[i]);
+        store_news_free(&news);
+    } while (state >= until);
+    return state == UPKEEP_FAILED ? -1 : 0;
+}
+
 int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch)
 {
     struct error *err = &fixture->err;
+    struct store *store = fixture->store;
+    store_fixture_keep_up(fixture, batch->bytes, UPKEEP_URGENT);
     if (catalog_resolve(&fixture->catalog, batch, SIZE_MAX, err) ||
-        store_begin(fixture->store, err) || store_append(fixture->store, batch, DAY, err) ||
-        store_commit(fixture->store, err)) {
-        store_rollback(fixture->store);
+        store_begin(store, (struct store_need){batch->bytes, false}, err) ||
+        store_append(store, batch, err) ||
+        store_note_arrival(store, &(struct timeline_marks){.newest = DAY}, err) ||
+        store_commit(store, err)) {
+        store_rollback(store, err);
         return -1;
     }
     catalog_apply(&fixture->catalog, batch);
+    store_fixture_keep_up(fixture, 0, UPKEEP_PENDING);
     return 0;
 }
 

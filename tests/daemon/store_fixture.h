@@ -11,9 +11,11 @@
 
 #include "store/catalog.h"
 #include "store/models.h"
+#include "store/upkeep.h"
 
 struct store_fixture {
     char folder[64];
+    int64_t max_size;
     struct store *store;
     struct catalog catalog;
     struct error err;
@@ -27,6 +29,9 @@ int store_fixture_tear_down(void **state);
 
 /* Closes the store, and reads it and its catalog afresh. */
 void store_fixture_reopen(struct store_fixture *fixture);
+
+/* Runs upkeep for a commit of `bytes`, while it is at least this pressing. */
+int store_fixture_keep_up(struct store_fixture *fixture, int64_t bytes, enum upkeep_state until);
 
 /* Commits the batch and takes it into the catalog, as the daemon does. The caller frees it. */
 int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch);

@@ -200,7 +200,7 @@ static void a_model_may_see_its_target_only_with_a_horizon(void **state)
 static void keys_with_no_effect_yet_load_with_a_warning(void **state)
 {
     (void)state;
-    const char *const want[] = {"2: max_size", "4: keep", "8: publish"};
+    const char *const want[] = {"8: publish"};
     struct settings *settings =
         parse("[store]\nmax_size = 2GB\n[channel a]\nkeep = 30d\n"
               "[mqtt home]\nurl = mqtt://broker\ntopics = #\npublish = tanhd\n" MODEL);

@@ -126,7 +126,9 @@ static void a_full_disk_changes_nothing_and_writing_resumes(void **state)
     sample_batch_free(&batch);
     store_fixture_reopen(fixture);
     assert_int_equal(catalog_find(&fixture->catalog, "A")->count, 5000);
-    assert_int_equal(fixture->catalog.newest_arrival, DAY);
+    struct timeline_marks marks;
+    assert_int_equal(store_read_arrival(store_reader(fixture->store), &marks, &fixture->err), 0);
+    assert_int_equal(marks.newest, DAY);
 }
 
 static void commits_are_durable_and_space_can_be_given_back(void **state)
@@ -142,7 +144,7 @@ static void another_programs_database_is_refused(void **state)
 {
     struct store_fixture *fixture = *state;
     sqlite3_exec(handle_of(fixture), "PRAGMA application_id = 0", NULL, NULL, NULL);
-    assert_null(store_open(fixture->folder, &fixture->err));
+    assert_null(store_open(fixture->folder, fixture->max_size, &fixture->err));
     assert_non_null(strstr(fixture->err.message, "another program's"));
 }
 
@@ -230,7 +232,7 @@ static void check_entry(void *next, const char *entry)
 static void history_keeps_its_newest_entries_in_order(void **state)
 {
     struct store_fixture *fixture = *state;
-    assert_int_equal(store_begin(fixture->store, &fixture->err), 0);
+    assert_int_equal(store_begin(fixture->store, (struct store_need){0}, &fixture->err), 0);
     assert_int_equal(store_add_history(fixture->store, "co", "-1", &fixture->err), 0);
     for (int i = 0; i < STORE_HISTORY_KEPT + 5; i++) {
         char entry[16];

@@ -83,8 +83,8 @@ def test_bad_usage_and_bad_configuration_exit_with_2(offline):
 
 
 def test_a_key_without_effect_is_warned_of(offline):
-    config = QUICK_MODEL + "[channel a]\nkeep = 1d\n"
-    assert "keep has no effect" in offline("rows", config=config).stderr
+    config = QUICK_MODEL + "[mqtt a]\nurl = mqtt://broker\ntopics = #\npublish = a\n"
+    assert "publish has no effect" in offline("rows", config=config).stderr
 
 
 def test_fit_reports_its_round_and_saves_the_row_recipe(offline, tmp_path):

@@ -124,16 +124,6 @@ def test_earlier_versions_can_be_fetched(trained):
     )
 
 
-def test_a_clock_that_has_gone_back_refuses_nothing_and_stops_no_training(daemon):
-    daemon.stop()
-    future = 4000000000
-    query(daemon, f"UPDATE fact SET value = {future * 10**9} WHERE name = 'newest_arrival'")
-    daemon.start()
-    assert not daemon.client.ok("status")["clock"]["trusted"]
-    daemon.client.ok("write", samples=plant_rows(50, first=(future - START) // HOUR))
-    assert daemon.wait_for_version("y")["last_round"]["rows"] == 50
-
-
 def test_a_database_of_a_later_format_is_refused_untouched(daemon):
     daemon.stop()
     query(daemon, "PRAGMA user_version = 2")

@@ -1,0 +1,71 @@
+/* The daemon's own time, made from a wall clock that may step and a monotonic one that does not.
+ *
+ * It is the wall clock's time, except that it never goes through the same moment twice. So no
+ * sample is overwritten, and no old one becomes fresh again. When the wall clock steps back, the
+ * timeline runs on from where it was, a little slowly, until the wall clock has caught up. Only a
+ * step that undoes an earlier leap forward is followed, since that leads to moments yet unused.
+ *
+ * It reads no clock itself. */
+#ifndef BASE_TIMELINE_H
+#define BASE_TIMELINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TIMELINE_LEAPS 16
+
+enum leap_kind {
+    LEAP_NONE,
+    LEAP_STEP,     /* Seen while running. */
+    LEAP_DOWNTIME, /* Between two runs, so it may have been real. */
+    LEAP_FIRST,    /* From the earliest plausible time to the first run. */
+};
+
+/* These are stored as they are, so their layout must stay. All zero is none. */
+struct timeline_steps {
+    struct leap {
+        int64_t from, to, kind;
+    } leaps[TIMELINE_LEAPS];            /* Oldest first. The largest are kept, and the newest. */
+    int64_t stranded_from, stranded_to; /* What was used after a leap that has been undone. */
+};
+
+/* What one run leaves to the next. */
+struct timeline_marks {
+    int64_t newest; /* When samples last came, or up to a minute earlier; or 0. */
+    struct timeline_steps steps;
+};
+
+/* Both clocks at one moment. */
+struct clock_reading {
+    int64_t wall, monotonic;
+};
+
+struct timeline {
+    int64_t time;
+    struct clock_reading clocks; /* As last seen. */
+    int64_t earliest;            /* A wall clock that shows less is wrong. */
+    struct timeline_steps steps;
+
+    int64_t ages_known_from;      /* Samples dated earlier may be older than they look. */
+    uint64_t jumps;               /* Of `time`, either way. */
+    int64_t jumped_by, jumped_at; /* The last that was no remedy, and its monotonic time. */
+};
+
+void timeline_start(struct timeline *timeline, const struct timeline_marks *marks, int64_t earliest,
+                    struct clock_reading clocks);
+
+/* Returns the new time. */
+int64_t timeline_advance(struct timeline *timeline, struct clock_reading clocks);
+
+/* False while the wall clock is before the earliest time or behind the timeline, and for a while
+ * after it has undone a leap. */
+bool timeline_is_trusted(const struct timeline *timeline);
+
+/* Writes what is wrong with the wall clock, or has lately been. Returns false if nothing is. */
+bool timeline_describe_doubt(const struct timeline *timeline, char *text, size_t size);
+
+/* The time that lies `age` back, if leaps do not count. So no step makes a sample older. */
+int64_t timeline_before(const struct timeline *timeline, int64_t age);
+
+#endif

@@ -1,0 +1,115 @@
+#include "serve/clients.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "loop/listen.h"
+#include "loop/log.h"
+#include "protocol/limits.h"
+#include "serve/connection.h"
+
+/* All clients with this much each stay within the limit, so none of them is ever to blame. */
+#define FAIR_SHARE (LIMIT_HELD_BYTES / LIMIT_CLIENTS)
+
+static bool is_privileged(const uv_pipe_t *pipe)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    int fd;
+    return uv_fileno((const uv_handle_t *)pipe, &fd) == 0 &&
+           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid());
+}
+
+static void on_connection(uv_stream_t *listener, int status)
+{
+    struct daemon *daemon = listener->data;
+    struct connection *connection = status == 0 ? connection_accept(daemon, listener) : NULL;
+    if (!connection) {
+        log_warning("accept a client: %s", uv_strerror(status ? status : UV_ENOMEM));
+        return;
+    }
+    connection->privileged = is_privileged(&connection->pipe);
+    connection->input.limit = connection->privileged ? LIMIT_ADOPT_BYTES : LIMIT_REQUEST_BYTES;
+    const size_t limit = LIMIT_CLIENTS - (connection->privileged ? 0 : LIMIT_CLIENTS_RESERVED);
+    if (daemon->clients.count <= limit) {
+        connection_advance(connection);
+        return;
+    }
+    struct error err;
+    error_set(&err, ERROR_BUSY, "there may be at most %zu clients at once", limit);
+    connection_turn_away(connection, &err);
+}
+
+int clients_listen(struct daemon *daemon, struct error *err)
+{
+    struct clients *clients = &daemon->clients;
+    uv_idle_init(&daemon->loop, &clients->turns);
+    uv_pipe_init(&daemon->loop, &clients->listener, false);
+    clients->listener.data = daemon;
+    clients->turns.data = clients;
+    clients->is_listening =
+        listen_with_pipe(&clients->listener, daemon->socket, on_connection, err) == 0;
+    return clients->is_listening ? 0 : -1;
+}
+
+void clients_close(struct daemon *daemon)
+{
+    for (struct connection *each = LIST_FIRST(&daemon->clients.all); each;
+         each = LIST_NEXT(each, link))
+        connection_close(each);
+    if (daemon->clients.is_listening)
+        listen_remove_path(daemon->socket);
+}
+
+static struct connection *find_longest_stuck(const struct clients *clients)
+{
+    struct connection *found = NULL;
+    for (struct connection *each = LIST_FIRST(&clients->all); each; each = LIST_NEXT(each, link)) {
+        if (each->held_bytes > FAIR_SHARE && (!found || each->held_since < found->held_since))
+            found = each;
+    }
+    return found;
+}
+
+static void give_turns(uv_idle_t *idle)
+{
+    struct clients *clients = idle->data;
+    uv_idle_stop(idle);
+    for (struct connection *stuck;
+         clients->held_bytes > LIMIT_HELD_BYTES && (stuck = find_longest_stuck(clients));)
+        connection_give_up_memory(stuck);
+    for (struct connection *each = LIST_FIRST(&clients->all), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!each->awaits_turn)
+            continue;
+        each->awaits_turn = false;
+        each->spent = 0;
+        connection_advance(each);
+    }
+}
+
+static void start_turns(struct daemon *daemon)
+{
+    if (!daemon->stopping)
+        uv_idle_start(&daemon->clients.turns, give_turns);
+}
+
+void clients_await_turn(struct connection *connection)
+{
+    connection->awaits_turn = true;
+    start_turns(connection->daemon);
+}
+
+void clients_note_held(struct connection *connection, size_t bytes)
+{
+    struct daemon *daemon = connection->daemon;
+    if (connection->held_bytes <= FAIR_SHARE)
+        connection->held_since = uv_now(&daemon->loop);
+    if (bytes < connection->held_bytes)
+        upkeep_note_memory(daemon, connection->held_bytes - bytes);
+    daemon->clients.held_bytes += bytes - connection->held_bytes;
+    connection->held_bytes = bytes;
+    if (daemon->clients.held_bytes > LIMIT_HELD_BYTES)
+        start_turns(daemon);
+}
