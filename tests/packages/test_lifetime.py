@@ -81,7 +81,7 @@ def test_an_upgrade_keeps_the_configuration_and_the_model_and_joins_a_new_group(
         groupadd --system render
         for package in *.deb; do
             dpkg-deb --raw-extract "$package" "next-$package.d"
-            sed -i -E 's/^Version: .*/&+1/; s/(libtanhd0 \(= [0-9.]+)/\1+1/' \
+            sed -i -E 's/^Version: .*/&+1/; s/(libtanhd0 \(= [^)]+)/\1+1/' \
                 "next-$package.d/DEBIAN/control"
             dpkg-deb --build -Znone "next-$package.d" "next-$package"
         done
