@@ -120,6 +120,7 @@ def test_completion_offers_every_command_and_option(helps, tmp_path):
         ("tanhctl -s ", {"FILES"}),
         ("tanhctl fit -c my.ini n", {"nox", r"no\ \$\(touch\ x\)"}),
         ("tanhctl fit --set lags=3 --every 1h --start 0 --config my.ini nox", {"nox"}),
+        ("tanhctl fit --config=my.ini nox", {"nox"}),
         ("tanhctl fit -c my.ini nox ", {"FILES"}),
         ("tanhctl import --dry-run ", {"FILES"}),
         ("tanhctl import --date-order ", {"dmy", "mdy"}),
