@@ -11,7 +11,8 @@
 /* Returns 1 if `arrival` is full, or 0, or -1. */
 int settle_is_due(struct store *store, struct error *err);
 
-/* In a transaction. Moves the oldest, as many as change at most about `budget` bytes. */
-int settle(struct store *store, int64_t budget, struct error *err);
+/* In a transaction. Moves as many as the log has room for, and as the database has: `room` bytes.
+ */
+int settle(struct store *store, int64_t room, struct error *err);
 
 #endif

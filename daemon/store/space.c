@@ -137,27 +137,33 @@ int space_measure(struct store *store, struct space_use *use, struct error *err)
 }
 
 /* A reader that has outlasted our patience once is not waited for again. */
-void space_empty_log(struct store *store)
+static void checkpoint(struct store *store, int mode)
 {
     struct space *space = &store->space;
     sqlite3 *handle = store->reader.db.handle;
     sqlite3_busy_timeout(handle, space->log_is_held ? 0 : READER_PATIENCE_MILLISECONDS);
-    const int code =
-        sqlite3_wal_checkpoint_v2(handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    const int code = sqlite3_wal_checkpoint_v2(handle, NULL, mode, NULL, NULL);
     sqlite3_busy_timeout(handle, DATABASE_BUSY_MILLISECONDS);
     space->log_is_held = code == SQLITE_BUSY;
     if (code == SQLITE_OK)
         space->log_used = 0;
 }
 
+void space_empty_log(struct store *store)
+{
+    checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE);
+}
+
 int space_prepare(struct store *store, int64_t bytes, bool frees, struct error *err)
 {
     struct space *space = &store->space;
     const bool is_short = frees && store_disk_free(store) < 2 * space->reserve;
-    if (is_short)
+    if (is_short) {
         release_reserve(store);
-    if (is_short || store->cap.was_reached || space->log_used + 2 * bytes > space->log / 2)
         space_empty_log(store);
+    } else if (store->cap.was_reached || space->log_used + 2 * bytes > space->log / 2) {
+        checkpoint(store, SQLITE_CHECKPOINT_RESTART);
+    }
     store->cap.was_reached = false;
     return frees || bytes == 0 || space->has_reserve ? 0 : take_reserve(store, err);
 }

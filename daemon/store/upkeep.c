@@ -99,10 +99,8 @@ static int prune(struct chore *chore, struct error *err)
 
 static int settle_some(struct chore *chore, struct error *err)
 {
-    const struct space *space = &chore->store->space;
-    const int64_t room = space->database - (chore->use.file - chore->use.free);
-    /* The budget counts each row twice and each channel thrice, and the database grows by one. */
-    return settle(chore->store, 2 * room < space->log / 2 ? 2 * room : space->log / 2, err);
+    return settle(chore->store, chore->store->space.database - (chore->use.file - chore->use.free),
+                  err);
 }
 
 /* Moving a page changes its parent and the map of pages too. */

@@ -3,59 +3,20 @@
 
 import argparse
 import http.client
-import json
-import os
-import re
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-BUILD = Path(os.environ.get("TANHD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
+from running import BUILD, Daemon, start_daemon
+
 CHANNELS = 32
 START = 978307200
 LINES_IN_A_POST = 1000  # As Telegraf sends them.
-
-
-@dataclass
-class Daemon:
-    folder: Path
-    pid: int
-
-    def connect(self, name: str) -> socket.socket:
-        connection = socket.socket(socket.AF_UNIX)
-        connection.connect(str(self.folder / name))
-        return connection
-
-    def call(self, **request: Any) -> Any:
-        with self.connect("tanhd.sock") as connection:
-            connection.sendall(json.dumps(request).encode() + b"\n")
-            return json.loads(connection.makefile().readline())
-
-    def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1.024e-3
-
-
-@contextmanager
-def start_daemon(parent: Path) -> Iterator[Daemon]:
-    with tempfile.TemporaryDirectory(dir=parent) as name:
-        config = Path(name) / "tanhd.ini"
-        config.write_text("[daemon]\nstate = .\nsocket = tanhd.sock\n[http]\nlisten = http.sock\n")
-        command = [str(BUILD / "bin/tanhd"), "-c", str(config)]
-        with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-            assert process.stderr and b"listening" in process.stderr.readline()
-            try:
-                yield Daemon(Path(name), process.pid)
-            finally:
-                process.terminate()
 
 
 def write_inputs(folder: Path, rows: int) -> None:
@@ -121,14 +82,18 @@ def measure(folder: Path, rows: int) -> None:
     bare = time_bare_loop(folder, rows)
     print(f"| Bare SQLite | {samples:,} | {samples / bare:,.0f} | 1 | |", flush=True)
     for name, (send, file) in SOURCES.items():
-        with start_daemon(folder) as daemon:
+        with (
+            tempfile.TemporaryDirectory(dir=folder) as state,
+            start_daemon(Path(state), "[http]\nlisten = http.sock\n") as daemon,
+        ):
             start = time.perf_counter()
             send(daemon, folder / file)
             seconds = time.perf_counter() - start
             assert daemon.call(op="status")["samples"] == samples
             figures = f"{samples / seconds:,.0f} | {bare / seconds:.2f}"
             print(
-                f"| {name} | {samples:,} | {figures} | {daemon.peak_megabytes():.0f} |", flush=True
+                f"| {name} | {samples:,} | {figures} | {daemon.megabytes('VmHWM'):.0f} |",
+                flush=True,
             )
 
 

@@ -13,4 +13,14 @@ tanhd_test(test_round SOURCES test_round.c row_fixture.c USES settings)
 tanhd_test(test_track SOURCES test_track.c USES learn)
 tanhd_test(test_line_reader SOURCES test_line_reader.c sink_fixture.c USES ingest)
 tanhd_test(test_payload SOURCES test_payload.c sink_fixture.c USES ingest)
-include(plot.cmake OPTIONAL)
+tanhd_test(test_timeline SOURCES test_timeline.c USES base)
+tanhd_test(test_power_cut SOURCES test_power_cut.c frail_disk.c store_fixture.c USES store)
+set_tests_properties(test_power_cut PROPERTIES LABELS slow)
+tanhd_test(test_plot SOURCES test_plot.c USES plot)
+
+# For the end-to-end tests. Sanitizers read the clock before they can check anything.
+add_library(shifted_clock MODULE shifted_clock.c)
+set_target_properties(shifted_clock PROPERTIES PREFIX ""
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_compile_options(shifted_clock PRIVATE -fno-sanitize=all)
+target_link_options(shifted_clock PRIVATE -fno-sanitize=all)

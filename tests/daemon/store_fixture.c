@@ -3,6 +3,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/times.h"
 
@@ -19,7 +20,8 @@ void store_fixture_reopen(struct store_fixture *fixture)
 int store_fixture_set_up(void **state)
 {
     static struct store_fixture fixture;
-    fixture = (struct store_fixture){.folder = "/tmp/tanhd-store-XXXXXX", .max_size = 2000000000};
+    fixture =
+        (struct store_fixture){.folder = "/dev/shm/tanhd-store-XXXXXX", .max_size = 2000000000};
     assert_non_null(mkdtemp(fixture.folder));
     store_fixture_reopen(&fixture);
     *state = &fixture;
@@ -40,7 +42,17 @@ int store_fixture_tear_down(void **state)
     return nftw(fixture->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-int store_fixture_keep_up(struct store_fixture *fixture, int64_t bytes, enum upkeep_state until)
+void store_fixture_wipe(struct store_fixture *fixture)
+{
+    char copy[sizeof fixture->folder + 8];
+    snprintf(copy, sizeof copy, "%s/copy", fixture->folder);
+    assert_int_equal(store_fixture_tear_down((void **)&fixture), 0);
+    fixture->store = NULL;
+    assert_true(mkdir(fixture->folder, 0700) == 0 && mkdir(copy, 0700) == 0);
+}
+
+/* Its failure is no reason not to try a commit. */
+static void keep_up(struct store_fixture *fixture, int64_t bytes)
 {
     enum upkeep_state state;
     do {
@@ -51,15 +63,14 @@ int store_fixture_keep_up(struct store_fixture *fixture, int64_t bytes, enum upk
         for (size_t i = 0; i < news.erasure_count; i++)
             catalog_erase(&fixture->catalog, &news.erasures[i]);
         store_news_free(&news);
-    } while (state >= until);
-    return state == UPKEEP_FAILED ? -1 : 0;
+    } while (state > UPKEEP_DONE);
 }
 
 int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch)
 {
     struct error *err = &fixture->err;
     struct store *store = fixture->store;
-    store_fixture_keep_up(fixture, batch->bytes, UPKEEP_URGENT);
+    keep_up(fixture, batch->bytes);
     if (catalog_resolve(&fixture->catalog, batch, SIZE_MAX, err) ||
         store_begin(store, (struct store_need){batch->bytes, false}, err) ||
         store_append(store, batch, err) ||
@@ -69,7 +80,6 @@ int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *bat
         return -1;
     }
     catalog_apply(&fixture->catalog, batch);
-    store_fixture_keep_up(fixture, 0, UPKEEP_PENDING);
     return 0;
 }
 

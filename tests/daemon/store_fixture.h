@@ -1,4 +1,5 @@
-/* A store in a temporary folder, with the catalog that the daemon would keep beside it. */
+/* A store in a temporary folder in memory, with the catalog that the daemon would keep beside it.
+ */
 #ifndef TESTS_STORE_FIXTURE_H
 #define TESTS_STORE_FIXTURE_H
 
@@ -30,10 +31,11 @@ int store_fixture_tear_down(void **state);
 /* Closes the store, and reads it and its catalog afresh. */
 void store_fixture_reopen(struct store_fixture *fixture);
 
-/* Runs upkeep for a commit of `bytes`, while it is at least this pressing. */
-int store_fixture_keep_up(struct store_fixture *fixture, int64_t bytes, enum upkeep_state until);
+/* Closes the store and removes its files. The folder is left with an empty one in it, "copy". */
+void store_fixture_wipe(struct store_fixture *fixture);
 
-/* Commits the batch and takes it into the catalog, as the daemon does. The caller frees it. */
+/* Does the store's upkeep, commits the batch and takes it into the catalog, as the daemon does. The
+ * caller frees the batch. */
 int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch);
 
 void add_number(struct sample_batch *batch, const char *channel, int64_t time, double number);

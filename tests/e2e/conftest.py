@@ -4,6 +4,7 @@ TANHD_BIN names the folder of the programs (default build/bin), TANHD_DATA that 
 sets, and TANHD_EXPECT_BACKEND the back end that the main job must be trained on.
 """
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -11,13 +12,19 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from clocks import Clocks
 from harness import QUICK_MODEL, Daemon, plant_rows
+
+MEMORY = Path("/dev/shm")
 
 
 @pytest.fixture
-def daemon_folder():
-    """Shorter than tmp_path, since a socket's path may have only 107 bytes."""
-    with tempfile.TemporaryDirectory(prefix="tanhd-") as folder:
+def daemon_folder(request):
+    """Shorter than tmp_path, since a socket's path may have only 107 bytes. It is in memory if
+    there is room, as most tests would otherwise spend their time waiting for syncs."""
+    has_room = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 10**9
+    parent = MEMORY if has_room and not request.node.get_closest_marker("on_disk") else None
+    with tempfile.TemporaryDirectory(prefix="tanhd-", dir=parent) as folder:
         yield Path(folder)
 
 
@@ -38,6 +45,11 @@ def start_daemon(daemon_folder):
         if daemon.process:
             daemon.stop()
         assert "Sanitizer" not in daemon.log(), "a report, perhaps from the trainer"
+
+
+@pytest.fixture
+def clocks(daemon_folder):
+    return Clocks(daemon_folder / "clocks")
 
 
 @pytest.fixture

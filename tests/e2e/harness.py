@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -18,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TANHD_BIN") or ROOT / "build" / "bin").resolve()
 
 # Only a failing test waits this long.
-DEADLINE_SECONDS = 120
+DEADLINE_SECONDS = float(os.environ.get("TANHD_TEST_DEADLINE", "120"))
 
 START = int(datetime(2001, 1, 1, tzinfo=timezone.utc).timestamp())
 HOUR = 3600
@@ -26,6 +27,9 @@ HOUR = 3600
 # For tests that do much training, which sanitizers slow down twentyfold.
 SKIPS_SLOW = bool(os.environ.get("TANHD_SKIP_SLOW"))
 slow = pytest.mark.skipif(SKIPS_SLOW, reason="TANHD_SKIP_SLOW is set")
+
+# Sanitizers keep freed memory, and reserve terabytes.
+measures_memory = pytest.mark.skipif(SKIPS_SLOW, reason="a sanitizer distorts memory use")
 
 # A model that trains in a moment, on the channels of `plant_rows`.
 QUICK_MODEL = """
@@ -72,9 +76,11 @@ def data_file(name):
 def wait_until(condition, what):
     """Returns the condition's first true result."""
     deadline = time.monotonic() + DEADLINE_SECONDS
+    pause = 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.02)
     return result
 
 
@@ -227,6 +233,36 @@ class Daemon:
     def source(self, name):
         """Its part of `status`."""
         return self.client.ok("status")["sources"][name]
+
+    def store(self):
+        """Its part of `status`."""
+        return self.client.ok("status")["store"]
+
+    def state_size(self):
+        """Of the files that max_size is about."""
+        size = 0
+        for file in self.state.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                size += file.stat().st_size if file.is_file() else 0
+        return size
+
+    def query(self, sql):
+        with contextlib.closing(sqlite3.connect(self.database, isolation_level=None)) as database:
+            return database.execute(sql).fetchall()
+
+    def feed(self, lines):
+        """Sends text to ingest.sock, and returns once the daemon has read all of it."""
+        with socket.socket(socket.AF_UNIX) as sender:
+            sender.settimeout(DEADLINE_SECONDS)
+            sender.connect(str(self.ingest))
+            sender.sendall(lines.encode())
+            sender.shutdown(socket.SHUT_WR)
+            assert sender.recv(1) == b""
+
+    def figure(self, file, name):
+        """A number from the kernel's account of the process, such as ("status", "VmRSS")."""
+        text = Path(f"/proc/{self.process.pid}/{file}").read_text()
+        return int(re.search(rf"^{name}:\s*(\d+)", text, re.MULTILINE)[1])
 
     def wait_for_source(self, name, **fields):
         def source_if_met():

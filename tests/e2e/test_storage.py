@@ -3,21 +3,15 @@
 import contextlib
 import resource
 import signal
-import sqlite3
 
-from harness import HOUR, QUICK_MODEL, START, Daemon, plant_rows, run
-
-
-def query(daemon, sql):
-    with contextlib.closing(sqlite3.connect(daemon.database, isolation_level=None)) as database:
-        return database.execute(sql).fetchall()
+from harness import QUICK_MODEL, START, Daemon, plant_rows, run
 
 
 def test_numbers_words_and_gaps_show_in_the_samples_view(daemon):
     values = {" Flow  Rate": 4.6, "state": "1", "door": True, "AH": None, "x'); --": -0.1}
     assert daemon.client.ok("write", time=START + 0.000001, values=values)["stored"] == 5
     at = START * 10**9 + 1000
-    assert set(query(daemon, "SELECT time, channel, value FROM samples")) == {
+    assert set(daemon.query("SELECT time, channel, value FROM samples")) == {
         (at, "Flow Rate", 4.6),
         (at, "state", "1"),
         (at, "door", 1.0),
@@ -59,12 +53,12 @@ def acknowledged_before(daemon, how):
 
 def test_acknowledged_samples_survive_a_kill(daemon):
     acknowledged = acknowledged_before(daemon, signal.SIGKILL)
-    assert set(acknowledged) <= {value for (value,) in query(daemon, "SELECT value FROM samples")}
+    assert set(acknowledged) <= {value for (value,) in daemon.query("SELECT value FROM samples")}
 
 
 def test_a_clean_stop_commits_and_acknowledges_what_it_took(daemon):
     acknowledged = acknowledged_before(daemon, signal.SIGTERM)
-    assert set(acknowledged) == {value for (value,) in query(daemon, "SELECT value FROM samples")}
+    assert set(acknowledged) == {value for (value,) in daemon.query("SELECT value FROM samples")}
 
 
 def limit_file_size(daemon, size):
@@ -85,7 +79,7 @@ def test_a_failing_disk_refuses_writes_and_all_resumes_when_it_recovers(trained)
     limit_file_size(trained, resource.RLIM_INFINITY)
     client.ok("write", values={"a": -1, "new": 2})
     assert "error" not in client.ok("status")["store"]
-    assert query(trained, "SELECT value FROM samples WHERE channel = 'new'") == [(2.0,)]
+    assert trained.query("SELECT value FROM samples WHERE channel = 'new'") == [(2.0,)]
 
 
 def test_a_model_that_cannot_be_committed_is_not_published(trained):
@@ -101,9 +95,9 @@ def test_a_damaged_model_gives_way_to_the_one_before(trained):
     first = trained.client.ok("get_model", model="y")["data"]
     trained.client.ok("train", model="y")
     trained.stop()
-    file = bytearray(query(trained, "SELECT file FROM model WHERE version = 2")[0][0])
+    file = bytearray(trained.query("SELECT file FROM model WHERE version = 2")[0][0])
     file[-3] ^= 1
-    query(trained, f"UPDATE model SET file = x'{file.hex()}' WHERE version = 2")
+    trained.query(f"UPDATE model SET file = x'{file.hex()}' WHERE version = 2")
 
     trained.start()
     reply = trained.client.ok("get_model", model="y")
@@ -126,7 +120,7 @@ def test_earlier_versions_can_be_fetched(trained):
 
 def test_a_database_of_a_later_format_is_refused_untouched(daemon):
     daemon.stop()
-    query(daemon, "PRAGMA user_version = 2")
+    daemon.query("PRAGMA user_version = 2")
     before = daemon.database.read_bytes()
     assert "format 2" in run("tanhd", "-c", daemon.config, status=1).stderr
     assert daemon.database.read_bytes() == before

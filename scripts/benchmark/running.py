@@ -1,0 +1,69 @@
+"""A real daemon for the benchmarks to measure."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(os.environ.get("TANHD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
+
+
+@dataclass
+class Daemon:
+    folder: Path
+    pid: int
+
+    def connect(self, name: str) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(str(self.folder / name))
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def call(self, **request: Any) -> Any:
+        with self.connect("tanhd.sock") as connection:
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            reply = json.loads(connection.makefile().readline())
+        assert reply["ok"], reply
+        return reply
+
+    def megabytes(self, field: str) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1.024e-3
+
+    def cpu_seconds(self) -> float:
+        threads = Path(f"/proc/{self.pid}/task").iterdir()
+        return sum(int((each / "schedstat").read_text().split()[0]) for each in threads) / 1e9
+
+
+def is_listening(daemon: Daemon) -> bool:
+    try:
+        daemon.connect("tanhd.sock").close()
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def start_daemon(folder: Path, config: str) -> Iterator[Daemon]:
+    """Its state, sockets and log are in the folder."""
+    (folder / "tanhd.ini").write_text("[daemon]\nstate = .\nsocket = tanhd.sock\n" + config)
+    command = [str(BUILD / "bin/tanhd"), "-c", str(folder / "tanhd.ini")]
+    with open(folder / "log", "ab") as log, subprocess.Popen(command, stderr=log) as process:
+        daemon = Daemon(folder, process.pid)
+        try:
+            while not is_listening(daemon):
+                assert process.poll() is None, (folder / "log").read_text()
+                time.sleep(0.0002)
+            yield daemon
+        finally:
+            process.terminate()
