@@ -4,5 +4,5 @@ if(NOT B64_LIBRARY)
 endif()
 
 tanhd_module(protocol
-  SOURCES lines.c message.c stream.c
+  SOURCES draft.c lines.c message.c stream.c
   USES base PkgConfig::jansson ${B64_LIBRARY})

@@ -94,7 +94,7 @@ static int digits_needed(json_t *value, int digits)
 char *message_format(json_t *message, size_t *size)
 {
     const size_t digits = (size_t)digits_needed(message, DBL_DIG);
-    char *text = json_dumps(message, JSON_COMPACT | JSON_REAL_PRECISION(digits));
+    char *text = json_dumps(message, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
     if (!text)
         return NULL;
     *size = strlen(text) + 1;

@@ -14,7 +14,7 @@
 #define LARGE_REQUEST_BYTES 8192
 
 static const struct operation *const operations[] = {
-    &write_operation,   &predict_operation,   &status_operation,    &channels_operation,
+    &predict_operation, &write_operation,     &status_operation,    &channels_operation,
     &train_operation,   &get_model_operation, &subscribe_operation, &reload_operation,
     &history_operation, &rollback_operation,  &pause_operation,     &resume_operation,
     &adopt_operation,   &erase_operation,     &read_operation,
@@ -41,6 +41,7 @@ void call_free(struct call *call)
     sample_batch_free(&call->batch);
     json_decref(call->request);
     json_decref(call->id);
+    free(call->draft.text);
     free(call->line);
     free(call->refusal);
     free(call);
@@ -51,9 +52,7 @@ const char *call_text(const struct call *call, const char *key)
     return json_string_value(json_object_get(call->request, key));
 }
 
-/* Turns `fields`, or the error if there are none, into the call's line. Any thread may do it. If
- * memory is short there is no line, and the connection is closed. */
-static void compose(struct call *call, json_t *fields, const struct error *err)
+static void compose_from_values(struct call *call, json_t *fields, const struct error *err)
 {
     json_t *reply = fields ? json_pack("{s:b}", "ok", true) : message_failure(err);
     if (call->id)
@@ -62,6 +61,31 @@ static void compose(struct call *call, json_t *fields, const struct error *err)
     call->line = whole ? message_format(reply, &call->line_size) : NULL;
     json_decref(reply);
     json_decref(fields);
+}
+
+static void compose_from_draft(struct call *call)
+{
+    struct draft line = {0};
+    draft_add(&line, "{\"ok\":true");
+    if (call->id)
+        draft_value(&line, ",\"id\":", call->id);
+    draft_add(&line, ",");
+    draft_add_bytes(&line, call->draft.text + 1, call->draft.size - 1);
+    draft_add(&line, "\n");
+    call->line = line.failed ? NULL : line.text;
+    call->line_size = line.size;
+    if (line.failed)
+        free(line.text);
+}
+
+/* Turns `fields`, or the error if there are none, into the call's line. Any thread may do it. If
+ * memory is short there is no line, and the connection is closed. */
+static void compose(struct call *call, json_t *fields, const struct error *err)
+{
+    if (fields == CALL_DRAFTED)
+        compose_from_draft(call);
+    else
+        compose_from_values(call, fields, err);
     json_decref(call->request);
     call->request = NULL;
 }

@@ -11,6 +11,7 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "protocol/draft.h"
 #include "serve/daemon.h"
 #include "serve/fields.h"
 #include "store/sample_batch.h"
@@ -42,7 +43,7 @@ extern const struct operation write_operation, predict_operation, status_operati
 /* Counts a write that was refused, for `status`. */
 void write_count_reject(struct daemon *daemon, const struct error *why);
 
-/* Returns the reply's fields, or NULL. */
+/* Returns the reply's fields or CALL_DRAFTED, or NULL. */
 typedef json_t *(*call_work)(struct call *call, struct error *err);
 
 /* A call outlives a client that hangs up, until it is ended. */
@@ -57,7 +58,8 @@ struct call {
     struct sample_batch batch; /* A write's samples. */
     char *refusal;             /* Why they could not be read, until the loop has counted that. */
 
-    void *data; /* The operation's own. If set, `release` frees it, on the loop. */
+    struct draft draft; /* See CALL_DRAFTED. */
+    void *data;         /* The operation's own. If set, `release` frees it, on the loop. */
     void (*release)(void *data);
     STAILQ_ENTRY(call) waiting; /* For the operation's use. */
 
@@ -95,6 +97,10 @@ void call_read(struct call *call, const char *text);
 void call_after_reading(struct call *call);
 
 void call_start(struct call *call, bool privileged);
+
+/* In the place of a reply's fields, says that call->draft holds them, as an object that has some.
+ */
+#define CALL_DRAFTED json_null()
 
 /* Takes over `fields`, to which it adds "ok" and "id". NULL counts as lack of memory. The call
  * must not be used afterwards. */

@@ -1,8 +1,8 @@
 #include "serve/prediction.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/times.h"
 #include "learn/score.h"
@@ -18,7 +18,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
         error_no_memory(err);
         return NULL;
     }
-    snprintf(prediction->name, sizeof prediction->name, "%s", model->settings->name);
+    memcpy(prediction->name, model->settings->name, strnlen(model->settings->name, NAME_SIZE - 1));
     prediction->served = served_retain(model->served);
     prediction->outdated = model->outdated;
     prediction->time = time;
@@ -35,76 +35,82 @@ void prediction_free(void *prediction)
     free(self);
 }
 
-static json_t *describe_class(const struct row_recipe *rows, const double *outputs)
+static void write_class(struct draft *draft, const struct row_recipe *rows, const double *outputs)
 {
-    json_t *probabilities = json_object();
     const size_t best = score_likeliest(outputs, row_recipe_labels(rows));
-    for (size_t i = 0; i < row_recipe_labels(rows); i++)
-        json_object_set_new(probabilities, row_recipe_label_name(rows, i), json_real(outputs[i]));
-    return json_pack("{s:{s:s, s:o}}", rows->targets[0].name, "value",
-                     row_recipe_label_name(rows, best), "probabilities", probabilities);
+    draft_text(draft, "{", rows->targets[0].name);
+    draft_text(draft, ":{\"value\":", row_recipe_label_name(rows, best));
+    for (size_t i = 0; i < row_recipe_labels(rows); i++) {
+        draft_text(draft, i ? "," : ",\"probabilities\":{", row_recipe_label_name(rows, i));
+        draft_number(draft, ":", outputs[i]);
+    }
+    draft_add(draft, "}}}");
 }
 
-static json_t *describe_values(const struct served *served, const double *outputs,
-                               const struct advice *advice)
+/* Returns false if a number is not finite. */
+static bool write_values(struct draft *draft, const struct served *served, const double *outputs,
+                         const struct advice *advice)
 {
-    json_t *values = json_object();
     for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
         const struct advice own =
             advice ? advice[i] : (struct advice){.width = served->learned->card->targets[i].width};
         const double value = outputs[i] + own.correction;
-        json_object_set_new(values, row_recipe_label_name(served->rows, i),
-                            json_pack("{s:f, s:f, s:f, s:f}", "value", value, "low",
-                                      value - own.width, "high", value + own.width, "correction",
-                                      own.correction));
+        if (!isfinite(fabs(value) + own.width))
+            return false;
+        draft_text(draft, i ? "}," : "{", row_recipe_label_name(served->rows, i));
+        draft_number(draft, ":{\"value\":", value);
+        draft_number(draft, ",\"low\":", value - own.width);
+        draft_number(draft, ",\"high\":", value + own.width);
+        draft_number(draft, ",\"correction\":", own.correction);
     }
-    return values;
+    draft_add(draft, "}}");
+    return true;
 }
 
 /* The reply's "outputs" for one row of features. Without advice, from the model file alone. */
-static json_t *evaluate(const struct served *served, const struct workspace *workspace,
-                        const double *features, const struct advice *advice, struct error *err)
+static int write_outputs(struct draft *draft, const struct served *served,
+                         const struct workspace *workspace, const double *features,
+                         const struct advice *advice, struct error *err)
 {
     tanhd_predict(workspace->predictor, features, workspace->outputs);
-    for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
-        if (!isfinite(workspace->outputs[i])) {
-            error_set(err, ERROR_BAD_REQUEST, "the inputs are too large to give a finite result");
-            return NULL;
-        }
-    }
-    json_t *outputs = row_recipe_classifies(served->rows)
-                          ? describe_class(served->rows, workspace->outputs)
-                          : describe_values(served, workspace->outputs, advice);
-    if (!outputs)
-        error_no_memory(err);
-    return outputs;
+    bool is_finite = true;
+    for (size_t i = 0; i < row_recipe_labels(served->rows); i++)
+        is_finite &= isfinite(workspace->outputs[i]) != 0;
+    if (is_finite && row_recipe_classifies(served->rows))
+        write_class(draft, served->rows, workspace->outputs);
+    else if (!is_finite || !write_values(draft, served, workspace->outputs, advice))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the inputs are too large to give a finite result");
+    return 0;
 }
 
-static json_t *list_out_of_range(const struct served *served, const double *features)
+static void write_out_of_range(struct draft *draft, const struct served *served,
+                               const double *features)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(served->learned->model);
-    json_t *names = json_array();
-    for (size_t i = 0; i < tanhd_graph_inputs(parts->graph); i++) {
-        if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i])
-            json_array_append_new(names, json_string(served->feature_names[i]));
+    const size_t count = tanhd_graph_inputs(parts->graph);
+    const char *separator = "";
+    draft_add(draft, ",\"out_of_range\":[");
+    for (size_t i = 0; i < count; i++) {
+        if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i]) {
+            draft_text(draft, separator, served->feature_names[i]);
+            separator = ",";
+        }
     }
-    return names;
+    draft_add(draft, "]");
 }
 
-/* Takes over `fields`, and puts the model's name and version in front of them. */
-static json_t *make_answer(const struct prediction *prediction, json_t *fields, struct error *err)
+static void write_heading(struct draft *draft, const struct prediction *prediction)
 {
-    json_t *answer = json_pack("{s:s, s:I}", "model", prediction->name, "version",
-                               (json_int_t)prediction->served->stored.version);
-    const bool failed =
-        json_object_update(answer, fields) != 0 ||
-        (prediction->outdated && json_object_set_new(answer, "outdated", json_true()) != 0);
-    json_decref(fields);
-    if (!failed)
-        return answer;
-    json_decref(answer);
-    error_no_memory(err);
-    return NULL;
+    draft->size = 0;
+    draft_text(draft, "{\"model\":", prediction->name);
+    draft_integer(draft, ",\"version\":", prediction->served->stored.version);
+}
+
+static int write_ending(struct draft *draft, const struct prediction *prediction, struct error *err)
+{
+    draft_add(draft, prediction->outdated ? ",\"outdated\":true}" : "}");
+    return draft->failed ? error_no_memory(err) : 0;
 }
 
 struct known_samples {
@@ -121,8 +127,9 @@ static int scan_known(void *context, const char *channel, int64_t after, int64_t
                             visit_context, err);
 }
 
-static json_t *predict(const struct prediction *prediction, const struct workspace *workspace,
-                       const struct sample_source *source, struct error *err)
+static int predict(struct draft *draft, const struct prediction *prediction,
+                   const struct workspace *workspace, const struct sample_source *source,
+                   struct error *err)
 {
     const struct served *served = prediction->served;
     struct known_samples known = {source, prediction->after};
@@ -131,16 +138,19 @@ static json_t *predict(const struct prediction *prediction, const struct workspa
                        prediction->time, prediction->overrides, prediction->override_count, err);
     if (!features && err->code == ERROR_MISSING_INPUT && prediction->after != INT64_MIN)
         error_prefix(err, "the clock had gone back, so samples from before that do not count");
-    json_t *outputs =
-        features ? evaluate(served, workspace, features, prediction->advice, err) : NULL;
-    if (!outputs)
-        return NULL;
-    const int64_t target_time = time_add(prediction->time, served->rows->horizon);
-    return make_answer(prediction,
-                       json_pack("{s:o, s:o, s:o, s:o}", "time", message_time(prediction->time),
-                                 "target_time", message_time(target_time), "outputs", outputs,
-                                 "out_of_range", list_out_of_range(served, features)),
-                       err);
+    if (!features)
+        return -1;
+    char time[TIME_TEXT_SIZE];
+    write_heading(draft, prediction);
+    draft_text(draft, ",\"time\":", time_format(prediction->time, time));
+    if (served->rows->horizon > 0)
+        time_format(time_add(prediction->time, served->rows->horizon), time);
+    draft_text(draft, ",\"target_time\":", time);
+    draft_add(draft, ",\"outputs\":");
+    if (write_outputs(draft, served, workspace, features, prediction->advice, err))
+        return -1;
+    write_out_of_range(draft, served, features);
+    return write_ending(draft, prediction, err);
 }
 
 static bool is_overridden(const struct prediction *prediction, const struct row_channel *channel)
@@ -169,34 +179,56 @@ static int check_senders(const struct prediction *prediction, const struct catal
     return 0;
 }
 
-json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
-                               struct error *err)
+int prediction_write_from_memory(struct draft *draft, struct prediction *prediction,
+                                 struct daemon *daemon, bool is_live, struct error *err)
 {
     const struct timeline now = clock_timeline();
     if (is_live && !timeline_is_trusted(&now) && check_senders(prediction, &daemon->catalog, err))
-        return NULL;
+        return -1;
     if (is_live && now.ages_known_from > time_add(now.time, -prediction->served->reach))
         prediction->after = now.ages_known_from - 1;
     const bool is_in_reach = prediction->time <= time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE);
     const struct sample_source source =
         recent_source(is_in_reach ? recall_recent(daemon, &now) : NULL);
-    return predict(prediction, &prediction->served->workspace, &source, err);
+    return predict(draft, prediction, &prediction->served->workspace, &source, err);
+}
+
+int prediction_write_from_store(struct draft *draft, const struct prediction *prediction,
+                                const char *state, struct error *err)
+{
+    struct store_reader *reader = store_reader_open(state, err);
+    if (!reader)
+        return -1;
+    const struct sample_source source = store_reader_source(reader);
+    struct workspace workspace;
+    const bool failed = workspace_init(&workspace, prediction->served, err) ||
+                        predict(draft, prediction, &workspace, &source, err);
+    workspace_free(&workspace);
+    store_reader_close(reader);
+    return failed ? -1 : 0;
+}
+
+/* Frees the draft. */
+static json_t *read_back(struct draft *draft, int result, struct error *err)
+{
+    json_t *answer = result == 0 ? message_parse(draft->text, draft->size, err) : NULL;
+    free(draft->text);
+    return answer;
+}
+
+json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
+                               struct error *err)
+{
+    struct draft draft = {0};
+    return read_back(&draft, prediction_write_from_memory(&draft, prediction, daemon, is_live, err),
+                     err);
 }
 
 json_t *prediction_from_store(const struct prediction *prediction, const char *state,
                               struct error *err)
 {
-    struct store_reader *reader = store_reader_open(state, err);
-    if (!reader)
-        return NULL;
-    const struct sample_source source = store_reader_source(reader);
-    struct workspace workspace;
-    json_t *answer = NULL;
-    if (workspace_init(&workspace, prediction->served, err) == 0)
-        answer = predict(prediction, &workspace, &source, err);
-    workspace_free(&workspace);
-    store_reader_close(reader);
-    return answer;
+    struct draft draft = {0};
+    return read_back(&draft, prediction_write_from_store(&draft, prediction, state, err), err);
 }
 
 static int read_features(const json_t *row, double *features, size_t count, struct error *err)
@@ -213,37 +245,40 @@ static int read_features(const json_t *row, double *features, size_t count, stru
                      count);
 }
 
-static int evaluate_rows(const struct served *served, const struct workspace *workspace,
-                         const json_t *rows, json_t *results, struct error *err)
+static int write_rows(struct draft *draft, const struct served *served,
+                      const struct workspace *workspace, const json_t *rows, struct error *err)
 {
     const size_t count = row_recipe_features(served->rows);
     double *features = calloc(count, sizeof *features);
     if (!features)
         return error_no_memory(err);
     int result = 0;
+    draft_add(draft, ",\"rows\":[");
     for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
-        json_t *outputs = read_features(json_array_get(rows, i), features, count, err)
-                              ? NULL
-                              : evaluate(served, workspace, features, NULL, err);
-        if (!outputs)
+        draft_add(draft, i ? "," : "");
+        if (read_features(json_array_get(rows, i), features, count, err) ||
+            write_outputs(draft, served, workspace, features, NULL, err))
             result = error_prefix(err, "rows[%zu]", i);
-        else if (json_array_append_new(results, outputs) != 0)
-            result = error_no_memory(err);
     }
+    draft_add(draft, "]");
     free(features);
     return result;
+}
+
+int prediction_write_from_rows(struct draft *draft, const struct prediction *prediction,
+                               const json_t *rows, struct error *err)
+{
+    struct workspace workspace;
+    write_heading(draft, prediction);
+    const bool failed = workspace_init(&workspace, prediction->served, err) ||
+                        write_rows(draft, prediction->served, &workspace, rows, err);
+    workspace_free(&workspace);
+    return failed ? -1 : write_ending(draft, prediction, err);
 }
 
 json_t *prediction_from_rows(const struct prediction *prediction, const json_t *rows,
                              struct error *err)
 {
-    json_t *results = json_array();
-    json_t *answer = NULL;
-    struct workspace workspace;
-    if (workspace_init(&workspace, prediction->served, err) == 0 &&
-        evaluate_rows(prediction->served, &workspace, rows, results, err) == 0)
-        answer = make_answer(prediction, json_pack("{s:O}", "rows", results), err);
-    workspace_free(&workspace);
-    json_decref(results);
-    return answer;
+    struct draft draft = {0};
+    return read_back(&draft, prediction_write_from_rows(&draft, prediction, rows, err), err);
 }

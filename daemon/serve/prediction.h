@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/names.h"
+#include "protocol/draft.h"
 #include "serve/daemon.h"
 #include "serve/model.h"
 
@@ -30,18 +31,26 @@ struct prediction {
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err);
 void prediction_free(void *prediction);
 
-/* Each returns the fields of the answer, or NULL. */
+/* Each makes the draft an object with the fields of the answer. */
 
 /* On the loop. ERROR_STORAGE means that memory does not reach: ask the store then. A prediction
  * that `is_live` is of the present, and so takes only samples whose age is known. */
-json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
-                               struct error *err);
+int prediction_write_from_memory(struct draft *draft, struct prediction *prediction,
+                                 struct daemon *daemon, bool is_live, struct error *err);
 
 /* Off the loop. */
-json_t *prediction_from_store(const struct prediction *prediction, const char *state,
-                              struct error *err);
+int prediction_write_from_store(struct draft *draft, const struct prediction *prediction,
+                                const char *state, struct error *err);
 
 /* On any thread. `rows` is a list of feature vectors. */
+int prediction_write_from_rows(struct draft *draft, const struct prediction *prediction,
+                               const json_t *rows, struct error *err);
+
+/* The first two for events. Each returns a new reference to that object, or NULL. */
+json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
+                               struct error *err);
+json_t *prediction_from_store(const struct prediction *prediction, const char *state,
+                              struct error *err);
 json_t *prediction_from_rows(const struct prediction *prediction, const json_t *rows,
                              struct error *err);
 

@@ -168,6 +168,8 @@ static enum upkeep_state do_next(struct chore *chore, int64_t bytes, struct erro
         if (store->has_shrunk) /* The file follows only when the log is emptied. */
             space_empty_log(store);
         store->has_shrunk = false;
+        if (bytes == 0) /* The kernel's cache has the same pages. */
+            sqlite3_db_release_memory(store->reader.db.handle);
         return UPKEEP_DONE;
     }
     return result ? UPKEEP_FAILED : next;

@@ -1,3 +1,5 @@
+#include <float.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -8,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/draft.h"
 #include "protocol/lines.h"
 #include "protocol/message.h"
 
@@ -113,9 +116,36 @@ static void base64_is_one_line_and_gives_every_length_back(void **state)
     }
 }
 
+static void a_draft_reads_back_as_what_was_put_in(void **state)
+{
+    (void)state;
+    const double edges[] = {0, 1, -0.1, 1e-4, 9.9e-5, 1e15, 999999999999999.9, DBL_MAX, 5e-324};
+    const char text[] = "a\"b\\ \n\x01 \xc3\xa9";
+    uint64_t seed = 1;
+    for (int i = 0; i < 20000; i++) {
+        seed = seed * 6364136223846793005U + 1442695040888963407U;
+        const double number = (size_t)i < sizeof edges / sizeof *edges
+                                  ? edges[i]
+                                  : ldexp((double)(int64_t)seed, i % 80 - 85);
+        struct draft draft = {0};
+        draft_number(&draft, "[", number);
+        draft_integer(&draft, ",", i ? (int64_t)seed : INT64_MIN);
+        draft_text(&draft, ",", text);
+        draft_add(&draft, "]");
+        json_t *read = json_loadb(draft.text, draft.size, 0, NULL);
+        assert_true(json_is_real(json_array_get(read, 0)));
+        assert_true(json_real_value(json_array_get(read, 0)) == number);
+        assert_true(json_integer_value(json_array_get(read, 1)) == (i ? (int64_t)seed : INT64_MIN));
+        assert_string_equal(json_string_value(json_array_get(read, 2)), text);
+        json_decref(read);
+        free(draft.text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_draft_reads_back_as_what_was_put_in),
         cmocka_unit_test(lines_are_the_same_however_the_bytes_are_split),
         cmocka_unit_test(an_endless_line_takes_bounded_memory),
         cmocka_unit_test(numbers_are_short_yet_read_back_exactly),
