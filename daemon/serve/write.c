@@ -9,7 +9,7 @@
 #include "store/owned_sample.h"
 
 /* Samples that may wait for the disk, from all clients together. */
-#define MOST_BACKLOG 1000000
+#define MOST_BACKLOG 2000000
 
 static int read_values(struct call *call, const json_t *object, struct error *err)
 {
