@@ -42,9 +42,18 @@ static void send_all(int fd, const void *bytes, size_t size)
     REQUIRE(write(fd, bytes, size) == (ssize_t)size);
 }
 
+/* A long request is parsed on another thread. */
+static void send_padding(int fd)
+{
+    char spaces[1 << 15];
+    send_all(fd, memset(spaces, ' ', sizeof spaces), sizeof spaces);
+}
+
 static void send_input(int fd, const uint8_t *data, size_t size)
 {
     const uint8_t *mark = memmem(data, size, MODEL_MARK, strlen(MODEL_MARK)), *end = data + size;
+    if (size % 16 == 1 && *data == '{')
+        send_padding(fd);
     if (mark) {
         send_all(fd, data, (size_t)(mark - data));
         send_all(fd, live_daemon_model(), strlen(live_daemon_model()));
