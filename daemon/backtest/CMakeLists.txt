@@ -1,4 +1,4 @@
 tanhd_module(backtest
-  SOURCES backtest.c evidence.c figures.c importance.c page.c page_rounds.c page_target.c replica.c
-          stretch.c timeline.c
+  SOURCES backtest.c course.c evidence.c figures.c importance.c page.c page_rounds.c page_target.c
+          replica.c stretch.c
   USES learn plot settings)

@@ -10,7 +10,7 @@
 static void start_target(struct target_evidence *target, const struct row_recipe *rows,
                          struct plot_span span)
 {
-    timeline_init(&target->timeline, rows, span);
+    course_init(&target->course, rows, span);
     plot_marks_init(&target->marks, span);
     plot_trace_init(&target->errors, plot_grid_over(span, PLOT_MEAN_COLUMNS), rows->step);
     for (size_t i = 0; i < BASELINES; i++)
@@ -66,7 +66,7 @@ void evidence_add_row(struct evidence *evidence, int64_t time, const struct outc
     for (size_t t = 0; t < evidence->target_count; t++) {
         struct target_evidence *target = &evidence->targets[t];
         const struct outcome *outcome = &outcomes[t];
-        timeline_add(&target->timeline, evidence->rows, time, outcome);
+        course_add(&target->course, evidence->rows, time, outcome);
         stretches_add(&target->stretches, time, outcome);
         if (!isnan(outcome->actual))
             add_errors(target, time, outcome, classes);

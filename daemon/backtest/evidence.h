@@ -6,16 +6,16 @@
 
 #include <jansson.h>
 
+#include "backtest/course.h"
 #include "backtest/figures.h"
 #include "backtest/importance.h"
 #include "backtest/stretch.h"
-#include "backtest/timeline.h"
 
 #define EVIDENCE_MOST_TARGETS 8 /* Later ones get figures, but no plots. */
 
 /* Its times are those of the labels, so a forecast is drawn where it came true. */
 struct target_evidence {
-    union timeline timeline;
+    union course course;
     struct plot_marks marks;
     struct plot_trace errors, baseline_errors[BASELINES], covered;
     struct stretches stretches;

@@ -78,7 +78,7 @@ static void write_tiles(const struct section *section)
     fputs("</div>\n", out);
 }
 
-static void write_timeline(const struct section *section)
+static void write_course(const struct section *section)
 {
     const int64_t horizon = section->model->rows->horizon;
     char text[UNITS_TEXT_SIZE];
@@ -87,8 +87,8 @@ static void write_timeline(const struct section *section)
                      duration_format(horizon, text));
     else
         html_element(section->out, "h3", "Predicted against measured");
-    timeline_draw(section->out, &section->target->timeline, section->model->rows,
-                  &section->target->marks, PLOT_TALL);
+    course_draw(section->out, &section->target->course, section->model->rows,
+                &section->target->marks, PLOT_TALL);
 }
 
 static void write_baselines(const struct section *section)
@@ -199,19 +199,19 @@ static int write_stretch(const struct section *section, const char *heading,
 {
     if (stretch->count == 0)
         return 0;
-    union timeline *plot = malloc(sizeof *plot);
+    union course *plot = malloc(sizeof *plot);
     if (!plot)
         return error_no_memory(err);
     const struct row_recipe *rows = section->model->rows;
     const struct plot_span span = {stretch_row(stretch, 0)->time,
                                    stretch_row(stretch, stretch->count - 1)->time};
-    timeline_init(plot, rows, span);
+    course_init(plot, rows, span);
     for (size_t i = 0; i < stretch->count; i++)
-        timeline_add(plot, rows, stretch_row(stretch, i)->time, &stretch_row(stretch, i)->outcome);
+        course_add(plot, rows, stretch_row(stretch, i)->time, &stretch_row(stretch, i)->outcome);
     char from[HTML_FIGURE_SIZE];
     fprintf(section->out, "<h3>%s <span class='note'>from %s</span></h3>", heading,
             html_time(span.from, from));
-    timeline_draw(section->out, plot, rows, NULL, PLOT_SHORT);
+    course_draw(section->out, plot, rows, NULL, PLOT_SHORT);
     free(plot);
     return 0;
 }
@@ -245,7 +245,7 @@ int page_write_target(FILE *out, const struct backtest *backtest, const json_t *
     if (section.standing.scored > 0) {
         write_conclusion(&section);
         write_tiles(&section);
-        write_timeline(&section);
+        write_course(&section);
         write_errors(&section);
         if (!section.classes)
             write_coverage(&section);
@@ -254,7 +254,7 @@ int page_write_target(FILE *out, const struct backtest *backtest, const json_t *
         html_element(out, "p class='lead warn'",
                      "None of the predicted rows has a label, so nothing can be scored. Shorten "
                      "the warm-up, or add files with later labels.");
-        write_timeline(&section);
+        write_course(&section);
     }
     const bool is_crowded = page_integer(result, "rows") > 2L * STRETCH_STEPS;
     const int status = is_crowded ? write_close_ups(&section, err) : 0;

@@ -35,7 +35,8 @@ static void start_next(struct daemon *daemon)
 int large_calls_add(struct call *call, const char *text, struct error *err)
 {
     struct large_calls *calls = &call->daemon->large_calls;
-    if (calls->first && calls->waiting_bytes + call->size > LIMIT_WAITING_REQUESTS)
+    const bool is_modest = call->size <= LIMIT_WAITING_REQUESTS / LIMIT_CLIENTS;
+    if (!is_modest && calls->first && calls->waiting_bytes + call->size > LIMIT_WAITING_REQUESTS)
         return error_set(err, ERROR_BUSY,
                          "more than %zu MiB of requests are waiting; send this one again later",
                          LIMIT_WAITING_REQUESTS / MIB);

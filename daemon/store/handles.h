@@ -30,6 +30,7 @@ struct store {
     struct pruning *pruning; /* The pass that is under way, or NULL. */
     bool gives_space_back;   /* Until the database has no free page. */
     bool has_shrunk, shares_are_stale, spares_are_behind;
+    bool spares_have_failed; /* They are then tried last, so as not to hold up the rest. */
 };
 
 /* Closes the database, sets it aside if it is damaged, and opens it or a new one. */

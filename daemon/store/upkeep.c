@@ -114,6 +114,13 @@ static int give_space_back(struct chore *chore, struct error *err)
     return database_execute(&chore->store->reader.db, sql, err);
 }
 
+static int update_spares(struct store *store, struct error *err)
+{
+    store->spares_are_behind = false;
+    store->spares_have_failed = spare_update(&store->reader.db, store->state, err) != 0;
+    return store->spares_have_failed ? -1 : 0;
+}
+
 static int replace_database(struct store *store, struct store_news *news, struct error *err)
 {
     end_pruning(store);
@@ -155,8 +162,7 @@ static enum upkeep_state do_next(struct chore *chore, int64_t bytes, struct erro
     if (must_settle < 0) {
         result = -1;
     } else if (store->spares_are_behind && !is_too_large) {
-        store->spares_are_behind = false;
-        result = spare_update(&store->reader.db, store->state, err);
+        result = update_spares(store, err);
     } else if (must_settle && chore->room + bytes >= SMALLEST_HEADROOM / 2) {
         result =
             in_transaction(chore, settle_some, (struct store_need){store->space.slice, false}, err);
@@ -164,6 +170,8 @@ static enum upkeep_state do_next(struct chore *chore, int64_t bytes, struct erro
         result = in_transaction(chore, prune, freeing, err);
     } else if (chore->use.free > 0 && (is_too_large || store->gives_space_back)) {
         result = in_transaction(chore, give_space_back, freeing, err);
+    } else if (store->spares_have_failed && bytes == 0) {
+        result = update_spares(store, err);
     } else {
         if (store->has_shrunk) /* The file follows only when the log is emptied. */
             space_empty_log(store);

@@ -1,10 +1,15 @@
 """What is on the disk: through restarts, kills, failing writes and damage."""
 
 import contextlib
+import json
 import resource
+import shutil
 import signal
 
-from harness import QUICK_MODEL, START, Daemon, plant_rows, run
+import pytest
+from harness import QUICK_MODEL, ROOT, START, Daemon, plant_rows, run
+
+RELEASED = ROOT / "tests" / "e2e" / "released"
 
 
 def test_numbers_words_and_gaps_show_in_the_samples_view(daemon):
@@ -116,6 +121,25 @@ def test_earlier_versions_can_be_fetched(trained):
     assert "no version 9" in trained.client.refused(
         "bad_request", "get_model", model="y", version=9
     )
+
+
+@pytest.mark.parametrize("name", sorted(file.name for file in RELEASED.glob("*.db")))
+def test_a_database_of_each_released_format_opens_whole(daemon, name):
+    known = json.loads((RELEASED / name).with_suffix(".json").read_text())
+    daemon.stop()
+    shutil.copy(RELEASED / name, daemon.database)
+    samples = daemon.query("SELECT channel, time, value FROM samples ORDER BY 1, 2")
+    daemon.configure(known["config"])
+    daemon.start()
+    assert daemon.samples() == samples and len(samples) > 200
+    assert daemon.model("y")["pinned"] and not daemon.model("y")["outdated"]
+    for exchange in known["exchanges"]:
+        reply, wanted = daemon.client.ok(**exchange["request"]), exchange["reply"]
+        if "outputs" in wanted:
+            assert reply["outputs"]["y"] == pytest.approx(wanted.pop("outputs")["y"], abs=1e-4)
+        assert wanted.items() <= reply.items()
+    daemon.client.ok("resume")
+    assert daemon.client.ok("train", model="y", force=True)["version"] >= 3
 
 
 def test_a_database_of_a_later_format_is_refused_untouched(daemon):

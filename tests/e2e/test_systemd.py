@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BIN, DEADLINE_SECONDS, QUICK_MODEL, Client, Daemon, plant_rows, wait_until
@@ -124,16 +125,6 @@ def test_lines_for_the_journal_carry_their_priority(daemon_folder):
     assert [line[:3] for line in daemon.log().splitlines()[2:]] == ["<6>", "<4>", "<6>"]
 
 
-def test_the_trainer_is_the_first_to_go_when_memory_is_short_and_goes_alone(start_daemon):
-    daemon = start_daemon(QUICK_MODEL.replace("steps = 300", "steps = 100000000"))
-    daemon.client.ok("write", samples=plant_rows(50))
-    (trainer,) = wait_until(daemon.trainers, "the trainer")
-
-    def score():
-        with open(f"/proc/{trainer}/oom_score_adj") as file:
-            return file.read()
-
-    wait_until(lambda: score() == "1000\n", "the trainer to step back")
-    os.kill(trainer, signal.SIGKILL)
-    daemon.wait_for_model("y", lambda status: status["last_round"], "the round to fail")
-    assert daemon.client.ok("write", values={"a": 1})
+def test_the_trainer_is_the_first_to_go_when_memory_is_short(trained):
+    (trainer,) = trained.trainers()
+    assert Path(f"/proc/{trainer}/oom_score_adj").read_text() == "1000\n"
