@@ -7,7 +7,7 @@
 
 #define BUILD_TIME (TANHD_BUILD_DAY * DAY)
 #define LONGEST_LIFE                                                                               \
-    (20 * 365 * DAY) /* Of a build. A sender dated later than that is wrong too.                   \
+    (DAY * 365 * 20) /* Of a build. A sender dated later than that is wrong too.                   \
                       */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -53,7 +53,8 @@ int removal_start(struct daemon *daemon, const struct removal *removal, struct e
         .job = {.run = run, .done = end, .need.frees = true},
         .daemon = daemon,
         .removal = *removal,
-        .erasure = {removal->channel->id, removal->from, removal->to, removal->is_routine},
+        .erasure = {removal->channel->id, removal->from, removal->to,
+                    .is_routine = removal->is_routine},
     };
     writer_submit(daemon->writer, &removing->job);
     return 0;

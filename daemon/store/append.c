@@ -188,8 +188,9 @@ int store_append(struct store *store, struct sample_batch *batch, struct error *
         return 0;
     struct tally *tallies = calloc(batch->channel_count, sizeof *tallies);
     size_t *sorted = calloc(batch->count, sizeof *sorted);
-    const int result =
-        tallies && sorted ? put_all(db, batch, tallies, sorted, err) : error_no_memory(err);
+    if (!tallies || !sorted)
+        error_no_memory(err);
+    const int result = tallies && sorted ? put_all(db, batch, tallies, sorted, err) : -1;
     for (size_t i = 0; result == 0 && i < batch->channel_count; i++)
         store->arrivals += tallies[i].bulk ? 0 : (int64_t)batch->channels[i]->count;
     free(tallies);

@@ -90,6 +90,7 @@ sqlite3_stmt *database_bound(struct database *db, const char *sql, const int64_t
 {
     sqlite3_stmt *statement = database_statement(db, sql, err);
     for (int i = 0; statement && values && i < sqlite3_bind_parameter_count(statement); i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it cannot count the parameters.
         sqlite3_bind_int64(statement, i + 1, values[i]);
     return statement;
 }

@@ -53,13 +53,14 @@ void store_set_rules(struct store *store, struct store_rules *rules)
     store->shares_are_stale = true;
 }
 
+/* Returns 1, or -1. So does update_spares(). */
 static int in_transaction(struct chore *chore, int (*work)(struct chore *chore, struct error *err),
                           struct store_need need, struct error *err)
 {
     struct store *store = chore->store;
     if (store_begin(store, need, err) == 0 && work(chore, err) == 0 &&
         store_commit(store, err) == 0)
-        return 0;
+        return 1;
     store_rollback(store, err);
     store_news_free(chore->news);
     end_pruning(store);
@@ -118,7 +119,7 @@ static int update_spares(struct store *store, struct error *err)
 {
     store->spares_are_behind = false;
     store->spares_have_failed = spare_update(&store->reader.db, store->state, err) != 0;
-    return store->spares_have_failed ? -1 : 0;
+    return store->spares_have_failed ? -1 : 1;
 }
 
 static int replace_database(struct store *store, struct store_news *news, struct error *err)
@@ -150,37 +151,32 @@ static bool lacks_room(const struct chore *chore, int64_t bytes)
            chore->use.free < bytes + SMALLEST_HEADROOM;
 }
 
-static enum upkeep_state do_next(struct chore *chore, int64_t bytes, struct error *err)
+static void rest(struct store *store, int64_t bytes)
+{
+    if (store->has_shrunk) /* The file follows only when the log is emptied. */
+        space_empty_log(store);
+    store->has_shrunk = false;
+    if (bytes == 0) /* The kernel's cache has the same pages. */
+        sqlite3_db_release_memory(store->reader.db.handle);
+}
+
+/* Does the most pressing chore. Returns 1, or 0 if there is none, or -1. */
+static int do_next(struct chore *chore, int64_t bytes, bool must_settle, struct error *err)
 {
     struct store *store = chore->store;
-    const struct store_need freeing = {store->space.slice, .frees = true};
+    const struct store_need adding = {store->space.slice, false},
+                            freeing = {store->space.slice, true};
     const bool is_too_large = chore->use.file > store->space.database;
-    const int must_settle = settle_is_due(store, err);
-    const enum upkeep_state next =
-        lacks_room(chore, bytes) || must_settle ? UPKEEP_URGENT : UPKEEP_PENDING;
-    int result;
-    if (must_settle < 0) {
-        result = -1;
-    } else if (store->spares_are_behind && !is_too_large) {
-        result = update_spares(store, err);
-    } else if (must_settle && chore->room + bytes >= SMALLEST_HEADROOM / 2) {
-        result =
-            in_transaction(chore, settle_some, (struct store_need){store->space.slice, false}, err);
-    } else if (store->pruning || chore->room < chore->headroom) {
-        result = in_transaction(chore, prune, freeing, err);
-    } else if (chore->use.free > 0 && (is_too_large || store->gives_space_back)) {
-        result = in_transaction(chore, give_space_back, freeing, err);
-    } else if (store->spares_have_failed && bytes == 0) {
-        result = update_spares(store, err);
-    } else {
-        if (store->has_shrunk) /* The file follows only when the log is emptied. */
-            space_empty_log(store);
-        store->has_shrunk = false;
-        if (bytes == 0) /* The kernel's cache has the same pages. */
-            sqlite3_db_release_memory(store->reader.db.handle);
-        return UPKEEP_DONE;
-    }
-    return result ? UPKEEP_FAILED : next;
+    if (store->spares_are_behind && !is_too_large)
+        return update_spares(store, err);
+    if (must_settle && chore->room + bytes >= SMALLEST_HEADROOM / 2)
+        return in_transaction(chore, settle_some, adding, err);
+    if (store->pruning || chore->room < chore->headroom)
+        return in_transaction(chore, prune, freeing, err);
+    if (chore->use.free > 0 && (is_too_large || store->gives_space_back))
+        return in_transaction(chore, give_space_back, freeing, err);
+    rest(store, bytes);
+    return store->spares_have_failed && bytes == 0 ? update_spares(store, err) : 0;
 }
 
 enum upkeep_state store_upkeep(struct store *store, int64_t bytes, struct store_news *news,
@@ -191,7 +187,11 @@ enum upkeep_state store_upkeep(struct store *store, int64_t bytes, struct store_
     struct chore chore = {store, news, .headroom = 0};
     if (bytes > store->space.log) /* It cannot fit, so nothing is pruned for it. */
         bytes = 0;
-    const enum upkeep_state state =
-        size_up(&chore, bytes, err) ? UPKEEP_FAILED : do_next(&chore, bytes, err);
-    return state == UPKEEP_FAILED && damage_is_marked(store->path) ? UPKEEP_URGENT : state;
+    const int must_settle = size_up(&chore, bytes, err) ? -1 : settle_is_due(store, err);
+    const int done = must_settle < 0 ? -1 : do_next(&chore, bytes, must_settle, err);
+    if (done < 0)
+        return damage_is_marked(store->path) ? UPKEEP_URGENT : UPKEEP_FAILED;
+    if (done == 0)
+        return UPKEEP_DONE;
+    return lacks_room(&chore, bytes) || must_settle ? UPKEEP_URGENT : UPKEEP_PENDING;
 }
