@@ -1,9 +1,19 @@
 #include "ctl/report.h"
 
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
+#include "base/names.h"
 #include "ctl/remote.h"
+
+#define USUAL_ROWS 24
+#define FEWEST_COLUMNS 40
+#define ITEM_INDENT 15 /* Of REPORT_ITEM. */
+#define BULLET_INDENT 4
 
 const char *report_figures(const json_t *report, char text[REPORT_SIZE])
 {
@@ -67,4 +77,71 @@ static void show_verdict(json_t *reply)
 int report_verdict(const struct ctl *ctl, json_t *request)
 {
     return remote_run(ctl, request, show_verdict);
+}
+
+/* Its columns are SIZE_MAX if the output is no terminal. */
+struct screen {
+    size_t rows, columns;
+};
+
+static struct screen measure_screen(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < FEWEST_COLUMNS)
+        return (struct screen){USUAL_ROWS, SIZE_MAX};
+    return (struct screen){size.ws_row, size.ws_col};
+}
+
+/* Returns the rows that a line takes. `out` may be NULL. */
+static size_t fold_line(FILE *out, const char *line, size_t columns, size_t most)
+{
+    const bool is_bullet = strncmp(line, "  - ", 4) == 0 || strncmp(line, "  ! ", 4) == 0;
+    const size_t hanging = *line == ' ' && !is_bullet ? ITEM_INDENT : BULLET_INDENT;
+    for (size_t rows = 1;; rows++) {
+        const size_t indent = rows > 1 ? hanging : 0, length = strlen(line);
+        const bool is_whole = length <= columns - indent, is_cut = !is_whole && rows == most;
+        size_t taken =
+            is_whole ? length : text_cut(line, length, columns - indent - (is_cut ? 3 : 0));
+        const char *space = is_whole ? NULL : memrchr(line, ' ', taken + 1);
+        if (space && space > line + taken / 2)
+            taken = (size_t)(space - line);
+        if (out)
+            fprintf(out, "%*s%.*s%s\n", (int)indent, "", (int)taken, line, is_cut ? "..." : "");
+        if (is_whole || is_cut)
+            return rows;
+        line += taken + (line[taken] == ' ');
+    }
+}
+
+/* The printer writes to standard output, which glibc lets a program point elsewhere. */
+static size_t fold(FILE *out, report_printer print, json_t *report, const void *context,
+                   size_t most)
+{
+    char *text = NULL;
+    size_t size, rows = 0;
+    FILE *real = stdout, *memory = open_memstream(&text, &size);
+    if (!memory) {
+        ctl_remark("tanhctl: out of memory");
+        return 0;
+    }
+    stdout = memory;
+    print(report, context);
+    stdout = real;
+    fclose(memory);
+    const size_t columns = measure_screen().columns;
+    for (char *rest = text; rest && *rest;)
+        rows += fold_line(out, strsep(&rest, "\n"), columns, most);
+    free(text);
+    return rows;
+}
+
+void report_fold(report_printer print, json_t *report, const void *context, size_t most)
+{
+    fold(stdout, print, report, context, most);
+}
+
+/* The prompt that follows takes a row too. */
+bool report_fits(report_printer print, json_t *report, const void *context, size_t most)
+{
+    return fold(NULL, print, report, context, most) < measure_screen().rows;
 }

@@ -1,6 +1,9 @@
-/* A round's report, for people. */
+/* Reports for people: a round's, and how one is fitted to the screen. */
 #ifndef CTL_REPORT_H
 #define CTL_REPORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
 
 #include <jansson.h>
 
@@ -20,5 +23,14 @@ int report_verdict(const struct ctl *ctl, json_t *request);
 /* Print indented lines: the back end with those passed over, and the rows that were not used. */
 void report_backend(const json_t *report);
 void report_rows(const json_t *report);
+
+/* Prints a report with ctl_say(). */
+typedef void (*report_printer)(json_t *report, const void *context);
+
+/* Prints it, on a terminal with lines folded between words, and cut after `most` rows each. */
+void report_fold(report_printer print, json_t *report, const void *context, size_t most);
+
+/* Whether that would fit the terminal or, without one, 24 lines. It prints nothing. */
+bool report_fits(report_printer print, json_t *report, const void *context, size_t most);
 
 #endif

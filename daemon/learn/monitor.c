@@ -195,6 +195,8 @@ static void add_label(struct monitor *monitor, const struct learned *serving,
     struct monitor_target *target = &monitor->targets[t];
     const struct advice advice =
         classes ? (struct advice){0} : track_value(monitor, serving, row, t, events);
+    if (row->advised)
+        row->advised[t] = advice;
 
     const double label = row->labels[t], size = fabs(row->errors[t] - advice.correction);
     const double last = !isnan(row->present[t]) ? row->present[t]

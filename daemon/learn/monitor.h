@@ -52,6 +52,7 @@ struct monitor_row {
     const double *errors;       /* As score_errors() gives them. */
     const double *rival_errors; /* The predecessor's, or NULL. */
     const double *present;      /* A forecast's targets when it was made; NaN if unknown. */
+    struct advice *advised;     /* Gets the advice that the row had, unless NULL. */
 };
 
 size_t monitor_size(const struct learned *serving);

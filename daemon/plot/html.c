@@ -1,5 +1,6 @@
 #include "plot/html.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -84,6 +85,12 @@ void html_element(FILE *out, const char *tag, const char *format, ...)
     write_formatted(out, format, arguments);
     va_end(arguments);
     fprintf(out, "</%.*s>", (int)strcspn(tag, " "), tag);
+}
+
+void html_query_value(FILE *out, const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        fprintf(out, isalnum(*at) ? "%c" : "%%%02X", *at);
 }
 
 void html_tile(FILE *out, const char *name, const char *figure, const char *remark)

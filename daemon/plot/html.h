@@ -26,6 +26,9 @@ void html_textf(FILE *out, const char *format, ...) __attribute__((format(printf
 void html_element(FILE *out, const char *tag, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* For the query of a link, in a quoted attribute. */
+void html_query_value(FILE *out, const char *text);
+
 /* A headline figure. Put a few of them in <div class='tiles'>. */
 void html_tile(FILE *out, const char *name, const char *figure, const char *remark);
 

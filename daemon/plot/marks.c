@@ -39,6 +39,7 @@ void plot_marks_init(struct plot_marks *marks, struct plot_span span)
 {
     marks->grid = plot_grid_over(span, PLOT_MARK_COLUMNS);
     memset(marks->marks, 0, sizeof marks->marks);
+    marks->learned_until = INT64_MIN;
 }
 
 void plot_marks_add(struct plot_marks *marks, const char *name, int64_t time, int64_t version)
@@ -71,8 +72,15 @@ static bool has_lane(const struct plot_marks *marks, enum lane lane)
     return false;
 }
 
+static bool is_shaded(const struct plot_marks *marks)
+{
+    return marks && marks->learned_until != INT64_MIN;
+}
+
 void plot_marks_keys(FILE *out, const struct plot_marks *marks)
 {
+    if (is_shaded(marks))
+        frame_key(out, "learned", FRAME_KEY_AREA, "training rows");
     for (size_t kind = 0; kind < PLOT_MARK_KINDS; kind++)
         if (has_kind(marks, kind))
             frame_key(out, kinds[kind].style, kinds[kind].shape, kinds[kind].words);
@@ -132,6 +140,9 @@ static void draw_kind(FILE *out, const struct plot_marks *marks, size_t kind, st
 
 void plot_marks_draw(FILE *out, const struct plot_marks *marks, struct plot_span span, int top)
 {
+    if (is_shaded(marks))
+        fprintf(out, "<rect class='learned' width='%.2f%%' height='%d'/>\n",
+                100 * plot_span_place(span, marks->learned_until), top);
     int y = top + LANE_HEIGHT / 2;
     for (enum lane lane = 0; lane < LANES; lane++) {
         if (!has_lane(marks, lane))

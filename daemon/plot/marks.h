@@ -28,6 +28,7 @@ struct plot_mark {
 struct plot_marks {
     struct plot_grid grid;
     struct plot_mark marks[PLOT_MARK_KINDS][PLOT_MARK_COLUMNS];
+    int64_t learned_until; /* The plot is shaded up to here. INT64_MIN at first. */
 };
 
 void plot_marks_init(struct plot_marks *marks, struct plot_span span);

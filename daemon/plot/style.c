@@ -19,6 +19,8 @@ static const char colours[] =
  *   .scroll           holds a table that may be wider than a phone
  *   .number           a cell that is aligned right
  *   .name, .time      cells that wrap anywhere, and between date and time
+ *   .problems         a list below a .lead
+ *   .channels, .trend a table with sparklines, and their cells
  *   .wide             is left out on a phone */
 static const char page[] =
     "*{box-sizing:border-box}\n"
@@ -33,7 +35,10 @@ static const char page[] =
     "gap:0 40px}\n"
     ".good{color:var(--good)}.warn{color:var(--warn)}.bad{color:var(--bad)}\n"
     ".note{color:var(--soft);font-size:13px}.note.warn{color:var(--warn)}\n"
-    "h3 .note{display:inline-block;font-weight:400}\n"
+    "h2 .note,h3 .note{display:inline-block;font-weight:400}h2 .note{margin-left:10px}\n"
+    "h1 a,h2 a{color:inherit;text-decoration-color:var(--rule)}\n"
+    ".problems{margin:6px 0;padding-left:32px;font-size:14px}\n"
+    "pre{background:var(--page);border-radius:8px;padding:10px 12px;white-space:pre-wrap}\n"
     ".lead{font-size:16px;color:var(--ink);border-left:4px solid var(--soft);"
     "padding:2px 0 2px 12px}\n"
     ".lead.good{border-color:var(--good)}.lead.warn{border-color:var(--warn)}"
@@ -49,9 +54,10 @@ static const char page[] =
     "th,td{text-align:left;vertical-align:top;padding:5px 14px 5px 0;overflow-wrap:break-word;"
     "border-bottom:1px solid var(--rule)}th{color:var(--soft);font-weight:500}\n"
     "td.name{overflow-wrap:anywhere;min-width:7em}td.time{min-width:7em}\n"
+    ".channels td{vertical-align:middle}.trend{width:240px;white-space:nowrap;padding-right:0}\n"
     ".number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}\n"
     "@media(max-width:700px){main{padding:16px 8px}section{padding:14px 12px}h1{font-size:22px}"
-    "h2{font-size:17px}"
+    "h2{font-size:17px}.trend{width:76px}.trend .spark{width:76px}"
     ".wide{display:none}}\n"
     "@media print{*{print-color-adjust:exact}figure{break-inside:avoid}}\n";
 
@@ -65,6 +71,7 @@ static const char plots[] =
     ".dots{stroke-width:4}.goal{stroke:var(--soft);stroke-dasharray:5 4}\n"
     ".area{fill:currentColor;stroke:currentColor;stroke-width:1;opacity:.22}"
     ".area.measured{opacity:.2}\n"
+    ".learned{fill:var(--baseline);opacity:.13}\n"
     ".solid{fill:currentColor}.hollow{fill:var(--card);stroke:currentColor;stroke-width:1.5}\n"
     ".c0{color:var(--c0)}.c1{color:#2f7de1}.c2{color:#e69f00}.c3{color:#009e73}.c4{color:#cc79a7}"
     ".c5{color:#7fd0f5}.c6{color:#b4500a}.c7{color:#7c6aa8}\n"

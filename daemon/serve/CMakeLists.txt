@@ -1,11 +1,11 @@
 tanhd_module(serve
   SOURCES
     adopt.c call.c change.c channels.c clients.c commit.c configure.c connection.c daemon.c erase.c
-    events.c expiry.c fields.c following.c get_model.c heartbeat.c history.c large_calls.c model.c
+    events.c expiry.c fields.c following.c get_model.c heartbeat.c history.c journal.c large_calls.c model.c
     outbox.c predict.c prediction.c read.c recall.c removal.c rounds.c salvage.c served.c status.c
-    steer.c upkeep.c waiting.c watch.c write.c
+    steer.c survey.c upkeep.c viewer.c waiting.c watch.c write.c
   USES
-    learn loop protocol settings sources store trainer
+    learn loop protocol settings sources status store trainer
 )
 
 # The library's target has the name "tanhd".

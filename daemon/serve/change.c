@@ -136,6 +136,10 @@ static void take_effect(struct change *change, struct model *model)
     struct daemon *daemon = change->daemon;
     model->pinned = change->standing.pinned;
     model->paused = change->standing.paused;
+    if (change->entry) {
+        journal_add_round(&model->journal, change->entry);
+        events_publish_round(daemon, change->name, change->entry);
+    }
     if (change->kind == CHANGE_RESUME)
         model->schedule.not_before = 0;
     if (change->served) {

@@ -66,6 +66,7 @@ static struct model *load_model(struct following *following, struct store *store
         model->outlook = sight.outlook;
         sight.outlook = NULL;
     }
+    model->journal.complete_after = model->outlook ? model->outlook->after->through : INT64_MIN;
     sight_free(&sight);
     return model;
 }
@@ -104,6 +105,7 @@ static void carry_over(struct model *model, struct model *old)
     STAILQ_CONCAT(&model->waiting, &old->waiting);
     model->next_prediction = old->next_prediction;
     model->changed = old->changed;
+    model->journal = old->journal;
     /* What is serving stays, even if its stored copy has since been damaged. */
     if (old->served)
         model_serve(model, served_retain(old->served));

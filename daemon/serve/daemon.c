@@ -17,8 +17,10 @@
 #include "loop/service.h"
 #include "serve/commit.h"
 #include "serve/configure.h"
+#include "serve/events.h"
 #include "serve/heartbeat.h"
 #include "serve/rounds.h"
+#include "serve/viewer.h"
 
 /* The kernel drops the lock however the process ends, so none is ever stale. */
 static int lock_state(struct daemon *daemon, struct error *err)
@@ -47,6 +49,7 @@ static void stop(struct daemon *daemon)
 {
     daemon->stopping = true;
     service_notify("STOPPING=1");
+    viewer_stop(daemon->viewer);
     sources_stop(&daemon->sources);
     writer_stop(daemon->writer);
     rounds_stop(daemon->rounds);
@@ -123,6 +126,11 @@ static int load_state(struct daemon *daemon, struct settings *settings, struct e
 static int start_listening(struct daemon *daemon, struct error *err)
 {
     const struct intake_host host = commit_host(daemon);
+    daemon->viewer = viewer_start(daemon, err);
+    if (!daemon->viewer)
+        return -1;
+    daemon->sources.viewer = viewer_for_http(daemon->viewer);
+    daemon->sources.feed = events_feed(daemon);
     if (sources_start(&daemon->sources, &host, daemon->socket, err))
         return -1;
     return clients_listen(daemon, err);

@@ -16,6 +16,7 @@
 #include "serve/upkeep.h"
 #include "settings/settings.h"
 #include "sources/sources.h"
+#include "status/latency.h"
 #include "store/catalog.h"
 #include "store/recent.h"
 #include "store/writer.h"
@@ -48,6 +49,9 @@ struct daemon {
     struct sources sources;
     struct clients clients;
     struct large_calls large_calls;
+
+    struct viewer *viewer;
+    struct latency predict_latency; /* For any thread. */
 
     struct rounds *rounds;
     uv_timer_t prediction_timer, watch_timer, heartbeat;

@@ -6,6 +6,7 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
+#include "serve/change.h"
 #include "serve/connection.h"
 #include "serve/prediction.h"
 
@@ -17,15 +18,18 @@ enum event_kind {
     EVENT_PREDICTION,
     EVENT_DRIFT,
     EVENT_ANOMALY,
+    EVENT_ROUND, /* Only for those who name it. */
     EVENT_KINDS
 };
 
-static const char *const event_names[EVENT_KINDS] = {"model", "prediction", "drift", "anomaly"};
+static const char *const event_names[EVENT_KINDS] = {"model", "prediction", "drift", "anomaly",
+                                                     "round"};
 
 struct late_prediction {
     uv_work_t job;
     struct daemon *daemon;
     struct prediction *prediction;
+    bool is_due;
     json_t *answer;
     struct error err;
 };
@@ -68,15 +72,28 @@ static void broadcast(struct daemon *daemon, enum event_kind kind, const char *m
     free(line);
 }
 
-/* A step with no prediction is an event too, which says why. */
+static void tell_brokers(struct daemon *daemon, const char *name, const json_t *fields)
+{
+    struct error removed;
+    const struct model *model = model_find(daemon, name, &removed);
+    if (model)
+        sources_publish_prediction(&daemon->sources, model->settings, fields);
+}
+
+/* A step with no prediction is an event too, which says why. One that is not due is for a broker
+ * that has just come. */
 static void publish_prediction(struct daemon *daemon, const struct prediction *prediction,
-                               json_t *answer, const struct error *err)
+                               bool is_due, json_t *answer, const struct error *err)
 {
     if (!answer)
         answer = json_pack("{s:s, s:I, s:o, s:o}", "model", prediction->name, "version",
                            (json_int_t)prediction->served->stored.version, "time",
                            message_time(prediction->time), "error", message_error(err));
-    broadcast(daemon, EVENT_PREDICTION, prediction->name, answer);
+    tell_brokers(daemon, prediction->name, answer);
+    if (is_due)
+        broadcast(daemon, EVENT_PREDICTION, prediction->name, answer);
+    else
+        json_decref(answer);
 }
 
 static void predict_off_loop(uv_work_t *job)
@@ -89,7 +106,7 @@ static void after_prediction(uv_work_t *job, int status)
 {
     (void)status;
     struct late_prediction *late = job->data;
-    publish_prediction(late->daemon, late->prediction, late->answer, &late->err);
+    publish_prediction(late->daemon, late->prediction, late->is_due, late->answer, &late->err);
     struct model *model = model_find(late->daemon, late->prediction->name, &late->err);
     if (model)
         model->predicting = false;
@@ -97,7 +114,7 @@ static void after_prediction(uv_work_t *job, int status)
     free(late);
 }
 
-static void predict_step(struct daemon *daemon, struct model *model, int64_t time)
+static void predict_step(struct daemon *daemon, struct model *model, int64_t time, bool is_due)
 {
     struct error err;
     struct prediction *prediction = prediction_create(model, time, &err);
@@ -107,7 +124,7 @@ static void predict_step(struct daemon *daemon, struct model *model, int64_t tim
     struct late_prediction *late =
         !answer && err.code == ERROR_STORAGE ? calloc(1, sizeof *late) : NULL;
     if (!late) {
-        publish_prediction(daemon, prediction, answer, &err);
+        publish_prediction(daemon, prediction, is_due, answer, &err);
         prediction_free(prediction);
         return;
     }
@@ -115,6 +132,7 @@ static void predict_step(struct daemon *daemon, struct model *model, int64_t tim
     late->job.data = late;
     late->daemon = daemon;
     late->prediction = prediction;
+    late->is_due = is_due;
     uv_queue_work(&daemon->loop, &late->job, predict_off_loop, after_prediction);
 }
 
@@ -123,10 +141,38 @@ static int64_t keep_step(struct daemon *daemon, struct model *model, int64_t now
 {
     const int64_t step = model->served->rows->step;
     const int64_t ended = now - time_phase(now, step);
-    if (model->next_prediction != 0 && now >= model->next_prediction && !model->predicting)
-        predict_step(daemon, model, ended);
+    const bool is_due = model->next_prediction != 0 && now >= model->next_prediction;
+    const bool is_owed = !model->is_published && sources_publish(&daemon->sources);
+    if ((is_due || is_owed) && !model->predicting)
+        predict_step(daemon, model, is_due ? ended : now, is_due);
     model->next_prediction = time_add(ended, step);
     return model->next_prediction - now;
+}
+
+/* It takes the place of whatever a broker has retained. */
+static void publish_absence(struct daemon *daemon, const struct model *model)
+{
+    struct error err;
+    error_set(&err, ERROR_NOT_TRAINED, "it has no version yet");
+    json_t *fields = json_pack("{s:i, s:o}", "version", 0, "error", message_error(&err));
+    sources_publish_prediction(&daemon->sources, model->settings, fields);
+    json_decref(fields);
+}
+
+/* Returns the time until it has more to do, or INT64_MAX. */
+static int64_t attend(struct daemon *daemon, struct model *model, int64_t now)
+{
+    const bool publishes = sources_publish(&daemon->sources);
+    int64_t remaining = INT64_MAX;
+    if (model->served &&
+        (publishes || anyone_wants(daemon, EVENT_PREDICTION, model->settings->name)))
+        remaining = keep_step(daemon, model, now);
+    else
+        model->next_prediction = 0;
+    if (!model->served && publishes && !model->is_published)
+        publish_absence(daemon, model);
+    model->is_published = true;
+    return remaining;
 }
 
 /* The timer runs only while somebody listens, so an idle daemon sleeps. */
@@ -136,12 +182,7 @@ static void on_timer(uv_timer_t *timer)
     const int64_t now = clock_wall();
     int64_t sleep = INT64_MAX;
     for (size_t i = 0; i < daemon->settings->model_count; i++) {
-        struct model *model = daemon->models[i];
-        if (!model->served || !anyone_wants(daemon, EVENT_PREDICTION, model->settings->name)) {
-            model->next_prediction = 0;
-            continue;
-        }
-        const int64_t remaining = keep_step(daemon, model, now);
+        const int64_t remaining = attend(daemon, daemon->models[i], now);
         if (remaining < sleep)
             sleep = remaining;
     }
@@ -155,6 +196,25 @@ static void wake_timer(struct daemon *daemon)
         clock_set_timer(&daemon->prediction_timer, on_timer, 0);
 }
 
+static void publish_all(void *context)
+{
+    struct daemon *daemon = context;
+    for (size_t i = 0; i < daemon->settings->model_count; i++)
+        daemon->models[i]->is_published = false;
+    wake_timer(daemon);
+}
+
+struct mqtt_feed events_feed(struct daemon *daemon)
+{
+    return (struct mqtt_feed){publish_all, daemon};
+}
+
+void events_publish_round(struct daemon *daemon, const char *model, json_t *entry)
+{
+    if (anyone_wants(daemon, EVENT_ROUND, model))
+        broadcast(daemon, EVENT_ROUND, model, change_reply(model, entry));
+}
+
 void events_publish_model(struct daemon *daemon, const struct model *model)
 {
     const char *name = model->settings->name;
@@ -166,6 +226,7 @@ void events_publish_model(struct daemon *daemon, const struct model *model)
 void events_publish_finding(struct daemon *daemon, const char *model, json_t *event)
 {
     const enum event_kind kind = monitor_event_is_drift(event) ? EVENT_DRIFT : EVENT_ANOMALY;
+    sources_publish_finding(&daemon->sources, event);
     if (anyone_wants(daemon, kind, model))
         broadcast(daemon, kind, model, json_incref(event));
 }
@@ -187,7 +248,7 @@ static void send_current_models(struct connection *connection)
 
 static int read_kinds(const json_t *names, unsigned *kinds, struct error *err)
 {
-    *kinds = names ? 0 : (1U << EVENT_KINDS) - 1;
+    *kinds = names ? 0 : (1U << EVENT_ROUND) - 1;
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         unsigned kind = 0;
@@ -195,8 +256,8 @@ static int read_kinds(const json_t *names, unsigned *kinds, struct error *err)
             kind++;
         if (kind == EVENT_KINDS)
             return error_set(err, ERROR_BAD_REQUEST,
-                             "events[%zu] must be \"model\", \"prediction\", \"drift\" or "
-                             "\"anomaly\"",
+                             "events[%zu] must be \"model\", \"prediction\", \"drift\", "
+                             "\"anomaly\" or \"round\"",
                              i);
         *kinds |= 1U << kind;
     }

@@ -78,6 +78,8 @@ json_t *model_training_keys(const struct model_settings *settings)
 
 void model_serve(struct model *model, struct served *served)
 {
+    if (!model->served)
+        model->is_published = false;
     if (!model->served || model->served->stored.version != served->stored.version) {
         outlook_free(model->outlook);
         model->outlook = NULL;

@@ -10,6 +10,7 @@
 #include "learn/schedule.h"
 #include "serve/call.h"
 #include "serve/daemon.h"
+#include "serve/journal.h"
 #include "serve/served.h"
 
 struct model {
@@ -31,7 +32,10 @@ struct model {
     json_t *last_round;        /* As `status` gives it, or NULL. */
     struct call_queue waiting; /* `train` calls for a round that has yet to start. */
 
+    struct journal journal;
+
     int64_t next_prediction; /* The wall time of its next `prediction` event, or 0. */
+    bool is_published;       /* The brokers have its newest prediction. */
     bool predicting;         /* One is being made off the loop. */
 };
 

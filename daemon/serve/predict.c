@@ -26,14 +26,22 @@ static int read_overrides(struct prediction *prediction, json_t *inputs, struct 
     return 0;
 }
 
+static json_t *timed(const struct call *call, json_t *answer)
+{
+    if (answer)
+        latency_add(&call->daemon->predict_latency, clock_wall() - call->arrived_at);
+    return answer;
+}
+
 static json_t *answer_from_store(struct call *call, struct error *err)
 {
-    return prediction_from_store(call->data, call->daemon->state, err);
+    return timed(call, prediction_from_store(call->data, call->daemon->state, err));
 }
 
 static json_t *answer_from_rows(struct call *call, struct error *err)
 {
-    return prediction_from_rows(call->data, json_object_get(call->request, "rows"), err);
+    return timed(call,
+                 prediction_from_rows(call->data, json_object_get(call->request, "rows"), err));
 }
 
 static int reply_now(struct call *call, json_t *answer)
@@ -79,7 +87,7 @@ static int start(struct call *call, struct error *err)
     json_t *answer = prediction_from_memory(prediction, call->daemon,
                                             !json_object_get(call->request, "at"), err);
     if (answer || err->code != ERROR_STORAGE)
-        return reply_now(call, answer);
+        return reply_now(call, timed(call, answer));
     call_offload(call, answer_from_store);
     return 0;
 }

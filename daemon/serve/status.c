@@ -1,11 +1,15 @@
 /* The `status` operation: is it working, and if not, why? */
+#include "serve/status.h"
+
 #include "base/times.h"
 #include "base/units.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
 #include "serve/call.h"
+#include "serve/prediction.h"
 #include "serve/rounds.h"
 #include "serve/waiting.h"
+#include "status/problems.h"
 #include "store/owned_sample.h"
 #include "trainer/setup.h"
 
@@ -51,7 +55,26 @@ static json_t *describe_training(const struct daemon *daemon)
                      "gpu_retry_at", retries ? describe_moment(retry_at) : json_null());
 }
 
-static json_t *describe_model(const struct daemon *daemon, const struct model *model)
+/* Null without a version, and if only the store has the samples: that would hold the loop up. */
+static json_t *describe_prediction(struct daemon *daemon, const struct model *model)
+{
+    struct error err;
+    struct prediction *prediction =
+        model->served ? prediction_create(model, time_step_end(clock_wall(), MILLISECOND), &err)
+                      : NULL;
+    if (!prediction)
+        return json_null();
+    json_t *answer = prediction_from_memory(prediction, daemon, true, &err);
+    prediction_free(prediction);
+    if (!answer)
+        return err.code == ERROR_STORAGE ? json_null()
+                                         : json_pack("{s:o}", "error", message_error(&err));
+    json_t *fields = json_pack("{s:O}", "outputs", json_object_get(answer, "outputs"));
+    json_decref(answer);
+    return fields;
+}
+
+static json_t *describe_model(struct daemon *daemon, const struct model *model)
 {
     const json_t *serving = model->served ? json_object_get(model->served->round, "report") : NULL;
     json_t *passed_over = json_object_get(model->last_round, "passed_over");
@@ -81,31 +104,51 @@ static json_t *describe_model(const struct daemon *daemon, const struct model *m
                         waiting.until == SCHEDULE_NEVER ? json_null()
                                                         : describe_moment(waiting.until));
     json_object_set(fields, "last_round", model->last_round ? model->last_round : json_null());
+    json_object_set_new(fields, "counts", journal_counts(&model->journal));
+    json_object_set_new(fields, "prediction", describe_prediction(daemon, model));
     return fields;
+}
+
+json_t *status_of_model(struct daemon *daemon, const struct model *model)
+{
+    json_t *shared = describe_model(daemon, model), *own = json_deep_copy(shared);
+    json_decref(shared);
+    return own;
+}
+
+json_t *status_of_daemon(const struct daemon *daemon)
+{
+    json_int_t channels = 0;
+    for (size_t i = 0; i < daemon->catalog.count; i++)
+        channels += daemon->catalog.channels[i]->count > 0;
+    const struct error *reload = &daemon->reload_failure;
+    return json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o*, s:{}}", "release", TANHD_VERSION,
+                     "samples", (json_int_t)daemon->catalog.samples, "channels", channels, "store",
+                     describe_store(daemon), "clock", describe_clock(), "sources",
+                     sources_report(&daemon->sources), "training", describe_training(daemon),
+                     "reload_error", reload->code != ERROR_NONE ? message_error(reload) : NULL,
+                     "models");
 }
 
 static int start(struct call *call, struct error *err)
 {
-    (void)err;
-    const struct daemon *daemon = call->daemon;
-    json_t *models = json_object();
+    struct daemon *daemon = call->daemon;
+    const char *name = call_text(call, "model");
+    const struct model *only = name ? model_find(daemon, name, err) : NULL;
+    if (name && !only)
+        return -1;
+    json_t *status = status_of_daemon(daemon);
     for (size_t i = 0; i < daemon->settings->model_count; i++)
-        json_object_set_new(models, daemon->settings->models[i].name,
-                            describe_model(daemon, daemon->models[i]));
-    json_int_t channels = 0;
-    for (size_t i = 0; i < daemon->catalog.count; i++)
-        channels += daemon->catalog.channels[i]->count > 0;
-
-    call_reply(call, json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "release", TANHD_VERSION,
-                               "samples", (json_int_t)daemon->catalog.samples, "channels", channels,
-                               "store", describe_store(daemon), "clock", describe_clock(),
-                               "sources", sources_report(&daemon->sources), "training",
-                               describe_training(daemon), "models", models));
+        if (!only || daemon->models[i] == only)
+            json_object_set_new(json_object_get(status, "models"), daemon->settings->models[i].name,
+                                describe_model(daemon, daemon->models[i]));
+    problems_add(status);
+    call_reply(call, status);
     return 0;
 }
 
 const struct operation status_operation = {
     .name = "status",
-    .fields = (const struct field[]){{0}},
+    .fields = (const struct field[]){{"model", FIELD_TEXT, false}, {0}},
     .start = start,
 };

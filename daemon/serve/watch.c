@@ -140,14 +140,16 @@ static void roll_back(struct daemon *daemon, struct model *model, const struct s
 
 void watch_apply(struct daemon *daemon, const char *name, struct sight *sight)
 {
+    struct error removed;
+    struct model *model = model_find(daemon, name, &removed);
     for (size_t i = 0; i < json_array_size(sight->events); i++) {
         json_t *event = json_array_get(sight->events, i);
         if (monitor_event_is_drift(event))
             log_drift(name, event);
+        if (model && model->served)
+            journal_add_event(&model->journal, model->served->rows, event);
         events_publish_finding(daemon, name, event);
     }
-    struct error removed;
-    struct model *model = model_find(daemon, name, &removed);
     if (!model || !model->served || model->served->stored.version != sight->version)
         return;
     outlook_free(model->outlook);

@@ -92,7 +92,7 @@ static const struct key mqtt_keys[] = {
     {"fields", value_words, BROKER(fields), .is_list = true},
     {"time_field", value_text, BROKER(time_field)},
     {"time_unit", value_choice, BROKER(time_unit), CHOICES(time_units)},
-    {"publish", value_text, BROKER(publish), .is_idle = true},
+    {"publish", value_text, BROKER(publish)},
 };
 
 static const struct key sysfs_keys[] = {

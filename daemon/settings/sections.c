@@ -91,22 +91,6 @@ int section_set_defaults(struct settings *settings, enum section_id id, void *fi
     return 0;
 }
 
-static int warn_idle(struct settings *settings, int line, const char *what, struct error *err)
-{
-    struct settings_private *private = settings->private;
-    const char **warnings =
-        pool_grow(&private->pool, settings->warnings, &private->warning_capacity,
-                  settings->warning_count + 1, sizeof *warnings, err);
-    if (!warnings)
-        return -1;
-    settings->warnings = warnings;
-    struct error warning;
-    error_set(&warning, ERROR_CONFIG, "%s has no effect in this version", what);
-    blame_line(settings, line, &warning);
-    warnings[settings->warning_count] = pool_printf(&private->pool, err, "%s", warning.message);
-    return warnings[settings->warning_count++] ? 0 : -1;
-}
-
 static int apply_entry(struct settings *settings, const struct outline_section *section,
                        const struct section_kind *kind, const struct outline_entry *entry,
                        void *fields, struct error *err)
@@ -124,7 +108,7 @@ static int apply_entry(struct settings *settings, const struct outline_section *
         return error_set(err, cause.code, "[%s] %s is %s; %s", section->title, key->name,
                          *shown ? shown : "empty", cause.message);
     }
-    return key->is_idle ? warn_idle(settings, entry->line, key->name, err) : 0;
+    return 0;
 }
 
 int section_apply(struct settings *settings, const struct outline_section *section,

@@ -103,7 +103,7 @@ struct settings {
     struct sysfs_settings sysfs;
     struct http_settings http;
 
-    /* For the caller to print, such as "tanhd.ini:7: publish has no effect in this version". */
+    /* For the caller to print. */
     const char **warnings;
     size_t warning_count;
 

@@ -13,14 +13,26 @@ static bool is_topic_filter(const char *filter)
     return *filter != '\0';
 }
 
+static bool is_topic_prefix(const char *prefix)
+{
+    struct error unused;
+    return name_check(prefix, &unused) == 0 && !strpbrk(prefix, "+#") && *prefix != '$' &&
+           prefix[strlen(prefix) - 1] != '/';
+}
+
 /* Returns the key at fault through *key. */
 static int check_broker(const struct mqtt_settings *broker, const char **key, struct error *err)
 {
     if (!broker->url.text)
         return error_set(err, ERROR_CONFIG, "it needs a url, such as mqtt://localhost");
+    *key = "publish";
+    if (broker->publish && !is_topic_prefix(broker->publish))
+        return error_set(err, ERROR_CONFIG,
+                         "publish must be the start of a topic, such as tanhd or plant/tanhd: "
+                         "without + or #, a $ in front or a / at the end");
     *key = "topics";
-    if (broker->topics.count == 0)
-        return error_set(err, ERROR_CONFIG, "it needs topics, such as sensors/#");
+    if (broker->topics.count == 0 && !broker->publish)
+        return error_set(err, ERROR_CONFIG, "it needs topics, such as sensors/#, or publish");
     for (size_t i = 0; i < broker->topics.count; i++)
         if (!is_topic_filter(broker->topics.items[i]))
             return error_set(

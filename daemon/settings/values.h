@@ -31,7 +31,6 @@ struct key {
     const char *const *choices; /* For value_choice() and value_flags(). */
     size_t choice_count;
     bool is_list; /* It may go on over several lines. */
-    bool is_idle; /* It is checked, but has no effect in this version. */
 };
 
 /* Each comment gives the field's type. */

@@ -36,7 +36,7 @@ static void on_closed(uv_handle_t *handle)
     struct http *http = handle->data;
     if (--http->open_handles > 0)
         return;
-    free(http->site.token);
+    free(http->site.access.token);
     free(http->path);
     free(http);
 }
@@ -126,19 +126,25 @@ static int serve(struct http *http, int fd, struct error *err)
     return 0;
 }
 
+/* Without a token_file, a listener on loopback still serves the page and the metrics. */
 void http_read_token(struct http *http)
 {
     const struct http_settings *settings = settings_of(http);
+    struct http_access *access = &http->site.access;
     struct error err;
-    free(http->site.token);
-    http->site.token = settings->token_file ? secret_read(settings->token_file, &err) : NULL;
+    free(access->token);
+    access->token = settings->token_file ? secret_read(settings->token_file, &err) : NULL;
     if (!settings->token_file)
-        error_set(&err, ERROR_CONFIG, "writing to %s needs a token; set token_file",
-                  settings->listen.text);
-    if (http->server && http->site.needs_token && !http->site.token)
-        source_set_state(&http->site.source, "failed", err.message);
-    else if (http->server)
+        error_set(&err, ERROR_CONFIG, "%s, where %s needs a token; set token_file",
+                  settings->listen.text, access->is_loopback ? "writing" : "all but /healthz");
+    if (!http->server)
+        return;
+    if (access->token || !access->is_tcp)
         source_set_state(&http->site.source, "listening", settings->listen.text);
+    else
+        source_set_state(&http->site.source,
+                         access->is_loopback && !settings->token_file ? "listening" : "failed",
+                         err.message);
 }
 
 /* An address may come up only after the daemon has. */
@@ -154,7 +160,8 @@ static void try_to_listen(struct http *http)
         return;
     }
     http->path = address->path ? strdup(address->path) : NULL;
-    http->site.needs_token = !address->path;
+    http->site.access.is_tcp = !address->path;
+    http->site.access.is_loopback = !address->path && http_is_loopback(address->host);
     http_read_token(http);
 }
 
@@ -167,7 +174,7 @@ static void on_timer(uv_timer_t *timer)
         try_to_listen(http);
 }
 
-struct http *http_open(struct intake *intake, struct error *err)
+struct http *http_open(struct intake *intake, const struct http_viewer *viewer, struct error *err)
 {
     struct http *http = calloc(1, sizeof *http);
     if (!http) {
@@ -176,6 +183,7 @@ struct http *http_open(struct intake *intake, struct error *err)
     }
     source_init(&http->site.source, intake, "http", NULL);
     STAILQ_INIT(&http->site.writes);
+    http->site.viewer = *viewer;
     http->site.on_answered = on_answered;
     uv_timer_init(intake->host.loop, &http->timer);
     uv_idle_init(intake->host.loop, &http->busy);

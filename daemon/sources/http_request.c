@@ -6,10 +6,10 @@
 #include <strings.h>
 
 #include "base/array.h"
-#include "base/secret.h"
 #include "base/times.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
+#include "sources/http_look.h"
 
 #define HTTP_TOO_LARGE 413 /* Its name differs between versions of libmicrohttpd. */
 #define MOST_BODY_BYTES (2 * HTTP_BODY_MAX_BYTES) /* Held at once. */
@@ -24,7 +24,23 @@ struct request {
     size_t received;
     unsigned status; /* 0 until the answer is known. */
     struct error err;
+
+    bool is_look;
+    struct http_look look;
 };
+
+void http_site_suspend(struct http_site *site, struct MHD_Connection *connection)
+{
+    site->suspended++;
+    MHD_suspend_connection(connection);
+}
+
+void http_site_resume(struct http_site *site, struct MHD_Connection *connection)
+{
+    MHD_resume_connection(connection);
+    site->suspended--;
+    site->on_answered(site);
+}
 
 static void release_body(struct request *request)
 {
@@ -48,30 +64,6 @@ static void refuse_by_code(struct request *request)
                     : code == ERROR_TOO_LARGE ? HTTP_TOO_LARGE
                     : code == ERROR_FORBIDDEN ? MHD_HTTP_UNAUTHORIZED
                                               : MHD_HTTP_SERVICE_UNAVAILABLE);
-}
-
-static const char *header(const struct request *request, const char *name)
-{
-    const char *value = MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
-    return value ? value : "";
-}
-
-static int check_token(struct request *request)
-{
-    const struct http_site *site = request->site;
-    const char *given = header(request, "Authorization");
-    const size_t scheme = strcspn(given, " ");
-    const bool is_token = strncasecmp(given, "Token ", scheme + 1) == 0 ||
-                          strncasecmp(given, "Bearer ", scheme + 1) == 0;
-    if (!site->needs_token)
-        return 0;
-    if (!site->token)
-        return error_set(&request->err, ERROR_FORBIDDEN,
-                         "writing over TCP needs a token, and [http] has no readable token_file");
-    if (is_token && secret_equal(given + scheme + strspn(given + scheme, " "), site->token))
-        return 0;
-    return error_set(&request->err, ERROR_FORBIDDEN,
-                     "the token is wrong or missing; send \"Authorization: Token ...\"");
 }
 
 static int read_precision(struct request *request)
@@ -100,7 +92,7 @@ static int read_precision(struct request *request)
 
 static void read_headers(struct request *request, const char *url, const char *method)
 {
-    const char *encoding = header(request, "Content-Encoding");
+    const char *encoding = http_header(request->connection, "Content-Encoding");
     const bool is_gzip = strcasecmp(encoding, "gzip") == 0;
     if (strcmp(url, "/ping") == 0) {
         request->status = MHD_HTTP_NO_CONTENT;
@@ -111,7 +103,8 @@ static void read_headers(struct request *request, const char *url, const char *m
     } else if (strcmp(method, "POST") != 0) {
         error_set(&request->err, ERROR_BAD_REQUEST, "samples are sent with POST");
         refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED);
-    } else if (check_token(request) || read_precision(request) ||
+    } else if (http_access_write(&request->site->access, request->connection, &request->err) ||
+               read_precision(request) ||
                (is_gzip && http_body_expect_gzip(&request->write.body, &request->err))) {
         refuse_by_code(request);
     } else if (*encoding && !is_gzip && strcasecmp(encoding, "identity") != 0) {
@@ -168,7 +161,6 @@ static http_result answer(const struct request *request)
 static void end_write(struct http_write *write, const struct error *failure)
 {
     struct request *request = (struct request *)write;
-    struct http_site *site = request->site;
     release_body(request);
     request->status = write->reader.rejected ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_NO_CONTENT;
     request->err = failure ? *failure : write->reader.first_reject;
@@ -177,9 +169,7 @@ static void end_write(struct http_write *write, const struct error *failure)
     else
         error_prefix(&request->err, "partial write: %" PRIu64 " rejected, and the rest stored",
                      write->reader.rejected);
-    MHD_resume_connection(request->connection);
-    site->suspended--;
-    site->on_answered(site);
+    http_site_resume(request->site, request->connection);
 }
 
 static http_result store_body(struct request *request)
@@ -193,15 +183,14 @@ static http_result store_body(struct request *request)
     }
     request->write.done = end_write;
     STAILQ_INSERT_TAIL(&site->writes, &request->write, link);
-    site->suspended++;
-    MHD_suspend_connection(request->connection);
+    http_site_suspend(site, request->connection);
     return MHD_YES;
 }
 
 static http_result begin(struct request *request, const char *url, const char *method)
 {
     read_headers(request, url, method);
-    if (strtoull(header(request, "Content-Length"), NULL, 10) > MOST_DISCARDED) {
+    if (strtoull(http_header(request->connection, "Content-Length"), NULL, 10) > MOST_DISCARDED) {
         http_body_refuse_size(&request->err);
         refuse_by_code(request);
         return answer(request);
@@ -222,12 +211,15 @@ http_result http_request_handle(void *site, struct MHD_Connection *connection, c
             return MHD_NO;
         request->site = site;
         request->connection = connection;
-        return begin(request, url, method);
+        request->is_look = http_look_has_route(url);
+        return request->is_look ? MHD_YES : begin(request, url, method);
     }
+    if (*size == 0 && request->is_look)
+        return http_look_answer(&request->look, site, connection, url, method);
     if (*size == 0)
         return request->status ? answer(request) : store_body(request);
     request->received += *size;
-    if (!request->status)
+    if (!request->status && !request->is_look)
         read_bytes(request, bytes, *size);
     *size = 0;
     return request->received <= MOST_DISCARDED ? MHD_YES : MHD_NO;
@@ -244,6 +236,7 @@ void http_request_end(void *unused, struct MHD_Connection *connection, void **co
         return;
     release_body(request);
     line_reader_free(&request->write.reader);
+    http_look_free(&request->look);
     free(request);
     *context = NULL;
 }

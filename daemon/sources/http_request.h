@@ -8,6 +8,8 @@
 
 #include <microhttpd.h>
 
+#include "sources/http_access.h"
+#include "sources/http_view.h"
 #include "sources/http_write.h"
 
 #if MHD_VERSION < 0x00097002
@@ -19,14 +21,19 @@ typedef enum MHD_Result http_result;
 /* What all requests share. */
 struct http_site {
     struct source source;
-    bool needs_token, is_closed;
-    char *token; /* NULL if there is none to be had. */
+    struct http_access access;
+    struct http_viewer viewer;
+    bool is_closed;
 
     struct http_writes writes;
-    size_t suspended;                            /* Connections whose write has not ended. */
+    size_t suspended;                            /* Connections whose answer is awaited. */
     size_t body_bytes;                           /* Of all requests together. */
     void (*on_answered)(struct http_site *site); /* One of those connections can go on. */
 };
+
+/* While a connection's answer is worked on, and afterwards. */
+void http_site_suspend(struct http_site *site, struct MHD_Connection *connection);
+void http_site_resume(struct http_site *site, struct MHD_Connection *connection);
 
 /* libmicrohttpd's callbacks. The context of the first is the site. */
 http_result http_request_handle(void *site, struct MHD_Connection *connection, const char *url,

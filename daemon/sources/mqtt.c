@@ -78,15 +78,39 @@ static void read_message(struct mqtt *mqtt, const struct mqtt_letter *letter)
         end_holds(mqtt, letter->topic, device);
 }
 
+/* Two sections may be the same broker, so what any of them publishes counts. */
+static bool is_own(const struct mqtt *mqtt, const struct mqtt_letter *letter)
+{
+    const struct settings *settings = *mqtt->source.intake->host.settings;
+    for (size_t i = 0; i < settings->broker_count; i++)
+        if (mqtt_is_output(settings->brokers[i].publish, letter->topic, letter->text))
+            return true;
+    /* After a reload, this section may be on its way out. */
+    return mqtt_is_output(mqtt->settings->publish, letter->topic, letter->text);
+}
+
+static void take_message(struct mqtt *mqtt, const struct mqtt_letter *letter)
+{
+    if (!mqtt_publisher_hear(&mqtt->publisher, letter->topic, letter->text, letter->retained) &&
+        !is_own(mqtt, letter))
+        read_message(mqtt, letter);
+}
+
+static void take_connection(struct mqtt *mqtt)
+{
+    source_set_state(&mqtt->source, "connected", mqtt->settings->url.text);
+    mqtt_publisher_greet(&mqtt->publisher, *mqtt->source.intake->host.settings);
+}
+
 static bool read_letter(struct mqtt *mqtt)
 {
     struct mqtt_letter *letter = (struct mqtt_letter *)mailbox_take(mqtt->mailbox);
     if (!letter)
         return false;
     if (letter->news == MQTT_MESSAGE)
-        read_message(mqtt, letter);
+        take_message(mqtt, letter);
     else if (letter->news == MQTT_SUBSCRIBED)
-        source_set_state(&mqtt->source, "connected", mqtt->settings->url.text);
+        take_connection(mqtt);
     else
         source_set_state(&mqtt->source, "failed", letter->text);
     free(letter);
@@ -105,7 +129,7 @@ static void on_mail(void *mqtt)
 }
 
 struct mqtt *mqtt_open(struct intake *intake, const struct mqtt_settings *settings,
-                       struct error *err)
+                       const struct mqtt_feed *feed, struct error *err)
 {
     struct mqtt *mqtt = calloc(1, sizeof *mqtt);
     if (!mqtt) {
@@ -119,7 +143,12 @@ struct mqtt *mqtt_open(struct intake *intake, const struct mqtt_settings *settin
     mqtt->source.sink.ignore = ignore;
     mqtt->settings = settings;
     mqtt->mailbox = mailbox_open(intake->host.loop, on_mail, mqtt, err);
-    if (mqtt->mailbox && mqtt_link_start(mqtt->mailbox, settings, err) == 0)
+    struct mqtt_publisher *publisher = &mqtt->publisher;
+    mqtt_publisher_init(publisher, settings->publish, feed);
+    if (mqtt->mailbox)
+        publisher->outlet = mqtt_link_start(mqtt->mailbox, settings,
+                                            settings->publish ? &publisher->own : NULL, err);
+    if (publisher->outlet)
         return mqtt;
     mailbox_close(mqtt->mailbox);
     free(mqtt);
@@ -132,6 +161,7 @@ void mqtt_close(struct mqtt *mqtt)
         return;
     /* The mailbox lasts until the loop's next turn, and nothing is added to a closed one. */
     mailbox_close(mqtt->mailbox);
+    mqtt_publisher_stop(&mqtt->publisher);
     while (read_letter(mqtt))
         continue;
     name_map_clear(&mqtt->fed, free);

@@ -18,13 +18,15 @@
 #define LONGEST_RETRY (8 * SECOND)
 #define KEEPALIVE_SECONDS 30
 #define LOOK_UP_EVERY_MS 500 /* From the socket, to see whether the mailbox has been closed. */
-#define AT_LEAST_ONCE 1
+#define OWN_TOPICS 2
 #define SUBSCRIPTION_REFUSED 0x80
 #define SYSTEM_CERTIFICATES "/etc/ssl/certs"
 
 /* One block: the texts follow the list of topics. */
 struct link {
     struct mailbox *mailbox;
+    struct mqtt_outlet *outlet;
+    const char *will_topic; /* Or NULL. */
     const char *url, *host, *username, *password_file, *ca_file;
     int port;
     bool uses_tls;
@@ -71,7 +73,7 @@ static void on_connect(struct mosquitto *client, void *context, int answer)
         return;
     }
     const int cause = mosquitto_subscribe_multiple(client, NULL, (int)link->topic_count,
-                                                   link->topics, AT_LEAST_ONCE, 0, NULL);
+                                                   link->topics, MQTT_AT_LEAST_ONCE, 0, NULL);
     if (cause != MOSQ_ERR_SUCCESS)
         error_set(&link->refusal, ERROR_CONFIG, "subscribe: %s", mosquitto_strerror(cause));
 }
@@ -84,6 +86,7 @@ static void on_subscribe(struct mosquitto *client, void *context, int id, int co
     (void)id;
     struct link *link = context;
     link->has_subscribed = true;
+    mqtt_outlet_plug(link->outlet, client);
     post(link, MQTT_SUBSCRIBED, "", "", 0, false);
     for (size_t i = 0; i < (size_t)count && i < link->topic_count; i++) {
         struct error err;
@@ -92,6 +95,13 @@ static void on_subscribe(struct mosquitto *client, void *context, int id, int co
         if (granted[i] >= SUBSCRIPTION_REFUSED)
             post(link, MQTT_FAILED, "", err.message, strlen(err.message), false);
     }
+}
+
+static void on_sent(struct mosquitto *client, void *link, int id)
+{
+    (void)client;
+    (void)id;
+    mqtt_outlet_note_sent(((struct link *)link)->outlet);
 }
 
 static void on_log(struct mosquitto *client, void *context, int level, const char *text)
@@ -118,6 +128,10 @@ static int set_up(struct mosquitto *client, const struct link *link, struct erro
     mosquitto_connect_callback_set(client, on_connect);
     mosquitto_subscribe_callback_set(client, on_subscribe);
     mosquitto_message_callback_set(client, on_message);
+    mosquitto_publish_callback_set(client, on_sent);
+    if (link->will_topic && mosquitto_will_set(client, link->will_topic, (int)strlen(MQTT_OFFLINE),
+                                               MQTT_OFFLINE, MQTT_AT_LEAST_ONCE, true))
+        return error_set(err, ERROR_CONFIG, "%s is no topic to publish to", link->will_topic);
     if (link->uses_tls)
         mosquitto_log_callback_set(client, on_log);
     if (link->uses_tls &&
@@ -146,11 +160,15 @@ static void explain(const struct link *link, int cause, int system_cause, struct
 static void converse(struct mosquitto *client, struct link *link, struct error *err)
 {
     int cause = mosquitto_connect(client, link->host, link->port, KEEPALIVE_SECONDS);
+    mosquitto_threaded_set(client, true); /* The loop publishes. */
     while (cause == MOSQ_ERR_SUCCESS && link->refusal.code == ERROR_NONE &&
            mailbox_sleep(link->mailbox, 0))
         cause = mosquitto_loop(client, LOOK_UP_EVERY_MS, 1);
     explain(link, cause, errno, err);
-    if (cause == MOSQ_ERR_SUCCESS)
+    mqtt_outlet_plug(link->outlet, NULL);
+    mosquitto_threaded_set(client, false);
+    /* Hanging up without a goodbye is what makes the broker publish the will. */
+    if (cause == MOSQ_ERR_SUCCESS && !link->will_topic)
         mosquitto_disconnect(client);
 }
 
@@ -180,6 +198,7 @@ static void keep_connected(struct mailbox *mailbox, void *context)
                 : delay < LONGEST_RETRY            ? 2 * delay
                                                    : delay;
     } while (mailbox_sleep(mailbox, delay));
+    mqtt_outlet_release(link->outlet);
 }
 
 static size_t size_of(const char *text)
@@ -194,18 +213,20 @@ static char *copy_to(char **room, const char *text)
     return copy;
 }
 
-static struct link *copy_settings(const struct mqtt_settings *settings)
+static struct link *copy_settings(const struct mqtt_settings *settings,
+                                  const struct mqtt_own_topics *own)
 {
     const struct row_words *topics = &settings->topics;
     size_t size = size_of(settings->url.text) + size_of(settings->url.host) +
                   size_of(settings->username) + size_of(settings->password_file) +
-                  size_of(settings->ca_file);
+                  size_of(settings->ca_file) + (own ? sizeof *own : 0) +
+                  OWN_TOPICS * sizeof(char *);
     for (size_t i = 0; i < topics->count; i++)
         size += sizeof(char *) + size_of(topics->items[i]);
     struct link *link = calloc(1, sizeof *link + size);
     if (!link)
         return NULL;
-    char *room = (char *)(link->topics + topics->count);
+    char *room = (char *)(link->topics + topics->count + OWN_TOPICS);
     link->url = copy_to(&room, settings->url.text);
     link->host = copy_to(&room, settings->url.host);
     link->username = copy_to(&room, settings->username);
@@ -215,6 +236,10 @@ static struct link *copy_settings(const struct mqtt_settings *settings)
     link->uses_tls = settings->url.uses_tls;
     for (link->topic_count = 0; link->topic_count < topics->count; link->topic_count++)
         link->topics[link->topic_count] = copy_to(&room, topics->items[link->topic_count]);
+    if (own) {
+        link->will_topic = link->topics[link->topic_count++] = copy_to(&room, own->status);
+        link->topics[link->topic_count++] = copy_to(&room, own->discovery);
+    }
     return link;
 }
 
@@ -223,13 +248,22 @@ static void start_library(void)
     mosquitto_lib_init();
 }
 
-int mqtt_link_start(struct mailbox *mailbox, const struct mqtt_settings *settings,
-                    struct error *err)
+struct mqtt_outlet *mqtt_link_start(struct mailbox *mailbox, const struct mqtt_settings *settings,
+                                    const struct mqtt_own_topics *own, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
-    struct link *link = copy_settings(settings);
-    if (link)
+    struct mqtt_outlet *outlet = mqtt_outlet_create(err);
+    if (!outlet)
+        return NULL;
+    struct link *link = copy_settings(settings, own);
+    if (link) {
         link->mailbox = mailbox;
-    return mailbox_spawn(mailbox, keep_connected, link, err);
+        link->outlet = outlet;
+    }
+    if (mailbox_spawn(mailbox, keep_connected, link, err) == 0)
+        return outlet;
+    mqtt_outlet_release(outlet);
+    mqtt_outlet_release(outlet);
+    return NULL;
 }

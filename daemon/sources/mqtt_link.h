@@ -9,6 +9,8 @@
 
 #include "loop/mailbox.h"
 #include "settings/settings.h"
+#include "sources/mqtt_outlet.h"
+#include "sources/mqtt_topics.h"
 
 enum mqtt_news {
     MQTT_MESSAGE,
@@ -26,8 +28,10 @@ struct mqtt_letter {
     char text[];
 };
 
-/* Sends such letters to the mailbox. The settings are copied. */
-int mqtt_link_start(struct mailbox *mailbox, const struct mqtt_settings *settings,
-                    struct error *err);
+/* Sends such letters to the mailbox. With `own`, which may be NULL, it subscribes to those too, and
+ * leaves a will on the first. The arguments are copied. Returns the way to publish, which the
+ * caller releases with mqtt_outlet_release(), or NULL. */
+struct mqtt_outlet *mqtt_link_start(struct mailbox *mailbox, const struct mqtt_settings *settings,
+                                    const struct mqtt_own_topics *own, struct error *err);
 
 #endif

@@ -39,7 +39,7 @@ static void configure_http(struct sources *sources, const struct http_settings *
     }
     struct error err;
     http_close(sources->http);
-    sources->http = address ? http_open(&sources->intake, &err) : NULL;
+    sources->http = address ? http_open(&sources->intake, &sources->viewer, &err) : NULL;
     if (address && !sources->http)
         log_error("http: %s", err.message);
 }
@@ -87,7 +87,10 @@ static void configure_brokers(struct sources *sources)
     for (size_t i = 0; i < settings->broker_count; i++) {
         struct error err;
         struct mqtt *broker =
-            unchanged[i] ? unchanged[i] : mqtt_open(&sources->intake, &settings->brokers[i], &err);
+            unchanged[i] ? unchanged[i]
+                         : mqtt_open(&sources->intake, &settings->brokers[i], &sources->feed, &err);
+        if (unchanged[i])
+            mqtt_publisher_greet(&broker->publisher, settings);
         if (broker)
             sources->brokers[sources->broker_count++] = broker;
         else
@@ -138,6 +141,27 @@ void sources_free(struct sources *sources)
     intake_free(&sources->intake);
 }
 
+bool sources_publish(const struct sources *sources)
+{
+    for (size_t i = 0; i < sources->broker_count; i++)
+        if (sources->brokers[i]->settings->publish)
+            return true;
+    return false;
+}
+
+void sources_publish_prediction(struct sources *sources, const struct model_settings *model,
+                                const json_t *prediction)
+{
+    for (size_t i = 0; i < sources->broker_count; i++)
+        mqtt_publisher_send_prediction(&sources->brokers[i]->publisher, model, prediction);
+}
+
+void sources_publish_finding(struct sources *sources, json_t *event)
+{
+    for (size_t i = 0; i < sources->broker_count; i++)
+        mqtt_publisher_send_finding(&sources->brokers[i]->publisher, event);
+}
+
 json_t *sources_report(const struct sources *sources)
 {
     json_t *report = json_object();
@@ -146,8 +170,11 @@ json_t *sources_report(const struct sources *sources)
         source_report(line_socket_source(sources->lines), report);
     if (sources->http)
         source_report(http_source(sources->http), report);
-    for (size_t i = 0; i < sources->broker_count; i++)
-        source_report(&sources->brokers[i]->source, report);
+    for (size_t i = 0; i < sources->broker_count; i++) {
+        const struct mqtt *broker = sources->brokers[i];
+        source_report(&broker->source, report);
+        mqtt_publisher_report(&broker->publisher, json_object_get(report, broker->source.name));
+    }
     if (sources->sysfs)
         source_report(sysfs_source(sources->sysfs), report);
     return report;

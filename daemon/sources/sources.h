@@ -4,12 +4,17 @@
 
 #include <jansson.h>
 
+#include "sources/http_view.h"
+#include "sources/mqtt_publisher.h"
 #include "sources/source.h"
 
-/* Start from {0}. All of it belongs to the loop. */
+/* Start from {0}, and set `viewer` and `feed`. All of it belongs to the loop. */
 struct sources {
     struct intake intake;
     struct source socket; /* Only the counts of the `write` operation. */
+
+    struct http_viewer viewer;
+    struct mqtt_feed feed;
 
     struct line_socket *lines;
     struct http *http;
@@ -31,6 +36,14 @@ void sources_stop(struct sources *sources);
 
 /* After the loop has ended. */
 void sources_free(struct sources *sources);
+
+/* Whether any broker has `publish`. */
+bool sources_publish(const struct sources *sources);
+
+/* These borrow a `prediction` event's fields, and a `drift` or an `anomaly`. */
+void sources_publish_prediction(struct sources *sources, const struct model_settings *model,
+                                const json_t *prediction);
+void sources_publish_finding(struct sources *sources, json_t *event);
 
 /* A new reference to `sources`, as `status` and `channels` give it. */
 json_t *sources_report(const struct sources *sources);

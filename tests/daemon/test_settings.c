@@ -197,20 +197,18 @@ static void a_model_may_see_its_target_only_with_a_horizon(void **state)
     settings_free(parse(MODEL "target_lags = 0-2\nhorizon = 1h"));
 }
 
-static void keys_with_no_effect_yet_load_with_a_warning(void **state)
+static void publish_is_the_start_of_a_topic_and_needs_no_topics(void **state)
 {
     (void)state;
-    const char *const want[] = {"8: publish"};
-    struct settings *settings =
-        parse("[store]\nmax_size = 2GB\n[channel a]\nkeep = 30d\n"
-              "[mqtt home]\nurl = mqtt://broker\ntopics = #\npublish = tanhd\n" MODEL);
-    assert_int_equal(settings->warning_count, ARRAY_LENGTH(want));
-    for (size_t i = 0; i < ARRAY_LENGTH(want); i++) {
-        char text[96];
-        snprintf(text, sizeof text, "t.ini:%s has no effect in this version", want[i]);
-        assert_string_equal(settings->warnings[i], text);
-    }
+    struct settings *settings = parse("[mqtt home]\nurl = mqtt://broker\npublish = plant/tanhd");
+    assert_string_equal(settings->brokers[0].publish, "plant/tanhd");
     settings_free(settings);
+    const char *const wrong[] = {"a/#", "a/+/b", "$SYS", "a/"};
+    for (size_t i = 0; i < ARRAY_LENGTH(wrong); i++) {
+        char text[96];
+        snprintf(text, sizeof text, "[mqtt a]\nurl = mqtt://broker\npublish = %s", wrong[i]);
+        expect_refusal(text, "t.ini:3: [mqtt a]: publish must be the start of a topic");
+    }
 }
 
 static void addresses_are_read_as_people_type_them(void **state)
@@ -278,7 +276,7 @@ int main(void)
         cmocka_unit_test(later_channel_sections_override_earlier_ones_key_by_key),
         cmocka_unit_test(mistakes_are_named_with_their_line),
         cmocka_unit_test(a_model_may_see_its_target_only_with_a_horizon),
-        cmocka_unit_test(keys_with_no_effect_yet_load_with_a_warning),
+        cmocka_unit_test(publish_is_the_start_of_a_topic_and_needs_no_topics),
         cmocka_unit_test(addresses_are_read_as_people_type_them),
         cmocka_unit_test(overrides_replace_the_keys_of_one_model),
         cmocka_unit_test(the_number_of_models_is_limited),

@@ -1,15 +1,28 @@
 """MQTT, against a mosquitto of the test's own on loopback."""
 
+import contextlib
 import getpass
 import json
 import os
+import queue
+import re
 import shutil
+import signal
 import socket
 import subprocess
 
 import pytest
-from harness import START, example, free_port, wait_until
-from paho.mqtt import publish
+from harness import (
+    DEADLINE_SECONDS,
+    QUICK_MODEL,
+    START,
+    example,
+    free_port,
+    plant_rows,
+    plant_truth,
+    wait_until,
+)
+from paho.mqtt import client, publish
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
 pytestmark = pytest.mark.skipif(not MOSQUITTO, reason="needs the mosquitto broker")
@@ -48,6 +61,40 @@ class Broker:
         """Each is a topic and a payload: a text, or anything else as JSON."""
         texts = [(t, p if isinstance(p, str) else json.dumps(p), 1, retain) for t, p in messages]
         publish.multiple(texts, "127.0.0.1", self.open_port)
+
+    @contextlib.contextmanager
+    def listen(self):
+        """Gives a queue of all messages from now on, after those that are retained."""
+        messages = queue.Queue()
+        listener = client.Client(client.CallbackAPIVersion.VERSION2)
+        listener.on_message = lambda _client, _data, message: messages.put(message)
+        listener.connect("127.0.0.1", self.open_port)
+        listener.subscribe("#")
+        listener.publish("listening")
+        listener.loop_start()
+        try:
+            yield messages
+        finally:
+            listener.disconnect()
+            listener.loop_stop()
+
+    def retained(self):
+        """The payloads, by topic."""
+        found = {}
+        with self.listen() as messages:
+            while (message := messages.get(timeout=DEADLINE_SECONDS)).topic != "listening":
+                if message.retain:
+                    found[message.topic] = message.payload.decode()
+        return found
+
+    def wait_for_retained(self, topic, condition):
+        wait_until(lambda: condition(self.retained().get(topic)), f"a change of {topic}")
+
+    def sensors(self):
+        """What Home Assistant would discover, by name."""
+        pattern = r"homeassistant/sensor/[-\w]+/[-\w]+/config"
+        found = [text for t, text in self.retained().items() if re.fullmatch(pattern, t, re.ASCII)]
+        return {sensor["name"]: sensor for sensor in map(json.loads, found)}
 
 
 @pytest.fixture
@@ -191,3 +238,112 @@ def test_a_fault_or_going_offline_ends_only_that_devices_holds(start_daemon, bro
         "boiler.relay": [1, None],
         "boiler.flow": [3, None],
     }
+
+
+def next_on(messages, topic):
+    while (message := messages.get(timeout=DEADLINE_SECONDS)).topic != topic or message.retain:
+        pass
+    return json.loads(message.payload)
+
+
+def test_a_prediction_is_published_once_a_step_and_never_read_back(start_daemon, broker):
+    broker.start()
+    config = broker.config("topics = #", "publish = plant/soft") + QUICK_MODEL
+    config = config.replace("1h", "200ms") + "[channel *]\nhold = 1h\n"
+    config += "[channel y]\nfrom = plant/soft/y/y.value\n"
+    daemon = start_daemon(config + broker.config("topics = #").replace("mqtt m", "mqtt twin"))
+    broker.wait_for_retained("plant/soft/y/y", lambda text: text and "no version" in text)
+    daemon.wait_for_source("mqtt twin", state="connected")
+    with broker.listen() as messages:
+        daemon.client.ok("write", samples=plant_rows(200))
+        state = next_on(messages, "plant/soft/y/y")
+        assert state["value"] is None and "no value" in state["error"]
+        daemon.client.ok("write", values={"a": 1, "b": 0.5})
+        while next_on(messages, "plant/soft/y/y")["value"] is None:
+            pass
+        states = [next_on(messages, "plant/soft/y/y") for _ in range(3)]
+    assert len({state["time"] for state in states}) == 3
+    for state in states:
+        assert re.search(r":\d\d(\.[2468]00)?Z", state["time"])
+        assert state["value"] == pytest.approx(plant_truth(1, 0.5), abs=0.5)
+        assert state["low"] < state["value"] < state["high"] and state["version"] == 1
+
+    broker.publish(("plant/soft/probe", 7))
+    for name in ("mqtt m", "mqtt twin"):
+        assert daemon.wait_for_source(name, samples=1)["rejects"] == 0
+    assert daemon.values().keys() == {"a", "b", "y", "plant/soft/probe"}
+
+
+def test_an_anomaly_is_published_but_not_retained(start_daemon, broker):
+    broker.start()
+    daemon = start_daemon(broker.config("publish = t") + QUICK_MODEL)
+    daemon.client.ok("write", samples=plant_rows(200))
+    daemon.wait_for_version("y")
+    daemon.wait_for_source("mqtt m", state="connected")
+    rows = plant_rows(30, first=200)
+    rows[25]["values"]["y"] = 100
+    with broker.listen() as messages:
+        while messages.get(timeout=DEADLINE_SECONDS).topic != "listening":
+            pass
+        daemon.client.ok("write", samples=rows)
+        while next_on(messages, "t/y/y/anomaly")["actual"] != 100:
+            pass
+    assert "t/y/y/anomaly" not in broker.retained()
+
+
+def test_availability_follows_the_daemon_and_outlives_an_old_will(start_daemon, broker):
+    def expect(word):
+        broker.wait_for_retained("t/status", lambda text: text == word)
+
+    broker.start()
+    daemon = start_daemon(broker.config("publish = t") + QUICK_MODEL)
+    expect("online")
+    broker.publish(("t/status", "offline"), retain=True)
+    expect("online")
+    for how in (signal.SIGKILL, signal.SIGTERM):
+        daemon.stop(how)
+        expect("offline")
+        daemon.start()
+        expect("online")
+
+    broker.stop()
+    broker.start()
+    broker.wait_for_retained("t/y/y", bool)
+    assert broker.retained()["t/status"] == "online" and broker.sensors().keys() == {"y"}
+    daemon.configure(broker.config("topics = a") + QUICK_MODEL)
+    daemon.client.ok("reload")
+    expect("offline")
+
+
+def test_sensors_come_and_go_with_their_models_whatever_their_names(start_daemon, broker):
+    def configure(*models):
+        text = "[channel state]\ncategories = idle, on\n" + broker.config("publish = t")
+        for name, target in models:
+            text += f"[model {name}]\ninputs = a\ntarget = {target}\nstep = 1h\n"
+        return text
+
+    broker.start()
+    models = [("a/+#%", "{{x}}"), ('a"b\\', "<script>"), ("a_b_", "<script>"), ("state", "state")]
+    daemon = start_daemon(configure(*models))
+    broker.wait_for_retained("t/state/state", bool)
+    sensors, retained = broker.sensors(), broker.retained()
+    assert {name: sensor["state_topic"] for name, sensor in sensors.items()} == {
+        "a/+#% {{x}}": "t/a%2F%2B%23%25/{{x}}",
+        'a"b\\ <script>': 't/a"b\\/<script>',
+        "a_b_ <script>": "t/a_b_/<script>",
+        "state": "t/state/state",
+    }
+    assert len({sensor["unique_id"] for sensor in sensors.values()}) == 4
+    for sensor in sensors.values():
+        assert sensor["value_template"] == "{{ value_json.value }}"
+        assert json.loads(retained[sensor["state_topic"]])["value"] is None
+        assert retained[sensor["availability_topic"]] == "online"
+    assert sensors["state"]["options"] == ["idle", "on"] and "state_class" not in sensors["state"]
+
+    daemon.configure(configure(*models[:3]))
+    daemon.client.ok("reload")
+    broker.wait_for_retained("t/state/state", lambda text: text is None)
+    daemon.configure(configure(*models[:2]))
+    daemon.restart()
+    broker.wait_for_retained("t/a_b_/<script>", lambda text: text is None)
+    assert broker.sensors().keys() == {"a/+#% {{x}}", 'a"b\\ <script>'}

@@ -82,11 +82,6 @@ def test_bad_usage_and_bad_configuration_exit_with_2(offline):
     assert "usage" in offline("rows", "-o", "file", status=2).stderr
 
 
-def test_a_key_without_effect_is_warned_of(offline):
-    config = QUICK_MODEL + "[mqtt a]\nurl = mqtt://broker\ntopics = #\npublish = a\n"
-    assert "publish has no effect" in offline("rows", config=config).stderr
-
-
 def test_fit_reports_its_round_and_saves_the_row_recipe(offline, tmp_path):
     config = "[daemon]\nstate = /nonexistent/state\n" + QUICK_MODEL
     reply = json.loads(offline("fit", "--json", "-o", "y.safetensors", config=config).stdout)
@@ -134,9 +129,9 @@ def test_the_sine_example_reaches_its_error(tmp_path):
 
 def test_the_shipped_configuration_loads_also_with_every_line_in_use(tmp_path):
     shipped = ROOT / "config" / "tanhd.ini"
-    assert "no effect" not in run("tanhd", "--check", "-c", shipped).stderr
+    run("tanhd", "--check", "-c", shipped)
     (tmp_path / "all.ini").write_text(re.sub(r"(?m)^;(?=\S)", "", shipped.read_text()))
-    assert "no effect" in run("tanhd", "--check", "-c", tmp_path / "all.ini").stderr
+    run("tanhd", "--check", "-c", tmp_path / "all.ini")
 
 
 def test_every_key_is_explained_in_the_shipped_file_and_the_manual():
