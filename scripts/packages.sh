@@ -19,6 +19,19 @@ is_installed() {
         <(dpkg-query -W -f '${db:Status-Status} ${Architecture}\n' "${1%:*}" 2>/dev/null)
 }
 
+# alone NAME COMMAND... waits while another script runs a command under that name.
+alone() {
+    mkdir -p build
+    { flock 9 && "${@:2}"; } 9>"build/$1.lock"
+}
+
+install_packages() {
+    echo "Installing $*" >&2
+    as_root apt-get update -qq >&2 &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+            --no-remove -o DPkg::Lock::Timeout=300 "$@" >&2
+}
+
 # need_packages DEBIAN-PACKAGE...
 need_packages() {
     if ! command -v apt-get >/dev/null; then
@@ -29,21 +42,15 @@ need_packages() {
     for package in "$@"; do
         is_installed "$package" || missing+=("$package")
     done
-    ((${#missing[@]} > 0)) || return 0
-    echo "Installing ${missing[*]}" >&2
-    as_root apt-get update -qq >&2
-    as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=300 \
-        "${missing[@]}" >&2
+    ((${#missing[@]} == 0)) || alone apt install_packages "${missing[@]}"
+}
+
+install_python() {
+    [[ -x $1/bin/pip ]] || { need_packages python3-venv && python3 -m venv "$1"; } || return
+    "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
 }
 
 # need_python FOLDER PYPI-PACKAGE... keeps them in a virtual environment there.
 need_python() {
-    local folder=$1
-    shift
-    [[ -x $folder/bin/pip ]] || {
-        need_packages python3-venv
-        python3 -m venv "$folder"
-    }
-    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+    alone pip install_python "$@"
 }
