@@ -14,16 +14,16 @@
 
 /* How much is shown. */
 struct layout {
-    bool has_details; /* Or else a model has one line. */
-    size_t problems, models, sources;
+    bool has_details; /* Or else each model has one line, unless there is only one. */
+    size_t problems, models, targets, sources;
     size_t rows_per_line; /* What is longer is cut. */
 };
 
 /* The first that fits the screen is used. */
 static const struct layout layouts[] = {
-    {true, ALL, ALL, ALL, ALL},  {true, ALL, ALL, 2, ALL},  {true, ALL, ALL, 0, ALL},
-    {false, ALL, ALL, ALL, ALL}, {false, ALL, ALL, 2, ALL}, {false, ALL, ALL, 0, ALL},
-    {false, 6, 8, 0, 2},         {false, 4, 6, 0, 2},       {false, 4, 6, 0, 1},
+    {true, ALL, ALL, ALL, ALL, ALL}, {true, ALL, ALL, ALL, 2, ALL}, {true, ALL, ALL, ALL, 0, ALL},
+    {false, ALL, ALL, 1, ALL, ALL},  {false, ALL, ALL, 1, 2, ALL},  {false, ALL, ALL, 1, 0, ALL},
+    {false, 6, 8, 1, 0, 2},          {false, 4, 6, 1, 0, 2},        {false, 4, 6, 1, 0, 1},
 };
 
 static void show_error(const char *heading, const char *target, const json_t *figures,
@@ -67,7 +67,7 @@ static void show_backend(const json_t *reply, json_t *model)
     json_decref(shown);
 }
 
-static void show_model(const json_t *reply, const char *name, json_t *model)
+static void show_model(const json_t *reply, const char *name, json_t *model, size_t most_targets)
 {
     const json_t *round = json_object_get(model, "last_round");
     ctl_say("%s", "");
@@ -78,11 +78,16 @@ static void show_model(const json_t *reply, const char *name, json_t *model)
                 field_text(model, "trained_at"));
     char text[REPORT_SIZE];
     snprintf(text, sizeof text, REPORT_ITEM, "predicts");
-    values_show_prediction(text, json_object_get(model, "prediction"));
+    json_t *targets = json_object_get(model, "expected"), *expected;
     const char *target;
-    json_t *expected;
-    json_object_foreach (json_object_get(model, "expected"), target, expected)
-        show_target(target, expected, json_object_get(json_object_get(model, "live"), target));
+    if (json_object_size(targets) <= most_targets)
+        values_show_prediction(text, json_object_get(model, "prediction"));
+    size_t shown = 0;
+    json_object_foreach (targets, target, expected)
+        if (shown++ < most_targets)
+            show_target(target, expected, json_object_get(json_object_get(model, "live"), target));
+    if (shown > most_targets)
+        ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
     if (json_is_true(json_object_get(round, "promoted")) && json_object_get(round, "backend"))
         ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, text));
     else if (json_is_object(round))
@@ -187,9 +192,9 @@ static void show_with(json_t *reply, const void *context)
     if (json_object_size(models) == 0)
         ctl_say("  - Add a [model NAME] section and run \"tanhctl reload\".");
     show_store(reply);
-    if (layout->has_details)
+    if (layout->has_details || json_object_size(models) == 1)
         json_object_foreach (models, name, model)
-            show_model(reply, name, model);
+            show_model(reply, name, model, layout->targets);
     else if (json_object_size(models) > 0)
         show_model_table(models, layout->models);
     sources_show_some(reply, layout->sources);

@@ -82,10 +82,10 @@ static void write_targets(const struct sheet *sheet, const struct plotted_model 
     if (failure)
         html_element(sheet->out, "p class='note warn'", "There is no plot: %s.", failure);
     if (json_object_size(targets) > most)
-        html_element(sheet->out, "p class='note'", "It has %zu more targets. %s",
-                     json_object_size(targets) - most,
+        html_element(sheet->out, "p class='note'", "It has %zu targets in all. %s",
+                     json_object_size(targets),
                      most == FEW_TARGETS ? "Its name leads to its own page, which shows more."
-                                         : "tanhctl status has the errors of all.");
+                                         : "The metrics have the errors of all.");
 }
 
 static void write_evidence(const struct sheet *sheet, struct plotted_model model, int64_t samples)

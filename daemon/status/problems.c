@@ -126,12 +126,14 @@ static json_t *summarise(const struct findings *found, size_t predicting, size_t
                           : predicting == 0                      ? "Not predicting"
                           : json_array_size(found->warnings) > 0 ? "Working, with warnings"
                                                                  : "Working";
+    const char *link = json_array_size(found->errors) > 0 && predicting > 0 ? ", though" : ":";
     if (models == 0)
-        return json_sprintf("%s: no model is configured.", verdict);
+        return json_sprintf("%s. No model is configured.", verdict);
     if (models == 1)
-        return json_sprintf("%s: the model %s predict now.", verdict,
+        return json_sprintf("%s%s the model %s predict now.", verdict, link,
                             predicting ? "can" : "cannot");
-    return json_sprintf("%s: %zu of %zu models can predict now.", verdict, predicting, models);
+    return json_sprintf("%s%s %zu of %zu models can predict now.", verdict, link, predicting,
+                        models);
 }
 
 void problems_add(json_t *status)

@@ -24,7 +24,8 @@ static int scan(void *context, const char *channel, int64_t after, int64_t until
                                                 visit_counted, &counted, err))
         return -1;
     if (ration->left < 0)
-        return error_set(err, ERROR_TOO_LARGE, "its rows take more samples than a page may read");
+        return error_set(err, ERROR_TOO_LARGE,
+                         "its rows take more samples than this page may read for it");
     return 0;
 }
 

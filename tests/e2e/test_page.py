@@ -4,11 +4,12 @@ import base64
 import contextlib
 import html
 import re
+import socket
 import time
 
 import pytest
 from browser import DESK, PHONE, open_browser
-from harness import HOUR, QUICK_MODEL, START, plant_rows, plant_values
+from harness import HOUR, QUICK_MODEL, START, plant_rows, plant_values, slow
 from web import ODD_NAME, Site
 
 MODEL = QUICK_MODEL + "on_drift = report\n"
@@ -50,6 +51,16 @@ def test_rows_that_were_learned_are_never_shown_as_predictions(start_daemon):
     assert "Version 1 predicts 45" in page and "rolled back" in page and "pinned" in page
 
 
+def test_a_soft_sensor_is_drawn_beyond_its_last_label(start_daemon):
+    site = trained_site(start_daemon)
+    rows = plant_rows(100, first=200)
+    for row in rows:
+        del row["values"]["y"]
+    site.daemon.client.ok("write", samples=rows)
+    shaded = re.search(r"<rect class='learned' width='([\d.]+)%'", site.get("/"))[1]
+    assert float(shaded) == pytest.approx(100 * 200 / 300, abs=1)
+
+
 def test_a_forecast_is_not_credited_with_rows_whose_future_it_had_learned(start_daemon):
     site = trained_site(start_daemon, MODEL + "horizon = 6h\n")
     site.daemon.client.ok("write", samples=plant_rows(20, first=200))
@@ -86,6 +97,23 @@ def test_many_models_and_channels_are_spread_over_pages(start_daemon):
     assert "m7 has no version yet" in page and "m6" not in page and "c001" not in page
     refusal = site.request("/?model=%3Cb%3E")
     assert refusal.status == 404 and refusal.headers["Content-Type"].startswith("text/plain")
+
+
+@slow
+def test_a_page_reads_only_so_many_samples_and_says_so(start_daemon):
+    others = "".join(MODEL.replace(" y", f" other{i}") for i in range(3))
+    site = Site(start_daemon, MODEL.replace("a, b", "m.a") + others)
+    with socket.socket(socket.AF_UNIX) as ingest:
+        ingest.connect(str(site.daemon.ingest))
+        ingest.sendall(
+            "".join(f"m a={i} {START + i}000000000\n" for i in range(90 * HOUR)).encode()
+        )
+    site.daemon.wait_for_source("ingest", samples=90 * HOUR)
+    site.daemon.client.ok("write", samples=plant_rows(90))
+    site.daemon.wait_for_version("y")
+    shared, own = site.get("/"), site.get("/?model=y")
+    assert "Earlier rows are left out" in shared and "The 90 shaded rows" not in shared
+    assert "Earlier rows are left out" not in own and "The 90 shaded rows" in own
 
 
 def test_troubles_lead_the_page(start_daemon):

@@ -56,6 +56,17 @@ def test_status_stays_one_screen_with_many_models_and_sources(start_daemon):
     daemon.client.refused("unknown_model", "status", model="none")
 
 
+def test_a_single_model_keeps_its_details_however_many_targets_it_has(start_daemon):
+    daemon = start_daemon(ON_CPU + QUICK_MODEL.replace("target = y", "target = t{0-39}"))
+    rows = plant_rows(40)
+    for row in rows:
+        row["values"].update({f"t{i}": row["values"]["y"] for i in range(40)})
+    daemon.client.ok("write", samples=rows)
+    daemon.wait_for_version("y")
+    lines = on_terminal(daemon, "status")
+    assert len(lines) < 24 and "40 in all" in "".join(lines) and "back end" in "".join(lines)
+
+
 def test_watch_starts_with_how_things_stand_and_tells_of_rounds(daemon):
     command = [BIN / "tanhctl", "-s", daemon.socket, "watch"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watcher:
