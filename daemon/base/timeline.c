@@ -9,14 +9,20 @@
 #define SMALLEST_STEP (2 * SECOND)
 #define SLOWING 20    /* While ahead, it loses one second in this many. */
 #define LEEWAY MINUTE /* Of timeline_marks.newest. */
-/* A shorter time between two runs is more likely real than a wrong clock. */
-#define LONGEST_DOWNTIME (365 * DAY)
+/* The time before a first run may be full of imported samples, so only a wild date leads back. */
+#define WILD_FIRST_LEAP (365 * DAY)
+#define SENDERS_DELAY (5 * MINUTE)
 #define DOUBT_AFTER_RETURN (10 * MINUTE)
 #define DOUBT_AFTER_LEAP HOUR
 
 static int64_t length_of(const struct leap *leap)
 {
     return time_add(leap->to, -leap->from);
+}
+
+static int64_t time_skipped(const struct leap *leap)
+{
+    return leap->kind == LEAP_FIRST ? 0 : length_of(leap) + leap->forgotten;
 }
 
 static size_t count_leaps(const struct timeline_steps *steps)
@@ -35,6 +41,8 @@ static void add_leap(struct timeline_steps *steps, struct leap leap)
         size_t shortest = 0;
         for (size_t i = 1; i < count; i++)
             shortest = length_of(&leaps[i]) < length_of(&leaps[shortest]) ? i : shortest;
+        struct leap *next = shortest + 1 < count ? &leaps[shortest + 1] : &leap;
+        next->forgotten += time_skipped(&leaps[shortest]);
         memmove(leaps + shortest, leaps + shortest + 1, (--count - shortest) * sizeof *leaps);
     }
     leaps[count] = leap;
@@ -45,7 +53,7 @@ static void add_leap(struct timeline_steps *steps, struct leap leap)
 static bool undoes(const struct timeline *timeline, const struct leap *leap, int64_t lived)
 {
     const int64_t wall = timeline->clocks.wall;
-    return (leap->kind == LEAP_STEP || length_of(leap) > LONGEST_DOWNTIME) &&
+    return (leap->kind != LEAP_FIRST || length_of(leap) > WILD_FIRST_LEAP) &&
            wall >= timeline->earliest && wall > leap->from && wall < leap->to &&
            wall >= time_add(leap->from, lived - LEEWAY) &&
            time_add(timeline->time, -wall) > length_of(leap) / 2;
@@ -57,18 +65,28 @@ static void note_jump(struct timeline *timeline, int64_t by)
     timeline->jumped_at = timeline->clocks.monotonic;
 }
 
+/* One that is past, or else the furthest ahead. */
+static struct strand *spare_strand(struct timeline_steps *steps, int64_t now)
+{
+    struct strand *spare = steps->strands;
+    for (struct strand *each = spare; each < steps->strands + TIMELINE_STRANDS; each++) {
+        if (spare->to > now && (each->to <= now || each->from > spare->from))
+            spare = each;
+    }
+    return spare;
+}
+
 /* Goes back to the wall clock if that has undone a leap. */
 static bool follow_back(struct timeline *timeline)
 {
     struct timeline_steps *steps = &timeline->steps;
     const int64_t wall = timeline->clocks.wall;
     int64_t skipped = 0;
-    for (size_t i = count_leaps(steps); i-- > 0; skipped += length_of(&steps->leaps[i])) {
+    for (size_t i = count_leaps(steps); i-- > 0; skipped += time_skipped(&steps->leaps[i])) {
         struct leap *leap = &steps->leaps[i];
         if (!undoes(timeline, leap, time_add(timeline->time, -leap->to) - skipped))
             continue;
-        steps->stranded_from = leap->to;
-        steps->stranded_to = time_add(timeline->time, LEEWAY);
+        *spare_strand(steps, wall) = (struct strand){leap->to, time_add(timeline->time, LEEWAY)};
         memset(leap, 0, (TIMELINE_LEAPS - i) * sizeof *leap);
         note_jump(timeline, time_add(wall, -timeline->time));
         timeline->time = wall;
@@ -82,11 +100,15 @@ static bool follow_back(struct timeline *timeline)
 
 static void skip_stranded(struct timeline *timeline)
 {
-    const struct timeline_steps *steps = &timeline->steps;
-    if (timeline->time < steps->stranded_from || timeline->time >= steps->stranded_to)
-        return;
-    timeline->time = timeline->ages_known_from = steps->stranded_to;
-    timeline->jumps++;
+    const struct strand *strands = timeline->steps.strands;
+    for (size_t i = 0; i < TIMELINE_STRANDS;) {
+        const struct strand *strand = &strands[i++];
+        if (timeline->time < strand->from || timeline->time >= strand->to)
+            continue;
+        timeline->time = timeline->ages_known_from = strand->to;
+        timeline->jumps++;
+        i = 0; /* It may have landed in another. */
+    }
 }
 
 void timeline_start(struct timeline *timeline, const struct timeline_marks *marks, int64_t earliest,
@@ -96,9 +118,9 @@ void timeline_start(struct timeline *timeline, const struct timeline_marks *mark
     *timeline =
         (struct timeline){last, clocks, earliest, marks->steps, .ages_known_from = INT64_MIN};
     if (count_leaps(&timeline->steps) == 0 && last > earliest)
-        add_leap(&timeline->steps, (struct leap){earliest, last, LEAP_FIRST});
+        add_leap(&timeline->steps, (struct leap){earliest, last, LEAP_FIRST, 0});
     if (clocks.wall > time_add(last, 2 * LEEWAY))
-        add_leap(&timeline->steps, (struct leap){last + LEEWAY, clocks.wall, LEAP_DOWNTIME});
+        add_leap(&timeline->steps, (struct leap){last + LEEWAY, clocks.wall, LEAP_DOWNTIME, 0});
     if (clocks.wall >= last)
         timeline->time = clocks.wall;
     else if (!follow_back(timeline)) /* There is no telling how long the board was off. */
@@ -119,7 +141,7 @@ int64_t timeline_advance(struct timeline *timeline, struct clock_reading clocks)
     timeline->clocks = clocks;
     timeline->time = clocks.wall < timeline->earliest ? expected : expected - elapsed / SLOWING;
     if (clocks.wall > time_add(expected, SMALLEST_STEP)) {
-        add_leap(&timeline->steps, (struct leap){expected, clocks.wall, LEAP_STEP});
+        add_leap(&timeline->steps, (struct leap){expected, clocks.wall, LEAP_STEP, 0});
         note_jump(timeline, was_trusted ? time_add(clocks.wall, -expected) : 0);
         timeline->jumps++;
     }
@@ -166,13 +188,23 @@ bool timeline_describe_doubt(const struct timeline *timeline, char *text, size_t
     return true;
 }
 
+int64_t timeline_align(const struct timeline *timeline, int64_t time)
+{
+    const int64_t lead = time_add(timeline->time, -timeline->clocks.wall);
+    const int64_t near = lead / 2 < SENDERS_DELAY ? lead / 2 : SENDERS_DELAY;
+    const bool goes_by_wall =
+        time > timeline->clocks.wall - near && time < timeline->clocks.wall + near;
+    return is_behind(timeline) && goes_by_wall ? time + lead : time;
+}
+
 int64_t timeline_before(const struct timeline *timeline, int64_t age)
 {
     int64_t time = time_add(timeline->time, -age);
     for (size_t i = count_leaps(&timeline->steps); i-- > 0;) {
-        const struct leap *leap = &timeline->steps.leaps[i];
-        if (leap->kind != LEAP_FIRST && time < leap->to)
-            time = time_add(time, -length_of(leap));
+        if (time < timeline->steps.leaps[i].to)
+            time = time_add(time, -time_skipped(&timeline->steps.leaps[i]));
     }
-    return time;
+    /* Senders may go by the wall clock. */
+    const int64_t by_wall = time_add(timeline->clocks.wall, -age);
+    return timeline->clocks.wall >= timeline->earliest && by_wall < time ? by_wall : time;
 }

@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 #define TIMELINE_LEAPS 16
+#define TIMELINE_STRANDS 8
 
 enum leap_kind {
     LEAP_NONE,
@@ -26,8 +27,11 @@ enum leap_kind {
 struct timeline_steps {
     struct leap {
         int64_t from, to, kind;
-    } leaps[TIMELINE_LEAPS];            /* Oldest first. The largest are kept, and the newest. */
-    int64_t stranded_from, stranded_to; /* What was used after a leap that has been undone. */
+        int64_t forgotten;   /* The length of earlier leaps that there was no room for. */
+    } leaps[TIMELINE_LEAPS]; /* Oldest first. The largest are kept, and the newest. */
+    struct strand {
+        int64_t from, to;
+    } strands[TIMELINE_STRANDS]; /* What was used after leaps that have been undone. */
 };
 
 /* What one run leaves to the next. */
@@ -64,6 +68,10 @@ bool timeline_is_trusted(const struct timeline *timeline);
 
 /* Writes what is wrong with the wall clock, or has lately been. Returns false if nothing is. */
 bool timeline_describe_doubt(const struct timeline *timeline, char *text, size_t size);
+
+/* Where a sample belongs for a live prediction. While the timeline is ahead of the wall clock, a
+ * sender that goes by that clock dates its fresh samples too early. */
+int64_t timeline_align(const struct timeline *timeline, int64_t time);
 
 /* The time that lies `age` back, if leaps do not count. So no step makes a sample older. */
 int64_t timeline_before(const struct timeline *timeline, int64_t age);

@@ -21,6 +21,15 @@ static bool is_privileged(const uv_pipe_t *pipe)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
+/* One that has closed its own half is not read, so its going shows only when it is looked at. */
+static void drop_departed_subscribers(struct clients *clients)
+{
+    for (struct connection *each = LIST_FIRST(&clients->all); each; each = LIST_NEXT(each, link)) {
+        if (each->events)
+            connection_advance(each);
+    }
+}
+
 static void on_connection(uv_stream_t *listener, int status)
 {
     struct daemon *daemon = listener->data;
@@ -32,6 +41,8 @@ static void on_connection(uv_stream_t *listener, int status)
     connection->privileged = is_privileged(&connection->pipe);
     connection->input.limit = connection->privileged ? LIMIT_ADOPT_BYTES : LIMIT_REQUEST_BYTES;
     const size_t limit = LIMIT_CLIENTS - (connection->privileged ? 0 : LIMIT_CLIENTS_RESERVED);
+    if (daemon->clients.count > limit)
+        drop_departed_subscribers(&daemon->clients);
     if (daemon->clients.count <= limit) {
         connection_advance(connection);
         return;

@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "loop/clock.h"
 #include "loop/log.h"
-#include "protocol/limits.h"
 #include "serve/rounds.h"
 #include "serve/upkeep.h"
 #include "serve/watch.h"
@@ -88,7 +87,8 @@ int commit_samples(struct daemon *daemon, struct sample_batch *batch, bool impor
                    intake_done done, void *context, struct error *err)
 {
     if (check_size(daemon->settings, batch, err) ||
-        catalog_resolve(&daemon->catalog, batch, LIMIT_CHANNELS, err))
+        catalog_resolve(&daemon->catalog, batch, store_most_channels(daemon->settings->max_size),
+                        err))
         return -1;
     const struct timeline now = clock_timeline();
     struct commit *commit = malloc(sizeof *commit);

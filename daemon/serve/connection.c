@@ -34,6 +34,7 @@ static void hang_up(struct connection *connection)
         return;
     connection->closing = connection->outbox.is_deaf = true;
     connection->events = 0;
+    connection->daemon->clients.count--;
     clients_note_held(connection, 0);
     uv_close((uv_handle_t *)&connection->pipe, on_closed);
 }
@@ -42,7 +43,6 @@ static void release(struct connection *connection)
 {
     struct daemon *daemon = connection->daemon;
     LIST_REMOVE(connection, link);
-    daemon->clients.count--;
     if (connection->importing_since)
         rounds_reconsider(daemon);
     lines_free(&connection->input);

@@ -38,6 +38,10 @@ static int start(struct call *call, struct error *err)
     struct removal removal = {.done = end, .context = call};
     if (fields_read_span(call->request, &removal.from, &removal.to, err))
         return -1;
+    if (daemon->upkeep.salvage.run)
+        return error_set(
+            err, ERROR_BUSY,
+            "samples are being copied from a damaged database; erase when that is over");
     removal.channel = catalog_expect(&daemon->catalog, call_text(call, "channel"), err);
     if (!removal.channel)
         return -1;

@@ -164,16 +164,17 @@ static bool is_overridden(const struct prediction *prediction, const struct row_
 
 /* Of a sender that is days ahead, the samples that are dated now are days old. */
 static int check_senders(const struct prediction *prediction, const struct catalog *catalog,
-                         struct error *err)
+                         const struct timeline *now, struct error *err)
 {
     const struct served *served = prediction->served;
     for (const struct row_need *need = served->needs; need < served->needs + served->need_count;
          need++) {
         const struct channel *channel = need->reach > 0 ? catalog_find(catalog, need->name) : NULL;
-        if (channel && channel->is_ahead && !is_overridden(prediction, need->channel))
+        if (channel && channel->is_ahead && !is_overridden(prediction, need->channel) &&
+            (!timeline_is_trusted(now) || channel->newest.time <= now->time))
             return error_set(err, ERROR_MISSING_INPUT,
-                             "the age of %s is unknown: the clock is in doubt, and its last "
-                             "sample is dated far ahead of it; set the clock",
+                             "the age of %s is unknown: its last sample was dated far ahead of "
+                             "the clock; check that and the sender's",
                              channel->name);
     }
     return 0;
@@ -183,13 +184,13 @@ int prediction_write_from_memory(struct draft *draft, struct prediction *predict
                                  struct daemon *daemon, bool is_live, struct error *err)
 {
     const struct timeline now = clock_timeline();
-    if (is_live && !timeline_is_trusted(&now) && check_senders(prediction, &daemon->catalog, err))
+    struct recent *recent = recall_recent(daemon, &now);
+    if (is_live && check_senders(prediction, &daemon->catalog, &now, err))
         return -1;
     if (is_live && now.ages_known_from > time_add(now.time, -prediction->served->reach))
         prediction->after = now.ages_known_from - 1;
     const bool is_in_reach = prediction->time <= time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE);
-    const struct sample_source source =
-        recent_source(is_in_reach ? recall_recent(daemon, &now) : NULL);
+    const struct sample_source source = recent_source(is_in_reach ? recent : NULL);
     return predict(draft, prediction, &prediction->served->workspace, &source, err);
 }
 

@@ -71,6 +71,7 @@ static void start_refill(struct daemon *daemon)
     }
     *refill = (struct refill){{.run = run, .done = end}, daemon, recent, daemon->recall};
     daemon->recall.is_refilling = true;
+    catalog_mark_ahead(&daemon->catalog, time_add(clock_wall(), RECENT_AHEAD));
     intake_flush(&daemon->sources.intake);
     writer_submit(daemon->writer, &refill->job);
 }

@@ -50,6 +50,7 @@ static void finish(struct daemon *daemon, const char *why)
 static void read_batch(uv_work_t *job)
 {
     struct salvage_run *run = job->data;
+    run->batch.only_adds = true;
     remains_read(run->remains, &run->batch, run->bytes);
 }
 

@@ -138,6 +138,18 @@ static void note_import(struct call *call)
     }
 }
 
+/* An import's dates are history, however they lie. */
+static void align_with_clock(const struct call *call)
+{
+    const struct timeline now = clock_timeline();
+    const struct sample_batch *batch = &call->batch;
+    if (timeline_is_trusted(&now) || json_object_get(call->request, "import_end"))
+        return;
+    for (size_t i = 0; i < batch->count; i++)
+        recent_add(call->daemon->recent, batch->channels[batch->entries[i].channel]->name,
+                   &batch->entries[i].sample, &now);
+}
+
 static void after_commit(void *context, const struct error *failure)
 {
     struct call *call = context;
@@ -150,6 +162,7 @@ static void after_commit(void *context, const struct error *failure)
     source->samples += call->batch.count;
     if (call->batch.count > 0)
         source->last_sample = call->arrived_at;
+    align_with_clock(call);
     note_import(call);
     call_reply(call, json_pack("{s:I}", "stored", (json_int_t)call->batch.count));
 }

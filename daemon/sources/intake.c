@@ -5,7 +5,6 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
-#include "protocol/limits.h"
 #include "store/recent.h"
 #include "store/store.h"
 
@@ -43,12 +42,11 @@ bool intake_is_full(const struct intake *intake)
 
 static void on_retry(uv_timer_t *timer);
 
-static void hold(struct intake *intake, const struct sample_batch *batch, const struct error *why)
+static void hold(struct intake *intake, const struct sample_batch *batch, bool is_hopeless)
 {
     struct error err;
     size_t kept = 0;
-    while (why->code == ERROR_STORAGE && kept < batch->count &&
-           intake->held.bytes < batch_bytes(intake) &&
+    while (!is_hopeless && kept < batch->count && intake->held.bytes < batch_bytes(intake) &&
            sample_batch_add(&intake->held, batch->channels[batch->entries[kept].channel]->name,
                             &batch->entries[kept].sample, &err) == 0)
         kept++;
@@ -66,7 +64,7 @@ static void note_end(struct intake *intake, struct delivery *delivery, const str
         intake->failure = *failure;
     }
     if (failure)
-        hold(intake, &delivery->batch, failure);
+        hold(intake, &delivery->batch, delivery->is_retry && failure->code != ERROR_STORAGE);
     if (intake->held.count > 0 && !intake->is_retrying && !intake->is_stopping &&
         !uv_is_active((uv_handle_t *)&intake->retry_timer))
         clock_set_timer(&intake->retry_timer, on_retry, RETRY_EVERY);
@@ -167,11 +165,14 @@ int intake_add(struct intake *intake, const char *channel, const struct sample *
     struct sample_batch *batch = &intake->pending;
     /* Admitted one by one, so that a channel too many does not refuse the whole batch. */
     if (!name_map_get(&batch->by_name, channel) &&
-        catalog_admit(intake->host.catalog, channel, LIMIT_CHANNELS, err))
+        catalog_admit(intake->host.catalog, channel,
+                      store_most_channels((*intake->host.settings)->max_size), err))
         return -1;
     if (sample_batch_add(batch, channel, sample, err))
         return -1;
-    recent_add(*intake->host.recent, channel, sample, now);
+    if (llabs(now - intake->clock.time) > MILLISECOND)
+        intake->clock = clock_timeline();
+    recent_add(*intake->host.recent, channel, sample, &intake->clock);
     if (batch->count == 1)
         set_timer(intake);
     if (batch->bytes >= batch_bytes(intake))

@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "base/name_map.h"
+#include "base/timeline.h"
 #include "settings/settings.h"
 #include "store/catalog.h"
 
@@ -43,6 +44,7 @@ struct intake {
     struct sample_batch pending;
     int64_t committing; /* Bytes. */
     uv_timer_t timer;
+    struct timeline clock; /* As it was within the last millisecond's samples. */
 
     struct sample_batch held;
     bool is_retrying, is_stopping;

@@ -39,7 +39,7 @@ static const char insert_run[] = "INSERT OR FAIL INTO settled(channel, time, val
 struct tally {
     int64_t id;
     bool bulk;
-    bool all_new;
+    bool all_new, only_adds;
     size_t next; /* Where its next entry goes, while they are sorted by channel. */
     int64_t settled, replaced;
 };
@@ -76,7 +76,8 @@ static int put(struct database *db, struct tally *tally, struct batch_entry *ent
     const struct table *table = to_settled ? &settled : &arrival;
 
     const int added = change(db, table->insert, tally->id, &entry->sample, err);
-    const int replaced = added ? 0 : change(db, table->replace, tally->id, &entry->sample, err);
+    const int replaced =
+        added || tally->only_adds ? 0 : change(db, table->replace, tally->id, &entry->sample, err);
     if (added < 0 || replaced < 0)
         return -1;
     entry->outcome = added ? BATCH_ADDED : replaced ? BATCH_REPLACED : BATCH_UNCHANGED;
@@ -172,6 +173,7 @@ static int put_all(struct database *db, struct sample_batch *batch, struct tally
     sort_by_channel(batch, tallies, sorted);
     for (size_t i = 0; i < batch->channel_count; i++) {
         const struct batch_channel *named = batch->channels[i];
+        tallies[i].only_adds = batch->only_adds;
         const struct selection own = {batch->entries, sorted, named->count};
         if (start_tally(db, named, &tallies[i], err) || put_channel(db, &tallies[i], &own, err) ||
             save_tally(db, &tallies[i], err))

@@ -67,6 +67,9 @@ struct erasure {
 /* Takes in an erasure that has been committed, and takes over its `newest`. */
 void catalog_erase(struct catalog *catalog, struct erasure *erasure);
 
+/* Sets `is_ahead` of exactly the channels that have a sample after this time. */
+void catalog_mark_ahead(struct catalog *catalog, int64_t time);
+
 /* The store has lost all its samples. The channels stay. */
 void catalog_empty(struct catalog *catalog);
 

@@ -71,6 +71,9 @@ int erase_find_ends(struct database *db, struct erasure *erasure, struct error *
         return -1;
     erasure->first = first.time;
     sample_release(&first);
+    if (first.time == INT64_MAX &&
+        database_change(db, "DELETE FROM channel WHERE id = ?1", &erasure->channel, err) < 0)
+        return -1;
     erasure->newest = (struct sample){.time = INT64_MIN};
     return read_end(db, IN_ORDER " DESC", erasure->channel, &erasure->newest, err);
 }

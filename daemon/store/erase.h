@@ -24,7 +24,7 @@ int erase_walk(struct database *db, struct walk *walk, int64_t *budget, struct e
 int erase_range(struct database *db, struct erasure *erasure, int64_t from, int64_t to,
                 struct error *err);
 
-/* Fills in the erasure's `first` and `newest`. */
+/* Fills in the erasure's `first` and `newest`. A channel with nothing left loses its row. */
 int erase_find_ends(struct database *db, struct erasure *erasure, struct error *err);
 
 #endif

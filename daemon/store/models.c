@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/names.h"
+#include "base/units.h"
 #include "store/handles.h"
 
 /* A statement about one model, with its name bound to ?1 and, if there is a ?2, a number. */
@@ -66,6 +67,27 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
     return found;
 }
 
+/* A serving model is there five times over: as itself, its predecessor, its successor, its spare
+ * copy and that one's journal. None of those can be pruned, so they must leave room for samples. */
+static int check_room(struct store *store, const char *name, size_t size, struct error *err)
+{
+    static const char sql[] = "SELECT ?2 + ifnull(sum(length(file)), 0) FROM standing JOIN model "
+                              "USING (name) WHERE version = serving AND name != ?1";
+    const struct space *space = &store->space;
+    sqlite3_stmt *query = about_model(&store->reader.db, sql, name, (int64_t)size, err);
+    if (!query || database_step(&store->reader.db, query, err) != 1)
+        return -1;
+    const int64_t bytes = sqlite3_column_int64(query, 0);
+    sqlite3_reset(query);
+    char all[UNITS_TEXT_SIZE], most[UNITS_TEXT_SIZE];
+    if (bytes <= (space->max_size - space->log - space->reserve) / 7)
+        return 0;
+    return error_set(err, ERROR_STORAGE,
+                     "the serving models would take %s, too much for a [store] max_size of %s; "
+                     "raise that, or choose smaller layers",
+                     size_format(bytes, all), size_format(space->max_size, most));
+}
+
 int store_save_model(struct store *store, const char *name, struct stored_model *model,
                      struct error *err)
 {
@@ -73,6 +95,8 @@ int store_save_model(struct store *store, const char *name, struct stored_model 
                               "version NOT IN (SELECT serving FROM standing WHERE name = ?1 "
                               "UNION SELECT predecessor FROM standing WHERE name = ?1)";
     struct database *db = &store->reader.db;
+    if (check_room(store, name, model->size, err))
+        return -1;
     sqlite3_stmt *newest =
         about_model(db, "SELECT max(version) FROM model WHERE name = ?1", name, 0, err);
     if (!newest || database_step(db, newest, err) < 0)

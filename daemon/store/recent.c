@@ -214,11 +214,13 @@ static void remember(struct tail *tail, const struct sample *sample, size_t limi
 }
 
 void recent_add(struct recent *recent, const char *channel, const struct sample *sample,
-                int64_t now)
+                const struct timeline *now)
 {
     struct tail *tail = name_map_get(&recent->tails, channel);
+    struct sample aligned = *sample;
+    aligned.time = timeline_align(now, sample->time);
     if (tail)
-        remember(tail, sample, share_of_budget(recent), now);
+        remember(tail, &aligned, share_of_budget(recent), now->time);
 }
 
 void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now)
@@ -227,7 +229,7 @@ void recent_apply(struct recent *recent, const struct sample_batch *batch, int64
         batch->channels[i]->tail = name_map_get(&recent->tails, batch->channels[i]->name);
     for (size_t i = 0; i < batch->count; i++) {
         struct tail *tail = batch->channels[batch->entries[i].channel]->tail;
-        if (tail)
+        if (tail && !(batch->only_adds && batch->entries[i].outcome == BATCH_UNCHANGED))
             remember(tail, &batch->entries[i].sample, share_of_budget(recent), now);
     }
 }

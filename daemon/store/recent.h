@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/timeline.h"
 #include "base/times.h"
 #include "rows/row_recipe.h"
 #include "rows/source.h"
@@ -32,9 +33,9 @@ int recent_fill(struct recent *recent, const struct sample_source *store, int64_
                 struct error *err);
 void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now);
 
-/* A sample that is still on its way to the store. Applying it again afterwards is harmless. */
+/* A sample that has just come, which is placed by timeline_align(). Applying it too is harmless. */
 void recent_add(struct recent *recent, const char *channel, const struct sample *sample,
-                int64_t now);
+                const struct timeline *now);
 
 /* Forgets the samples with from <= time <= to, which the store has lost too. */
 void recent_erase(struct recent *recent, const char *channel, int64_t from, int64_t to);

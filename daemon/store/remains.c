@@ -6,7 +6,7 @@
 
 #include "base/names.h"
 #include "base/times.h"
-#include "store/database.h"
+#include "store/handles.h"
 #include "store/store.h"
 
 enum table {
@@ -51,17 +51,36 @@ static void start_table(struct remains *remains, enum table table)
 }
 
 /* With writable_schema, SQLite reads a file that has lost its end. */
+static int open_damaged(struct database *db, const char *folder, struct error *err)
+{
+    if (database_open(db, folder, STORE_FILE_NAME, SQLITE_OPEN_READONLY, NULL, err))
+        return -1;
+    return database_execute(db, "PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON", err);
+}
+
+/* Sorting reads all channels first, so if some are damaged it gives none. */
 static void begin(struct remains *remains)
 {
-    struct database *db = &remains->db;
+    static const char *const lists[] = {"SELECT id, name FROM channel ORDER BY count",
+                                        "SELECT id, name FROM channel ORDER BY id"};
     struct error err;
     remains->has_begun = true;
-    if (database_open(db, remains->folder, STORE_FILE_NAME, SQLITE_OPEN_READONLY, NULL, &err) ||
-        database_execute(db, "PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON", &err))
+    if (open_damaged(&remains->db, remains->folder, &err))
         return;
-    remains->channels = database_statement(db, "SELECT id, name FROM channel ORDER BY count", &err);
-    if (remains->channels)
-        start_table(remains, ARRIVAL);
+    for (size_t i = 0; i < 2 && !remains->channels; i++) {
+        remains->channels = database_statement(&remains->db, lists[i], &err);
+        if (remains->channels)
+            start_table(remains, ARRIVAL);
+    }
+}
+
+int remains_read_arrival(const char *folder, struct timeline_marks *marks, struct error *err)
+{
+    struct store_reader reader;
+    const bool failed =
+        open_damaged(&reader.db, folder, err) || store_read_arrival(&reader, marks, err);
+    database_close(&reader.db);
+    return failed ? -1 : 0;
 }
 
 static sqlite3_stmt *query_from(struct remains *remains, int64_t from, struct error *err)

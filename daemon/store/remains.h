@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/timeline.h"
 #include "store/sample_batch.h"
 
 struct remains; /* Use it from one thread at a time. */
@@ -16,5 +17,8 @@ void remains_close(struct remains *remains); /* Accepts NULL. */
 /* Adds the next samples to the batch, until that has about `bytes`. It adds none at the end. The
  * smallest channels come first, since those tend to be the labels. */
 void remains_read(struct remains *remains, struct sample_batch *batch, int64_t bytes);
+
+/* store_read_arrival() for such a folder. */
+int remains_read_arrival(const char *folder, struct timeline_marks *marks, struct error *err);
 
 #endif

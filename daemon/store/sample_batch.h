@@ -42,7 +42,8 @@ struct sample_batch {
     struct batch_channel **channels;
     size_t channel_count, channel_capacity;
     struct name_map by_name;
-    int64_t bytes; /* About what it adds to the database, if all of it is new. */
+    bool only_adds; /* It replaces no stored sample. */
+    int64_t bytes;  /* About what it adds to the database, if all of it is new. */
 };
 
 /* Copies a sample in. Fails if the name is not fit for a channel. */

@@ -19,6 +19,8 @@
 #define LARGEST_RESERVE (INT64_C(4) << 20)
 #define INDEX_BLOCK INT64_C(32768) /* The -shm file has one for about every 16 MB of log. */
 #define SMALLEST_DATABASE (32 * SPACE_PAGE)
+#define MOST_CHANNELS 100000
+#define BYTES_FOR_A_CHANNEL 2000
 #define ROOM_TO_OPEN (8 * INDEX_BLOCK)
 #define READER_PATIENCE_MILLISECONDS 500 /* tanhd's own readers take a few. */
 
@@ -35,6 +37,11 @@ static int64_t log_share(int64_t max_size)
 int64_t store_largest_write(int64_t max_size)
 {
     return log_share(max_size) / 4 * 3;
+}
+
+size_t store_most_channels(int64_t max_size)
+{
+    return (size_t)smaller(max_size / BYTES_FOR_A_CHANNEL, MOST_CHANNELS);
 }
 
 static const char *path_of(const struct store *store, const char *name, char path[PATH_MAX])

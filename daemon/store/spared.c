@@ -1,13 +1,16 @@
 #include "store/spared.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "base/times.h"
 #include "rows/cells.h"
 
-/* Each costs a seek. Of a longer window, all that is older is spared unseen. */
-#define MOST_LABELS 100000
+/* The search holds up commits, so it ends after this many seeks or gaps. All that is older is then
+ * spared unseen. */
+#define MOST_SEEKS 200000
+#define GAPS_IN_A_SEEK 16
 
 void spans_free(struct spans *spans)
 {
@@ -47,38 +50,72 @@ static void put_in_order(struct spans *spans)
     spans->count = (size_t)(last - spans->items) + 1;
 }
 
-/* Returns 1 with the time from which the channel's newest sample up to `until` counts, 0 or -1. */
-static int find_newest(const struct row_channel *channel, int64_t step, struct store_reader *reader,
-                       int64_t until, int64_t *time, struct error *err)
+/* The walk back through one model's labels. */
+struct search {
+    const struct row_recipe *rows;
+    struct sample_source source;
+    int64_t seeks, gaps;
+    int64_t until; /* Labels after this have been dealt with. */
+    int64_t found; /* The time of the newest reading so far, or INT64_MIN. */
+};
+
+static bool is_spent(const struct search *search)
 {
-    const struct sample_source source = store_reader_source(reader);
-    struct cell cell;
-    if (cell_read_newest(&cell, until, channel, step, &source, err))
-        return -1;
-    *time = cell.last_time;
-    return cell.has_last;
+    return search->seeks + search->gaps / GAPS_IN_A_SEEK > MOST_SEEKS;
 }
 
-/* Labels that came after an input fell silent make no rows, so the window lies before them. */
-static int find_window_end(const struct row_recipe *rows, struct store_reader *reader, int64_t *end,
-                           struct error *err)
+static bool take_reading(void *context, const struct sample *sample)
 {
-    *end = INT64_MAX;
-    for (size_t i = 0; i < rows->input_count; i++) {
-        int64_t time;
-        const int found = find_newest(&rows->inputs[i], rows->step, reader, INT64_MAX, &time, err);
-        if (found < 0)
-            return -1;
-        time = time_add(time_add(time, rows->inputs[i].hold), rows->horizon + rows->step);
-        time = time_add(time, rows->lags.items[0] * rows->step);
-        if (found && time < *end)
-            *end = time;
+    struct search *search = context;
+    if (isnan(cell_value_of(&search->rows->targets[0], sample))) {
+        search->gaps++;
+        return !is_spent(search);
     }
+    search->found = sample->time;
+    return false;
+}
+
+/* Gives the end of the newest step that is left with a label, or INT64_MIN. */
+static int find_label(struct search *search, int64_t *end, struct error *err)
+{
+    const struct row_channel *target = &search->rows->targets[0];
+    const int64_t delay = row_channel_delay(target, search->rows->step);
+    search->found = INT64_MIN;
+    for (size_t i = 0; i <= target->from.count; i++, search->seeks++) {
+        if (search->source.scan(search->source.context,
+                                i ? target->from.items[i - 1] : target->name, search->found,
+                                time_add(search->until, -delay), take_reading, search, err))
+            return -1;
+    }
+    *end = search->found == INT64_MIN ? INT64_MIN
+                                      : time_step_end(search->found + delay, search->rows->step);
     return 0;
 }
 
+/* Returns 1 if the label that ends there has its inputs, or 0, or -1. If one of them was silent,
+ * the search skips the silence. */
+static int has_inputs(struct search *search, int64_t end, struct error *err)
+{
+    const struct row_recipe *rows = search->rows;
+    const int64_t back = rows->horizon + rows->lags.items[0] * rows->step;
+    bool has_all = true;
+    for (size_t i = 0; i < rows->input_count; i++, search->seeks++) {
+        const struct row_channel *input = &rows->inputs[i];
+        struct cell cell;
+        if (cell_read_newest(&cell, time_add(end, -back), input, rows->step, &search->source, err))
+            return -1;
+        const int64_t held = input->hold > rows->step ? input->hold : rows->step;
+        const int64_t reach = time_add(time_add(cell.last_time, held), back);
+        const bool is_silent = cell.has_last && reach < end;
+        if (is_silent && reach < search->until)
+            search->until = reach - time_phase(reach, rows->step);
+        has_all &= !is_silent && !(cell.has_last && isnan(cell.last));
+    }
+    return has_all;
+}
+
 /* A duration counts as the steps in it, so that one label with a wild date does not move the whole
- * window. A quarter more stands in for labels that make no row. */
+ * window. A quarter more stands in for rows that lack something further back. */
 static size_t labels_in_window(const struct store_model *model)
 {
     const struct window_size *window = &model->window;
@@ -87,25 +124,39 @@ static size_t labels_in_window(const struct store_model *model)
     return rows + rows / 4;
 }
 
+/* Joins it to the last stretch if they touch. They come newest first. */
+static int add_label(struct spans *labels, int64_t after, int64_t end, struct error *err)
+{
+    if (labels->count == 0 || labels->items[labels->count - 1].from - 1 != end)
+        return append(labels, after + 1, end, err);
+    labels->items[labels->count - 1].from = after + 1;
+    return 0;
+}
+
+/* Of a large window, only some labels have their inputs looked up, and stand for those between. */
 int spared_find_labels(struct spans *labels, const struct store_model *model,
                        struct store_reader *reader, struct error *err)
 {
     const struct row_recipe *rows = model->rows;
-    int64_t until, time;
-    int found = find_window_end(rows, reader, &until, err) ? -1 : 1;
-    for (size_t i = 0; found == 1 && i < labels_in_window(model) && until > INT64_MIN; i++) {
-        found = find_newest(&rows->targets[0], rows->step, reader, until, &time, err);
-        if (found != 1)
-            break;
-        const int64_t end = time_step_end(time, rows->step);
-        until = i < MOST_LABELS ? time_add(end, -rows->step) : INT64_MIN;
-        if (labels->count > 0 && labels->items[labels->count - 1].from == end + 1)
-            labels->items[labels->count - 1].from = until + 1;
-        else if (append(labels, until + 1, end, err))
+    struct search search = {rows, store_reader_source(reader), .until = INT64_MAX};
+    const size_t wanted = labels_in_window(model);
+    const size_t stride = 1 + wanted * rows->input_count / (MOST_SEEKS / 4);
+    for (size_t count = 0; count < wanted && !is_spent(&search);) {
+        int64_t end;
+        if (find_label(&search, &end, err))
             return -1;
+        if (end == INT64_MIN)
+            break;
+        const int64_t after = search.until = time_add(end, -rows->step);
+        const int makes_row = count % stride == 0 ? has_inputs(&search, end, err) : 1;
+        if (makes_row < 0 || add_label(labels, after, end, err))
+            return -1;
+        count += (size_t)makes_row;
     }
+    if (is_spent(&search) && append(labels, INT64_MIN, search.until, err))
+        return -1;
     put_in_order(labels);
-    return found < 0 ? -1 : 0;
+    return 0;
 }
 
 /* Adds the labels' stretches, with their starts and their ends moved back. */
@@ -126,10 +177,12 @@ static int add_features(struct spans *spans, const struct row_need *need,
     const struct row_lags *lags = need->is_target ? &rows->target_lags : &rows->lags;
     const int64_t back = rows->horizon + row_channel_delay(need->channel, rows->step);
     const int64_t furthest = time_add(back, lags->items[lags->count - 1] * rows->step);
-    int64_t newest;
-    const int found = find_newest(need->channel, rows->step, reader, INT64_MAX, &newest, err);
-    if (found < 0 || (found && append(spans, time_add(time_add(newest, -furthest), -rows->step),
-                                      INT64_MAX, err)))
+    const struct sample_source source = store_reader_source(reader);
+    struct cell newest;
+    if (cell_read_newest(&newest, INT64_MAX, need->channel, rows->step, &source, err))
+        return -1;
+    const int64_t live = time_add(time_add(newest.last_time, -furthest), -rows->step);
+    if (newest.has_last && append(spans, live, INT64_MAX, err))
         return -1;
     return add_moved(spans, labels, furthest, time_add(back, lags->items[0] * rows->step), err);
 }

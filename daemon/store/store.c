@@ -7,6 +7,7 @@
 #include "store/damage.h"
 #include "store/handles.h"
 #include "store/prune.h"
+#include "store/remains.h"
 #include "store/schema.h"
 #include "store/spare.h"
 
@@ -32,6 +33,11 @@ static int open_database(struct store *store, struct error *err)
     db->marks_damage = true;
     if (schema_prepare(db, err) || spare_restore(db, store->state, err) ||
         space_share_out(store, err))
+        return -1;
+    struct timeline_marks marks;
+    struct error unreadable;
+    if (store->set_aside && remains_read_arrival(store->set_aside, &marks, &unreadable) == 0 &&
+        store_note_arrival(store, &marks, err))
         return -1;
     store->arrivals = INT64_MAX / 2;
     store->spares_are_behind = store->is_open = true;

@@ -60,6 +60,9 @@ int store_erase(struct store *store, struct erasure *erasure, struct error *err)
 /* The most that one transaction should add, by sample_batch.bytes. */
 int64_t store_largest_write(int64_t max_size);
 
+/* Names are never pruned while they have a sample, so a small store takes fewer. */
+size_t store_most_channels(int64_t max_size);
+
 /* The bytes that the database and its log take, and that their disk has left. Any thread may ask.
  */
 int64_t store_size(const struct store *store);

@@ -131,6 +131,19 @@ static void a_full_disk_changes_nothing_and_writing_resumes(void **state)
     assert_int_equal(marks.newest, DAY);
 }
 
+static void a_batch_that_only_adds_replaces_nothing(void **state)
+{
+    struct store_fixture *fixture = *state;
+    for (int value = 1; value <= 2; value++) {
+        struct sample_batch batch = {.only_adds = true};
+        for (int time = 0; time < 50 * value; time++)
+            add_number(&batch, "a", time, value);
+        assert_int_equal(store_fixture_commit(fixture, &batch), 0);
+        sample_batch_free(&batch);
+    }
+    assert_int_equal(ask(fixture, "SELECT sum(value) FROM samples"), 50 + 2 * 50);
+}
+
 static void commits_are_durable_and_space_can_be_given_back(void **state)
 {
     struct store_fixture *fixture = *state;
@@ -251,6 +264,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         store_test(trickles_bulk_and_replacements_agree_with_a_ledger),
         store_test(a_full_disk_changes_nothing_and_writing_resumes),
+        store_test(a_batch_that_only_adds_replaces_nothing),
         store_test(commits_are_durable_and_space_can_be_given_back),
         store_test(another_programs_database_is_refused),
         store_test(a_trickle_costs_at_most_400_bytes_a_sample),

@@ -132,12 +132,39 @@ static void a_boot_in_2099_is_undone_even_after_more_boots(void **state)
     assert_int_equal(step_by(TODAY - 129 * YEAR), TODAY);
 }
 
-static void a_step_back_into_real_downtime_is_not_believed(void **state)
+static void a_boot_some_days_ahead_is_undone_but_a_first_one_is_not(void **state)
 {
     (void)state;
-    reboot(clocks.wall + 7 * DAY);
-    const int64_t before = pass(MINUTE);
-    assert_int_equal(step_by(-6 * DAY), before);
+    const int64_t before = timeline.time;
+    assert_int_equal(step_by(-80 * DAY), before);
+    reboot(before + 200 * DAY);
+    pass(MINUTE);
+    assert_true(is_wall_time(step_by(-200 * DAY + HOUR)));
+}
+
+static void each_of_several_undone_leaps_is_skipped(void **state)
+{
+    (void)state;
+    int64_t stranded[2];
+    for (int i = 0; i < 2; i++) {
+        step_by((i + 1) * DAY);
+        stranded[i] = pass(5 * MINUTE);
+        step_by(-(i + 1) * DAY);
+    }
+    for (int minute = 0; minute < 3 * 24 * 60; minute++) {
+        assert_not_in_range(pass(MINUTE), stranded[0] - 5 * MINUTE, stranded[0]);
+        assert_not_in_range(timeline.time, stranded[1] - 5 * MINUTE, stranded[1]);
+    }
+}
+
+static void downtime_never_adds_to_an_age_however_often_it_comes(void **state)
+{
+    (void)state;
+    const int64_t sampled = timeline.time;
+    for (int i = 0; i < 3 * TIMELINE_LEAPS; i++)
+        reboot(pass(MINUTE) + DAY);
+    assert_true(timeline_before(&timeline, 2 * HOUR) < sampled);
+    assert_true(timeline_before(&timeline, MINUTE) > sampled);
 }
 
 static void no_leap_makes_a_sample_older(void **state)
@@ -163,7 +190,9 @@ int main(void)
         TEST(boots_in_1970_follow_on_from_each_other_and_ages_start_anew),
         TEST(a_leap_that_is_undone_is_followed_back_and_its_times_are_not_used_again),
         TEST(a_boot_in_2099_is_undone_even_after_more_boots),
-        TEST(a_step_back_into_real_downtime_is_not_believed),
+        TEST(a_boot_some_days_ahead_is_undone_but_a_first_one_is_not),
+        TEST(each_of_several_undone_leaps_is_skipped),
+        TEST(downtime_never_adds_to_an_age_however_often_it_comes),
         TEST(no_leap_makes_a_sample_older),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,16 @@ import sqlite3
 import threading
 
 import pytest
-from harness import HOUR, START, plant_truth, plant_values, slow, wait_until, write_table
+from harness import (
+    HOUR,
+    START,
+    plant_rows,
+    plant_truth,
+    plant_values,
+    slow,
+    wait_until,
+    write_table,
+)
 
 WEEK = 7 * 24 * HOUR
 MB = 10**6
@@ -61,6 +70,39 @@ def test_a_fast_channel_evicts_neither_weekly_labels_nor_their_inputs(start_daem
     oldest = daemon.query("SELECT min(time) FROM samples WHERE channel = 'noise'")[0][0]
     assert oldest > (START + 30 * WEEK) * 10**9
     assert dict(daemon.query("SELECT channel, count(*) FROM samples GROUP BY 1")) == counts(daemon)
+
+
+@pytest.mark.parametrize("trouble", ["gaps among the labels", "an outage of an input"])
+def test_labels_that_make_no_row_do_not_use_up_the_window(start_daemon, trouble):
+    daemon = start_daemon(
+        "[store]\nmax_size = 1MB\n[model y]\ninputs = a, b\ntarget = y\nstep = 1m\nwindow = 40\n"
+        "steps = 10\nmembers = 1\n"
+    )
+    daemon.client.ok("pause")
+    samples = [{"time": START + 60 * i, "values": plant_values(i)} for i in range(400)]
+    for i, sample in enumerate(samples):
+        if trouble.startswith("gaps") and i % 10:
+            sample["values"]["y"] = None
+        elif trouble.startswith("an outage") and 100 <= i < 395:
+            del sample["values"]["b"]
+    daemon.client.ok("write", samples=samples)
+    for i in range(1, 15):
+        daemon.client.ok("write", **burst(["a"], START + i * WEEK, 4000))
+    assert daemon.store()["pruned"] > 0 and daemon.client.ok("train", model="y")["rows"] == 40
+
+
+def test_neither_many_names_nor_a_large_model_crowd_the_samples_out(start_daemon):
+    daemon = start_daemon(
+        "[store]\nmax_size = 2MB\n[model y]\ninputs = a, b\ntarget = y\nstep = 1h\nsteps = 1\n"
+        "members = 1\nlayers = dense(290, tanh), dense(290, tanh), dense(1)\n"
+    )
+    daemon.client.ok("write", samples=plant_rows(40))
+    assert "choose smaller layers" in daemon.client.refused("storage", "train", model="y")
+    daemon.client.ok("write", time=START, values={f"pid={i}": i for i in range(997)})
+    assert "at most 1000" in daemon.client.refused("too_large", "write", values={"new": 1})
+    daemon.client.ok("erase", channel="pid=0", to=START, **{"from": 0})
+    daemon.restart()
+    assert daemon.client.ok("write", values={"new": 1, "a": 1})
 
 
 def test_when_all_is_needed_the_oldest_rows_go_and_training_goes_on(start_daemon, tmp_path):

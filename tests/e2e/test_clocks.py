@@ -1,5 +1,6 @@
 """Clocks that step, boot in 1970 or run ahead, on the board and on senders."""
 
+import os
 import signal
 
 import pytest
@@ -105,6 +106,30 @@ def test_a_sender_dated_2099_is_refused_or_else_ignored(running, clocks):
     assert running.client.ok("predict", model="y", inputs={"a": 0, "b": 0})
     running.client.ok("write", values={"a": 0.5, "b": 0.5})
     check_that_it_still_works(running, clocks)
+
+
+def test_senders_that_step_back_with_the_board_stay_fresh_and_do_not_expire(running, clocks):
+    clocks.step(-HOUR)
+    running.configure(MODEL.replace("30d", "20m"))
+    running.client.ok("reload")
+    clocks.advance(10 * MINUTE)
+    sent = int(clocks.now()) - 1
+    running.client.ok("write", time=sent, values={"a": 0.5, "b": 0.5, "witness": 1})
+    running.client.ok("write", time=sent - DAY, values={"witness": 0})
+    assert running.client.ok("predict", model="y")
+    clocks.advance(10 * MINUTE)
+    wait_until(lambda: running.values()["witness"] == [1], "only the old sample to expire")
+    running.client.refused("missing_input", "predict", model="y")
+
+
+def test_a_damaged_database_passes_on_what_it_knew_of_the_clock(running, clocks):
+    running.client.ok("write", values={"a": 0.5, "b": 0.5})
+    before = clock(running)["time"]
+    running.stop()
+    os.truncate(running.database, running.database.stat().st_size - 4096)
+    clocks.step_to(15)
+    assert "damaged" in running.start().store()
+    assert clock(running)["time"] > before
 
 
 def test_a_board_in_1970_learns_from_senders_that_know_the_date(start_daemon, clocks):

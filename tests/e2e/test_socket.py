@@ -148,6 +148,15 @@ def test_clients_past_the_limit_are_told_so(daemon):
     wait_until(admitted, "room for a client")
 
 
+def test_subscribers_that_have_left_unnoticed_make_room(daemon):
+    for _ in range(520):
+        with contextlib.closing(Client(daemon.socket)) as subscriber:
+            subscriber.ok("subscribe", events=["drift"])
+            subscriber.socket.shutdown(socket.SHUT_WR)
+            daemon.client.ok("channels", channel="a")
+    assert daemon.connect().ok("status")
+
+
 def test_channels_past_the_limit_are_refused_and_use_up_no_room(daemon):
     values = {f"c{i}": 0 for i in range(100001)}
     assert "100000" in daemon.client.refused("too_large", "write", values=values)

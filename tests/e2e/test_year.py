@@ -6,7 +6,7 @@ import signal
 from statistics import mean
 
 from clocks import DAY, YEAR
-from harness import HOUR, plant_truth, slow, wait_until
+from harness import HOUR, plant_truth, slow
 
 MAX_SIZE = 2 * 10**6
 CONFIG = f"""
