@@ -1,4 +1,5 @@
 /* tanhctl status */
+#include <getopt.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "ctl/report.h"
 #include "ctl/sources.h"
 #include "ctl/values.h"
+#include "protocol/message.h"
 
 #define ALL SIZE_MAX
 #define NAME_COLUMNS 20
@@ -150,7 +152,9 @@ static void show_model_table(json_t *models, size_t most)
             if ((trouble_of(model) == NULL) == is_well && shown++ < most)
                 show_model_line(name, model);
     if (shown > most)
-        ctl_say("And %zu more; --json gives all.", shown - most);
+        ctl_say("And %zu more. \"tanhctl status MODEL\" shows all of one.", shown - most);
+    else
+        ctl_say("\"tanhctl status MODEL\" shows all of one.");
 }
 
 static void show_problems(const json_t *reply, size_t most)
@@ -209,17 +213,27 @@ static void show_status(json_t *reply)
     report_fold(show_with, reply, layout, layout->rows_per_line);
 }
 
+static void show_one_model(json_t *reply)
+{
+    report_fold(show_with, reply, &(struct layout){true, ALL, ALL, ALL, 0, ALL}, ALL);
+}
+
 static int run_status(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 0, 0);
-    return status ? status : remote_run(ctl, json_pack("{s:s}", "op", "status"), show_status);
+    const int status = remote_arguments(ctl, argc, argv, 0, 1);
+    if (status)
+        return status;
+    json_t *request = json_pack("{s:s}", "op", "status");
+    if (optind < argc)
+        json_object_set_new(request, "model", message_text(argv[optind]));
+    return remote_run(ctl, request, optind < argc ? show_one_model : show_status);
 }
 
 const struct command status_command = {
     .name = "status",
-    .arguments = "",
+    .arguments = "[MODEL]",
     .summary = "Say whether it is working and, if not, why",
     .help = "Gives a verdict, what is wrong, and as much of the models and sources as fits the\n"
-            "screen.\n",
+            "screen. With MODEL, it gives all of that one.\n",
     .run = run_status,
 };

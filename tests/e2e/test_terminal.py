@@ -52,8 +52,8 @@ def test_status_stays_one_screen_with_many_models_and_sources(start_daemon):
         lines = on_terminal(daemon, "status", size=(rows, columns))
         assert len(lines) < rows and max(map(len, lines)) <= columns
         assert lines[0].startswith("Something is failing") and "! mqtt b0: " in "".join(lines)
-    assert daemon.client.ok("status", model="é255")["models"].keys() == {"é255"}
-    daemon.client.refused("unknown_model", "status", model="none")
+    assert "é255: no version yet" in daemon.ctl("status", "é255").stdout
+    assert "no model" in daemon.ctl("status", "none", status=1).stderr
 
 
 def test_a_single_model_keeps_its_details_however_many_targets_it_has(start_daemon):
