@@ -66,5 +66,6 @@ const struct command channels_command = {
     .name = "channels",
     .arguments = "",
     .summary = "List the channels, with their counts, spans and newest values",
+    .help = "  tanhctl channels\n",
     .run = run_channels,
 };

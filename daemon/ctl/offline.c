@@ -86,8 +86,6 @@ static int find_model(struct offline *offline, const struct arguments *arguments
     offline->settings = settings_load(arguments->config, &overrides, err);
     if (!offline->settings)
         return -1;
-    for (size_t i = 0; i < offline->settings->warning_count; i++)
-        ctl_remark("warning: %s", offline->settings->warnings[i]);
     offline->model = settings_model(offline->settings, name, err);
     return offline->model ? 0 : -1;
 }

@@ -234,6 +234,9 @@ const struct command status_command = {
     .arguments = "[MODEL]",
     .summary = "Say whether it is working and, if not, why",
     .help = "Gives a verdict, what is wrong, and as much of the models and sources as fits the\n"
-            "screen. With MODEL, it gives all of that one.\n",
+            "screen. With MODEL, it gives all of that one.\n"
+            "\n"
+            "  tanhctl status\n"
+            "  tanhctl --json status nox\n",
     .run = run_status,
 };

@@ -126,6 +126,8 @@ const struct command watch_command = {
     .arguments = "[MODEL]",
     .summary = "Follow predictions, rounds, new versions, drift and anomalies",
     .help = "Runs until it is interrupted. With --json, each event is one line, and rounds are\n"
-            "left out.\n",
+            "left out.\n"
+            "\n"
+            "  tanhctl watch nox\n",
     .run = run_watch,
 };

@@ -9,6 +9,10 @@
 #include <uv.h>
 
 #include "base/timeline.h"
+#include "base/times.h"
+
+/* How long one client or source may keep the loop before the others have their turn. */
+#define LOOP_TURN (200 * MICROSECOND)
 
 /* Picks the timeline up where the last run left it. Call it before the rest. */
 void clock_start(const struct timeline_marks *marks);

@@ -105,6 +105,11 @@ struct letter *mailbox_take(struct mailbox *mailbox)
     return letter;
 }
 
+void mailbox_remind(struct mailbox *mailbox)
+{
+    uv_async_send(&mailbox->wake_loop);
+}
+
 bool mailbox_post(struct mailbox *mailbox, struct letter *letter)
 {
     pthread_mutex_lock(&mailbox->lock);

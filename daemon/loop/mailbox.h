@@ -30,6 +30,9 @@ void mailbox_close(struct mailbox *mailbox); /* Accepts NULL. */
 /* The oldest letter, which the caller releases with free(), or NULL. */
 struct letter *mailbox_take(struct mailbox *mailbox);
 
+/* Has `on_mail` called again in the loop's next turn, for the letters that were left. */
+void mailbox_remind(struct mailbox *mailbox);
+
 /* Runs `work` on a new thread. `argument` is released with free() afterwards, or on failure. */
 int mailbox_spawn(struct mailbox *mailbox, void (*work)(struct mailbox *mailbox, void *argument),
                   void *argument, struct error *err);

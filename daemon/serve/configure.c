@@ -183,8 +183,6 @@ static json_t *collect_warnings(const struct daemon *daemon)
 {
     const struct settings *settings = daemon->settings;
     json_t *warnings = json_array();
-    for (size_t i = 0; i < settings->warning_count; i++)
-        warn(warnings, settings->warnings[i]);
     if (strcmp(settings->state, daemon->state) != 0)
         warn(warnings, "[daemon] state has changed; that takes effect at the next start");
     if (strcmp(settings->socket, daemon->socket) != 0)

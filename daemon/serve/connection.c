@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
@@ -12,8 +11,6 @@
 /* How far one client's writes may run ahead of the disk before reading from it pauses. */
 #define MOST_OPEN_CALLS 2048
 #define MOST_OPEN_BYTES LIMIT_REQUEST_BYTES
-/* How long one client's requests may keep the loop before the others have their turn. */
-#define TURN (200 * MICROSECOND)
 
 static uv_stream_t *stream_of(struct connection *connection)
 {
@@ -151,7 +148,7 @@ static bool work_through_input(struct connection *connection)
             call_start(newest, connection->privileged);
         else if (!can_take_line(connection))
             return false;
-        else if (connection->spent > TURN)
+        else if (connection->spent > LOOP_TURN)
             clients_await_turn(connection);
         else if (!take_line(connection))
             return true;

@@ -104,9 +104,9 @@ static int read_state(struct daemon *daemon, struct settings *settings, struct e
     if (store_read_catalog(reader, catalog, err) || store_read_arrival(reader, &marks, err))
         return -1;
     clock_start(&marks);
-    const int64_t latest = time_add(clock_wall(), RECENT_AHEAD);
-    for (size_t i = 0; i < catalog->count; i++)
-        catalog->channels[i]->is_ahead = catalog->channels[i]->newest.time > latest;
+    /* By the last arrival, since the date of such a sample may have come by now. */
+    const int64_t last = marks.newest < clock_wall() ? marks.newest + MINUTE : clock_wall();
+    catalog_mark_ahead(catalog, time_add(last, RECENT_AHEAD));
     return configure_first(daemon, settings, err);
 }
 

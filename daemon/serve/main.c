@@ -70,8 +70,6 @@ static int run(const char *path, bool check_only)
     struct settings *settings = settings_load(path, NULL, &err);
     if (!settings)
         return report(&err);
-    for (size_t i = 0; i < settings->warning_count; i++)
-        log_warning("%s", settings->warnings[i]);
     if (!check_only)
         return serve(path, settings);
     printf("The configuration is valid, with %zu model%s.\n", settings->model_count,

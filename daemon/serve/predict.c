@@ -26,22 +26,25 @@ static int read_overrides(struct prediction *prediction, json_t *inputs, struct 
     return 0;
 }
 
-static json_t *timed(const struct call *call, json_t *answer)
+/* The reply's fields, if writing the call's draft has succeeded. */
+static json_t *drafted(const struct call *call, int result)
 {
-    if (answer)
-        latency_add(&call->daemon->predict_latency, clock_wall() - call->arrived_at);
-    return answer;
+    if (result)
+        return NULL;
+    latency_add(&call->daemon->predict_latency, clock_wall() - call->arrived_at);
+    return CALL_DRAFTED;
 }
 
 static json_t *answer_from_store(struct call *call, struct error *err)
 {
-    return timed(call, prediction_from_store(call->data, call->daemon->state, err));
+    return drafted(call,
+                   prediction_write_from_store(&call->draft, call->data, call->daemon->state, err));
 }
 
 static json_t *answer_from_rows(struct call *call, struct error *err)
 {
-    return timed(call,
-                 prediction_from_rows(call->data, json_object_get(call->request, "rows"), err));
+    const json_t *rows = json_object_get(call->request, "rows");
+    return drafted(call, prediction_write_from_rows(&call->draft, call->data, rows, err));
 }
 
 static int reply_now(struct call *call, json_t *answer)
@@ -84,10 +87,11 @@ static int start(struct call *call, struct error *err)
 
     if (read_overrides(prediction, json_object_get(call->request, "inputs"), err))
         return -1;
-    json_t *answer = prediction_from_memory(prediction, call->daemon,
-                                            !json_object_get(call->request, "at"), err);
+    const bool is_live = !json_object_get(call->request, "at");
+    json_t *answer = drafted(
+        call, prediction_write_from_memory(&call->draft, prediction, call->daemon, is_live, err));
     if (answer || err->code != ERROR_STORAGE)
-        return reply_now(call, timed(call, answer));
+        return reply_now(call, answer);
     call_offload(call, answer_from_store);
     return 0;
 }

@@ -276,10 +276,3 @@ int prediction_write_from_rows(struct draft *draft, const struct prediction *pre
     workspace_free(&workspace);
     return failed ? -1 : write_ending(draft, prediction, err);
 }
-
-json_t *prediction_from_rows(const struct prediction *prediction, const json_t *rows,
-                             struct error *err)
-{
-    struct draft draft = {0};
-    return read_back(&draft, prediction_write_from_rows(&draft, prediction, rows, err), err);
-}

@@ -46,12 +46,10 @@ int prediction_write_from_store(struct draft *draft, const struct prediction *pr
 int prediction_write_from_rows(struct draft *draft, const struct prediction *prediction,
                                const json_t *rows, struct error *err);
 
-/* The first two for events. Each returns a new reference to that object, or NULL. */
+/* The first two for events and `status`. Each returns a new reference to that object, or NULL. */
 json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
                                struct error *err);
 json_t *prediction_from_store(const struct prediction *prediction, const char *state,
                               struct error *err);
-json_t *prediction_from_rows(const struct prediction *prediction, const json_t *rows,
-                             struct error *err);
 
 #endif

@@ -255,7 +255,8 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
 
 int64_t rounds_held_until(const struct daemon *daemon)
 {
-    int64_t until = 0;
+    /* Salvage is an import too, and says when it ends. */
+    int64_t until = daemon->upkeep.salvage.run ? clock_monotonic() + LONGEST_HOLD : 0;
     for (const struct connection *each = LIST_FIRST(&daemon->clients.all); each;
          each = LIST_NEXT(each, link)) {
         if (each->importing_since && each->importing_since + LONGEST_HOLD > until)

@@ -15,7 +15,6 @@ struct channel_section {
 
 struct settings_private {
     struct pool pool;
-    size_t warning_capacity;
     struct channel_section *channels; /* In the file's order. */
     size_t channel_count;
 };

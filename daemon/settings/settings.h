@@ -103,10 +103,6 @@ struct settings {
     struct sysfs_settings sysfs;
     struct http_settings http;
 
-    /* For the caller to print. */
-    const char **warnings;
-    size_t warning_count;
-
     struct settings_private *private;
 };
 

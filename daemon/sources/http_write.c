@@ -2,7 +2,7 @@
 
 #include "loop/clock.h"
 
-#define SLICE_BYTES 32768
+#define SLICE_BYTES 8192
 
 /* A long body is spread over several commits, and any of them may have failed. */
 static void end_write(void *context, const struct error *failure)

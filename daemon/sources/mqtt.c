@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "ingest/payload.h"
+#include "loop/clock.h"
 #include "sources/mqtt_link.h"
 
 struct fed_channel {
@@ -119,8 +120,13 @@ static bool read_letter(struct mqtt *mqtt)
 
 void mqtt_resume(struct mqtt *mqtt)
 {
-    while (!intake_is_full(mqtt->source.intake) && read_letter(mqtt))
-        continue;
+    const int64_t end = clock_monotonic() + LOOP_TURN;
+    while (!intake_is_full(mqtt->source.intake) && read_letter(mqtt)) {
+        if (clock_monotonic() > end) {
+            mailbox_remind(mqtt->mailbox);
+            return;
+        }
+    }
 }
 
 static void on_mail(void *mqtt)

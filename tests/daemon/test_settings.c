@@ -47,7 +47,6 @@ static void keys_that_are_left_out_have_their_defaults(void **state)
     assert_int_equal(model->min_rows, 30);
     assert_int_equal(model->retrain_every, HOUR);
     assert_int_equal(model->rows->inputs[0].hold, 3 * HOUR);
-    assert_int_equal(settings->warning_count, 0);
     settings_free(settings);
 }
 

@@ -74,5 +74,5 @@ def install(prefix):
 
 
 def skip_if_sanitized():
-    if re.search(rb"lib[at]san", (BIN.parent / "lib" / "libtanhd.so").read_bytes()):
+    if re.search(rb"__[at]san_", (BIN.parent / "lib" / "libtanhd.so").read_bytes()):
         pytest.skip("a library with sanitizers needs a program with them")

@@ -43,7 +43,7 @@ def test_check_reads_the_configuration_and_starts_nothing(tmp_path):
         [],
         ["dance"],
         ["--loud", "status"],
-        ["status", "now"],
+        ["status", "a", "b"],
         ["train"],
         ["predict"],
         ["predict", "y", "a"],

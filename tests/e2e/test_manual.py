@@ -139,7 +139,6 @@ def test_completion_knows_what_comes_next(tmp_path, line, offered):
 # In an order in which each finds what it needs.
 ORDER = ["import", "write", "train", "export", "adopt", "rollback"]
 NOT_RUN = {"cuda-fused": "needs a GPU", "tanhctl watch": "never ends", "doctor": "is tested apart"}
-WITHOUT_EXAMPLES = {"status", "channels", "watch"}
 
 
 def test_every_command_has_examples_and_they_work(helps, start_daemon):
@@ -158,7 +157,7 @@ def test_every_command_has_examples_and_they_work(helps, start_daemon):
     shell("".join(code_blocks("commands.md", "sh", "tanhctl")), folder, env)
     for command in [*ORDER, *(name for name in helps if name not in ORDER)]:
         examples = examples_in(helps[command])
-        assert examples or command in WITHOUT_EXAMPLES, command
+        assert examples, command
         for example in examples:
             if not any(part in example for part in NOT_RUN):
                 shell(example, folder, env)
