@@ -156,21 +156,35 @@ int time_parse(const char *text, int64_t *time, struct error *err)
     return 0;
 }
 
+/* Writes a number with so many digits and then a mark, and returns the end. strftime() and printf()
+ * would take a tenth of a prediction's time. */
+static char *put_digits(char *text, int number, int digits, char mark)
+{
+    for (int i = digits - 1; i >= 0; i--, number /= 10)
+        text[i] = (char)('0' + number % 10);
+    text[digits] = mark;
+    return text + digits + 1;
+}
+
 const char *time_format(int64_t time, char text[TIME_TEXT_SIZE])
 {
     const time_t seconds = time / SECOND - (time % SECOND < 0);
     struct tm parts;
     gmtime_r(&seconds, &parts);
-    const size_t length = strftime(text, TIME_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
-
     int fraction = (int)time_phase(time, SECOND);
     int decimals = 9;
     for (; decimals > 0 && fraction % 1000 == 0; decimals -= 3)
         fraction /= 1000;
+
+    char *end = put_digits(text, parts.tm_year + 1900, 4, '-');
+    end = put_digits(end, parts.tm_mon + 1, 2, '-');
+    end = put_digits(end, parts.tm_mday, 2, 'T');
+    end = put_digits(end, parts.tm_hour, 2, ':');
+    end = put_digits(end, parts.tm_min, 2, ':');
+    end = put_digits(end, parts.tm_sec, 2, decimals > 0 ? '.' : 'Z');
     if (decimals > 0)
-        snprintf(text + length, TIME_TEXT_SIZE - length, ".%0*dZ", decimals, fraction);
-    else
-        snprintf(text + length, TIME_TEXT_SIZE - length, "Z");
+        end = put_digits(end, fraction, decimals, 'Z');
+    *end = '\0';
     return text;
 }
 

@@ -38,7 +38,10 @@ struct timeline clock_timeline(void)
 
 int64_t clock_wall(void)
 {
-    return clock_timeline().time;
+    pthread_mutex_lock(&lock);
+    const int64_t time = timeline_advance(&timeline, read_clocks());
+    pthread_mutex_unlock(&lock);
+    return time;
 }
 
 int64_t clock_monotonic(void)

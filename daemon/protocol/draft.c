@@ -17,9 +17,11 @@ __extension__ typedef unsigned __int128 uint128;
 void draft_add_bytes(struct draft *draft, const char *bytes, size_t size)
 {
     const size_t needed = draft->size + size > FIRST_CAPACITY ? draft->size + size : FIRST_CAPACITY;
-    char *text = draft->failed ? NULL : array_grow(draft->text, &draft->capacity, needed, 1);
-    draft->failed = !text;
-    if (!text)
+    char *text = needed <= draft->capacity || draft->failed
+                     ? draft->text
+                     : array_grow(draft->text, &draft->capacity, needed, 1);
+    draft->failed |= !text;
+    if (draft->failed)
         return;
     memcpy(text + draft->size, bytes, size);
     draft->text = text;

@@ -213,11 +213,28 @@ void call_after_reading(struct call *call)
     connection_advance(call->connection);
 }
 
+static void read_or_repeat(struct call *call, const char *text)
+{
+    struct repeated *last = &call->connection->repeated;
+    if (last->request && last->size == call->size && memcmp(last->text, text, call->size) == 0) {
+        call->operation = &predict_operation;
+        call->request = json_incref(last->request);
+        return;
+    }
+    call_read(call, text);
+    if (call->operation != &predict_operation || call->id || call->size > sizeof last->text)
+        return;
+    json_decref(last->request);
+    last->request = json_incref(call->request);
+    last->size = call->size;
+    memcpy(last->text, text, call->size);
+}
+
 void call_parse(struct call *call, const char *text)
 {
     struct error err;
     if (call->size <= LARGE_REQUEST_BYTES) {
-        call_read(call, text);
+        read_or_repeat(call, text);
         call_after_reading(call);
     } else if (large_calls_add(call, text, &err)) {
         call_fail(call, &err);

@@ -44,6 +44,7 @@ static void release(struct connection *connection)
         rounds_reconsider(daemon);
     lines_free(&connection->input);
     outbox_free(&connection->outbox);
+    json_decref(connection->repeated.request);
     free(connection->only_model);
     free(connection);
 }

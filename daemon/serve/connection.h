@@ -24,6 +24,14 @@ struct connection {
     char *only_model;        /* The model that it has subscribed to, or NULL for all. */
     int64_t importing_since; /* By the monotonic clock; 0 unless an import is under way. */
 
+    /* For serve/call.c: its last short request for a prediction, as text and parsed. A client that
+     * polls sends the same again and again. */
+    struct repeated {
+        char text[120];
+        size_t size;
+        json_t *request;
+    } repeated;
+
     /* For serve/clients.c. */
     uv_pipe_t pipe;
     struct lines input;

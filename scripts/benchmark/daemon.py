@@ -52,8 +52,8 @@ def train(daemon: Daemon) -> None:
     daemon.call(op="write", values=dict.fromkeys(INPUTS, 0.25))
 
 
-def time_lines(mode: str, path: Path, *numbers: int) -> list[float]:
-    command = [BUILD / "benchmark/round_trip", mode, path, PREDICT, *numbers]
+def time_lines(mode: str, path: Path, *numbers: int, line: str = PREDICT) -> list[float]:
+    command = [BUILD / "benchmark/round_trip", mode, path, line, *numbers]
     return [
         float(word) for word in subprocess.check_output([str(part) for part in command]).split()
     ]
@@ -85,7 +85,9 @@ def measure_round_trip(daemon: Daemon) -> None:
         f"{ours:.1f} µs; {ours / theirs:.2f} of echo's {theirs:.1f} µs",
     )
     rate = median(time_lines("pipe", own, 200_000)[0] for _ in range(REPEATS))
-    report("Pipelined predictions", f"{rate:,.0f} a second")
+    with_id = PREDICT.replace("}", ',"id":7}')  # Which is parsed anew each time.
+    slower = median(time_lines("pipe", own, 200_000, line=with_id)[0] for _ in range(REPEATS))
+    report("Pipelined predictions; each with an `id`", f"{rate:,.0f}; {slower:,.0f} a second")
 
 
 def measure_under_load(daemon: Daemon) -> None:
