@@ -10,7 +10,7 @@ import subprocess
 import urllib.parse
 
 import pytest
-from harness import DEADLINE_SECONDS, QUICK_MODEL, ROOT, free_port, plant_rows, wait_until
+from harness import DEADLINE_SECONDS, QUICK_MODEL, ROOT, free_port, plant_rows, slow, wait_until
 from web import ODD_NAME, Site
 
 ALERTS = ROOT / "config" / "examples" / "alerts.yml"
@@ -102,6 +102,7 @@ def query(port, expression):
     return []
 
 
+@slow
 @needs_prometheus
 def test_prometheus_scrapes_it_and_gets_the_names_back(start_daemon, tmp_path):
     site = busy_site(start_daemon, ODD_NAME)
@@ -149,6 +150,7 @@ CASES = {
 }
 
 
+@slow
 @needs_prometheus
 def test_each_alert_fires_in_its_own_trouble_and_in_no_other_case(tmp_path):
     assert re.findall(r"alert: (\w+)", ALERTS.read_text()) == list(CASES)

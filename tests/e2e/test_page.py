@@ -184,6 +184,7 @@ def test_on_loopback_only_a_local_name_does_without_the_token(start_daemon):
     assert site.request("/write", "POST").status == 401
 
 
+@slow
 def test_in_a_browser_it_fits_any_screen_and_names_stay_text(start_daemon):
     site = Site(start_daemon)
     daemon = site.daemon

@@ -8,6 +8,9 @@ target_link_options(test_model PRIVATE -Wl,--wrap=malloc,--wrap=calloc,--wrap=al
 
 tanhd_test(test_backends SOURCES test_backends.c variants.c USES engine_objects engine_fixtures)
 target_link_options(test_backends PRIVATE -Wl,--wrap=dlsym)
+if(TANHD_SANITIZE STREQUAL thread)
+  set_tests_properties(test_backends PROPERTIES LABELS slow) # test_run has the threads.
+endif()
 
 if(TANHD_HAS_CUDA)
   tanhd_test(test_kernels SOURCES test_kernels.c USES engine_objects engine_fixtures)
