@@ -145,6 +145,7 @@ static void take_effect(struct change *change, struct model *model)
     if (change->served) {
         model_serve(model, served_retain(change->served));
         events_publish_model(daemon, model);
+        upkeep_note_memory(daemon, 4 * change->served->stored.size);
     }
     if (change->kind == CHANGE_ROLLBACK || change->kind == CHANGE_UNDO) {
         log_warning("model %s: rolled back to version %" PRId64 ": %s", change->name,

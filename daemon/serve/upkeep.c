@@ -36,6 +36,7 @@ static void note_pruned(struct daemon *daemon, struct erasure *erasure)
                  size_format(daemon->settings->max_size, size));
     daemon->upkeep.pruned += erasure->count;
     catalog_erase(&daemon->catalog, erasure);
+    upkeep_note_memory(daemon, BURST_BYTES); /* The writer's page cache is full meanwhile. */
 }
 
 /* A full disk fails it after every commit, so only a new cause is logged. */

@@ -131,13 +131,21 @@ def send_samples(daemon: Daemon, first_row: int, rows: int) -> None:
     daemon.call(op="write", values={})
 
 
+def wait_until_idle(daemon: Daemon) -> None:
+    """Pruning goes on for a while after the last sample."""
+    before = -1.0
+    while (now := daemon.cpu_seconds()) - before > 0.005:
+        before = now
+        time.sleep(2)
+
+
 def measure_memory(folder: Path, samples: int) -> None:
     """The store is small enough for pruning to be at work in the second half."""
     with start_daemon(folder, CONFIG + f"[store]\nmax_size = {samples * 16}B\n") as daemon:
         train(daemon)
         sizes, rows = [], samples // 32 // 5
         for part in range(6):
-            time.sleep(3)
+            wait_until_idle(daemon)
             daemon.call(op="predict", model="y")
             sizes.append(f"{daemon.megabytes('VmRSS'):.1f}")
             if part < 5:

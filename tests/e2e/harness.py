@@ -24,7 +24,7 @@ DEADLINE_SECONDS = float(os.environ.get("TANHD_TEST_DEADLINE", "120"))
 START = int(datetime(2001, 1, 1, tzinfo=timezone.utc).timestamp())
 HOUR = 3600
 
-# For tests that do much training, which sanitizers slow down twentyfold.
+# For tests that take long, such as by much training, which sanitizers slow down twentyfold.
 SKIPS_SLOW = bool(os.environ.get("TANHD_SKIP_SLOW"))
 slow = pytest.mark.skipif(SKIPS_SLOW, reason="TANHD_SKIP_SLOW is set")
 

@@ -195,9 +195,10 @@ def test_a_trickle_costs_the_disk_at_most_400_bytes_a_sample(start_daemon, clock
     for second in range(1, 2101):
         daemon.feed("plant " + ",".join(f"c{c}={second * c / 7}" for c in range(32)) + "\n")
         clocks.advance(1)
-        if second % 5 == 0:
-            daemon.client.send({"op": "channels", "channel": "plant.c0"})
-            daemon.client.receive()
+        if second % 5 == 0:  # Or commits would pile up and be shared, which costs less.
+            wait_until(
+                lambda sent=32 * second: daemon.client.ok("status")["samples"] > sent, "the commit"
+            )
     samples = 32 * 2100
     assert len(daemon.samples()) == samples + 1
     each = {name: (daemon.figure("io", name) - start) / samples for name, start in before.items()}
