@@ -1,16 +1,21 @@
 #include "serve/large_calls.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "protocol/limits.h"
 #include "serve/call.h"
 
+#define HUGE_BYTES MIB
+
 static void read_off_loop(uv_work_t *job)
 {
     struct call *call = job->data;
     char *text = call->line;
     call->line = NULL;
+    if (call->size > HUGE_BYTES) /* Another thread may have kept the last one's memory. */
+        malloc_trim(0);
     call_read(call, text);
     free(text);
 }

@@ -54,6 +54,7 @@ static void fit_process(void)
     }
     mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
     mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_MXFAST, 0); /* Or each thread would keep the small blocks of its largest request. */
 }
 
 static int serve(const char *path, struct settings *settings)
