@@ -105,6 +105,7 @@ def test_neither_many_names_nor_a_large_model_crowd_the_samples_out(start_daemon
     assert daemon.client.ok("write", values={"new": 1, "a": 1})
 
 
+@slow
 def test_when_all_is_needed_the_oldest_rows_go_and_training_goes_on(start_daemon, tmp_path):
     daemon = start_daemon(
         "[store]\nmax_size = 1MB\n"
@@ -121,6 +122,7 @@ def test_when_all_is_needed_the_oldest_rows_go_and_training_goes_on(start_daemon
     assert abs(reply["outputs"]["y"]["value"] - plant_truth(0, 0.5)) < 1
 
 
+@slow
 def test_many_slow_channels_and_long_words_stay_within_it_too(start_daemon):
     daemon = start_daemon("[store]\nmax_size = 2MB\n")
     with size_held_to(daemon, 2 * MB):

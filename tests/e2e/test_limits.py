@@ -9,7 +9,16 @@ import resource
 import threading
 
 import pytest
-from harness import QUICK_MODEL, SKIPS_SLOW, START, Client, measures_memory, plant_rows, wait_until
+from harness import (
+    QUICK_MODEL,
+    SKIPS_SLOW,
+    START,
+    Client,
+    measures_memory,
+    plant_rows,
+    slow,
+    wait_until,
+)
 
 MIB = 1 << 20
 CAP = 400 * MIB
@@ -36,6 +45,7 @@ def listing(item, size):
     return b"[" + b",".join([item] * (size // (len(item) + 1))) + b"]"
 
 
+@slow
 def test_each_limit_gives_a_refusal_that_names_it(capped):
     too_large = [
         (b'{"op":"status","id":"%s"}' % (b"x" * 5 * MIB), "4 MiB"),
