@@ -127,7 +127,7 @@ int lesson_prepare(struct lesson *lesson, const struct recipe *recipe,
 {
     *lesson = (struct lesson){.recipe = *recipe, .rows = window_slice(window, 0, window->count)};
     lesson->rows.labels = NULL;
-    lesson->graph = recipe_complete(&lesson->recipe, window->inputs, window->outputs, err);
+    lesson->graph = recipe_complete(&lesson->recipe, row_recipe, err);
     if (!lesson->graph)
         return -1;
     /* With very many inputs and outputs both, a map would cost more than all the networks. */

@@ -39,14 +39,16 @@ static int check_graph(const struct tanhd_graph *graph, size_t members, size_t o
     return 0;
 }
 
-struct tanhd_graph *recipe_complete(struct recipe *recipe, size_t inputs, size_t outputs,
+struct tanhd_graph *recipe_complete(struct recipe *recipe, const struct row_recipe *rows,
                                     struct error *err)
 {
+    const size_t outputs = row_recipe_labels(rows);
     char usual[sizeof HIDDEN_LAYERS + 32];
     snprintf(usual, sizeof usual, HIDDEN_LAYERS ", dense(%zu)", outputs);
     struct tanhd_error cause;
     struct tanhd_graph *graph =
-        tanhd_graph_parse(recipe->layers ? recipe->layers : usual, inputs, &cause);
+        tanhd_graph_parse_lagged(recipe->layers ? recipe->layers : usual, row_recipe_features(rows),
+                                 row_recipe_series_length(rows), &cause);
     if (!graph) {
         error_from_engine(err, ERROR_CONFIG, &cause);
         return NULL;
@@ -58,10 +60,10 @@ struct tanhd_graph *recipe_complete(struct recipe *recipe, size_t inputs, size_t
     return NULL;
 }
 
-int recipe_check(const struct recipe *recipe, size_t inputs, size_t outputs, struct error *err)
+int recipe_check(const struct recipe *recipe, const struct row_recipe *rows, struct error *err)
 {
     struct recipe whole = *recipe;
-    struct tanhd_graph *graph = recipe_complete(&whole, inputs, outputs, err);
+    struct tanhd_graph *graph = recipe_complete(&whole, rows, err);
     const int result = graph ? 0 : -1;
     tanhd_graph_free(graph);
     return result;

@@ -8,6 +8,7 @@
 #include <tanhd/graph.h>
 
 #include "base/error.h"
+#include "rows/row_recipe.h"
 
 enum recipe_kind {
     RECIPE_AUTO,
@@ -27,10 +28,10 @@ struct recipe {
 /* Fills in what is left to the recipe, and returns the network for rows of this shape, which the
  * caller releases with tanhd_graph_free(). NULL, with ERROR_CONFIG, if the recipe cannot serve such
  * rows or is past a limit. */
-struct tanhd_graph *recipe_complete(struct recipe *recipe, size_t inputs, size_t outputs,
+struct tanhd_graph *recipe_complete(struct recipe *recipe, const struct row_recipe *rows,
                                     struct error *err);
 
 /* Fails as recipe_complete() would. */
-int recipe_check(const struct recipe *recipe, size_t inputs, size_t outputs, struct error *err);
+int recipe_check(const struct recipe *recipe, const struct row_recipe *rows, struct error *err);
 
 #endif

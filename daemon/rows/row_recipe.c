@@ -242,6 +242,17 @@ static bool same_channel(const struct row_channel *a, const struct row_channel *
     return same;
 }
 
+size_t row_recipe_series_length(const struct row_recipe *recipe)
+{
+    const struct row_lags *lags = recipe->input_count > 0 ? &recipe->lags : &recipe->target_lags;
+    for (size_t i = 0; i < row_recipe_parts(recipe); i++) {
+        const struct row_part part = row_recipe_part(recipe, i);
+        if (part.lags->count > 0 && (part.width > 1 || part.lags->count != lags->count))
+            return 0;
+    }
+    return recipe->calendar ? 0 : lags->count;
+}
+
 bool row_recipe_equal(const struct row_recipe *a, const struct row_recipe *b)
 {
     bool same = a->step == b->step && a->horizon == b->horizon &&

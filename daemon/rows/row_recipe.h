@@ -99,6 +99,9 @@ bool row_recipe_classifies(const struct row_recipe *recipe);
 size_t row_recipe_features(const struct row_recipe *recipe);
 size_t row_recipe_labels(const struct row_recipe *recipe);
 
+/* How many lags each channel has, if the features are just that many of each in turn; else 0. */
+size_t row_recipe_series_length(const struct row_recipe *recipe);
+
 /* The feature that holds a target's newest value, or ROW_NO_FEATURE. */
 #define ROW_NO_FEATURE SIZE_MAX
 size_t row_recipe_own_feature(const struct row_recipe *recipe, size_t target);

@@ -101,8 +101,7 @@ int models_add(struct settings *settings, const struct outline_section *section,
         return section_blame(settings, section, NULL, err);
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
         return section_blame(settings, section, "min_rows", err);
-    if (recipe_check(&model->recipe, row_recipe_features(model->rows),
-                     row_recipe_labels(model->rows), err) < 0)
+    if (recipe_check(&model->recipe, model->rows, err) < 0)
         return section_blame(settings, section, "layers", err);
     return 0;
 }

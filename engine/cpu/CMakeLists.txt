@@ -1,7 +1,7 @@
-engine_module(engine_cpu SOURCES backend.c device.c reference.c USES engine_graph Threads::Threads)
+engine_module(engine_cpu SOURCES backend.c device.c layers.c reference.c USES engine_graph Threads::Threads)
 
 # Only these files may hold vector instructions: the rest must run on any processor.
-set(vector_sources product.c vector.c)
+set(vector_sources product.c vector.c vector_batchnorm.c vector_conv.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64")
   target_sources(engine_cpu PRIVATE ${vector_sources})
 endif()

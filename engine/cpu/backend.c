@@ -50,7 +50,8 @@ static int allocate(struct cpu_run *run, const struct device_ops *ops, struct ta
         return fail_no_memory(err);
     for (size_t i = 0; i < run->worker_count; i++) {
         run->workers[i].run = run;
-        if (cpu_device_init(&run->workers[i].device, &task->graph, ops, task->batch, err) < 0)
+        if (cpu_device_init(&run->workers[i].device, &task->graph, ops,
+                            cpu_pass_rows(&task->graph, task->batch), err) < 0)
             return -1;
     }
     return 0;

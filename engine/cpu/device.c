@@ -28,34 +28,67 @@ const struct device_ops *cpu_fastest_ops(void)
     return ops ? ops : &cpu_reference_ops;
 }
 
+size_t cpu_pass_rows(const struct tanhd_graph *graph, size_t batch)
+{
+    return graph_has_batchnorm(graph) ? batch : smaller(batch, PASS_ROWS);
+}
+
+static size_t scratch_for(const struct node *node)
+{
+    const size_t inputs = stride_of(node->inputs), outputs = stride_of(node->outputs);
+    switch (node->kind) {
+    case NODE_DENSE: /* The weights, transposed. */
+        return inputs * outputs;
+    case NODE_CONV: /* A group of rows of the source and of the result, transposed. */
+        return (inputs + outputs) * PADDING;
+    case NODE_BATCHNORM: /* A few rows, of numbers for each column. */
+        return PADDING * outputs;
+    default:
+        return 0;
+    }
+}
+
 int cpu_device_init(struct cpu_device *device, const struct tanhd_graph *graph,
                     const struct device_ops *ops, size_t rows, struct tanhd_error *err)
 {
-    *device = (struct cpu_device){
-        .graph = graph,
-        .ops = ops,
-        .workspace = workspace_for(graph, smaller(rows, PASS_ROWS)),
-    };
-    size_t transposed = 0;
-    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        transposed = larger(transposed, stride_of(node->inputs) * stride_of(node->outputs));
+    *device =
+        (struct cpu_device){.graph = graph, .ops = ops, .workspace = workspace_for(graph, rows)};
+    size_t scratch = 0, offsets = 0;
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        scratch = larger(scratch, scratch_for(node));
+        if (node->kind == NODE_CONV)
+            offsets =
+                larger(offsets, stride_of(node->outputs / node->units) + stride_of(node->fan));
+    }
     device->memory = new_floats(device->workspace.size);
-    device->transposed = new_floats(transposed);
+    device->scratch = new_floats(scratch);
     device->gradient = new_floats(graph->padded_size);
-    return device->memory && device->transposed && device->gradient ? 0 : fail_no_memory(err);
+    device->drawn = calloc(rows + offsets, sizeof *device->drawn);
+    if (!device->memory || !device->scratch || !device->gradient || !device->drawn)
+        return fail_no_memory(err);
+    device->offsets = device->drawn + rows;
+    return 0;
 }
 
 void cpu_device_release(struct cpu_device *device)
 {
     free(device->memory);
-    free(device->transposed);
+    free(device->scratch);
     free(device->gradient);
+    free(device->drawn);
+}
+
+static struct executor executor_on(struct cpu_device *device)
+{
+    return (struct executor){device->graph, &device->workspace, device->ops, device};
 }
 
 float *cpu_forward(struct cpu_device *device, const float *parameters, size_t rows)
 {
+    const struct executor executor = executor_on(device);
     device->parameters = parameters;
-    execute_forward(device->graph, device->ops, device, (struct pass){0, rows});
+    device->state = NULL;
+    execute_forward(&executor, (struct pass){0, rows});
     return cpu_value(device, device->graph->node_count);
 }
 
@@ -106,9 +139,10 @@ void cpu_train(struct cpu_device *device, const struct task *task, size_t member
     device->first_step = first;
     draw_rows(device, first, 0);
     const uint32_t end = first + steps_to_take(device->member, first, steps);
+    const struct executor executor = executor_on(device);
     const unsigned mode = flush_subnormals();
     for (device->step = first; device->step < end; device->step++)
-        execute_step(device->graph, device->ops, device, task->batch, device->workspace.rows);
+        execute_step(&executor, task->batch);
     restore_float_mode(mode);
 }
 
@@ -151,17 +185,6 @@ void cpu_gather(void *context, struct pass pass)
     fill_row_scales(device, pass.rows);
     const size_t next = pass.first + pass.rows;
     draw_rows(device, device->step + (next == task->batch), next % task->batch);
-}
-
-void softmax(const float *scores, size_t count, float *probabilities)
-{
-    float top = scores[0], sum = 0;
-    for (size_t i = 1; i < count; i++)
-        top = scores[i] > top ? scores[i] : top;
-    for (size_t i = 0; i < count; i++)
-        sum += probabilities[i] = expf(scores[i] - top);
-    for (size_t i = 0; i < count; i++)
-        probabilities[i] /= sum;
 }
 
 void cpu_loss_gradient(void *context, struct pass pass)

@@ -15,17 +15,18 @@ struct cpu_device {
     const struct device_ops *ops;
     struct workspace workspace;
     float *memory;     /* What the workspace's offsets point into. */
-    float *transposed; /* Room for any one layer's weights as [in][stride_of(out)]. */
+    float *scratch;    /* For any one vector operation. */
+    unsigned *offsets; /* For any one convolution's positions and taps. */
     float *gradient;   /* In the padded layout. */
 
     const float *parameters; /* Padded. All that a forward pass needs to be given. */
 
-    /* While training. */
+    /* While training, which is whenever there is a state. */
     const struct task *task;
     const struct member *member;
     float *state;
     uint32_t step, first_step;
-    unsigned drawn[PASS_ROWS]; /* The rows of the pass that comes next. */
+    unsigned *drawn; /* The rows of the pass that comes next. */
 };
 
 extern const struct device_ops cpu_reference_ops;
@@ -34,8 +35,11 @@ extern const struct device_ops cpu_reference_ops;
 const struct device_ops *cpu_vector_ops(void);
 const struct device_ops *cpu_fastest_ops(void);
 
-/* Prepares a device for up to `rows` rows at a time; `workspace.rows` says how many it took. The
- * graph is borrowed. Release the device even if this fails. */
+/* The rows at a time that a device needs, to train on batches of this size. */
+size_t cpu_pass_rows(const struct tanhd_graph *graph, size_t batch);
+
+/* Prepares a device for up to `rows` rows at a time. The graph is borrowed. Release the device even
+ * if this fails. */
 int cpu_device_init(struct cpu_device *device, const struct tanhd_graph *graph,
                     const struct device_ops *ops, size_t rows, struct tanhd_error *err);
 void cpu_device_release(struct cpu_device *device);
@@ -60,6 +64,23 @@ static inline float *cpu_delta(const struct cpu_device *device, size_t value)
 /* Operations that the reference and the vector kernels share. */
 void cpu_gather(void *device, struct pass pass);
 void cpu_loss_gradient(void *device, struct pass pass);
+void cpu_softmax(void *device, const struct node *node, struct pass pass);
+void cpu_softmax_gradient(void *device, const struct node *node, struct pass pass);
+void cpu_mix(void *device, struct mix mix, struct pass pass);
+void cpu_follow_statistics(const struct cpu_device *device);
+
+/* Zeroes a convolution's gradient in a step's first pass, for the passes to add to. */
+void cpu_start_conv_gradient(const struct cpu_device *device, const struct node *node,
+                             struct pass pass);
+
+/* A batchnorm makes (x - mean) * inverse of a channel: by the batch's statistics while training,
+ * which must have been measured, and otherwise by the running ones. */
+struct standard {
+    float mean, inverse;
+};
+
+struct standard cpu_standard(const struct cpu_device *device, const struct node *node,
+                             size_t channel, struct pass pass);
 
 void softmax(const float *scores, size_t count, float *probabilities);
 

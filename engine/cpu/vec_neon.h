@@ -27,6 +27,11 @@ INLINE vec vec_add(vec a, vec b)
     return (vec){vaddq_f32(a.low, b.low), vaddq_f32(a.high, b.high)};
 }
 
+INLINE vec vec_sub(vec a, vec b)
+{
+    return (vec){vsubq_f32(a.low, b.low), vsubq_f32(a.high, b.high)};
+}
+
 INLINE vec vec_mul(vec a, vec b)
 {
     return (vec){vmulq_f32(a.low, b.low), vmulq_f32(a.high, b.high)};

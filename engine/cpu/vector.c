@@ -1,9 +1,9 @@
 /* The device operations on vectors. reference.c states what each computes. */
 #include <string.h>
 
-#include "cpu/device.h"
 #include "cpu/product.h"
-#include "cpu/vec.h"
+#include "cpu/vec_activation.h"
+#include "cpu/vector.h"
 #include "support/support.h"
 
 /* With this few rows or outputs, dot products beat transposing the weights for a full product. */
@@ -11,43 +11,6 @@ enum {
     FEW_ROWS = 3,
     FEW_OUTPUTS = 2
 };
-
-/* ((first * s + c[0]) * s + c[1]) * s + c[2] */
-INLINE vec horner(vec first, vec s, const float c[3])
-{
-    UNROLL
-    for (int i = 0; i < 3; i++)
-        first = vec_add_product(vec_all(c[i]), first, s);
-    return first;
-}
-
-/* x P(x^2) / Q(x^2), of two quartics: a minimax fit on [-9, 9], where it ends at exactly 1. It is
- * off by 2e-8 before rounding and by 4e-7 after. Q's leading coefficient is 1, to save a product.
- */
-INLINE vec vec_tanh(vec x)
-{
-    static const float p[] = {0.017194476F, 26.4727459F, 4483.17334F, 171485.484F, 1281274.12F};
-    static const float q[] = {1, 421.672272F, 33172.4531F, 598576.688F, 1281274.12F};
-    x = vec_at_most(vec_at_least(x, vec_all(-9)), vec_all(9));
-    const vec s = vec_mul(x, x);
-    const vec above = horner(vec_add_product(vec_all(p[1]), s, vec_all(p[0])), s, p + 2);
-    return vec_div(vec_mul(x, above), horner(vec_add(s, vec_all(q[1])), s, q + 2));
-}
-
-INLINE vec vec_activate(enum activation activation, vec z)
-{
-    const vec half = vec_all(0.5F);
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return vec_tanh(z);
-    case ACTIVATION_RELU:
-        return vec_at_least(z, vec_all(0));
-    case ACTIVATION_SIGMOID:
-        return vec_add_product(half, half, vec_tanh(vec_mul(half, z)));
-    default:
-        return z;
-    }
-}
 
 /* Four at a time, because one tanh is a long chain that would leave the processor waiting. */
 INLINE void activate_all(enum activation activation, float *y, size_t count)
@@ -64,7 +27,7 @@ INLINE void activate_all(enum activation activation, float *y, size_t count)
         vec_store(y, vec_activate(activation, vec_load(y)));
 }
 
-static void activate(const struct node *node, float *y, size_t rows)
+void vector_activate(const struct node *node, float *y, size_t rows)
 {
     const size_t stride = stride_of(node->outputs);
     if (node->activation == ACTIVATION_TANH) {
@@ -113,30 +76,16 @@ static void dense(void *context, const struct node *node, struct pass pass)
     } else if (node->outputs <= FEW_OUTPUTS) {
         dense_by_outputs(node, parameters, x, y, pass.rows);
     } else {
-        transpose(parameters + node->weights, node->outputs, node->inputs, device->transposed);
+        transpose(parameters + node->weights, node->outputs, node->inputs, device->scratch);
         multiply(&(struct product){.rows = pass.rows,
                                    .columns = node->outputs,
                                    .depth = node->inputs,
                                    .c = y,
                                    .a = x,
-                                   .b = device->transposed,
+                                   .b = device->scratch,
                                    .start = parameters + node->biases});
     }
-    activate(node, y, pass.rows);
-}
-
-INLINE vec times_slope(enum activation activation, vec delta, vec y)
-{
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return vec_mul(delta, vec_sub_product(vec_all(1), y, y));
-    case ACTIVATION_RELU:
-        return vec_where_positive(y, delta);
-    case ACTIVATION_SIGMOID:
-        return vec_mul(delta, vec_sub_product(y, y, y));
-    default:
-        return delta;
-    }
+    vector_activate(node, y, pass.rows);
 }
 
 INLINE vec apply_slope(enum activation activation, float *delta, const float *y)
@@ -230,7 +179,8 @@ static void update(void *context)
     struct adam_step adam = adam_step_at(device->member, device->step);
     update_range(device, adam, 0, device->graph->first_bias);
     adam.shrink = 1;
-    update_range(device, adam, device->graph->first_bias, device->graph->padded_size);
+    update_range(device, adam, device->graph->first_bias, device->graph->first_statistic);
+    cpu_follow_statistics(device);
 }
 
 const struct device_ops vector_ops = {
@@ -241,4 +191,11 @@ const struct device_ops vector_ops = {
     .weight_gradient = weight_gradient,
     .source_gradient = source_gradient,
     .update = update,
+    .conv = vector_conv,
+    .conv_gradient = vector_conv_gradient,
+    .batchnorm = vector_batchnorm,
+    .batchnorm_gradient = vector_batchnorm_gradient,
+    .softmax = cpu_softmax,
+    .softmax_gradient = cpu_softmax_gradient,
+    .mix = cpu_mix,
 };

@@ -11,7 +11,9 @@ endif()
 set(TANHD_HAS_CUDA ON CACHE INTERNAL "")
 
 file(GLOB embedded CONFIGURE_DEPENDS kernels/*)
-list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/graph/rules.h)
+foreach(shared graph/convolution.h graph/rules.h)
+  list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/${shared})
+endforeach()
 add_custom_command(
   OUTPUT kernel_sources.c
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=kernel_sources.c -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
@@ -20,8 +22,8 @@ add_custom_command(
 
 engine_module(
   engine_cuda
-  SOURCES blas.c blas_device.c cache.c compiler.c diagnosis.c fused.c gemm.c gpu.c gpu_run.c
-          library.c lt.c planner.c ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c
+  SOURCES blas.c blas_device.c blas_layers.c cache.c compiler.c diagnosis.c fused.c gemm.c gpu.c
+          gpu_run.c library.c lt.c planner.c ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c
   USES engine_graph PkgConfig::zlib ${CMAKE_DL_LIBS})
 target_include_directories(engine_cuda PUBLIC .)
 target_include_directories(engine_cuda SYSTEM PUBLIC ${TANHD_CUDA_INCLUDE})

@@ -19,9 +19,10 @@ struct blas_run {
 static void issue_steps(struct blas_run *run, int steps)
 {
     const struct task *task = run->common.task;
+    const struct executor executor = {&task->graph, &run->device.workspace, &blas_ops,
+                                      &run->device};
     for (int i = 0; i < steps; i++)
-        execute_step(&task->graph, &blas_ops, &run->device, task->batch,
-                     run->device.workspace.rows);
+        execute_step(&executor, task->batch);
     blas_device_join(&run->device);
 }
 
@@ -41,7 +42,8 @@ static void record(struct blas_run *run, int steps, CUgraphExec *replay)
 static void prepare(struct blas_run *run, const struct tanhd_options *options)
 {
     struct gpu_run *common = &run->common;
-    if (!gpu_run_compile(common, BLAS_SOURCE, options->kernel_cache) || !gpu_run_allocate(common))
+    if (!gpu_run_compile(common, blas_source(&common->task->graph), options->kernel_cache) ||
+        !gpu_run_allocate(common))
         return;
     blas_device_init(&run->device, common);
     struct tanhd_error ignored; /* It is in the GPU too. */

@@ -1,19 +1,26 @@
 #include "cuda/blas_device.h"
 
+#include "cuda/blas_layers.h"
 #include "support/support.h"
 
 /* Of all members' values and deltas together. A larger batch goes in several passes. */
 enum {
     MAX_WORKSPACE_FLOATS = 16 << 20,
-    MIN_PASS_ROWS = 16,
-    WARP = 32
+    MIN_PASS_ROWS = 16
 };
 
 _Static_assert((int)BLAS_THIN == (int)PADDING,
                "the kernels take a thin layer's stride for granted");
 
+const char *blas_source(const struct tanhd_graph *graph)
+{
+    return graph_first_special(graph) ? BLAS_LAYERS_SOURCE : BLAS_SOURCE;
+}
+
 static size_t rows_in_pass(const struct task *task)
 {
+    if (graph_has_batchnorm(&task->graph))
+        return task->batch;
     const size_t a_row = workspace_for(&task->graph, MIN_PASS_ROWS).size / MIN_PASS_ROWS;
     const size_t most = larger(MAX_WORKSPACE_FLOATS / task->member_count / a_row, MIN_PASS_ROWS);
     return divide_up(task->batch, divide_up(task->batch, most));
@@ -26,6 +33,10 @@ static void lay_out(struct blas_device *device)
     device->workspace = workspace_for(graph, rows_in_pass(task));
     const size_t gradient = device->workspace.size, bias_slices = gradient + graph->first_bias;
     const size_t end = bias_slices + BLAS_BIAS_SLICES * (graph->padded_size - graph->first_bias);
+    if (end > INT32_MAX) /* The kernels' offsets have 32 bits. */
+        fail_with(&device->run->gpu.failure, TANHD_DECLINED,
+                  "batchnorm takes a batch at once, and %zu rows are too many; lower batch",
+                  task->batch);
     device->arguments = (struct blas_arguments){
         .task = device->run->arrays,
         .member_floats = (unsigned)end,
@@ -35,6 +46,7 @@ static void lay_out(struct blas_device *device)
         .bias_slices = (unsigned)bias_slices,
         .padded_size = (unsigned)graph->padded_size,
         .first_bias = (unsigned)graph->first_bias,
+        .first_statistic = (unsigned)graph->first_statistic,
         .batch = (unsigned)task->batch,
         .label_width = (unsigned)tanhd_graph_outputs(graph),
         .label_stride = (unsigned)stride_of(tanhd_graph_outputs(graph)),
@@ -67,6 +79,8 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
     GPU_CALL(gpu, find_kernel, &device->loss_gradient, run->module, "loss_gradient");
     GPU_CALL(gpu, find_kernel, &device->activation_gradient, run->module, "activation_gradient");
     GPU_CALL(gpu, find_kernel, &device->update, run->module, "update");
+    if (graph_first_special(&run->task->graph))
+        blas_find_layers(device);
     if (gpu_ok(gpu))
         device->gemm = gemm_open(gpu, run->details);
 }
@@ -117,8 +131,8 @@ static struct blas_arguments about_value(const struct blas_device *device, size_
     return arguments;
 }
 
-static struct blas_arguments about_node(const struct blas_device *device, const struct node *node,
-                                        struct pass pass)
+struct blas_arguments blas_about_node(const struct blas_device *device, const struct node *node,
+                                      struct pass pass)
 {
     struct blas_arguments arguments = about_value(device, node->result, pass);
     arguments.activation = node->activation;
@@ -130,8 +144,8 @@ static struct blas_arguments about_node(const struct blas_device *device, const 
     return arguments;
 }
 
-static void launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
-                   struct blas_arguments arguments, size_t threads, unsigned slices)
+void blas_launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
+                 struct blas_arguments arguments, size_t threads, unsigned slices)
 {
     void *pointers[] = {&arguments};
     GPU_CALL(&device->run->gpu, launch, kernel, (unsigned)divide_up(threads, BLAS_THREADS), slices,
@@ -170,8 +184,8 @@ static void gather(void *context, struct pass pass)
     /* Beside the last step's update, but after the gradients of the pass before. */
     if (pass.first > 0)
         blas_device_join(device);
-    launch(device, &device->main, device->gather, about_value(device, 0, pass), pass.rows * WARP,
-           1);
+    blas_launch(device, &device->main, device->gather, about_value(device, 0, pass),
+                pass.rows * WARP, 1);
     blas_device_join(device);
 }
 
@@ -187,11 +201,11 @@ static void dense_by_library(struct blas_device *device, const struct node *node
         .c = in_workspace(device, values[node->result], node->outputs, false),
         .bias = device->run->arrays.states + node->biases * sizeof(float),
     };
-    struct blas_arguments arguments = about_node(device, node, pass);
+    struct blas_arguments arguments = blas_about_node(device, node, pass);
     arguments.add_biases = !multiply_in(device, &device->main, call);
     if (arguments.add_biases || node->activation != ACTIVATION_NONE)
-        launch(device, &device->main, device->finish_dense, arguments,
-               pass.rows * arguments.stride / 4, 1);
+        blas_launch(device, &device->main, device->finish_dense, arguments,
+                    pass.rows * arguments.stride / 4, 1);
 }
 
 /* The libraries take twice as long over a thin layer; and with one output, CUDA 11's bias epilogue
@@ -200,8 +214,8 @@ static void dense(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
     if (node->outputs <= BLAS_THIN)
-        launch(device, &device->main, device->thin_dense, about_node(device, node, pass),
-               pass.rows * WARP, 1);
+        blas_launch(device, &device->main, device->thin_dense, blas_about_node(device, node, pass),
+                    pass.rows * WARP, 1);
     else
         dense_by_library(device, node, pass);
 }
@@ -210,14 +224,14 @@ static void loss_gradient(void *context, struct pass pass)
 {
     struct blas_device *device = context;
     const size_t last = device->run->task->graph.node_count;
-    launch(device, &device->main, device->loss_gradient, about_value(device, last, pass),
-           pass.rows * WARP, 1);
+    blas_launch(device, &device->main, device->loss_gradient, about_value(device, last, pass),
+                pass.rows * WARP, 1);
 }
 
 static void activation_gradient(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
-    struct blas_arguments arguments = about_node(device, node, pass);
+    struct blas_arguments arguments = blas_about_node(device, node, pass);
     const struct node *thin = device->thin_readers[node->result];
     if (thin) {
         arguments.thin_width = (unsigned)thin->outputs;
@@ -226,8 +240,9 @@ static void activation_gradient(void *context, const struct node *node, struct p
     }
     /* If the deltas stay as they are, only the update needs this kernel, for its sums. */
     const bool changes_deltas = thin || node->activation != ACTIVATION_NONE;
-    launch(device, changes_deltas ? &device->main : fork_side(device), device->activation_gradient,
-           arguments, divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
+    blas_launch(device, changes_deltas ? &device->main : fork_side(device),
+                device->activation_gradient, arguments,
+                divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
 }
 
 static void weight_gradient(void *context, const struct node *node, struct pass pass)
@@ -242,16 +257,28 @@ static void weight_gradient(void *context, const struct node *node, struct pass 
         .c = in_workspace(device, device->arguments.gradient + node->weights, node->inputs, false),
         .accumulate = pass.first > 0,
     };
-    /* The first layer's is the last work of the backward pass, so it takes the main lane. The side
-     * lane still catches up to here, and is then free to update the other layers beside it. */
+    /* One that reads the features takes the main lane, where the next gather waits for it. In a
+     * chain it is the last work of the backward pass. The side lane still catches up to here, and
+     * is then free to update the other layers beside it. */
     const struct lane *side = fork_side(device);
-    multiply_in(device, node->source > 0 ? side : &device->main, call);
+    const size_t *values = device->workspace.values;
+    multiply_in(device, values[node->source] == values[0] ? &device->main : side, call);
+}
+
+/* Whether activation_gradient is the next to touch the delta of a value that a dense layer reads.
+ */
+static bool is_plain_link(const struct tanhd_graph *graph, size_t value)
+{
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (node->kind == NODE_FORK && node->source == value)
+            return false;
+    return graph->nodes[value - 1].kind == NODE_DENSE;
 }
 
 static void source_gradient(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
-    if (node->outputs <= BLAS_THIN) {
+    if (node->outputs <= BLAS_THIN && is_plain_link(&device->run->task->graph, node->source)) {
         device->thin_readers[node->source] = node;
         return;
     }
@@ -273,13 +300,17 @@ static void update_range(struct blas_device *device, const struct lane *lane, si
     struct blas_arguments arguments = device->arguments;
     arguments.update_first = (unsigned)first;
     arguments.update_end = (unsigned)end;
-    launch(device, lane, device->update, arguments, (end - first) / 4, 1);
+    blas_launch(device, lane, device->update, arguments, (end - first) / 4, 1);
 }
 
 static void update(void *context)
 {
     struct blas_device *device = context;
     const struct tanhd_graph *graph = &device->run->task->graph;
+    if (graph_first_special(graph)) {
+        update_range(device, fork_side(device), 0, graph->padded_size);
+        return;
+    }
     const size_t first_layer = graph->nodes[0].outputs * stride_of(graph->inputs);
     update_range(device, &device->side, first_layer, graph->padded_size);
     update_range(device, fork_side(device), 0, first_layer);
@@ -293,4 +324,11 @@ const struct device_ops blas_ops = {
     .weight_gradient = weight_gradient,
     .source_gradient = source_gradient,
     .update = update,
+    .conv = blas_conv,
+    .conv_gradient = blas_conv_gradient,
+    .batchnorm = blas_batchnorm,
+    .batchnorm_gradient = blas_batchnorm_gradient,
+    .softmax = blas_softmax,
+    .softmax_gradient = blas_softmax_gradient,
+    .mix = blas_mix,
 };

@@ -159,6 +159,11 @@ int plan_fused(const struct task *task, const struct gpu_limits *limits, bool tf
 {
     *launch = (struct fused_launch){.plan.tf32 = tf32};
     struct fused_plan *plan = &launch->plan;
+    const struct node *special = graph_first_special(&task->graph);
+    if (special)
+        return fail_with(err, TANHD_DECLINED,
+                         "layer %zu is not dense, and the fused kernel takes only dense layers",
+                         special->layer + 1);
     describe_layers(task, plan);
     if (check_size(plan, limits, err) < 0 || choose_row_warps(plan, task->batch, limits, err) < 0)
         return -1;

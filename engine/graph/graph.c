@@ -10,61 +10,134 @@ size_t graph_width(const struct tanhd_graph *graph, size_t value)
     return value == 0 ? graph->inputs : graph->nodes[value - 1].outputs;
 }
 
+bool graph_is_learned(const struct tanhd_graph *graph, size_t value)
+{
+    return value > 0 && graph->nodes[value - 1].is_learned;
+}
+
+const struct node *graph_first_special(const struct tanhd_graph *graph)
+{
+    for (size_t i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].kind != NODE_DENSE)
+            return &graph->nodes[i];
+    return NULL;
+}
+
+static bool has_parameters(const struct node *node)
+{
+    return node->fan > 0 || node->kind == NODE_BATCHNORM;
+}
+
+/* Returns where `count` floats go, and moves `end` past them. */
+static size_t claim(size_t *end, size_t count)
+{
+    *end += count;
+    return *end - count;
+}
+
 static void lay_out(struct tanhd_graph *graph)
 {
+    struct node *const end = graph->nodes + graph->node_count;
     size_t padded = 0, packed = 0;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        struct node *node = &graph->nodes[i];
-        node->weights = padded;
-        node->packed = packed;
-        padded += node->outputs * stride_of(node->inputs);
-        packed += node->outputs * (node->inputs + 1);
-    }
+    for (struct node *node = graph->nodes; node < end; node++)
+        if (node->fan > 0)
+            node->weights = claim(&padded, node->units * stride_of(node->fan));
     graph->first_bias = padded;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        graph->nodes[i].biases = padded;
-        padded += round_up(graph->nodes[i].outputs, PADDING);
+    for (struct node *node = graph->nodes; node < end; node++) {
+        if (node->kind == NODE_BATCHNORM)
+            node->weights = claim(&padded, round_up(node->units, PADDING));
+        if (has_parameters(node)) {
+            node->biases = claim(&padded, round_up(node->units, PADDING));
+            node->packed = claim(&packed, node->units * (larger(node->fan, 1) + 1));
+        }
+    }
+    graph->first_statistic = padded;
+    for (struct node *node = graph->nodes; node < end; node++) {
+        if (node->kind == NODE_BATCHNORM) {
+            node->means = claim(&padded, round_up(node->units, PADDING));
+            node->variances = claim(&padded, round_up(node->units, PADDING));
+            node->packed_statistics = claim(&packed, 2 * node->units);
+        }
     }
     graph->padded_size = padded;
     graph->packed_size = packed;
 }
 
+size_t graph_add(struct tanhd_graph *graph, struct node node)
+{
+    node.result = graph->node_count + 1;
+    node.inputs = graph_width(graph, node.source);
+    node.is_learned = has_parameters(&node) || graph_is_learned(graph, node.source) ||
+                      graph_is_learned(graph, node.addend);
+    graph->nodes[graph->node_count++] = node;
+    lay_out(graph);
+    return node.result;
+}
+
 void graph_add_dense(struct tanhd_graph *graph, size_t outputs, enum activation activation)
 {
-    const size_t last = graph->node_count++;
-    graph->nodes[last] = (struct node){
-        .source = last,
-        .result = last + 1,
-        .inputs = graph_width(graph, last),
-        .outputs = outputs,
-        .activation = activation,
-    };
-    lay_out(graph);
+    const size_t last = graph->node_count;
+    graph_add(graph, (struct node){.kind = NODE_DENSE,
+                                   .layer = last,
+                                   .source = last,
+                                   .outputs = outputs,
+                                   .units = outputs,
+                                   .fan = graph_width(graph, last),
+                                   .activation = activation});
+}
+
+void graph_imply_softmax(struct tanhd_graph *graph)
+{
+    if (!graph->softmax_is_implied && graph->nodes[graph->node_count - 1].kind == NODE_SOFTMAX)
+        graph->node_count--;
+    graph->softmax_is_implied = true;
+}
+
+size_t node_arrays(const struct node *node, struct node_array arrays[MAX_NODE_ARRAYS])
+{
+    const size_t units = node->units, statistics = node->packed_statistics;
+    if (node->fan > 0) {
+        arrays[0] = (struct node_array){"weight", units, node->fan, node->packed, node->weights};
+        arrays[1] =
+            (struct node_array){"bias", 1, units, node->packed + units * node->fan, node->biases};
+        return 2;
+    }
+    if (node->kind != NODE_BATCHNORM)
+        return 0;
+    arrays[0] = (struct node_array){"weight", 1, units, node->packed, node->weights};
+    arrays[1] = (struct node_array){"bias", 1, units, node->packed + units, node->biases};
+    arrays[2] = (struct node_array){"running_mean", 1, units, statistics, node->means};
+    arrays[3] = (struct node_array){"running_var", 1, units, statistics + units, node->variances};
+    return MAX_NODE_ARRAYS;
+}
+
+static void convert_array(const struct node_array *array, const float *from, float *to, bool pads)
+{
+    for (size_t r = 0; r < array->rows; r++) {
+        const size_t packed = array->packed + r * array->columns;
+        const size_t padded = array->padded + r * stride_of(array->columns);
+        memcpy(to + (pads ? padded : packed), from + (pads ? packed : padded),
+               array->columns * sizeof *to);
+    }
+}
+
+static void convert(const struct tanhd_graph *graph, const float *from, float *to, bool pads)
+{
+    struct node_array arrays[MAX_NODE_ARRAYS];
+    for (size_t i = 0; i < graph->node_count; i++)
+        for (size_t a = node_arrays(&graph->nodes[i], arrays); a-- > 0;)
+            convert_array(&arrays[a], from, to, pads);
 }
 
 void graph_pad(const struct tanhd_graph *graph, const float *packed, float *padded)
 {
     memset(padded, 0, graph->padded_size * sizeof *padded);
-    for (size_t i = 0; i < graph->node_count; i++) {
-        const struct node *node = &graph->nodes[i];
-        const float *from = packed + node->packed;
-        for (size_t o = 0; o < node->outputs; o++, from += node->inputs)
-            memcpy(padded + node->weights + o * stride_of(node->inputs), from,
-                   node->inputs * sizeof *from);
-        memcpy(padded + node->biases, from, node->outputs * sizeof *from);
-    }
+    convert(graph, packed, padded, true);
 }
 
 void graph_unpad(const struct tanhd_graph *graph, const float *padded, float *packed)
 {
-    for (size_t i = 0; i < graph->node_count; i++) {
-        const struct node *node = &graph->nodes[i];
-        float *to = packed + node->packed;
-        for (size_t o = 0; o < node->outputs; o++, to += node->inputs)
-            memcpy(to, padded + node->weights + o * stride_of(node->inputs),
-                   node->inputs * sizeof *to);
-        memcpy(to, padded + node->biases, node->outputs * sizeof *to);
-    }
+    convert(graph, padded, packed, false);
 }
 
 int graph_check_members(const struct tanhd_graph *graph, size_t members, struct tanhd_error *err)
@@ -77,45 +150,6 @@ int graph_check_members(const struct tanhd_graph *graph, size_t members, struct 
                          "%zu members of %zu parameters pass the limit of %d in all", members,
                          graph->packed_size, TANHD_MAX_PARAMETERS);
     return 0;
-}
-
-float random_signed(uint64_t seed, size_t index)
-{
-    const unsigned key = scramble(scramble((unsigned)(seed >> 32) + 1) ^ (unsigned)seed);
-    const unsigned bits = scramble(scramble((unsigned)index + 0x9E3779B9U) ^ key);
-    return (float)(bits >> 8) * 0x1p-23F - 1;
-}
-
-/* Uniform weights that keep the signal's variance: He's for relu, and Glorot's otherwise. */
-void tanhd_graph_initialise(const struct tanhd_graph *graph, uint64_t seed, float *parameters)
-{
-    memset(parameters, 0, graph->packed_size * sizeof *parameters);
-    for (size_t i = 0; i < graph->node_count; i++) {
-        const struct node *node = &graph->nodes[i];
-        const size_t fan = node->inputs + (node->activation == ACTIVATION_RELU ? 0 : node->outputs);
-        const float bound = sqrtf(6 / (float)fan);
-        for (size_t k = node->packed; k < node->packed + node->outputs * node->inputs; k++)
-            parameters[k] = bound * random_signed(seed, k);
-    }
-}
-
-void tanhd_graph_initialise_steep(const struct tanhd_graph *graph, uint64_t seed, float *parameters)
-{
-    const float slope = 3.5F, reach = 1.5F, other_inputs = 0.3F;
-    const struct node *first = &graph->nodes[0];
-    tanhd_graph_initialise(graph, seed, parameters);
-    if (graph->node_count == 1 || first->inputs == 0 ||
-        (first->activation != ACTIVATION_TANH && first->activation != ACTIVATION_SIGMOID))
-        return;
-    float *biases = parameters + first->outputs * first->inputs;
-    for (size_t unit = 0; unit < first->outputs; unit++) {
-        float *weights = parameters + unit * first->inputs;
-        for (size_t i = 0; i < first->inputs; i++)
-            weights[i] *= other_inputs;
-        float *own = &weights[(seed * first->outputs + unit) % first->inputs];
-        *own += copysignf(slope, *own);
-        biases[unit] = reach * slope * random_signed(seed, graph->packed_size + unit);
-    }
 }
 
 void tanhd_graph_free(struct tanhd_graph *graph)

@@ -1,12 +1,17 @@
-/* Reads layer text: layer {"," layer}, where layer is "dense(" width ["," activation] ")". */
-#include <stdbool.h>
+/* Reads layer text, and writes its standard spelling as it goes.
+ *
+ *   layers = layer {"," layer}
+ *   branch = layer | "(" layers ")" */
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "graph/graph.h"
+#include "graph/layers.h"
 #include "support/support.h"
+
+#define DIGITS "0123456789"
 
 static const struct {
     const char *name;
@@ -18,9 +23,23 @@ static const struct {
 
 struct parser {
     const char *at;
-    size_t layer; /* The one being read, from 1. */
-    struct tanhd_error *err;
+    size_t lags; /* For a series that does not give its own; 0 if unknown. */
+    struct builder builder;
 };
+
+static int read_layers(struct parser *parser);
+static int read_layer(struct parser *parser);
+
+__attribute__((format(printf, 2, 3))) static void spell(struct parser *parser, const char *format,
+                                                        ...)
+{
+    struct tanhd_graph *graph = parser->builder.graph;
+    const size_t used = strlen(graph->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(graph->text + used, sizeof graph->text - used, format, arguments);
+    va_end(arguments);
+}
 
 static void skip_spaces(struct parser *parser)
 {
@@ -48,81 +67,200 @@ static int expected(struct parser *parser, const char *what)
 {
     const size_t length = next_token(parser);
     if (length == 0)
-        return fail_with(parser->err, TANHD_INVALID, "layer %zu: expected %s, but the text ends",
-                         parser->layer, what);
-    return fail_with(parser->err, TANHD_INVALID, "layer %zu: expected %s, not \"%.*s\"",
-                     parser->layer, what, (int)length, parser->at);
+        return fail_with(parser->builder.err, TANHD_INVALID,
+                         "layer %zu: expected %s, but the text ends", parser->builder.layer, what);
+    return fail_with(parser->builder.err, TANHD_INVALID, "layer %zu: expected %s, not \"%.*s\"",
+                     parser->builder.layer, what, (int)length, parser->at);
 }
 
-static int read_width(struct parser *parser, size_t *width)
+/* Takes a bracket or a comma that has to come next. */
+static int read_sign(struct parser *parser, const char *sign)
+{
+    if (take(parser, sign)) {
+        spell(parser, *sign == ',' ? "%s " : "%s", sign);
+        return 0;
+    }
+    return expected(parser, (char[]){'"', *sign, '"', '\0'});
+}
+
+static int read_number(struct parser *parser, const char *name, size_t most, size_t *number)
 {
     const size_t length = next_token(parser);
-    *width = strspn(parser->at, "0123456789") == length ? strtoul(parser->at, NULL, 10) : 0;
-    if (*width < 1 || *width > TANHD_MAX_WIDTH)
-        return expected(parser, "a width from 1 to 4096");
+    *number = strspn(parser->at, DIGITS) == length ? strtoul(parser->at, NULL, 10) : 0;
+    if (*number < 1 || *number > most) {
+        char what[64];
+        snprintf(what, sizeof what, "%s from 1 to %zu", name, most);
+        return expected(parser, what);
+    }
     parser->at += length;
+    spell(parser, "%zu", *number);
     return 0;
 }
 
+/* Reads "5", "3x3" or "3 x 3". */
+static int read_window(struct parser *parser, struct extent *window)
+{
+    *window = (struct extent){0};
+    for (;;) {
+        skip_spaces(parser);
+        const size_t digits = strspn(parser->at, DIGITS);
+        const size_t size = digits > 0 ? strtoul(parser->at, NULL, 10) : 0;
+        if (size < 1 || size > TANHD_MAX_WIDTH)
+            return expected(parser, "a window such as 5 or 3x3");
+        spell(parser, window->rank > 0 ? "x%zu" : "%zu", size);
+        window->sizes[window->rank++] = size;
+        parser->at += digits;
+        skip_spaces(parser);
+        if (window->rank == 2 || strncasecmp(parser->at, "x", 1) != 0)
+            return 0;
+        parser->at++;
+    }
+}
+
+/* Reads the end of a dense layer or a convolution: an optional activation, and the bracket. */
 static int read_activation(struct parser *parser, enum activation *activation)
 {
+    *activation = ACTIVATION_NONE;
+    if (!take(parser, ","))
+        return read_sign(parser, ")");
     for (size_t i = 0; i < COUNT_OF(activations); i++) {
         if (take(parser, activations[i].name)) {
             *activation = activations[i].activation;
-            return 0;
+            if (*activation != ACTIVATION_NONE)
+                spell(parser, ", %s", activations[i].name);
+            return read_sign(parser, ")");
         }
     }
     return expected(parser, "tanh, relu, sigmoid or linear");
 }
 
-static void spell_last_layer(struct tanhd_graph *graph)
-{
-    const struct node *node = &graph->nodes[graph->node_count - 1];
-    const bool bare = node->activation == ACTIVATION_NONE;
-    const size_t used = strlen(graph->text);
-    snprintf(graph->text + used, sizeof graph->text - used, "%sdense(%zu%s%s)", used ? ", " : "",
-             node->outputs, bare ? "" : ", ", bare ? "" : activations[node->activation].name);
-}
-
-static int read_layer(struct parser *parser, struct tanhd_graph *graph)
+static int read_dense(struct parser *parser)
 {
     size_t width;
-    enum activation activation = ACTIVATION_NONE;
-    if (++parser->layer > TANHD_MAX_LAYERS)
-        return fail_with(parser->err, TANHD_INVALID, "more than the limit of %d layers",
-                         TANHD_MAX_LAYERS);
-    if (!take(parser, "dense"))
-        return expected(parser, "a layer such as dense(32, tanh)");
-    if (!take(parser, "("))
-        return expected(parser, "\"(\"");
-    if (read_width(parser, &width) < 0)
+    enum activation activation;
+    if (read_sign(parser, "(") < 0 || read_number(parser, "a width", TANHD_MAX_WIDTH, &width) < 0 ||
+        read_activation(parser, &activation) < 0)
         return -1;
-    if (take(parser, ",") && read_activation(parser, &activation) < 0)
+    return build_dense(&parser->builder, width, activation);
+}
+
+static int read_conv(struct parser *parser)
+{
+    struct extent window;
+    size_t filters;
+    enum activation activation;
+    if (read_sign(parser, "(") < 0 || read_window(parser, &window) < 0 ||
+        read_sign(parser, ",") < 0 ||
+        read_number(parser, "a number of filters", TANHD_MAX_WIDTH, &filters) < 0 ||
+        read_activation(parser, &activation) < 0)
+        return -1;
+    return build_conv(&parser->builder, window, filters, activation);
+}
+
+static int read_reshape(struct parser *parser)
+{
+    struct extent extent = {0};
+    do {
+        if (read_sign(parser, extent.rank == 0 ? "(" : ",") < 0 ||
+            read_number(parser, "a size", MAX_VALUE_WIDTH, &extent.sizes[extent.rank++]) < 0)
+            return -1;
+        skip_spaces(parser);
+    } while (extent.rank < MAX_RANK && *parser->at == ',');
+    return read_sign(parser, ")") < 0 ? -1 : build_reshape(&parser->builder, extent);
+}
+
+static int read_series(struct parser *parser)
+{
+    size_t lags = parser->lags;
+    skip_spaces(parser);
+    if (*parser->at != '(')
+        spell(parser, "(%zu)", lags);
+    else if (read_sign(parser, "(") < 0 ||
+             read_number(parser, "a number of lags", MAX_VALUE_WIDTH, &lags) < 0 ||
+             read_sign(parser, ")") < 0)
+        return -1;
+    return build_series(&parser->builder, lags);
+}
+
+static int read_branch(struct parser *parser)
+{
+    if (!take(parser, "("))
+        return read_layer(parser);
+    spell(parser, "(");
+    return read_layers(parser) < 0 ? -1 : read_sign(parser, ")");
+}
+
+static int read_add(struct parser *parser)
+{
+    struct builder *builder = &parser->builder;
+    const struct tip start = builder->tip;
+    const size_t layer = builder->layer;
+    build_fork(builder);
+    if (read_sign(parser, "(") < 0 || read_branch(parser) < 0 || read_sign(parser, ",") < 0)
+        return -1;
+    const struct tip first_branch = builder->tip;
+    builder->tip = start;
+    if (read_branch(parser) < 0)
         return -1;
     if (!take(parser, ")"))
-        return expected(parser, "\")\"");
-    graph_add_dense(graph, width, activation);
-    spell_last_layer(graph);
-    return 0;
+        return expected(parser, "\")\" after add's two branches (put a longer branch in brackets)");
+    spell(parser, ")");
+    return build_join(builder, first_branch, layer);
 }
 
-static int read_layers(struct parser *parser, struct tanhd_graph *graph)
+/* A layer has arguments to read, or else is only built; identity is neither. */
+static const struct {
+    const char *name;
+    int (*read)(struct parser *parser);
+    int (*build)(struct builder *builder);
+} kinds[] = {
+    {"dense", read_dense, NULL},      {"conv", read_conv, NULL},
+    {"reshape", read_reshape, NULL},  {"series", read_series, NULL},
+    {"add", read_add, NULL},          {"batchnorm", NULL, build_batchnorm},
+    {"softmax", NULL, build_softmax}, {"flatten", NULL, build_flatten},
+    {"identity", NULL, NULL},
+};
+
+static int read_layer(struct parser *parser)
 {
-    bool separated;
-    do {
-        if (read_layer(parser, graph) < 0)
-            return -1;
-        separated = take(parser, ",");
-    } while (separated && next_token(parser) > 0);
+    if (++parser->builder.layer > TANHD_MAX_LAYERS)
+        return fail_with(parser->builder.err, TANHD_INVALID, "more than the limit of %d layers",
+                         TANHD_MAX_LAYERS);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (!take(parser, kinds[i].name))
+            continue;
+        spell(parser, "%s", kinds[i].name);
+        if (kinds[i].read)
+            return kinds[i].read(parser);
+        if (take(parser, "(") && !take(parser, ")"))
+            return expected(parser, "no arguments");
+        return kinds[i].build ? kinds[i].build(&parser->builder) : 0;
+    }
+    return expected(parser, "a layer such as dense(32, tanh)");
+}
+
+static int read_layers(struct parser *parser)
+{
+    while (read_layer(parser) == 0) {
+        if (!take(parser, ",") || next_token(parser) == 0)
+            return 0;
+        spell(parser, ", ");
+    }
+    return -1;
+}
+
+static int read_network(struct parser *parser)
+{
+    if (read_layers(parser) < 0)
+        return -1;
     if (next_token(parser) > 0)
         return expected(parser, "a comma before the next layer");
-    if (graph->packed_size > TANHD_MAX_PARAMETERS)
-        return fail_with(parser->err, TANHD_INVALID, "%zu parameters pass the limit of %d",
-                         graph->packed_size, TANHD_MAX_PARAMETERS);
-    return 0;
+    parser->builder.graph->layer_count = parser->builder.layer;
+    return build_end(&parser->builder);
 }
 
-struct tanhd_graph *tanhd_graph_parse(const char *layers, size_t inputs, struct tanhd_error *err)
+struct tanhd_graph *tanhd_graph_parse_lagged(const char *layers, size_t inputs, size_t lags,
+                                             struct tanhd_error *err)
 {
     if (inputs < 1 || inputs > TANHD_MAX_FEATURES) {
         fail_with(err, TANHD_INVALID, "%zu features; expected 1 to %d", inputs, TANHD_MAX_FEATURES);
@@ -134,10 +272,19 @@ struct tanhd_graph *tanhd_graph_parse(const char *layers, size_t inputs, struct 
         return NULL;
     }
     graph->inputs = inputs;
-    struct parser parser = {.at = layers, .err = err};
-    if (read_layers(&parser, graph) < 0) {
+    struct parser parser = {
+        .at = layers,
+        .lags = lags,
+        .builder = {.graph = graph, .tip.extent = {1, {inputs}}, .err = err},
+    };
+    if (read_network(&parser) < 0) {
         free(graph);
         return NULL;
     }
     return graph;
+}
+
+struct tanhd_graph *tanhd_graph_parse(const char *layers, size_t inputs, struct tanhd_error *err)
+{
+    return tanhd_graph_parse_lagged(layers, inputs, 0, err);
 }

@@ -139,4 +139,20 @@ RULE void adam_update(float *parameter, float *mean, float *square, float gradie
     *parameter = *parameter * shrink - adam->size * *mean / (sqrtf(*square) + adam->epsilon);
 }
 
+/* Batchnorm, with PyTorch's constants. A step leaves the batch's mean and unbiased variance where
+ * the running statistics' gradient would be, and the update moves them that way. */
+#define BATCHNORM_MOMENTUM 0.1F
+#define BATCHNORM_EPSILON 1e-5F
+
+RULE float follow_statistic(float running, float of_batch)
+{
+    return running + BATCHNORM_MOMENTUM * (of_batch - running);
+}
+
+/* What training divides a channel by, inverted, from the unbiased variance of `count` values. */
+RULE float batch_inverse_deviation(float variance, float count)
+{
+    return 1 / sqrtf(variance * (count - 1) / count + BATCHNORM_EPSILON);
+}
+
 #endif

@@ -66,6 +66,8 @@ static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
     if (task_check_shapes(job->graph, &job->features, &job->labels, err) < 0 ||
         graph_check_members(job->graph, job->member_count, err) < 0)
         return -1;
+    if (graph_has_batchnorm(job->graph) && smaller(job->batch, job->features.rows) < 2)
+        return fail_with(err, TANHD_INVALID, "batchnorm needs a batch of at least 2 rows");
     for (size_t i = 0; i < job->member_count; i++)
         if (check_member(job, i, err) < 0)
             return -1;
@@ -162,6 +164,8 @@ struct task *task_create(const struct tanhd_job *job, struct tanhd_error *err)
     }
     task->graph = *job->graph;
     task->loss = job->loss;
+    if (task->loss == TANHD_CROSS_ENTROPY)
+        graph_imply_softmax(&task->graph);
     task->rows = job->features.rows;
     task->batch = smaller(job->batch, task->rows);
     task->member_count = job->member_count;

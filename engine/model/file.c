@@ -8,7 +8,7 @@
 #include "support/support.h"
 
 #define FORMAT "tanhd"
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 /* Every other key of the metadata is a note. */
 static const char *const own_keys[] = {
@@ -24,11 +24,46 @@ static bool is_own_key(const char *key)
     return false;
 }
 
+/* The oldest format that holds the model, so that older releases read all that they can run. */
+static int format_for(const struct tanhd_graph *graph)
+{
+    return graph_first_special(graph) || graph->node_count < graph->layer_count ? 2 : 1;
+}
+
 static size_t tensor_count(const struct tanhd_model_parts *parts)
 {
     const size_t linear_maps = 2;
-    return MODEL_ARRAYS - (parts->has_linear ? 0 : linear_maps) +
-           2 * parts->members * parts->graph->node_count;
+    size_t count = MODEL_ARRAYS - (parts->has_linear ? 0 : linear_maps);
+    struct node_array arrays[MAX_NODE_ARRAYS];
+    for (size_t i = 0; i < parts->graph->node_count; i++)
+        count += parts->members * node_arrays(&parts->graph->nodes[i], arrays);
+    return count;
+}
+
+/* In the shape that PyTorch gives it. */
+static struct tensor weights_tensor(const struct node *node)
+{
+    const struct convolution *c = &node->convolution;
+    if (node->kind != NODE_CONV)
+        return (struct tensor){.sizes = {node->units, node->fan}};
+    if (node->is_planar)
+        return (struct tensor){.sizes = {c->filters, c->channels, c->tall, c->wide}};
+    return (struct tensor){.sizes = {c->filters, c->channels, c->wide}};
+}
+
+/* Returns the place after the node's tensors. */
+static struct tensor *list_node(const struct node *node, size_t member, const float *parameters,
+                                struct tensor *next)
+{
+    struct node_array arrays[MAX_NODE_ARRAYS];
+    const size_t count = node_arrays(node, arrays);
+    for (size_t i = 0; i < count; i++, next++) {
+        *next = i == 0 ? weights_tensor(node) : (struct tensor){.sizes = {node->units}};
+        next->values = (float *)parameters + arrays[i].packed;
+        snprintf(next->name, sizeof next->name, "members.%u.layers.%u.%s", (unsigned)member,
+                 (unsigned)node->layer, arrays[i].name);
+    }
+    return next;
 }
 
 /* Returns the tensors of a model in the file's order, pointing into its parts; or NULL. */
@@ -42,23 +77,18 @@ static struct tensor *list_tensors(struct tanhd_model_parts parts)
     for (const struct model_array *array = arrays; array < arrays + MODEL_ARRAYS; array++) {
         if (array->count == 0)
             continue;
-        const size_t columns = array->rows ? array->count / array->rows : array->count;
-        *next = (struct tensor){"", true, array->rows, columns, (double *)*array->values};
+        *next = (struct tensor){"", true, {array->count}, (double *)*array->values};
+        if (array->rows > 0) {
+            next->sizes[0] = array->rows;
+            next->sizes[1] = array->count / array->rows;
+        }
         snprintf(next->name, sizeof next->name, "%s", array->name);
         next++;
     }
-    for (unsigned m = 0; m < parts.members; m++) {
-        for (unsigned i = 0; i < parts.graph->node_count; i++, next += 2) {
-            const struct node *node = &parts.graph->nodes[i];
-            float *weights =
-                (float *)parts.parameters + m * parts.graph->packed_size + node->packed;
-            float *biases = weights + node->outputs * node->inputs;
-            next[0] = (struct tensor){"", false, node->outputs, node->inputs, weights};
-            next[1] = (struct tensor){"", false, 0, node->outputs, biases};
-            snprintf(next[0].name, sizeof next->name, "members.%u.layers.%u.weight", m, i);
-            snprintf(next[1].name, sizeof next->name, "members.%u.layers.%u.bias", m, i);
-        }
-    }
+    const struct tanhd_graph *graph = parts.graph;
+    for (size_t m = 0; m < parts.members; m++)
+        for (size_t i = 0; i < graph->node_count; i++)
+            next = list_node(&graph->nodes[i], m, parts.parameters + m * graph->packed_size, next);
     return tensors;
 }
 
@@ -66,7 +96,7 @@ static json_t *write_metadata(const struct tanhd_model_parts *parts, struct tanh
 {
     json_t *metadata = json_pack(
         "{ss so ss so so ss ss ss}", "format", FORMAT, "format_version",
-        json_sprintf("%d", FORMAT_VERSION), "layers", parts->graph->text, "inputs",
+        json_sprintf("%d", format_for(parts->graph)), "layers", parts->graph->text, "inputs",
         json_sprintf("%zu", parts->graph->inputs), "members", json_sprintf("%zu", parts->members),
         "task", parts->classifies ? "classification" : "regression", "clamp",
         parts->clamp ? "true" : "false", "linear", parts->has_linear ? "true" : "false");

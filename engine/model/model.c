@@ -126,6 +126,8 @@ struct tanhd_model *tanhd_model_create(const struct tanhd_model_parts *parts,
         return NULL;
     }
     model->graph = *parts->graph;
+    if (parts->classifies)
+        graph_imply_softmax(&model->graph);
     model->parts = *parts;
     model->parts.graph = &model->graph;
     if (copy_numbers(model, err) < 0 || check_numbers(&model->parts, err) < 0 ||

@@ -22,8 +22,10 @@ enum {
 
 static size_t bytes_of(const struct tensor *tensor)
 {
-    return larger(tensor->rows, 1) * tensor->columns *
-           (tensor->is_double ? sizeof(double) : sizeof(float));
+    size_t bytes = tensor->is_double ? sizeof(double) : sizeof(float);
+    for (size_t i = 0; i < COUNT_OF(tensor->sizes); i++)
+        bytes *= larger(tensor->sizes[i], 1);
+    return bytes;
 }
 
 static const char *type_of(const struct tensor *tensor)
@@ -33,9 +35,14 @@ static const char *type_of(const struct tensor *tensor)
 
 static json_t *shape_of(const struct tensor *tensor)
 {
-    if (tensor->rows == 0)
-        return json_pack("[I]", (json_int_t)tensor->columns);
-    return json_pack("[II]", (json_int_t)tensor->rows, (json_int_t)tensor->columns);
+    json_t *shape = json_array();
+    for (size_t i = 0; i < COUNT_OF(tensor->sizes) && tensor->sizes[i] > 0; i++) {
+        if (json_array_append_new(shape, json_integer((json_int_t)tensor->sizes[i])) < 0) {
+            json_decref(shape);
+            return NULL;
+        }
+    }
+    return shape;
 }
 
 static uLong add_text(uLong crc, const char *text)

@@ -10,8 +10,8 @@
 
 struct tensor {
     char name[64];
-    bool is_double;       /* F64, or else F32. */
-    size_t rows, columns; /* A vector has 0 rows. */
+    bool is_double;  /* F64, or else F32. */
+    size_t sizes[4]; /* Those past its rank are 0. */
     void *values;
 };
 

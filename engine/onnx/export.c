@@ -4,8 +4,7 @@
 
 #include <tanhd/onnx.h>
 
-#include "graph/graph.h"
-#include "onnx/writer.h"
+#include "onnx/network.h"
 #include "support/support.h"
 
 struct exporter {
@@ -28,7 +27,8 @@ static float narrow(struct exporter *exporter, double value, const char *what)
 static struct tensor with_floats(struct exporter *exporter, const char *type, struct tensor x,
                                  size_t count)
 {
-    const struct tensor row = onnx_constant(&exporter->onnx, exporter->floats, 1, count);
+    const struct tensor row =
+        onnx_constant(&exporter->onnx, exporter->floats, (size_t[]){1, count}, 2);
     return onnx_binary(&exporter->onnx, type, x, row);
 }
 
@@ -95,45 +95,10 @@ static struct tensor apply_map(struct exporter *exporter, struct tensor x, const
     return onnx_dense(&exporter->onnx, x, weights, biases, inputs, outputs);
 }
 
-static struct tensor activate(struct onnx *onnx, enum activation activation, struct tensor x)
-{
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return onnx_unary(onnx, "Tanh", x);
-    case ACTIVATION_RELU:
-        return onnx_unary(onnx, "Relu", x);
-    case ACTIVATION_SIGMOID:
-        return onnx_unary(onnx, "Sigmoid", x);
-    case ACTIVATION_NONE:
-        break;
-    }
-    return x;
-}
-
-/* `values` has a tensor for each of the graph's values so far. */
-static struct tensor apply_node(struct onnx *onnx, const struct node *node, const float *parameters,
-                                const struct tensor *values)
-{
-    const float *weights = parameters + node->packed;
-    const float *biases = weights + node->outputs * node->inputs;
-    return activate(
-        onnx, node->activation,
-        onnx_dense(onnx, values[node->source], weights, biases, node->inputs, node->outputs));
-}
-
-static struct tensor apply_network(struct exporter *exporter, struct tensor x, size_t member)
-{
-    const struct tanhd_graph *graph = exporter->parts->graph;
-    const float *parameters = exporter->parts->parameters + member * graph->packed_size;
-    struct tensor values[COUNT_OF(graph->nodes) + 1] = {x};
-    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        x = values[node->result] = apply_node(&exporter->onnx, node, parameters, values);
-    return x;
-}
-
 static struct tensor blend_members(struct exporter *exporter, struct tensor scaled)
 {
     const struct tanhd_model_parts *parts = exporter->parts;
+    const float *parameters = parts->parameters;
     struct onnx *onnx = &exporter->onnx;
     const struct tensor narrowly = clamp(exporter, scaled, false);
     struct tensor widely = scaled, shortcut = scaled, blend = {0};
@@ -145,8 +110,10 @@ static struct tensor blend_members(struct exporter *exporter, struct tensor scal
         if (parts->shares[m] == 0)
             continue;
         const bool is_network = m < parts->members;
-        struct tensor own = is_network ? apply_network(exporter, narrowly, m)
-                                       : apply_map(exporter, widely, parts->linear);
+        struct tensor own = is_network
+                                ? onnx_network(onnx, parts->graph,
+                                               parameters + m * parts->graph->packed_size, narrowly)
+                                : apply_map(exporter, widely, parts->linear);
         if (is_network && parts->has_linear)
             own = onnx_binary(onnx, "Add", own, shortcut);
         if (parts->classifies)

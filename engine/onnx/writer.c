@@ -20,12 +20,12 @@ enum {
     ENTRY_KEY = 1, ENTRY_VALUE = 2,
     GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12,
     NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_TYPE = 4, NODE_ATTRIBUTE = 5,
-    ATTRIBUTE_NAME = 1, ATTRIBUTE_INTEGER = 3, ATTRIBUTE_TYPE = 20,
+    ATTRIBUTE_NAME = 1, ATTRIBUTE_INTEGER = 3, ATTRIBUTE_INTEGERS = 8, ATTRIBUTE_TYPE = 20,
     TENSOR_DIMENSION = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9,
     VALUE_NAME = 1, VALUE_TYPE = 2,
     TYPE_TENSOR = 1, TYPE_ELEMENT = 1, TYPE_SHAPE = 2,
     SHAPE_DIMENSION = 1, DIMENSION_VALUE = 1, DIMENSION_NAME = 2,
-    IS_FLOAT32 = 1, IS_INTEGER_ATTRIBUTE = 2,
+    IS_FLOAT32 = 1, IS_INT64 = 7, IS_INTEGER_ATTRIBUTE = 2, IS_INTEGERS_ATTRIBUTE = 7,
 };
 /* clang-format on */
 
@@ -61,9 +61,28 @@ static void declare(struct protobuf *file, unsigned field, const char *name, siz
     protobuf_wrap(file, field, value);
 }
 
-/* `flag`, unless NULL, is an attribute that is set to 1. */
+/* One integer, or a list of them. */
+struct attribute {
+    const char *name;
+    const size_t *values;
+    size_t count;
+};
+
+static void add_attribute(struct protobuf *file, const struct attribute *attribute)
+{
+    const bool is_list = attribute->count > 1;
+    const size_t start = file->size;
+    protobuf_text(file, ATTRIBUTE_NAME, attribute->name);
+    for (size_t i = 0; i < attribute->count; i++)
+        protobuf_integer(file, is_list ? ATTRIBUTE_INTEGERS : ATTRIBUTE_INTEGER,
+                         attribute->values[i]);
+    protobuf_integer(file, ATTRIBUTE_TYPE, is_list ? IS_INTEGERS_ATTRIBUTE : IS_INTEGER_ATTRIBUTE);
+    protobuf_wrap(file, NODE_ATTRIBUTE, start);
+}
+
+/* `attribute` may be NULL. */
 static struct tensor add_node(struct onnx *onnx, const char *type, const struct tensor *inputs,
-                              size_t count, const char *flag, struct tensor result)
+                              size_t count, const struct attribute *attribute, struct tensor result)
 {
     struct protobuf *file = &onnx->file;
     const size_t node = file->size;
@@ -72,13 +91,8 @@ static struct tensor add_node(struct onnx *onnx, const char *type, const struct 
     protobuf_text(file, NODE_OUTPUT, result.name);
     protobuf_text(file, NODE_NAME, result.name);
     protobuf_text(file, NODE_TYPE, type);
-    if (flag) {
-        const size_t attribute = file->size;
-        protobuf_text(file, ATTRIBUTE_NAME, flag);
-        protobuf_integer(file, ATTRIBUTE_INTEGER, 1);
-        protobuf_integer(file, ATTRIBUTE_TYPE, IS_INTEGER_ATTRIBUTE);
-        protobuf_wrap(file, NODE_ATTRIBUTE, attribute);
-    }
+    if (attribute)
+        add_attribute(file, attribute);
     protobuf_wrap(file, GRAPH_NODE, node);
     return result;
 }
@@ -95,37 +109,80 @@ void onnx_output(struct onnx *onnx, const char *name, struct tensor value, size_
     declare(&onnx->file, GRAPH_OUTPUT, name, columns);
 }
 
-struct tensor onnx_constant(struct onnx *onnx, const float *values, size_t rows, size_t columns)
+static struct tensor add_constant(struct onnx *onnx, unsigned type, const void *values,
+                                  const size_t *sizes, size_t rank)
 {
     struct protobuf *file = &onnx->file;
     const struct tensor tensor = numbered(onnx, "Constant");
     const size_t start = file->size;
-    protobuf_integer(file, TENSOR_DIMENSION, rows);
-    protobuf_integer(file, TENSOR_DIMENSION, columns);
-    protobuf_integer(file, TENSOR_TYPE, IS_FLOAT32);
+    size_t bytes = type == IS_INT64 ? sizeof(int64_t) : sizeof(float);
+    for (size_t i = 0; i < rank; i++) {
+        protobuf_integer(file, TENSOR_DIMENSION, sizes[i]);
+        bytes *= sizes[i];
+    }
+    protobuf_integer(file, TENSOR_TYPE, type);
     protobuf_text(file, TENSOR_NAME, tensor.name);
-    protobuf_bytes(file, TENSOR_RAW_DATA, values, rows * columns * sizeof *values);
+    protobuf_bytes(file, TENSOR_RAW_DATA, values, bytes);
     protobuf_wrap(file, GRAPH_INITIALIZER, start);
     return tensor;
 }
 
+struct tensor onnx_constant(struct onnx *onnx, const float *values, const size_t *sizes,
+                            size_t rank)
+{
+    return add_constant(onnx, IS_FLOAT32, values, sizes, rank);
+}
+
+struct tensor onnx_apply(struct onnx *onnx, const char *type, const struct tensor *operands,
+                         size_t count)
+{
+    return add_node(onnx, type, operands, count, NULL, numbered(onnx, type));
+}
+
 struct tensor onnx_unary(struct onnx *onnx, const char *type, struct tensor x)
 {
-    return add_node(onnx, type, &x, 1, NULL, numbered(onnx, type));
+    return onnx_apply(onnx, type, &x, 1);
 }
 
 struct tensor onnx_binary(struct onnx *onnx, const char *type, struct tensor a, struct tensor b)
 {
-    return add_node(onnx, type, (struct tensor[]){a, b}, 2, NULL, numbered(onnx, type));
+    return onnx_apply(onnx, type, (struct tensor[]){a, b}, 2);
 }
 
 struct tensor onnx_dense(struct onnx *onnx, struct tensor x, const float *weights,
                          const float *biases, size_t inputs, size_t outputs)
 {
+    const struct attribute transposed = {"transB", (size_t[]){1}, 1};
     struct tensor operands[3] = {x};
-    operands[1] = onnx_constant(onnx, weights, outputs, inputs);
-    operands[2] = onnx_constant(onnx, biases, 1, outputs);
-    return add_node(onnx, "Gemm", operands, COUNT_OF(operands), "transB", numbered(onnx, "Gemm"));
+    operands[1] = onnx_constant(onnx, weights, (size_t[]){outputs, inputs}, 2);
+    operands[2] = onnx_constant(onnx, biases, (size_t[]){1, outputs}, 2);
+    return add_node(onnx, "Gemm", operands, COUNT_OF(operands), &transposed,
+                    numbered(onnx, "Gemm"));
+}
+
+struct tensor onnx_conv(struct onnx *onnx, struct tensor x, const float *weights,
+                        const float *biases, const size_t sizes[ONNX_MAX_RANK])
+{
+    const struct attribute window = {"kernel_shape", sizes + 2, 2};
+    struct tensor operands[3] = {x};
+    operands[1] = onnx_constant(onnx, weights, sizes, ONNX_MAX_RANK);
+    operands[2] = onnx_constant(onnx, biases, sizes, 1);
+    return add_node(onnx, "Conv", operands, COUNT_OF(operands), &window, numbered(onnx, "Conv"));
+}
+
+struct tensor onnx_reshape(struct onnx *onnx, struct tensor x, const size_t *sizes, size_t count)
+{
+    int64_t shape[ONNX_MAX_RANK] = {-1};
+    for (size_t i = 0; i < count; i++)
+        shape[i + 1] = (int64_t)sizes[i];
+    return onnx_binary(onnx, "Reshape", x,
+                       add_constant(onnx, IS_INT64, shape, (size_t[]){count + 1}, 1));
+}
+
+struct tensor onnx_transpose(struct onnx *onnx, struct tensor x, const size_t *axes, size_t rank)
+{
+    const struct attribute order = {"perm", axes, rank};
+    return add_node(onnx, "Transpose", &x, 1, &order, numbered(onnx, "Transpose"));
 }
 
 void onnx_end_graph(struct onnx *onnx)

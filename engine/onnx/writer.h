@@ -12,23 +12,39 @@ struct onnx {
     unsigned tensors;
 };
 
+enum {
+    ONNX_MAX_RANK = 4
+};
+
 struct tensor {
-    char name[32];
+    char name[40];
 };
 
 /* Inputs and outputs have any number of rows. */
 struct tensor onnx_input(struct onnx *onnx, const char *name, size_t columns);
 void onnx_output(struct onnx *onnx, const char *name, struct tensor value, size_t columns);
 
-struct tensor onnx_constant(struct onnx *onnx, const float *values, size_t rows, size_t columns);
+struct tensor onnx_constant(struct onnx *onnx, const float *values, const size_t *sizes,
+                            size_t rank);
 
 /* Operators with their default attributes. Those of two tensors broadcast. */
+struct tensor onnx_apply(struct onnx *onnx, const char *type, const struct tensor *operands,
+                         size_t count);
 struct tensor onnx_unary(struct onnx *onnx, const char *type, struct tensor x);
 struct tensor onnx_binary(struct onnx *onnx, const char *type, struct tensor a, struct tensor b);
 
 /* Each row of `x` through `weights`, [outputs][inputs], plus `biases`. */
 struct tensor onnx_dense(struct onnx *onnx, struct tensor x, const float *weights,
                          const float *biases, size_t inputs, size_t outputs);
+
+/* Of [rows][channels][height][width]. `sizes` are the weights': filters, channels and the window.
+ */
+struct tensor onnx_conv(struct onnx *onnx, struct tensor x, const float *weights,
+                        const float *biases, const size_t sizes[ONNX_MAX_RANK]);
+
+/* Gives the last axes these sizes, and a first axis whatever is left. */
+struct tensor onnx_reshape(struct onnx *onnx, struct tensor x, const size_t *sizes, size_t count);
+struct tensor onnx_transpose(struct onnx *onnx, struct tensor x, const size_t *axes, size_t rank);
 
 void onnx_end_graph(struct onnx *onnx);
 void onnx_notes(struct onnx *onnx, const struct tanhd_note *notes, size_t count);

@@ -36,8 +36,8 @@ int score_member(const struct task *task, size_t member, const float *parameters
                  double *loss, struct tanhd_error *err)
 {
     struct cpu_device device;
-    const int result =
-        cpu_device_init(&device, &task->graph, cpu_fastest_ops(), features->rows, err);
+    const int result = cpu_device_init(&device, &task->graph, cpu_fastest_ops(),
+                                       smaller(features->rows, PASS_ROWS), err);
     const size_t stride = stride_of(labels->columns);
     double sum = 0;
     for (size_t first = 0; result == 0 && first < features->rows; first += device.workspace.rows) {

@@ -125,7 +125,8 @@ static int compare_member(const struct task *trial, size_t member, const struct 
 {
     const struct tanhd_graph *graph = &trial->graph;
     struct cpu_device device;
-    int result = cpu_device_init(&device, graph, cpu_fastest_ops(), trial->batch, err);
+    int result =
+        cpu_device_init(&device, graph, cpu_fastest_ops(), cpu_pass_rows(graph, trial->batch), err);
     if (result == 0) {
         memcpy(states->cpu, states->start, state_size(graph) * sizeof *states->cpu);
         cpu_train(&device, trial, member, states->cpu, FIRST_STEP, STEPS);

@@ -19,7 +19,7 @@ double *exact_start(const struct problem *problem, size_t member)
     return parameters;
 }
 
-static double activate(enum activation activation, double z)
+double exact_activation(enum activation activation, double z)
 {
     const double results[] = {z, tanh(z), fmax(z, 0), 1 / (1 + exp(-z))};
     return results[activation];
@@ -43,14 +43,14 @@ void exact_outputs(const struct tanhd_graph *graph, const double *parameters, co
             double z = weights[node->outputs * node->inputs + o];
             for (size_t i = 0; i < node->inputs; i++)
                 z += weights[o * node->inputs + i] * values[l][i];
-            values[l + 1][o] = activate(node->activation, z);
+            values[l + 1][o] = exact_activation(node->activation, z);
         }
     }
     memmove(outputs, values[graph->node_count], tanhd_graph_outputs(graph) * sizeof *outputs);
 }
 
 /* Returns a row's weighted loss, and leaves its derivative in the last deltas. */
-static double row_loss(const struct problem *problem, size_t member, const double *parameters,
+static double row_loss(const struct problem *problem, size_t member, const double *outputs,
                        size_t row)
 {
     const struct tanhd_graph *graph = problem->graph;
@@ -58,8 +58,7 @@ static double row_loss(const struct problem *problem, size_t member, const doubl
     const size_t count = tanhd_graph_outputs(graph);
     const float *labels = problem->labels + row * count;
     const double weight = own->row_weights ? own->row_weights[row] : 1, limit = own->threshold;
-    double *outputs = values[graph->node_count], *delta = deltas[graph->node_count];
-    exact_outputs(graph, parameters, problem->features + row * graph->inputs, outputs);
+    double *delta = deltas[graph->node_count];
     double total = 0, loss = 0;
     for (size_t o = 0; o < count; o++)
         total += exp(outputs[o]);
@@ -81,10 +80,36 @@ static double row_loss(const struct problem *problem, size_t member, const doubl
 
 double exact_loss(const struct problem *problem, size_t member, const double *parameters)
 {
-    double sum = 0;
-    for (size_t row = 0; row < problem->job.features.rows; row++)
-        sum += row_loss(problem, member, parameters, row);
-    return sum / (double)problem->job.features.rows;
+    const size_t rows = problem->job.features.rows, count = tanhd_graph_outputs(problem->graph);
+    struct tanhd_graph graph = *problem->graph;
+    if (problem->job.loss == TANHD_CROSS_ENTROPY)
+        graph_imply_softmax(&graph);
+    double *outputs = exact_batch(&graph, parameters, problem->features, rows, true), sum = 0;
+    for (size_t row = 0; row < rows; row++)
+        sum += row_loss(problem, member, outputs + row * count, row);
+    free(outputs);
+    return sum / (double)rows;
+}
+
+/* After one step from zero, Adam's mean is a tenth of the gradient. */
+double gradient_error(struct tanhd_run *run, const struct problem *problem, size_t member)
+{
+    const double nudge = 1e-6;
+    float *state = state_of(run, problem, member);
+    double *parameters = exact_start(problem, member), apart = 0, length = 0;
+    for (size_t i = 0; i < problem->size; i++) {
+        const double middle = parameters[i];
+        parameters[i] = middle + nudge;
+        const double above = exact_loss(problem, member, parameters);
+        parameters[i] = middle - nudge;
+        const double slope = (above - exact_loss(problem, member, parameters)) / (2 * nudge);
+        parameters[i] = middle;
+        apart += pow(10.0 * state[problem->size + i] - slope, 2);
+        length += slope * slope;
+    }
+    free(state);
+    free(parameters);
+    return sqrt(apart / length);
 }
 
 static void add_gradient(const struct tanhd_graph *graph, const double *parameters,
@@ -132,7 +157,11 @@ void exact_train(const struct problem *problem, size_t member, double *parameter
         const struct batch batch = batch_at(&task->members[member], (unsigned)task->batch, step);
         memset(gradient, 0, size * sizeof *gradient);
         for (unsigned slot = 0; slot < task->batch; slot++) {
-            row_loss(problem, member, parameters, batch_row(&batch, slot));
+            const size_t row = batch_row(&batch, slot);
+            double *outputs = values[problem->graph->node_count];
+            exact_outputs(problem->graph, parameters,
+                          problem->features + row * problem->graph->inputs, outputs);
+            row_loss(problem, member, outputs, row);
             add_gradient(problem->graph, parameters, gradient);
         }
         for (size_t i = 0; i < size; i++)

@@ -11,48 +11,6 @@
 #define MIXED "dense(20, sigmoid), dense(3, tanh), dense(40, relu), dense(3)"
 #define SMOOTH "dense(20, sigmoid), dense(3, tanh), dense(40, tanh), dense(3)"
 
-/* Nothing in this suite's own shapes is too large for any back end. */
-static struct tanhd_run *open_advanced(const struct tanhd_job *job, uint32_t steps)
-{
-    struct tanhd_error err;
-    struct tanhd_run *run = variant_open(job);
-    assert_non_null(run);
-    ASSERT_OK(tanhd_run_advance(run, steps, &err) == 0);
-    return run;
-}
-
-static void assert_same_states(struct tanhd_run *a, struct tanhd_run *b,
-                               const struct problem *problem)
-{
-    for (size_t member = 0; member < problem->job.member_count; member++) {
-        float *first = state_of(a, problem, member), *second = state_of(b, problem, member);
-        assert_memory_equal(first, second, 3 * problem->size * sizeof *first);
-        free(first);
-        free(second);
-    }
-}
-
-/* After one step from zero, Adam's mean is a tenth of the gradient. */
-static double gradient_error(struct tanhd_run *run, const struct problem *problem, size_t member)
-{
-    const double nudge = 1e-6;
-    float *state = state_of(run, problem, member);
-    double *parameters = exact_start(problem, member), apart = 0, length = 0;
-    for (size_t i = 0; i < problem->size; i++) {
-        const double middle = parameters[i];
-        parameters[i] = middle + nudge;
-        const double above = exact_loss(problem, member, parameters);
-        parameters[i] = middle - nudge;
-        const double slope = (above - exact_loss(problem, member, parameters)) / (2 * nudge);
-        parameters[i] = middle;
-        apart += pow(10.0 * state[problem->size + i] - slope, 2);
-        length += slope * slope;
-    }
-    free(state);
-    free(parameters);
-    return sqrt(apart / length);
-}
-
 static void gradients_match_finite_differences(void **unused)
 {
     (void)unused;
@@ -355,15 +313,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_long_run_learns_its_target),
         cmocka_unit_test(tanh_is_right_over_all_floats),
     };
-    if (argc > 2)
-        cmocka_set_test_filter(argv[2]);
-    int failures = 0, chosen = 0;
-    for (size_t i = 0; i < variant_count; i++) {
-        if (argc > 1 && strcmp(argv[1], variants[i].name) != 0)
-            continue;
-        variant_select(&variants[i]);
-        failures += cmocka_run_group_tests_name(variants[i].name, tests, NULL, NULL);
-        chosen++;
-    }
-    return failures > 0 || chosen == 0;
+    return variants_run(tests, COUNT_OF(tests), argc, argv);
 }

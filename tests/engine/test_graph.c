@@ -58,6 +58,57 @@ static void bad_layer_text_names_the_layer_and_the_cause(void **unused)
     assert_refused(deep, 1, "more than the limit of 32 layers");
 }
 
+static void other_layers_have_one_standard_spelling(void **unused)
+{
+    (void)unused;
+    static const char *const cases[][2] = {
+        {"Reshape( 2,4 ,3 ),CONV(2 X 3,5,Relu), BatchNorm(), flatten,dense(2),softmax",
+         "reshape(2, 4, 3), conv(2x3, 5, relu), batchnorm, flatten, dense(2), softmax"},
+        {"series, conv(5, 8, none), flatten", "series(8), conv(5, 8), flatten"},
+        {"add( ( dense(3,tanh),dense(24) ),identity ),",
+         "add((dense(3, tanh), dense(24)), identity)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct tanhd_error err;
+        struct tanhd_graph *graph = tanhd_graph_parse_lagged(cases[i][0], 24, 8, &err);
+        ASSERT_OK(graph);
+        assert_string_equal(tanhd_graph_text(graph), cases[i][1]);
+        tanhd_graph_free(graph);
+    }
+}
+
+static void a_shape_that_does_not_fit_names_the_layer_and_both_shapes(void **unused)
+{
+    (void)unused;
+    static const char *const cases[][2] = {
+        {"reshape(5, 5), flatten, dense(1)",
+         "layer 1: reshape cannot turn (24), which has 24 values, into (5, 5), which has 25"},
+        {"reshape(8, 3), dense(1)",
+         "layer 2: dense needs the shape (24), but gets (8, 3); put flatten before it"},
+        {"reshape(8, 3), conv(3x3, 1)",
+         "layer 2: conv with the window (3, 3) needs a shape (height, width, channels), but gets "
+         "(8, 3); put reshape before it"},
+        {"conv(3, 1)", "layer 1: conv with the window (3) needs a shape (length, channels), but "
+                       "gets (24); put series or reshape before it"},
+        {"reshape(2, 4, 3), conv(3x3, 1)",
+         "layer 2: conv's window (3, 3) does not fit in the shape (2, 4, 3)"},
+        {"dense(4), add(dense(2), dense(3))",
+         "layer 2: add needs branches of one shape, but they give (2) and (3)"},
+        {"add(dense(2), dense(2), dense(2))",
+         "layer 3: expected \")\" after add's two branches (put a longer branch in brackets), not "
+         "\",\""},
+        {"series(5), flatten, dense(1)", "layer 1: series cannot turn (24) into (5, inputs)"},
+        {"series(8), conv(5, 2)",
+         "layer 2: outputs need the shape (8), but it gives (4, 2); put flatten after it"},
+        {"reshape(24, 1), conv(1, 4000)",
+         "layer 2: turns (24, 1) into (24, 4000), which passes the limit of 65536 values"},
+        {"batchnorm(3)", "layer 1: expected no arguments, not \"3\""},
+        {"softmax", "these layers have nothing to learn; add one such as dense(1)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_refused(cases[i][0], 24, cases[i][1]);
+}
+
 static void each_epoch_draws_a_row_at_most_once_in_a_new_order(void **unused)
 {
     (void)unused;
@@ -126,6 +177,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layer_text_is_read_as_people_type_it),
         cmocka_unit_test(bad_layer_text_names_the_layer_and_the_cause),
+        cmocka_unit_test(other_layers_have_one_standard_spelling),
+        cmocka_unit_test(a_shape_that_does_not_fit_names_the_layer_and_both_shapes),
         cmocka_unit_test(each_epoch_draws_a_row_at_most_once_in_a_new_order),
         cmocka_unit_test(a_batch_is_spread_like_a_random_sample),
         cmocka_unit_test(a_steep_start_gives_each_input_its_share_of_the_first_units),

@@ -67,6 +67,7 @@ static void a_network_that_does_not_fit_is_declined_with_the_reason(void **unuse
     } cases[] = {
         {{"dense(8), dense(512, tanh), dense(1)", 4, 9, 9, 0, 1}, "layer 2 is 512 wide"},
         {{"dense(128), dense(128), dense(128)", 128, 9, 9, 0, 1}, "49152 weights"},
+        {{"dense(8), batchnorm, dense(1)", 4, 9, 9, 0, 1}, "layer 2 is not dense"},
         {{"dense(8), dense(1)", 1024, 9, 9, 0, 1}, "shared memory, and a block has 96"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -101,7 +102,7 @@ static void compile_all_for(int architecture)
         {SENSOR, 16, 300, 64, TANHD_HUBER, 8},
         {"dense(20, sigmoid), dense(9, relu), dense(3)", 5, 4000, 4000, TANHD_CROSS_ENTROPY, 1},
     };
-    compile(BLAS_SOURCE, architecture);
+    compile(BLAS_LAYERS_SOURCE, architecture);
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         for (int tf32 = 0; tf32 <= (architecture >= 80); tf32++) {
             struct fused_launch launch;

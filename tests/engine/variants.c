@@ -4,7 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct variant variants[] = {
+struct variant {
+    const char *name;
+    enum tanhd_backend backend;
+    struct tanhd_options options;
+    const char *hidden_symbol; /* The libraries seem to lack it. */
+};
+
+static const struct variant variants[] = {
     {"reference", TANHD_CPU_REFERENCE, {0}, NULL},
     {"vector", TANHD_CPU_VECTOR, {.threads = 2}, NULL},
     {"fused", TANHD_CUDA_FUSED, {0}, NULL},
@@ -16,7 +23,6 @@ const struct variant variants[] = {
     {"blas-fp32", TANHD_CUDA_BLAS, {.fp32 = true}, NULL},
     {"blas-without-lt", TANHD_CUDA_BLAS, {0}, "cublasLtMatmulDescCreate"},
 };
-const size_t variant_count = COUNT_OF(variants);
 
 static const struct variant *current;
 static struct tanhd_options options;
@@ -32,7 +38,8 @@ void *__wrap_dlsym(void *library, const char *name)
     return hidden ? NULL : __real_dlsym(library, name);
 }
 
-void variant_select(const struct variant *variant)
+/* Makes it the one that variant_open() uses, and finds out whether this machine can run it. */
+static void variant_select(const struct variant *variant)
 {
     current = variant;
     options = variant->options;
@@ -59,6 +66,15 @@ void variant_require(void)
     }
 }
 
+void variant_require_any_graph(void)
+{
+    variant_require();
+    if (current->backend == TANHD_CUDA_FUSED) {
+        print_message("skipped: the fused kernel takes only dense layers\n");
+        skip();
+    }
+}
+
 struct tanhd_run *variant_open(const struct tanhd_job *job)
 {
     struct tanhd_error err;
@@ -71,4 +87,38 @@ struct tanhd_run *variant_open(const struct tanhd_job *job)
     if (current->hidden_symbol)
         assert_non_null(strstr(tanhd_run_details(run), current->hidden_symbol));
     return run;
+}
+
+struct tanhd_run *open_advanced(const struct tanhd_job *job, uint32_t steps)
+{
+    struct tanhd_error err;
+    struct tanhd_run *run = variant_open(job);
+    assert_non_null(run);
+    ASSERT_OK(tanhd_run_advance(run, steps, &err) == 0);
+    return run;
+}
+
+void assert_same_states(struct tanhd_run *a, struct tanhd_run *b, const struct problem *problem)
+{
+    for (size_t member = 0; member < problem->job.member_count; member++) {
+        float *first = state_of(a, problem, member), *second = state_of(b, problem, member);
+        assert_memory_equal(first, second, 3 * problem->size * sizeof *first);
+        free(first);
+        free(second);
+    }
+}
+
+int variants_run(const struct CMUnitTest *tests, size_t count, int argc, char **argv)
+{
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
+    int failures = 0, chosen = 0;
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        if (argc > 1 && strcmp(argv[1], variants[i].name) != 0)
+            continue;
+        variant_select(&variants[i]);
+        failures += _cmocka_run_group_tests(variants[i].name, tests, count, NULL, NULL);
+        chosen++;
+    }
+    return failures > 0 || chosen == 0;
 }

@@ -4,19 +4,6 @@
 
 #include "problem.h"
 
-struct variant {
-    const char *name;
-    enum tanhd_backend backend;
-    struct tanhd_options options;
-    const char *hidden_symbol; /* The libraries seem to lack it. */
-};
-
-extern const struct variant variants[];
-extern const size_t variant_count;
-
-/* Makes it the one that variant_open() uses, and finds out whether this machine can run it. */
-void variant_select(const struct variant *variant);
-
 /* Whether the variant's products round their operands to TF32. */
 bool variant_rounds(void);
 
@@ -26,5 +13,16 @@ void variant_require(void);
 
 /* NULL only if the back end declines the job, which it says. Any other failure fails the test. */
 struct tanhd_run *variant_open(const struct tanhd_job *job);
+
+/* A run of a job that the variant must not decline, after some steps. */
+struct tanhd_run *open_advanced(const struct tanhd_job *job, uint32_t steps);
+
+void assert_same_states(struct tanhd_run *a, struct tanhd_run *b, const struct problem *problem);
+
+/* Skips the test on a variant that takes only chains of dense layers. */
+void variant_require_any_graph(void);
+
+/* A suite's main function, for the arguments [VARIANT [TEST-PATTERN]]. */
+int variants_run(const struct CMUnitTest *tests, size_t count, int argc, char **argv);
 
 #endif

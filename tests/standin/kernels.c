@@ -5,8 +5,8 @@
 
 #include "cpu/device.h"
 #include "cuda/gemm_call.h"
-#include "kernels/arguments.h"
 #include "kernels/fused_plan.h"
+#include "share.h"
 #include "standin.h"
 #include "support/support.h"
 
@@ -39,7 +39,8 @@ static void train(const void *context)
     const struct task task = task_from(launch->source, a);
     struct cpu_device device;
     struct tanhd_error err;
-    if (cpu_device_init(&device, &task.graph, cpu_fastest_ops(), task.batch, &err) < 0)
+    if (cpu_device_init(&device, &task.graph, cpu_fastest_ops(),
+                        cpu_pass_rows(&task.graph, task.batch), &err) < 0)
         abort();
     const unsigned steps = standin_has_fault("wrong-numbers") ? a->steps - 1 : a->steps;
     for (size_t member = 0; member < launch->grid[1]; member++)
@@ -48,15 +49,6 @@ static void train(const void *context)
                   a->first_step, steps);
     cpu_device_release(&device);
 }
-
-/* One member's part of a cuda-blas launch. */
-struct share {
-    const struct blas_arguments *a;
-    const struct member *member;
-    float *memory, *state;
-    unsigned *step;
-    bool is_last;
-};
 
 static void gather_share(struct share s)
 {
@@ -160,9 +152,12 @@ static void update_share(struct share s)
     for (size_t i = s.a->update_first;
          i < s.a->update_end && steps_to_take(s.member, *s.step - 1, 1) > 0; i++) {
         const bool is_bias = i >= s.a->first_bias;
-        adam_update(s.state + i, s.state + size + i, s.state + 2 * size + i,
-                    is_bias ? *bias_gradient(s, i) : s.memory[s.a->gradient + i], &adam,
-                    is_bias ? 1 : adam.shrink);
+        const float gradient = s.memory[s.a->gradient + i] + (is_bias ? *bias_gradient(s, i) : 0);
+        if (i < s.a->first_statistic)
+            adam_update(s.state + i, s.state + size + i, s.state + 2 * size + i, gradient, &adam,
+                        is_bias ? 1 : adam.shrink);
+        else
+            s.state[i] = follow_statistic(s.state[i], gradient);
     }
 }
 
@@ -178,7 +173,8 @@ static void for_each_member(const struct standin_launch *launch, void (*work)(st
 }
 
 #define BLAS_KERNELS(X)                                                                            \
-    X(gather) X(finish_dense) X(thin_dense) X(loss_gradient) X(activation_gradient) X(update)
+    X(gather)                                                                                      \
+    X(finish_dense) X(thin_dense) X(loss_gradient) X(activation_gradient) X(update) LAYER_KERNELS(X)
 #define DEFINE(name)                                                                               \
     static void name(const void *launch)                                                           \
     {                                                                                              \

@@ -2,6 +2,7 @@
 #ifndef KERNELS_ARGUMENTS_H
 #define KERNELS_ARGUMENTS_H
 
+#include "graph/convolution.h"
 #include "graph/rules.h"
 
 #ifdef __CUDACC__
@@ -31,9 +32,11 @@ struct fused_arguments {
 };
 
 enum {
+    WARP = 32,
     BLAS_THREADS = 256,
     BLAS_THIN = 8,         /* A layer with no more outputs has a kernel of its own. */
     BLAS_BIAS_SLICES = 32, /* A bias's gradient is summed in this many parts, over the rows. */
+    BLAS_FILTERS = 8,      /* A block sums the gradient of this many filters, at one tap. */
 };
 
 /* The matrices of a member are at these offsets into its part of `memory`. */
@@ -42,7 +45,7 @@ struct blas_arguments {
     ON_GPU(float) memory;
     ON_GPU(unsigned) step; /* The next step whose rows are to be gathered. */
     unsigned member_floats, labels, row_scales, gradient, bias_slices;
-    unsigned padded_size, first_bias;
+    unsigned padded_size, first_bias, first_statistic;
     unsigned batch, first, rows; /* The batch's size, and the pass. */
 
     /* The matrices that a kernel works on, and the layer that they belong to. */
@@ -56,6 +59,13 @@ struct blas_arguments {
     unsigned thin_width, thin_deltas, thin_weights;
 
     unsigned update_first, update_end; /* In the padded layout. */
+
+    /* For kernels/layers.cu. */
+    unsigned source_deltas; /* 0 if they are not needed. */
+    unsigned adds, addend, runs;
+    unsigned channels, means, variances;
+    unsigned weight_stride;
+    struct convolution convolution;
 };
 
 #endif

@@ -1,26 +1,6 @@
-// All that cuda-blas does besides library products. The grid's z is the member.
+// All that cuda-blas does for a dense network besides library products.
 // graph/executor.h says what each operation computes.
-#include "kernels/activation.cuh"
-#include "kernels/arguments.h"
-
-#define KERNEL extern "C" __global__ void __launch_bounds__(BLAS_THREADS)
-
-constexpr unsigned WARP = 32;
-
-DEVICE float *matrix(const blas_arguments &a, unsigned offset)
-{
-    return a.memory + size_t(blockIdx.z) * a.member_floats + offset;
-}
-
-DEVICE float *state_of(const blas_arguments &a)
-{
-    return a.task.states + size_t(blockIdx.z) * 3 * a.padded_size;
-}
-
-DEVICE unsigned thread_index()
-{
-    return blockIdx.x * BLAS_THREADS + threadIdx.x;
-}
+#include "kernels/blas_common.cuh"
 
 DEVICE float4 &four_at(const float *floats)
 {
@@ -67,13 +47,6 @@ KERNEL finish_dense(const blas_arguments a)
               finish(3, z.w + bias.w)};
 }
 
-template <class Combine> DEVICE float across_warp(float x, Combine combine)
-{
-    for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
-        x = combine(x, __shfl_xor_sync(~0U, x, distance));
-    return x;
-}
-
 // A whole dense layer with few outputs. A warp for each row.
 KERNEL thin_dense(const blas_arguments a)
 {
@@ -94,7 +67,7 @@ KERNEL thin_dense(const blas_arguments a)
     }
     UNROLL
     for (unsigned o = 0; o < BLAS_THIN; o++) {
-        const float total = across_warp(sums[o], [](float x, float y) { return x + y; });
+        const float total = warp_sum(sums[o]);
         own = lane == o ? total : own;
     }
     if (lane < a.width)
@@ -113,15 +86,7 @@ KERNEL loss_gradient(const blas_arguments a)
     const float *outputs = matrix(a, a.values) + r * a.stride;
     const float *labels = matrix(a, a.labels) + r * a.stride;
     const float scale = matrix(a, a.row_scales)[r], limit = a.task.members[blockIdx.z].error_limit;
-    float top = -3e38F, sum = 0;
-    if (a.classifies) {
-        for (unsigned o = lane; o < a.width; o += WARP)
-            top = fmaxf(top, outputs[o]);
-        top = across_warp(top, [](float x, float y) { return fmaxf(x, y); });
-        for (unsigned o = lane; o < a.width; o += WARP)
-            sum += __expf(outputs[o] - top);
-        sum = across_warp(sum, [](float x, float y) { return x + y; });
-    }
+    const auto [top, sum] = a.classifies ? softmax_of(outputs, a.width) : Softmax{};
     for (unsigned o = lane; o < a.width; o += WARP) {
         const float output = a.classifies ? __expf(outputs[o] - top) / sum : outputs[o];
         matrix(a, a.deltas)[r * a.stride + o] = scale * cut_off(output - labels[o], limit);
@@ -196,10 +161,15 @@ KERNEL update(const blas_arguments a)
     const float4 gradient = is_bias ? bias_gradient(a, at) : four_at(matrix(a, a.gradient) + at);
     const adam_step adam = adam_step_at(&me, step);
     const float shrink = is_bias ? 1 : adam.shrink;
-    adam_update(&w.x, &m.x, &v.x, gradient.x, &adam, shrink);
-    adam_update(&w.y, &m.y, &v.y, gradient.y, &adam, shrink);
-    adam_update(&w.z, &m.z, &v.z, gradient.z, &adam, shrink);
-    adam_update(&w.w, &m.w, &v.w, gradient.w, &adam, shrink);
+    if (at < a.first_statistic) {
+        adam_update(&w.x, &m.x, &v.x, gradient.x, &adam, shrink);
+        adam_update(&w.y, &m.y, &v.y, gradient.y, &adam, shrink);
+        adam_update(&w.z, &m.z, &v.z, gradient.z, &adam, shrink);
+        adam_update(&w.w, &m.w, &v.w, gradient.w, &adam, shrink);
+    } else {
+        w = {follow_statistic(w.x, gradient.x), follow_statistic(w.y, gradient.y),
+             follow_statistic(w.z, gradient.z), follow_statistic(w.w, gradient.w)};
+    }
     if (steps_to_take(&me, step, 1) > 0) {
         four_at(parameters) = w;
         four_at(means) = m;

@@ -22,6 +22,11 @@ struct tanhd_graph; /* Immutable, so threads may share it. */
 /* Returns a graph that the caller releases with tanhd_graph_free(), or NULL with a message that
  * names the layer at fault. */
 struct tanhd_graph *tanhd_graph_parse(const char *layers, size_t inputs, struct tanhd_error *err);
+
+/* The same for features that run input by input with `lags` values each, which is what a bare
+ * "series" needs to know. Its standard spelling is "series(LAGS)". */
+struct tanhd_graph *tanhd_graph_parse_lagged(const char *layers, size_t inputs, size_t lags,
+                                             struct tanhd_error *err);
 void tanhd_graph_free(struct tanhd_graph *graph); /* Accepts NULL. */
 
 /* The layers in their standard spelling. Valid as long as the graph. */
@@ -30,7 +35,9 @@ size_t tanhd_graph_inputs(const struct tanhd_graph *graph);
 size_t tanhd_graph_outputs(const struct tanhd_graph *graph);
 
 /* One member's parameters are a flat array of this many floats: for each layer in turn, its
- * weights as [out][in] and then its biases. */
+ * weights and then its biases. Weights are [out][in] for a dense layer, [filters][channels][window]
+ * for a convolution and [channels] for a batchnorm. After all layers come each batchnorm's running
+ * means and then its running variances. */
 size_t tanhd_graph_parameters(const struct tanhd_graph *graph);
 
 /* Fills `parameters` with the starting values that `seed` stands for. */
