@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/solver.h"
 #include "support/support.h"
 
 #ifdef __x86_64__
@@ -30,7 +31,8 @@ const struct device_ops *cpu_fastest_ops(void)
 
 size_t cpu_pass_rows(const struct tanhd_graph *graph, size_t batch)
 {
-    return graph_has_batchnorm(graph) ? batch : smaller(batch, PASS_ROWS);
+    return graph_has_batchnorm(graph) || tanhd_graph_is_dynamic(graph) ? batch
+                                                                       : smaller(batch, PASS_ROWS);
 }
 
 static size_t scratch_for(const struct node *node)
@@ -51,8 +53,11 @@ static size_t scratch_for(const struct node *node)
 int cpu_device_init(struct cpu_device *device, const struct tanhd_graph *graph,
                     const struct device_ops *ops, size_t rows, struct tanhd_error *err)
 {
-    *device =
-        (struct cpu_device){.graph = graph, .ops = ops, .workspace = workspace_for(graph, rows)};
+    *device = (struct cpu_device){.graph = graph, .ops = ops};
+    device->workspace =
+        tanhd_graph_is_dynamic(graph)
+            ? (struct workspace){.rows = rows, .size = solver_memory(&graph->dynamics)}
+            : workspace_for(graph, rows);
     size_t scratch = 0, offsets = 0;
     for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         scratch = larger(scratch, scratch_for(node));
@@ -141,8 +146,12 @@ void cpu_train(struct cpu_device *device, const struct task *task, size_t member
     const uint32_t end = first + steps_to_take(device->member, first, steps);
     const struct executor executor = executor_on(device);
     const unsigned mode = flush_subnormals();
-    for (device->step = first; device->step < end; device->step++)
-        execute_step(&executor, task->batch);
+    for (device->step = first; device->step < end; device->step++) {
+        if (tanhd_graph_is_dynamic(device->graph))
+            cpu_shooting_step(device);
+        else
+            execute_step(&executor, task->batch);
+    }
     restore_float_mode(mode);
 }
 
@@ -164,12 +173,8 @@ static void fill_row_scales(const struct cpu_device *device, size_t count)
 {
     const struct member member = *device->member;
     float *scales = device->memory + device->workspace.row_scales;
-    const float *weights = device->task->row_weights;
     for (size_t r = 0; r < count; r++)
-        scales[r] = member.weighting < 0
-                        ? member.loss_scale
-                        : member.loss_scale *
-                              weights[(size_t)member.weighting * member.rows + device->drawn[r]];
+        scales[r] = row_scale(&member, device->task->row_weights, device->drawn[r]);
 }
 
 void cpu_gather(void *context, struct pass pass)

@@ -51,6 +51,12 @@ float *cpu_forward(struct cpu_device *device, const float *parameters, size_t ro
 void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
                uint32_t first, uint32_t steps);
 
+/* For a graph of equations: the step that cpu_train() has come to, and the unweighted mean loss of
+ * all the task's rows, which the device has room for. */
+void cpu_shooting_step(struct cpu_device *device);
+double cpu_shooting_loss(struct cpu_device *device, const struct task *task, size_t member,
+                         const float *parameters);
+
 static inline float *cpu_value(const struct cpu_device *device, size_t value)
 {
     return device->memory + device->workspace.values[value];

@@ -11,8 +11,8 @@ endif()
 set(TANHD_HAS_CUDA ON CACHE INTERNAL "")
 
 file(GLOB embedded CONFIGURE_DEPENDS kernels/*)
-foreach(shared graph/convolution.h graph/rules.h)
-  list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/${shared})
+foreach(shared convolution.h rates.h real_float.h rules.h solver.h system.h)
+  list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/graph/${shared})
 endforeach()
 add_custom_command(
   OUTPUT kernel_sources.c
@@ -23,7 +23,8 @@ add_custom_command(
 engine_module(
   engine_cuda
   SOURCES blas.c blas_device.c blas_layers.c cache.c compiler.c diagnosis.c fused.c gemm.c gpu.c
-          gpu_run.c library.c lt.c planner.c ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c
+          gpu_run.c library.c lt.c planner.c shooting.c
+          ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c
   USES engine_graph PkgConfig::zlib ${CMAKE_DL_LIBS})
 target_include_directories(engine_cuda PUBLIC .)
 target_include_directories(engine_cuda SYSTEM PUBLIC ${TANHD_CUDA_INCLUDE})

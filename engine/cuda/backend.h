@@ -5,5 +5,6 @@
 #include "graph/task.h"
 
 extern const struct backend cuda_fused_backend, cuda_blas_backend;
+extern const struct backend cuda_shooting_backend; /* What cuda-blas is for equations. */
 
 #endif

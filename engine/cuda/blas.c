@@ -1,6 +1,4 @@
 /* cuda-blas: the executor's steps, recorded once as CUDA graphs and then replayed. */
-#include <stdlib.h>
-
 #include "cuda/backend.h"
 #include "cuda/blas_device.h"
 #include "support/support.h"
@@ -39,8 +37,9 @@ static void record(struct blas_run *run, int steps, CUgraphExec *replay)
         gpu->driver.destroy_graph(graph);
 }
 
-static void prepare(struct blas_run *run, const struct tanhd_options *options)
+static void prepare(void *handle, const struct tanhd_options *options)
 {
+    struct blas_run *run = handle;
     struct gpu_run *common = &run->common;
     if (!gpu_run_compile(common, blas_source(&common->task->graph), options->kernel_cache) ||
         !gpu_run_allocate(common))
@@ -65,24 +64,14 @@ static void close_run(void *handle)
     if (run->stretch)
         run->common.gpu.driver.destroy_replay(run->stretch);
     blas_device_release(&run->device);
-    gpu_run_release(&run->common);
-    free(run);
+    gpu_run_close(run);
 }
 
 static void *open_run(const struct task *task, const struct tanhd_options *options, char *details,
                       struct tanhd_error *err)
 {
-    struct blas_run *run = calloc(1, sizeof *run);
-    if (!run) {
-        fail_no_memory(err);
-        return NULL;
-    }
-    if (gpu_run_init(&run->common, task, options, details))
-        prepare(run, options);
-    if (gpu_result(&run->common.gpu, err) == 0)
-        return run;
-    close_run(run);
-    return NULL;
+    static const struct gpu_run_kind kind = {sizeof(struct blas_run), prepare, close_run};
+    return gpu_run_open(&kind, task, options, details, err);
 }
 
 static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_error *err)

@@ -153,3 +153,13 @@ int compile_cubin(const char *source, int architecture, int cuda_version, struct
     nvrtc.destroy(&program);
     return result;
 }
+
+char *write_ints(char *source, const void *structure, const void *end)
+{
+    for (const char *at = structure; at < (const char *)end; at += sizeof(int)) {
+        int field;
+        memcpy(&field, at, sizeof field);
+        source += sprintf(source, "%d, ", field);
+    }
+    return source;
+}

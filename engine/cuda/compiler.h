@@ -27,4 +27,7 @@ struct cubin {
 int compile_cubin(const char *source, int architecture, int cuda_version, struct cubin *cubin,
                   struct tanhd_error *err);
 
+/* Writes the ints of a structure, up to `end`, as an initialiser's list. Returns the text's end. */
+char *write_ints(char *source, const void *structure, const void *end);
+
 #endif

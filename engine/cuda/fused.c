@@ -1,6 +1,4 @@
 /* cuda-fused: each slice of a run is one launch of kernels/fused.cu. */
-#include <stdlib.h>
-
 #include "cuda/backend.h"
 #include "cuda/gpu_run.h"
 #include "cuda/planner.h"
@@ -18,8 +16,9 @@ static size_t arrival_count(const struct fused_run *run)
     return run->common.task->member_count * WARP_THREADS;
 }
 
-static void prepare(struct fused_run *run, const struct tanhd_options *options)
+static void prepare(void *handle, const struct tanhd_options *options)
 {
+    struct fused_run *run = handle;
     struct gpu *gpu = &run->common.gpu;
     const struct task *task = run->common.task;
     const struct fused_launch *launch = &run->launch;
@@ -47,26 +46,11 @@ static void prepare(struct fused_run *run, const struct tanhd_options *options)
                (launch->shared_bytes + 1023) / 1024);
 }
 
-static void close_run(void *handle)
-{
-    gpu_run_release(handle);
-    free(handle);
-}
-
 static void *open_run(const struct task *task, const struct tanhd_options *options, char *details,
                       struct tanhd_error *err)
 {
-    struct fused_run *run = calloc(1, sizeof *run);
-    if (!run) {
-        fail_no_memory(err);
-        return NULL;
-    }
-    if (gpu_run_init(&run->common, task, options, details))
-        prepare(run, options);
-    if (gpu_result(&run->common.gpu, err) == 0)
-        return run;
-    close_run(run);
-    return NULL;
+    static const struct gpu_run_kind kind = {sizeof(struct fused_run), prepare, gpu_run_close};
+    return gpu_run_open(&kind, task, options, details, err);
 }
 
 static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_error *err)
@@ -92,7 +76,7 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
 
 const struct backend cuda_fused_backend = {
     .open = open_run,
-    .close = close_run,
+    .close = gpu_run_close,
     .load = gpu_run_load,
     .advance = advance,
     .wait = gpu_run_wait,

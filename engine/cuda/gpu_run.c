@@ -6,12 +6,22 @@
 
 #include "support/support.h"
 
-bool gpu_run_init(struct gpu_run *run, const struct task *task, const struct tanhd_options *options,
-                  char *details)
+void *gpu_run_open(const struct gpu_run_kind *kind, const struct task *task,
+                   const struct tanhd_options *options, char *details, struct tanhd_error *err)
 {
+    struct gpu_run *run = calloc(1, kind->size);
+    if (!run) {
+        fail_no_memory(err);
+        return NULL;
+    }
     run->task = task;
     run->details = details;
-    return gpu_open(&run->gpu, options, details);
+    if (gpu_open(&run->gpu, options, details))
+        kind->prepare(run, options);
+    if (gpu_result(&run->gpu, err) == 0)
+        return run;
+    kind->close(run);
+    return NULL;
 }
 
 static void describe_compiler(const struct gpu_run *run, const struct cubin *cubin)
@@ -89,12 +99,14 @@ bool gpu_run_allocate(struct gpu_run *run)
     return gpu_ok(&run->gpu);
 }
 
-void gpu_run_release(struct gpu_run *run)
+void gpu_run_close(void *handle)
 {
+    struct gpu_run *run = handle;
     gpu_enter(&run->gpu);
     if (run->module)
         run->gpu.driver.unload_module(run->module);
     gpu_close(&run->gpu);
+    free(run);
 }
 
 int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err)

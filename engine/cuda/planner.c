@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/compiler.h"
 #include "support/support.h"
 
 enum {
@@ -159,6 +160,8 @@ int plan_fused(const struct task *task, const struct gpu_limits *limits, bool tf
 {
     *launch = (struct fused_launch){.plan.tf32 = tf32};
     struct fused_plan *plan = &launch->plan;
+    if (tanhd_graph_is_dynamic(&task->graph))
+        return fail_with(err, TANHD_DECLINED, "the fused kernel does not solve equations");
     const struct node *special = graph_first_special(&task->graph);
     if (special)
         return fail_with(err, TANHD_DECLINED,
@@ -179,15 +182,10 @@ void write_fused_source(const struct fused_plan *plan, char source[FUSED_SOURCE_
     _Static_assert(FUSED_MAX_LAYERS == TANHD_MAX_LAYERS, "a plan holds any graph");
     _Static_assert(sizeof *plan / sizeof(int) * sizeof "-2147483648, " < FUSED_SOURCE_SIZE - 256,
                    "the source holds any plan");
-    int fields[sizeof *plan / sizeof(int)];
-    memcpy(fields, plan, sizeof fields);
-    const size_t used =
-        (size_t)((const char *)&plan->layers[plan->layer_count] - (const char *)plan);
     source += sprintf(source,
                       "#include \"kernels/fused_plan.h\"\n#define FUSED_TF32 %d\n"
                       "__device__ constexpr fused_plan PLAN = {",
                       plan->tf32);
-    for (size_t i = 0; i < used / sizeof(int); i++)
-        source += sprintf(source, "%d, ", fields[i]);
+    source = write_ints(source, plan, &plan->layers[plan->layer_count]);
     sprintf(source, "};\n#include \"kernels/fused.cu\"\n");
 }

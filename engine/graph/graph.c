@@ -86,6 +86,18 @@ void graph_add_dense(struct tanhd_graph *graph, size_t outputs, enum activation 
                                    .activation = activation});
 }
 
+void graph_set_stretches(struct tanhd_graph *graph, size_t stretches, size_t length)
+{
+    struct dynamics *dynamics = &graph->dynamics;
+    const struct system *system = &dynamics->system;
+    dynamics->stretches = stretches;
+    dynamics->length = length;
+    graph->inputs = stretches > 0 ? (size_t)point_at(system, (int)length + 1)
+                                  : (size_t)(system->inputs + system->targets) * dynamics->history;
+    graph->packed_size = (size_t)first_start(system) + stretches * (size_t)system->states;
+    graph->padded_size = graph->first_statistic = round_up(graph->packed_size, PADDING);
+}
+
 void graph_imply_softmax(struct tanhd_graph *graph)
 {
     if (!graph->softmax_is_implied && graph->nodes[graph->node_count - 1].kind == NODE_SOFTMAX)
@@ -123,6 +135,8 @@ static void convert_array(const struct node_array *array, const float *from, flo
 
 static void convert(const struct tanhd_graph *graph, const float *from, float *to, bool pads)
 {
+    if (tanhd_graph_is_dynamic(graph))
+        memcpy(to, from, graph->packed_size * sizeof *to);
     struct node_array arrays[MAX_NODE_ARRAYS];
     for (size_t i = 0; i < graph->node_count; i++)
         for (size_t a = node_arrays(&graph->nodes[i], arrays); a-- > 0;)
@@ -169,7 +183,14 @@ size_t tanhd_graph_inputs(const struct tanhd_graph *graph)
 
 size_t tanhd_graph_outputs(const struct tanhd_graph *graph)
 {
+    if (tanhd_graph_is_dynamic(graph))
+        return (graph->dynamics.length + 1) * (size_t)graph->dynamics.system.targets;
     return graph_width(graph, graph->node_count);
+}
+
+bool tanhd_graph_is_dynamic(const struct tanhd_graph *graph)
+{
+    return graph->dynamics.system.states > 0;
 }
 
 size_t tanhd_graph_parameters(const struct tanhd_graph *graph)

@@ -9,9 +9,11 @@
 
 #include <stdbool.h>
 
+#include <tanhd/dynamics.h>
 #include <tanhd/graph.h>
 
 #include "graph/convolution.h"
+#include "graph/dynamics.h"
 #include "graph/rules.h"
 
 enum {
@@ -56,6 +58,7 @@ struct tanhd_graph {
     size_t padded_size, first_bias, first_statistic;
     bool softmax_is_implied; /* By graph_imply_softmax(). */
     char text[TANHD_MAX_LAYERS * sizeof "(conv(4096x4096, 4096, sigmoid)), "];
+    struct dynamics dynamics;
 };
 
 /* Floats from one row to the next. Rows a large power of two apart would share a few cache sets. */
@@ -70,6 +73,15 @@ bool graph_is_learned(const struct tanhd_graph *graph, size_t value);
 
 /* The first node that is not a dense layer, or NULL in a plain chain. */
 const struct node *graph_first_special(const struct tanhd_graph *graph);
+
+/* Whether the text names nothing but dense layers. */
+static inline bool graph_is_dense_text(const struct tanhd_graph *graph)
+{
+    return !graph_first_special(graph) && graph->node_count == graph->layer_count;
+}
+
+/* Lays a graph of equations out: for training on so many stretches or, with none, for a model. */
+void graph_set_stretches(struct tanhd_graph *graph, size_t stretches, size_t length);
 
 /* Whether the rows of a batch affect each other, so that training must see them all at once. */
 static inline bool graph_has_batchnorm(const struct tanhd_graph *graph)

@@ -54,6 +54,13 @@ RULE unsigned steps_to_take(const struct member *member, unsigned first, unsigne
     return left < steps ? left : steps;
 }
 
+/* A row's weight times the member's loss_scale. */
+RULE float row_scale(const struct member *member, const float *row_weights, unsigned row)
+{
+    const unsigned long own = (unsigned long)member->weighting * member->rows;
+    return member->weighting < 0 ? member->loss_scale : member->loss_scale * row_weights[own + row];
+}
+
 RULE unsigned scramble(unsigned x)
 {
     x = (x ^ x >> 16) * 0x85EBCA6BU;

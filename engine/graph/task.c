@@ -66,6 +66,11 @@ static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
     if (task_check_shapes(job->graph, &job->features, &job->labels, err) < 0 ||
         graph_check_members(job->graph, job->member_count, err) < 0)
         return -1;
+    if (tanhd_graph_is_dynamic(job->graph) &&
+        (job->loss == TANHD_CROSS_ENTROPY || job->features.rows != job->graph->dynamics.stretches))
+        return fail_with(err, TANHD_INVALID,
+                         "equations are trained by the job of tanhd_shooting_job(), with a squared "
+                         "or Huber loss");
     if (graph_has_batchnorm(job->graph) && smaller(job->batch, job->features.rows) < 2)
         return fail_with(err, TANHD_INVALID, "batchnorm needs a batch of at least 2 rows");
     for (size_t i = 0; i < job->member_count; i++)

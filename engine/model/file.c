@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/file_dynamics.h"
 #include "model/model.h"
 #include "model/safetensors.h"
 #include "support/support.h"
@@ -16,8 +17,11 @@ static const char *const own_keys[] = {
     "task",   "clamp",          "linear", "checksum",
 };
 
-static bool is_own_key(const char *key)
+/* A model without equations may have a note by the name that they go under. */
+static bool is_own_key(const struct tanhd_graph *graph, const char *key)
 {
+    if (tanhd_graph_is_dynamic(graph) && strcmp(key, DYNAMICS_KEY) == 0)
+        return true;
     for (size_t i = 0; i < COUNT_OF(own_keys); i++)
         if (strcmp(key, own_keys[i]) == 0)
             return true;
@@ -27,7 +31,7 @@ static bool is_own_key(const char *key)
 /* The oldest format that holds the model, so that older releases read all that they can run. */
 static int format_for(const struct tanhd_graph *graph)
 {
-    return graph_first_special(graph) || graph->node_count < graph->layer_count ? 2 : 1;
+    return graph_is_dense_text(graph) && !tanhd_graph_is_dynamic(graph) ? 1 : 2;
 }
 
 static size_t tensor_count(const struct tanhd_model_parts *parts)
@@ -37,7 +41,7 @@ static size_t tensor_count(const struct tanhd_model_parts *parts)
     struct node_array arrays[MAX_NODE_ARRAYS];
     for (size_t i = 0; i < parts->graph->node_count; i++)
         count += parts->members * node_arrays(&parts->graph->nodes[i], arrays);
-    return count;
+    return count + (tanhd_graph_is_dynamic(parts->graph) ? dynamics_tensors(parts, NULL) : 0);
 }
 
 /* In the shape that PyTorch gives it. */
@@ -86,25 +90,41 @@ static struct tensor *list_tensors(struct tanhd_model_parts parts)
         next++;
     }
     const struct tanhd_graph *graph = parts.graph;
+    if (tanhd_graph_is_dynamic(graph))
+        dynamics_tensors(&parts, next);
     for (size_t m = 0; m < parts.members; m++)
         for (size_t i = 0; i < graph->node_count; i++)
             next = list_node(&graph->nodes[i], m, parts.parameters + m * graph->packed_size, next);
     return tensors;
 }
 
+static const char *task_of(const struct tanhd_model_parts *parts)
+{
+    return tanhd_graph_is_dynamic(parts->graph) ? DYNAMICS_KEY
+           : parts->classifies                  ? "classification"
+                                                : "regression";
+}
+
 static json_t *write_metadata(const struct tanhd_model_parts *parts, struct tanhd_error *err)
 {
-    json_t *metadata = json_pack(
-        "{ss so ss so so ss ss ss}", "format", FORMAT, "format_version",
-        json_sprintf("%d", format_for(parts->graph)), "layers", parts->graph->text, "inputs",
-        json_sprintf("%zu", parts->graph->inputs), "members", json_sprintf("%zu", parts->members),
-        "task", parts->classifies ? "classification" : "regression", "clamp",
-        parts->clamp ? "true" : "false", "linear", parts->has_linear ? "true" : "false");
+    json_t *metadata =
+        json_pack("{ss so ss so so ss ss ss}", "format", FORMAT, "format_version",
+                  json_sprintf("%d", format_for(parts->graph)), "layers", parts->graph->text,
+                  "inputs", json_sprintf("%zu", parts->graph->inputs), "members",
+                  json_sprintf("%zu", parts->members), "task", task_of(parts), "clamp",
+                  parts->clamp ? "true" : "false", "linear", parts->has_linear ? "true" : "false");
+    if (tanhd_graph_is_dynamic(parts->graph) &&
+        json_object_set_new(metadata, DYNAMICS_KEY, dynamics_describe(&parts->graph->dynamics)) <
+            0) {
+        fail_with(err, TANHD_INVALID, "the equations or their names are not UTF-8");
+        json_decref(metadata);
+        return NULL;
+    }
     if (!metadata)
         fail_no_memory(err);
     for (size_t i = 0; metadata && i < parts->note_count; i++) {
         const struct tanhd_note *note = &parts->notes[i];
-        if (is_own_key(note->key) || json_object_get(metadata, note->key) ||
+        if (is_own_key(parts->graph, note->key) || json_object_get(metadata, note->key) ||
             json_object_set_new(metadata, note->key, json_string(note->value)) < 0) {
             fail_with(err, TANHD_INVALID,
                       "the note \"%s\" has a key that is taken, or is not UTF-8", note->key);
@@ -163,7 +183,10 @@ static int read_shape(struct loader *loader, struct tanhd_error *err)
             err, TANHD_TOO_NEW,
             "the model file has format %zu and this release reads up to %d; upgrade tanhd", version,
             FORMAT_VERSION);
-    loader->graph = tanhd_graph_parse(text_of(loader, "layers"), number_of(loader, "inputs"), err);
+    const char *layers = text_of(loader, "layers");
+    loader->graph = strcmp(text_of(loader, "task"), DYNAMICS_KEY) == 0
+                        ? dynamics_read(text_of(loader, DYNAMICS_KEY), layers, err)
+                        : tanhd_graph_parse(layers, number_of(loader, "inputs"), err);
     if (!loader->graph)
         return -1;
     loader->parts.graph = loader->graph;
@@ -200,7 +223,7 @@ static int read_notes(struct loader *loader, struct tanhd_error *err)
     const char *key;
     json_t *value;
     json_object_foreach (loader->file.metadata, key, value) {
-        if (!is_own_key(key))
+        if (!is_own_key(loader->graph, key))
             loader->notes[loader->parts.note_count++] =
                 (struct tanhd_note){key, json_string_value(value)};
     }

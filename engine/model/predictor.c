@@ -1,15 +1,8 @@
+#include "model/predictor.h"
+
 #include <stdlib.h>
 
-#include "cpu/device.h"
-#include "model/model.h"
 #include "support/support.h"
-
-struct tanhd_predictor {
-    const struct tanhd_model *model;
-    struct cpu_device device;
-    double *wide;             /* [inputs]: the features as the linear maps see them. */
-    float *shortcut, *linear; /* [outputs] each: what the maps give. */
-};
 
 struct tanhd_predictor *tanhd_predictor_create(const struct tanhd_model *model,
                                                struct tanhd_error *err)
@@ -104,6 +97,10 @@ void tanhd_predict(struct tanhd_predictor *predictor, const double *features, do
 {
     const struct tanhd_model_parts *parts = &predictor->model->parts;
     const size_t count = tanhd_graph_outputs(parts->graph);
+    if (tanhd_graph_is_dynamic(parts->graph)) {
+        tanhd_simulate(predictor, features, NULL, parts->graph->dynamics.horizon, NULL, outputs);
+        return;
+    }
     take_features(predictor, features);
     for (size_t o = 0; o < count; o++)
         outputs[o] = 0;
@@ -123,6 +120,11 @@ void tanhd_predict_members(struct tanhd_predictor *predictor, const double *feat
 {
     const struct tanhd_model_parts *parts = &predictor->model->parts;
     const size_t count = tanhd_graph_outputs(parts->graph);
+    if (tanhd_graph_is_dynamic(parts->graph)) {
+        for (size_t m = 0; m < parts->members; m++)
+            forecast_member(predictor->model, m, features, outputs + m * count);
+        return;
+    }
     take_features(predictor, features);
     for (size_t m = 0; m < parts->members + parts->has_linear; m++) {
         const float *own = run_member(predictor, m);

@@ -155,6 +155,12 @@ void *tanhd_model_to_onnx(const struct tanhd_model *model, const struct tanhd_on
                           size_t *size, struct tanhd_error *err)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+    if (tanhd_graph_is_dynamic(parts->graph)) {
+        fail_with(err, TANHD_INVALID,
+                  "a model of equations has no ONNX form, as it estimates a state and integrates "
+                  "from it; export it as safetensors");
+        return NULL;
+    }
     const size_t inputs = parts->graph->inputs, outputs = tanhd_graph_outputs(parts->graph);
     struct exporter exporter = {
         .parts = parts,

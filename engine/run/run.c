@@ -60,6 +60,8 @@ static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_
     run->task = task_create(job, err);
     if (!run->task)
         return -1;
+    if (backend == TANHD_CUDA_BLAS && tanhd_graph_is_dynamic(job->graph))
+        run->backend = &cuda_shooting_backend;
     run->state = new_floats(state_size(job->graph));
     if (!run->state)
         return fail_no_memory(err);

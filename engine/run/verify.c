@@ -8,7 +8,8 @@
 
 enum {
     FIRST_STEP = 1000,
-    STEPS = 2
+    STEPS = 2,
+    SOLVER_STEPS = 2
 };
 
 /* Far above the square of any gradient here. A step is then in proportion to the gradient, where
@@ -38,11 +39,31 @@ static void invent_rows(const struct trial_data *data, const struct task *task, 
     }
 }
 
+/* Invented rows could make any equations blow up, so these keep their own. Their stretches stand
+ * still after a few steps, before an unstable system can make much of a rounding error. */
+static void borrow_stretches(const struct trial_data *data, const struct task *task)
+{
+    const struct dynamics *dynamics = &task->graph.dynamics;
+    const size_t inputs = task->graph.inputs, outputs = tanhd_graph_outputs(&task->graph);
+    for (size_t r = 0; r < task->rows; r++) {
+        float *features = memcpy(data->features + r * inputs,
+                                 task->features + r * stride_of(inputs), inputs * sizeof(float));
+        memcpy(data->labels + r * outputs, task->labels + r * stride_of(outputs),
+               outputs * sizeof(float));
+        for (int point = SOLVER_STEPS + 1; point <= (int)dynamics->length; point++)
+            features[point_at(&dynamics->system, point)] = 0;
+        data->row_weights[r] = 1 + random_signed(2, r) / 2;
+    }
+}
+
 static struct task *trial_from(const struct trial_data *data, const struct task *task, size_t rows,
                                struct tanhd_error *err)
 {
     const size_t inputs = task->graph.inputs, outputs = tanhd_graph_outputs(&task->graph);
-    invent_rows(data, task, rows);
+    if (tanhd_graph_is_dynamic(&task->graph))
+        borrow_stretches(data, task);
+    else
+        invent_rows(data, task, rows);
     for (size_t i = 0; i < task->member_count; i++)
         data->members[i] = (struct tanhd_member){
             .seed = i,
@@ -65,7 +86,9 @@ static struct task *trial_from(const struct trial_data *data, const struct task 
 
 static struct task *create_trial(const struct task *task, struct tanhd_error *err)
 {
-    const size_t rows = smaller(task->rows, STEPS * task->batch + 1);
+    const size_t rows = tanhd_graph_is_dynamic(&task->graph)
+                            ? task->rows
+                            : smaller(task->rows, STEPS * task->batch + 1);
     const struct trial_data data = {
         .features = new_floats(rows * task->graph.inputs),
         .labels = new_floats(rows * tanhd_graph_outputs(&task->graph)),
@@ -111,9 +134,12 @@ static double disagreement(const struct states *states, size_t first, size_t cou
     return sqrt(apart / moved);
 }
 
-/* Rounding can switch a relu unit that is at its corner, which changes the gradient by a jump. */
+/* Rounding can switch a relu unit that is at its corner, which changes the gradient by a jump.
+ * Equations have corners too. */
 static double tolerance_for(const struct tanhd_graph *graph)
 {
+    if (tanhd_graph_is_dynamic(graph))
+        return 0.2;
     for (size_t i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].activation == ACTIVATION_RELU)
             return 0.2;

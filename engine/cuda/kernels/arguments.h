@@ -4,6 +4,7 @@
 
 #include "graph/convolution.h"
 #include "graph/rules.h"
+#include "graph/system.h"
 
 #ifdef __CUDACC__
 #define ON_GPU(type) type *
@@ -29,6 +30,19 @@ struct fused_arguments {
      * is zero at the launch. */
     ON_GPU(float) partials;
     ON_GPU(unsigned) arrivals;
+};
+
+enum {
+    SHOOTING_THREADS = 64 /* In a block, which trains one member. */
+};
+
+struct shooting_arguments {
+    struct gpu_task task;
+    ON_GPU(float) memory; /* Each member's gradient, its threads' gradients, and their tapes. */
+    unsigned long long member_floats;
+    unsigned batch, length, feature_stride, label_stride, packed_size, padded_size;
+    unsigned first_step, steps;
+    struct system_numbers numbers;
 };
 
 enum {

@@ -26,9 +26,7 @@ KERNEL gather(const blas_arguments a)
     copy_row(matrix(a, a.labels) + r * a.label_stride, a.task.labels + row * a.label_stride,
              a.label_width);
     if (threadIdx.x % WARP == 0)
-        matrix(a, a.row_scales)[r] =
-            me.loss_scale *
-            (me.weighting < 0 ? 1 : a.task.row_weights[size_t(me.weighting) * me.rows + row]);
+        matrix(a, a.row_scales)[r] = row_scale(&me, a.task.row_weights, row);
 }
 
 // Finishes a dense layer. A thread for every four values, padding included.

@@ -17,7 +17,8 @@ struct tanhd_note {
     const char *key, *value;
 };
 
-/* What a model is made of. Optional fields are NULL or zero. */
+/* What a model is made of. Optional fields are NULL or zero. A graph of equations does its own
+ * scaling, and takes neither linear maps nor classes. */
 struct tanhd_model_parts {
     const struct tanhd_graph *graph;
     size_t members;

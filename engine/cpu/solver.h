@@ -1,0 +1,47 @@
+/* graph/solver.h on a CPU: in plain C, and on vectors. */
+#ifndef CPU_SOLVER_H
+#define CPU_SOLVER_H
+
+#include "graph/task.h"
+
+/* One member's equations, on one back end. */
+struct mover {
+    const struct solver *solver;
+    const struct dynamics *dynamics;
+    const float *parameters;
+};
+
+/* Some stretches of a batch. */
+struct volley {
+    const struct task *task;
+    const struct member *member;
+    const unsigned *rows;
+    size_t count;
+    float *memory;   /* Of solver_memory() floats. */
+    float *gradient; /* The member's, to be added to; NULL for the loss alone. */
+};
+
+struct solver {
+    /* Moves each of `count` scaled states on by one step, under the same inputs. */
+    void (*advance)(const struct mover *mover, float states[][MAX_STATES], size_t count,
+                    const float *inputs);
+    /* Returns the sum of the stretches' losses, without row weights or loss_scale. */
+    double (*shoot)(const struct mover *mover, const struct volley *volley);
+};
+
+extern const struct solver reference_solver, vector_solver;
+
+const struct solver *cpu_fastest_solver(void);
+
+static inline size_t solver_memory(const struct dynamics *dynamics)
+{
+    const struct system *system = &dynamics->system;
+    return PADDING *
+           (size_t)(tape_size(system, (int)dynamics->length) + stretch_gradient_size(system));
+}
+
+/* The derivatives of one state's equation by every slot, given those before the first result. */
+void equation_slopes(const struct dynamics *dynamics, float slots[MAX_SLOTS], int state,
+                     float slopes[MAX_SLOTS]);
+
+#endif

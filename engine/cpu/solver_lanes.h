@@ -1,0 +1,137 @@
+/* A struct solver's functions, for reals of REAL_LANES floats. The includer defines that, and
+ * what graph/rates.h asks for. */
+#include <string.h>
+
+#include "cpu/solver.h"
+#include "support/support.h"
+
+#define TABLE static const
+#define EACH
+#define EACH_UNIT
+
+SOLVE float *lanes_of(real *x)
+{
+    return (float *)x;
+}
+
+SOLVE real real_fetch(const float *const *rows, int index)
+{
+    real x;
+    for (size_t lane = 0; lane < REAL_LANES; lane++)
+        lanes_of(&x)[lane] = rows[lane][index];
+    return x;
+}
+
+SOLVE real real_rare(int code, real a, real b)
+{
+    for (size_t lane = 0; lane < REAL_LANES; lane++)
+        lanes_of(&a)[lane] = rare_function(code, lanes_of(&a)[lane], lanes_of(&b)[lane]);
+    return a;
+}
+
+#include "graph/solver.h"
+
+/* Here and below, lanes that are left over repeat the last one. */
+static void advance_lanes(const struct motion *motion, float states[][MAX_STATES], size_t count,
+                          const real *inputs)
+{
+    const struct system *system = motion->system;
+    const float *rows[REAL_LANES];
+    real state[MAX_STATES], stages[STAGES * MAX_STATES];
+    for (size_t lane = 0; lane < REAL_LANES; lane++)
+        rows[lane] = states[smaller(lane, count - 1)];
+    for (int i = 0; i < system->states; i++)
+        state[i] = real_fetch(rows, i);
+    for (int substep = 0; substep < system->substeps; substep++)
+        take_substep(motion, state, inputs, real_all(motion->numbers->substep),
+                     (struct strided){stages, 1});
+    for (size_t lane = 0; lane < count; lane++)
+        for (int i = 0; i < system->states; i++)
+            states[lane][i] = lanes_of(&state[i])[lane];
+}
+
+static void advance(const struct mover *mover, float states[][MAX_STATES], size_t count,
+                    const float *inputs)
+{
+    const struct system *system = &mover->dynamics->system;
+    struct motion motion;
+    prepare_motion(&motion, system, &mover->dynamics->numbers, mover->parameters);
+    real shared[MAX_SYSTEM_INPUTS];
+    for (int j = 0; j < system->inputs; j++)
+        shared[j] = real_all(inputs[j]);
+    for (size_t first = 0; first < count; first += REAL_LANES)
+        advance_lanes(&motion, states + first, smaller(REAL_LANES, count - first), shared);
+}
+
+/* The stretches in the lanes. */
+struct lanes {
+    const unsigned *rows;
+    size_t count;
+    const float *features[REAL_LANES], *labels[REAL_LANES];
+    const float *start[REAL_LANES], *next_start[REAL_LANES];
+    real weight;
+};
+
+static void fill_lanes(struct lanes *lanes, const struct motion *motion,
+                       const struct volley *volley)
+{
+    const struct task *task = volley->task;
+    const size_t states = (size_t)motion->system->states;
+    const float *starts = motion->parameters + first_start(motion->system);
+    for (size_t lane = 0; lane < REAL_LANES; lane++) {
+        const size_t row = lanes->rows[smaller(lane, lanes->count - 1)];
+        lanes->features[lane] = task->features + row * stride_of(task->graph.inputs);
+        lanes->labels[lane] = task->labels + row * stride_of(tanhd_graph_outputs(&task->graph));
+        lanes->start[lane] = starts + row * states;
+        lanes->next_start[lane] = starts + smaller(row + 1, task->rows - 1) * states;
+        lanes_of(&lanes->weight)[lane] =
+            row_scale(volley->member, task->row_weights, (unsigned)row);
+    }
+}
+
+static void add_lanes(const struct lanes *lanes, const struct motion *motion, real *own,
+                      float *gradient)
+{
+    const int shared = shared_size(motion->system), states = motion->system->states;
+    for (size_t lane = 0; lane < lanes->count; lane++) {
+        float *start = gradient + (lanes->start[lane] - motion->parameters);
+        float *next_start = gradient + (lanes->next_start[lane] - motion->parameters);
+        for (int i = 0; i < shared; i++)
+            gradient[i] += lanes_of(&own[i])[lane];
+        for (int i = 0; i < states; i++) {
+            start[i] += lanes_of(&own[shared + i])[lane];
+            next_start[i] += lanes_of(&own[shared + states + i])[lane];
+        }
+    }
+}
+
+static double shoot_volley(const struct mover *mover, const struct volley *volley)
+{
+    const struct system *system = &mover->dynamics->system;
+    struct motion motion;
+    prepare_motion(&motion, system, &mover->dynamics->numbers, mover->parameters);
+    real *gradient = (real *)volley->memory, *tape = gradient + stretch_gradient_size(system);
+    double total = 0;
+    for (size_t first = 0; first < volley->count; first += REAL_LANES) {
+        struct lanes lanes = {.rows = volley->rows + first,
+                              .count = smaller(REAL_LANES, volley->count - first)};
+        fill_lanes(&lanes, &motion, volley);
+        struct shot shot = {lanes.features,
+                            lanes.labels,
+                            lanes.start,
+                            lanes.next_start,
+                            (int)mover->dynamics->length,
+                            volley->member->error_limit,
+                            {tape, 1},
+                            {gradient, 1}};
+        real loss = shoot(&motion, &shot);
+        for (size_t lane = 0; lane < lanes.count; lane++)
+            total += lanes_of(&loss)[lane];
+        if (!volley->gradient)
+            continue;
+        pull_shot(&motion, &shot);
+        limit_gradient(system, &shot, lanes.weight);
+        add_lanes(&lanes, &motion, gradient, volley->gradient);
+    }
+    return total;
+}

@@ -1,0 +1,25 @@
+/* The solver in plain C. */
+#include <math.h>
+
+#define SOLVE static inline
+#define REAL_LANES 1
+
+#include "graph/real_float.h"
+
+SOLVE real real_tanh(real x)
+{
+    return tanhf(x);
+}
+
+#include "cpu/solver_lanes.h"
+
+const struct solver reference_solver = {advance, shoot_volley};
+
+void equation_slopes(const struct dynamics *dynamics, float slots[MAX_SLOTS], int state,
+                     float slopes[MAX_SLOTS])
+{
+    float by_rates[MAX_STATES] = {0};
+    by_rates[state] = 1;
+    run_equations(&dynamics->system, &dynamics->numbers, slots);
+    pull_equations(&dynamics->system, slots, by_rates, slopes);
+}

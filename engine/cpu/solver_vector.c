@@ -1,0 +1,50 @@
+/* The solver on vectors, with a stretch in each lane. */
+#include "cpu/vec_activation.h"
+
+#define SOLVE INLINE
+#define REAL_LANES LANES
+
+/* The compiler's own vectors, for their operators. */
+typedef float real __attribute__((vector_size(sizeof(vec)), may_alias));
+
+union either {
+    real as_real;
+    vec as_vec;
+};
+
+#define TO_VEC(x) ((union either){.as_real = (x)}.as_vec)
+#define TO_REAL(v) ((union either){.as_vec = (v)}.as_real)
+
+SOLVE real real_all(float x)
+{
+    return TO_REAL(vec_all(x));
+}
+
+SOLVE real real_sqrt(real x)
+{
+    return TO_REAL(vec_sqrt(TO_VEC(x)));
+}
+
+SOLVE real real_tanh(real x)
+{
+    return TO_REAL(vec_tanh(TO_VEC(x)));
+}
+
+SOLVE real real_at_least(real x, real bound)
+{
+    return TO_REAL(vec_at_least(TO_VEC(x), TO_VEC(bound)));
+}
+
+SOLVE real real_at_most(real x, real bound)
+{
+    return TO_REAL(vec_at_most(TO_VEC(x), TO_VEC(bound)));
+}
+
+SOLVE real real_where_positive(real test, real x)
+{
+    return TO_REAL(vec_where_positive(TO_VEC(test), TO_VEC(x)));
+}
+
+#include "cpu/solver_lanes.h"
+
+const struct solver vector_solver = {advance, shoot_volley};

@@ -1,0 +1,223 @@
+/* Scales that make every number which training moves of the order of 1.
+ *
+ * Inputs and observed states have their spread in the data. The rest is scaled by its effect: one
+ * unit of it moves some state by that state's own scale in the time that the targets take to change
+ * by theirs. The effects are taken along the path of the known terms, held to the observations. */
+#include <float.h>
+#include <stdlib.h>
+
+#include "dynamics/estimate.h"
+#include "support/support.h"
+
+#define PACE_GROWTH 1.4
+#define PACES_IN_A_STRETCH 4
+#define SHORTEST_STRETCH 4
+#define LONGEST_STRETCH 128
+
+struct survey {
+    struct dynamics *dynamics;
+    const struct tanhd_series *series;
+    bool is_scaled[MAX_STATES];
+
+    /* Sums along the path. */
+    double count, states[MAX_STATES];
+    double squared_slopes[MAX_STATES][MAX_SLOTS - MAX_INSTRUCTIONS];
+};
+
+static bool is_scale(double x)
+{
+    return x > FLT_MIN / FLT_EPSILON && x < FLT_MAX * FLT_EPSILON;
+}
+
+static double value_at(const struct survey *survey, size_t index, int column)
+{
+    return series_at(&survey->dynamics->system, survey->series, index)[column];
+}
+
+static void standardise(const struct survey *survey, int column, float *offset, float *scale)
+{
+    double count = 0, mean = 0, squares = 0;
+    for (size_t k = 0; k < survey->series->count; k++) {
+        const double change = value_at(survey, k, column) - mean;
+        if (isnan(change))
+            continue;
+        mean += change / ++count;
+        squares += change * (value_at(survey, k, column) - mean);
+    }
+    const double spread = sqrt(squares / count);
+    *offset = (float)mean;
+    *scale = is_scale(spread) && spread > FLT_EPSILON * fabs(mean) ? (float)spread
+             : is_scale(fabs(mean))                                ? fabsf(*offset)
+                                                                   : 1;
+}
+
+/* The mean squared change from each value to the first that is `*lag` or more steps on. Sets *lag
+ * to how far that is on average. */
+static double change_over(const struct survey *survey, int column, double *lag)
+{
+    const struct tanhd_series *series = survey->series;
+    double count = 0, squares = 0, lags = 0;
+    for (size_t k = 0, later = 0; k < series->count; k++) {
+        while (later < series->count &&
+               ((double)later < (double)k + *lag || isnan(value_at(survey, later, column))))
+            later++;
+        if (later == series->count || isnan(value_at(survey, k, column)))
+            continue;
+        count++;
+        squares += pow(value_at(survey, later, column) - value_at(survey, k, column), 2);
+        lags += (double)(later - k);
+    }
+    *lag = count > 0 ? lags / count : *lag;
+    return squares / count;
+}
+
+static double find_pace(const struct survey *survey, int column, double scale)
+{
+    double lag = 1;
+    while (change_over(survey, column, &lag) < scale * scale &&
+           2 * lag < (double)survey->series->count)
+        lag = ceil(lag * PACE_GROWTH);
+    return lag;
+}
+
+static void scale_observed(struct survey *survey)
+{
+    struct dynamics *dynamics = survey->dynamics;
+    const struct system *system = &dynamics->system;
+    struct system_numbers *numbers = &dynamics->numbers;
+    for (int j = 0; j < system->inputs; j++)
+        standardise(survey, j, &numbers->input_offset[j], &numbers->input_scale[j]);
+    dynamics->pace = 0;
+    for (int t = 0; t < system->targets; t++) {
+        const int state = system->observed[t];
+        standardise(survey, system->inputs + t, &numbers->state_offset[state],
+                    &numbers->state_scale[state]);
+        survey->is_scaled[state] = true;
+        dynamics->pace +=
+            find_pace(survey, system->inputs + t, numbers->state_scale[state]) / system->targets;
+    }
+}
+
+static void note_point(struct survey *survey, const float *state, const float *inputs)
+{
+    const struct system *system = &survey->dynamics->system;
+    const struct system_numbers *numbers = &survey->dynamics->numbers;
+    float slots[MAX_SLOTS] = {0}, slopes[MAX_SLOTS];
+    for (int i = 0; i < system->states; i++)
+        survey->states[i] += slots[i] =
+            numbers->state_offset[i] + numbers->state_scale[i] * state[i];
+    for (int j = 0; j < system->inputs; j++)
+        slots[system->states + j] = inputs[j];
+    for (int p = 0; p < system->physical; p++)
+        slots[first_physical_slot(system) + p] = numbers->guess[p];
+    for (int i = 0; i < system->states; i++) {
+        equation_slopes(survey->dynamics, slots, i, slopes);
+        for (int slot = 0; slot < first_result_slot(system); slot++)
+            survey->squared_slopes[i][slot] += isfinite(slopes[slot]) ? pow(slopes[slot], 2) : 0;
+    }
+    survey->count++;
+}
+
+/* With all parameters 0, the network gives a constant and the physical ones are at their guesses.
+ */
+static void follow_known_terms(struct survey *survey, const float *zeros)
+{
+    const struct system *system = &survey->dynamics->system;
+    const struct system_numbers *numbers = &survey->dynamics->numbers;
+    const struct mover mover = {cpu_fastest_solver(), survey->dynamics, zeros};
+    float state[1][MAX_STATES] = {{0}}, inputs[MAX_SYSTEM_INPUTS] = {0};
+    for (size_t k = 0; k < survey->series->count; k++) {
+        if (!series_is_linked(system, survey->series, k))
+            continue;
+        for (int j = 0; j < system->inputs; j++)
+            inputs[j] = (float)value_at(survey, k, j);
+        mover.solver->advance(&mover, state, 1, inputs);
+        for (int t = 0; t < system->targets; t++) {
+            const int i = system->observed[t];
+            const double seen = value_at(survey, k, system->inputs + t);
+            if (!isnan(seen))
+                state[0][i] = (float)((seen - numbers->state_offset[i]) / numbers->state_scale[i]);
+        }
+        for (int i = 0; i < system->states; i++)
+            state[0][i] = is_scale(1 + fabsf(state[0][i])) ? state[0][i] : 0;
+        note_point(survey, state[0], inputs);
+    }
+}
+
+/* Infinite if the slot has no effect on a state that has its scale. */
+static double scale_by_effect(const struct survey *survey, int slot)
+{
+    const struct dynamics *dynamics = survey->dynamics;
+    double scale = INFINITY;
+    for (int i = 0; i < dynamics->system.states; i++) {
+        const double rate = dynamics->numbers.state_scale[i] / (dynamics->pace * dynamics->step);
+        if (survey->is_scaled[i])
+            scale = fmin(scale, rate / sqrt(survey->squared_slopes[i][slot] / survey->count));
+    }
+    return scale;
+}
+
+static float scale_or(double scale, double otherwise)
+{
+    return (float)(is_scale(scale) ? scale : is_scale(otherwise) ? otherwise : 1);
+}
+
+/* A hidden state may only act through another, so they take turns. */
+static void scale_hidden(struct survey *survey)
+{
+    struct system_numbers *numbers = &survey->dynamics->numbers;
+    const int states = survey->dynamics->system.states;
+    for (int turn = 0; turn <= states; turn++) {
+        for (int i = 0; i < states; i++) {
+            const double scale = scale_by_effect(survey, i),
+                         mean = survey->states[i] / survey->count;
+            if (survey->is_scaled[i] || (turn < states && !is_scale(scale)))
+                continue;
+            /* A value from the user stands, and so does 0 if the known terms drift far off. */
+            if (numbers->state_offset[i] == 0 && fabs(mean) < 1000 * scale_or(scale, mean))
+                numbers->state_offset[i] = (float)mean;
+            numbers->state_scale[i] = scale_or(scale, fabsf(numbers->state_offset[i]));
+            survey->is_scaled[i] = true;
+        }
+    }
+}
+
+static void scale_all(struct survey *survey, const float *zeros)
+{
+    const struct system *system = &survey->dynamics->system;
+    struct system_numbers *numbers = &survey->dynamics->numbers;
+    scale_observed(survey);
+    follow_known_terms(survey, zeros);
+    scale_hidden(survey);
+    for (int k = 0; k < system->nets; k++)
+        numbers->net_scale[k] = scale_or(scale_by_effect(survey, first_net_slot(system) + k), 1);
+    for (int p = 0; p < system->physical; p++)
+        numbers->physical_scale[p] = scale_or(
+            fabsf(numbers->guess[p]), scale_by_effect(survey, first_physical_slot(system) + p));
+}
+
+struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
+                                         const struct tanhd_series *series, struct tanhd_error *err)
+{
+    if (series_check(graph, series, err) < 0)
+        return NULL;
+    struct tanhd_graph *scaled = malloc(sizeof *scaled);
+    float *zeros = new_floats(graph->packed_size);
+    if (scaled && zeros) {
+        *scaled = *graph;
+        scale_all(&(struct survey){.dynamics = &scaled->dynamics, .series = series}, zeros);
+    } else {
+        fail_no_memory(err);
+        free(scaled);
+        scaled = NULL;
+    }
+    free(zeros);
+    return scaled;
+}
+
+size_t tanhd_dynamics_stretch(const struct tanhd_graph *graph)
+{
+    const double length =
+        fmax(PACES_IN_A_STRETCH * graph->dynamics.pace, (double)graph->dynamics.horizon);
+    return (size_t)fmin(fmax(length, SHORTEST_STRETCH), LONGEST_STRETCH);
+}

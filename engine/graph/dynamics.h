@@ -1,0 +1,43 @@
+/* The part of a graph that holds differential equations. Such a graph has no nodes. */
+#ifndef GRAPH_DYNAMICS_H
+#define GRAPH_DYNAMICS_H
+
+#include <stddef.h>
+
+#include "graph/system.h"
+
+/* The lists of a struct tanhd_dynamics. */
+enum {
+    TEXT_STATES,
+    TEXT_INPUTS,
+    TEXT_TARGETS,
+    TEXT_PARAMETERS,
+    TEXT_EQUATIONS,
+    TEXTS
+};
+
+extern const char *const dynamics_list_names[TEXTS];
+
+#define USUAL_NOISE 1e-3F /* Both, until they are tuned. */
+
+enum {
+    DYNAMICS_TEXT_SIZE = 8192
+};
+
+struct dynamics {
+    struct system system; /* It has no states in a plain network. */
+    struct system_numbers numbers;
+    double step;
+    size_t history, horizon;
+    double pace; /* The steps in which the targets change by about their spread. */
+
+    /* A model's graph has 0 of both. */
+    size_t stretches, length;
+
+    /* Offsets into `text`, since graphs are copied. Names are those of the first slots. */
+    size_t lists[TEXTS], names[MAX_STATES + MAX_SYSTEM_INPUTS + MAX_PHYSICAL];
+    size_t text_size;
+    char text[DYNAMICS_TEXT_SIZE];
+};
+
+#endif

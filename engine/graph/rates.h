@@ -1,0 +1,288 @@
+/* A system's rates of change, and their derivatives. With graph/solver.h it is written once for
+ * every back end, in C that is also C++. The includer first defines:
+ *
+ *   real        a float, or a vector with a stretch in each lane, with + - * /
+ *   real_*()    all, sqrt, tanh, at_least, at_most, where_positive, rare and fetch
+ *   SOLVE       how these functions are declared
+ *   EACH        before a loop whose count a GPU's compiler knows
+ *   EACH_UNIT   before one that grows with the network */
+#ifndef GRAPH_RATES_H
+#define GRAPH_RATES_H
+
+#include "graph/system.h"
+
+/* One member's equations. */
+struct motion {
+    const struct system *system;
+    const struct system_numbers *numbers;
+    const float *parameters;
+    float physical[MAX_PHYSICAL], state_inverse[MAX_STATES], input_inverse[MAX_SYSTEM_INPUTS];
+};
+
+/* Reals that lie `stride` apart, so that neighbouring GPU threads have neighbouring addresses. */
+struct strided {
+    real *first;
+    int stride;
+};
+
+SOLVE real *element(struct strided array, int index)
+{
+    return array.first + (long)index * array.stride;
+}
+
+SOLVE void prepare_motion(struct motion *m, const struct system *s,
+                          const struct system_numbers *numbers, const float *parameters)
+{
+    m->system = s;
+    m->numbers = numbers;
+    m->parameters = parameters;
+    EACH
+    for (int p = 0; p < s->physical; p++)
+        m->physical[p] = physical_value(numbers, p, parameters[s->network_size + p]);
+    EACH
+    for (int i = 0; i < s->states; i++)
+        m->state_inverse[i] = 1 / numbers->state_scale[i];
+    EACH
+    for (int j = 0; j < s->inputs; j++)
+        m->input_inverse[j] = 1 / numbers->input_scale[j];
+}
+
+SOLVE real real_activate(int activation, real z)
+{
+    switch (activation) {
+    case ACTIVATION_TANH:
+        return real_tanh(z);
+    case ACTIVATION_RELU:
+        return real_at_least(z, real_all(0));
+    case ACTIVATION_SIGMOID:
+        return 0.5F + 0.5F * real_tanh(0.5F * z);
+    default:
+        return z;
+    }
+}
+
+SOLVE real real_times_slope(int activation, real delta, real y)
+{
+    switch (activation) {
+    case ACTIVATION_TANH:
+        return delta * (1.0F - y * y);
+    case ACTIVATION_RELU:
+        return real_where_positive(y, delta);
+    case ACTIVATION_SIGMOID:
+        return delta * (y - y * y);
+    default:
+        return delta;
+    }
+}
+
+SOLVE void run_layer(struct system_layer layer, const float *parameters, real *units)
+{
+    const float *weights = parameters + layer.weights;
+    real *x = units + layer.source, *y = x + layer.inputs;
+    EACH_UNIT
+    for (int o = 0; o < layer.outputs; o++) {
+        real z = real_all(weights[layer.outputs * layer.inputs + o]);
+        EACH_UNIT
+        for (int i = 0; i < layer.inputs; i++)
+            z += weights[o * layer.inputs + i] * x[i];
+        y[o] = real_activate(layer.activation, z);
+    }
+}
+
+SOLVE void pull_layer(struct system_layer layer, const float *parameters, const real *units,
+                      real *deltas, struct strided gradient)
+{
+    const int result = layer.source + layer.inputs;
+    EACH_UNIT
+    for (int i = 0; i < layer.inputs; i++)
+        deltas[layer.source + i] = real_all(0);
+    EACH_UNIT
+    for (int o = 0; o < layer.outputs; o++) {
+        const real delta =
+            real_times_slope(layer.activation, deltas[result + o], units[result + o]);
+        const int row = layer.weights + o * layer.inputs;
+        *element(gradient, layer.weights + layer.outputs * layer.inputs + o) += delta;
+        EACH_UNIT
+        for (int i = 0; i < layer.inputs; i++) {
+            *element(gradient, row + i) += delta * units[layer.source + i];
+            deltas[layer.source + i] += delta * parameters[row + i];
+        }
+    }
+}
+
+SOLVE real run_instruction(int code, real a, real b)
+{
+    switch (code) {
+    case OP_ADD:
+        return a + b;
+    case OP_SUBTRACT:
+        return a - b;
+    case OP_MULTIPLY:
+        return a * b;
+    case OP_DIVIDE:
+        return a / b;
+    case OP_MIN:
+        return real_at_most(a, b);
+    case OP_MAX:
+        return real_at_least(a, b);
+    case OP_SQRT:
+        return real_sqrt(real_at_least(a, real_all(0)));
+    case OP_TANH:
+        return real_tanh(a);
+    default:
+        return real_rare(code, a, b);
+    }
+}
+
+/* Adds `delta`, that of the instruction's result `y`, to the deltas of its operands. */
+SOLVE void pull_instruction(struct instruction op, const real *slots, real y, real delta,
+                            real *deltas)
+{
+    const real a = slots[op.a], b = slots[op.b];
+    switch (op.code) {
+    case OP_ADD:
+    case OP_SUBTRACT:
+        deltas[op.a] += delta;
+        deltas[op.b] += op.code == OP_ADD ? delta : -delta;
+        break;
+    case OP_MULTIPLY:
+        deltas[op.a] += delta * b;
+        deltas[op.b] += delta * a;
+        break;
+    case OP_DIVIDE:
+        deltas[op.a] += delta / b;
+        deltas[op.b] -= delta / b * y;
+        break;
+    case OP_MIN:
+    case OP_MAX: {
+        const real to_b = real_where_positive(op.code == OP_MIN ? a - b : b - a, delta);
+        deltas[op.a] += delta - to_b;
+        deltas[op.b] += to_b;
+        break;
+    }
+    case OP_SQRT:
+        deltas[op.a] += real_where_positive(y, 0.5F * delta / y);
+        break;
+    case OP_TANH:
+        deltas[op.a] += delta * (1.0F - y * y);
+        break;
+    case OP_EXP:
+        deltas[op.a] += delta * y;
+        break;
+    case OP_LOG:
+        deltas[op.a] += delta / a;
+        break;
+    case OP_SIN:
+        deltas[op.a] += delta * real_rare(OP_COS, a, a);
+        break;
+    case OP_COS:
+        deltas[op.a] -= delta * real_rare(OP_SIN, a, a);
+        break;
+    default:
+        deltas[op.a] += real_where_positive(a * a, delta * b * y / a);
+        deltas[op.b] += real_where_positive(a, delta * y * real_rare(OP_LOG, a, a));
+    }
+}
+
+/* The slots before the first result are filled. */
+SOLVE void run_equations(const struct system *s, const struct system_numbers *numbers, real *slots)
+{
+    EACH
+    for (int n = 0; n < s->instruction_count; n++) {
+        const struct instruction op = s->instructions[n];
+        slots[first_result_slot(s) + n] = op.code == OP_CONSTANT
+                                              ? real_all(numbers->constants[op.b])
+                                              : run_instruction(op.code, slots[op.a], slots[op.b]);
+    }
+}
+
+/* From the deltas of the rates, in the user's units, to those of every slot. */
+SOLVE void pull_equations(const struct system *s, const real *slots, const real *by_rates,
+                          real *deltas)
+{
+    EACH
+    for (int i = 0; i < first_result_slot(s) + s->instruction_count; i++)
+        deltas[i] = real_all(0);
+    EACH
+    for (int i = 0; i < s->states; i++)
+        deltas[s->rates[i]] += by_rates[i];
+    EACH
+    for (int n = s->instruction_count - 1; n >= 0; n--) {
+        const int result = first_result_slot(s) + n;
+        if (s->instructions[n].code != OP_CONSTANT)
+            pull_instruction(s->instructions[n], slots, slots[result], deltas[result], deltas);
+    }
+}
+
+SOLVE int first_net_unit(const struct system *s)
+{
+    const int last = s->layer_count - 1;
+    return last < 0 ? 0 : s->layers[last].source + s->layers[last].inputs;
+}
+
+SOLVE void evaluate(const struct motion *m, const real *state, const real *inputs, real *units,
+                    real *slots)
+{
+    const struct system *s = m->system;
+    const struct system_numbers *numbers = m->numbers;
+    EACH
+    for (int i = 0; i < s->states; i++) {
+        units[i] = state[i];
+        slots[i] = numbers->state_offset[i] + numbers->state_scale[i] * state[i];
+    }
+    EACH
+    for (int j = 0; j < s->inputs; j++) {
+        units[s->states + j] = (inputs[j] - numbers->input_offset[j]) * m->input_inverse[j];
+        slots[s->states + j] = inputs[j];
+    }
+    EACH
+    for (int p = 0; p < s->physical; p++)
+        slots[first_physical_slot(s) + p] = real_all(m->physical[p]);
+    EACH
+    for (int l = 0; l < s->layer_count; l++)
+        run_layer(s->layers[l], m->parameters, units);
+    EACH
+    for (int k = 0; k < s->nets; k++)
+        slots[first_net_slot(s) + k] = numbers->net_scale[k] * units[first_net_unit(s) + k];
+    run_equations(s, numbers, slots);
+}
+
+/* How fast the scaled state changes. */
+SOLVE void find_rates(const struct motion *m, const real *state, const real *inputs, real *rates)
+{
+    real units[MAX_UNITS], slots[MAX_SLOTS];
+    evaluate(m, state, inputs, units, slots);
+    EACH
+    for (int i = 0; i < m->system->states; i++)
+        rates[i] = slots[m->system->rates[i]] * m->state_inverse[i];
+}
+
+/* Turns `delta` from that of find_rates()'s rates into that of its state, and adds to the gradient,
+ * which for now is by the physical parameters' values. */
+SOLVE void pull_rates(const struct motion *m, const real *state, const real *inputs, real *delta,
+                      struct strided gradient)
+{
+    const struct system *s = m->system;
+    real units[MAX_UNITS], slots[MAX_SLOTS], by_unit[MAX_UNITS], by_slot[MAX_SLOTS];
+    evaluate(m, state, inputs, units, slots);
+    EACH
+    for (int i = 0; i < s->states; i++) {
+        delta[i] *= m->state_inverse[i];
+        by_unit[i] = real_all(0);
+    }
+    pull_equations(s, slots, delta, by_slot);
+    EACH
+    for (int p = 0; p < s->physical; p++)
+        *element(gradient, s->network_size + p) += by_slot[first_physical_slot(s) + p];
+    EACH
+    for (int k = 0; k < s->nets; k++)
+        by_unit[first_net_unit(s) + k] = m->numbers->net_scale[k] * by_slot[first_net_slot(s) + k];
+    EACH
+    for (int l = s->layer_count - 1; l >= 0; l--)
+        pull_layer(s->layers[l], m->parameters, units, by_unit, gradient);
+    EACH
+    for (int i = 0; i < s->states; i++)
+        delta[i] = by_unit[i] + m->numbers->state_scale[i] * by_slot[i];
+}
+
+#endif

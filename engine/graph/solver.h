@@ -1,0 +1,185 @@
+/* Tsit5 with fixed steps, and the exact gradient of a stretch's loss through them. graph/rates.h
+ * says what the includer defines. */
+#ifndef GRAPH_SOLVER_H
+#define GRAPH_SOLVER_H
+
+#include "graph/rates.h"
+
+/* A stretch's gradient is shortened to this length, so that one which nearly blows up cannot drown
+ * out the others. One that does blow up is left out. */
+#define LONGEST_GRADIENT 30.0F
+
+/* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). Row i weighs the rates so far
+ * for the state of stage i + 1, and the last row for the step's end. */
+TABLE float tsit5[STAGES][STAGES] = {
+    {0.161F},
+    {-0.00848065549F, 0.335480655F},
+    {2.89715306F, -6.35944849F, 4.36229543F},
+    {5.32586483F, -11.7488836F, 7.49553934F, -0.0924950664F},
+    {5.86145544F, -12.9209693F, 8.15936790F, -0.0715849733F, -0.0282690504F},
+    {0.0964607668F, 0.01F, 0.479889650F, 1.37900857F, -3.29006952F, 2.32471052F},
+};
+
+/* Moves the state on by `span` units of time, and writes the state of each stage to `stages`. */
+SOLVE void take_substep(const struct motion *m, real *state, const real *inputs, real span,
+                        struct strided stages)
+{
+    const int states = m->system->states;
+    real start[MAX_STATES], rates[STAGES][MAX_STATES];
+    EACH
+    for (int i = 0; i < states; i++)
+        start[i] = state[i];
+    EACH_UNIT
+    for (int stage = 0; stage < STAGES; stage++) {
+        find_rates(m, state, inputs, rates[stage]);
+        EACH
+        for (int i = 0; i < states; i++) {
+            real sum = real_all(0);
+            EACH_UNIT
+            for (int earlier = 0; earlier <= stage; earlier++)
+                sum += tsit5[stage][earlier] * rates[earlier][i];
+            *element(stages, stage * states + i) = state[i];
+            state[i] = start[i] + span * sum;
+        }
+    }
+}
+
+/* Turns `delta` from that of the state after a substep into that of the state before. */
+SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs, real span,
+                        struct strided stages, struct strided gradient)
+{
+    const int states = m->system->states;
+    real by_stage[STAGES + 1][MAX_STATES];
+    EACH
+    for (int i = 0; i < states; i++)
+        by_stage[STAGES][i] = delta[i];
+    EACH_UNIT
+    for (int stage = STAGES - 1; stage >= 0; stage--) {
+        real state[MAX_STATES];
+        EACH
+        for (int i = 0; i < states; i++) {
+            real sum = real_all(0);
+            EACH_UNIT
+            for (int later = stage; later < STAGES; later++)
+                sum += tsit5[later][stage] * by_stage[later + 1][i];
+            by_stage[stage][i] = span * sum;
+            state[i] = *element(stages, stage * states + i);
+        }
+        pull_rates(m, state, inputs, by_stage[stage], gradient);
+        EACH
+        for (int i = 0; i < states; i++)
+            delta[i] += by_stage[stage][i];
+    }
+}
+
+/* A stretch for each lane, and where its work goes. */
+struct shot {
+    const float *const *features, *const *labels; /* Each lane's row. */
+    const float *const *start, *const *next_start;
+    int length;
+    float error_limit;
+    struct strided tape;     /* Of tape_size(). */
+    struct strided gradient; /* Of stretch_gradient_size(). */
+};
+
+/* Moves along the tape, and returns the lower of the two places. */
+SOLVE struct strided wind(struct strided *tape, int count)
+{
+    const struct strided before = *tape;
+    tape->first = element(before, count);
+    return count < 0 ? *tape : before;
+}
+
+/* Returns the span of the substeps that lead up to a point, which is 0 past the stretch's end. */
+SOLVE real fetch_step(const struct motion *m, const struct shot *shot, int point, real *inputs)
+{
+    const int at = point_at(m->system, point);
+    EACH
+    for (int j = 0; j < m->system->inputs; j++)
+        inputs[j] = real_fetch(shot->features, at + 1 + j);
+    return m->numbers->substep * real_fetch(shot->features, at);
+}
+
+/* Adds the weighted Huber loss of an error to `loss`, and returns its derivative. */
+SOLVE real weigh_error(const struct shot *shot, real error, real weight, real *loss)
+{
+    const real limit = real_all(shot->error_limit);
+    const real slope = real_at_most(real_at_least(error, -limit), limit);
+    *loss += weight * slope * (error - 0.5F * slope);
+    return weight * slope;
+}
+
+/* Goes through the stretch, and returns the sum of its errors' losses. */
+SOLVE real shoot(const struct motion *m, struct shot *shot)
+{
+    const struct system *s = m->system;
+    real state[MAX_STATES], inputs[MAX_SYSTEM_INPUTS], loss = real_all(0);
+    EACH
+    for (int i = 0; i < s->states; i++)
+        state[i] = real_fetch(shot->start, i);
+    for (int point = 0; point <= shot->length; point++) {
+        const real span = fetch_step(m, shot, point, inputs);
+        for (int substep = 0; point > 0 && substep < s->substeps; substep++)
+            take_substep(m, state, inputs, span, wind(&shot->tape, STAGES * s->states));
+        EACH
+        for (int t = 0; t < s->targets; t++) {
+            const real label = real_fetch(shot->labels, point * s->targets + t);
+            const real weight = real_fetch(shot->features, point_at(s, point) + 1 + s->inputs + t);
+            *wind(&shot->tape, 1).first =
+                weigh_error(shot, state[s->observed[t]] - label, weight, &loss);
+        }
+    }
+    EACH
+    for (int i = 0; i < s->states; i++) {
+        const real gap = state[i] - real_fetch(shot->next_start, i);
+        *element(shot->gradient, shared_size(s) + s->states + i) =
+            -weigh_error(shot, gap, real_fetch(shot->features, 0), &loss);
+    }
+    return loss;
+}
+
+/* Comes back from where shoot() ended, and completes the gradient of what that returned. */
+SOLVE void pull_shot(const struct motion *m, struct shot *shot)
+{
+    const struct system *s = m->system;
+    real delta[MAX_STATES], inputs[MAX_SYSTEM_INPUTS];
+    EACH_UNIT
+    for (int i = 0; i < shared_size(s); i++)
+        *element(shot->gradient, i) = real_all(0);
+    EACH
+    for (int i = 0; i < s->states; i++)
+        delta[i] = -*element(shot->gradient, shared_size(s) + s->states + i);
+    for (int point = shot->length; point >= 0; point--) {
+        const real span = fetch_step(m, shot, point, inputs);
+        EACH
+        for (int t = s->targets - 1; t >= 0; t--)
+            delta[s->observed[t]] += *wind(&shot->tape, -1).first;
+        for (int substep = 0; point > 0 && substep < s->substeps; substep++)
+            pull_substep(m, delta, inputs, span, wind(&shot->tape, -STAGES * s->states),
+                         shot->gradient);
+    }
+    EACH
+    for (int i = 0; i < s->states; i++)
+        *element(shot->gradient, shared_size(s) + i) = delta[i];
+    EACH
+    for (int p = 0; p < s->physical; p++)
+        *element(shot->gradient, s->network_size + p) *=
+            m->numbers->physical_scale[p] * coshf(m->parameters[s->network_size + p]);
+}
+
+/* Multiplies the gradient by `weight`, once that of the stretch's mean loss is short enough. */
+SOLVE void limit_gradient(const struct system *s, const struct shot *shot, real weight)
+{
+    real squares = real_all(0);
+    EACH_UNIT
+    for (int i = 0; i < stretch_gradient_size(s); i++)
+        squares += *element(shot->gradient, i) * *element(shot->gradient, i);
+    const real longest = real_all(LONGEST_GRADIENT * (float)((shot->length + 1) * s->targets));
+    const real factor = weight * longest / real_at_least(real_sqrt(squares), longest);
+    EACH_UNIT
+    for (int i = 0; i < stretch_gradient_size(s); i++)
+        *element(shot->gradient, i) =
+            real_where_positive(factor, factor * *element(shot->gradient, i));
+}
+
+#endif
