@@ -95,10 +95,10 @@ void version_free(struct version *version)
     free(version);
 }
 
-static bool are_finite(const double *numbers, size_t count)
+static bool are_finite(const double *numbers, size_t count, bool may_be_missing)
 {
     for (size_t i = 0; i < count; i++)
-        if (!isfinite(numbers[i]))
+        if (isinf(numbers[i]) || (isnan(numbers[i]) && !may_be_missing))
             return false;
     return true;
 }
@@ -107,10 +107,10 @@ int64_t version_predict(struct version *version, const double *features, double 
 {
     for (size_t i = 0; i < version->input_count; i++)
         version->inputs[i] = features[version->sources[i]];
-    if (!are_finite(version->inputs, version->input_count))
+    if (!are_finite(version->inputs, version->input_count, version->learned->rows->is_dynamic))
         return TANHD_NOT_FINITE;
     tanhd_predict(version->predictor, version->inputs, version->labels);
-    if (!are_finite(version->labels, version->label_count))
+    if (!are_finite(version->labels, version->label_count, false))
         return TANHD_NOT_FINITE;
     for (size_t i = 0; i < version->output_count; i++)
         outputs[i] = version->labels[version->picks[i]];

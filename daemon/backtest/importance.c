@@ -66,7 +66,8 @@ static void list_inputs(struct importance *importance)
     alone.target_count = 1;
     for (size_t t = 0; t < rows->target_count; t++) {
         alone.targets = &rows->targets[t];
-        add_input(importance, &alone, alone.targets->name, " (target_lags)");
+        add_input(importance, &alone, alone.targets->name,
+                  rows->is_dynamic ? " (history)" : " (target_lags)");
     }
     alone.target_count = 0;
     for (unsigned cycle = 0; cycle < ROW_CYCLES; cycle++) {

@@ -168,6 +168,10 @@ static void write_model(FILE *out, const struct model_settings *model)
                model->window.span > 0 ? duration_format(model->window.span, text)
                                       : html_count((int64_t)model->window.rows, count));
     write_item(out, "retrain_every", duration_format(model->retrain_every, text));
+    if (model->recipe.states)
+        write_item(out, "states", model->recipe.states);
+    if (model->recipe.equations)
+        write_item(out, "equations", model->recipe.equations);
     if (model->recipe.layers)
         write_item(out, "layers", model->recipe.layers);
 }

@@ -79,6 +79,7 @@ static void show_report(json_t *report)
     char figures[REPORT_SIZE];
     ctl_say("%s: %s", field_text(report, "model"), report_figures(report, figures));
     ctl_say(REPORT_ITEM "%lld", "steps", field_integer(report, "steps"));
+    report_parameters(report);
     report_backend(report);
     report_rows(report);
     if (*field_text(report, "output"))

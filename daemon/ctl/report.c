@@ -41,6 +41,20 @@ void report_backend(const json_t *report)
     }
 }
 
+void report_parameters(const json_t *report)
+{
+    char line[2048] = "";
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(report, "parameters"), name, value) {
+        const size_t used = strlen(line);
+        snprintf(line + used, sizeof line - used, "%s%s=%.4g", used ? ", " : "", name,
+                 json_number_value(value));
+    }
+    if (*line)
+        ctl_say(REPORT_ITEM "%s", "parameters", line);
+}
+
 void report_rows(const json_t *report)
 {
     const json_t *left_out = json_object_get(report, "left_out");

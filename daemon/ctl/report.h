@@ -24,6 +24,9 @@ int report_verdict(const struct ctl *ctl, json_t *request);
 void report_backend(const json_t *report);
 void report_rows(const json_t *report);
 
+/* Prints the fitted parameters of a model or a round, if it has any. */
+void report_parameters(const json_t *report);
+
 /* Prints a report with ctl_say(). */
 typedef void (*report_printer)(json_t *report, const void *context);
 

@@ -1,5 +1,6 @@
 /* tanhctl rows */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/times.h"
@@ -64,7 +65,7 @@ static json_t *list_numbers(const double *numbers, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, json_real(numbers[i]));
+        json_array_append_new(list, isnan(numbers[i]) ? json_null() : json_real(numbers[i]));
     return list;
 }
 

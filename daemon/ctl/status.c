@@ -90,6 +90,7 @@ static void show_model(const json_t *reply, const char *name, json_t *model, siz
             show_target(target, expected, json_object_get(json_object_get(model, "live"), target));
     if (shown > most_targets)
         ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
+    report_parameters(model);
     if (json_is_true(json_object_get(round, "promoted")) && json_object_get(round, "backend"))
         ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, text));
     else if (json_is_object(round))

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <tanhd/dynamics.h>
+
 #include "learn/score.h"
 
 /* A kind's share goes as (least error / its error) to a power, which grows with the evidence. */
@@ -16,6 +18,10 @@
 #define CLASS_POWER 2
 #define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
 #define CLASS_LINEAR_WEIGHT 8
+
+/* In a target's scale. Equations that blow up on one row must not cost a kind its share for ever.
+ */
+#define BLOWN_UP_ERROR 100
 
 #define LEAST_WEIGHT 0.005 /* Below it, a kind is not worth its time in a prediction. */
 
@@ -42,6 +48,8 @@ static void score_row(const struct tanhd_model_parts *parts, const double *outpu
             errors[kind] += (outputs[m * count + o] - labels[o]) / counts[kind];
         }
         const double weight = parts->output_scale[0] / parts->output_scale[o] / (double)count;
+        for (size_t k = 0; tanhd_graph_is_dynamic(parts->graph) && k < KINDS; k++)
+            errors[k] = fmin(fabs(errors[k]), BLOWN_UP_ERROR * parts->output_scale[o]);
         for (size_t k = 0; k < KINDS; k++)
             sums[k] += parts->classifies ? errors[k] * errors[k] : weight * fabs(errors[k]);
     }

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <tanhd/dynamics.h>
+
 #include "learn/linear.h"
+#include "learn/physics.h"
 #include "learn/population.h"
 
 static bool is_tuned(const struct lesson *lesson)
@@ -28,7 +31,8 @@ static int allocate(struct lesson *lesson, struct error *err)
     const size_t labels = rows->count * rows->outputs;
     const size_t map = lesson->has_linear ? map_size(lesson) : 1;
     lesson->rows.labels = calloc(labels, sizeof(double));
-    lesson->features = calloc(rows->count * rows->inputs, sizeof(float));
+    lesson->features =
+        calloc(lesson->recipe.equations ? 1 : rows->count * rows->inputs, sizeof(float));
     lesson->labels = calloc(labels, sizeof(float));
     lesson->residuals = calloc(labels, sizeof(float));
     lesson->row_weights = calloc(rows->count, sizeof(float));
@@ -51,6 +55,7 @@ void lesson_free(struct lesson *lesson)
     scaling_free(&lesson->inputs);
     scaling_free(&lesson->outputs);
     free(lesson->rows.labels);
+    free(lesson->series.values);
     free(lesson->features);
     free(lesson->labels);
     free(lesson->residuals);
@@ -103,12 +108,9 @@ static void subtract_map(const struct lesson *lesson, const double *map, const f
                                                      lesson->features + row * inputs, inputs));
 }
 
-static void scale_rows(struct lesson *lesson, const struct row_recipe *row_recipe,
-                       const double *labels)
+static void scale_rows(struct lesson *lesson, const struct row_recipe *row_recipe)
 {
     const struct window *rows = &lesson->rows;
-    for (size_t at = 0; at < rows->count * rows->outputs; at++)
-        rows->labels[at] = scaling_clamp(&lesson->outputs, at % rows->outputs, labels[at]);
     for (size_t o = 0; lesson->has_linear && !rows->classes && o < rows->outputs; o++) {
         const size_t feature = row_recipe_own_feature(row_recipe, o);
         if (feature != ROW_NO_FEATURE)
@@ -131,12 +133,19 @@ int lesson_prepare(struct lesson *lesson, const struct recipe *recipe,
     if (!lesson->graph)
         return -1;
     /* With very many inputs and outputs both, a map would cost more than all the networks. */
-    lesson->has_linear =
-        is_tuned(lesson) && map_size(lesson) <= tanhd_graph_parameters(lesson->graph);
-    if (allocate(lesson, err) ||
-        scaling_fit(&lesson->inputs, &lesson->outputs, window, is_tuned(lesson), err))
+    lesson->has_linear = is_tuned(lesson) && !recipe->equations &&
+                         map_size(lesson) <= tanhd_graph_parameters(lesson->graph);
+    lesson->step = row_recipe->step;
+    lesson->horizon = row_recipe->horizon;
+    if (allocate(lesson, err) || (recipe->equations ? physics_prepare(lesson, window, err)
+                                                    : scaling_fit(&lesson->inputs, &lesson->outputs,
+                                                                  window, is_tuned(lesson), err)))
         return -1;
-    scale_rows(lesson, row_recipe, window->labels);
+    for (size_t at = 0; at < window->count * window->outputs; at++)
+        lesson->rows.labels[at] =
+            scaling_clamp(&lesson->outputs, at % window->outputs, window->labels[at]);
+    if (!recipe->equations)
+        scale_rows(lesson, row_recipe);
     return 0;
 }
 
@@ -145,8 +154,7 @@ bool lesson_matches(const struct lesson *lesson, const struct tanhd_model *model
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
     return parts->members == lesson->recipe.members && parts->clamp == is_tuned(lesson) &&
            parts->has_linear == lesson->has_linear &&
-           tanhd_graph_inputs(parts->graph) == lesson->rows.inputs &&
-           strcmp(tanhd_graph_text(parts->graph), tanhd_graph_text(lesson->graph)) == 0;
+           tanhd_graph_same_text(parts->graph, lesson->graph);
 }
 
 /* A small change is told by differences between large features, which take large coefficients. */
@@ -234,6 +242,8 @@ int lesson_train(struct lesson *lesson, size_t rows, double part,
     population_weigh_rows(&population_kinds[KIND_RECENT], lesson->row_weights, rows);
     for (size_t m = 0; m < lesson->recipe.members; m++)
         lesson->members[m] = member_of(lesson, m, steps);
+    if (lesson->recipe.equations)
+        return physics_train(lesson, rows, steps, trainer, err);
 
     const size_t inputs = lesson->rows.inputs, outputs = lesson->rows.outputs;
     const enum tanhd_loss loss = is_tuned(lesson) ? TANHD_HUBER : TANHD_SQUARED;

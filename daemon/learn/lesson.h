@@ -30,6 +30,8 @@ struct lesson {
     struct scaling inputs, outputs;
 
     struct tanhd_graph *graph;
+    struct series series; /* For equations: the window's steps, and values with no glitch. */
+    int64_t step, horizon;
     bool has_linear;
     float *features, *labels; /* Scaled. A forecast's labels are changes from the present value. */
     float *residuals;         /* What the shortcut leaves of them for the networks to learn. */

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include <tanhd/dynamics.h>
+
 #define HIDDEN_LAYERS "dense(32, tanh), dense(32, tanh)"
 
 static const struct recipe defaults[] = {
@@ -9,9 +11,15 @@ static const struct recipe defaults[] = {
     [RECIPE_PLAIN] = {.members = 1, .steps = 2000, .batch = 64, .learning_rate = 0.001},
 };
 
+/* A step goes through the solver hundreds of times, and its batch is of stretches. */
+static const struct recipe dynamic_defaults[] = {
+    [RECIPE_AUTO] = {.members = 4, .steps = 3000, .batch = 16, .learning_rate = 0.02},
+    [RECIPE_PLAIN] = {.members = 1, .steps = 2000, .batch = 16, .learning_rate = 0.005},
+};
+
 static void fill_defaults(struct recipe *recipe, const struct tanhd_graph *graph)
 {
-    const struct recipe *usual = &defaults[recipe->kind];
+    const struct recipe *usual = &(recipe->equations ? dynamic_defaults : defaults)[recipe->kind];
     const size_t fitting = TANHD_MAX_PARAMETERS / tanhd_graph_parameters(graph);
     if (recipe->members == 0)
         recipe->members =
@@ -39,22 +47,62 @@ static int check_graph(const struct tanhd_graph *graph, size_t members, size_t o
     return 0;
 }
 
+static struct tanhd_graph *parse_layers(const struct recipe *recipe, const struct row_recipe *rows,
+                                        struct tanhd_error *cause)
+{
+    char usual[sizeof HIDDEN_LAYERS + 32];
+    snprintf(usual, sizeof usual, HIDDEN_LAYERS ", dense(%zu)", row_recipe_labels(rows));
+    return tanhd_graph_parse_lagged(recipe->layers ? recipe->layers : usual,
+                                    row_recipe_features(rows), row_recipe_series_length(rows),
+                                    cause);
+}
+
+/* Has room for more names than equations take, so that it is they which refuse too many. */
+struct name_list {
+    char text[4 * TANHD_MAX_STATES * (NAME_SIZE + 2)];
+};
+
+static void list_names(struct name_list *list, const struct row_channel *channels, size_t count)
+{
+    list->text[0] = '\0';
+    for (size_t i = 0, length = 0; i < count && length + NAME_SIZE + 2 < sizeof list->text; i++)
+        length += (size_t)sprintf(list->text + length, "%s%s", i ? ", " : "", channels[i].name);
+}
+
+static struct tanhd_graph *parse_equations(const struct recipe *recipe,
+                                           const struct row_recipe *rows, struct tanhd_error *cause)
+{
+    struct name_list inputs, targets;
+    list_names(&inputs, rows->inputs, rows->input_count);
+    list_names(&targets, rows->targets, rows->target_count);
+    const int64_t horizon = rows->horizon / rows->step;
+    const struct tanhd_dynamics dynamics = {
+        .states = recipe->states ? recipe->states : targets.text,
+        .inputs = inputs.text,
+        .targets = targets.text,
+        .parameters = recipe->parameters,
+        .equations = recipe->equations,
+        .layers = recipe->layers,
+        .step = (double)rows->step / (double)recipe->time_unit,
+        .substeps = recipe->substeps,
+        .history = (unsigned)rows->lags.count,
+        .horizon = horizon < INT32_MAX ? (unsigned)horizon : INT32_MAX,
+    };
+    return tanhd_dynamics_parse(&dynamics, cause);
+}
+
 struct tanhd_graph *recipe_complete(struct recipe *recipe, const struct row_recipe *rows,
                                     struct error *err)
 {
-    const size_t outputs = row_recipe_labels(rows);
-    char usual[sizeof HIDDEN_LAYERS + 32];
-    snprintf(usual, sizeof usual, HIDDEN_LAYERS ", dense(%zu)", outputs);
     struct tanhd_error cause;
     struct tanhd_graph *graph =
-        tanhd_graph_parse_lagged(recipe->layers ? recipe->layers : usual, row_recipe_features(rows),
-                                 row_recipe_series_length(rows), &cause);
+        (recipe->equations ? parse_equations : parse_layers)(recipe, rows, &cause);
     if (!graph) {
         error_from_engine(err, ERROR_CONFIG, &cause);
         return NULL;
     }
     fill_defaults(recipe, graph);
-    if (check_graph(graph, recipe->members, outputs, err) == 0)
+    if (check_graph(graph, recipe->members, row_recipe_labels(rows), err) == 0)
         return graph;
     tanhd_graph_free(graph);
     return NULL;

@@ -23,6 +23,11 @@ struct recipe {
     double learning_rate;
     uint64_t seed;
     double coverage; /* The share of labels that intervals should hold, between 0 and 1. */
+
+    /* With equations, the network stands for what they leave out. */
+    const char *equations, *states, *parameters;
+    int64_t time_unit;
+    uint32_t substeps;
 };
 
 /* Fills in what is left to the recipe, and returns the network for rows of this shape, which the

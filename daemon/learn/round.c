@@ -1,9 +1,11 @@
 #include "learn/round.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "learn/physics.h"
 #include "learn/score.h"
 
 /* The rows to hold back: this part of the window, or of a small one up to a quarter. */
@@ -149,9 +151,10 @@ static int find_training_error(const struct round *round, double *error, struct 
 static void refuse_diverged(struct round *round)
 {
     verdict_set(&round->verdict, VERDICT_REFUSED,
-                is_tuned(round) ? "training diverged; lower learning_rate"
-                                : "training diverged; lower learning_rate, or use recipe = auto, "
-                                  "which scales the data");
+                is_tuned(round) || round->lesson.recipe.equations
+                    ? "training diverged; lower learning_rate"
+                    : "training diverged; lower learning_rate, or use recipe = auto, "
+                      "which scales the data");
 }
 
 static bool thrashes(const struct round *round, double error)
@@ -162,15 +165,36 @@ static bool thrashes(const struct round *round, double error)
            error > fmin(0.9 * own->usual_error, 2 * reachable) + card_slight_error(own);
 }
 
+static int check_equations(struct round *round, struct error *err)
+{
+    double error = INFINITY;
+    if (lesson_is_finite(&round->lesson) && physics_weed(&round->lesson, &error, err))
+        return -1;
+    if (error <= PHYSICS_BLOWN_UP)
+        return 0;
+    char finding[64] = "are not finite";
+    if (isfinite(error))
+        snprintf(finding, sizeof finding, "are off by %.3g times the target's spread", error);
+    round->verdict.outcome = VERDICT_REFUSED;
+    snprintf(round->verdict.reason, sizeof round->verdict.reason,
+             "the equations blow up: forecasts %s; check their signs, first guesses and time_unit, "
+             "raise substeps, or lower learning_rate",
+             finding);
+    return 0;
+}
+
 static int train(struct round *round, size_t rows, double part, struct error *err)
 {
-    if (lesson_train(&round->lesson, rows, part, &round->task->trainer, err))
+    if (lesson_train(&round->lesson, rows, part, &round->task->trainer, err) ||
+        (round->lesson.recipe.equations && check_equations(round, err)))
         return -1;
+    if (is_refused(round))
+        return 0;
     double error = INFINITY;
     if (lesson_is_finite(&round->lesson) && find_training_error(round, &error, err))
         return -1;
     const double bearable =
-        is_tuned(round)
+        is_tuned(round) || round->lesson.recipe.equations
             ? TUNED_DIVERGED_FACTOR * fmax(round->untrained_error, round->lesson.outputs.scale[0])
             : PLAIN_DIVERGED_FACTOR * round->untrained_error + NEGLIGIBLE_ERROR;
     if (!(error <= bearable) || error >= 1e300 || thrashes(round, error))
@@ -296,8 +320,14 @@ static int finish(struct round *round, struct tanhd_model **model, json_t *repor
         return 0;
     double score;
     *model = make_model(round, err);
-    if (!*model || score_fit(*model, window, &score, err))
+    /* Equations integrate for every row, which would take longer than their training. */
+    const size_t scored =
+        lesson->recipe.equations ? smaller(window->count, MOST_SCORED) : window->count;
+    const struct window rows = window_slice(window, window->count - scored, scored);
+    if (!*model || score_fit(*model, &rows, &score, err))
         return -1;
+    if (lesson->recipe.equations)
+        json_object_set_new(report, "parameters", physics_parameters(*model));
     json_object_set_new(report, window->classes ? "accuracy" : "mse", json_real(score));
     if (is_tuned(round))
         json_object_set_new(report, "shares", describe_shares(tanhd_model_parts(*model)));

@@ -54,18 +54,27 @@ static void standardise(struct scaling *scaling, size_t c, const struct column *
     scaling->scale[c] = deviation > 0 ? deviation : 1;
 }
 
+int scaling_allocate(struct scaling *scaling, size_t columns, struct error *err)
+{
+    scaling->offset = calloc(4 * columns + 1, sizeof(double));
+    if (!scaling->offset)
+        return error_no_memory(err);
+    scaling->scale = scaling->offset + columns;
+    scaling->low = scaling->scale + columns;
+    scaling->high = scaling->low + columns;
+    return 0;
+}
+
 /* Without `other`, it only finds the ranges. */
 static int fit_table(struct scaling *scaling, const struct fenced_table *table,
                      const struct fenced_table *other, struct error *err)
 {
     const size_t columns = table->columns;
-    scaling->offset = calloc(4 * columns, sizeof(double));
-    bool *wild = scaling->offset ? calloc(table->rows, sizeof *wild) : NULL;
+    if (scaling_allocate(scaling, columns, err))
+        return -1;
+    bool *wild = calloc(table->rows, sizeof *wild);
     if (!wild)
         return error_no_memory(err);
-    scaling->scale = scaling->offset + columns;
-    scaling->low = scaling->scale + columns;
-    scaling->high = scaling->low + columns;
     for (size_t c = 0; c < columns; c++) {
         const struct column column = {table->values + c, table->rows, columns, wild};
         if (other)

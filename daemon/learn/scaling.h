@@ -20,6 +20,7 @@ struct scaling {
  * both with scaling_free(), also after a failure. */
 int scaling_fit(struct scaling *inputs, struct scaling *outputs, const struct window *window,
                 bool standardises, struct error *err);
+int scaling_allocate(struct scaling *scaling, size_t columns, struct error *err); /* Zeroed. */
 void scaling_free(struct scaling *scaling);
 
 /* The nearest value within the column's range. */

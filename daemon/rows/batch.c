@@ -104,6 +104,23 @@ static void write_part(struct batch *batch, size_t index, size_t column)
     }
 }
 
+static void write_history(struct batch *batch, size_t index, size_t column)
+{
+    const struct row_part part = row_recipe_part(batch->recipe, index);
+    for (size_t row = 0; row < batch->count; row++) {
+        double *values = batch->features + row * batch->width + column;
+        bool is_enough = false;
+        for (size_t i = 0; i < part.lags->count; i++) {
+            const uint32_t at = batch->moment_of[row * part.lags->count + i];
+            values[i] = cell_dynamic_value(&batch->cells[at], batch->moments[at], part.channel,
+                                           part.is_target);
+            is_enough |= !isnan(values[i]) && (part.is_target || i == 0);
+        }
+        if (!is_enough && batch->lacks[row] == BATCH_COMPLETE)
+            batch->lacks[row] = index;
+    }
+}
+
 static void write_calendar(const struct row_recipe *recipe, int64_t time, double *values)
 {
     static const int64_t periods[ROW_CYCLES] = {[ROW_DAY] = DAY, [ROW_WEEK] = 7 * DAY};
@@ -134,7 +151,7 @@ int batch_read(struct batch *batch, const struct sample_source *source, const do
         else if (cells_read(batch->cells, batch->moments, batch->moment_count, part.channel,
                             recipe->step, source, err) < 0)
             return -1;
-        write_part(batch, i, column);
+        (recipe->is_dynamic ? write_history : write_part)(batch, i, column);
         column += part.lags->count * part.width;
     }
     for (size_t row = 0; recipe->calendar && row < batch->count; row++)

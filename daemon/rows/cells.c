@@ -189,3 +189,12 @@ bool cell_write(const struct cell *cell, int64_t moment, const struct row_channe
     }
     return true;
 }
+
+double cell_dynamic_value(const struct cell *cell, int64_t moment,
+                          const struct row_channel *channel, bool is_target)
+{
+    double value;
+    if (is_target)
+        return cell_label(cell, channel);
+    return cell_write(cell, moment, channel, 1U << ROW_MEAN, &value) ? value : NAN;
+}

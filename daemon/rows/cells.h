@@ -47,4 +47,8 @@ double cell_label(const struct cell *cell, const struct row_channel *channel);
 bool cell_write(const struct cell *cell, int64_t moment, const struct row_channel *channel,
                 unsigned summaries, double *values);
 
+/* What equations get of a step: an observed target's label, an input's mean, or NaN. */
+double cell_dynamic_value(const struct cell *cell, int64_t moment,
+                          const struct row_channel *channel, bool is_target);
+
 #endif

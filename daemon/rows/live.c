@@ -104,6 +104,14 @@ static int find_empty_lag(struct live_row *row, const struct row_part *part,
     if (cells_read(batch->cells, batch->moments, part->lags->count, part->channel, step, source,
                    err) < 0)
         return -1;
+    if (batch->recipe->is_dynamic) {
+        *lag = part->lags->items;
+        for (size_t i = 0; i < (part->is_target ? part->lags->count : 1); i++)
+            if (!isnan(cell_dynamic_value(&batch->cells[i], batch->moments[i], part->channel,
+                                          part->is_target)))
+                *lag = NULL;
+        return 0;
+    }
     *lag = NULL;
     for (size_t i = 0; !*lag && i < part->lags->count; i++)
         if (!cell_write(&batch->cells[i], batch->moments[i], part->channel, part->summaries,
@@ -113,10 +121,11 @@ static int find_empty_lag(struct live_row *row, const struct row_part *part,
 }
 
 /* Writes, for example, "AT at lag 2 (last sample 5h old, held for 3h)". */
-static int describe_lack(const struct batch *batch, const struct row_channel *channel, uint32_t lag,
+static int describe_lack(const struct batch *batch, const struct row_part *part, uint32_t lag,
                          const struct sample_source *source, char *text, size_t size,
                          struct error *err)
 {
+    const struct row_channel *channel = part->channel;
     const int64_t moment = time_add(batch->times[0], -(lag * batch->recipe->step));
     struct cell newest;
     if (cell_read_newest(&newest, moment, channel, batch->recipe->step, source, err) < 0)
@@ -132,6 +141,9 @@ static int describe_lack(const struct batch *batch, const struct row_channel *ch
     else if (isnan(newest.last))
         snprintf(text, size, "%s%s (last sample %s old, and no valid reading)", channel->name,
                  where, age);
+    else if (batch->recipe->is_dynamic && part->is_target)
+        snprintf(text, size, "%s (last sample %s old, history is %zu steps)", channel->name, age,
+                 part->lags->count);
     else
         snprintf(text, size, "%s%s (last sample %s old, hold is %s)", channel->name, where, age,
                  duration_format(channel->hold, hold));
@@ -154,8 +166,7 @@ static int report_lacks(struct live_row *row, const struct sample_source *source
             continue;
         }
         length += (size_t)snprintf(list + length, sizeof list - length, "%s", length ? ", " : "");
-        if (describe_lack(batch, part.channel, *lag, source, list + length, sizeof list - length,
-                          err) < 0)
+        if (describe_lack(batch, &part, *lag, source, list + length, sizeof list - length, err) < 0)
             return -1;
         length = strlen(list);
     }

@@ -259,6 +259,7 @@ bool row_recipe_equal(const struct row_recipe *a, const struct row_recipe *b)
                 a->input_count == b->input_count && a->target_count == b->target_count &&
                 same_lags(&a->lags, &b->lags) && same_lags(&a->target_lags, &b->target_lags) &&
                 a->summaries == b->summaries && a->calendar == b->calendar &&
+                a->is_dynamic == b->is_dynamic &&
                 (!a->calendar || name_equal(zone_name(a->zone), zone_name(b->zone)));
     for (size_t i = 0; same && i < row_recipe_parts(a); i++)
         same = same_channel(row_recipe_part(a, i).channel, row_recipe_part(b, i).channel);

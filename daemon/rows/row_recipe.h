@@ -68,6 +68,10 @@ struct row_recipe {
     unsigned summaries; /* A bit for each enum row_summary. */
     unsigned calendar;  /* A bit for each enum row_cycle. */
     struct zone *zone;  /* Of the calendar. */
+
+    /* For equations. A feature is then NaN where it has no value, and a target's is never held. A
+     * row only needs every input's newest value, and some value of each target. */
+    bool is_dynamic;
 };
 
 void row_recipe_free(struct row_recipe *recipe); /* Accepts NULL, and a recipe that is half made. */

@@ -136,10 +136,27 @@ static int check_shape(const struct row_recipe *recipe, struct error *err)
     return 0;
 }
 
+static int check_dynamic(const struct row_recipe *recipe, struct error *err)
+{
+    if (!recipe->is_dynamic)
+        return 0;
+    for (size_t i = 0; i < row_recipe_parts(recipe); i++) {
+        const struct row_channel *channel = row_recipe_part(recipe, i).channel;
+        if (channel->categories.count > 0)
+            return error_set(err, ERROR_CONFIG, "equations take numbers, but %s has categories",
+                             channel->name);
+    }
+    if (recipe->horizon == 0)
+        return error_set(err, ERROR_CONFIG, "equations need a horizon: how far ahead to integrate");
+    if (recipe->target_lags.count == 0 || row_recipe_series_length(recipe) != recipe->lags.count)
+        return error_set(err, ERROR_CONFIG, "equations need the same lags of every channel");
+    return 0;
+}
+
 int row_recipe_check(const struct row_recipe *recipe, struct error *err)
 {
     if (check_times(recipe, err) == 0 && check_shape(recipe, err) == 0 &&
-        check_roles(recipe, err) == 0)
+        check_dynamic(recipe, err) == 0 && check_roles(recipe, err) == 0)
         return 0;
     if (err->code != ERROR_SYSTEM)
         err->code = ERROR_CONFIG;

@@ -83,14 +83,14 @@ static json_t *write_channels(const struct row_channel *channels, size_t count)
 char *row_recipe_to_json(const struct row_recipe *recipe, struct error *err)
 {
     json_t *root =
-        json_pack("{si so so so so so so so so ss}", "format", FORMAT, "step",
+        json_pack("{si so so so so so so so so ss so*}", "format", FORMAT, "step",
                   write_duration(recipe->step), "horizon", write_duration(recipe->horizon),
                   "inputs", write_channels(recipe->inputs, recipe->input_count), "targets",
                   write_channels(recipe->targets, recipe->target_count), "lags",
                   write_lags(&recipe->lags), "target_lags", write_lags(&recipe->target_lags),
                   "summary", write_flags(recipe->summaries, row_summary_names, ROW_SUMMARIES),
                   "calendar", write_flags(recipe->calendar, row_cycle_names, ROW_CYCLES), "zone",
-                  zone_name(recipe->zone));
+                  zone_name(recipe->zone), "dynamic", recipe->is_dynamic ? json_true() : NULL);
     char *text = json_dumps(root, JSON_COMPACT);
     json_decref(root);
     if (!text)
@@ -226,15 +226,16 @@ static int read_recipe(json_t *root, struct row_recipe *recipe, struct error *er
 {
     if (json_integer_value(json_object_get(root, "format")) > FORMAT)
         return error_set(err, ERROR_BAD_REQUEST, "it needs a later release of tanhd");
-    int format;
+    int format, is_dynamic = 0;
     const char *step, *horizon, *zone;
     json_t *inputs, *targets, *lags, *target_lags, *summary, *calendar;
     json_error_t cause;
-    if (json_unpack_ex(root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss}", "format",
+    if (json_unpack_ex(root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss s?b}", "format",
                        &format, "step", &step, "horizon", &horizon, "inputs", &inputs, "targets",
                        &targets, "lags", &lags, "target_lags", &target_lags, "summary", &summary,
-                       "calendar", &calendar, "zone", &zone) < 0)
+                       "calendar", &calendar, "zone", &zone, "dynamic", &is_dynamic) < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
+    recipe->is_dynamic = is_dynamic;
     if (duration_parse(step, &recipe->step, err) < 0 ||
         duration_parse(horizon, &recipe->horizon, err) < 0 ||
         read_channels(inputs, "inputs", &recipe->inputs, &recipe->input_count, err) < 0 ||

@@ -216,10 +216,12 @@ static int skip_silence(struct builder *builder, struct error *err)
         const struct row_part part = row_recipe_part(recipe, i);
         if (part.is_target && skip_silence_of(builder, part.channel, 0, recipe->step, err) < 0)
             return -1;
+        const int64_t reach = recipe->is_dynamic && part.is_target
+                                  ? (int64_t)part.lags->count * recipe->step
+                                  : row_channel_reach(part.channel, recipe->step);
         if (part.lags->count > 0 &&
             skip_silence_of(builder, part.channel,
-                            recipe->horizon + part.lags->items[0] * recipe->step,
-                            row_channel_reach(part.channel, recipe->step), err) < 0)
+                            recipe->horizon + part.lags->items[0] * recipe->step, reach, err) < 0)
             return -1;
     }
     return 0;
@@ -326,10 +328,12 @@ int window_build_after(struct window *window, const struct row_recipe *recipe,
                               .span = size->span,
                               .oldest = after,
                               .newest = time_add(now, -time_phase(now, recipe->step))};
-    const int result = allocate(&builder, err) < 0 ? -1 : gather_rows(&builder, err);
+    int result = allocate(&builder, err) < 0 ? -1 : gather_rows(&builder, err);
     if (result == 0)
         finish(&builder);
-    else
+    if (result == 0 && size->has_series)
+        result = series_read(&window->series, recipe, window->times, window->count, source, err);
+    if (result < 0)
         window_free(window);
     batch_free(&builder.batch);
     free(builder.label_moments);
@@ -355,5 +359,6 @@ void window_free(struct window *window)
     free(window->labels);
     free(window->times);
     free(window->losses);
+    series_free(&window->series);
     *window = (struct window){0};
 }

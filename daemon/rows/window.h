@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "rows/row_recipe.h"
+#include "rows/series.h"
 #include "rows/source.h"
 
 #define WINDOW_MAX_BYTES ((size_t)512 * 1000 * 1000)
@@ -17,8 +18,9 @@
 /* Which rows to take, back from the newest. Zero sets no limit. */
 struct window_size {
     size_t rows;
-    int64_t span; /* Rows whose label is less than this much older than the newest label. */
-    size_t bytes; /* Of features, labels and times together. */
+    int64_t span;    /* Rows whose label is less than this much older than the newest label. */
+    size_t bytes;    /* Of features, labels and times together. */
+    bool has_series; /* Whether to read the series too. */
 };
 
 /* Rows that were passed over for one cause. Each row counts once, under its first cause. */
@@ -28,7 +30,7 @@ struct window_loss {
     size_t rows;
 };
 
-/* Oldest first. All values are finite. */
+/* Oldest first. All values are finite, but for the features that a dynamic recipe leaves NaN. */
 struct window {
     size_t count, inputs, outputs;
     double *features; /* [count][inputs] */
@@ -41,6 +43,8 @@ struct window {
      * all; after that, stretches in which a channel is silent are skipped without counting. */
     struct window_loss *losses;
     size_t loss_count, left_out;
+
+    struct series series; /* Empty unless it was asked for. */
 };
 
 /* Builds the rows whose label's step ended at or before `now`, which is INT64_MAX for all. The cost
@@ -55,7 +59,7 @@ int window_build_after(struct window *window, const struct row_recipe *recipe,
                        int64_t after, int64_t now, struct error *err);
 void window_free(struct window *window); /* Accepts one that is all zero, and leaves it so. */
 
-/* A view of `count` rows from `first` on. It owns nothing, and has no losses. */
+/* A view of `count` rows from `first` on. It owns nothing, and has no losses or series. */
 struct window window_slice(const struct window *window, size_t first, size_t count);
 
 /* Writes, for people, "12 lack AT, 3 lack the label CO", or "" if no row was left out. */

@@ -3,7 +3,7 @@ tanhd_module(serve
     adopt.c call.c change.c channels.c clients.c commit.c configure.c connection.c daemon.c erase.c
     events.c expiry.c fields.c following.c get_model.c heartbeat.c history.c journal.c large_calls.c model.c
     outbox.c predict.c prediction.c read.c recall.c removal.c rounds.c salvage.c served.c status.c
-    steer.c survey.c upkeep.c viewer.c waiting.c watch.c write.c
+    steer.c survey.c trajectory.c upkeep.c viewer.c waiting.c watch.c write.c
   USES
     learn loop protocol settings sources status store trainer
 )

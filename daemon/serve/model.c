@@ -4,6 +4,7 @@
 
 #include "base/times.h"
 #include "loop/clock.h"
+#include "protocol/message.h"
 #include "serve/waiting.h"
 
 struct model *model_create(const struct model_settings *settings, struct served *served,
@@ -67,13 +68,21 @@ void model_keep_report(struct model *model, json_t *report)
 json_t *model_training_keys(const struct model_settings *settings)
 {
     const struct recipe *recipe = &settings->recipe;
-    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:f, s:I, s:I, s:I, s:f}", "recipe",
+    json_t *dynamics =
+        recipe->equations
+            ? json_pack("{s:o, s:o, s:o, s:I, s:I}", "equations", message_text(recipe->equations),
+                        "states", message_text(recipe->states ? recipe->states : ""), "parameters",
+                        message_text(recipe->parameters ? recipe->parameters : ""), "time_unit",
+                        (json_int_t)recipe->time_unit, "substeps", (json_int_t)recipe->substeps)
+            : NULL;
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:f, s:I, s:I, s:I, s:f, s:o*}", "recipe",
                      recipe->kind == RECIPE_PLAIN ? "plain" : "auto", "layers",
                      recipe->layers ? recipe->layers : "", "members", (json_int_t)recipe->members,
                      "steps", (json_int_t)recipe->steps, "batch", (json_int_t)recipe->batch,
                      "learning_rate", recipe->learning_rate, "seed", (json_int_t)recipe->seed,
                      "window_rows", (json_int_t)settings->window.rows, "window_span",
-                     (json_int_t)settings->window.span, "coverage", recipe->coverage);
+                     (json_int_t)settings->window.span, "coverage", recipe->coverage, "dynamics",
+                     dynamics);
 }
 
 void model_serve(struct model *model, struct served *served)

@@ -65,7 +65,7 @@ static int predict_rows(struct call *call, const struct prediction *prediction, 
         return error_set(err, ERROR_TOO_LARGE,
                          "one request may predict at most %d values; split its rows up",
                          LIMIT_PREDICTED_VALUES);
-    if (count <= MOST_ROWS_ON_LOOP)
+    if (count <= (prediction->served->rows->is_dynamic ? 1 : MOST_ROWS_ON_LOOP))
         return reply_now(call, answer_from_rows(call, err));
     call_offload(call, answer_from_rows);
     return 0;
@@ -82,10 +82,17 @@ static int start(struct call *call, struct error *err)
         return -1;
     call->data = prediction;
     call->release = prediction_free;
+    json_t *plan = json_object_get(call->request, "plan");
+    if (plan && (!model->served->rows->is_dynamic || json_object_get(call->request, "rows")))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "\"plan\" needs a model with equations, and does not go with \"rows\"");
     if (json_object_get(call->request, "rows"))
         return predict_rows(call, prediction, err);
 
     if (read_overrides(prediction, json_object_get(call->request, "inputs"), err))
+        return -1;
+    if (model->served->rows->is_dynamic &&
+        !(prediction->trajectory = trajectory_create(model->served, plan, err)))
         return -1;
     const bool is_live = !json_object_get(call->request, "at");
     json_t *answer = drafted(
@@ -104,6 +111,7 @@ const struct operation predict_operation = {
             {"at", FIELD_TIME, false},
             {"inputs", FIELD_OBJECT, false},
             {"rows", FIELD_LIST, false},
+            {"plan", FIELD_OBJECT, false},
             {0},
         },
     .start = start,

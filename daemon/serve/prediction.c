@@ -32,6 +32,7 @@ void prediction_free(void *prediction)
     struct prediction *self = prediction;
     served_release(self->served);
     free(self->overrides);
+    trajectory_free(self->trajectory);
     free(self);
 }
 
@@ -67,12 +68,11 @@ static bool write_values(struct draft *draft, const struct served *served, const
     return true;
 }
 
-/* The reply's "outputs" for one row of features. Without advice, from the model file alone. */
+/* The reply's "outputs", from the workspace's. Without advice, from the model file alone. */
 static int write_outputs(struct draft *draft, const struct served *served,
-                         const struct workspace *workspace, const double *features,
-                         const struct advice *advice, struct error *err)
+                         const struct workspace *workspace, const struct advice *advice,
+                         struct error *err)
 {
-    tanhd_predict(workspace->predictor, features, workspace->outputs);
     bool is_finite = true;
     for (size_t i = 0; i < row_recipe_labels(served->rows); i++)
         is_finite &= isfinite(workspace->outputs[i]) != 0;
@@ -80,7 +80,9 @@ static int write_outputs(struct draft *draft, const struct served *served,
         write_class(draft, served->rows, workspace->outputs);
     else if (!is_finite || !write_values(draft, served, workspace->outputs, advice))
         return error_set(err, ERROR_BAD_REQUEST,
-                         "the inputs are too large to give a finite result");
+                         served->rows->is_dynamic
+                             ? "the equations give no finite result from these values"
+                             : "the inputs are too large to give a finite result");
     return 0;
 }
 
@@ -127,19 +129,35 @@ static int scan_known(void *context, const char *channel, int64_t after, int64_t
                             visit_context, err);
 }
 
-static int predict(struct draft *draft, const struct prediction *prediction,
-                   const struct workspace *workspace, const struct sample_source *source,
-                   struct error *err)
+static const double *find_features(const struct prediction *prediction,
+                                   const struct workspace *workspace,
+                                   const struct sample_source *source, struct error *err)
 {
-    const struct served *served = prediction->served;
     struct known_samples known = {source, prediction->after};
     const double *features =
         live_row_build(workspace->row, &(struct sample_source){scan_known, &known},
                        prediction->time, prediction->overrides, prediction->override_count, err);
     if (!features && err->code == ERROR_MISSING_INPUT && prediction->after != INT64_MIN)
         error_prefix(err, "the clock had gone back, so samples from before that do not count");
-    if (!features)
+    return features;
+}
+
+static bool has_plan(const struct prediction *prediction)
+{
+    return prediction->trajectory && prediction->trajectory->plan;
+}
+
+/* `features` is NULL after a failure. The running correction is that of forecasts with the inputs
+ * held, so a plan gets none. */
+static int predict(struct draft *draft, const struct prediction *prediction,
+                   const struct workspace *workspace, const double *features, struct error *err)
+{
+    const struct served *served = prediction->served;
+    const struct trajectory *trajectory = prediction->trajectory;
+    if (!features || (trajectory && trajectory_run(trajectory, served, workspace, features, err)))
         return -1;
+    if (!trajectory)
+        tanhd_predict(workspace->predictor, features, workspace->outputs);
     char time[TIME_TEXT_SIZE];
     write_heading(draft, prediction);
     draft_text(draft, ",\"time\":", time_format(prediction->time, time));
@@ -147,8 +165,11 @@ static int predict(struct draft *draft, const struct prediction *prediction,
         time_format(time_add(prediction->time, served->rows->horizon), time);
     draft_text(draft, ",\"target_time\":", time);
     draft_add(draft, ",\"outputs\":");
-    if (write_outputs(draft, served, workspace, features, prediction->advice, err))
+    if (write_outputs(draft, served, workspace, has_plan(prediction) ? NULL : prediction->advice,
+                      err))
         return -1;
+    if (trajectory)
+        trajectory_write(trajectory, served, draft);
     write_out_of_range(draft, served, features);
     return write_ending(draft, prediction, err);
 }
@@ -191,22 +212,43 @@ int prediction_write_from_memory(struct draft *draft, struct prediction *predict
         prediction->after = now.ages_known_from - 1;
     const bool is_in_reach = prediction->time <= time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE);
     const struct sample_source source = recent_source(is_in_reach ? recent : NULL);
-    return predict(draft, prediction, &prediction->served->workspace, &source, err);
+    const struct served *served = prediction->served;
+    const double *features = find_features(prediction, &served->workspace, &source, err);
+    if (!features || !has_plan(prediction))
+        return predict(draft, prediction, &served->workspace, features, err);
+    memcpy(prediction->trajectory->features, features,
+           row_recipe_features(served->rows) * sizeof *features);
+    prediction->trajectory->has_features = true;
+    return error_set(err, ERROR_STORAGE, "a plan is followed off the loop");
+}
+
+static const double *read_features_from_store(const struct prediction *prediction,
+                                              const struct workspace *workspace, const char *state,
+                                              struct error *err)
+{
+    struct store_reader *reader = store_reader_open(state, err);
+    if (!reader)
+        return NULL;
+    const struct sample_source source = store_reader_source(reader);
+    const double *features = find_features(prediction, workspace, &source, err);
+    store_reader_close(reader);
+    return features;
 }
 
 int prediction_write_from_store(struct draft *draft, const struct prediction *prediction,
                                 const char *state, struct error *err)
 {
-    struct store_reader *reader = store_reader_open(state, err);
-    if (!reader)
-        return -1;
-    const struct sample_source source = store_reader_source(reader);
+    const struct trajectory *trajectory = prediction->trajectory;
     struct workspace workspace;
-    const bool failed = workspace_init(&workspace, prediction->served, err) ||
-                        predict(draft, prediction, &workspace, &source, err);
+    int result = workspace_init(&workspace, prediction->served, err);
+    if (result == 0)
+        result = predict(draft, prediction, &workspace,
+                         trajectory && trajectory->has_features
+                             ? trajectory->features
+                             : read_features_from_store(prediction, &workspace, state, err),
+                         err);
     workspace_free(&workspace);
-    store_reader_close(reader);
-    return failed ? -1 : 0;
+    return result;
 }
 
 /* Frees the draft. */
@@ -232,12 +274,15 @@ json_t *prediction_from_store(const struct prediction *prediction, const char *s
     return read_back(&draft, prediction_write_from_store(&draft, prediction, state, err), err);
 }
 
-static int read_features(const json_t *row, double *features, size_t count, struct error *err)
+static int read_features(const json_t *row, const struct row_recipe *rows, double *features,
+                         struct error *err)
 {
+    const size_t count = row_recipe_features(rows);
     bool valid = json_array_size(row) == count;
     for (size_t i = 0; valid && i < count; i++) {
-        valid = json_is_number(json_array_get(row, i));
-        features[i] = json_number_value(json_array_get(row, i));
+        const json_t *value = json_array_get(row, i);
+        valid = json_is_number(value) || (rows->is_dynamic && json_is_null(value));
+        features[i] = json_is_number(value) ? json_number_value(value) : NAN;
     }
     if (valid)
         return 0;
@@ -257,8 +302,10 @@ static int write_rows(struct draft *draft, const struct served *served,
     draft_add(draft, ",\"rows\":[");
     for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
         draft_add(draft, i ? "," : "");
-        if (read_features(json_array_get(rows, i), features, count, err) ||
-            write_outputs(draft, served, workspace, features, NULL, err))
+        result = read_features(json_array_get(rows, i), served->rows, features, err);
+        if (result == 0)
+            tanhd_predict(workspace->predictor, features, workspace->outputs);
+        if (result || write_outputs(draft, served, workspace, NULL, err))
             result = error_prefix(err, "rows[%zu]", i);
     }
     draft_add(draft, "]");

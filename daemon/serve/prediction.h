@@ -13,6 +13,7 @@
 #include "protocol/draft.h"
 #include "serve/daemon.h"
 #include "serve/model.h"
+#include "serve/trajectory.h"
 
 /* It needs nothing else of the daemon's, so it may be answered on another thread. */
 struct prediction {
@@ -24,7 +25,8 @@ struct prediction {
     int64_t after;                  /* Samples up to this time do not count. */
     struct row_override *overrides; /* Owned, though what they point to is not. */
     size_t override_count;
-    struct advice advice[]; /* For each target, at that time. */
+    struct trajectory *trajectory; /* Owned. NULL unless the answer is to have one. */
+    struct advice advice[];        /* For each target, at that time. */
 };
 
 /* On the loop. The model must have a version. Release the result with prediction_free(). */
@@ -33,8 +35,9 @@ void prediction_free(void *prediction);
 
 /* Each makes the draft an object with the fields of the answer. */
 
-/* On the loop. ERROR_STORAGE means that memory does not reach: ask the store then. A prediction
- * that `is_live` is of the present, and so takes only samples whose age is known. */
+/* On the loop. ERROR_STORAGE means that memory does not reach, or that a plan would hold the loop
+ * up: go on with the next function then. A prediction that `is_live` is of the present, and so
+ * takes only samples whose age is known. */
 int prediction_write_from_memory(struct draft *draft, struct prediction *prediction,
                                  struct daemon *daemon, bool is_live, struct error *err);
 

@@ -3,6 +3,7 @@
 
 #include "base/times.h"
 #include "base/units.h"
+#include "learn/physics.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
 #include "serve/call.h"
@@ -95,6 +96,9 @@ static json_t *describe_model(struct daemon *daemon, const struct model *model)
         fields, "step",
         json_string(duration_format(
             (model->served ? model->served->rows : model->settings->rows)->step, step)));
+    if (model->served && model->served->rows->is_dynamic)
+        json_object_set_new(fields, "parameters",
+                            physics_parameters(model->served->learned->model));
     json_object_set_new(fields, "pinned", json_boolean(model->pinned));
     json_object_set_new(fields, "paused", json_boolean(model->paused));
     outlook_report(model->outlook, model->served ? model->served->learned : NULL, fields);

@@ -81,6 +81,12 @@ static const struct key model_keys[] = {
     {"batch", value_batch, MODEL(model.recipe.batch), .min = 1, .max = MANY},
     {"learning_rate", value_number, MODEL(model.recipe.learning_rate), .min = 1e-30, .max = 1e30},
     {"seed", value_seed, MODEL(model.recipe.seed)},
+    {"equations", value_text, MODEL(model.recipe.equations), .is_list = true},
+    {"states", value_text, MODEL(model.recipe.states), .is_list = true},
+    {"parameters", value_text, MODEL(model.recipe.parameters), .is_list = true},
+    {"time_unit", value_time_unit, MODEL(model.recipe.time_unit), .fallback = "1s", .min = 1},
+    {"substeps", value_count, MODEL(model.recipe.substeps), .fallback = "1", .min = 1, .max = 100},
+    {"history", value_count, MODEL(history), .fallback = "50", .min = 1, .max = 500},
 };
 
 static const struct key mqtt_keys[] = {

@@ -47,6 +47,7 @@ struct model_fields {
     struct row_recipe rows; /* Without its channels and zone, which are named below. */
     struct row_words inputs, targets;
     const char *zone;
+    uint32_t history;
 };
 
 #endif

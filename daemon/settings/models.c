@@ -3,7 +3,48 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "settings/sections.h"
+
+/* Some keys go only with equations, and others only without. Sets *key to one that is misplaced. */
+static int check_kind(const struct outline_section *section, bool has_equations, const char **key,
+                      struct error *err)
+{
+    static const char *const with[] = {"states", "parameters", "time_unit", "substeps", "history"};
+    static const char *const without[] = {"lags", "target_lags", "summary", "calendar"};
+    for (size_t i = 0; !has_equations && i < ARRAY_LENGTH(with); i++)
+        if (outline_find(section, *key = with[i]))
+            return error_set(err, ERROR_CONFIG, "%s needs equations", *key);
+    for (size_t i = 0; has_equations && i < ARRAY_LENGTH(without); i++)
+        if (outline_find(section, *key = without[i]))
+            return error_set(err, ERROR_CONFIG,
+                             "%s does not go with equations, which take each channel's mean over "
+                             "the last steps (history)",
+                             *key);
+    return 0;
+}
+
+static int use_history(struct settings *settings, struct model_fields *fields, struct error *err)
+{
+    struct row_lags lags = {
+        pool_array(&settings->private->pool, fields->history, sizeof *lags.items, err),
+        fields->history};
+    for (uint32_t lag = 0; lags.items && lag < lags.count; lag++)
+        lags.items[lag] = lag;
+    fields->rows.lags = fields->rows.target_lags = lags;
+    fields->rows.is_dynamic = fields->model.window.has_series = true;
+    return lags.items ? 0 : -1;
+}
+
+/* The engine starts a message about equations with the key at fault. */
+static const char *key_at_fault(const struct error *err)
+{
+    static const char *const keys[] = {"states", "inputs", "parameters", "equations", "horizon"};
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        if (strncmp(err->message, keys[i], strlen(keys[i])) == 0)
+            return keys[i];
+    return "layers";
+}
 
 static int check_required(const struct model_fields *fields, struct error *err)
 {
@@ -50,6 +91,7 @@ static int make_rows(const struct settings *settings, const struct model_fields 
                                 .horizon = fields->rows.horizon,
                                 .summaries = fields->rows.summaries,
                                 .calendar = fields->rows.calendar,
+                                .is_dynamic = fields->rows.is_dynamic,
                                 .zone = zone_load(fields->zone, err)};
     if (!rows->zone || copy_lags(&rows->lags, &fields->rows.lags, err) < 0 ||
         copy_lags(&rows->target_lags, &fields->rows.target_lags, err) < 0 ||
@@ -92,6 +134,11 @@ int models_add(struct settings *settings, const struct outline_section *section,
     if (section_set_defaults(settings, SECTION_MODEL, &fields, err) < 0 ||
         section_apply(settings, section, SECTION_MODEL, &fields, err) < 0)
         return -1;
+    const char *key;
+    if (check_kind(section, fields.model.recipe.equations != NULL, &key, err) < 0)
+        return section_blame(settings, section, key, err);
+    if (fields.model.recipe.equations && use_history(settings, &fields, err) < 0)
+        return -1;
     if (check_place(settings, section->name, err) < 0 || check_required(&fields, err) < 0)
         return section_blame(settings, section, NULL, err);
 
@@ -102,7 +149,7 @@ int models_add(struct settings *settings, const struct outline_section *section,
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
         return section_blame(settings, section, "min_rows", err);
     if (recipe_check(&model->recipe, model->rows, err) < 0)
-        return section_blame(settings, section, "layers", err);
+        return section_blame(settings, section, key_at_fault(err), err);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* Values that are one item. */
 #include "settings/values.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -120,6 +121,15 @@ int value_duration(const struct value *value, void *field, struct error *err)
         return error_set(err, ERROR_CONFIG, "expected at least %s", min);
     return error_set(err, ERROR_CONFIG, "expected %s to %s", min,
                      duration_format((int64_t)value->key->max, max));
+}
+
+/* A unit may go without its number, as in "h". */
+int value_time_unit(const struct value *value, void *field, struct error *err)
+{
+    struct value whole = *value;
+    if (isalpha((unsigned char)*value->text))
+        whole.text = pool_printf(value->pool, err, "1%s", value->text);
+    return whole.text ? value_duration(&whole, field, err) : -1;
 }
 
 int value_size(const struct value *value, void *field, struct error *err)

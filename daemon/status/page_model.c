@@ -119,6 +119,13 @@ static void write_training(const struct sheet *sheet, const json_t *model)
         fputs("<dt>Back end</dt>", out);
         html_element(out, "dd", "%s: %s", text_at(model, "backend"), text_at(model, "details"));
     }
+    const char *name;
+    json_t *value;
+    json_object_foreach (value_at(model, "parameters"), name, value) {
+        char number[HTML_FIGURE_SIZE];
+        html_element(out, "dt", "Parameter %s", name);
+        html_element(out, "dd", "%s", html_number(json_number_value(value), number));
+    }
     const char *previous = "";
     for (size_t i = 0; i < json_array_size(passed_over); i++) {
         const json_t *each = json_array_get(passed_over, i);

@@ -27,6 +27,8 @@ static void follow(const struct tanhd_model *model, size_t member, double share,
         estimate_create(&model->graph, model->packed + member * model->graph.packed_size);
     for (size_t lag = dynamics->history; lag-- > 0;)
         estimate_take(&estimate, course.features + lag, (ptrdiff_t)dynamics->history, true);
+    for (int i = 0; !estimate.has_begun && i < system->states; i++)
+        estimate.state[i] = NAN;
     float inputs[MAX_SYSTEM_INPUTS];
     for (int j = 0; j < system->inputs; j++)
         inputs[j] = (float)course.features[(size_t)j * dynamics->history];

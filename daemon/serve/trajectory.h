@@ -1,0 +1,33 @@
+/* What `predict` adds for a model of equations: a plan for its inputs, and the path of its states.
+ */
+#ifndef SERVE_TRAJECTORY_H
+#define SERVE_TRAJECTORY_H
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "protocol/draft.h"
+#include "serve/served.h"
+
+struct trajectory {
+    size_t steps;     /* To the horizon or the plan's end, whichever is later. */
+    double *plan;     /* [steps][inputs], with NaN where an input is held; or NULL. */
+    double *states;   /* [steps][states] */
+    double *features; /* Room for one row. */
+    bool has_features;
+};
+
+/* `plan` is the request's, or NULL. Release the result with trajectory_free(), unless it is NULL.
+ */
+struct trajectory *trajectory_create(const struct served *served, json_t *plan, struct error *err);
+void trajectory_free(struct trajectory *trajectory); /* Accepts NULL. */
+
+/* Integrates from the features, and leaves the targets at the horizon in the workspace. */
+int trajectory_run(const struct trajectory *trajectory, const struct served *served,
+                   const struct workspace *workspace, const double *features, struct error *err);
+
+/* Adds the field "trajectory" to an answer. */
+void trajectory_write(const struct trajectory *trajectory, const struct served *served,
+                      struct draft *draft);
+
+#endif
