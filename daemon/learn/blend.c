@@ -19,10 +19,6 @@
 #define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
 #define CLASS_LINEAR_WEIGHT 8
 
-/* In a target's scale. Equations that blow up on one row must not cost a kind its share for ever.
- */
-#define BLOWN_UP_ERROR 100
-
 #define LEAST_WEIGHT 0.005 /* Below it, a kind is not worth its time in a prediction. */
 
 static size_t count_members(const struct tanhd_model_parts *parts, double counts[KINDS])
@@ -48,8 +44,6 @@ static void score_row(const struct tanhd_model_parts *parts, const double *outpu
             errors[kind] += (outputs[m * count + o] - labels[o]) / counts[kind];
         }
         const double weight = parts->output_scale[0] / parts->output_scale[o] / (double)count;
-        for (size_t k = 0; tanhd_graph_is_dynamic(parts->graph) && k < KINDS; k++)
-            errors[k] = fmin(fabs(errors[k]), BLOWN_UP_ERROR * parts->output_scale[o]);
         for (size_t k = 0; k < KINDS; k++)
             sums[k] += parts->classifies ? errors[k] * errors[k] : weight * fabs(errors[k]);
     }
@@ -59,6 +53,8 @@ int blend_score(struct blend *blend, const struct tanhd_model *model, const stru
                 struct error *err)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+    if (tanhd_graph_is_dynamic(parts->graph))
+        return 0;
     struct tanhd_error cause;
     struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
     double *outputs =

@@ -17,7 +17,8 @@ struct blend {
 };
 
 /* Adds the errors of the model's kinds on these rows. Several targets count in the first one's
- * units, each by its scale. */
+ * units, each by its scale. Equations get none: their forecasts mostly err by how the inputs moved
+ * on, which says nothing of the members. */
 int blend_score(struct blend *blend, const struct tanhd_model *model, const struct window *rows,
                 struct error *err);
 

@@ -222,7 +222,7 @@ static struct tanhd_member member_of(const struct lesson *lesson, size_t index, 
     const struct recipe *recipe = &lesson->recipe;
     struct tanhd_member member = {.seed = seed_of(lesson, index),
                                   .rate = (float)recipe->learning_rate};
-    if (!is_tuned(lesson))
+    if (!is_tuned(lesson) || recipe->equations)
         return member;
     const struct kind *kind = &population_kinds[population_kind(index, recipe->members)];
     member.rate *= (float)kind->rate;
@@ -277,7 +277,7 @@ struct tanhd_model *lesson_model(const struct lesson *lesson, const struct blend
         .graph = lesson->graph,
         .members = lesson->recipe.members,
         .parameters = lesson->parameters,
-        .shares = is_tuned(lesson) ? shares : NULL,
+        .shares = is_tuned(lesson) && !lesson->recipe.equations ? shares : NULL,
         .has_linear = lesson->has_linear,
         .shortcut = lesson->shortcut,
         .linear = lesson->linear,

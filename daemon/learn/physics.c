@@ -6,11 +6,12 @@
 
 #include <tanhd/dynamics.h>
 
-#include "learn/population.h"
-
 /* Training starts on short stretches: they cannot stray far from the data, whatever the guesses. */
 #define SHORT_PART 0.25 /* Of the steps. */
 #define SHORT_FACTOR 4
+
+#define DECAY 0.05F
+#define STRAYING 1.0F /* In spreads of a target: where the loss turns from square to straight. */
 
 #define TRIED_ROWS 256
 
@@ -114,7 +115,7 @@ struct phase {
     uint32_t steps;
 };
 
-/* `room` holds every member's parameters twice, and then a weight for each stretch. */
+/* `room` holds every member's parameters twice. */
 static int run_job(const struct phase *phase, const struct tanhd_shooting *shooting, float *room,
                    struct error *err)
 {
@@ -123,16 +124,18 @@ static int run_job(const struct phase *phase, const struct tanhd_shooting *shoot
     const size_t kept = tanhd_graph_parameters(lesson->graph),
                  size = tanhd_graph_parameters(job.graph);
     const size_t count = lesson->recipe.members;
-    float *start = room, *end = start + count * size, *weights = end + count * size;
-    population_weigh_rows(&population_kinds[KIND_RECENT], weights, job.features.rows);
+    float *start = room, *end = start + count * size;
+    const bool is_tuned = lesson->recipe.kind == RECIPE_AUTO;
     for (size_t m = 0; m < count; m++) {
-        struct tanhd_member *member = &lesson->members[m];
-        member->steps = member->steps ? phase->steps : 0;
-        member->row_weights = member->row_weights ? weights : NULL;
+        if (is_tuned) {
+            lesson->members[m].steps = phase->steps; /* The rate falls to zero. */
+            lesson->members[m].decay = DECAY;
+            lesson->members[m].threshold = STRAYING;
+        }
         memcpy(start + m * size, lesson->parameters + m * kept, kept * sizeof *start);
         tanhd_shooting_start(shooting, start + m * size);
     }
-    job.loss = lesson->recipe.kind == RECIPE_AUTO ? TANHD_HUBER : TANHD_SQUARED;
+    job.loss = is_tuned ? TANHD_HUBER : TANHD_SQUARED;
     job.batch = lesson->recipe.batch;
     job.members = lesson->members;
     job.member_count = count;
@@ -153,9 +156,8 @@ static int run_phase(const struct phase *phase, struct error *err)
     if (!shooting)
         return error_from_engine(err, ERROR_TRAINING, &cause);
     const struct tanhd_job job = tanhd_shooting_job(shooting);
-    float *room = calloc(2 * tanhd_graph_parameters(job.graph) * phase->lesson->recipe.members +
-                             job.features.rows,
-                         sizeof *room);
+    float *room =
+        calloc(2 * tanhd_graph_parameters(job.graph) * phase->lesson->recipe.members, sizeof *room);
     const int result = room ? run_job(phase, shooting, room, err) : error_no_memory(err);
     free(room);
     tanhd_shooting_free(shooting);

@@ -12,7 +12,7 @@
 /* Fills in the lesson's scalings, series and labels, and scales its graph. */
 int physics_prepare(struct lesson *lesson, const struct window *window, struct error *err);
 
-/* Trains the lesson's members, which have been set up for `steps`, on the oldest `rows` rows. */
+/* Trains the lesson's members, which have their seeds and rates, on the oldest `rows` rows. */
 int physics_train(struct lesson *lesson, size_t rows, uint32_t steps,
                   const struct lesson_trainer *trainer, struct error *err);
 

@@ -13,7 +13,7 @@ static const struct recipe defaults[] = {
 
 /* A step goes through the solver hundreds of times, and its batch is of stretches. */
 static const struct recipe dynamic_defaults[] = {
-    [RECIPE_AUTO] = {.members = 4, .steps = 3000, .batch = 16, .learning_rate = 0.02},
+    [RECIPE_AUTO] = {.members = 4, .steps = 3000, .batch = 16, .learning_rate = 0.05},
     [RECIPE_PLAIN] = {.members = 1, .steps = 2000, .batch = 16, .learning_rate = 0.005},
 };
 

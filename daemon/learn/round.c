@@ -170,8 +170,11 @@ static int check_equations(struct round *round, struct error *err)
     double error = INFINITY;
     if (lesson_is_finite(&round->lesson) && physics_weed(&round->lesson, &error, err))
         return -1;
-    if (error <= PHYSICS_BLOWN_UP)
+    if (error <= PHYSICS_BLOWN_UP) {
+        if (thrashes(round, error * round->lesson.outputs.scale[0]))
+            refuse_diverged(round);
         return 0;
+    }
     char finding[64] = "are not finite";
     if (isfinite(error))
         snprintf(finding, sizeof finding, "are off by %.3g times the target's spread", error);
@@ -185,16 +188,15 @@ static int check_equations(struct round *round, struct error *err)
 
 static int train(struct round *round, size_t rows, double part, struct error *err)
 {
-    if (lesson_train(&round->lesson, rows, part, &round->task->trainer, err) ||
-        (round->lesson.recipe.equations && check_equations(round, err)))
+    if (lesson_train(&round->lesson, rows, part, &round->task->trainer, err))
         return -1;
-    if (is_refused(round))
-        return 0;
+    if (round->lesson.recipe.equations)
+        return check_equations(round, err);
     double error = INFINITY;
     if (lesson_is_finite(&round->lesson) && find_training_error(round, &error, err))
         return -1;
     const double bearable =
-        is_tuned(round) || round->lesson.recipe.equations
+        is_tuned(round)
             ? TUNED_DIVERGED_FACTOR * fmax(round->untrained_error, round->lesson.outputs.scale[0])
             : PLAIN_DIVERGED_FACTOR * round->untrained_error + NEGLIGIBLE_ERROR;
     if (!(error <= bearable) || error >= 1e300 || thrashes(round, error))
@@ -329,7 +331,7 @@ static int finish(struct round *round, struct tanhd_model **model, json_t *repor
     if (lesson->recipe.equations)
         json_object_set_new(report, "parameters", physics_parameters(*model));
     json_object_set_new(report, window->classes ? "accuracy" : "mse", json_real(score));
-    if (is_tuned(round))
+    if (is_tuned(round) && !lesson->recipe.equations)
         json_object_set_new(report, "shares", describe_shares(tanhd_model_parts(*model)));
     return 0;
 }

@@ -85,7 +85,7 @@ static const struct key model_keys[] = {
     {"states", value_text, MODEL(model.recipe.states), .is_list = true},
     {"parameters", value_text, MODEL(model.recipe.parameters), .is_list = true},
     {"time_unit", value_time_unit, MODEL(model.recipe.time_unit), .fallback = "1s", .min = 1},
-    {"substeps", value_count, MODEL(model.recipe.substeps), .fallback = "1", .min = 1, .max = 100},
+    {"substeps", value_count, MODEL(model.recipe.substeps), .min = 1, .max = 100},
     {"history", value_count, MODEL(history), .fallback = "50", .min = 1, .max = 500},
 };
 

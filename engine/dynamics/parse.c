@@ -13,11 +13,9 @@
 _Static_assert(TANHD_MAX_STATES == MAX_STATES && TANHD_MAX_PHYSICAL == MAX_PHYSICAL,
                "public limits");
 
-/* These bound the time that one prediction takes. */
 enum {
     MAX_SUBSTEPS = 100,
-    MAX_HISTORY = 500,
-    MAX_SOLVER_STEPS = 5000
+    MAX_HISTORY = 500
 };
 
 const char *const dynamics_list_names[TEXTS] = {"states", "inputs", "targets", "parameters",
@@ -150,23 +148,24 @@ static int read_lists(struct dynamics *dynamics, const struct tanhd_dynamics *gi
 static int read_times(struct dynamics *dynamics, const struct tanhd_dynamics *given,
                       struct tanhd_error *err)
 {
-    if (given->substeps < 1 || given->substeps > MAX_SUBSTEPS)
+    const unsigned substeps = given->substeps ? given->substeps : 1;
+    if (substeps > MAX_SUBSTEPS)
         return fail_with(err, TANHD_INVALID, "substeps: expected 1 to %d", MAX_SUBSTEPS);
     if (given->history < 1 || given->history > MAX_HISTORY)
         return fail_with(err, TANHD_INVALID, "history: expected 1 to %d steps", MAX_HISTORY);
     if (given->horizon < 1)
         return fail_with(err, TANHD_INVALID, "horizon: equations need one of at least a step");
-    const size_t steps = ((size_t)given->history + given->horizon) * given->substeps;
+    const size_t steps = ((size_t)given->history + given->horizon) * substeps;
     if (steps > MAX_SOLVER_STEPS)
         return fail_with(err, TANHD_INVALID,
                          "horizon: with history and substeps, a prediction takes %zu steps of the "
                          "solver, and the limit is %d",
                          steps, MAX_SOLVER_STEPS);
-    if (!(given->step / given->substeps >= FLT_MIN && given->step <= FLT_MAX))
+    if (!(given->step / MAX_SUBSTEPS >= FLT_MIN && given->step <= FLT_MAX))
         return fail_with(err, TANHD_INVALID, "step: expected a time above 0");
     dynamics->step = given->step;
-    dynamics->numbers.substep = (float)(given->step / given->substeps);
-    dynamics->system.substeps = (int)given->substeps;
+    dynamics->chooses_substeps = given->substeps == 0;
+    dynamics_set_substeps(dynamics, substeps);
     dynamics->history = given->history;
     dynamics->horizon = given->horizon;
     return 0;
@@ -286,7 +285,7 @@ bool tanhd_graph_same_text(const struct tanhd_graph *a, const struct tanhd_graph
     const struct dynamics *ours = &a->dynamics, *theirs = &b->dynamics;
     return a->inputs == b->inputs && strcmp(a->text, b->text) == 0 &&
            memcmp(ours->text, theirs->text, sizeof ours->text) == 0 && ours->step == theirs->step &&
-           ours->system.substeps == theirs->system.substeps && ours->horizon == theirs->horizon;
+           ours->horizon == theirs->horizon;
 }
 
 const char *tanhd_state_name(const struct tanhd_graph *graph, size_t index)

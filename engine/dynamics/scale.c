@@ -9,6 +9,9 @@
 #include "dynamics/estimate.h"
 #include "support/support.h"
 
+#define MOST_CHOSEN_SUBSTEPS 16
+#define SUBSTEPS_IN_A_PACE 4
+
 #define PACE_GROWTH 1.4
 #define PACES_IN_A_STRETCH 4
 #define SHORTEST_STRETCH 4
@@ -182,13 +185,35 @@ static void scale_hidden(struct survey *survey)
     }
 }
 
+/* A substep is about as long as the fastest of the known terms takes to act, which leaves Tsit5 a
+ * threefold margin of stability. The data's pace stands in for what the network will add. */
+static unsigned choose_substeps(const struct survey *survey)
+{
+    const struct dynamics *dynamics = survey->dynamics;
+    const float *scale = dynamics->numbers.state_scale;
+    double wanted = SUBSTEPS_IN_A_PACE / dynamics->pace;
+    for (int i = 0; i < dynamics->system.states; i++) {
+        double rate = 0;
+        for (int j = 0; j < dynamics->system.states; j++)
+            rate += sqrt(survey->squared_slopes[i][j] / survey->count) * scale[j] / scale[i];
+        wanted = fmax(wanted, rate * dynamics->step);
+    }
+    const size_t most =
+        smaller(MOST_CHOSEN_SUBSTEPS, MAX_SOLVER_STEPS / (dynamics->history + dynamics->horizon));
+    return (unsigned)fmin(ceil(wanted), (double)most);
+}
+
 static void scale_all(struct survey *survey, const float *zeros)
 {
     const struct system *system = &survey->dynamics->system;
     struct system_numbers *numbers = &survey->dynamics->numbers;
     scale_observed(survey);
+    if (survey->dynamics->chooses_substeps)
+        dynamics_set_substeps(survey->dynamics, MOST_CHOSEN_SUBSTEPS);
     follow_known_terms(survey, zeros);
     scale_hidden(survey);
+    if (survey->dynamics->chooses_substeps)
+        dynamics_set_substeps(survey->dynamics, choose_substeps(survey));
     for (int k = 0; k < system->nets; k++)
         numbers->net_scale[k] = scale_or(scale_by_effect(survey, first_net_slot(system) + k), 1);
     for (int p = 0; p < system->physical; p++)

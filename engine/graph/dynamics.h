@@ -2,6 +2,7 @@
 #ifndef GRAPH_DYNAMICS_H
 #define GRAPH_DYNAMICS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "graph/system.h"
@@ -21,7 +22,8 @@ extern const char *const dynamics_list_names[TEXTS];
 #define USUAL_NOISE 1e-3F /* Both, until they are tuned. */
 
 enum {
-    DYNAMICS_TEXT_SIZE = 8192
+    DYNAMICS_TEXT_SIZE = 8192,
+    MAX_SOLVER_STEPS = 5000 /* In one prediction, which bounds its time. */
 };
 
 struct dynamics {
@@ -29,6 +31,7 @@ struct dynamics {
     struct system_numbers numbers;
     double step;
     size_t history, horizon;
+    bool chooses_substeps;
     double pace; /* The steps in which the targets change by about their spread. */
 
     /* A model's graph has 0 of both. */
@@ -39,5 +42,11 @@ struct dynamics {
     size_t text_size;
     char text[DYNAMICS_TEXT_SIZE];
 };
+
+static inline void dynamics_set_substeps(struct dynamics *dynamics, unsigned substeps)
+{
+    dynamics->system.substeps = (int)substeps;
+    dynamics->numbers.substep = (float)(dynamics->step / substeps);
+}
 
 #endif

@@ -29,7 +29,7 @@ struct tanhd_dynamics {
     const char *equations;  /* Each state's change in a unit of time. */
     const char *layers;     /* Dense ones, whose outputs are net1, net2... Optional. */
     double step;            /* In units of time. */
-    unsigned substeps;      /* Of the solver, in a step. */
+    unsigned substeps;      /* Of the solver, in a step. 0: tanhd_dynamics_scale() chooses. */
     unsigned history;       /* Steps that a prediction looks at, the present one included. */
     unsigned horizon;       /* Steps that it looks ahead. */
 };
@@ -84,7 +84,8 @@ struct tanhd_job tanhd_shooting_job(const struct tanhd_shooting *shooting);
 /* Estimates one member's starting states from the model's parameters, which come before them. */
 void tanhd_shooting_start(const struct tanhd_shooting *shooting, float *parameters);
 
-/* Writes the fitted value of each named parameter: the members' mean, by their shares. */
+/* Writes the fitted value of each named parameter. This and all that a model of equations predicts
+ * is the median of the members whose share is not 0. */
 void tanhd_model_physical(const struct tanhd_model *model, double values[TANHD_MAX_PHYSICAL]);
 
 /* As tanhd_predict(), but writes every state at each of the next `steps`: [steps][states]. `plan`
