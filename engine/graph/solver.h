@@ -5,8 +5,12 @@
 
 #include "graph/rates.h"
 
+/* A stretch stands still from the step that would take a target this far from its usual value, in
+ * spreads. What came before can then still teach the equations not to blow up. */
+#define FURTHEST_STATE 100.0F
+
 /* A stretch's gradient is shortened to this length, so that one which nearly blows up cannot drown
- * out the others. One that does blow up is left out. */
+ * out the others. One that is not finite is left out. */
 #define LONGEST_GRADIENT 30.0F
 
 /* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). Row i weighs the rates so far
@@ -63,7 +67,7 @@ SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs,
             for (int later = stage; later < STAGES; later++)
                 sum += tsit5[later][stage] * by_stage[later + 1][i];
             by_stage[stage][i] = span * sum;
-            state[i] = *element(stages, stage * states + i);
+            state[i] = real_where_positive(span, *element(stages, stage * states + i));
         }
         pull_rates(m, state, inputs, by_stage[stage], gradient);
         EACH
@@ -90,14 +94,50 @@ SOLVE struct strided wind(struct strided *tape, int count)
     return count < 0 ? *tape : before;
 }
 
-/* Returns the span of the substeps that lead up to a point, which is 0 past the stretch's end. */
-SOLVE real fetch_step(const struct motion *m, const struct shot *shot, int point, real *inputs)
+SOLVE void fetch_inputs(const struct system *s, const struct shot *shot, int point, real *inputs)
 {
-    const int at = point_at(m->system, point);
     EACH
-    for (int j = 0; j < m->system->inputs; j++)
-        inputs[j] = real_fetch(shot->features, at + 1 + j);
-    return m->numbers->substep * real_fetch(shot->features, at);
+    for (int j = 0; j < s->inputs; j++)
+        inputs[j] = real_fetch(shot->features, point_at(s, point) + 1 + j);
+}
+
+/* Takes the step that leads up to a point, in substeps of `span`. Returns that, or 0 where the
+ * stretch has ended or would stray, and so has not moved. */
+SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real *state, real span)
+{
+    const struct system *s = m->system;
+    real inputs[MAX_SYSTEM_INPUTS], next[MAX_STATES],
+        room = real_all(FURTHEST_STATE * FURTHEST_STATE);
+    fetch_inputs(s, shot, point, inputs);
+    span *= real_fetch(shot->features, point_at(s, point));
+    EACH
+    for (int i = 0; i < s->states; i++)
+        next[i] = state[i];
+    for (int substep = 0; substep < s->substeps; substep++)
+        take_substep(m, next, inputs, span, wind(&shot->tape, STAGES * s->states));
+    EACH
+    for (int t = 0; t < s->targets; t++)
+        room -= next[s->observed[t]] * next[s->observed[t]];
+    EACH
+    for (int i = 0; i < s->states; i++)
+        room += 0.0F * next[i]; /* NaN unless the hidden states are finite too. */
+    span = real_where_positive(room, span);
+    EACH
+    for (int i = 0; i < s->states; i++)
+        state[i] =
+            real_where_positive(span, next[i]) + (state[i] - real_where_positive(span, state[i]));
+    return *wind(&shot->tape, 1).first = span;
+}
+
+SOLVE void pull_step(const struct motion *m, struct shot *shot, int point, real *delta)
+{
+    const struct system *s = m->system;
+    const real span = *wind(&shot->tape, -1).first;
+    real inputs[MAX_SYSTEM_INPUTS];
+    fetch_inputs(s, shot, point, inputs);
+    for (int substep = 0; substep < s->substeps; substep++)
+        pull_substep(m, delta, inputs, span, wind(&shot->tape, -STAGES * s->states),
+                     shot->gradient);
 }
 
 /* Adds the weighted Huber loss of an error to `loss`, and returns its derivative. */
@@ -113,14 +153,13 @@ SOLVE real weigh_error(const struct shot *shot, real error, real weight, real *l
 SOLVE real shoot(const struct motion *m, struct shot *shot)
 {
     const struct system *s = m->system;
-    real state[MAX_STATES], inputs[MAX_SYSTEM_INPUTS], loss = real_all(0);
+    real state[MAX_STATES], loss = real_all(0), span = real_all(m->numbers->substep);
     EACH
     for (int i = 0; i < s->states; i++)
         state[i] = real_fetch(shot->start, i);
     for (int point = 0; point <= shot->length; point++) {
-        const real span = fetch_step(m, shot, point, inputs);
-        for (int substep = 0; point > 0 && substep < s->substeps; substep++)
-            take_substep(m, state, inputs, span, wind(&shot->tape, STAGES * s->states));
+        if (point > 0)
+            span = take_step(m, shot, point, state, span);
         EACH
         for (int t = 0; t < s->targets; t++) {
             const real label = real_fetch(shot->labels, point * s->targets + t);
@@ -142,7 +181,7 @@ SOLVE real shoot(const struct motion *m, struct shot *shot)
 SOLVE void pull_shot(const struct motion *m, struct shot *shot)
 {
     const struct system *s = m->system;
-    real delta[MAX_STATES], inputs[MAX_SYSTEM_INPUTS];
+    real delta[MAX_STATES];
     EACH_UNIT
     for (int i = 0; i < shared_size(s); i++)
         *element(shot->gradient, i) = real_all(0);
@@ -150,13 +189,11 @@ SOLVE void pull_shot(const struct motion *m, struct shot *shot)
     for (int i = 0; i < s->states; i++)
         delta[i] = -*element(shot->gradient, shared_size(s) + s->states + i);
     for (int point = shot->length; point >= 0; point--) {
-        const real span = fetch_step(m, shot, point, inputs);
         EACH
         for (int t = s->targets - 1; t >= 0; t--)
             delta[s->observed[t]] += *wind(&shot->tape, -1).first;
-        for (int substep = 0; point > 0 && substep < s->substeps; substep++)
-            pull_substep(m, delta, inputs, span, wind(&shot->tape, -STAGES * s->states),
-                         shot->gradient);
+        if (point > 0)
+            pull_step(m, shot, point, delta);
     }
     EACH
     for (int i = 0; i < s->states; i++)

@@ -133,7 +133,7 @@ RULE int point_at(const struct system *s, int point)
 /* What the way forward through a stretch keeps for the way back. */
 RULE int tape_size(const struct system *s, int length)
 {
-    return length * s->substeps * STAGES * s->states + (length + 1) * s->targets;
+    return length * (s->substeps * STAGES * s->states + 1) + (length + 1) * s->targets;
 }
 
 /* Only the network's weights shrink. */

@@ -87,7 +87,7 @@ def predators():
             "r*prey*(1 - prey/K) + u*warmth*prey - a*prey*predator",
             "e*a*prey*predator - m*predator + v*warmth*predator",
         ],
-        learned=[" + net1", " - net2"],
+        learned=[" + net1*prey*predator", " - net2*prey*predator"],
         layers="dense(10, tanh), dense(2, relu)",
         step=2 * 86400,
         rows=[
