@@ -18,7 +18,7 @@ tanhd_module(ctl
     offline.c
     output_file.c
     predict.c
-    predict_span.c
+    predict_plan.c predict_span.c
     reload.c
     remote.c
     report.c

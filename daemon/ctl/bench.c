@@ -210,17 +210,17 @@ const struct command bench_command = {
     .name = "bench",
     .arguments = "[OPTION...] [WORKLOAD...]",
     .summary = "Time training on every back end that works here",
-    .help =
-        "Workloads: sine, sensor, sensor-x128, sensor-256, lagged, tall, wide; by default all.\n"
-        "\n"
-        "  --backend NAME        only this back end; may be repeated\n"
-        "  --fp32                do not use TF32 on the GPU\n"
-        "  --seconds S           the length of each of the three timed runs (0.25)\n"
-        "  --steps N             take this many steps instead\n"
-        "  --threads N           CPU threads for a population (1)\n"
-        "  --shared-memory SIZE  use no more in a GPU block, such as 163KiB\n"
-        "\n"
-        "  tanhctl bench --backend cpu-reference --steps 100 sine\n"
-        "  tanhctl bench --backend cuda-fused sensor lagged\n",
+    .help = "Workloads: sine, sensor, sensor-x128, sensor-256, lagged, tall, wide, conv, tanks;\n"
+            "by default all.\n"
+            "\n"
+            "  --backend NAME        only this back end; may be repeated\n"
+            "  --fp32                do not use TF32 on the GPU\n"
+            "  --seconds S           the length of each of the three timed runs (0.25)\n"
+            "  --steps N             take this many steps instead\n"
+            "  --threads N           CPU threads for a population (1)\n"
+            "  --shared-memory SIZE  use no more in a GPU block, such as 163KiB\n"
+            "\n"
+            "  tanhctl bench --backend cpu-reference --steps 100 sine\n"
+            "  tanhctl bench --backend cuda-fused sensor lagged\n",
     .run = run_bench,
 };

@@ -1,1 +1,1 @@
-tanhd_module(measure SOURCES peak.c selftest.c workload.c USES trainer)
+tanhd_module(measure SOURCES peak.c selftest.c tanks.c workload.c USES trainer)

@@ -2,9 +2,12 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include <tanhd/model.h>
+
+#include "measure/tanks.h"
 
 #define SENSOR "dense(32, tanh), dense(32, tanh), dense(1)"
 
@@ -16,6 +19,8 @@ const struct workload workloads[] = {
     {"lagged", SENSOR, 128, 64, 8192, 1},
     {"tall", "dense(32, tanh), dense(16, tanh), dense(4)", 4, 10000, 10000, 1},
     {"wide", "dense(512, tanh), dense(512, tanh), dense(8)", 128, 512, 8192, 1},
+    {"conv", "reshape(16, 16, 3), conv(3x3, 1, relu), flatten, dense(2)", 768, 32, 1024, 1},
+    {TANKS_NAME, "dense(10, tanh), dense(2)", 1, 8, 8, 1},
 };
 const size_t workload_count = sizeof workloads / sizeof *workloads;
 
@@ -27,6 +32,7 @@ enum {
 /* A workload with its data made. */
 struct trial {
     struct tanhd_graph *graph;
+    struct tanks *tanks; /* Instead of the graph, features and labels. */
     float *features, *labels, *parameters;
     struct tanhd_member *members;
     struct tanhd_job job;
@@ -55,9 +61,7 @@ static void invent_rows(const struct trial *trial, size_t rows, size_t inputs, s
     }
 }
 
-/* Starts with a zeroed trial, which the caller releases either way. */
-static int prepare(struct trial *trial, const struct workload *workload, size_t members,
-                   struct error *err)
+static int make_rows(struct trial *trial, const struct workload *workload, struct error *err)
 {
     struct tanhd_error cause;
     trial->graph = tanhd_graph_parse(workload->layers, workload->inputs, &cause);
@@ -65,32 +69,48 @@ static int prepare(struct trial *trial, const struct workload *workload, size_t 
         return error_from_engine(err, ERROR_SYSTEM, &cause);
     const size_t rows = workload->rows, inputs = workload->inputs;
     const size_t outputs = tanhd_graph_outputs(trial->graph);
-    const size_t size = tanhd_graph_parameters(trial->graph);
     trial->features = calloc(rows * inputs, sizeof(float));
     trial->labels = calloc(rows * outputs, sizeof(float));
-    trial->parameters = calloc(members * size, sizeof(float));
-    trial->members = calloc(members, sizeof *trial->members);
-    if (!trial->features || !trial->labels || !trial->parameters || !trial->members)
+    if (!trial->features || !trial->labels)
         return error_no_memory(err);
     invent_rows(trial, rows, inputs, outputs);
-    for (size_t i = 0; i < members; i++) {
-        trial->members[i] = (struct tanhd_member){.seed = i, .rate = 0.001F};
-        tanhd_graph_initialise(trial->graph, i, trial->parameters + i * size);
-    }
     trial->job = (struct tanhd_job){
         .graph = trial->graph,
         .features = {trial->features, rows, inputs, (ptrdiff_t)inputs, 1},
         .labels = {trial->labels, rows, outputs, (ptrdiff_t)outputs, 1},
-        .batch = workload->batch,
-        .members = trial->members,
-        .member_count = members,
     };
+    return 0;
+}
+
+/* Starts with a zeroed trial, which the caller releases either way. */
+static int prepare(struct trial *trial, const struct workload *workload, size_t members,
+                   struct error *err)
+{
+    if (strcmp(workload->name, TANKS_NAME) == 0)
+        trial->tanks = tanks_create(workload->layers, workload->rows, &trial->job, err);
+    else
+        make_rows(trial, workload, err);
+    if (!trial->job.graph)
+        return -1;
+    const size_t size = tanhd_graph_parameters(trial->job.graph);
+    trial->parameters = calloc(members * size, sizeof(float));
+    trial->members = calloc(members, sizeof *trial->members);
+    if (!trial->parameters || !trial->members)
+        return error_no_memory(err);
+    for (size_t i = 0; i < members; i++) {
+        trial->members[i] = (struct tanhd_member){.seed = i, .rate = 0.001F};
+        tanhd_graph_initialise(trial->job.graph, i, trial->parameters + i * size);
+    }
+    trial->job.batch = workload->batch;
+    trial->job.members = trial->members;
+    trial->job.member_count = members;
     return 0;
 }
 
 static void release(struct trial *trial)
 {
     tanhd_graph_free(trial->graph);
+    tanks_free(trial->tanks);
     free(trial->features);
     free(trial->labels);
     free(trial->parameters);

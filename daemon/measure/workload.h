@@ -5,7 +5,8 @@
 #include "trainer/drive.h"
 
 /* Inputs are uniform random, and each target is the sine of their scaled sum. A step is forward,
- * backward and Adam on one shuffled batch, with squared error. */
+ * backward and Adam on one shuffled batch, with squared error. The rows of "tanks" are instead
+ * the stretches of measure/tanks.h. */
 struct workload {
     const char *name, *layers;
     size_t inputs, batch, rows, members;

@@ -5,6 +5,7 @@
 
 #include <tanhd/dynamics.h>
 
+#include "base/units.h"
 #include "protocol/limits.h"
 #include "rows/cells.h"
 #include "rows/parts.h"
@@ -142,6 +143,8 @@ void trajectory_write(const struct trajectory *trajectory, const struct served *
                       struct draft *draft)
 {
     const size_t states = count_states(served);
+    char step_text[UNITS_TEXT_SIZE];
+    draft_text(draft, ",\"step\":", duration_format(served->rows->step, step_text));
     for (size_t i = 0; i < states; i++) {
         draft_text(draft, i ? "]," : ",\"trajectory\":{", tanhd_state_name(graph_of(served), i));
         for (size_t step = 0; step < trajectory->steps; step++)

@@ -26,7 +26,7 @@ void trajectory_free(struct trajectory *trajectory); /* Accepts NULL. */
 int trajectory_run(const struct trajectory *trajectory, const struct served *served,
                    const struct workspace *workspace, const double *features, struct error *err);
 
-/* Adds the field "trajectory" to an answer. */
+/* Adds the fields "step" and "trajectory" to an answer. */
 void trajectory_write(const struct trajectory *trajectory, const struct served *served,
                       struct draft *draft);
 

@@ -78,6 +78,8 @@ def print_share_of_peak(ours: dict[Workload, Report], reports: list[Report]) -> 
     peak = max(report["peak_gflops"] for report in reports)
     prediction = min(report["prediction_microseconds"] for report in reports)
     for workload, result in ours.items():
+        if not workload.is_dense:
+            continue
         weights = [a * b for a, b in zip(workload.widths, workload.widths[1:], strict=False)]
         flops = 2 * workload.batch * workload.members * (3 * sum(weights) - weights[0])
         share = flops / result["microseconds"] / 1e3 / peak

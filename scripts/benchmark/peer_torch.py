@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import tanks
 import torch
 from workload import RATE, Timing, Workload, measure, serve
 
@@ -17,10 +18,37 @@ def make_layer(workload: Workload, index: int, device: str) -> list[torch.Tensor
     return [weights.requires_grad_(), biases.requires_grad_()]
 
 
+def make_tanks_trainer(workload: Workload, device: str) -> Callable[[int], torch.Tensor]:
+    pumps, levels = (torch.tensor(array, device=device) for array in tanks.stretches(workload.rows))
+    guesses = torch.tensor(tanks.GUESSES, device=device)
+    parameters = [torch.tensor(array, device=device, requires_grad=True) for array in tanks.start(workload.rows)]
+    adam = torch.optim.Adam(parameters, RATE, fused=True, capturable=device == "cuda")
+
+    def train(steps: int) -> torch.Tensor:
+        for _ in range(steps):
+            step, states = tanks.stepper(torch, parameters, guesses), [parameters[-1]]
+            for pump in pumps:
+                states.append(step(states[-1], pump))
+            loss: torch.Tensor = tanks.loss_of(states[0], torch.stack(states[1:]), levels)
+            adam.zero_grad()
+            loss.backward()
+            adam.step()
+        return loss.detach()
+
+    return train
+
+
 def make_trainer(workload: Workload, device: str) -> Callable[[int], torch.Tensor]:
+    if workload.name == "tanks":
+        return make_tanks_trainer(workload, device)
     features, labels = (torch.tensor(array, device=device) for array in workload.batches())
     layers = [make_layer(workload, i, device) for i in range(len(workload.squashes))]
     parameters = [tensor for layer in layers for tensor in layer]
+    if workload.image:
+        height, width, channels, window, filters = workload.image
+        conv = torch.nn.Conv2d(channels, filters, window, device=device)
+        parameters += conv.parameters()
+        features = features.unflatten(-1, (height, width, channels)).movedim(-1, -3).contiguous()
     adam = torch.optim.Adam(parameters, RATE, fused=True, capturable=device == "cuda")
     product = torch.addmm if workload.members == 1 else torch.baddbmm
 
@@ -29,6 +57,8 @@ def make_trainer(workload: Workload, device: str) -> Callable[[int], torch.Tenso
             x, y = features[step % len(features)], labels[step % len(labels)]
             if workload.members > 1:
                 x, y = x.expand(workload.members, -1, -1), y.expand(workload.members, -1, -1)
+            if workload.image:
+                x = torch.relu(conv(x)).flatten(1)
             for (weights, biases), squashes in zip(layers, workload.squashes, strict=True):
                 x = product(biases, x, weights)
                 x = torch.tanh(x) if squashes else x
@@ -41,29 +71,31 @@ def make_trainer(workload: Workload, device: str) -> Callable[[int], torch.Tenso
     return train
 
 
-def time_graph(train: Callable[[int], torch.Tensor], details: str) -> Timing:
+def time_graph(train: Callable[[int], torch.Tensor], steps: int, details: str) -> Timing:
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     with torch.cuda.stream(stream):
         train(3)
     torch.cuda.synchronize()
     with torch.cuda.graph(graph, stream=stream):
-        loss = train(GRAPH_STEPS)
+        loss = train(steps)
 
     def advance() -> float:
         graph.replay()
         return float(loss)
 
-    return measure(advance, GRAPH_STEPS, details)
+    return measure(advance, steps, details)
 
 
 def time_workload(workload: Workload, device: str) -> Timing:
     torch.manual_seed(0)
     details = f"PyTorch {torch.__version__}"
+    steps = min(workload.steps_in_call(device), GRAPH_STEPS)
     if device == "gpu":
+        torch.backends.cudnn.benchmark = True
         torch.set_float32_matmul_precision("high")  # TF32, which JAX uses unasked.
-        return time_graph(make_trainer(workload, "cuda"), details)
+        return time_graph(make_trainer(workload, "cuda"), steps, details)
     torch.set_num_threads(1)
-    train, steps = make_trainer(workload, "cpu"), min(workload.steps_in_call(device), GRAPH_STEPS)
+    train = make_trainer(workload, "cpu")
     return measure(lambda: float(train(steps)), steps, details)
 
 

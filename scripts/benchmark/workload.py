@@ -26,8 +26,23 @@ class Workload:
     members: int
 
     @property
+    def image(self) -> tuple[int, ...]:
+        """Height, width, channels, window and filters of a first convolution; or nothing."""
+        found = re.match(r"reshape\((\d+), (\d+), (\d+)\), conv\((\d+)x\4, (\d+), relu", self.layers)
+        return tuple(map(int, found.groups())) if found else ()
+
+    @property
+    def is_dense(self) -> bool:
+        return not self.image and self.name != "tanks"
+
+    @property
     def widths(self) -> list[int]:
-        return [self.inputs, *(int(n) for n in re.findall(r"dense\((\d+)", self.layers))]
+        """Of the dense layers, and of what they read."""
+        first = self.inputs
+        if self.image:
+            height, width, _, window, filters = self.image
+            first = (height - window + 1) * (width - window + 1) * filters
+        return [first, *(int(n) for n in re.findall(r"dense\((\d+)", self.layers))]
 
     @property
     def squashes(self) -> list[bool]:
@@ -43,8 +58,12 @@ class Workload:
 
     def steps_in_call(self, device: str) -> int:
         """Enough to hide the cost of a call, and few enough to end soon on one core."""
+        if self.name == "tanks":
+            return 4
         if device == "gpu":
             return 2048
+        if self.image:
+            return 64
         weights = sum(a * b for a, b in zip(self.widths, self.widths[1:], strict=False))
         return min(2048, max(8, 10**9 // (weights * self.batch * self.members)))
 

@@ -19,7 +19,7 @@ class System:
 
     def config(self, has_network=True, extra=""):
         added = self.learned if has_network else [""] * len(self.known)
-        equations = ", ".join(known + more for known, more in zip(self.known, added, strict=True))
+        equations = ", ".join(known + more for known, more in zip(self.known, added))
         layers = f"layers = {self.layers}\n" if has_network else ""
         return f"[model m]\n{self.keys}equations = {equations}\n{layers}{extra}\n"
 
@@ -64,8 +64,8 @@ def integrate(rates, state, inputs, span):
     small = span / 50
     for held in inputs:
         for _ in range(50):
-            middle = [x + small / 2 * v for x, v in zip(state, rates(*state, held), strict=True)]
-            state = [x + small * v for x, v in zip(state, rates(*middle, held), strict=True)]
+            middle = [x + small / 2 * v for x, v in zip(state, rates(*state, held))]
+            state = [x + small * v for x, v in zip(state, rates(*middle, held))]
         yield state
 
 
@@ -91,7 +91,7 @@ def predators():
         layers="dense(10, tanh), dense(2, relu)",
         step=2 * 86400,
         rows=[
-            {"warmth": w, "prey": x, "predator": y} for w, (x, y) in zip(warmth, path, strict=True)
+            {"warmth": w, "prey": x, "predator": y} for w, (x, y) in zip(warmth, path)
         ],
         inputs=["warmth"],
     )
@@ -119,7 +119,7 @@ def pendulum():
         learned=["", " + net1"],
         layers="dense(10, tanh), dense(1)",
         step=1,
-        rows=[{"torque": u, "angle": x} for u, (x, _) in zip(torque, path, strict=True)],
+        rows=[{"torque": u, "angle": x} for u, (x, _) in zip(torque, path)],
         inputs=["torque"],
     )
 
@@ -139,6 +139,6 @@ def oven():
         learned=[" + net1"],
         layers="dense(10, tanh), dense(1)",
         step=60,
-        rows=[{"power": u, "oven.temp": x} for u, (x,) in zip(power, path, strict=True)],
+        rows=[{"power": u, "oven.temp": x} for u, (x,) in zip(power, path)],
         inputs=["power"],
     )

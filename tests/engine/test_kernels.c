@@ -6,6 +6,7 @@
 
 #include "cuda/blas_device.h"
 #include "cuda/planner.h"
+#include "cuda/shooting.h"
 #include "problem.h"
 
 #define SENSOR "dense(32, tanh), dense(32, tanh), dense(1)"
@@ -96,6 +97,19 @@ static void compile(const char *source, int architecture)
     free(cubin.bytes);
 }
 
+static void compile_equations(const char *layers, int architecture)
+{
+    const struct tanhd_dynamics dynamics = {
+        "x, v", "u", "x", "k=2", "v, -k*sin(x) + max(u, 0)^1.5 + net1", layers, 1, 1, 1, 1};
+    struct tanhd_error err;
+    struct tanhd_graph *graph = tanhd_dynamics_parse(&dynamics, &err);
+    ASSERT_OK(graph);
+    char source[SHOOTING_SOURCE_SIZE];
+    write_shooting_source(&graph->dynamics.system, source);
+    compile(source, architecture);
+    tanhd_graph_free(graph);
+}
+
 static void compile_all_for(int architecture)
 {
     static const struct shape shapes[] = {
@@ -103,6 +117,8 @@ static void compile_all_for(int architecture)
         {"dense(20, sigmoid), dense(9, relu), dense(3)", 5, 4000, 4000, TANHD_CROSS_ENTROPY, 1},
     };
     compile(BLAS_LAYERS_SOURCE, architecture);
+    compile_equations("dense(2, tanh), dense(1)", architecture);
+    compile_equations("dense(64, tanh), dense(1)", architecture);
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         for (int tf32 = 0; tf32 <= (architecture >= 80); tf32++) {
             struct fused_launch launch;

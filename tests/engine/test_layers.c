@@ -54,26 +54,10 @@ static void gradients_match_finite_differences(void **unused)
 
 static void check_against_reference(const struct shape *shape, uint32_t steps)
 {
-    struct tanhd_error err;
     struct problem problem = problem_create(shape);
-    struct tanhd_run *reference = tanhd_run_open(&problem.job, TANHD_CPU_REFERENCE, NULL, &err);
-    ASSERT_OK(reference && tanhd_run_advance(reference, steps, &err) == 0);
     struct tanhd_run *run = open_advanced(&problem.job, steps);
-    for (size_t member = 0; member < shape->members; member += shape->members - 1) {
-        float *ours = state_of(run, &problem, member),
-              *wanted = state_of(reference, &problem, member);
-        double *start = exact_start(&problem, member), apart = 0, moved = 0;
-        for (size_t i = 0; i < problem.size; i++) {
-            apart += pow(ours[i] - wanted[i], 2);
-            moved += pow(start[i] - wanted[i], 2);
-        }
-        ASSERT_AT_MOST(sqrt(apart / moved), variant_rounds() ? 0.1 : 2e-3, shape->layers);
-        free(ours);
-        free(wanted);
-        free(start);
-    }
+    assert_like_reference(run, &problem, variant_rounds() ? 0.1 : 2e-3);
     tanhd_run_close(run);
-    tanhd_run_close(reference);
     problem_free(&problem);
 }
 

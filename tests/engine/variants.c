@@ -108,6 +108,29 @@ void assert_same_states(struct tanhd_run *a, struct tanhd_run *b, const struct p
     }
 }
 
+void assert_like_reference(struct tanhd_run *run, const struct problem *problem, double tolerance)
+{
+    struct tanhd_error err;
+    struct tanhd_run *reference = tanhd_run_open(&problem->job, TANHD_CPU_REFERENCE, NULL, &err);
+    ASSERT_OK(reference && tanhd_run_advance(reference, tanhd_run_step(run), &err) == 0);
+    float *start = new_floats(problem->size);
+    for (size_t member = 0; member < problem->job.member_count; member++) {
+        float *ours = state_of(run, problem, member),
+              *wanted = state_of(reference, problem, member);
+        tanhd_graph_initialise(problem->job.graph, problem->job.members[member].seed, start);
+        double apart = 0, moved = 0;
+        for (size_t i = 0; i < problem->size; i++) {
+            apart += pow(ours[i] - wanted[i], 2);
+            moved += pow(start[i] - wanted[i], 2);
+        }
+        ASSERT_AT_MOST(sqrt(apart / moved), tolerance, tanhd_graph_text(problem->job.graph));
+        free(ours);
+        free(wanted);
+    }
+    free(start);
+    tanhd_run_close(reference);
+}
+
 int variants_run(const struct CMUnitTest *tests, size_t count, int argc, char **argv)
 {
     if (argc > 2)

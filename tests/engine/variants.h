@@ -19,6 +19,9 @@ struct tanhd_run *open_advanced(const struct tanhd_job *job, uint32_t steps);
 
 void assert_same_states(struct tanhd_run *a, struct tanhd_run *b, const struct problem *problem);
 
+/* The tolerance is a share of the way that the reference back end's parameters have moved. */
+void assert_like_reference(struct tanhd_run *run, const struct problem *problem, double tolerance);
+
 /* Skips the test on a variant that takes only chains of dense layers. */
 void variant_require_any_graph(void);
 

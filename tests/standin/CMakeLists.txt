@@ -33,7 +33,7 @@ if(NOT CMAKE_CROSSCOMPILING)
     set_tests_properties(standin_${variant} PROPERTIES ENVIRONMENT
                          "LD_LIBRARY_PATH=${CMAKE_BINARY_DIR}/standin;TANHD_REQUIRE_GPU=1")
   endforeach()
-  foreach(suite layers)
+  foreach(suite layers dynamics)
     add_test(NAME standin_${suite} COMMAND test_${suite} blas-fp32)
     set_tests_properties(standin_${suite} PROPERTIES ENVIRONMENT
                          "LD_LIBRARY_PATH=${CMAKE_BINARY_DIR}/standin;TANHD_REQUIRE_GPU=1")

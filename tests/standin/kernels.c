@@ -10,44 +10,63 @@
 #include "standin.h"
 #include "support/support.h"
 
-static struct task task_from(const char *source, const struct fused_arguments *arguments)
+/* Fills the start of a structure from the initialiser in a kernel's source. */
+static void read_ints(const char *source, void *structure)
 {
-    int fields[sizeof(struct fused_plan) / sizeof(int)] = {0}, *next = fields;
     for (char *at = strchr(source, '{') + 1; *at != '}'; at += strlen(", "))
-        *next++ = (int)strtol(at, &at, 10);
-    struct fused_plan plan;
-    memcpy(&plan, fields, sizeof plan);
-    struct task task = {
-        .graph.inputs = (size_t)plan.layers[0].inputs,
-        .loss = plan.classifies ? TANHD_CROSS_ENTROPY : TANHD_HUBER,
-        .batch = arguments->batch,
-        .members = as_pointer(arguments->task.members),
-        .features = as_pointer(arguments->task.features),
-        .labels = as_pointer(arguments->task.labels),
-        .row_weights = as_pointer(arguments->task.row_weights),
+        structure = mempcpy(structure, &(int){(int)strtol(at, &at, 10)}, sizeof(int));
+}
+
+static struct task task_on(struct gpu_task arrays, unsigned batch)
+{
+    const struct member *members = as_pointer(arrays.members);
+    return (struct task){
+        .rows = members[0].rows,
+        .batch = batch,
+        .members = as_pointer(arrays.members),
+        .features = as_pointer(arrays.features),
+        .labels = as_pointer(arrays.labels),
+        .row_weights = as_pointer(arrays.row_weights),
     };
-    task.rows = task.members[0].rows;
-    for (int i = 0; i < plan.layer_count; i++)
-        graph_add_dense(&task.graph, (size_t)plan.layers[i].outputs, plan.layers[i].activation);
-    return task;
+}
+
+static void train_members(const struct task *task, float *states, size_t members, unsigned first,
+                          unsigned steps)
+{
+    struct cpu_device device;
+    struct tanhd_error err;
+    if (cpu_device_init(&device, &task->graph, cpu_fastest_ops(),
+                        cpu_pass_rows(&task->graph, task->batch), &err) < 0)
+        abort();
+    for (size_t member = 0; member < members; member++)
+        cpu_train(&device, task, member, states + member * state_size(&task->graph), first,
+                  standin_has_fault("wrong-numbers") ? steps - 1 : steps);
+    cpu_device_release(&device);
 }
 
 static void train(const void *context)
 {
     const struct standin_launch *launch = context;
     const struct fused_arguments *a = (const void *)launch->arguments;
-    const struct task task = task_from(launch->source, a);
-    struct cpu_device device;
-    struct tanhd_error err;
-    if (cpu_device_init(&device, &task.graph, cpu_fastest_ops(),
-                        cpu_pass_rows(&task.graph, task.batch), &err) < 0)
-        abort();
-    const unsigned steps = standin_has_fault("wrong-numbers") ? a->steps - 1 : a->steps;
-    for (size_t member = 0; member < launch->grid[1]; member++)
-        cpu_train(&device, &task, member,
-                  (float *)as_pointer(a->task.states) + member * state_size(&task.graph),
-                  a->first_step, steps);
-    cpu_device_release(&device);
+    struct fused_plan plan = {0};
+    read_ints(launch->source, &plan);
+    struct task task = task_on(a->task, a->batch);
+    task.graph.inputs = (size_t)plan.layers[0].inputs;
+    task.loss = plan.classifies ? TANHD_CROSS_ENTROPY : TANHD_HUBER;
+    for (int i = 0; i < plan.layer_count; i++)
+        graph_add_dense(&task.graph, (size_t)plan.layers[i].outputs, plan.layers[i].activation);
+    train_members(&task, as_pointer(a->task.states), launch->grid[1], a->first_step, a->steps);
+}
+
+static void train_equations(const void *context)
+{
+    const struct standin_launch *launch = context;
+    const struct shooting_arguments *a = (const void *)launch->arguments;
+    struct task task = task_on(a->task, a->batch);
+    read_ints(launch->source, &task.graph.dynamics.system);
+    task.graph.dynamics.numbers = a->numbers;
+    graph_set_stretches(&task.graph, task.rows, a->length);
+    train_members(&task, as_pointer(a->task.states), launch->grid[0], a->first_step, a->steps);
 }
 
 static void gather_share(struct share s)
@@ -187,7 +206,9 @@ BLAS_KERNELS(DEFINE)
 const struct standin_kernel *standin_find_kernel(const char *name)
 {
     static const struct standin_kernel kernels[] = {
-        {"train", train, sizeof(struct fused_arguments)}, BLAS_KERNELS(ENTRY)};
+        {"train", train, sizeof(struct fused_arguments)},
+        {"train_equations", train_equations, sizeof(struct shooting_arguments)},
+        BLAS_KERNELS(ENTRY)};
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
         if (strcmp(kernels[i].name, name) == 0)
             return &kernels[i];

@@ -24,7 +24,7 @@ const struct standin_kernel *standin_find_kernel(const char *name);
 struct standin_launch {
     const char *source;
     unsigned grid[3];
-    _Alignas(8) char arguments[256];
+    _Alignas(8) char arguments[1024];
 };
 
 /* A batch of column-major products, as cuBLAS has them. Index 0 is a, 1 is b and 2 is c. */
