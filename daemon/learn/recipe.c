@@ -1,6 +1,7 @@
 #include "learn/recipe.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include <tanhd/dynamics.h>
 
@@ -28,6 +29,13 @@ static void fill_defaults(struct recipe *recipe, const struct tanhd_graph *graph
     recipe->batch = recipe->batch ? recipe->batch : usual->batch;
     if (recipe->learning_rate <= 0)
         recipe->learning_rate = usual->learning_rate;
+}
+
+static int check_batch(const struct tanhd_graph *graph, uint32_t batch, struct error *err)
+{
+    if (batch == 1 && strstr(tanhd_graph_text(graph), "batchnorm"))
+        return error_set(err, ERROR_CONFIG, "layers: batchnorm needs a batch of at least 2 rows");
+    return 0;
 }
 
 static int check_graph(const struct tanhd_graph *graph, size_t members, size_t outputs,
@@ -102,7 +110,8 @@ struct tanhd_graph *recipe_complete(struct recipe *recipe, const struct row_reci
         return NULL;
     }
     fill_defaults(recipe, graph);
-    if (check_graph(graph, recipe->members, row_recipe_labels(rows), err) == 0)
+    if (check_batch(graph, recipe->batch, err) == 0 &&
+        check_graph(graph, recipe->members, row_recipe_labels(rows), err) == 0)
         return graph;
     tanhd_graph_free(graph);
     return NULL;

@@ -49,7 +49,9 @@ def tanks_loss(workload: Workload) -> Callable[[Tree, jax.Array], jax.Array]:
 
     def loss_of(parameters: Tree, _: jax.Array) -> jax.Array:
         step = tanks.stepper(jnp, parameters, jnp.asarray(tanks.GUESSES))
-        _, states = jax.lax.scan(lambda state, pump: 2 * (step(state, pump),), parameters[-1], pumps)
+        _, states = jax.lax.scan(
+            lambda state, pump: 2 * (step(state, pump),), parameters[-1], pumps
+        )
         return tanks.loss_of(parameters[-1], states, levels)
 
     return loss_of
@@ -84,7 +86,10 @@ def time_unrolled(workload: Workload, steps: int, unroll: int) -> Timing:
 
 def time_workload(workload: Workload, device: str) -> Timing:
     steps = workload.steps_in_call(device)
-    tries = [time_unrolled(workload, steps, n) for n in ((1, 8) if device == "gpu" and steps >= 8 else (1,))]
+    tries = [
+        time_unrolled(workload, steps, n)
+        for n in ((1, 8) if device == "gpu" and steps >= 8 else (1,))
+    ]
     return min(tries, key=lambda timing: timing.microseconds)
 
 

@@ -21,7 +21,10 @@ def make_layer(workload: Workload, index: int, device: str) -> list[torch.Tensor
 def make_tanks_trainer(workload: Workload, device: str) -> Callable[[int], torch.Tensor]:
     pumps, levels = (torch.tensor(array, device=device) for array in tanks.stretches(workload.rows))
     guesses = torch.tensor(tanks.GUESSES, device=device)
-    parameters = [torch.tensor(array, device=device, requires_grad=True) for array in tanks.start(workload.rows)]
+    parameters = [
+        torch.tensor(array, device=device, requires_grad=True)
+        for array in tanks.start(workload.rows)
+    ]
     adam = torch.optim.Adam(parameters, RATE, fused=True, capturable=device == "cuda")
 
     def train(steps: int) -> torch.Tensor:

@@ -28,7 +28,9 @@ class Workload:
     @property
     def image(self) -> tuple[int, ...]:
         """Height, width, channels, window and filters of a first convolution; or nothing."""
-        found = re.match(r"reshape\((\d+), (\d+), (\d+)\), conv\((\d+)x\4, (\d+), relu", self.layers)
+        found = re.match(
+            r"reshape\((\d+), (\d+), (\d+)\), conv\((\d+)x\4, (\d+), relu", self.layers
+        )
         return tuple(map(int, found.groups())) if found else ()
 
     @property

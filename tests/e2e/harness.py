@@ -73,6 +73,13 @@ def data_file(name):
     return Path(folder) / name
 
 
+def check_layered_backend(status):
+    """Where a GPU is expected, the fused kernel must have said why it left the work to cuda-blas."""
+    if os.environ.get("TANHD_EXPECT_BACKEND", "").startswith("cuda"):
+        assert status["backend"] == "cuda-blas", status
+        assert "the fused kernel" in status["passed_over"][0]["reason"]
+
+
 def wait_until(condition, what):
     """Returns the condition's first true result."""
     deadline = time.monotonic() + DEADLINE_SECONDS

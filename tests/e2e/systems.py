@@ -90,9 +90,7 @@ def predators():
         learned=[" + net1*prey*predator", " - net2*prey*predator"],
         layers="dense(10, tanh), dense(2, relu)",
         step=2 * 86400,
-        rows=[
-            {"warmth": w, "prey": x, "predator": y} for w, (x, y) in zip(warmth, path)
-        ],
+        rows=[{"warmth": w, "prey": x, "predator": y} for w, (x, y) in zip(warmth, path)],
         inputs=["warmth"],
     )
 

@@ -14,7 +14,7 @@ from harness import HOUR, QUICK_MODEL, ROOT, START, plant_values, run, write_tab
 
 # All are in TensorRT's table of supported operators.
 OPERATORS = {"Gemm", "Add", "Sub", "Mul", "Div", "Min", "Max", "Softmax", "Identity"}
-OPERATORS |= {"Tanh", "Relu", "Sigmoid"}
+OPERATORS |= {"Tanh", "Relu", "Sigmoid", "Conv", "BatchNormalization", "Reshape", "Transpose"}
 
 QUICK = "step = 1h\nsteps = 100\n"
 CLASSES = "[channel mode]\ncategories = low, mittel, höch\n"
@@ -26,6 +26,12 @@ MODELS = {
     "classes": "inputs = a, b\ntarget = mode\nmembers = 3\n",
     "plain": "inputs = a, b\ntarget = y\nrecipe = plain\n"
     "layers = dense(9, relu), dense(130, sigmoid), dense(5), dense(1)\n",
+    "branched classes": "inputs = a, b\ntarget = mode\nmembers = 2\n"
+    "layers = dense(3, tanh), batchnorm, add(dense(3), (softmax, dense(3))), softmax\n",
+    "series": "inputs = a, b, wave\ntarget = y\nlags = 0-6\nmembers = 2\n"
+    "layers = series, conv(3, 4, tanh), batchnorm, flatten, dense(1)\n",
+    "image": "inputs = a, b, wave\ntarget = y\nlags = 0-7\nmembers = 2\n"
+    "layers = reshape(3, 4, 2), conv(2x3, 5, relu), flatten, dense(1)\n",
 }
 
 
@@ -44,7 +50,9 @@ def open_checked(path):
     model = onnx.load(path)
     onnx.checker.check_model(model, full_check=True)
     assert {node.op_type for node in model.graph.node} <= OPERATORS
-    assert {tensor.data_type for tensor in model.graph.initializer} == {onnx.TensorProto.FLOAT}
+    shapes = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
+    numbers = [tensor for tensor in model.graph.initializer if tensor.name not in shapes]
+    assert {tensor.data_type for tensor in numbers} == {onnx.TensorProto.FLOAT}
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(path, options)
@@ -75,7 +83,7 @@ def test_onnx_runtime_agrees_with_predict(start_daemon, tmp_path, kind):
     outputs = session.run(None, {"features": features})
     served = daemon.client.ok("predict", model="m", rows=features.tolist())["rows"]
 
-    if kind == "classes":
+    if "classes" in kind:
         assert names == ["low", "mittel", "höch"]
         wanted = [[[row["mode"]["probabilities"][name] for name in names] for row in served]]
         ranges = 1
