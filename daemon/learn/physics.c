@@ -15,6 +15,9 @@
 
 #define TRIED_ROWS 256
 
+/* What one forecast counts for at most, so that a glitch in a few rows condemns nobody. */
+#define WORST_ERROR (10 * PHYSICS_BLOWN_UP)
+
 static struct tanhd_series series_until(const struct lesson *lesson, size_t rows)
 {
     const int64_t last = (lesson->rows.times[rows - 1] + lesson->horizon) / lesson->step;
@@ -192,7 +195,7 @@ static void try_members(const struct lesson *lesson, struct tanhd_predictor *pre
             const double error = fabs(outputs[at] - rows->labels[row * rows->outputs + o]) /
                                  lesson->outputs.scale[o];
             errors[at / rows->outputs] +=
-                isnan(error) ? INFINITY : error / (double)(tried * rows->outputs);
+                fmin(error, WORST_ERROR) / (double)(tried * rows->outputs);
         }
     }
 }

@@ -17,7 +17,7 @@ int physics_train(struct lesson *lesson, size_t rows, uint32_t steps,
                   const struct lesson_trainer *trainer, struct error *err);
 
 /* Tries each member on rows from all over the window, and puts the best in place of any that blows
- * up. Sets *error to that best one's, in spreads of the targets; it is infinite if not finite. */
+ * up. Sets *error to that best one's, in spreads of the targets. */
 int physics_weed(struct lesson *lesson, double *error, struct error *err);
 
 /* A new object with the fitted value of each named parameter, or NULL if the model has no

@@ -1,7 +1,6 @@
 #include "learn/round.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/times.h"
@@ -170,19 +169,13 @@ static int check_equations(struct round *round, struct error *err)
     double error = INFINITY;
     if (lesson_is_finite(&round->lesson) && physics_weed(&round->lesson, &error, err))
         return -1;
-    if (error <= PHYSICS_BLOWN_UP) {
-        if (thrashes(round, error * round->lesson.outputs.scale[0]))
-            refuse_diverged(round);
-        return 0;
-    }
-    char finding[64] = "are not finite";
-    if (isfinite(error))
-        snprintf(finding, sizeof finding, "are off by %.3g times the target's spread", error);
-    round->verdict.outcome = VERDICT_REFUSED;
-    snprintf(round->verdict.reason, sizeof round->verdict.reason,
-             "the equations blow up: forecasts %s; check their signs, first guesses and time_unit, "
-             "raise substeps, or lower learning_rate",
-             finding);
+    if (error > PHYSICS_BLOWN_UP)
+        verdict_set(&round->verdict, VERDICT_REFUSED,
+                    "the equations blow up: their forecasts are not finite, or lie far outside the "
+                    "data; check their signs, first guesses and time_unit, raise substeps, or "
+                    "lower learning_rate");
+    else if (thrashes(round, error * round->lesson.outputs.scale[0]))
+        refuse_diverged(round);
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #define TABLE static const
 #define EACH
 #define EACH_UNIT
+#define IN_TURN
 
 SOLVE float *lanes_of(real *x)
 {

@@ -15,6 +15,8 @@
 
 #define LEAST_SENSOR_NOISE 1e-6
 
+#define WILD_ERROR 10 /* In spreads of the target. */
+
 struct estimate estimate_create(const struct tanhd_graph *graph, const float *parameters)
 {
     return (struct estimate){.mover = {cpu_fastest_solver(), &graph->dynamics, parameters}};
@@ -35,6 +37,7 @@ static void forget(struct estimate *estimate)
 {
     estimate->has_begun = false;
     memset(estimate->state, 0, sizeof estimate->state);
+    memset(estimate->passed_over, 0, sizeof estimate->passed_over);
     memset(estimate->doubt, 0, sizeof estimate->doubt);
     for (size_t i = 0; i < MAX_STATES; i++)
         estimate->doubt[i][i] = 1;
@@ -80,12 +83,28 @@ static bool advance(struct estimate *estimate, const double *values, ptrdiff_t s
     return isfinite(total);
 }
 
-static void observe(struct estimate *estimate, int state, double value)
+static double error_of(const struct estimate *estimate, int state, double value)
 {
     const struct system_numbers *numbers = &estimate->mover.dynamics->numbers;
+    return (value - numbers->state_offset[state]) / numbers->state_scale[state] -
+           estimate->state[state];
+}
+
+/* One wild observation is a glitch. After two in a row, it is the estimate that is wrong. */
+static bool passes_over(struct estimate *estimate, int state, double value)
+{
+    const bool is_wild =
+        estimate->has_begun && !(fabs(error_of(estimate, state, value)) <= WILD_ERROR);
+    estimate->misses += is_wild ? WILD_ERROR : 0;
+    if (is_wild && estimate->passed_over[state])
+        forget(estimate);
+    return estimate->passed_over[state] = is_wild && estimate->has_begun;
+}
+
+static void observe(struct estimate *estimate, int state, double value)
+{
     const int states = system_of(estimate)->states;
-    const double error = (value - numbers->state_offset[state]) / numbers->state_scale[state] -
-                         estimate->state[state];
+    const double error = error_of(estimate, state, value);
     const double variance = estimate->doubt[state][state] + noise(estimate, NOISE_OF_SENSOR);
     double ties[MAX_STATES];
     memcpy(ties, estimate->doubt[state], sizeof ties);
@@ -104,11 +123,16 @@ void estimate_take(struct estimate *estimate, const double *values, ptrdiff_t st
     const struct system *system = system_of(estimate);
     if (!follows || !estimate->has_begun || !advance(estimate, values, stride))
         forget(estimate);
+    double seen[MAX_STATES];
     for (int t = 0; t < system->targets; t++) {
-        const double value = values[(system->inputs + t) * stride];
-        if (isnan(value))
+        seen[t] = values[(system->inputs + t) * stride];
+        if (!isnan(seen[t]) && passes_over(estimate, system->observed[t], seen[t]))
+            seen[t] = NAN;
+    }
+    for (int t = 0; t < system->targets; t++) {
+        if (isnan(seen[t]))
             continue;
-        observe(estimate, system->observed[t], value);
+        observe(estimate, system->observed[t], seen[t]);
         estimate->has_begun = true;
     }
 }

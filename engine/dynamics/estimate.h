@@ -11,6 +11,7 @@ struct estimate {
     bool has_begun;                       /* With the first observation. */
     float state[MAX_STATES];              /* Scaled. */
     double doubt[MAX_STATES][MAX_STATES]; /* Its covariance. */
+    bool passed_over[MAX_STATES];         /* The last observation of it. */
 
     /* Of the observations so far, against what it expected of each. */
     double count, misses; /* Absolute errors. */

@@ -5,7 +5,9 @@
  *   real_*()    all, sqrt, tanh, at_least, at_most, where_positive, rare and fetch
  *   SOLVE       how these functions are declared
  *   EACH        before a loop whose count a GPU's compiler knows
- *   EACH_UNIT   before one that grows with the network */
+ *   EACH_UNIT   before one that grows with the network
+ *   IN_TURN     before one that is not worth unrolling
+ *   TABLE       how constants are declared */
 #ifndef GRAPH_RATES_H
 #define GRAPH_RATES_H
 
@@ -18,6 +20,16 @@ struct motion {
     const float *parameters;
     float physical[MAX_PHYSICAL], state_inverse[MAX_STATES], input_inverse[MAX_SYSTEM_INPUTS];
 };
+
+/* A GPU's compiler must see that the system is a constant, which it cannot through a structure. */
+SOLVE const struct system *system_of(const struct motion *m)
+{
+#ifdef __CUDACC__
+    return &SYSTEM;
+#else
+    return m->system;
+#endif
+}
 
 /* Reals that lie `stride` apart, so that neighbouring GPU threads have neighbouring addresses. */
 struct strided {
@@ -75,9 +87,14 @@ SOLVE real real_times_slope(int activation, real delta, real y)
     }
 }
 
-SOLVE void run_layer(struct system_layer layer, const float *parameters, real *units)
+/* Both do nothing for a layer that the network lacks. Callers name each layer in turn, as a GPU's
+ * compiler only unrolls these loops if it knows their counts from the start. */
+SOLVE void run_layer(const struct motion *m, int index, real *units)
 {
-    const float *weights = parameters + layer.weights;
+    if (index >= system_of(m)->layer_count)
+        return;
+    const struct system_layer layer = system_of(m)->layers[index];
+    const float *weights = m->parameters + layer.weights;
     real *x = units + layer.source, *y = x + layer.inputs;
     EACH_UNIT
     for (int o = 0; o < layer.outputs; o++) {
@@ -89,9 +106,12 @@ SOLVE void run_layer(struct system_layer layer, const float *parameters, real *u
     }
 }
 
-SOLVE void pull_layer(struct system_layer layer, const float *parameters, const real *units,
-                      real *deltas, struct strided gradient)
+SOLVE void pull_layer(const struct motion *m, int index, const real *units, real *deltas,
+                      struct strided gradient)
 {
+    if (index >= system_of(m)->layer_count)
+        return;
+    const struct system_layer layer = system_of(m)->layers[index];
     const int result = layer.source + layer.inputs;
     EACH_UNIT
     for (int i = 0; i < layer.inputs; i++)
@@ -105,7 +125,7 @@ SOLVE void pull_layer(struct system_layer layer, const float *parameters, const 
         EACH_UNIT
         for (int i = 0; i < layer.inputs; i++) {
             *element(gradient, row + i) += delta * units[layer.source + i];
-            deltas[layer.source + i] += delta * parameters[row + i];
+            deltas[layer.source + i] += delta * m->parameters[row + i];
         }
     }
 }
@@ -223,7 +243,7 @@ SOLVE int first_net_unit(const struct system *s)
 SOLVE void evaluate(const struct motion *m, const real *state, const real *inputs, real *units,
                     real *slots)
 {
-    const struct system *s = m->system;
+    const struct system *s = system_of(m);
     const struct system_numbers *numbers = m->numbers;
     EACH
     for (int i = 0; i < s->states; i++) {
@@ -238,9 +258,10 @@ SOLVE void evaluate(const struct motion *m, const real *state, const real *input
     EACH
     for (int p = 0; p < s->physical; p++)
         slots[first_physical_slot(s) + p] = real_all(m->physical[p]);
-    EACH
-    for (int l = 0; l < s->layer_count; l++)
-        run_layer(s->layers[l], m->parameters, units);
+    run_layer(m, 0, units);
+    run_layer(m, 1, units);
+    run_layer(m, 2, units);
+    run_layer(m, 3, units);
     EACH
     for (int k = 0; k < s->nets; k++)
         slots[first_net_slot(s) + k] = numbers->net_scale[k] * units[first_net_unit(s) + k];
@@ -253,8 +274,8 @@ SOLVE void find_rates(const struct motion *m, const real *state, const real *inp
     real units[MAX_UNITS], slots[MAX_SLOTS];
     evaluate(m, state, inputs, units, slots);
     EACH
-    for (int i = 0; i < m->system->states; i++)
-        rates[i] = slots[m->system->rates[i]] * m->state_inverse[i];
+    for (int i = 0; i < system_of(m)->states; i++)
+        rates[i] = slots[system_of(m)->rates[i]] * m->state_inverse[i];
 }
 
 /* Turns `delta` from that of find_rates()'s rates into that of its state, and adds to the gradient,
@@ -262,7 +283,7 @@ SOLVE void find_rates(const struct motion *m, const real *state, const real *inp
 SOLVE void pull_rates(const struct motion *m, const real *state, const real *inputs, real *delta,
                       struct strided gradient)
 {
-    const struct system *s = m->system;
+    const struct system *s = system_of(m);
     real units[MAX_UNITS], slots[MAX_SLOTS], by_unit[MAX_UNITS], by_slot[MAX_SLOTS];
     evaluate(m, state, inputs, units, slots);
     EACH
@@ -277,9 +298,10 @@ SOLVE void pull_rates(const struct motion *m, const real *state, const real *inp
     EACH
     for (int k = 0; k < s->nets; k++)
         by_unit[first_net_unit(s) + k] = m->numbers->net_scale[k] * by_slot[first_net_slot(s) + k];
-    EACH
-    for (int l = s->layer_count - 1; l >= 0; l--)
-        pull_layer(s->layers[l], m->parameters, units, by_unit, gradient);
+    pull_layer(m, 3, units, by_unit, gradient);
+    pull_layer(m, 2, units, by_unit, gradient);
+    pull_layer(m, 1, units, by_unit, gradient);
+    pull_layer(m, 0, units, by_unit, gradient);
     EACH
     for (int i = 0; i < s->states; i++)
         delta[i] = by_unit[i] + m->numbers->state_scale[i] * by_slot[i];

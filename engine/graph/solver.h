@@ -13,37 +13,41 @@
  * out the others. One that is not finite is left out. */
 #define LONGEST_GRADIENT 30.0F
 
-/* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). Row i weighs the rates so far
- * for the state of stage i + 1, and the last row for the step's end. */
+/* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). Row i is how much stage i's
+ * rates count in the state of each later stage, and last in that of the step's end. */
 TABLE float tsit5[STAGES][STAGES] = {
-    {0.161F},
-    {-0.00848065549F, 0.335480655F},
-    {2.89715306F, -6.35944849F, 4.36229543F},
-    {5.32586483F, -11.7488836F, 7.49553934F, -0.0924950664F},
-    {5.86145544F, -12.9209693F, 8.15936790F, -0.0715849733F, -0.0282690504F},
-    {0.0964607668F, 0.01F, 0.479889650F, 1.37900857F, -3.29006952F, 2.32471052F},
+    {0.161F, -0.00848065549F, 2.89715306F, 5.32586483F, 5.86145544F, 0.0964607668F},
+    {0.335480655F, -6.35944849F, -11.7488836F, -12.9209693F, 0.01F},
+    {4.36229543F, 7.49553934F, 8.15936790F, 0.479889650F},
+    {-0.0924950664F, -0.0715849733F, 1.37900857F},
+    {-0.0282690504F, -3.29006952F},
+    {2.32471052F},
 };
 
-/* Moves the state on by `span` units of time, and writes the state of each stage to `stages`. */
+/* Moves the state on by `span` units of time, and writes the state of each stage to `stages`. Here
+ * and below, index 0 is always the next stage, so that a GPU can keep the arrays in registers. */
 SOLVE void take_substep(const struct motion *m, real *state, const real *inputs, real span,
                         struct strided stages)
 {
-    const int states = m->system->states;
-    real start[MAX_STATES], rates[STAGES][MAX_STATES];
+    const int states = system_of(m)->states;
+    real start[MAX_STATES], rates[MAX_STATES], sums[MAX_STATES][STAGES];
     EACH
-    for (int i = 0; i < states; i++)
+    for (int i = 0; i < states; i++) {
         start[i] = state[i];
-    EACH_UNIT
+        EACH
+        for (int later = 0; later < STAGES; later++)
+            sums[i][later] = real_all(0);
+    }
+    IN_TURN
     for (int stage = 0; stage < STAGES; stage++) {
-        find_rates(m, state, inputs, rates[stage]);
+        find_rates(m, state, inputs, rates);
         EACH
         for (int i = 0; i < states; i++) {
-            real sum = real_all(0);
-            EACH_UNIT
-            for (int earlier = 0; earlier <= stage; earlier++)
-                sum += tsit5[stage][earlier] * rates[earlier][i];
             *element(stages, stage * states + i) = state[i];
-            state[i] = start[i] + span * sum;
+            state[i] = start[i] + span * (sums[i][0] + tsit5[stage][0] * rates[i]);
+            EACH
+            for (int later = 1; later < STAGES; later++)
+                sums[i][later - 1] = sums[i][later] + tsit5[stage][later] * rates[i];
         }
     }
 }
@@ -52,27 +56,33 @@ SOLVE void take_substep(const struct motion *m, real *state, const real *inputs,
 SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs, real span,
                         struct strided stages, struct strided gradient)
 {
-    const int states = m->system->states;
-    real by_stage[STAGES + 1][MAX_STATES];
+    const int states = system_of(m)->states;
+    real by_later[MAX_STATES][STAGES], state[MAX_STATES], own[MAX_STATES];
     EACH
-    for (int i = 0; i < states; i++)
-        by_stage[STAGES][i] = delta[i];
-    EACH_UNIT
+    for (int i = 0; i < states; i++) {
+        EACH
+        for (int later = 0; later < STAGES; later++)
+            by_later[i][later] = later == 0 ? delta[i] : real_all(0);
+    }
+    IN_TURN
     for (int stage = STAGES - 1; stage >= 0; stage--) {
-        real state[MAX_STATES];
         EACH
         for (int i = 0; i < states; i++) {
             real sum = real_all(0);
-            EACH_UNIT
-            for (int later = stage; later < STAGES; later++)
-                sum += tsit5[later][stage] * by_stage[later + 1][i];
-            by_stage[stage][i] = span * sum;
+            EACH
+            for (int later = STAGES - 1; later >= 0; later--)
+                sum += tsit5[stage][later] * by_later[i][later];
+            own[i] = span * sum;
             state[i] = real_where_positive(span, *element(stages, stage * states + i));
         }
-        pull_rates(m, state, inputs, by_stage[stage], gradient);
+        pull_rates(m, state, inputs, own, gradient);
         EACH
-        for (int i = 0; i < states; i++)
-            delta[i] += by_stage[stage][i];
+        for (int i = 0; i < states; i++) {
+            EACH
+            for (int later = STAGES - 1; later > 0; later--)
+                by_later[i][later] = by_later[i][later - 1];
+            delta[i] += by_later[i][0] = own[i];
+        }
     }
 }
 
@@ -105,7 +115,7 @@ SOLVE void fetch_inputs(const struct system *s, const struct shot *shot, int poi
  * stretch has ended or would stray, and so has not moved. */
 SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real *state, real span)
 {
-    const struct system *s = m->system;
+    const struct system *s = system_of(m);
     real inputs[MAX_SYSTEM_INPUTS], next[MAX_STATES],
         room = real_all(FURTHEST_STATE * FURTHEST_STATE);
     fetch_inputs(s, shot, point, inputs);
@@ -113,6 +123,7 @@ SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real 
     EACH
     for (int i = 0; i < s->states; i++)
         next[i] = state[i];
+    IN_TURN
     for (int substep = 0; substep < s->substeps; substep++)
         take_substep(m, next, inputs, span, wind(&shot->tape, STAGES * s->states));
     EACH
@@ -131,10 +142,11 @@ SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real 
 
 SOLVE void pull_step(const struct motion *m, struct shot *shot, int point, real *delta)
 {
-    const struct system *s = m->system;
+    const struct system *s = system_of(m);
     const real span = *wind(&shot->tape, -1).first;
     real inputs[MAX_SYSTEM_INPUTS];
     fetch_inputs(s, shot, point, inputs);
+    IN_TURN
     for (int substep = 0; substep < s->substeps; substep++)
         pull_substep(m, delta, inputs, span, wind(&shot->tape, -STAGES * s->states),
                      shot->gradient);
@@ -152,7 +164,7 @@ SOLVE real weigh_error(const struct shot *shot, real error, real weight, real *l
 /* Goes through the stretch, and returns the sum of its errors' losses. */
 SOLVE real shoot(const struct motion *m, struct shot *shot)
 {
-    const struct system *s = m->system;
+    const struct system *s = system_of(m);
     real state[MAX_STATES], loss = real_all(0), span = real_all(m->numbers->substep);
     EACH
     for (int i = 0; i < s->states; i++)
@@ -180,7 +192,7 @@ SOLVE real shoot(const struct motion *m, struct shot *shot)
 /* Comes back from where shoot() ended, and completes the gradient of what that returned. */
 SOLVE void pull_shot(const struct motion *m, struct shot *shot)
 {
-    const struct system *s = m->system;
+    const struct system *s = system_of(m);
     real delta[MAX_STATES];
     EACH_UNIT
     for (int i = 0; i < shared_size(s); i++)

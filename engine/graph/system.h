@@ -17,7 +17,7 @@ enum {
     MAX_CONSTANTS = 64,
     MAX_INSTRUCTIONS = 256,
     MAX_SLOTS = MAX_STATES + MAX_SYSTEM_INPUTS + MAX_PHYSICAL + MAX_NETS + MAX_INSTRUCTIONS,
-    MAX_SYSTEM_LAYERS = 4,
+    MAX_SYSTEM_LAYERS = 4, /* graph/rates.h names each. */
     MAX_SYSTEM_WIDTH = 64,
     MAX_UNITS = MAX_STATES + MAX_SYSTEM_INPUTS + MAX_SYSTEM_LAYERS * MAX_SYSTEM_WIDTH,
     STAGES = 6, /* Of Tsit5, whose seventh only estimates the error. */

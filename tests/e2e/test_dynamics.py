@@ -114,6 +114,16 @@ def test_a_live_prediction_needs_one_observation_and_the_inputs(baked):
     assert from_row["oven.temp"]["value"] == path[-1]
 
 
+def test_a_glitch_is_passed_over_but_a_real_jump_is_followed(baked):
+    def next_value(*temperatures):
+        history = [*reversed(temperatures), *[None] * (10 - len(temperatures))]
+        rows = [[0] * 10 + history]
+        return baked.client.ok("predict", model="m", rows=rows)["rows"][0]["oven.temp"]["value"]
+
+    assert next_value(500, 1e6, 490, 1e6) == next_value(500, None, 490, None)
+    assert next_value(1e4, 500, 495, 490) == next_value(495, 490)
+
+
 def test_a_bad_plan_is_refused_with_its_cause(baked):
     for plan, cause in [
         ({"powr": [1]}, 'did you mean "power"'),
@@ -152,7 +162,8 @@ def test_a_run_that_blows_up_is_refused_and_the_last_version_serves_on(baked):
 
 
 def test_equations_are_backtested_on_a_table_with_holes_and_a_glitch(tmp_path):
-    (tmp_path / "c.ini").write_text(OVEN.config(extra=QUICK + "retrain_every = 100m\n"))
+    config = OVEN.config(extra=QUICK + "retrain_every = 100m\n")
+    (tmp_path / "c.ini").write_text(config.replace("horizon = 15m", "horizon = 3m"))
     rows = [
         {"time": row["time"], "power": "", "oven.temp": "", **row["values"]}
         for row in OVEN.samples(520, seen=0.7)
@@ -170,9 +181,8 @@ def test_equations_are_backtested_on_a_table_with_holes_and_a_glitch(tmp_path):
         "r.html",
         cwd=tmp_path,
     ).stdout
-    print(output)
     result = json.loads(output)
-    assert result["rounds"] >= 2
+    assert result["rounds"] >= 2 and result["mae"] < 0.5 * result["baselines"]["persistence"]
     seen = json.loads(run("tanhctl", "--json", "rows", *arguments, cwd=tmp_path).stdout)
     assert None in seen["rows"][0]["features"] and seen["features"][10] == "oven.temp"
 

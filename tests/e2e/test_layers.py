@@ -99,8 +99,7 @@ def test_a_convolution_finds_a_hot_spot_in_an_array_and_is_backtested(tmp_path):
     result = json.loads(
         run("tanhctl", "--json", "backtest", *arguments, "--warm-up", "280h", cwd=tmp_path).stdout
     )
-    print(result)
-    assert all(target["mae"] < 0.3 for target in result["targets"].values())
+    assert result["mae"] < 0.25 * result["baselines"]["mean"]
 
 
 @pytest.mark.parametrize(

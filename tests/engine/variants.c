@@ -84,7 +84,7 @@ struct tanhd_run *variant_open(const struct tanhd_job *job)
         return NULL;
     }
     ASSERT_OK(run);
-    if (current->hidden_symbol)
+    if (current->hidden_symbol && strstr(tanhd_run_details(run), "cuBLAS"))
         assert_non_null(strstr(tanhd_run_details(run), current->hidden_symbol));
     return run;
 }

@@ -5,7 +5,8 @@
 #include "kernels/arguments.h"
 
 #define SOLVE DEVICE
-#define TABLE __device__ constexpr
+#define TABLE __constant__ const
+#define IN_TURN _Pragma("unroll 1")
 #define EACH UNROLL
 #if SMALL_NETWORK
 #define EACH_UNIT UNROLL
