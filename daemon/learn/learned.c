@@ -4,6 +4,14 @@
 
 #include <tanhd/dynamics.h>
 
+static bool has_same_times(const struct tanhd_graph *graph, const struct row_recipe *rows)
+{
+    if (!rows->is_dynamic)
+        return !tanhd_graph_is_dynamic(graph);
+    return tanhd_dynamics_history(graph) == rows->lags.count &&
+           tanhd_dynamics_horizon(graph) == (size_t)(rows->horizon / rows->step);
+}
+
 static int read_notes(struct learned *learned, struct error *err)
 {
     learned->rows = row_recipe_from_json(tanhd_model_note(learned->model, LEARNED_ROWS_NOTE), err);
@@ -15,7 +23,7 @@ static int read_notes(struct learned *learned, struct error *err)
     const struct tanhd_model_parts *parts = tanhd_model_parts(learned->model);
     if (tanhd_graph_inputs(parts->graph) != row_recipe_features(learned->rows) ||
         tanhd_graph_outputs(parts->graph) != row_recipe_labels(learned->rows) ||
-        tanhd_graph_is_dynamic(parts->graph) != learned->rows->is_dynamic ||
+        !has_same_times(parts->graph, learned->rows) ||
         parts->classifies != row_recipe_classifies(learned->rows) ||
         learned->card->target_count != learned->rows->target_count)
         return error_set(err, ERROR_BAD_REQUEST, "its network does not fit its rows");

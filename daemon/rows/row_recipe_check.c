@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include <tanhd/graph.h>
 
 #include "base/name_map.h"
@@ -144,6 +146,11 @@ static int check_dynamic(const struct row_recipe *recipe, struct error *err)
         const struct row_channel *channel = row_recipe_part(recipe, i).channel;
         if (channel->categories.count > 0)
             return error_set(err, ERROR_CONFIG, "equations take numbers, but %s has categories",
+                             channel->name);
+        if (strchr(channel->name, ','))
+            return error_set(err, ERROR_CONFIG,
+                             "equations take no name with a comma; rename \"%s\" with the from of "
+                             "a [channel] section",
                              channel->name);
     }
     if (recipe->horizon == 0)

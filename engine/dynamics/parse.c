@@ -288,6 +288,16 @@ bool tanhd_graph_same_text(const struct tanhd_graph *a, const struct tanhd_graph
            ours->horizon == theirs->horizon;
 }
 
+size_t tanhd_dynamics_history(const struct tanhd_graph *graph)
+{
+    return graph->dynamics.history;
+}
+
+size_t tanhd_dynamics_horizon(const struct tanhd_graph *graph)
+{
+    return graph->dynamics.horizon;
+}
+
 const char *tanhd_state_name(const struct tanhd_graph *graph, size_t index)
 {
     const struct dynamics *dynamics = &graph->dynamics;

@@ -200,6 +200,7 @@ def test_equations_are_backtested_on_a_table_with_holes_and_a_glitch(tmp_path):
             "upper, lower ",
             ':10: [model tanks]: states: the target "level" must be',
         ),
+        ("inputs = pump", 'inputs = pump, "a,b"', "no name with a comma"),
         ("horizon = 2m", "", "equations need a horizon"),
         ("horizon = 2m", "horizon = 2m\nlags = 0-3", "lags does not go with equations"),
         ("equations =", "; equations =", "states needs equations"),

@@ -173,3 +173,12 @@ def test_reading_and_restarting_write_nothing(trained):
     trained.client.ok("predict", model="y", at=START)
     assert (trained.state / "tanhd.db-wal").stat().st_size == 0
     assert trained.database.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", sorted(file.name for file in RELEASED.glob("*.safetensors")))
+def test_a_model_file_of_each_released_format_predicts_as_it_did(start_daemon, name):
+    known = json.loads((RELEASED / name).with_suffix(".json").read_text())
+    daemon = start_daemon(known["config"])
+    daemon.ctl("adopt", "m", RELEASED / name)
+    [outputs] = daemon.client.ok("predict", model="m", rows=[known["features"]])["rows"]
+    assert outputs["y"] == pytest.approx(known["outputs"], abs=1e-4)

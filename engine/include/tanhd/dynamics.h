@@ -45,6 +45,10 @@ bool tanhd_graph_is_dynamic(const struct tanhd_graph *graph);
 /* Whether both were parsed from the same text, so that one's parameters serve the other. */
 bool tanhd_graph_same_text(const struct tanhd_graph *a, const struct tanhd_graph *b);
 
+/* As they were given to tanhd_dynamics_parse(); 0 for a graph without equations. */
+size_t tanhd_dynamics_history(const struct tanhd_graph *graph);
+size_t tanhd_dynamics_horizon(const struct tanhd_graph *graph);
+
 /* NULL past the last. Valid as long as the graph. */
 const char *tanhd_state_name(const struct tanhd_graph *graph, size_t index);
 const char *tanhd_physical_name(const struct tanhd_graph *graph, size_t index);

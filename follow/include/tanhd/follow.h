@@ -49,7 +49,7 @@ int tanhd_follower_wait(struct tanhd_follower *follower, unsigned milliseconds,
                         struct tanhd_error *err);
 
 #define TANHD_NO_VERSION 0
-#define TANHD_NOT_FINITE (-1) /* A feature that the version uses, or a result. */
+#define TANHD_NOT_FINITE (-1) /* A result, or a feature in use. Equations take NaN as missing. */
 
 /* Predicts with the newest version and returns its number; or returns one of the two above, and
  * leaves `outputs` alone. Both arrays are in the order of the options.
