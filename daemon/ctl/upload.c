@@ -142,7 +142,7 @@ static int ask_for_limit(struct upload *upload, struct error *err)
     if (!status)
         return -1;
     const long long largest = field_integer(json_object_get(status, "store"), "largest_write");
-    upload->most_samples = largest > 0 ? (size_t)largest / 4 : SIZE_MAX;
+    upload->most_samples = largest > 0 ? (size_t)largest / LIMIT_BATCHES_IN_A_WRITE : SIZE_MAX;
     json_decref(status);
     return 0;
 }

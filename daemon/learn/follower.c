@@ -10,7 +10,8 @@
 #include "rows/cells.h"
 
 #define SEED_ROWS 64
-#define CHECKPOINT_ROWS 256 /* So a late label costs at most this many rows of work. */
+#define MOST_DYNAMIC_ROWS 500 /* At once: commits wait while each is integrated. */
+#define CHECKPOINT_ROWS 256   /* So a late label costs at most this many rows of work. */
 
 /* Of a flood of labels, such as an import, only the newest are followed. */
 static const struct window_size most_at_once = {.rows = 5000, .bytes = (size_t)16 << 20};
@@ -255,7 +256,10 @@ int follower_follow(struct follower *follower, const struct sample_source *sourc
     if (changed <= follower->outlook.before->through)
         rewind_to_checkpoint(follower);
     struct news news = {0};
-    if (window_build_after(&news.rows, follower->serving->rows, &most_at_once, source,
+    struct window_size size = most_at_once;
+    if (follower->serving->rows->is_dynamic)
+        size.rows = MOST_DYNAMIC_ROWS;
+    if (window_build_after(&news.rows, follower->serving->rows, &size, source,
                            follower->outlook.before->through, now, err))
         return -1;
     news.errors = score_errors(follower->serving->model, &news.rows, err);

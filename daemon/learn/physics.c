@@ -35,8 +35,10 @@ static int fit_present(struct scaling *inputs, struct lesson *lesson, const stru
     struct window present = *window;
     present.inputs = window->series.width - window->outputs;
     present.features = calloc(window->count * present.inputs + 1, sizeof *present.features);
-    if (!present.features)
-        return error_no_memory(err);
+    if (!present.features) {
+        error_no_memory(err);
+        return -1;
+    }
     const size_t history = window->inputs / window->series.width;
     for (size_t at = 0; at < window->count * present.inputs; at++)
         present.features[at] =

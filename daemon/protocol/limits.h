@@ -17,6 +17,7 @@
 #define LIMIT_WORD_BYTES 512
 #define LIMIT_PREDICTED_VALUES 100000 /* In one reply. */
 #define LIMIT_READ_SAMPLES 10000      /* Likewise. */
+#define LIMIT_BATCHES_IN_A_WRITE 4    /* Our own batches take this part of the largest write. */
 #define LIMIT_CLIENTS 512
 #define LIMIT_CLIENTS_RESERVED 8 /* Of those, the last few are for privileged users. */
 #define LIMIT_AHEAD_MINUTES 5

@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "loop/log.h"
+#include "protocol/limits.h"
 #include "serve/commit.h"
 #include "serve/rounds.h"
 #include "serve/watch.h"
 #include "store/remains.h"
 
+#define SPARE_WRITES 4 /* Of the largest size, that the disk must keep room for. */
 #define BATCH_BYTES (INT64_C(512) << 10)
 
 struct salvage_run {
@@ -59,10 +61,12 @@ static void after_reading(uv_work_t *job, int status);
 static void read_on(struct salvage_run *run)
 {
     struct daemon *daemon = run->daemon;
-    const int64_t fitting = store_largest_write(daemon->settings->max_size) / 4;
+    const int64_t largest = store_largest_write(daemon->settings->max_size);
+    const int64_t fitting = largest / LIMIT_BATCHES_IN_A_WRITE;
     run->bytes = fitting < BATCH_BYTES ? fitting : BATCH_BYTES;
     /* The damaged files stay, so copying them must not fill the disk. */
-    if (store_disk_free(daemon->store) < 16 * fitting && daemon->upkeep.salvage.samples > 0)
+    if (store_disk_free(daemon->store) < SPARE_WRITES * largest &&
+        daemon->upkeep.salvage.samples > 0)
         finish(daemon, "the disk has no room for the rest");
     else
         uv_queue_work(&daemon->loop, &run->job, read_batch, after_reading);

@@ -5,6 +5,7 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
+#include "protocol/limits.h"
 #include "store/recent.h"
 #include "store/store.h"
 
@@ -31,7 +32,8 @@ void intake_start(struct intake *intake)
 
 static int64_t batch_bytes(const struct intake *intake)
 {
-    const int64_t fitting = store_largest_write((*intake->host.settings)->max_size) / 4;
+    const int64_t fitting =
+        store_largest_write((*intake->host.settings)->max_size) / LIMIT_BATCHES_IN_A_WRITE;
     return fitting < BATCH_BYTES ? fitting : BATCH_BYTES;
 }
 

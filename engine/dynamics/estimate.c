@@ -73,7 +73,7 @@ static bool advance(struct estimate *estimate, const double *values, ptrdiff_t s
         for (int i = 0; i < states; i++)
             tries[j][i] = estimate->state[i] + (i == j ? NUDGE : 0);
     estimate->mover.solver->advance(&estimate->mover, tries, (size_t)states + 1, inputs);
-    double slopes[MAX_STATES][MAX_STATES], total = 0;
+    double slopes[MAX_STATES][MAX_STATES] = {{0}}, total = 0;
     for (int i = 0; i < states; i++) {
         estimate->state[i] = tries[states][i];
         for (int j = 0; j < states; j++)

@@ -84,7 +84,8 @@ double *exact_batch(const struct tanhd_graph *graph, const double *parameters,
     double *values[MAX_NODES + 1] = {calloc(rows * graph->inputs, sizeof(double))};
     for (size_t i = 0; i < rows * graph->inputs; i++)
         values[0][i] = features[i];
-    for (size_t n = 0; n < graph->node_count; n++) {
+    const size_t count = graph->node_count;
+    for (size_t n = 0; n < count; n++) {
         const struct node *node = &graph->nodes[n];
         const struct layer layer = {node, parameters, values[node->source], values[node->addend],
                                     rows, training};
@@ -95,7 +96,7 @@ double *exact_batch(const struct tanhd_graph *graph, const double *parameters,
         if (node->kind == NODE_BATCHNORM)
             batchnorm(&layer, y);
     }
-    for (size_t n = 0; n < graph->node_count; n++)
+    for (size_t n = 0; n < count; n++)
         free(values[n]);
-    return values[graph->node_count];
+    return values[count];
 }

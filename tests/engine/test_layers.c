@@ -173,7 +173,8 @@ static void each_network_learns(void **unused)
         struct tanhd_error err;
         struct problem problem = problem_create(&shapes[i]);
         for (size_t r = 0; i == 0 && r < shapes[i].rows; r++) {
-            problem.labels[2 * r] = problem.features[2 * r] > problem.features[2 * r + 1];
+            problem.labels[2 * r] =
+                problem.features[2 * r] > problem.features[2 * r + 1] ? 1.0F : 0.0F;
             problem.labels[2 * r + 1] = 1 - problem.labels[2 * r];
         }
         problem.members[0].rate = 0.01F;
