@@ -90,6 +90,8 @@ static int fit_model(const struct ctl *ctl, const struct offline *offline)
 {
     struct fit fit = {.offline = offline};
     struct error err;
+    if (offline->output && model_output_check(offline->output, offline->model->rows, &err))
+        return ctl_fail(ctl, &err);
     if (offline_window(offline, &offline->model->window, &fit.window, &err) < 0)
         return ctl_fail(ctl, &err);
     if (fit.window.count < offline->model->min_rows)

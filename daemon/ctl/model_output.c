@@ -102,6 +102,14 @@ static void *to_onnx(const struct learned *learned, char **features, size_t *siz
     return bytes;
 }
 
+int model_output_check(const char *path, const struct row_recipe *rows, struct error *err)
+{
+    if (rows->is_dynamic && ends_in(path, ".onnx"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a model of equations has no ONNX form; save it as safetensors");
+    return 0;
+}
+
 int model_output_write(const char *path, const void *file, size_t *size, struct error *err)
 {
     if (!ends_in(path, ".onnx"))

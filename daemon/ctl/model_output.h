@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "rows/row_recipe.h"
 
 /* Whether the name ends in .safetensors or .onnx. */
 bool model_output_has_format(const char *path);
@@ -13,5 +14,8 @@ bool model_output_has_format(const char *path);
 /* Saves the bytes of a model file: as ONNX if the name ends in .onnx, and else as they are.
  * Leaves the number of bytes written in *size. */
 int model_output_write(const char *path, const void *file, size_t *size, struct error *err);
+
+/* Fails if a model of these rows could not be written there, so that it is not trained in vain. */
+int model_output_check(const char *path, const struct row_recipe *rows, struct error *err);
 
 #endif

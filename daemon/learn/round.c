@@ -11,6 +11,9 @@
 #define HELD_PART 0.15
 #define HELD_OF_SMALL 32
 #define MOST_SCORED 2000
+#define MOST_INTEGRATED                                                                            \
+    1000 /* The same for equations, where scoring could outlast the training.                      \
+          */
 
 #define SHADOW_STEPS 0.35 /* Of the recipe's. */
 
@@ -56,10 +59,15 @@ static bool is_refused(const struct round *round)
     return round->verdict.outcome == VERDICT_REFUSED;
 }
 
+static size_t most_scored(const struct round *round)
+{
+    return round->lesson.recipe.equations ? MOST_INTEGRATED : MOST_SCORED;
+}
+
 static struct window newest(const struct round *round, size_t count)
 {
     const struct window *rows = &round->lesson.rows;
-    count = smaller(smaller(count, rows->count), MOST_SCORED);
+    count = smaller(smaller(count, rows->count), most_scored(round));
     return window_slice(rows, rows->count - count, count);
 }
 
@@ -95,8 +103,8 @@ static size_t rows_to_hold(const struct round *round)
 {
     const struct window *window = round->task->window;
     const double count = (double)window->count;
-    const size_t usual =
-        (size_t)fmin(fmax(HELD_PART * count, fmin(ceil(count / 4), HELD_OF_SMALL)), MOST_SCORED);
+    const size_t usual = (size_t)fmin(fmax(HELD_PART * count, fmin(ceil(count / 4), HELD_OF_SMALL)),
+                                      (double)most_scored(round));
     if (is_tuned(round) && !round->ancestor)
         return usual;
     /* Half of what is new stays with the shadow, or it would know no more than the incumbent. */
@@ -172,8 +180,8 @@ static int check_equations(struct round *round, struct error *err)
     if (error > PHYSICS_BLOWN_UP)
         verdict_set(&round->verdict, VERDICT_REFUSED,
                     "the equations blow up: their forecasts are not finite, or lie far outside the "
-                    "data; check their signs, first guesses and time_unit, raise substeps, or "
-                    "lower learning_rate");
+                    "data; check their signs, first guesses, typical values and time_unit, raise "
+                    "substeps, or lower learning_rate");
     else if (thrashes(round, error * round->lesson.outputs.scale[0]))
         refuse_diverged(round);
     return 0;
@@ -315,9 +323,8 @@ static int finish(struct round *round, struct tanhd_model **model, json_t *repor
         return 0;
     double score;
     *model = make_model(round, err);
-    /* Equations integrate for every row, which would take longer than their training. */
     const size_t scored =
-        lesson->recipe.equations ? smaller(window->count, MOST_SCORED) : window->count;
+        lesson->recipe.equations ? smaller(window->count, MOST_INTEGRATED) : window->count;
     const struct window rows = window_slice(window, window->count - scored, scored);
     if (!*model || score_fit(*model, &rows, &score, err))
         return -1;

@@ -3,8 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include <tanhd/dynamics.h>
+
 /* Errors are kept below this, so that sums of their squares stay finite. */
 #define LARGEST_ERROR 1e140
+
+/* In a target's scale. */
+#define BLOWN_UP_FORECAST 100
 
 size_t score_targets(const struct window *rows)
 {
@@ -43,6 +48,16 @@ static void compare_row(const struct window *rows, size_t row, const double *out
         errors[o] = fmax(-LARGEST_ERROR, fmin(labels[o] - outputs[o], LARGEST_ERROR));
 }
 
+/* Nothing bounds equations, and one forecast that blows up would own the mean error for ever. */
+static void rein_in(const struct tanhd_model_parts *parts, double *outputs, size_t count)
+{
+    for (size_t o = 0; tanhd_graph_is_dynamic(parts->graph) && o < count; o++) {
+        const double middle = parts->output_offset[o],
+                     reach = BLOWN_UP_FORECAST * parts->output_scale[o];
+        outputs[o] = fmax(fmin(outputs[o], middle + reach), middle - reach);
+    }
+}
+
 double *score_errors(const struct tanhd_model *model, const struct window *rows, struct error *err)
 {
     const size_t targets = score_targets(rows);
@@ -52,6 +67,7 @@ double *score_errors(const struct tanhd_model *model, const struct window *rows,
     double *errors = outputs ? calloc(rows->count * targets + 1, sizeof *errors) : NULL;
     for (size_t row = 0; errors && row < rows->count; row++) {
         tanhd_predict(predictor, rows->features + row * rows->inputs, outputs);
+        rein_in(tanhd_model_parts(model), outputs, rows->outputs);
         compare_row(rows, row, outputs, errors + row * targets);
     }
     tanhd_predictor_free(predictor);

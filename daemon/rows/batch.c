@@ -104,19 +104,43 @@ static void write_part(struct batch *batch, size_t index, size_t column)
     }
 }
 
-static void write_history(struct batch *batch, size_t index, size_t column)
+/* How many lags the inputs lead up to the present from, with no gap. */
+static size_t unbroken_lags(const struct batch *batch, size_t row)
+{
+    const size_t history = batch->recipe->lags.count;
+    const double *features = batch->features + row * batch->width;
+    for (size_t lag = 0; lag < history; lag++)
+        for (size_t i = 0; i < batch->recipe->input_count; i++)
+            if (isnan(features[i * history + lag]))
+                return lag + 1;
+    return history;
+}
+
+bool batch_has_history(const struct batch *batch, size_t row, size_t part)
+{
+    const size_t history = batch->recipe->lags.count;
+    const double *values = batch->features + row * batch->width + part * history;
+    for (size_t lag = part < batch->recipe->input_count ? 1 : unbroken_lags(batch, row); lag-- > 0;)
+        if (!isnan(values[lag]))
+            return true;
+    return false;
+}
+
+/* A given value must not rewrite the past that the state is estimated from. So it only fills an
+ * input's gaps, and is a target's one observation. */
+static void write_history(struct batch *batch, size_t index, size_t column, double given)
 {
     const struct row_part part = row_recipe_part(batch->recipe, index);
     for (size_t row = 0; row < batch->count; row++) {
         double *values = batch->features + row * batch->width + column;
-        bool is_enough = false;
         for (size_t i = 0; i < part.lags->count; i++) {
             const uint32_t at = batch->moment_of[row * part.lags->count + i];
             values[i] = cell_dynamic_value(&batch->cells[at], batch->moments[at], part.channel,
                                            part.is_target);
-            is_enough |= !isnan(values[i]) && (part.is_target || i == 0);
+            if (!isnan(given) && (part.is_target || isnan(values[i])))
+                values[i] = part.is_target && i > 0 ? NAN : given;
         }
-        if (!is_enough && batch->lacks[row] == BATCH_COMPLETE)
+        if (batch->lacks[row] == BATCH_COMPLETE && !batch_has_history(batch, row, index))
             batch->lacks[row] = index;
     }
 }
@@ -146,12 +170,15 @@ int batch_read(struct batch *batch, const struct sample_source *source, const do
         const struct row_part part = row_recipe_part(recipe, i);
         if (i == 0 || i == recipe->input_count) /* Inputs share their lags, as do targets. */
             list_moments(batch, part.lags);
-        if (given && !isnan(given[i]))
+        if (given && !isnan(given[i]) && !recipe->is_dynamic)
             fill_cells(batch, given[i]);
         else if (cells_read(batch->cells, batch->moments, batch->moment_count, part.channel,
                             recipe->step, source, err) < 0)
             return -1;
-        (recipe->is_dynamic ? write_history : write_part)(batch, i, column);
+        if (recipe->is_dynamic)
+            write_history(batch, i, column, given ? given[i] : NAN);
+        else
+            write_part(batch, i, column);
         column += part.lags->count * part.width;
     }
     for (size_t row = 0; recipe->calendar && row < batch->count; row++)

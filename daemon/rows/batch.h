@@ -2,6 +2,7 @@
 #ifndef ROWS_BATCH_H
 #define ROWS_BATCH_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -37,6 +38,9 @@ void batch_free(struct batch *batch);
  * samples, or NaN. */
 int batch_read(struct batch *batch, const struct sample_source *source, const double *given,
                struct error *err);
+
+/* For a dynamic recipe, after that: whether a part has the values that equations need. */
+bool batch_has_history(const struct batch *batch, size_t row, size_t part);
 
 /* Puts times newest first, each once, and returns how many are left. */
 size_t batch_sort_times(int64_t *times, size_t count);

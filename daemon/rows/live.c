@@ -104,14 +104,6 @@ static int find_empty_lag(struct live_row *row, const struct row_part *part,
     if (cells_read(batch->cells, batch->moments, part->lags->count, part->channel, step, source,
                    err) < 0)
         return -1;
-    if (batch->recipe->is_dynamic) {
-        *lag = part->lags->items;
-        for (size_t i = 0; i < (part->is_target ? part->lags->count : 1); i++)
-            if (!isnan(cell_dynamic_value(&batch->cells[i], batch->moments[i], part->channel,
-                                          part->is_target)))
-                *lag = NULL;
-        return 0;
-    }
     *lag = NULL;
     for (size_t i = 0; !*lag && i < part->lags->count; i++)
         if (!cell_write(&batch->cells[i], batch->moments[i], part->channel, part->summaries,
@@ -141,6 +133,10 @@ static int describe_lack(const struct batch *batch, const struct row_part *part,
     else if (isnan(newest.last))
         snprintf(text, size, "%s%s (last sample %s old, and no valid reading)", channel->name,
                  where, age);
+    else if (batch->recipe->is_dynamic && part->is_target &&
+             newest.last_time > time_add(moment, -(int64_t)part->lags->count * batch->recipe->step))
+        snprintf(text, size, "%s (last sample %s old, from before a gap in the inputs)",
+                 channel->name, age);
     else if (batch->recipe->is_dynamic && part->is_target)
         snprintf(text, size, "%s (last sample %s old, history is %zu steps)", channel->name, age,
                  part->lags->count);
@@ -159,7 +155,9 @@ static int report_lacks(struct live_row *row, const struct sample_source *source
     for (size_t i = batch->lacks[0]; i < row_recipe_parts(batch->recipe); i++) {
         const struct row_part part = row_recipe_part(batch->recipe, i);
         const uint32_t *lag = NULL;
-        if (isnan(row->given[i]) && find_empty_lag(row, &part, source, &lag, err) < 0)
+        if (batch->recipe->is_dynamic)
+            lag = batch_has_history(batch, 0, i) ? NULL : part.lags->items;
+        else if (isnan(row->given[i]) && find_empty_lag(row, &part, source, &lag, err) < 0)
             return -1;
         if (!lag || length > ENOUGH_SAID) {
             unnamed += lag != NULL;

@@ -10,7 +10,8 @@
 #include "rows/row_recipe.h"
 #include "rows/source.h"
 
-/* Stands in for a channel's samples at every lag. The channel's rules apply to it. */
+/* Stands in for a channel's samples at every lag or, for equations, as docs/dynamics.md says.
+ * The channel's rules apply to it. */
 struct row_override {
     const char *channel; /* Its own name, or one of its `from`. */
     struct sample value; /* The time is not used. */

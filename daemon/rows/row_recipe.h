@@ -70,7 +70,8 @@ struct row_recipe {
     struct zone *zone;  /* Of the calendar. */
 
     /* For equations. A feature is then NaN where it has no value, and a target's is never held. A
-     * row only needs every input's newest value, and some value of each target. */
+     * row only needs every input's newest value, and of each target one since the inputs' last gap.
+     */
     bool is_dynamic;
 };
 

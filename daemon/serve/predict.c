@@ -94,6 +94,8 @@ static int start(struct call *call, struct error *err)
     if (model->served->rows->is_dynamic &&
         !(prediction->trajectory = trajectory_create(model->served, plan, err)))
         return -1;
+    for (size_t i = 0; prediction->trajectory && i < prediction->override_count; i++)
+        trajectory_hold(prediction->trajectory, model->served->rows, &prediction->overrides[i]);
     const bool is_live = !json_object_get(call->request, "at");
     json_t *answer = drafted(
         call, prediction_write_from_memory(&call->draft, prediction, call->daemon, is_live, err));

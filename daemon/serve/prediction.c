@@ -87,14 +87,15 @@ static int write_outputs(struct draft *draft, const struct served *served,
 }
 
 static void write_out_of_range(struct draft *draft, const struct served *served,
-                               const double *features)
+                               const double *features, const struct trajectory *trajectory)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(served->learned->model);
     const size_t count = tanhd_graph_inputs(parts->graph);
     const char *separator = "";
     draft_add(draft, ",\"out_of_range\":[");
     for (size_t i = 0; i < count; i++) {
-        if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i]) {
+        if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i] ||
+            (trajectory && trajectory_leaves_range(trajectory, served, i))) {
             draft_text(draft, separator, served->feature_names[i]);
             separator = ",";
         }
@@ -144,7 +145,7 @@ static const double *find_features(const struct prediction *prediction,
 
 static bool has_plan(const struct prediction *prediction)
 {
-    return prediction->trajectory && prediction->trajectory->plan;
+    return prediction->trajectory && prediction->trajectory->has_plan;
 }
 
 /* `features` is NULL after a failure. The running correction is that of forecasts with the inputs
@@ -170,7 +171,7 @@ static int predict(struct draft *draft, const struct prediction *prediction,
         return -1;
     if (trajectory)
         trajectory_write(trajectory, served, draft);
-    write_out_of_range(draft, served, features);
+    write_out_of_range(draft, served, features, trajectory);
     return write_ending(draft, prediction, err);
 }
 

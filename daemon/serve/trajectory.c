@@ -72,6 +72,7 @@ static int read_plan(struct trajectory *trajectory, const struct row_recipe *row
         return error_no_memory(err);
     for (size_t i = 0; i < count; i++)
         trajectory->plan[i] = NAN;
+    trajectory->has_plan = json_object_size(plan) > 0;
     const char *name;
     json_t *values;
     json_object_foreach (plan, name, values)
@@ -99,7 +100,7 @@ static int prepare(struct trajectory *trajectory, const struct served *served, j
     trajectory->features = calloc(row_recipe_features(served->rows), sizeof *trajectory->features);
     if (!trajectory->states || !trajectory->features)
         return error_no_memory(err);
-    return json_object_size(plan) > 0 ? read_plan(trajectory, served->rows, plan, err) : 0;
+    return read_plan(trajectory, served->rows, plan, err);
 }
 
 struct trajectory *trajectory_create(const struct served *served, json_t *plan, struct error *err)
@@ -121,6 +122,30 @@ void trajectory_free(struct trajectory *trajectory)
     free(trajectory->states);
     free(trajectory->features);
     free(trajectory);
+}
+
+void trajectory_hold(struct trajectory *trajectory, const struct row_recipe *rows,
+                     const struct row_override *override)
+{
+    struct error of_no_input;
+    const int input = find_input(rows, override->channel, &of_no_input);
+    if (input >= 0 && isnan(trajectory->plan[input]))
+        trajectory->plan[input] = cell_value_of(&rows->inputs[input], &override->value);
+    trajectory->has_plan = true;
+}
+
+bool trajectory_leaves_range(const struct trajectory *trajectory, const struct served *served,
+                             size_t feature)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(served->learned->model);
+    const size_t inputs = served->rows->input_count, history = served->rows->lags.count;
+    if (feature % history != 0 || feature / history >= inputs)
+        return false;
+    for (size_t at = feature / history; at < trajectory->steps * inputs; at += inputs)
+        if (trajectory->plan[at] < parts->input_low[feature] ||
+            trajectory->plan[at] > parts->input_high[feature])
+            return true;
+    return false;
 }
 
 int trajectory_run(const struct trajectory *trajectory, const struct served *served,

@@ -40,12 +40,15 @@ struct compiler {
 static int read_sum(struct compiler *compiler);
 static int read_signed(struct compiler *compiler);
 
-/* Up to the comma that ends it. */
+/* Up to the comma that ends it, which is none that follows an operator. */
 static int equation_length(const char *text)
 {
     int length = 0;
-    for (int open = 0; text[length] && (text[length] != ',' || open > 0); length++)
+    bool goes_on = false;
+    for (int open = 0; text[length] && (text[length] != ',' || open > 0 || goes_on); length++) {
         open += (text[length] == '(') - (text[length] == ')');
+        goes_on = text[length] == ' ' ? goes_on : strchr("+-*/^", text[length]) != NULL;
+    }
     return length;
 }
 
@@ -220,6 +223,8 @@ static int read_signed(struct compiler *compiler)
 {
     if (++compiler->depth > DEEPEST)
         return fault(compiler, "brackets and signs are nested more than %d deep", DEEPEST);
+    if (compiler->at > compiler->start)
+        take(compiler, ","); /* A configuration makes a comma of a line break. */
     const int slot = take(compiler, "-")   ? emit_negative(compiler, read_signed(compiler))
                      : take(compiler, "+") ? read_signed(compiler)
                                            : read_power(compiler);
@@ -263,9 +268,9 @@ int equations_compile(struct dynamics *dynamics, const char *text, int most_nets
             dynamics->system.rates[compiler.equation] = slot;
     }
     if (compiler.equation != states)
-        return fail_with(
-            err, TANHD_INVALID,
-            "equations: there are %d, for %d state%s; give one for each, in their order",
-            compiler.equation, states, states == 1 ? "" : "s");
+        return fail_with(err, TANHD_INVALID,
+                         "equations: there are %d, for %d state%s; give one for each, in their "
+                         "order, and break a line only after an operator",
+                         compiler.equation, states, states == 1 ? "" : "s");
     return 0;
 }

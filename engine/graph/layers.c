@@ -121,6 +121,9 @@ int build_softmax(struct builder *builder)
 {
     if (require_flat(builder, "softmax") < 0)
         return -1;
+    if (size_of(builder->tip.extent) == 1)
+        return fail_with(builder->err, TANHD_INVALID,
+                         "layer %zu: the softmax of one value is always 1", builder->layer);
     return append(builder, (struct node){.kind = NODE_SOFTMAX}, builder->tip.extent);
 }
 

@@ -179,14 +179,21 @@ static int read_series(struct parser *parser)
              read_number(parser, "a number of lags", MAX_VALUE_WIDTH, &lags) < 0 ||
              read_sign(parser, ")") < 0)
         return -1;
+    if (parser->builder.tip.value == 0 && parser->lags > 0 && lags != parser->lags)
+        return fail_with(parser->builder.err, TANHD_INVALID,
+                         "layer %zu: series(%zu) does not fit inputs of %zu lags",
+                         parser->builder.layer, lags, parser->lags);
     return build_series(&parser->builder, lags);
 }
 
+/* A configuration makes a comma of a line break, so one may follow a bracket. */
 static int read_branch(struct parser *parser)
 {
+    take(parser, ",");
     if (!take(parser, "("))
         return read_layer(parser);
     spell(parser, "(");
+    take(parser, ",");
     return read_layers(parser) < 0 ? -1 : read_sign(parser, ")");
 }
 
@@ -202,8 +209,12 @@ static int read_add(struct parser *parser)
     builder->tip = start;
     if (read_branch(parser) < 0)
         return -1;
-    if (!take(parser, ")"))
+    const char *end = parser->at;
+    take(parser, ",");
+    if (!take(parser, ")")) {
+        parser->at = end;
         return expected(parser, "\")\" after add's two branches (put a longer branch in brackets)");
+    }
     spell(parser, ")");
     return build_join(builder, first_branch, layer);
 }
@@ -236,6 +247,12 @@ static int read_layer(struct parser *parser)
             return expected(parser, "no arguments");
         return kinds[i].build ? kinds[i].build(&parser->builder) : 0;
     }
+    for (size_t i = 0; i < COUNT_OF(activations); i++)
+        if (take(parser, activations[i].name))
+            return fail_with(
+                parser->builder.err, TANHD_INVALID,
+                "layer %zu: an activation goes inside dense or conv, as in dense(32, %s)",
+                parser->builder.layer, activations[i].name);
     return expected(parser, "a layer such as dense(32, tanh)");
 }
 

@@ -114,6 +114,35 @@ def test_a_live_prediction_needs_one_observation_and_the_inputs(baked):
     assert from_row["oven.temp"]["value"] == path[-1]
 
 
+def test_a_given_input_is_held_from_now_on_and_leaves_the_past_alone(baked):
+    planned = baked.client.ok("predict", model="m", at=NOW, plan={"power": [2e4]})
+    assert baked.client.ok("predict", model="m", at=NOW, inputs={"power": 2e4}) == planned
+    assert planned["out_of_range"] == ["power"]
+
+
+def test_a_sample_from_before_a_gap_in_the_inputs_makes_no_row(start_daemon):
+    samples = OVEN.samples(700)
+    for i, sample in enumerate(samples):
+        if i % 5:
+            del sample["values"]["oven.temp"]
+        if i % 20 == 17:
+            del sample["values"]["power"]
+    config = OVEN.config(extra=QUICK).replace("15m", "2m").replace("min_rows = 200", "")
+    daemon = start_daemon(config + "[channel power]\nhold = 0s\n")
+    daemon.client.ok("write", samples=[sample for sample in samples if sample["values"]])
+    done = daemon.wait_for_model("m", lambda status: status["last_round"], "a round")["last_round"]
+    assert done["promoted"] and done["mse"] < 1000
+    said = daemon.client.refused("missing_input", "predict", model="m", at=START + 18 * OVEN.step)
+    assert "oven.temp (last sample 3m old, from before a gap in the inputs)" in said
+
+
+def test_a_forecast_from_a_wild_input_does_not_swamp_the_expected_error(start_daemon):
+    daemon, samples = start_daemon(OVEN.config(extra=QUICK)), OVEN.samples(300)
+    samples[270]["values"]["power"] = 1e30
+    daemon.client.ok("write", samples=samples)
+    assert daemon.wait_for_version("m")["last_round"]["mse"] < 1e7
+
+
 def test_a_glitch_is_passed_over_but_a_real_jump_is_followed(baked):
     def next_value(*temperatures):
         history = [*reversed(temperatures), *[None] * (10 - len(temperatures))]

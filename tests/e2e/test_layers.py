@@ -115,6 +115,7 @@ def test_a_convolution_finds_a_hot_spot_in_an_array_and_is_backtested(tmp_path):
         ),
         ("layers = series, flatten, dense(1)\ncalendar = day", "series cannot turn (18) into"),
         ("layers = series, flatten, dense(1)\nsummary = min, max", "series cannot turn (32) into"),
+        ("layers = series(4), flatten, dense(1)", "series(4) does not fit inputs of 8 lags"),
         ("layers = batchnorm, dense(1)\nbatch = 1", "batchnorm needs a batch of at least 2"),
     ],
 )

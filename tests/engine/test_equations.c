@@ -22,6 +22,7 @@ static void equations_are_read_as_in_mathematics(void **unused)
         {"K^x^2", 512},
         {"(K - x)^3 * +.5e1", -5},
         {"K*k", 14},
+        {"K *, (, k -, 1)", 12},
         {"K * TANK.LEVEL-s1(co)", 4},
         {"Sqrt(-K) + (-K)^0.5 + (-K)^-2", 0.25},
         {"min(x, max(K, 1)) + abs(1 - x),", 4},

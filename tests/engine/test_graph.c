@@ -64,6 +64,7 @@ static void other_layers_have_one_standard_spelling(void **unused)
     static const char *const cases[][2] = {
         {"Reshape( 2,4 ,3 ),CONV(2 X 3,5,Relu), BatchNorm(), flatten,dense(2),softmax",
          "reshape(2, 4, 3), conv(2x3, 5, relu), batchnorm, flatten, dense(2), softmax"},
+        {"add(, dense(2), (, dense(2)), )", "add(dense(2), (dense(2)))"},
         {"series, conv(5, 8, none), flatten", "series(8), conv(5, 8), flatten"},
         {"add( ( dense(3,tanh),dense(24) ),identity ),",
          "add((dense(3, tanh), dense(24)), identity)"},
@@ -102,6 +103,9 @@ static void a_shape_that_does_not_fit_names_the_layer_and_both_shapes(void **unu
          "layer 2: outputs need the shape (8), but it gives (4, 2); put flatten after it"},
         {"reshape(24, 1), conv(1, 4000)",
          "layer 2: turns (24, 1) into (24, 4000), which passes the limit of 65536 values"},
+        {"dense(1), softmax", "layer 2: the softmax of one value is always 1"},
+        {"dense(2), ReLU",
+         "layer 2: an activation goes inside dense or conv, as in dense(32, relu)"},
         {"batchnorm(3)", "layer 1: expected no arguments, not \"3\""},
         {"softmax", "these layers have nothing to learn; add one such as dense(1)"},
     };
