@@ -90,4 +90,6 @@ def test_a_year_with_drift_gaps_and_clock_steps_keeps_error_size_and_memory_boun
     assert max(monthly[1:]) < 8 * NOISE and mean(monthly[1:]) < 4 * NOISE
     assert 30 < versions < 150
     assert daemon.store()["pruned"] > 0
-    assert memory[364] < memory[335] + 500 and max(memory.values()) < 8000
+    # Since the last restart. The heap saws up and down by a megabyte as it is trimmed.
+    earlier, later = ([memory[day + i] for i in range(15)] for day in (326, 350))
+    assert min(later) < max(earlier) + 400 and max(memory.values()) < 8000

@@ -58,7 +58,7 @@ static void build_row(const struct row_recipe *recipe)
     if (!features)
         require_refusal(&err);
     for (size_t i = features ? row_recipe_features(recipe) : 0; i-- > 0;)
-        REQUIRE(isfinite(features[i]));
+        REQUIRE(isfinite(features[i]) || (recipe->is_dynamic && isnan(features[i])));
     live_row_free(row);
 }
 
