@@ -34,7 +34,9 @@ function(tanhd_module name)
   endif()
 endfunction()
 
-# tanhd_test(NAME SOURCES file... USES target...) adds a cmocka suite, built as tests/NAME.
+# tanhd_test(NAME SOURCES file... USES target... [ARGUMENTS word...])
+#
+# Adds a cmocka suite, built as tests/NAME, which ctest runs with the ARGUMENTS.
 function(tanhd_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;ARGUMENTS" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})

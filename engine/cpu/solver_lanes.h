@@ -7,7 +7,6 @@
 
 #define TABLE static const
 #define EACH
-#define EACH_UNIT
 #define IN_TURN
 
 SOLVE float *lanes_of(real *x)
@@ -30,6 +29,7 @@ SOLVE real real_rare(int code, real a, real b)
     return a;
 }
 
+#include "cpu/solver_network.h"
 #include "graph/solver.h"
 
 /* Here and below, lanes that are left over repeat the last one. */
@@ -44,8 +44,7 @@ static void advance_lanes(const struct motion *motion, float states[][MAX_STATES
     for (int i = 0; i < system->states; i++)
         state[i] = real_fetch(rows, i);
     for (int substep = 0; substep < system->substeps; substep++)
-        take_substep(motion, state, inputs, real_all(motion->numbers->substep),
-                     (struct strided){stages, 1});
+        take_substep(motion, state, inputs, real_all(motion->numbers->substep), stages);
     for (size_t lane = 0; lane < count; lane++)
         for (int i = 0; i < system->states; i++)
             states[lane][i] = lanes_of(&state[i])[lane];
@@ -123,8 +122,8 @@ static double shoot_volley(const struct mover *mover, const struct volley *volle
                             lanes.next_start,
                             (int)mover->dynamics->length,
                             volley->member->error_limit,
-                            {tape, 1},
-                            {gradient, 1}};
+                            tape,
+                            gradient};
         real loss = shoot(&motion, &shot);
         for (size_t lane = 0; lane < lanes.count; lane++)
             total += lanes_of(&loss)[lane];

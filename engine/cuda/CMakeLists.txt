@@ -11,7 +11,7 @@ endif()
 set(TANHD_HAS_CUDA ON CACHE INTERNAL "")
 
 file(GLOB embedded CONFIGURE_DEPENDS kernels/*)
-foreach(shared convolution.h rates.h real_float.h rules.h solver.h system.h)
+foreach(shared convolution.h rates.h real_activation.h real_float.h rules.h solver.h system.h)
   list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/graph/${shared})
 endforeach()
 add_custom_command(

@@ -1,5 +1,5 @@
 /* cuda-blas for equations. A solver's steps are thousands of tiny operations in a row, so instead
- * of a launch for each, a slice of a run is one launch of kernels/shooting.cu. */
+ * of a launch for each, a step of training is the two launches of kernels/shooting.cu. */
 #include "cuda/shooting.h"
 
 #include <stdio.h>
@@ -8,23 +8,21 @@
 #include "cuda/gpu_run.h"
 #include "support/support.h"
 
-/* With up to this many, a thread keeps the parameters and their gradient to itself. */
 enum {
-    FEW_PARAMETERS = 160
+    MAX_WARPS = 64, /* For a member. In a larger batch, each takes several stretches in turn. */
+    UPDATE_THREADS = 128
 };
 
 struct shooting_run {
     struct gpu_run common;
     struct shooting_arguments arguments;
-    CUfunction kernel;
+    CUfunction shoot, update;
 };
 
 void write_shooting_source(const struct system *system, char source[SHOOTING_SOURCE_SIZE])
 {
-    source += sprintf(source,
-                      "#include \"graph/system.h\"\n#define SMALL_NETWORK %d\n"
-                      "__device__ constexpr struct system SYSTEM = {",
-                      shared_size(system) <= FEW_PARAMETERS);
+    source += sprintf(source, "#include \"graph/system.h\"\n"
+                              "__device__ constexpr struct system SYSTEM = {");
     source = write_ints(source, system, &system->instructions[system->instruction_count]);
     sprintf(source, "};\n#include \"kernels/shooting.cu\"\n");
 }
@@ -39,15 +37,18 @@ static void prepare(void *handle, const struct tanhd_options *options)
     char source[SHOOTING_SOURCE_SIZE];
     write_shooting_source(system, source);
     gpu_run_compile(&run->common, source, options->kernel_cache);
-    GPU_CALL(gpu, find_kernel, &run->kernel, run->common.module, "train_equations");
+    GPU_CALL(gpu, find_kernel, &run->shoot, run->common.module, "shoot_stretches");
+    GPU_CALL(gpu, find_kernel, &run->update, run->common.module, "update_equations");
     gpu_run_allocate(&run->common);
-    const size_t a_thread = (size_t)stretch_gradient_size(system) +
-                            (size_t)tape_size(system, (int)graph->dynamics.length);
-    const size_t member_floats = graph->padded_size + SHOOTING_THREADS * a_thread;
+    const size_t warps = smaller(task->batch, MAX_WARPS);
+    const size_t warp_floats =
+        (size_t)shared_size(system) + (size_t)tape_size(system, (int)graph->dynamics.length);
     run->arguments = (struct shooting_arguments){
         .task = run->common.arrays,
-        .memory = gpu_allocate(gpu, task->member_count * member_floats),
-        .member_floats = member_floats,
+        .memory =
+            gpu_allocate(gpu, task->member_count * (graph->padded_size + warps * warp_floats)),
+        .warp_floats = warp_floats,
+        .warps = (unsigned)warps,
         .batch = (unsigned)task->batch,
         .length = (unsigned)graph->dynamics.length,
         .feature_stride = (unsigned)stride_of(graph->inputs),
@@ -71,12 +72,18 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
 {
     struct shooting_run *run = handle;
     struct gpu *gpu = &run->common.gpu;
-    run->arguments.first_step = first;
-    run->arguments.steps = steps;
-    void *arguments[] = {&run->arguments};
+    struct shooting_arguments *a = &run->arguments;
+    const unsigned members = (unsigned)run->common.task->member_count;
+    const unsigned blocks = (a->packed_size + UPDATE_THREADS - 1) / UPDATE_THREADS;
+    void *arguments[] = {a};
     gpu_enter(gpu);
-    GPU_CALL(gpu, launch, run->kernel, (unsigned)run->common.task->member_count, 1, 1,
-             SHOOTING_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
+    for (uint32_t taken = 0; taken < steps && gpu_ok(gpu); taken++) {
+        a->step = first + taken;
+        GPU_CALL(gpu, launch, run->shoot, a->warps, members, 1, WARP, 1, 1, 0, gpu->stream,
+                 arguments, NULL);
+        GPU_CALL(gpu, launch, run->update, blocks, members, 1, UPDATE_THREADS, 1, 1, 0, gpu->stream,
+                 arguments, NULL);
+    }
     return gpu_result(gpu, err);
 }
 

@@ -1,4 +1,4 @@
-/* The source of the kernel that trains one system of equations. */
+/* The source of the kernels that train one system of equations. */
 #ifndef CUDA_SHOOTING_H
 #define CUDA_SHOOTING_H
 

@@ -5,9 +5,15 @@
  *   real_*()    all, sqrt, tanh, at_least, at_most, where_positive, rare and fetch
  *   SOLVE       how these functions are declared
  *   EACH        before a loop whose count a GPU's compiler knows
- *   EACH_UNIT   before one that grows with the network
  *   IN_TURN     before one that is not worth unrolling
- *   TABLE       how constants are declared */
+ *   TABLE       how constants are declared
+ *
+ * It also brings the network, which each kind of processor lays out in its own way:
+ *
+ *   run_network()            from the states and inputs, the first units, to first_net_unit() on
+ *   pull_network()           the deltas' way back, which adds to the network's gradient
+ *   network_gradient_size()  how much of that gradient this thread holds
+ *   across_network()         the sum of a number over the threads that hold the parts */
 #ifndef GRAPH_RATES_H
 #define GRAPH_RATES_H
 
@@ -31,17 +37,6 @@ SOLVE const struct system *system_of(const struct motion *m)
 #endif
 }
 
-/* Reals that lie `stride` apart, so that neighbouring GPU threads have neighbouring addresses. */
-struct strided {
-    real *first;
-    int stride;
-};
-
-SOLVE real *element(struct strided array, int index)
-{
-    return array.first + (long)index * array.stride;
-}
-
 SOLVE void prepare_motion(struct motion *m, const struct system *s,
                           const struct system_numbers *numbers, const float *parameters)
 {
@@ -57,77 +52,6 @@ SOLVE void prepare_motion(struct motion *m, const struct system *s,
     EACH
     for (int j = 0; j < s->inputs; j++)
         m->input_inverse[j] = 1 / numbers->input_scale[j];
-}
-
-SOLVE real real_activate(int activation, real z)
-{
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return real_tanh(z);
-    case ACTIVATION_RELU:
-        return real_at_least(z, real_all(0));
-    case ACTIVATION_SIGMOID:
-        return 0.5F + 0.5F * real_tanh(0.5F * z);
-    default:
-        return z;
-    }
-}
-
-SOLVE real real_times_slope(int activation, real delta, real y)
-{
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return delta * (1.0F - y * y);
-    case ACTIVATION_RELU:
-        return real_where_positive(y, delta);
-    case ACTIVATION_SIGMOID:
-        return delta * (y - y * y);
-    default:
-        return delta;
-    }
-}
-
-/* Both do nothing for a layer that the network lacks. Callers name each layer in turn, as a GPU's
- * compiler only unrolls these loops if it knows their counts from the start. */
-SOLVE void run_layer(const struct motion *m, int index, real *units)
-{
-    if (index >= system_of(m)->layer_count)
-        return;
-    const struct system_layer layer = system_of(m)->layers[index];
-    const float *weights = m->parameters + layer.weights;
-    real *x = units + layer.source, *y = x + layer.inputs;
-    EACH_UNIT
-    for (int o = 0; o < layer.outputs; o++) {
-        real z = real_all(weights[layer.outputs * layer.inputs + o]);
-        EACH_UNIT
-        for (int i = 0; i < layer.inputs; i++)
-            z += weights[o * layer.inputs + i] * x[i];
-        y[o] = real_activate(layer.activation, z);
-    }
-}
-
-SOLVE void pull_layer(const struct motion *m, int index, const real *units, real *deltas,
-                      struct strided gradient)
-{
-    if (index >= system_of(m)->layer_count)
-        return;
-    const struct system_layer layer = system_of(m)->layers[index];
-    const int result = layer.source + layer.inputs;
-    EACH_UNIT
-    for (int i = 0; i < layer.inputs; i++)
-        deltas[layer.source + i] = real_all(0);
-    EACH_UNIT
-    for (int o = 0; o < layer.outputs; o++) {
-        const real delta =
-            real_times_slope(layer.activation, deltas[result + o], units[result + o]);
-        const int row = layer.weights + o * layer.inputs;
-        *element(gradient, layer.weights + layer.outputs * layer.inputs + o) += delta;
-        EACH_UNIT
-        for (int i = 0; i < layer.inputs; i++) {
-            *element(gradient, row + i) += delta * units[layer.source + i];
-            deltas[layer.source + i] += delta * m->parameters[row + i];
-        }
-    }
 }
 
 SOLVE real run_instruction(int code, real a, real b)
@@ -234,12 +158,6 @@ SOLVE void pull_equations(const struct system *s, const real *slots, const real 
     }
 }
 
-SOLVE int first_net_unit(const struct system *s)
-{
-    const int last = s->layer_count - 1;
-    return last < 0 ? 0 : s->layers[last].source + s->layers[last].inputs;
-}
-
 SOLVE void evaluate(const struct motion *m, const real *state, const real *inputs, real *units,
                     real *slots)
 {
@@ -258,10 +176,7 @@ SOLVE void evaluate(const struct motion *m, const real *state, const real *input
     EACH
     for (int p = 0; p < s->physical; p++)
         slots[first_physical_slot(s) + p] = real_all(m->physical[p]);
-    run_layer(m, 0, units);
-    run_layer(m, 1, units);
-    run_layer(m, 2, units);
-    run_layer(m, 3, units);
+    run_network(s, m->parameters, units);
     EACH
     for (int k = 0; k < s->nets; k++)
         slots[first_net_slot(s) + k] = numbers->net_scale[k] * units[first_net_unit(s) + k];
@@ -281,7 +196,7 @@ SOLVE void find_rates(const struct motion *m, const real *state, const real *inp
 /* Turns `delta` from that of find_rates()'s rates into that of its state, and adds to the gradient,
  * which for now is by the physical parameters' values. */
 SOLVE void pull_rates(const struct motion *m, const real *state, const real *inputs, real *delta,
-                      struct strided gradient)
+                      real *gradient)
 {
     const struct system *s = system_of(m);
     real units[MAX_UNITS], slots[MAX_SLOTS], by_unit[MAX_UNITS], by_slot[MAX_SLOTS];
@@ -294,14 +209,11 @@ SOLVE void pull_rates(const struct motion *m, const real *state, const real *inp
     pull_equations(s, slots, delta, by_slot);
     EACH
     for (int p = 0; p < s->physical; p++)
-        *element(gradient, s->network_size + p) += by_slot[first_physical_slot(s) + p];
+        gradient[network_gradient_size(s) + p] += by_slot[first_physical_slot(s) + p];
     EACH
     for (int k = 0; k < s->nets; k++)
         by_unit[first_net_unit(s) + k] = m->numbers->net_scale[k] * by_slot[first_net_slot(s) + k];
-    pull_layer(m, 3, units, by_unit, gradient);
-    pull_layer(m, 2, units, by_unit, gradient);
-    pull_layer(m, 1, units, by_unit, gradient);
-    pull_layer(m, 0, units, by_unit, gradient);
+    pull_network(s, m->parameters, units, by_unit, gradient);
     EACH
     for (int i = 0; i < s->states; i++)
         delta[i] = by_unit[i] + m->numbers->state_scale[i] * by_slot[i];

@@ -27,7 +27,7 @@ TABLE float tsit5[STAGES][STAGES] = {
 /* Moves the state on by `span` units of time, and writes the state of each stage to `stages`. Here
  * and below, index 0 is always the next stage, so that a GPU can keep the arrays in registers. */
 SOLVE void take_substep(const struct motion *m, real *state, const real *inputs, real span,
-                        struct strided stages)
+                        real *stages)
 {
     const int states = system_of(m)->states;
     real start[MAX_STATES], rates[MAX_STATES], sums[MAX_STATES][STAGES];
@@ -43,7 +43,7 @@ SOLVE void take_substep(const struct motion *m, real *state, const real *inputs,
         find_rates(m, state, inputs, rates);
         EACH
         for (int i = 0; i < states; i++) {
-            *element(stages, stage * states + i) = state[i];
+            stages[stage * states + i] = state[i];
             state[i] = start[i] + span * (sums[i][0] + tsit5[stage][0] * rates[i]);
             EACH
             for (int later = 1; later < STAGES; later++)
@@ -54,7 +54,7 @@ SOLVE void take_substep(const struct motion *m, real *state, const real *inputs,
 
 /* Turns `delta` from that of the state after a substep into that of the state before. */
 SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs, real span,
-                        struct strided stages, struct strided gradient)
+                        const real *stages, real *gradient)
 {
     const int states = system_of(m)->states;
     real by_later[MAX_STATES][STAGES], state[MAX_STATES], own[MAX_STATES];
@@ -73,7 +73,7 @@ SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs,
             for (int later = STAGES - 1; later >= 0; later--)
                 sum += tsit5[stage][later] * by_later[i][later];
             own[i] = span * sum;
-            state[i] = real_where_positive(span, *element(stages, stage * states + i));
+            state[i] = real_where_positive(span, stages[stage * states + i]);
         }
         pull_rates(m, state, inputs, own, gradient);
         EACH
@@ -92,15 +92,21 @@ struct shot {
     const float *const *start, *const *next_start;
     int length;
     float error_limit;
-    struct strided tape;     /* Of tape_size(). */
-    struct strided gradient; /* Of stretch_gradient_size(). */
+    real *tape;     /* Of tape_size(). */
+    real *gradient; /* Of stretch_gradient_size(), less what other threads hold. */
 };
 
-/* Moves along the tape, and returns the lower of the two places. */
-SOLVE struct strided wind(struct strided *tape, int count)
+/* Where the gradient by the stretch's own start is. That by the next one's follows it. */
+SOLVE int start_gradient_at(const struct system *s)
 {
-    const struct strided before = *tape;
-    tape->first = element(before, count);
+    return network_gradient_size(s) + s->physical;
+}
+
+/* Moves along the tape, and returns the lower of the two places. */
+SOLVE real *wind(real **tape, int count)
+{
+    real *before = *tape;
+    *tape += count;
     return count < 0 ? *tape : before;
 }
 
@@ -137,13 +143,13 @@ SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real 
     for (int i = 0; i < s->states; i++)
         state[i] =
             real_where_positive(span, next[i]) + (state[i] - real_where_positive(span, state[i]));
-    return *wind(&shot->tape, 1).first = span;
+    return *wind(&shot->tape, 1) = span;
 }
 
 SOLVE void pull_step(const struct motion *m, struct shot *shot, int point, real *delta)
 {
     const struct system *s = system_of(m);
-    const real span = *wind(&shot->tape, -1).first;
+    const real span = *wind(&shot->tape, -1);
     real inputs[MAX_SYSTEM_INPUTS];
     fetch_inputs(s, shot, point, inputs);
     IN_TURN
@@ -176,14 +182,13 @@ SOLVE real shoot(const struct motion *m, struct shot *shot)
         for (int t = 0; t < s->targets; t++) {
             const real label = real_fetch(shot->labels, point * s->targets + t);
             const real weight = real_fetch(shot->features, point_at(s, point) + 1 + s->inputs + t);
-            *wind(&shot->tape, 1).first =
-                weigh_error(shot, state[s->observed[t]] - label, weight, &loss);
+            *wind(&shot->tape, 1) = weigh_error(shot, state[s->observed[t]] - label, weight, &loss);
         }
     }
     EACH
     for (int i = 0; i < s->states; i++) {
         const real gap = state[i] - real_fetch(shot->next_start, i);
-        *element(shot->gradient, shared_size(s) + s->states + i) =
+        shot->gradient[start_gradient_at(s) + s->states + i] =
             -weigh_error(shot, gap, real_fetch(shot->features, 0), &loss);
     }
     return loss;
@@ -194,41 +199,45 @@ SOLVE void pull_shot(const struct motion *m, struct shot *shot)
 {
     const struct system *s = system_of(m);
     real delta[MAX_STATES];
-    EACH_UNIT
-    for (int i = 0; i < shared_size(s); i++)
-        *element(shot->gradient, i) = real_all(0);
+    EACH
+    for (int i = 0; i < start_gradient_at(s); i++)
+        shot->gradient[i] = real_all(0);
     EACH
     for (int i = 0; i < s->states; i++)
-        delta[i] = -*element(shot->gradient, shared_size(s) + s->states + i);
+        delta[i] = -shot->gradient[start_gradient_at(s) + s->states + i];
     for (int point = shot->length; point >= 0; point--) {
         EACH
         for (int t = s->targets - 1; t >= 0; t--)
-            delta[s->observed[t]] += *wind(&shot->tape, -1).first;
+            delta[s->observed[t]] += *wind(&shot->tape, -1);
         if (point > 0)
             pull_step(m, shot, point, delta);
     }
     EACH
     for (int i = 0; i < s->states; i++)
-        *element(shot->gradient, shared_size(s) + i) = delta[i];
+        shot->gradient[start_gradient_at(s) + i] = delta[i];
     EACH
     for (int p = 0; p < s->physical; p++)
-        *element(shot->gradient, s->network_size + p) *=
+        shot->gradient[network_gradient_size(s) + p] *=
             m->numbers->physical_scale[p] * coshf(m->parameters[s->network_size + p]);
 }
 
 /* Multiplies the gradient by `weight`, once that of the stretch's mean loss is short enough. */
 SOLVE void limit_gradient(const struct system *s, const struct shot *shot, real weight)
 {
-    real squares = real_all(0);
-    EACH_UNIT
-    for (int i = 0; i < stretch_gradient_size(s); i++)
-        squares += *element(shot->gradient, i) * *element(shot->gradient, i);
+    const int size = start_gradient_at(s) + 2 * s->states;
+    real *gradient = shot->gradient, squares = real_all(0);
+    EACH
+    for (int i = 0; i < network_gradient_size(s); i++)
+        squares += gradient[i] * gradient[i];
+    squares = across_network(squares);
+    EACH
+    for (int i = network_gradient_size(s); i < size; i++)
+        squares += gradient[i] * gradient[i];
     const real longest = real_all(LONGEST_GRADIENT * (float)((shot->length + 1) * s->targets));
     const real factor = weight * longest / real_at_least(real_sqrt(squares), longest);
-    EACH_UNIT
-    for (int i = 0; i < stretch_gradient_size(s); i++)
-        *element(shot->gradient, i) =
-            real_where_positive(factor, factor * *element(shot->gradient, i));
+    EACH
+    for (int i = 0; i < size; i++)
+        gradient[i] = real_where_positive(factor, factor * gradient[i]);
 }
 
 #endif

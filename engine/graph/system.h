@@ -17,7 +17,7 @@ enum {
     MAX_CONSTANTS = 64,
     MAX_INSTRUCTIONS = 256,
     MAX_SLOTS = MAX_STATES + MAX_SYSTEM_INPUTS + MAX_PHYSICAL + MAX_NETS + MAX_INSTRUCTIONS,
-    MAX_SYSTEM_LAYERS = 4, /* graph/rates.h names each. */
+    MAX_SYSTEM_LAYERS = 4,
     MAX_SYSTEM_WIDTH = 64,
     MAX_UNITS = MAX_STATES + MAX_SYSTEM_INPUTS + MAX_SYSTEM_LAYERS * MAX_SYSTEM_WIDTH,
     STAGES = 6, /* Of Tsit5, whose seventh only estimates the error. */
@@ -98,6 +98,12 @@ RULE int first_net_slot(const struct system *s)
 RULE int first_result_slot(const struct system *s)
 {
     return first_net_slot(s) + MAX_NETS;
+}
+
+RULE int first_net_unit(const struct system *s)
+{
+    const int last = s->layer_count - 1;
+    return last < 0 ? 0 : s->layers[last].source + s->layers[last].inputs;
 }
 
 /* The parameters that all stretches share, which is also where the noises are. */

@@ -187,8 +187,9 @@ static void check_gradient(const struct fit *fit, size_t member)
     free(exact);
 }
 
+/* The second is wider than a warp, and the last has no hidden units. */
 static const char *const networks[] = {"dense(4, tanh), dense(2, sigmoid)",
-                                       "dense(12, sigmoid), dense(9, relu), dense(2)"};
+                                       "dense(35, sigmoid), dense(33, relu), dense(2)", "dense(2)"};
 
 static void gradients_match_finite_differences(void **unused)
 {
@@ -196,7 +197,7 @@ static void gradients_match_finite_differences(void **unused)
     variant_require_any_graph();
     for (size_t i = 0; i < COUNT_OF(networks); i++) {
         struct fit *fit = create_fit(networks[i], 38, 4);
-        check_gradient(fit, i);
+        check_gradient(fit, i % 2);
         free_fit(fit);
     }
 }

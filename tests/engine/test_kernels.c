@@ -97,10 +97,9 @@ static void compile(const char *source, int architecture)
     free(cubin.bytes);
 }
 
-static void compile_equations(const char *layers, int architecture)
+static void compile_equations(const char *equations, const char *layers, int architecture)
 {
-    const struct tanhd_dynamics dynamics = {
-        "x, v", "u", "x", "k=2", "v, -k*sin(x) + max(u, 0)^1.5 + net1", layers, 1, 1, 1, 1};
+    const struct tanhd_dynamics dynamics = {"x, v", "u", "x", "k=2", equations, layers, 1, 1, 1, 1};
     struct tanhd_error err;
     struct tanhd_graph *graph = tanhd_dynamics_parse(&dynamics, &err);
     ASSERT_OK(graph);
@@ -117,8 +116,8 @@ static void compile_all_for(int architecture)
         {"dense(20, sigmoid), dense(9, relu), dense(3)", 5, 4000, 4000, TANHD_CROSS_ENTROPY, 1},
     };
     compile(BLAS_LAYERS_SOURCE, architecture);
-    compile_equations("dense(2, tanh), dense(1)", architecture);
-    compile_equations("dense(64, tanh), dense(1)", architecture);
+    compile_equations("v, -k*sin(x) + max(u, 0)^1.5", NULL, architecture);
+    compile_equations("v, u - k*x + net1", "dense(40, tanh), dense(1)", architecture);
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         for (int tf32 = 0; tf32 <= (architecture >= 80); tf32++) {
             struct fused_launch launch;

@@ -58,15 +58,25 @@ static void train(const void *context)
     train_members(&task, as_pointer(a->task.states), launch->grid[1], a->first_step, a->steps);
 }
 
-static void train_equations(const void *context)
+/* Only marks the step, and leaves all the work to update_equations(). */
+static void shoot_stretches(const void *context)
 {
     const struct standin_launch *launch = context;
     const struct shooting_arguments *a = (const void *)launch->arguments;
+    *(unsigned *)as_pointer(a->memory) = a->step + 1;
+}
+
+static void update_equations(const void *context)
+{
+    const struct standin_launch *launch = context;
+    const struct shooting_arguments *a = (const void *)launch->arguments;
+    if (*(unsigned *)as_pointer(a->memory) != a->step + 1)
+        abort();
     struct task task = task_on(a->task, a->batch);
     read_ints(launch->source, &task.graph.dynamics.system);
     task.graph.dynamics.numbers = a->numbers;
     graph_set_stretches(&task.graph, task.rows, a->length);
-    train_members(&task, as_pointer(a->task.states), launch->grid[0], a->first_step, a->steps);
+    train_members(&task, as_pointer(a->task.states), launch->grid[1], a->step, 1);
 }
 
 static void gather_share(struct share s)
@@ -207,7 +217,8 @@ const struct standin_kernel *standin_find_kernel(const char *name)
 {
     static const struct standin_kernel kernels[] = {
         {"train", train, sizeof(struct fused_arguments)},
-        {"train_equations", train_equations, sizeof(struct shooting_arguments)},
+        {"shoot_stretches", shoot_stretches, sizeof(struct shooting_arguments)},
+        {"update_equations", update_equations, sizeof(struct shooting_arguments)},
         BLAS_KERNELS(ENTRY)};
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
         if (strcmp(kernels[i].name, name) == 0)

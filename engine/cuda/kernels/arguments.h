@@ -32,16 +32,12 @@ struct fused_arguments {
     ON_GPU(unsigned) arrivals;
 };
 
-enum {
-    SHOOTING_THREADS = 64 /* In a block, which trains one member. */
-};
-
 struct shooting_arguments {
     struct gpu_task task;
-    ON_GPU(float) memory; /* Each member's gradient, its threads' gradients, and their tapes. */
-    unsigned long long member_floats;
-    unsigned batch, length, feature_stride, label_stride, packed_size, padded_size;
-    unsigned first_step, steps;
+    ON_GPU(float) memory; /* For each member, `padded_size` floats and then its warps' own. */
+    unsigned long long warp_floats;
+    unsigned warps, batch, length, feature_stride, label_stride, packed_size, padded_size;
+    unsigned step;
     struct system_numbers numbers;
 };
 

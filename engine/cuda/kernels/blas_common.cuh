@@ -1,8 +1,7 @@
 // What the kernels of cuda-blas share. The grid's z is the member.
 #pragma once
 
-#include "kernels/activation.cuh"
-#include "kernels/arguments.h"
+#include "kernels/warp.cuh"
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(BLAS_THREADS)
 
@@ -19,18 +18,6 @@ DEVICE float *state_of(const blas_arguments &a)
 DEVICE unsigned thread_index()
 {
     return blockIdx.x * BLAS_THREADS + threadIdx.x;
-}
-
-template <class Combine> DEVICE float across_warp(float x, Combine combine)
-{
-    for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
-        x = combine(x, __shfl_xor_sync(~0U, x, distance));
-    return x;
-}
-
-DEVICE float warp_sum(float x)
-{
-    return across_warp(x, [](float left, float right) { return left + right; });
 }
 
 // A warp's softmax of one row of scores: each probability is __expf(score - top) / sum.

@@ -1,18 +1,12 @@
-// Trains equations: a block for each member, a thread for each stretch, and many steps in a launch.
-// The source before this defines SYSTEM, so the equations and a small network become straight code
-// on registers; SMALL_NETWORK says whether it is one.
-#include "kernels/activation.cuh"
-#include "kernels/arguments.h"
+// A step of training equations: shoot_stretches() and then update_equations(). The grid's y is the
+// member. A warp takes one stretch at a time. Its lanes share out the network, and all do the rest.
+// The source before this defines SYSTEM, so the equations become straight code on registers.
+#include "kernels/warp.cuh"
 
 #define SOLVE DEVICE
 #define TABLE __constant__ const
 #define IN_TURN _Pragma("unroll 1")
 #define EACH UNROLL
-#if SMALL_NETWORK
-#define EACH_UNIT UNROLL
-#else
-#define EACH_UNIT
-#endif
 
 #include "graph/real_float.h"
 
@@ -31,91 +25,101 @@ SOLVE real real_fetch(const float *const *rows, int index)
     return rows[0][index];
 }
 
+#include "kernels/shooting_network.cuh"
+// The solver calls the network.
 #include "graph/solver.h"
 
 constexpr int STATES = SYSTEM.states, SHARED = SYSTEM.network_size + SYSTEM.physical;
-constexpr int GRADIENT = SHARED + 2 * STATES, THREADS = SHOOTING_THREADS;
+constexpr int OWN_NETWORK = network_gradient_size(&SYSTEM);
 
-// A member's part of the memory.
-struct Memory {
-    float *gradient;
-    float *own;   // [GRADIENT][THREADS]
-    float *tapes; // [tape_size()][THREADS]
-};
-
-// Leaves the gradient of one stretch in this thread's column of memory.own.
-DEVICE void shoot_row(const shooting_arguments &a, const member &me, const float *parameters,
-                      Memory memory, unsigned row)
+DEVICE float *state_of(const shooting_arguments &a)
 {
-    float near_parameters[SMALL_NETWORK ? SHARED + 1 : 1],
-        near_gradient[SMALL_NETWORK ? GRADIENT : 1];
-    const strided column = {memory.own + threadIdx.x, THREADS};
+    return a.task.states + size_t(blockIdx.y) * 3 * a.padded_size;
+}
+
+// In the order of the parameters, but only the starts' part is used.
+DEVICE float *start_gradients(const shooting_arguments &a)
+{
+    return a.memory + blockIdx.y * (a.padded_size + a.warps * a.warp_floats);
+}
+
+// A warp's gradient by the SHARED parameters, and then its tape.
+DEVICE float *memory_of(const shooting_arguments &a, unsigned warp)
+{
+    return start_gradients(a) + a.padded_size + warp * a.warp_floats;
+}
+
+// No more than two stretches meet in a start, so its sum does not depend on their order.
+DEVICE void hand_in(const shooting_arguments &a, const member &me, unsigned row,
+                    const float *gradient)
+{
+    float *shared = memory_of(a, blockIdx.x);
+    hand_in_network(gradient, shared);
+    if (threadIdx.x > 0)
+        return;
+    UNROLL
+    for (int p = 0; p < SYSTEM.physical; p++)
+        shared[SYSTEM.network_size + p] += gradient[OWN_NETWORK + p];
+    float *starts = start_gradients(a) + first_start(&SYSTEM) + row * STATES;
+    UNROLL
+    for (int i = 0; i < 2 * STATES; i++)
+        if (row + i / STATES < me.rows)
+            atomicAdd(starts + i, gradient[start_gradient_at(&SYSTEM) + i]);
+}
+
+DEVICE void shoot_row(const shooting_arguments &a, const member &me, const motion &motion,
+                      unsigned row)
+{
+    float gradient[OWN_NETWORK + SYSTEM.physical + 2 * STATES];
     const float *features = a.task.features + size_t(row) * a.feature_stride;
     const float *labels = a.task.labels + size_t(row) * a.label_stride;
-    const float *start = parameters + first_start(&SYSTEM) + row * STATES;
+    const float *start = motion.parameters + first_start(&SYSTEM) + row * STATES;
     const float *next_start = row + 1 < me.rows ? start + STATES : start;
-    shot shot = {&features,
-                 &labels,
-                 &start,
-                 &next_start,
-                 int(a.length),
-                 me.error_limit,
-                 {memory.tapes + threadIdx.x, THREADS},
-                 SMALL_NETWORK ? strided{near_gradient, 1} : column};
-    UNROLL
-    for (int i = 0; i < SHARED * SMALL_NETWORK; i++)
-        near_parameters[i] = parameters[i];
-    motion motion;
-    prepare_motion(&motion, &SYSTEM, &a.numbers, SMALL_NETWORK ? near_parameters : parameters);
+    float *tape = memory_of(a, blockIdx.x) + SHARED; // All lanes write the same to it.
+    shot shot = {&features,     &labels,        &start, &next_start,
+                 int(a.length), me.error_limit, tape,   gradient};
     shoot(&motion, &shot);
     pull_shot(&motion, &shot);
     limit_gradient(&SYSTEM, &shot, row_scale(&me, a.task.row_weights, row));
-    UNROLL
-    for (int i = 0; i < GRADIENT * SMALL_NETWORK; i++)
-        *element(column, i) = near_gradient[i];
+    hand_in(a, me, row, gradient);
 }
 
-// Adds up the columns of the first `count` threads. Two stretches meet in each start, so they take
-// turns; and with no atomics, sums keep their order.
-DEVICE void add_columns(const member &me, Memory memory, unsigned count, unsigned row)
+// Warps are few and wait on themselves, so the compiler should not spare registers for more.
+extern "C" __global__ void __launch_bounds__(WARP, 1) shoot_stretches(const shooting_arguments a)
 {
-    __syncthreads();
-    for (int i = threadIdx.x; i < SHARED; i += THREADS) {
-        float sum = 0;
-        for (unsigned thread = 0; thread < count; thread++)
-            sum += memory.own[i * THREADS + thread];
-        memory.gradient[i] += sum;
-    }
-    for (unsigned next = 0; next <= 1; next++) {
-        for (int i = 0; threadIdx.x < count && row + next < me.rows && i < STATES; i++)
-            memory.gradient[first_start(&SYSTEM) + (row + next) * STATES + i] +=
-                memory.own[(SHARED + next * STATES + i) * THREADS + threadIdx.x];
-        __syncthreads();
+    const member me = a.task.members[blockIdx.y];
+    if (steps_to_take(&me, a.step, 1) == 0)
+        return;
+    motion motion;
+    prepare_motion(&motion, &SYSTEM, &a.numbers, state_of(a));
+    load_network(motion.parameters);
+    const batch batch = batch_at(&me, a.batch, a.step);
+    for (unsigned slot = blockIdx.x; slot < a.batch; slot += a.warps) {
+        shoot_row(a, me, motion, batch_row(&batch, slot));
+        __syncwarp(); // No lane may write the tape anew while another still reads it.
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) train_equations(const shooting_arguments a)
+// Leaves 0 for the next step to add to.
+DEVICE float take(float *sum)
 {
-    const member me = a.task.members[blockIdx.x];
-    float *state = a.task.states + size_t(blockIdx.x) * 3 * a.padded_size;
-    float *gradient = a.memory + blockIdx.x * a.member_floats, *own = gradient + a.padded_size;
-    const Memory memory = {gradient, own, own + GRADIENT * THREADS};
-    const unsigned end = a.first_step + steps_to_take(&me, a.first_step, a.steps);
-    for (unsigned step = a.first_step; step < end; step++) {
-        const batch batch = batch_at(&me, a.batch, step);
-        for (unsigned first = 0; first < a.batch; first += THREADS) {
-            const unsigned count = min(a.batch - first, THREADS);
-            const unsigned row = batch_row(&batch, first + min(threadIdx.x, count - 1));
-            if (threadIdx.x < count)
-                shoot_row(a, me, state, memory, row);
-            add_columns(me, memory, count, row);
-        }
-        const adam_step adam = adam_step_at(&me, step);
-        for (unsigned i = threadIdx.x; i < a.packed_size; i += THREADS) {
-            adam_update(state + i, state + a.padded_size + i, state + 2 * a.padded_size + i,
-                        gradient[i], &adam, is_network_weight(&SYSTEM, i) ? adam.shrink : 1);
-            gradient[i] = 0;
-        }
-        __syncthreads();
-    }
+    const float value = *sum;
+    *sum = 0;
+    return value;
+}
+
+// A thread for each parameter.
+extern "C" __global__ void update_equations(const shooting_arguments a)
+{
+    const member me = a.task.members[blockIdx.y];
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= a.packed_size || steps_to_take(&me, a.step, 1) == 0)
+        return;
+    float gradient = take(start_gradients(a) + i);
+    for (unsigned warp = 0; int(i) < SHARED && warp < a.warps; warp++)
+        gradient += take(memory_of(a, warp) + i);
+    const adam_step adam = adam_step_at(&me, a.step);
+    float *state = state_of(a) + i;
+    adam_update(state, state + a.padded_size, state + 2 * a.padded_size, gradient, &adam,
+                is_network_weight(&SYSTEM, i) ? adam.shrink : 1);
 }
