@@ -165,6 +165,7 @@ def test_keep_removes_samples_by_the_time_that_has_really_passed(start_daemon, c
         clocks.step(10 * YEAR)
     daemon.client.ok("write", values={"short": 3})
     daemon.restart()
+    assert daemon.store()["expired"] == 0  # Once it answers, it has set the time of its next look.
     clocks.advance(3.5 * HOUR)
     wait_until(lambda: daemon.store()["expired"] >= 2, "the first samples to expire")
     assert daemon.values() == {"alias": [2], "other": [1, 2], "short": [2, 3]}

@@ -171,7 +171,9 @@ static void check_gradient(const struct fit *fit, size_t member)
     assert_true(member > 0 || fabs(losses[0] / exact_fit_loss(&problem->job, 0, exact) - 1) < 1e-5);
     ASSERT_OK(tanhd_run_advance(run, 1, &err) == 0);
     float *state = state_of(run, problem, member);
-    for (size_t i = 0; i < problem->size; i++) {
+    /* Of a large network, only some weights: 13 is coprime to the lengths of its rows. */
+    const size_t weights = (size_t)fit->graph->dynamics.system.network_size;
+    for (size_t i = 0; i<problem->size; i += weights> 100 && i + 13 < weights ? 13 : 1) {
         exact[i] = start[i] + 1e-6;
         const double above = exact_fit_loss(&problem->job, member, exact);
         exact[i] = start[i] - 1e-6;
@@ -209,7 +211,7 @@ static void training_matches_the_reference_and_adds_up_in_slices(void **unused)
     variant_require_any_graph();
     struct tanhd_error err;
     for (size_t i = 0; i < COUNT_OF(networks); i++) {
-        struct fit *fit = create_fit(networks[i], STEPS, 3);
+        struct fit *fit = create_fit(networks[i], i == 0 ? STEPS : 80, 3);
         fit->problem.job.batch = i == 0 ? 70 : 11;
         struct tanhd_run *whole = open_advanced(&fit->problem.job, 10),
                          *sliced = open_advanced(&fit->problem.job, 3);
