@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "loop/clock.h"
 #include "loop/listen.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
@@ -10,6 +11,10 @@
 
 /* All clients with this much each stay within the limit, so none of them is ever to blame. */
 #define FAIR_SHARE (LIMIT_HELD_BYTES / LIMIT_CLIENTS)
+
+/* A few hundred short replies fill a socket's buffer, so even a brisk reader may be behind. */
+#define PARTING_PATIENCE (2 * SECOND)
+#define PARTING_LOOK_EVERY (10 * MILLISECOND)
 
 static bool is_privileged(const uv_pipe_t *pipe)
 {
@@ -64,13 +69,36 @@ int clients_listen(struct daemon *daemon, struct error *err)
     return clients->is_listening ? 0 : -1;
 }
 
+static void part_with_all(uv_timer_t *timer)
+{
+    struct clients *clients = timer->data;
+    const bool may_wait = clock_monotonic() < clients->parting_ends;
+    for (struct connection *each = LIST_FIRST(&clients->all); each; each = LIST_NEXT(each, link))
+        connection_part(each, may_wait);
+    if (clients->count > 0)
+        clock_set_timer(timer, part_with_all, PARTING_LOOK_EVERY);
+    else
+        uv_close((uv_handle_t *)timer, NULL);
+}
+
 void clients_close(struct daemon *daemon)
 {
-    for (struct connection *each = LIST_FIRST(&daemon->clients.all); each;
-         each = LIST_NEXT(each, link))
-        connection_close(each);
-    if (daemon->clients.is_listening)
+    struct clients *clients = &daemon->clients;
+    uv_timer_init(&daemon->loop, &clients->parting);
+    clients->parting.data = clients;
+    clients->parting_ends = clock_monotonic() + PARTING_PATIENCE;
+    part_with_all(&clients->parting);
+    if (clients->is_listening)
         listen_remove_path(daemon->socket);
+}
+
+bool clients_need(const struct clients *clients, const uv_handle_t *handle)
+{
+    for (struct connection *each = LIST_FIRST(&clients->all); each; each = LIST_NEXT(each, link)) {
+        if (handle == (const uv_handle_t *)&each->pipe)
+            return true;
+    }
+    return handle == (const uv_handle_t *)&clients->parting;
 }
 
 static struct connection *find_longest_stuck(const struct clients *clients)

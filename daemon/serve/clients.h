@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/queue.h>
 
 #include <uv.h>
@@ -23,10 +24,19 @@ struct clients {
     bool is_listening;
     uv_idle_t turns; /* Runs while some have had to stop in the middle of their input. */
     size_t held_bytes;
+
+    uv_timer_t parting; /* Runs while the daemon stops and some have replies left to read. */
+    int64_t parting_ends;
 };
 
 int clients_listen(struct daemon *daemon, struct error *err);
-void clients_close(struct daemon *daemon); /* Accepts clients that never listened. */
+
+/* Hangs up on each once it has been sent its replies, or has had a short time to read them. Accepts
+ * clients that never listened. */
+void clients_close(struct daemon *daemon);
+
+/* Whether clients_close() still needs this handle, and will close it. */
+bool clients_need(const struct clients *clients, const uv_handle_t *handle);
 
 /* Calls connection_advance() once the others have had their turn. */
 void clients_await_turn(struct connection *connection);

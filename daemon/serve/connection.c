@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "loop/clock.h"
 #include "loop/log.h"
@@ -291,8 +292,12 @@ void connection_give_up_memory(struct connection *connection)
     hang_up(connection);
 }
 
-void connection_close(struct connection *connection)
+void connection_part(struct connection *connection, bool may_wait)
 {
     outbox_flush_now(&connection->outbox);
-    hang_up(connection);
+    int fd;
+    if (!may_wait || connection->outbox.is_deaf || outbox_waiting(&connection->outbox) == 0)
+        hang_up(connection);
+    else if (uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0)
+        shutdown(fd, SHUT_RD); /* A client that is stuck in sending would never come to read. */
 }

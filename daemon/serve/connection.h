@@ -77,7 +77,8 @@ void connection_turn_away(struct connection *connection, const struct error *why
 /* Refuses its unfinished line or, if its memory is in replies that it does not read, hangs up. */
 void connection_give_up_memory(struct connection *connection);
 
-/* Sends what it can at once, and hangs up. */
-void connection_close(struct connection *connection);
+/* For stopping: sends what it can, and hangs up unless some is left and it may wait. Call it again
+ * until it has hung up. */
+void connection_part(struct connection *connection, bool may_wait);
 
 #endif

@@ -37,10 +37,9 @@ static int lock_state(struct daemon *daemon, struct error *err)
                      strerror(errno));
 }
 
-static void close_handle(uv_handle_t *handle, void *context)
+static void close_handle(uv_handle_t *handle, void *clients)
 {
-    (void)context;
-    if (!uv_is_closing(handle))
+    if (!uv_is_closing(handle) && !clients_need(clients, handle))
         uv_close(handle, NULL);
 }
 
@@ -54,7 +53,7 @@ static void stop(struct daemon *daemon)
     writer_stop(daemon->writer);
     rounds_stop(daemon->rounds);
     clients_close(daemon);
-    uv_walk(&daemon->loop, close_handle, NULL);
+    uv_walk(&daemon->loop, close_handle, &daemon->clients);
 }
 
 static void on_signal(uv_signal_t *handle, int number)

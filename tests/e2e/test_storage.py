@@ -7,7 +7,7 @@ import shutil
 import signal
 
 import pytest
-from harness import QUICK_MODEL, ROOT, START, Daemon, plant_rows, run
+from harness import DEADLINE_SECONDS, QUICK_MODEL, ROOT, START, Daemon, plant_rows, run, wait_until
 
 RELEASED = ROOT / "tests" / "e2e" / "released"
 
@@ -64,6 +64,36 @@ def test_acknowledged_samples_survive_a_kill(daemon):
 def test_a_clean_stop_commits_and_acknowledges_what_it_took(daemon):
     acknowledged = acknowledged_before(daemon, signal.SIGTERM)
     assert set(acknowledged) == {value for (value,) in daemon.query("SELECT value FROM samples")}
+
+
+def count_samples(daemon):
+    return daemon.query("SELECT count(*) FROM samples")[0][0]
+
+
+def leave_replies_unread(daemon):
+    """Returns a client, and the ids of more acknowledgements than its socket's buffer holds."""
+    ids = [f"{i:0200}" for i in range(3000)]
+    client = daemon.connect()
+    for i, name in enumerate(ids):
+        client.send({"op": "write", "id": name, "time": START + i, "values": {"c": i}})
+    wait_until(lambda: count_samples(daemon) == len(ids), "all to be committed")
+    return client, ids
+
+
+def test_a_clean_stop_waits_for_a_client_that_is_behind_with_its_reading(daemon):
+    client, ids = leave_replies_unread(daemon)
+    daemon.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: not daemon.socket.exists(), "the daemon to stop listening")
+    with pytest.raises(BrokenPipeError):
+        client.send({"op": "status"})
+    assert [reply["id"] for reply in iter(client.receive, None)] == ids
+    assert daemon.process.wait(DEADLINE_SECONDS) == 0
+
+
+def test_a_client_that_never_reads_does_not_keep_the_daemon_from_stopping(daemon):
+    _, ids = leave_replies_unread(daemon)
+    daemon.restart()
+    assert count_samples(daemon) == len(ids)
 
 
 def limit_file_size(daemon, size):
