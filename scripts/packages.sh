@@ -47,7 +47,7 @@ need_packages() {
 
 install_python() {
     [[ -x $1/bin/pip ]] || { need_packages python3-venv && python3 -m venv "$1"; } || return
-    "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
+    "$1/bin/pip" install --quiet --no-compile --disable-pip-version-check "${@:2}" >&2
 }
 
 # need_python FOLDER PYPI-PACKAGE... keeps them in a virtual environment there.
