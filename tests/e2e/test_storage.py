@@ -66,17 +66,13 @@ def test_a_clean_stop_commits_and_acknowledges_what_it_took(daemon):
     assert set(acknowledged) == {value for (value,) in daemon.query("SELECT value FROM samples")}
 
 
-def count_samples(daemon):
-    return daemon.query("SELECT count(*) FROM samples")[0][0]
-
-
 def leave_replies_unread(daemon):
     """Returns a client, and the ids of more acknowledgements than its socket's buffer holds."""
     ids = [f"{i:0200}" for i in range(3000)]
     client = daemon.connect()
     for i, name in enumerate(ids):
         client.send({"op": "write", "id": name, "time": START + i, "values": {"c": i}})
-    wait_until(lambda: count_samples(daemon) == len(ids), "all to be committed")
+    wait_until(lambda: daemon.client.ok("status")["samples"] == len(ids), "the commit")
     return client, ids
 
 
@@ -93,7 +89,7 @@ def test_a_clean_stop_waits_for_a_client_that_is_behind_with_its_reading(daemon)
 def test_a_client_that_never_reads_does_not_keep_the_daemon_from_stopping(daemon):
     _, ids = leave_replies_unread(daemon)
     daemon.restart()
-    assert count_samples(daemon) == len(ids)
+    assert len(daemon.samples()) == len(ids)
 
 
 def limit_file_size(daemon, size):

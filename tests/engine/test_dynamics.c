@@ -155,6 +155,13 @@ static double exact_fit_loss(const struct tanhd_job *job, size_t member, const d
     return total / (double)(job->labels.rows * job->labels.columns);
 }
 
+/* Of a large network, only some weights: 13 is coprime to the lengths of its rows. */
+static size_t next_to_probe(const struct fit *fit, size_t i)
+{
+    const size_t weights = (size_t)fit->graph->dynamics.system.network_size;
+    return weights > 100 && i + 13 < weights ? i + 13 : i + 1;
+}
+
 static void check_gradient(const struct fit *fit, size_t member)
 {
     struct tanhd_error err;
@@ -171,9 +178,7 @@ static void check_gradient(const struct fit *fit, size_t member)
     assert_true(member > 0 || fabs(losses[0] / exact_fit_loss(&problem->job, 0, exact) - 1) < 1e-5);
     ASSERT_OK(tanhd_run_advance(run, 1, &err) == 0);
     float *state = state_of(run, problem, member);
-    /* Of a large network, only some weights: 13 is coprime to the lengths of its rows. */
-    const size_t weights = (size_t)fit->graph->dynamics.system.network_size;
-    for (size_t i = 0; i<problem->size; i += weights> 100 && i + 13 < weights ? 13 : 1) {
+    for (size_t i = 0; i < problem->size; i = next_to_probe(fit, i)) {
         exact[i] = start[i] + 1e-6;
         const double above = exact_fit_loss(&problem->job, member, exact);
         exact[i] = start[i] - 1e-6;
