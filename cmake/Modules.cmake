@@ -9,13 +9,18 @@ if(TANHD_FUZZ)
                       -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
 endif()
 
-# tanhd_module(NAME [OBJECT] SOURCES file... [USES target...])
+# tanhd_module(NAME [OBJECT] [SOURCES file...] [USES target...])
 #
 # Makes the current folder a library. Its headers are included as "folder/file.h", and only by
 # targets that list it under USES, so a dependency in the wrong direction does not compile.
+# Without SOURCES it is made of every .c file there but main.c.
 function(tanhd_module name)
   cmake_parse_arguments(ARG "OBJECT" "" "SOURCES;USES" ${ARGN})
   get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  if(NOT ARG_SOURCES)
+    file(GLOB ARG_SOURCES CONFIGURE_DEPENDS *.c)
+    list(FILTER ARG_SOURCES EXCLUDE REGEX "/main\\.c$")
+  endif()
   set(view ${CMAKE_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)

@@ -1,5 +1,4 @@
-tanhd_module(follow OBJECT SOURCES columns.c follower.c handover.c version.c
-             USES client learn Threads::Threads)
+tanhd_module(follow OBJECT USES model protocol Threads::Threads)
 target_include_directories(follow PUBLIC include)
 
 add_library(tanhd-follow SHARED)

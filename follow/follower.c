@@ -9,8 +9,8 @@
 
 #include "base/names.h"
 #include "base/times.h"
-#include "client/client.h"
 #include "follow/handover.h"
+#include "protocol/client.h"
 #include "protocol/message.h"
 
 #define FIRST_RETRY (20 * MILLISECOND)

@@ -6,11 +6,11 @@
 #include <tanhd/follow.h>
 #include <tanhd/model.h>
 
-#include "learn/learned.h"
+#include "model/model_bundle.h"
 
 struct version {
     int64_t number;
-    struct learned *learned;
+    struct model_bundle *bundle;
     struct tanhd_predictor *predictor;
     size_t input_count, label_count, output_count;
     size_t *sources; /* [input_count]: where each of the model's features is among the program's. */
@@ -21,7 +21,7 @@ struct version {
 static int locate_features(struct version *version, const struct columns *features,
                            struct error *err)
 {
-    const struct columns own = {row_recipe_feature_names(version->learned->rows, err),
+    const struct columns own = {feature_spec_feature_names(version->bundle->rows, err),
                                 version->input_count};
     if (own.names)
         version->sources = columns_locate(&own, features, "this program gives no feature", err);
@@ -35,7 +35,7 @@ static int locate_outputs(struct version *version, const struct columns *outputs
     if (!own.names)
         return error_no_memory(err);
     for (size_t i = 0; i < own.count; i++)
-        own.names[i] = (char *)row_recipe_label_name(version->learned->rows, i);
+        own.names[i] = (char *)feature_spec_label_name(version->bundle->rows, i);
     version->picks = columns_locate(outputs, &own, "it has no output", err);
     free(own.names);
     return version->picks ? 0 : -1;
@@ -44,7 +44,7 @@ static int locate_outputs(struct version *version, const struct columns *outputs
 static int prepare(struct version *version, struct error *err)
 {
     struct tanhd_error cause;
-    version->predictor = tanhd_predictor_create(version->learned->model, &cause);
+    version->predictor = tanhd_predictor_create(version->bundle->model, &cause);
     if (!version->predictor)
         return error_from_engine(err, ERROR_SYSTEM, &cause);
     version->inputs = malloc(version->input_count * sizeof *version->inputs);
@@ -54,7 +54,7 @@ static int prepare(struct version *version, struct error *err)
 
     /* A rehearsal, so that it is this thread which takes the page faults of fresh memory. */
     for (size_t i = 0; i < version->input_count; i++)
-        version->inputs[i] = tanhd_model_parts(version->learned->model)->input_offset[i];
+        version->inputs[i] = tanhd_model_parts(version->bundle->model)->input_offset[i];
     tanhd_predict(version->predictor, version->inputs, version->labels);
     return 0;
 }
@@ -70,10 +70,10 @@ struct version *version_load(int64_t number, const void *file, size_t size,
     }
     version->number = number;
     version->output_count = outputs->count;
-    version->learned = learned_load(file, size, err);
-    if (version->learned) {
-        version->input_count = row_recipe_features(version->learned->rows);
-        version->label_count = row_recipe_labels(version->learned->rows);
+    version->bundle = model_bundle_load(file, size, err);
+    if (version->bundle) {
+        version->input_count = feature_spec_features(version->bundle->rows);
+        version->label_count = feature_spec_labels(version->bundle->rows);
         if (locate_features(version, features, err) == 0 &&
             locate_outputs(version, outputs, err) == 0 && prepare(version, err) == 0)
             return version;
@@ -87,7 +87,7 @@ void version_free(struct version *version)
     if (!version)
         return;
     tanhd_predictor_free(version->predictor);
-    learned_free(version->learned);
+    model_bundle_free(version->bundle);
     free(version->sources);
     free(version->picks);
     free(version->inputs);
@@ -107,7 +107,7 @@ int64_t version_predict(struct version *version, const double *features, double 
 {
     for (size_t i = 0; i < version->input_count; i++)
         version->inputs[i] = features[version->sources[i]];
-    if (!are_finite(version->inputs, version->input_count, version->learned->rows->is_dynamic))
+    if (!are_finite(version->inputs, version->input_count, version->bundle->rows->is_dynamic))
         return TANHD_NOT_FINITE;
     tanhd_predict(version->predictor, version->inputs, version->labels);
     if (!are_finite(version->labels, version->label_count, false))

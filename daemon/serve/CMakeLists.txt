@@ -1,12 +1,4 @@
-tanhd_module(serve
-  SOURCES
-    adopt.c call.c change.c channels.c clients.c commit.c configure.c connection.c daemon.c erase.c
-    events.c expiry.c fields.c following.c get_model.c heartbeat.c history.c journal.c large_calls.c model.c
-    outbox.c predict.c prediction.c read.c recall.c removal.c rounds.c salvage.c served.c status.c
-    steer.c survey.c trajectory.c upkeep.c viewer.c waiting.c watch.c write.c
-  USES
-    learn loop protocol settings sources status store trainer
-)
+tanhd_module(serve USES publish sources trainer)
 
 # The library's target has the name "tanhd".
 add_executable(tanhd_program main.c)

@@ -13,8 +13,8 @@
 struct adoption {
     uv_work_t job;
     struct stored_model stored;
-    struct learned *candidate;
-    struct row_recipe *configured;
+    struct model_bundle *candidate;
+    struct feature_spec *configured;
     struct served *incumbent; /* NULL if there is none to compare it with. */
     int64_t now;
     struct verdict verdict;
@@ -25,8 +25,8 @@ static void free_adoption(void *data)
 {
     struct adoption *adoption = data;
     stored_model_free(&adoption->stored);
-    learned_free(adoption->candidate);
-    row_recipe_free(adoption->configured);
+    model_bundle_free(adoption->candidate);
+    feature_spec_free(adoption->configured);
     served_release(adoption->incumbent);
     free(adoption);
 }
@@ -37,9 +37,9 @@ static int load(struct call *call, struct adoption *adoption, struct error *err)
         message_bytes(json_object_get(call->request, "data"), &adoption->stored.size);
     if (!adoption->stored.file)
         return error_no_memory(err);
-    adoption->candidate = learned_load(adoption->stored.file, adoption->stored.size, err);
+    adoption->candidate = model_bundle_load(adoption->stored.file, adoption->stored.size, err);
     if (!adoption->candidate ||
-        row_recipe_compare_labels(adoption->candidate->rows, adoption->configured, err))
+        feature_spec_compare_labels(adoption->candidate->rows, adoption->configured, err))
         return error_prefix(err, "the model cannot be adopted");
     return 0;
 }
@@ -50,14 +50,14 @@ static void judge(uv_work_t *job)
     struct adoption *adoption = call->data;
     struct error other_labels;
     if (load(call, adoption, &adoption->failure) || !adoption->incumbent ||
-        row_recipe_compare_labels(adoption->candidate->rows, adoption->incumbent->rows,
-                                  &other_labels))
+        feature_spec_compare_labels(adoption->candidate->rows, adoption->incumbent->rows,
+                                    &other_labels))
         return;
     struct store_reader *reader = store_reader_open(call->daemon->state, &adoption->failure);
     if (!reader)
         return;
     const struct sample_source source = store_reader_source(reader);
-    gate_judge_stranger(&adoption->verdict, adoption->candidate, adoption->incumbent->learned,
+    gate_judge_stranger(&adoption->verdict, adoption->candidate, adoption->incumbent->bundle,
                         &source, adoption->now, &adoption->failure);
     store_reader_close(reader);
 }
@@ -94,7 +94,7 @@ static int commit(struct call *call, struct error *err)
     if (!change)
         return -1;
     change->entry = change_entry("adopt", &adoption->verdict);
-    json_object_set_new(change->entry, "rows", json_integer(adoption->candidate->card->rows));
+    json_object_set_new(change->entry, "rows", json_integer(adoption->candidate->stats->rows));
     const struct schedule_data data = model_survey(model, &daemon->catalog);
     change->stored = adoption->stored;
     change->stored.round =
@@ -126,7 +126,7 @@ static int start(struct call *call, struct error *err)
     call->release = free_adoption;
     adoption->job.data = call;
     /* A reload may free the settings while the model is being judged. */
-    adoption->configured = row_recipe_copy(model->settings->rows, err);
+    adoption->configured = feature_spec_copy(model->settings->rows, err);
     if (!adoption->configured)
         return -1;
     const bool forced = json_is_true(json_object_get(call->request, "force"));

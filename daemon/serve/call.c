@@ -41,7 +41,7 @@ void call_free(struct call *call)
     sample_batch_free(&call->batch);
     json_decref(call->request);
     json_decref(call->id);
-    free(call->draft.text);
+    free(call->writer.text);
     free(call->line);
     free(call->refusal);
     free(call);
@@ -65,13 +65,13 @@ static void compose_from_values(struct call *call, json_t *fields, const struct 
 
 static void compose_from_draft(struct call *call)
 {
-    struct draft line = {0};
-    draft_add(&line, "{\"ok\":true");
+    struct json_writer line = {0};
+    json_writer_add(&line, "{\"ok\":true");
     if (call->id)
-        draft_value(&line, ",\"id\":", call->id);
-    draft_add(&line, ",");
-    draft_add_bytes(&line, call->draft.text + 1, call->draft.size - 1);
-    draft_add(&line, "\n");
+        json_writer_value(&line, ",\"id\":", call->id);
+    json_writer_add(&line, ",");
+    json_writer_add_bytes(&line, call->writer.text + 1, call->writer.size - 1);
+    json_writer_add(&line, "\n");
     call->line = line.failed ? NULL : line.text;
     call->line_size = line.size;
     if (line.failed)

@@ -11,7 +11,7 @@
 #include <uv.h>
 
 #include "base/error.h"
-#include "protocol/draft.h"
+#include "protocol/json_writer.h"
 #include "serve/daemon.h"
 #include "serve/fields.h"
 #include "store/sample_batch.h"
@@ -58,8 +58,8 @@ struct call {
     struct sample_batch batch; /* A write's samples. */
     char *refusal;             /* Why they could not be read, until the loop has counted that. */
 
-    struct draft draft; /* See CALL_DRAFTED. */
-    void *data;         /* The operation's own. If set, `release` frees it, on the loop. */
+    struct json_writer writer; /* See CALL_DRAFTED. */
+    void *data;                /* The operation's own. If set, `release` frees it, on the loop. */
     void (*release)(void *data);
     STAILQ_ENTRY(call) waiting; /* For the operation's use. */
 

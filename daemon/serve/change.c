@@ -109,7 +109,8 @@ static int run(struct store_job *job, struct store *store, struct error *err)
     struct standing *standing = &change->standing;
     if (store_read_standing(store_reader(store), change->name, standing, err))
         return -1;
-    following_look(following, store, change->name, change->now, FOLLOWER_NO_CHANGE, &change->sight);
+    following_look(following, store, change->name, change->now, EVALUATOR_NO_CHANGE,
+                   &change->sight);
     if (change->kind == CHANGE_PROMOTE && promote(change, store, err))
         return -1;
     if ((change->kind == CHANGE_ROLLBACK || change->kind == CHANGE_UNDO) &&
@@ -126,7 +127,7 @@ static int run(struct store_job *job, struct store *store, struct error *err)
         (change->served && following_hand_over(following, store, change->name, change->now, err)))
         return -1;
     if (change->served)
-        following_look(following, store, change->name, change->now, FOLLOWER_NO_CHANGE,
+        following_look(following, store, change->name, change->now, EVALUATOR_NO_CHANGE,
                        &change->sight);
     return 0;
 }

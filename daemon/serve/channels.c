@@ -132,7 +132,7 @@ static int64_t smallest_step(const struct daemon *daemon, const char *name)
     return smallest;
 }
 
-static void add_words(json_t *fields, const char *key, const struct row_words *words)
+static void add_words(json_t *fields, const char *key, const struct word_list *words)
 {
     if (!words || words->count == 0)
         return;
@@ -155,8 +155,8 @@ static int list_one(struct call *call, const char *name, struct error *err)
     const int64_t step = smallest_step(call->daemon, name);
     if (step > 0)
         json_object_set_new(fields, "step", json_string(duration_format(step, text)));
-    const struct row_words *categories = settings_categories(call->daemon->settings, name);
-    const struct row_words other_names = settings_other_names(call->daemon->settings, name);
+    const struct word_list *categories = settings_categories(call->daemon->settings, name);
+    const struct word_list other_names = settings_other_names(call->daemon->settings, name);
     add_words(fields, "categories", categories);
     add_words(fields, "from", &other_names);
     call_reply(call, json_pack("{s:[o]}", "channels", fields));

@@ -61,12 +61,12 @@ static struct model *load_model(struct following *following, struct store *store
     model->pinned = standing.pinned;
     model->paused = standing.paused;
     struct sight sight = {0};
-    following_look(following, store, settings->name, now, FOLLOWER_NO_CHANGE, &sight);
+    following_look(following, store, settings->name, now, EVALUATOR_NO_CHANGE, &sight);
     if (served && sight.version == served->stored.version) {
-        model->outlook = sight.outlook;
-        sight.outlook = NULL;
+        model->snapshot = sight.snapshot;
+        sight.snapshot = NULL;
     }
-    model->journal.complete_after = model->outlook ? model->outlook->after->through : INT64_MIN;
+    model->journal.complete_after = model->snapshot ? model->snapshot->after->through : INT64_MIN;
     sight_free(&sight);
     return model;
 }
@@ -93,7 +93,7 @@ static int prepare(struct configuration *next, struct following *following, stru
 static bool trains_alike(const struct model_settings *a, const struct model_settings *b)
 {
     json_t *a_keys = model_training_keys(a), *b_keys = model_training_keys(b);
-    const bool alike = json_equal(a_keys, b_keys) && row_recipe_equal(a->rows, b->rows) &&
+    const bool alike = json_equal(a_keys, b_keys) && feature_spec_equal(a->rows, b->rows) &&
                        a->min_rows == b->min_rows;
     json_decref(a_keys);
     json_decref(b_keys);

@@ -9,14 +9,14 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "config/settings.h"
+#include "publish/latency.h"
 #include "serve/clients.h"
 #include "serve/following.h"
 #include "serve/large_calls.h"
 #include "serve/recall.h"
 #include "serve/upkeep.h"
-#include "settings/settings.h"
 #include "sources/sources.h"
-#include "status/latency.h"
 #include "store/catalog.h"
 #include "store/recent.h"
 #include "store/writer.h"

@@ -225,7 +225,7 @@ void events_publish_model(struct daemon *daemon, const struct model *model)
 
 void events_publish_finding(struct daemon *daemon, const char *model, json_t *event)
 {
-    const enum event_kind kind = monitor_event_is_drift(event) ? EVENT_DRIFT : EVENT_ANOMALY;
+    const enum event_kind kind = error_tracker_event_is_drift(event) ? EVENT_DRIFT : EVENT_ANOMALY;
     sources_publish_finding(&daemon->sources, event);
     if (anyone_wants(daemon, kind, model))
         broadcast(daemon, kind, model, json_incref(event));

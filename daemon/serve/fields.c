@@ -6,7 +6,7 @@
 #include "base/times.h"
 #include "protocol/limits.h"
 
-int fields_read_moment(const json_t *value, int64_t *time, struct error *err)
+int fields_parse_time(const json_t *value, int64_t *time, struct error *err)
 {
     if (json_is_string(value))
         return time_parse(json_string_value(value), time, err);
@@ -18,7 +18,7 @@ int fields_read_moment(const json_t *value, int64_t *time, struct error *err)
 int fields_read_time(const json_t *object, const char *key, int64_t *time, struct error *err)
 {
     const json_t *value = json_object_get(object, key);
-    return value && fields_read_moment(value, time, err) ? error_prefix(err, "\"%s\"", key) : 0;
+    return value && fields_parse_time(value, time, err) ? error_prefix(err, "\"%s\"", key) : 0;
 }
 
 int fields_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err)

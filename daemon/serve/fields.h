@@ -14,7 +14,7 @@
 int fields_read_time(const json_t *object, const char *key, int64_t *time, struct error *err);
 
 /* The same for a value by itself. */
-int fields_read_moment(const json_t *value, int64_t *time, struct error *err);
+int fields_parse_time(const json_t *value, int64_t *time, struct error *err);
 
 /* The same for "from" and "to", which must be in that order. */
 int fields_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err);

@@ -11,8 +11,8 @@
 /* It has its own copies of the versions, because the loop's are counted without a lock. */
 struct followed {
     struct served *serving, *predecessor;
-    struct follower *follower; /* NULL if there is no version. */
-    int64_t saved_through;     /* Of the stored checkpoint. */
+    struct evaluator *evaluator; /* NULL if there is no version. */
+    int64_t saved_through;       /* Of the stored checkpoint. */
 };
 
 static void free_followed(void *value)
@@ -20,7 +20,7 @@ static void free_followed(void *value)
     struct followed *followed = value;
     if (!followed)
         return;
-    follower_free(followed->follower);
+    evaluator_free(followed->evaluator);
     served_release(followed->serving);
     served_release(followed->predecessor);
     free(followed);
@@ -33,7 +33,7 @@ void following_clear(struct following *following)
 
 void sight_free(struct sight *sight)
 {
-    outlook_free(sight->outlook);
+    eval_snapshot_free(sight->snapshot);
     json_decref(sight->events);
     *sight = (struct sight){0};
 }
@@ -47,10 +47,10 @@ static struct followed *find(struct following *following, const struct store *st
     return name_map_get(&following->by_model, name);
 }
 
-static struct follower_models models_of(const struct followed *followed)
+static struct evaluator_models models_of(const struct followed *followed)
 {
-    return (struct follower_models){followed->serving->learned,
-                                    followed->predecessor ? followed->predecessor->learned : NULL};
+    return (struct evaluator_models){followed->serving->bundle,
+                                     followed->predecessor ? followed->predecessor->bundle : NULL};
 }
 
 /* *as_stored is false if the version that should serve is damaged, and an older one stands in. */
@@ -79,7 +79,7 @@ static struct followed *keep(struct following *following, const char *name,
                              struct followed *followed, struct error *err)
 {
     struct followed *old = name_map_get(&following->by_model, name);
-    if ((followed->serving && !followed->follower) ||
+    if ((followed->serving && !followed->evaluator) ||
         name_map_put(&following->by_model, name, followed, err)) {
         free_followed(followed);
         return NULL;
@@ -99,10 +99,10 @@ static struct followed *resume(struct following *following, struct store_reader 
     size_t size;
     void *checkpoint = followed->serving ? store_read_checkpoint(reader, name, &size, err) : NULL;
     if (checkpoint)
-        followed->follower = follower_resume(models_of(followed), checkpoint, as_stored ? size : 0,
-                                             &source, now, err);
-    if (followed->follower)
-        followed->saved_through = follower_checkpoint(followed->follower)->through;
+        followed->evaluator = evaluator_resume(models_of(followed), checkpoint,
+                                               as_stored ? size : 0, &source, now, err);
+    if (followed->evaluator)
+        followed->saved_through = evaluator_checkpoint(followed->evaluator)->through;
     free(checkpoint);
     return keep(following, name, followed, err);
 }
@@ -125,31 +125,31 @@ static int look(struct followed *followed, struct store_reader *reader, const ch
 {
     const struct sample_source source = store_reader_source(reader);
     json_t *events = json_array();
-    const int result = follower_follow(followed->follower, &source, now, changed, events, err);
+    const int result = evaluator_update(followed->evaluator, &source, now, changed, events, err);
     sight->version = followed->serving->stored.version;
     add_events(sight, name, events);
     json_decref(events);
     if (result)
         return -1;
-    sight->is_in_doubt = follower_is_in_doubt(followed->follower);
-    sight->calls_for_rollback = follower_calls_for_rollback(followed->follower, &sight->verdict);
-    sight->outlook =
-        outlook_copy(follower_outlook(followed->follower), followed->serving->learned, err);
-    return sight->outlook ? 0 : -1;
+    sight->is_in_doubt = evaluator_is_in_doubt(followed->evaluator);
+    sight->calls_for_rollback = evaluator_calls_for_rollback(followed->evaluator, &sight->verdict);
+    sight->snapshot =
+        eval_snapshot_copy(evaluator_snapshot(followed->evaluator), followed->serving->bundle, err);
+    return sight->snapshot ? 0 : -1;
 }
 
 void following_look(struct following *following, struct store *store, const char *name, int64_t now,
                     int64_t changed, struct sight *sight)
 {
     struct error err;
-    outlook_free(sight->outlook);
-    sight->outlook = NULL;
+    eval_snapshot_free(sight->snapshot);
+    sight->snapshot = NULL;
     sight->is_in_doubt = sight->calls_for_rollback = false;
     struct followed *followed = find(following, store, name);
     if (!followed)
         followed = resume(following, store_reader(store), name, now, &err);
-    const bool failed = !followed || (followed->follower && look(followed, store_reader(store),
-                                                                 name, now, changed, sight, &err));
+    const bool failed = !followed || (followed->evaluator && look(followed, store_reader(store),
+                                                                  name, now, changed, sight, &err));
     if (failed && !following->has_complained)
         log_error("model %s: its labels cannot be followed, so predictions go uncorrected: %s",
                   name, err.message);
@@ -160,18 +160,18 @@ void following_look(struct following *following, struct store *store, const char
 
 static int save(struct followed *followed, struct store *store, const char *name, struct error *err)
 {
-    const struct monitor *checkpoint = follower_checkpoint(followed->follower);
+    const struct error_tracker *checkpoint = evaluator_checkpoint(followed->evaluator);
     followed->saved_through = checkpoint->through;
-    return store_save_checkpoint(store, name, checkpoint, monitor_size(followed->serving->learned),
-                                 err);
+    return store_save_checkpoint(store, name, checkpoint,
+                                 error_tracker_size(followed->serving->bundle), err);
 }
 
 int following_save(struct following *following, struct store *store, const char *name,
                    struct error *err)
 {
     struct followed *followed = find(following, store, name);
-    if (!followed || !followed->follower ||
-        follower_checkpoint(followed->follower)->through == followed->saved_through)
+    if (!followed || !followed->evaluator ||
+        evaluator_checkpoint(followed->evaluator)->through == followed->saved_through)
         return 0;
     return save(followed, store, name, err);
 }
@@ -186,10 +186,10 @@ int following_hand_over(struct following *following, struct store *store, const 
     if (!followed)
         return -1;
     if (followed->serving)
-        followed->follower =
-            follower_start(models_of(followed), old ? old->follower : NULL, &source, now, err);
+        followed->evaluator =
+            evaluator_start(models_of(followed), old ? old->evaluator : NULL, &source, now, err);
     followed = keep(following, name, followed, err);
     if (!followed)
         return -1;
-    return followed->follower ? save(followed, store, name, err) : 0;
+    return followed->evaluator ? save(followed, store, name, err) : 0;
 }

@@ -10,7 +10,7 @@
 #include <jansson.h>
 
 #include "base/name_map.h"
-#include "learn/follower.h"
+#include "evaluate/evaluator.h"
 #include "store/store.h"
 
 /* Start from {0}. For the thread that has the store. */
@@ -25,15 +25,16 @@ void following_clear(struct following *following);
 /* What a follower found, for the loop. Start from {0}, and release with sight_free(). */
 struct sight {
     int64_t version;
-    struct outlook *outlook; /* NULL if the model has no version, or could not be followed. */
-    json_t *events;          /* A list, or NULL. */
+    struct eval_snapshot
+        *snapshot;  /* NULL if the model has no version, or could not be followed. */
+    json_t *events; /* A list, or NULL. */
     bool is_in_doubt, calls_for_rollback;
     struct verdict verdict; /* Why. */
 };
 
 void sight_free(struct sight *sight);
 
-/* Follows a model's labels up to `now`; `changed` is as follower_follow() takes it. It writes
+/* Follows a model's labels up to `now`; `changed` is as evaluator_update() takes it. It writes
  * nothing. A failure is only logged, since predictions do without a follower. */
 void following_look(struct following *following, struct store *store, const char *name, int64_t now,
                     int64_t changed, struct sight *sight);

@@ -1,8 +1,8 @@
 #include "serve/journal.h"
 
-#include "learn/monitor.h"
+#include "evaluate/error_tracker.h"
 #include "protocol/message.h"
-#include "status/reading.h"
+#include "publish/reading.h"
 
 static const char *const verdict_names[JOURNAL_VERDICTS] = {"promoted", "refused", "rolled_back",
                                                             "failed"};
@@ -13,14 +13,15 @@ void journal_add_round(struct journal *journal, const json_t *entry)
         journal->verdicts[i] += text_at_is(entry, "verdict", verdict_names[i]);
 }
 
-void journal_add_event(struct journal *journal, const struct row_recipe *rows, const json_t *event)
+void journal_add_event(struct journal *journal, const struct feature_spec *rows,
+                       const json_t *event)
 {
     const int64_t count = journal->drifts + journal->anomalies;
     struct journal_event *kept = &journal->events[count % JOURNAL_EVENTS];
     if (count >= JOURNAL_EVENTS && kept->time > journal->complete_after)
         journal->complete_after = kept->time;
     *kept = (struct journal_event){.version = integer_at(event, "version"),
-                                   .is_drift = monitor_event_is_drift(event)};
+                                   .is_drift = error_tracker_event_is_drift(event)};
     time_at(event, "time", &kept->time);
     while (kept->target < rows->target_count &&
            !text_at_is(event, "target", rows->targets[kept->target].name))
@@ -38,7 +39,7 @@ json_t *journal_counts(const struct journal *journal)
                      "anomalies", (json_int_t)journal->anomalies);
 }
 
-json_t *journal_recall(const struct journal *journal, const struct row_recipe *rows)
+json_t *journal_recall(const struct journal *journal, const struct feature_spec *rows)
 {
     json_t *events = json_array();
     for (int64_t i = 0; i < journal->drifts + journal->anomalies && i < JOURNAL_EVENTS; i++) {

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "rows/row_recipe.h"
+#include "features/feature_spec.h"
 
 #define JOURNAL_EVENTS 32
 #define JOURNAL_VERDICTS 4
@@ -30,12 +30,13 @@ struct journal {
 void journal_add_round(struct journal *journal, const json_t *entry);
 
 /* A `drift` or an `anomaly`. `rows` are the serving version's, here and below. */
-void journal_add_event(struct journal *journal, const struct row_recipe *rows, const json_t *event);
+void journal_add_event(struct journal *journal, const struct feature_spec *rows,
+                       const json_t *event);
 
 /* A new reference to a model's `counts`, as `status` gives them. */
 json_t *journal_counts(const struct journal *journal);
 
 /* A new reference to {"complete_after", "events": [{"event", "time", "version", "target"}]}. */
-json_t *journal_recall(const struct journal *journal, const struct row_recipe *rows);
+json_t *journal_recall(const struct journal *journal, const struct feature_spec *rows);
 
 #endif

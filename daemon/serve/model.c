@@ -18,11 +18,11 @@ struct model *model_create(const struct model_settings *settings, struct served 
     }
     model->settings = settings;
     model->followed = INT64_MIN;
-    model->changed = FOLLOWER_NO_CHANGE;
+    model->changed = EVALUATOR_NO_CHANGE;
     STAILQ_INIT(&model->waiting);
     if (served)
         model_serve(model, served);
-    model->needs = row_recipe_needs(settings->rows, &model->need_count, err);
+    model->needs = feature_spec_needs(settings->rows, &model->need_count, err);
     if (model->needs)
         return model;
     model_free(model);
@@ -34,7 +34,7 @@ void model_free(struct model *model)
     if (!model)
         return;
     served_release(model->served);
-    outlook_free(model->outlook);
+    eval_snapshot_free(model->snapshot);
     json_decref(model->last_round);
     free(model->needs);
     free(model);
@@ -67,21 +67,21 @@ void model_keep_report(struct model *model, json_t *report)
 
 json_t *model_training_keys(const struct model_settings *settings)
 {
-    const struct recipe *recipe = &settings->recipe;
+    const struct train_config *config = &settings->train;
     json_t *dynamics =
-        recipe->equations
-            ? json_pack("{s:o, s:o, s:o, s:I, s:I}", "equations", message_text(recipe->equations),
-                        "states", message_text(recipe->states ? recipe->states : ""), "parameters",
-                        message_text(recipe->parameters ? recipe->parameters : ""), "time_unit",
-                        (json_int_t)recipe->time_unit, "substeps", (json_int_t)recipe->substeps)
+        config->equations
+            ? json_pack("{s:o, s:o, s:o, s:I, s:I}", "equations", message_text(config->equations),
+                        "states", message_text(config->states ? config->states : ""), "parameters",
+                        message_text(config->parameters ? config->parameters : ""), "time_unit",
+                        (json_int_t)config->time_unit, "substeps", (json_int_t)config->substeps)
             : NULL;
     return json_pack("{s:s, s:s, s:I, s:I, s:I, s:f, s:I, s:I, s:I, s:f, s:o*}", "recipe",
-                     recipe->kind == RECIPE_PLAIN ? "plain" : "auto", "layers",
-                     recipe->layers ? recipe->layers : "", "members", (json_int_t)recipe->members,
-                     "steps", (json_int_t)recipe->steps, "batch", (json_int_t)recipe->batch,
-                     "learning_rate", recipe->learning_rate, "seed", (json_int_t)recipe->seed,
+                     config->kind == TRAIN_PLAIN ? "plain" : "auto", "layers",
+                     config->layers ? config->layers : "", "members", (json_int_t)config->members,
+                     "steps", (json_int_t)config->steps, "batch", (json_int_t)config->batch,
+                     "learning_rate", config->learning_rate, "seed", (json_int_t)config->seed,
                      "window_rows", (json_int_t)settings->window.rows, "window_span",
-                     (json_int_t)settings->window.span, "coverage", recipe->coverage, "dynamics",
+                     (json_int_t)settings->window.span, "coverage", config->coverage, "dynamics",
                      dynamics);
 }
 
@@ -90,13 +90,13 @@ void model_serve(struct model *model, struct served *served)
     if (!model->served)
         model->is_published = false;
     if (!model->served || model->served->stored.version != served->stored.version) {
-        outlook_free(model->outlook);
-        model->outlook = NULL;
+        eval_snapshot_free(model->snapshot);
+        model->snapshot = NULL;
     }
     served_release(model->served);
     model->served = served;
     json_t *keys = model_training_keys(model->settings);
-    model->outdated = !row_recipe_equal(served->rows, model->settings->rows) ||
+    model->outdated = !feature_spec_equal(served->rows, model->settings->rows) ||
                       !json_equal(keys, json_object_get(served->round, "keys"));
     json_decref(keys);
 }
@@ -118,7 +118,7 @@ static void add_to_stock(struct stock *stock, const struct channel *channel)
     stock->revision += channel->revision;
 }
 
-static struct stock stock_of(const struct row_channel *channel, const struct catalog *catalog)
+static struct stock stock_of(const struct channel_spec *channel, const struct catalog *catalog)
 {
     struct stock stock = {0};
     add_to_stock(&stock, catalog_find(catalog, channel->name));
@@ -136,8 +136,8 @@ bool model_needs(const struct model *model, const char *channel)
     return false;
 }
 
-const struct row_channel *model_absent_channel(const struct model *model,
-                                               const struct catalog *catalog)
+const struct channel_spec *model_absent_channel(const struct model *model,
+                                                const struct catalog *catalog)
 {
     for (size_t i = 0; i < model->need_count; i++) {
         if (stock_of(model->needs[i].channel, catalog).count == 0)
@@ -152,7 +152,7 @@ static int64_t step_number(int64_t time, int64_t step)
     return time / step + (time % step > 0);
 }
 
-static void survey_target(struct schedule_data *data, const struct row_channel *target,
+static void survey_target(struct schedule_data *data, const struct channel_spec *target,
                           const struct stock *stock, int64_t step, int64_t now)
 {
     const uint64_t spanned =
@@ -162,7 +162,7 @@ static void survey_target(struct schedule_data *data, const struct row_channel *
         data->labels = labels;
     data->label_revision += stock->revision;
 
-    const int64_t counts_from = time_add(stock->last, row_channel_delay(target, step));
+    const int64_t counts_from = time_add(stock->last, channel_spec_delay(target, step));
     const int64_t closes = time_step_end(counts_from, step);
     if (stock->count == 0 || closes <= now)
         return;
@@ -174,14 +174,15 @@ static void survey_target(struct schedule_data *data, const struct row_channel *
 
 struct schedule_data model_survey(const struct model *model, const struct catalog *catalog)
 {
-    const struct row_recipe *rows = model->settings->rows;
+    const struct feature_spec *rows = model->settings->rows;
     struct schedule_data data = {.labels = INT64_MAX};
     for (size_t i = 0; i < rows->target_count; i++) {
         const struct stock stock = stock_of(&rows->targets[i], catalog);
         survey_target(&data, &rows->targets[i], &stock, rows->step, clock_rows_until());
     }
     data.revision = data.label_revision;
-    data.drifting = model->served && outlook_is_drifting(model->outlook, model->served->learned);
+    data.drifting =
+        model->served && eval_snapshot_is_drifting(model->snapshot, model->served->bundle);
     for (size_t i = 0; i < rows->input_count; i++) {
         const struct stock stock = stock_of(&rows->inputs[i], catalog);
         data.revision += stock.revision;
@@ -230,14 +231,14 @@ void model_resume(struct model *model)
     /* If the clock has gone back there is no telling how old the model is, so it counts as due. */
     const int64_t age = time_add(wall, -integer_of(record, "ended"));
     const int64_t closes = integer_of(record, "closes");
-    const struct schedule_data learned = {
+    const struct schedule_data bundle = {
         .labels = integer_of(record, "labels"),
         .label_revision = integer_of(record, "label_revision"),
         .revision = integer_of(record, "revision"),
         .open = closes != 0,
         .closes_at = time_add(now, time_add(closes, -wall)),
     };
-    schedule_started(&model->schedule, &learned);
+    schedule_started(&model->schedule, &bundle);
     schedule_trained(&model->schedule, integer_of(model->last_round, "rows"),
                      now - (age < 0 || age > every ? every : age));
 }

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "learn/schedule.h"
+#include "evaluate/schedule.h"
 #include "serve/call.h"
 #include "serve/daemon.h"
 #include "serve/journal.h"
@@ -15,16 +15,16 @@
 
 struct model {
     const struct model_settings *settings;
-    struct row_need *needs;
+    struct channel_need *needs;
     size_t need_count;
 
     struct served *served; /* NULL before the first version. */
     bool outdated;         /* It was trained under another configuration. */
     bool pinned, paused;
 
-    struct outlook *outlook; /* Of that version, or NULL. */
-    int64_t followed;        /* The last step whose labels have been followed. */
-    int64_t changed;         /* The earliest late sample since, or FOLLOWER_NO_CHANGE. */
+    struct eval_snapshot *snapshot; /* Of that version, or NULL. */
+    int64_t followed;               /* The last step whose labels have been followed. */
+    int64_t changed;                /* The earliest late sample since, or EVALUATOR_NO_CHANGE. */
     bool missed; /* Its last visit failed with its commit, so the next write brings another. */
     bool rolling_back;
 
@@ -66,8 +66,8 @@ struct schedule_plan model_plan(const struct model *model, const struct schedule
 bool model_needs(const struct model *model, const char *channel);
 
 /* A channel that it needs and that has no sample under any of its names, or NULL. */
-const struct row_channel *model_absent_channel(const struct model *model,
-                                               const struct catalog *catalog);
+const struct channel_spec *model_absent_channel(const struct model *model,
+                                                const struct catalog *catalog);
 
 /* What is stored with a version, as text that the caller frees, or NULL: the round's report, and
  * what it takes to pick the schedule up again. Takes over `keys`, from model_training_keys() when

@@ -37,14 +37,14 @@ static json_t *drafted(const struct call *call, int result)
 
 static json_t *answer_from_store(struct call *call, struct error *err)
 {
-    return drafted(call,
-                   prediction_write_from_store(&call->draft, call->data, call->daemon->state, err));
+    return drafted(
+        call, prediction_write_from_store(&call->writer, call->data, call->daemon->state, err));
 }
 
 static json_t *answer_from_rows(struct call *call, struct error *err)
 {
     const json_t *rows = json_object_get(call->request, "rows");
-    return drafted(call, prediction_write_from_rows(&call->draft, call->data, rows, err));
+    return drafted(call, prediction_write_from_rows(&call->writer, call->data, rows, err));
 }
 
 static int reply_now(struct call *call, json_t *answer)
@@ -61,7 +61,7 @@ static int predict_rows(struct call *call, const struct prediction *prediction, 
         return error_set(err, ERROR_BAD_REQUEST,
                          "\"rows\" goes with neither \"at\" nor \"inputs\"");
     const size_t count = json_array_size(json_object_get(call->request, "rows"));
-    if (count * row_recipe_labels(prediction->served->rows) > LIMIT_PREDICTED_VALUES)
+    if (count * feature_spec_labels(prediction->served->rows) > LIMIT_PREDICTED_VALUES)
         return error_set(err, ERROR_TOO_LARGE,
                          "one request may predict at most %d values; split its rows up",
                          LIMIT_PREDICTED_VALUES);
@@ -98,7 +98,7 @@ static int start(struct call *call, struct error *err)
         trajectory_hold(prediction->trajectory, model->served->rows, &prediction->overrides[i]);
     const bool is_live = !json_object_get(call->request, "at");
     json_t *answer = drafted(
-        call, prediction_write_from_memory(&call->draft, prediction, call->daemon, is_live, err));
+        call, prediction_write_from_memory(&call->writer, prediction, call->daemon, is_live, err));
     if (answer || err->code != ERROR_STORAGE)
         return reply_now(call, answer);
     call_offload(call, answer_from_store);

@@ -5,15 +5,15 @@
 #include <string.h>
 
 #include "base/times.h"
-#include "learn/score.h"
 #include "loop/clock.h"
+#include "model/score.h"
 #include "protocol/limits.h"
 #include "protocol/message.h"
 
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
 {
-    struct prediction *prediction =
-        calloc(1, sizeof *prediction + model->served->rows->target_count * sizeof(struct advice));
+    struct prediction *prediction = calloc(
+        1, sizeof *prediction + model->served->rows->target_count * sizeof(struct correction));
     if (!prediction) {
         error_no_memory(err);
         return NULL;
@@ -23,7 +23,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
     prediction->outdated = model->outdated;
     prediction->time = time;
     prediction->after = INT64_MIN;
-    outlook_advise(model->outlook, model->served->learned, time, prediction->advice);
+    eval_snapshot_correction(model->snapshot, model->served->bundle, time, prediction->correction);
     return prediction;
 }
 
@@ -36,49 +36,52 @@ void prediction_free(void *prediction)
     free(self);
 }
 
-static void write_class(struct draft *draft, const struct row_recipe *rows, const double *outputs)
+static void write_class(struct json_writer *writer, const struct feature_spec *rows,
+                        const double *outputs)
 {
-    const size_t best = score_likeliest(outputs, row_recipe_labels(rows));
-    draft_text(draft, "{", rows->targets[0].name);
-    draft_text(draft, ":{\"value\":", row_recipe_label_name(rows, best));
-    for (size_t i = 0; i < row_recipe_labels(rows); i++) {
-        draft_text(draft, i ? "," : ",\"probabilities\":{", row_recipe_label_name(rows, i));
-        draft_number(draft, ":", outputs[i]);
+    const size_t best = score_likeliest(outputs, feature_spec_labels(rows));
+    json_writer_text(writer, "{", rows->targets[0].name);
+    json_writer_text(writer, ":{\"value\":", feature_spec_label_name(rows, best));
+    for (size_t i = 0; i < feature_spec_labels(rows); i++) {
+        json_writer_text(writer, i ? "," : ",\"probabilities\":{",
+                         feature_spec_label_name(rows, i));
+        json_writer_number(writer, ":", outputs[i]);
     }
-    draft_add(draft, "}}}");
+    json_writer_add(writer, "}}}");
 }
 
 /* Returns false if a number is not finite. */
-static bool write_values(struct draft *draft, const struct served *served, const double *outputs,
-                         const struct advice *advice)
+static bool write_values(struct json_writer *writer, const struct served *served,
+                         const double *outputs, const struct correction *correction)
 {
-    for (size_t i = 0; i < row_recipe_labels(served->rows); i++) {
-        const struct advice own =
-            advice ? advice[i] : (struct advice){.width = served->learned->card->targets[i].width};
+    for (size_t i = 0; i < feature_spec_labels(served->rows); i++) {
+        const struct correction own =
+            correction ? correction[i]
+                       : (struct correction){.width = served->bundle->stats->targets[i].width};
         const double value = outputs[i] + own.correction;
         if (!isfinite(fabs(value) + own.width))
             return false;
-        draft_text(draft, i ? "}," : "{", row_recipe_label_name(served->rows, i));
-        draft_number(draft, ":{\"value\":", value);
-        draft_number(draft, ",\"low\":", value - own.width);
-        draft_number(draft, ",\"high\":", value + own.width);
-        draft_number(draft, ",\"correction\":", own.correction);
+        json_writer_text(writer, i ? "}," : "{", feature_spec_label_name(served->rows, i));
+        json_writer_number(writer, ":{\"value\":", value);
+        json_writer_number(writer, ",\"low\":", value - own.width);
+        json_writer_number(writer, ",\"high\":", value + own.width);
+        json_writer_number(writer, ",\"correction\":", own.correction);
     }
-    draft_add(draft, "}}");
+    json_writer_add(writer, "}}");
     return true;
 }
 
 /* The reply's "outputs", from the workspace's. Without advice, from the model file alone. */
-static int write_outputs(struct draft *draft, const struct served *served,
-                         const struct workspace *workspace, const struct advice *advice,
+static int write_outputs(struct json_writer *writer, const struct served *served,
+                         const struct workspace *workspace, const struct correction *correction,
                          struct error *err)
 {
     bool is_finite = true;
-    for (size_t i = 0; i < row_recipe_labels(served->rows); i++)
+    for (size_t i = 0; i < feature_spec_labels(served->rows); i++)
         is_finite &= isfinite(workspace->outputs[i]) != 0;
-    if (is_finite && row_recipe_classifies(served->rows))
-        write_class(draft, served->rows, workspace->outputs);
-    else if (!is_finite || !write_values(draft, served, workspace->outputs, advice))
+    if (is_finite && feature_spec_classifies(served->rows))
+        write_class(writer, served->rows, workspace->outputs);
+    else if (!is_finite || !write_values(writer, served, workspace->outputs, correction))
         return error_set(err, ERROR_BAD_REQUEST,
                          served->rows->is_dynamic
                              ? "the equations give no finite result from these values"
@@ -86,34 +89,35 @@ static int write_outputs(struct draft *draft, const struct served *served,
     return 0;
 }
 
-static void write_out_of_range(struct draft *draft, const struct served *served,
+static void write_out_of_range(struct json_writer *writer, const struct served *served,
                                const double *features, const struct trajectory *trajectory)
 {
-    const struct tanhd_model_parts *parts = tanhd_model_parts(served->learned->model);
+    const struct tanhd_model_parts *parts = tanhd_model_parts(served->bundle->model);
     const size_t count = tanhd_graph_inputs(parts->graph);
     const char *separator = "";
-    draft_add(draft, ",\"out_of_range\":[");
+    json_writer_add(writer, ",\"out_of_range\":[");
     for (size_t i = 0; i < count; i++) {
         if (features[i] < parts->input_low[i] || features[i] > parts->input_high[i] ||
             (trajectory && trajectory_leaves_range(trajectory, served, i))) {
-            draft_text(draft, separator, served->feature_names[i]);
+            json_writer_text(writer, separator, served->feature_names[i]);
             separator = ",";
         }
     }
-    draft_add(draft, "]");
+    json_writer_add(writer, "]");
 }
 
-static void write_heading(struct draft *draft, const struct prediction *prediction)
+static void write_heading(struct json_writer *writer, const struct prediction *prediction)
 {
-    draft->size = 0;
-    draft_text(draft, "{\"model\":", prediction->name);
-    draft_integer(draft, ",\"version\":", prediction->served->stored.version);
+    writer->size = 0;
+    json_writer_text(writer, "{\"model\":", prediction->name);
+    json_writer_integer(writer, ",\"version\":", prediction->served->stored.version);
 }
 
-static int write_ending(struct draft *draft, const struct prediction *prediction, struct error *err)
+static int write_ending(struct json_writer *writer, const struct prediction *prediction,
+                        struct error *err)
 {
-    draft_add(draft, prediction->outdated ? ",\"outdated\":true}" : "}");
-    return draft->failed ? error_no_memory(err) : 0;
+    json_writer_add(writer, prediction->outdated ? ",\"outdated\":true}" : "}");
+    return writer->failed ? error_no_memory(err) : 0;
 }
 
 struct known_samples {
@@ -150,7 +154,7 @@ static bool has_plan(const struct prediction *prediction)
 
 /* `features` is NULL after a failure. The running correction is that of forecasts with the inputs
  * held, so a plan gets none. */
-static int predict(struct draft *draft, const struct prediction *prediction,
+static int predict(struct json_writer *writer, const struct prediction *prediction,
                    const struct workspace *workspace, const double *features, struct error *err)
 {
     const struct served *served = prediction->served;
@@ -160,22 +164,22 @@ static int predict(struct draft *draft, const struct prediction *prediction,
     if (!trajectory)
         tanhd_predict(workspace->predictor, features, workspace->outputs);
     char time[TIME_TEXT_SIZE];
-    write_heading(draft, prediction);
-    draft_text(draft, ",\"time\":", time_format(prediction->time, time));
+    write_heading(writer, prediction);
+    json_writer_text(writer, ",\"time\":", time_format(prediction->time, time));
     if (served->rows->horizon > 0)
         time_format(time_add(prediction->time, served->rows->horizon), time);
-    draft_text(draft, ",\"target_time\":", time);
-    draft_add(draft, ",\"outputs\":");
-    if (write_outputs(draft, served, workspace, has_plan(prediction) ? NULL : prediction->advice,
-                      err))
+    json_writer_text(writer, ",\"target_time\":", time);
+    json_writer_add(writer, ",\"outputs\":");
+    if (write_outputs(writer, served, workspace,
+                      has_plan(prediction) ? NULL : prediction->correction, err))
         return -1;
     if (trajectory)
-        trajectory_write(trajectory, served, draft);
-    write_out_of_range(draft, served, features, trajectory);
-    return write_ending(draft, prediction, err);
+        trajectory_write(trajectory, served, writer);
+    write_out_of_range(writer, served, features, trajectory);
+    return write_ending(writer, prediction, err);
 }
 
-static bool is_overridden(const struct prediction *prediction, const struct row_channel *channel)
+static bool is_overridden(const struct prediction *prediction, const struct channel_spec *channel)
 {
     for (size_t i = 0; i < prediction->override_count; i++) {
         if (name_equal(prediction->overrides[i].channel, channel->name))
@@ -189,7 +193,7 @@ static int check_senders(const struct prediction *prediction, const struct catal
                          const struct timeline *now, struct error *err)
 {
     const struct served *served = prediction->served;
-    for (const struct row_need *need = served->needs; need < served->needs + served->need_count;
+    for (const struct channel_need *need = served->needs; need < served->needs + served->need_count;
          need++) {
         const struct channel *channel = need->reach > 0 ? catalog_find(catalog, need->name) : NULL;
         if (channel && channel->is_ahead && !is_overridden(prediction, need->channel) &&
@@ -202,7 +206,7 @@ static int check_senders(const struct prediction *prediction, const struct catal
     return 0;
 }
 
-int prediction_write_from_memory(struct draft *draft, struct prediction *prediction,
+int prediction_write_from_memory(struct json_writer *writer, struct prediction *prediction,
                                  struct daemon *daemon, bool is_live, struct error *err)
 {
     const struct timeline now = clock_timeline();
@@ -216,9 +220,9 @@ int prediction_write_from_memory(struct draft *draft, struct prediction *predict
     const struct served *served = prediction->served;
     const double *features = find_features(prediction, &served->workspace, &source, err);
     if (!features || !has_plan(prediction))
-        return predict(draft, prediction, &served->workspace, features, err);
+        return predict(writer, prediction, &served->workspace, features, err);
     memcpy(prediction->trajectory->features, features,
-           row_recipe_features(served->rows) * sizeof *features);
+           feature_spec_features(served->rows) * sizeof *features);
     prediction->trajectory->has_features = true;
     return error_set(err, ERROR_STORAGE, "a plan is followed off the loop");
 }
@@ -236,14 +240,14 @@ static const double *read_features_from_store(const struct prediction *predictio
     return features;
 }
 
-int prediction_write_from_store(struct draft *draft, const struct prediction *prediction,
+int prediction_write_from_store(struct json_writer *writer, const struct prediction *prediction,
                                 const char *state, struct error *err)
 {
     const struct trajectory *trajectory = prediction->trajectory;
     struct workspace workspace;
     int result = workspace_init(&workspace, prediction->served, err);
     if (result == 0)
-        result = predict(draft, prediction, &workspace,
+        result = predict(writer, prediction, &workspace,
                          trajectory && trajectory->has_features
                              ? trajectory->features
                              : read_features_from_store(prediction, &workspace, state, err),
@@ -253,32 +257,32 @@ int prediction_write_from_store(struct draft *draft, const struct prediction *pr
 }
 
 /* Frees the draft. */
-static json_t *read_back(struct draft *draft, int result, struct error *err)
+static json_t *read_back(struct json_writer *writer, int result, struct error *err)
 {
-    json_t *answer = result == 0 ? message_parse(draft->text, draft->size, err) : NULL;
-    free(draft->text);
+    json_t *answer = result == 0 ? message_parse(writer->text, writer->size, err) : NULL;
+    free(writer->text);
     return answer;
 }
 
 json_t *prediction_from_memory(struct prediction *prediction, struct daemon *daemon, bool is_live,
                                struct error *err)
 {
-    struct draft draft = {0};
-    return read_back(&draft, prediction_write_from_memory(&draft, prediction, daemon, is_live, err),
-                     err);
+    struct json_writer writer = {0};
+    return read_back(&writer,
+                     prediction_write_from_memory(&writer, prediction, daemon, is_live, err), err);
 }
 
 json_t *prediction_from_store(const struct prediction *prediction, const char *state,
                               struct error *err)
 {
-    struct draft draft = {0};
-    return read_back(&draft, prediction_write_from_store(&draft, prediction, state, err), err);
+    struct json_writer writer = {0};
+    return read_back(&writer, prediction_write_from_store(&writer, prediction, state, err), err);
 }
 
-static int read_features(const json_t *row, const struct row_recipe *rows, double *features,
+static int read_features(const json_t *row, const struct feature_spec *rows, double *features,
                          struct error *err)
 {
-    const size_t count = row_recipe_features(rows);
+    const size_t count = feature_spec_features(rows);
     bool valid = json_array_size(row) == count;
     for (size_t i = 0; valid && i < count; i++) {
         const json_t *value = json_array_get(row, i);
@@ -292,35 +296,35 @@ static int read_features(const json_t *row, const struct row_recipe *rows, doubl
                      count);
 }
 
-static int write_rows(struct draft *draft, const struct served *served,
+static int write_rows(struct json_writer *writer, const struct served *served,
                       const struct workspace *workspace, const json_t *rows, struct error *err)
 {
-    const size_t count = row_recipe_features(served->rows);
+    const size_t count = feature_spec_features(served->rows);
     double *features = calloc(count, sizeof *features);
     if (!features)
         return error_no_memory(err);
     int result = 0;
-    draft_add(draft, ",\"rows\":[");
+    json_writer_add(writer, ",\"rows\":[");
     for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
-        draft_add(draft, i ? "," : "");
+        json_writer_add(writer, i ? "," : "");
         result = read_features(json_array_get(rows, i), served->rows, features, err);
         if (result == 0)
             tanhd_predict(workspace->predictor, features, workspace->outputs);
-        if (result || write_outputs(draft, served, workspace, NULL, err))
+        if (result || write_outputs(writer, served, workspace, NULL, err))
             result = error_prefix(err, "rows[%zu]", i);
     }
-    draft_add(draft, "]");
+    json_writer_add(writer, "]");
     free(features);
     return result;
 }
 
-int prediction_write_from_rows(struct draft *draft, const struct prediction *prediction,
+int prediction_write_from_rows(struct json_writer *writer, const struct prediction *prediction,
                                const json_t *rows, struct error *err)
 {
     struct workspace workspace;
-    write_heading(draft, prediction);
+    write_heading(writer, prediction);
     const bool failed = workspace_init(&workspace, prediction->served, err) ||
-                        write_rows(draft, prediction->served, &workspace, rows, err);
+                        write_rows(writer, prediction->served, &workspace, rows, err);
     workspace_free(&workspace);
-    return failed ? -1 : write_ending(draft, prediction, err);
+    return failed ? -1 : write_ending(writer, prediction, err);
 }

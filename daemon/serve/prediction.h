@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/names.h"
-#include "protocol/draft.h"
+#include "protocol/json_writer.h"
 #include "serve/daemon.h"
 #include "serve/model.h"
 #include "serve/trajectory.h"
@@ -25,8 +25,8 @@ struct prediction {
     int64_t after;                  /* Samples up to this time do not count. */
     struct row_override *overrides; /* Owned, though what they point to is not. */
     size_t override_count;
-    struct trajectory *trajectory; /* Owned. NULL unless the answer is to have one. */
-    struct advice advice[];        /* For each target, at that time. */
+    struct trajectory *trajectory;  /* Owned. NULL unless the answer is to have one. */
+    struct correction correction[]; /* For each target, at that time. */
 };
 
 /* On the loop. The model must have a version. Release the result with prediction_free(). */
@@ -38,15 +38,15 @@ void prediction_free(void *prediction);
 /* On the loop. ERROR_STORAGE means that memory does not reach, or that a plan would hold the loop
  * up: go on with the next function then. A prediction that `is_live` is of the present, and so
  * takes only samples whose age is known. */
-int prediction_write_from_memory(struct draft *draft, struct prediction *prediction,
+int prediction_write_from_memory(struct json_writer *writer, struct prediction *prediction,
                                  struct daemon *daemon, bool is_live, struct error *err);
 
 /* Off the loop. */
-int prediction_write_from_store(struct draft *draft, const struct prediction *prediction,
+int prediction_write_from_store(struct json_writer *writer, const struct prediction *prediction,
                                 const char *state, struct error *err);
 
 /* On any thread. `rows` is a list of feature vectors. */
-int prediction_write_from_rows(struct draft *draft, const struct prediction *prediction,
+int prediction_write_from_rows(struct json_writer *writer, const struct prediction *prediction,
                                const json_t *rows, struct error *err);
 
 /* The first two for events and `status`. Each returns a new reference to that object, or NULL. */

@@ -241,7 +241,7 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
     STAILQ_CONCAT(&rounds->calls, &model->waiting);
     schedule_started(&model->schedule, &rounds->data);
 
-    const struct order order = {
+    const struct train_request request = {
         .settings = daemon->settings,
         .state = daemon->state,
         .model = rounds->name,
@@ -250,7 +250,7 @@ static void run_round(struct rounds *rounds, struct model *model, const struct s
         .incumbent = model->served ? model->served->stored.version : 0,
         .forced = is_forced(&rounds->calls),
     };
-    supervisor_run(rounds->supervisor, &order);
+    supervisor_run(rounds->supervisor, &request);
 }
 
 int64_t rounds_held_until(const struct daemon *daemon)

@@ -9,7 +9,7 @@
 #include "serve/commit.h"
 #include "serve/rounds.h"
 #include "serve/watch.h"
-#include "store/remains.h"
+#include "store/salvage_reader.h"
 
 #define SPARE_WRITES 4 /* Of the largest size, that the disk must keep room for. */
 #define BATCH_BYTES (INT64_C(512) << 10)
@@ -17,7 +17,7 @@
 struct salvage_run {
     uv_work_t job;
     struct daemon *daemon;
-    struct remains *remains;
+    struct salvage_reader *reader;
     int64_t bytes;
     struct sample_batch batch;
 };
@@ -26,7 +26,7 @@ static void free_run(struct salvage *salvage)
 {
     if (!salvage->run)
         return;
-    remains_close(salvage->run->remains);
+    salvage_reader_close(salvage->run->reader);
     sample_batch_free(&salvage->run->batch);
     free(salvage->run);
     salvage->run = NULL;
@@ -53,7 +53,7 @@ static void read_batch(uv_work_t *job)
 {
     struct salvage_run *run = job->data;
     run->batch.only_adds = true;
-    remains_read(run->remains, &run->batch, run->bytes);
+    salvage_reader_read(run->reader, &run->batch, run->bytes);
 }
 
 static void after_reading(uv_work_t *job, int status);
@@ -105,9 +105,9 @@ void salvage_start(struct daemon *daemon, const char *folder)
     free(salvage->folder);
     *salvage = (struct salvage){strdup(folder), .run = calloc(1, sizeof *salvage->run)};
     if (salvage->run)
-        *salvage->run =
-            (struct salvage_run){{.data = salvage->run}, daemon, .remains = remains_open(folder)};
-    if (salvage->run && salvage->run->remains)
+        *salvage->run = (struct salvage_run){
+            {.data = salvage->run}, daemon, .reader = salvage_reader_open(folder)};
+    if (salvage->run && salvage->run->reader)
         read_on(salvage->run);
     else
         finish(daemon, "out of memory");

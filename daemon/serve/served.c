@@ -10,9 +10,9 @@ int workspace_init(struct workspace *workspace, const struct served *served, str
 {
     struct tanhd_error cause;
     *workspace = (struct workspace){
-        .predictor = tanhd_predictor_create(served->learned->model, &cause),
+        .predictor = tanhd_predictor_create(served->bundle->model, &cause),
         .row = live_row_create(served->rows, err),
-        .outputs = calloc(row_recipe_labels(served->rows), sizeof(double)),
+        .outputs = calloc(feature_spec_labels(served->rows), sizeof(double)),
     };
     return workspace->predictor && workspace->row && workspace->outputs ? 0 : error_no_memory(err);
 }
@@ -26,13 +26,13 @@ void workspace_free(struct workspace *workspace)
 
 static int unpack(struct served *served, struct error *err)
 {
-    served->learned = learned_load(served->stored.file, served->stored.size, err);
-    if (!served->learned) {
+    served->bundle = model_bundle_load(served->stored.file, served->stored.size, err);
+    if (!served->bundle) {
         err->code = err->code == ERROR_SYSTEM ? ERROR_SYSTEM : ERROR_STORAGE;
         return -1;
     }
-    served->rows = served->learned->rows;
-    served->needs = row_recipe_needs(served->rows, &served->need_count, err);
+    served->rows = served->bundle->rows;
+    served->needs = feature_spec_needs(served->rows, &served->need_count, err);
     if (!served->needs)
         return -1;
     for (size_t i = 0; i < served->need_count; i++)
@@ -41,7 +41,7 @@ static int unpack(struct served *served, struct error *err)
 
     /* Without its account of the round a model still predicts. It then counts as outdated. */
     served->round = served->stored.round ? json_loads(served->stored.round, 0, NULL) : NULL;
-    served->feature_names = row_recipe_feature_names(served->rows, err);
+    served->feature_names = feature_spec_feature_names(served->rows, err);
     return served->feature_names ? workspace_init(&served->workspace, served, err) : -1;
 }
 
@@ -76,7 +76,7 @@ void served_release(struct served *served)
     json_decref(served->round);
     free(served->feature_names);
     free(served->needs);
-    learned_free(served->learned);
+    model_bundle_free(served->bundle);
     stored_model_free(&served->stored);
     free(served);
 }

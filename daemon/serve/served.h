@@ -10,8 +10,8 @@
 #include <tanhd/model.h>
 
 #include "base/error.h"
-#include "learn/learned.h"
-#include "rows/live.h"
+#include "features/live_row.h"
+#include "model/model_bundle.h"
 #include "store/models.h"
 
 /* Working memory for predictions on one thread. */
@@ -24,9 +24,9 @@ struct workspace {
 struct served {
     /* Any thread that holds a reference may read these. */
     struct stored_model stored;
-    struct learned *learned;
-    const struct row_recipe *rows; /* learned->rows */
-    struct row_need *needs;
+    struct model_bundle *bundle;
+    const struct feature_spec *rows; /* learned->rows */
+    struct channel_need *needs;
     size_t need_count;
     int64_t reach; /* The longest of theirs. */
     char **feature_names;

@@ -3,19 +3,19 @@
 
 #include "base/times.h"
 #include "base/units.h"
-#include "learn/physics.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
+#include "publish/problems.h"
 #include "serve/call.h"
 #include "serve/prediction.h"
 #include "serve/rounds.h"
 #include "serve/waiting.h"
-#include "status/problems.h"
 #include "store/owned_sample.h"
+#include "train/ode_trainer.h"
 #include "trainer/setup.h"
 
 /* A monotonic time to come, by the wall clock and to the second. One that is past is now. */
-static json_t *describe_moment(int64_t monotonic)
+static json_t *describe_deadline(int64_t monotonic)
 {
     const int64_t time = monotonic > clock_monotonic() ? clock_to_wall(monotonic) : clock_wall();
     return message_time(time - time_phase(time, SECOND));
@@ -52,8 +52,8 @@ static json_t *describe_training(const struct daemon *daemon)
     const struct backoff *backoff = rounds_backoff(daemon);
     int64_t retry_at;
     const bool retries = backoff_gpu_retry(backoff, &retry_at);
-    return json_pack("{s:o, s:o}", "passed_over", drive_reasons_json(&backoff->failed),
-                     "gpu_retry_at", retries ? describe_moment(retry_at) : json_null());
+    return json_pack("{s:o, s:o}", "passed_over", runner_reasons_json(&backoff->failed),
+                     "gpu_retry_at", retries ? describe_deadline(retry_at) : json_null());
 }
 
 /* Null without a version, and if only the store has the samples: that would hold the loop up. */
@@ -98,15 +98,15 @@ static json_t *describe_model(struct daemon *daemon, const struct model *model)
             (model->served ? model->served->rows : model->settings->rows)->step, step)));
     if (model->served && model->served->rows->is_dynamic)
         json_object_set_new(fields, "parameters",
-                            physics_parameters(model->served->learned->model));
+                            ode_trainer_parameters(model->served->bundle->model));
     json_object_set_new(fields, "pinned", json_boolean(model->pinned));
     json_object_set_new(fields, "paused", json_boolean(model->paused));
-    outlook_report(model->outlook, model->served ? model->served->learned : NULL, fields);
+    eval_snapshot_report(model->snapshot, model->served ? model->served->bundle : NULL, fields);
     json_object_set_new(fields, "training", json_boolean(rounds_is_training(daemon, model)));
     json_object_set_new(fields, "waiting_for", message_text(waiting.text));
     json_object_set_new(fields, "next_round_at",
                         waiting.until == SCHEDULE_NEVER ? json_null()
-                                                        : describe_moment(waiting.until));
+                                                        : describe_deadline(waiting.until));
     json_object_set(fields, "last_round", model->last_round ? model->last_round : json_null());
     json_object_set_new(fields, "counts", journal_counts(&model->journal));
     json_object_set_new(fields, "prediction", describe_prediction(daemon, model));

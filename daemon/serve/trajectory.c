@@ -6,13 +6,13 @@
 #include <tanhd/dynamics.h>
 
 #include "base/units.h"
+#include "features/buckets.h"
+#include "features/parts.h"
 #include "protocol/limits.h"
-#include "rows/cells.h"
-#include "rows/parts.h"
 
 static const struct tanhd_graph *graph_of(const struct served *served)
 {
-    return tanhd_model_parts(served->learned->model)->graph;
+    return tanhd_model_parts(served->bundle->model)->graph;
 }
 
 static size_t count_states(const struct served *served)
@@ -24,14 +24,14 @@ static size_t count_states(const struct served *served)
 }
 
 /* Returns the index of the input that is read under this name, or -1. */
-static int find_input(const struct row_recipe *rows, const char *name, struct error *err)
+static int find_input(const struct feature_spec *rows, const char *name, struct error *err)
 {
     if (name_check(name, err))
         return -1;
     struct nearest_name nearest = {.wanted = name};
     for (size_t i = 0; i < rows->input_count; i++) {
-        for (size_t n = 0; n < row_channel_names(&rows->inputs[i]); n++)
-            if (name_equal(row_channel_name(&rows->inputs[i], n), name))
+        for (size_t n = 0; n < channel_spec_names(&rows->inputs[i]); n++)
+            if (name_equal(channel_spec_name(&rows->inputs[i], n), name))
                 return (int)i;
         nearest_name_offer(&nearest, rows->inputs[i].name);
     }
@@ -40,7 +40,7 @@ static int find_input(const struct row_recipe *rows, const char *name, struct er
 }
 
 /* Values are as samples would have them, so the channel's rules apply. */
-static int read_input(double *plan, const struct row_recipe *rows, const char *name,
+static int read_input(double *plan, const struct feature_spec *rows, const char *name,
                       const json_t *values, struct error *err)
 {
     const int input = find_input(rows, name, err);
@@ -53,7 +53,7 @@ static int read_input(double *plan, const struct row_recipe *rows, const char *n
         const json_t *value = json_array_get(values, step);
         const struct sample sample = {.kind = SAMPLE_NUMBER, .number = json_number_value(value)};
         double *planned = &plan[step * rows->input_count + (size_t)input];
-        *planned = cell_value_of(&rows->inputs[input], &sample);
+        *planned = bucket_value_of(&rows->inputs[input], &sample);
         if (!json_is_number(value) || isnan(*planned))
             return error_set(err, ERROR_BAD_REQUEST, "%s[%zu] is %s", name, step,
                              json_is_number(value)
@@ -63,7 +63,7 @@ static int read_input(double *plan, const struct row_recipe *rows, const char *n
     return 0;
 }
 
-static int read_plan(struct trajectory *trajectory, const struct row_recipe *rows, json_t *plan,
+static int read_plan(struct trajectory *trajectory, const struct feature_spec *rows, json_t *plan,
                      struct error *err)
 {
     const size_t count = trajectory->steps * rows->input_count;
@@ -97,7 +97,8 @@ static int prepare(struct trajectory *trajectory, const struct served *served, j
             "one request may predict at most %d values, so this plan may have %zu steps",
             LIMIT_PREDICTED_VALUES, LIMIT_PREDICTED_VALUES / states);
     trajectory->states = calloc(trajectory->steps * states + 1, sizeof *trajectory->states);
-    trajectory->features = calloc(row_recipe_features(served->rows), sizeof *trajectory->features);
+    trajectory->features =
+        calloc(feature_spec_features(served->rows), sizeof *trajectory->features);
     if (!trajectory->states || !trajectory->features)
         return error_no_memory(err);
     return read_plan(trajectory, served->rows, plan, err);
@@ -124,20 +125,20 @@ void trajectory_free(struct trajectory *trajectory)
     free(trajectory);
 }
 
-void trajectory_hold(struct trajectory *trajectory, const struct row_recipe *rows,
+void trajectory_hold(struct trajectory *trajectory, const struct feature_spec *rows,
                      const struct row_override *override)
 {
     struct error of_no_input;
     const int input = find_input(rows, override->channel, &of_no_input);
     if (input >= 0 && isnan(trajectory->plan[input]))
-        trajectory->plan[input] = cell_value_of(&rows->inputs[input], &override->value);
+        trajectory->plan[input] = bucket_value_of(&rows->inputs[input], &override->value);
     trajectory->has_plan = true;
 }
 
 bool trajectory_leaves_range(const struct trajectory *trajectory, const struct served *served,
                              size_t feature)
 {
-    const struct tanhd_model_parts *parts = tanhd_model_parts(served->learned->model);
+    const struct tanhd_model_parts *parts = tanhd_model_parts(served->bundle->model);
     const size_t inputs = served->rows->input_count, history = served->rows->lags.count;
     if (feature % history != 0 || feature / history >= inputs)
         return false;
@@ -165,15 +166,16 @@ int trajectory_run(const struct trajectory *trajectory, const struct served *ser
 }
 
 void trajectory_write(const struct trajectory *trajectory, const struct served *served,
-                      struct draft *draft)
+                      struct json_writer *writer)
 {
     const size_t states = count_states(served);
     char step_text[UNITS_TEXT_SIZE];
-    draft_text(draft, ",\"step\":", duration_format(served->rows->step, step_text));
+    json_writer_text(writer, ",\"step\":", duration_format(served->rows->step, step_text));
     for (size_t i = 0; i < states; i++) {
-        draft_text(draft, i ? "]," : ",\"trajectory\":{", tanhd_state_name(graph_of(served), i));
+        json_writer_text(writer, i ? "]," : ",\"trajectory\":{",
+                         tanhd_state_name(graph_of(served), i));
         for (size_t step = 0; step < trajectory->steps; step++)
-            draft_number(draft, step ? "," : ":[", trajectory->states[step * states + i]);
+            json_writer_number(writer, step ? "," : ":[", trajectory->states[step * states + i]);
     }
-    draft_add(draft, "]}");
+    json_writer_add(writer, "]}");
 }

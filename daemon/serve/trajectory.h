@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "protocol/draft.h"
+#include "protocol/json_writer.h"
 #include "serve/served.h"
 
 struct trajectory {
@@ -24,7 +24,7 @@ struct trajectory *trajectory_create(const struct served *served, json_t *plan, 
 void trajectory_free(struct trajectory *trajectory); /* Accepts NULL. */
 
 /* Takes in a value that the request gives. An input that has no plan is held at it from now on. */
-void trajectory_hold(struct trajectory *trajectory, const struct row_recipe *rows,
+void trajectory_hold(struct trajectory *trajectory, const struct feature_spec *rows,
                      const struct row_override *override);
 
 /* Whether the feature is an input's present value, and its plan leaves the learned range. */
@@ -37,6 +37,6 @@ int trajectory_run(const struct trajectory *trajectory, const struct served *ser
 
 /* Adds the fields "step" and "trajectory" to an answer. */
 void trajectory_write(const struct trajectory *trajectory, const struct served *served,
-                      struct draft *draft);
+                      struct json_writer *writer);
 
 #endif

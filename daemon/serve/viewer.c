@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "loop/mailbox.h"
+#include "publish/metrics.h"
+#include "publish/page.h"
+#include "publish/problems.h"
 #include "serve/model.h"
 #include "serve/survey.h"
-#include "status/metrics.h"
-#include "status/page.h"
-#include "status/problems.h"
 
 #define MOST_WAITING 8 /* So that pages cannot take up the connections that writers need. */
 #define NICENESS 10

@@ -91,7 +91,7 @@ void waiting_describe(struct waiting *waiting, const struct daemon *daemon,
 {
     const struct schedule_data data = model_survey(model, &daemon->catalog);
     const struct schedule_plan plan = model_plan(model, &data);
-    const struct row_channel *absent = model_absent_channel(model, &daemon->catalog);
+    const struct channel_spec *absent = model_absent_channel(model, &daemon->catalog);
     const bool found_too_few = plan.cause == SCHEDULE_FIRST && model->schedule.has_looked &&
                                model->schedule.seen_rows < model->settings->min_rows;
     *waiting = (struct waiting){.until = plan.at};

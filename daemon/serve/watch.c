@@ -50,9 +50,9 @@ static bool has_new_label(const struct model *model, const struct catalog *catal
 {
     const struct served *served = model->served;
     for (size_t i = 0; i < served->need_count; i++) {
-        const struct row_need *need = &served->needs[i];
+        const struct channel_need *need = &served->needs[i];
         const struct channel *channel = need->is_target ? catalog_find(catalog, need->name) : NULL;
-        const int64_t delay = row_channel_delay(need->channel, served->rows->step);
+        const int64_t delay = channel_spec_delay(need->channel, served->rows->step);
         if (channel && time_add(channel->newest.time, delay) > model->followed)
             return true;
     }
@@ -61,7 +61,7 @@ static bool has_new_label(const struct model *model, const struct catalog *catal
 
 static bool is_due(const struct model *model, const struct catalog *catalog, int64_t now)
 {
-    return model->changed != FOLLOWER_NO_CHANGE ||
+    return model->changed != EVALUATOR_NO_CHANGE ||
            (last_ended_step(model, now) != model->followed && has_new_label(model, catalog));
 }
 
@@ -75,7 +75,7 @@ static struct visit *add_visit(struct visit *visits, struct model *model, int64_
     visit->next = visits;
     visit->now = now;
     visit->changed = model->changed;
-    model->changed = FOLLOWER_NO_CHANGE;
+    model->changed = EVALUATOR_NO_CHANGE;
     model->missed = false;
     model->followed = last_ended_step(model, now);
     return visit;
@@ -144,7 +144,7 @@ void watch_apply(struct daemon *daemon, const char *name, struct sight *sight)
     struct model *model = model_find(daemon, name, &removed);
     for (size_t i = 0; i < json_array_size(sight->events); i++) {
         json_t *event = json_array_get(sight->events, i);
-        if (monitor_event_is_drift(event))
+        if (error_tracker_event_is_drift(event))
             log_drift(name, event);
         if (model && model->served)
             journal_add_event(&model->journal, model->served->rows, event);
@@ -152,12 +152,12 @@ void watch_apply(struct daemon *daemon, const char *name, struct sight *sight)
     }
     if (!model || !model->served || model->served->stored.version != sight->version)
         return;
-    outlook_free(model->outlook);
-    model->outlook = sight->outlook;
-    sight->outlook = NULL;
+    eval_snapshot_free(model->snapshot);
+    model->snapshot = sight->snapshot;
+    sight->snapshot = NULL;
     if (sight->calls_for_rollback && !model->rolling_back && !daemon->stopping)
         roll_back(daemon, model, sight);
-    else if (outlook_is_drifting(model->outlook, model->served->learned))
+    else if (eval_snapshot_is_drifting(model->snapshot, model->served->bundle))
         rounds_reconsider(daemon);
 }
 

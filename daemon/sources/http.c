@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/secret.h"
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/listen.h"
 #include "sources/http_request.h"
+#include "sources/secret.h"
 
 #define MOST_CONNECTIONS 64U
 #define IDLE_SECONDS 60U

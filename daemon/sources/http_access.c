@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/secret.h"
 #include "protocol/message.h"
+#include "sources/secret.h"
 
 const char *http_header(struct MHD_Connection *connection, const char *name)
 {

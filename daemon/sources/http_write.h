@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <sys/queue.h>
 
-#include "ingest/line_reader.h"
 #include "sources/http_body.h"
+#include "sources/line_reader.h"
 #include "sources/source.h"
 
 /* Start from {0}, and set `body`, `reader.unit` and `done`. It must last until `done`. */

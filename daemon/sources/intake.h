@@ -11,7 +11,7 @@
 
 #include "base/name_map.h"
 #include "base/timeline.h"
-#include "settings/settings.h"
+#include "config/settings.h"
 #include "store/catalog.h"
 
 typedef void (*intake_done)(void *context, const struct error *failure);

@@ -8,9 +8,9 @@
 
 #include "base/array.h"
 #include "base/times.h"
-#include "ingest/line_reader.h"
 #include "loop/clock.h"
 #include "loop/listen.h"
+#include "sources/line_reader.h"
 
 #define MOST_CLIENTS 128
 #define READ_BYTES ((size_t)4096) /* In one turn of the loop. Reading them takes 0.1 ms or so. */

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "ingest/payload.h"
 #include "loop/clock.h"
 #include "sources/mqtt_link.h"
+#include "sources/payload.h"
 
 struct fed_channel {
     bool is_held; /* Its last sample was a reading. */

@@ -9,10 +9,10 @@
 
 #include <mosquitto.h>
 
-#include "base/secret.h"
 #include "base/times.h"
-#include "ingest/sink.h"
 #include "loop/clock.h"
+#include "sources/secret.h"
+#include "sources/sink.h"
 
 #define FIRST_RETRY (250 * MILLISECOND)
 #define LONGEST_RETRY (8 * SECOND)
@@ -216,7 +216,7 @@ static char *copy_to(char **room, const char *text)
 static struct link *copy_settings(const struct mqtt_settings *settings,
                                   const struct mqtt_own_topics *own)
 {
-    const struct row_words *topics = &settings->topics;
+    const struct word_list *topics = &settings->topics;
     size_t size = size_of(settings->url.text) + size_of(settings->url.host) +
                   size_of(settings->username) + size_of(settings->password_file) +
                   size_of(settings->ca_file) + (own ? sizeof *own : 0) +

@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "config/settings.h"
 #include "loop/mailbox.h"
-#include "settings/settings.h"
 #include "sources/mqtt_outlet.h"
 #include "sources/mqtt_topics.h"
 

@@ -53,7 +53,7 @@ static void send_json(struct mqtt_publisher *publisher, const char *topic, json_
 
 /* The template is the same for all, so no name is ever read as part of one. */
 static json_t *describe_sensor(const struct mqtt_publisher *publisher, const char *model,
-                               const struct row_channel *target, const char *state_topic)
+                               const struct channel_spec *target, const char *state_topic)
 {
     char device[MQTT_ID_SIZE], id[MQTT_ID_SIZE];
     json_t *sensor = json_pack(
@@ -78,7 +78,7 @@ static json_t *describe_sensor(const struct mqtt_publisher *publisher, const cha
 }
 
 static void announce(struct mqtt_publisher *publisher, const char *model,
-                     const struct row_channel *target)
+                     const struct channel_spec *target)
 {
     char topic[MQTT_TOPIC_SIZE], state_topic[MQTT_TOPIC_SIZE];
     mqtt_discovery_topic(publisher->prefix, model, target->name, topic);

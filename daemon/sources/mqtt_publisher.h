@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "settings/settings.h"
+#include "config/settings.h"
 #include "sources/mqtt_outlet.h"
 #include "sources/mqtt_topics.h"
 

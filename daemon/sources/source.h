@@ -7,8 +7,8 @@
 #include <jansson.h>
 
 #include "base/names.h"
-#include "ingest/sink.h"
 #include "sources/intake.h"
+#include "sources/sink.h"
 
 #define SOURCE_TEXT_SIZE 768
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/times.h"
-#include "ingest/board.h"
 #include "loop/clock.h"
 #include "loop/mailbox.h"
+#include "sources/board.h"
 
 #define SEARCH_EVERY MINUTE      /* Drivers may load long after the daemon has started, or again. */
 #define SEARCH_AFTER_READINGS 60 /* Or sooner, after so many. */

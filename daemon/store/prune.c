@@ -10,7 +10,7 @@
 #include "base/times.h"
 #include "store/erase.h"
 #include "store/owned_sample.h"
-#include "store/spared.h"
+#include "store/retention.h"
 
 /* Needed samples go before the loose ones fall below this part of the store. That leaves room for
  * small channels, and for inputs whose labels are yet to come. */
@@ -20,13 +20,13 @@
 enum kind {
     LOOSE,
     NEEDED,
-    KINDS
+    PRESETS
 };
 
 struct bulk {
     int64_t id;
     char *name;
-    int64_t samples[KINDS], quota[KINDS];
+    int64_t samples[PRESETS], quota[PRESETS];
 };
 
 struct pruning {
@@ -119,8 +119,8 @@ static int find_spared(struct pruning *pruning, const struct bulk *channel, stru
     if (pruning->has_spared)
         return 0;
     for (size_t i = 0; i < pruning->model_count; i++) {
-        if (spared_add(&pruning->spared, channel->name, &store->rules->models[i],
-                       &pruning->labels[i], &store->reader, err))
+        if (retention_add(&pruning->spared, channel->name, &store->rules->models[i],
+                          &pruning->labels[i], &store->reader, err))
             return -1;
     }
     pruning->has_spared = true;
@@ -256,8 +256,8 @@ static int find_labels(struct pruning *pruning, struct error *err)
     struct store *store = pruning->store;
     const size_t model = pruning->at++;
     if (model < pruning->model_count)
-        return spared_find_labels(&pruning->labels[model], &store->rules->models[model],
-                                  &store->reader, err);
+        return retention_find_labels(&pruning->labels[model], &store->rules->models[model],
+                                     &store->reader, err);
     pruning->stage = COUNTING;
     pruning->at = 0;
     return 0;

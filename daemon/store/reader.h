@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/timeline.h"
-#include "rows/source.h"
+#include "features/source.h"
 #include "store/catalog.h"
 
 struct store_reader; /* Use a reader from one thread at a time. */

@@ -65,7 +65,7 @@ void recent_free(struct recent *recent)
     free(recent);
 }
 
-static int track_channel(struct recent *recent, const struct row_need *need, struct error *err)
+static int track_channel(struct recent *recent, const struct channel_need *need, struct error *err)
 {
     struct tail *tail = name_map_get(&recent->tails, need->name);
     if (!tail) {
@@ -83,10 +83,10 @@ static int track_channel(struct recent *recent, const struct row_need *need, str
     return 0;
 }
 
-int recent_track(struct recent *recent, const struct row_recipe *recipe, struct error *err)
+int recent_track(struct recent *recent, const struct feature_spec *spec, struct error *err)
 {
     size_t count;
-    struct row_need *needs = row_recipe_needs(recipe, &count, err);
+    struct channel_need *needs = feature_spec_needs(spec, &count, err);
     int result = needs ? 0 : -1;
     for (size_t i = 0; result == 0 && i < count; i++) {
         if (needs[i].reach > 0)

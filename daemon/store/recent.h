@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "base/timeline.h"
 #include "base/times.h"
-#include "rows/row_recipe.h"
-#include "rows/source.h"
+#include "features/feature_spec.h"
+#include "features/source.h"
 #include "store/sample_batch.h"
 
 /* It holds no sample that was dated further ahead than this when it came, so do not ask it about
@@ -28,7 +28,7 @@ void recent_free(struct recent *recent); /* Accepts NULL. */
 
 /* First name every recipe to be served, then fill once from the store, then apply every batch that
  * is committed after the filling. `now` decides what is too old to keep. */
-int recent_track(struct recent *recent, const struct row_recipe *recipe, struct error *err);
+int recent_track(struct recent *recent, const struct feature_spec *spec, struct error *err);
 int recent_fill(struct recent *recent, const struct sample_source *store, int64_t now,
                 struct error *err);
 void recent_apply(struct recent *recent, const struct sample_batch *batch, int64_t now);

@@ -14,7 +14,7 @@ struct store_rules *store_rules_create(int64_t max_size, struct error *err)
     return rules;
 }
 
-int store_rules_add(struct store_rules *rules, const struct row_recipe *rows,
+int store_rules_add(struct store_rules *rules, const struct feature_spec *rows,
                     const struct window_size *window, struct error *err)
 {
     struct store_model *models =
@@ -23,9 +23,9 @@ int store_rules_add(struct store_rules *rules, const struct row_recipe *rows,
         return error_no_memory(err);
     rules->models = models;
     struct store_model *model = &models[rules->model_count++];
-    *model = (struct store_model){.rows = row_recipe_copy(rows, err), .window = *window};
+    *model = (struct store_model){.rows = feature_spec_copy(rows, err), .window = *window};
     if (model->rows)
-        model->needs = row_recipe_needs(model->rows, &model->need_count, err);
+        model->needs = feature_spec_needs(model->rows, &model->need_count, err);
     return model->needs ? 0 : -1;
 }
 
@@ -35,7 +35,7 @@ void store_rules_free(struct store_rules *rules)
         return;
     for (size_t i = 0; i < rules->model_count; i++) {
         free(rules->models[i].needs);
-        row_recipe_free(rules->models[i].rows);
+        feature_spec_free(rules->models[i].rows);
     }
     free(rules->models);
     free(rules);

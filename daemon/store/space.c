@@ -11,7 +11,7 @@
 
 #include "base/units.h"
 #include "store/handles.h"
-#include "store/spare.h"
+#include "store/model_backup.h"
 #include "store/store.h"
 
 #define RESERVE_FILE "reserve"
@@ -112,7 +112,7 @@ int space_share_out(struct store *store, struct error *err)
     struct space *space = &store->space;
     struct database *db = &store->reader.db;
     int64_t spares;
-    if (spare_size(db, &spares, err))
+    if (model_backup_size(db, &spares, err))
         return -1;
     space->log = store->cap.bytes = log_share(space->max_size);
     space->reserve = smaller(space->max_size / 12, LARGEST_RESERVE);

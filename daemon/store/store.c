@@ -6,10 +6,10 @@
 
 #include "store/damage.h"
 #include "store/handles.h"
+#include "store/model_backup.h"
 #include "store/prune.h"
-#include "store/remains.h"
+#include "store/salvage_reader.h"
 #include "store/schema.h"
-#include "store/spare.h"
 
 /* In one run. A card that spoils every database must not be filled with them. */
 #define MOST_REPLACEMENTS 8
@@ -31,12 +31,13 @@ static int open_database(struct store *store, struct error *err)
     if (database_open(db, store->state, STORE_FILE_NAME, flags, store->cap.name, err))
         return -1;
     db->marks_damage = true;
-    if (schema_prepare(db, err) || spare_restore(db, store->state, err) ||
+    if (schema_prepare(db, err) || model_backup_restore(db, store->state, err) ||
         space_share_out(store, err))
         return -1;
     struct timeline_marks marks;
     struct error unreadable;
-    if (store->set_aside && remains_read_arrival(store->set_aside, &marks, &unreadable) == 0 &&
+    if (store->set_aside &&
+        salvage_reader_read_arrival(store->set_aside, &marks, &unreadable) == 0 &&
         store_note_arrival(store, &marks, err))
         return -1;
     store->arrivals = INT64_MAX / 2;

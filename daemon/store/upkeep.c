@@ -7,11 +7,11 @@
 #include "base/units.h"
 #include "store/damage.h"
 #include "store/handles.h"
+#include "store/model_backup.h"
 #include "store/models.h"
 #include "store/owned_sample.h"
 #include "store/prune.h"
 #include "store/settle.h"
-#include "store/spare.h"
 
 /* Pruning starts when less than this is left of the database's share, and frees twice as much. */
 #define HEADROOM_PART 32
@@ -118,7 +118,7 @@ static int give_space_back(struct chore *chore, struct error *err)
 static int update_spares(struct store *store, struct error *err)
 {
     store->spares_are_behind = false;
-    store->spares_have_failed = spare_update(&store->reader.db, store->state, err) != 0;
+    store->spares_have_failed = model_backup_update(&store->reader.db, store->state, err) != 0;
     return store->spares_have_failed ? -1 : 1;
 }
 

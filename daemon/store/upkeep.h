@@ -7,13 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "rows/window.h"
+#include "features/dataset.h"
 #include "store/store.h"
 
 struct store_model {
-    struct row_recipe *rows;
+    struct feature_spec *rows;
     struct window_size window;
-    struct row_need *needs;
+    struct channel_need *needs;
     size_t need_count;
 };
 
@@ -26,7 +26,7 @@ struct store_rules {
 
 /* Returns rules that the caller releases with store_rules_free(), or NULL. */
 struct store_rules *store_rules_create(int64_t max_size, struct error *err);
-int store_rules_add(struct store_rules *rules, const struct row_recipe *rows,
+int store_rules_add(struct store_rules *rules, const struct feature_spec *rows,
                     const struct window_size *window, struct error *err); /* Copies them. */
 void store_rules_free(struct store_rules *rules);                         /* Accepts NULL. */
 

@@ -1,15 +1,1 @@
-tanhd_module(trainer
-  SOURCES
-    backoff.c
-    child.c
-    drive.c
-    setup.c
-    supervisor.c
-    wire.c
-    worker.c
-  USES
-    learn
-    protocol
-    settings
-    store
-)
+tanhd_module(trainer USES config protocol store train)

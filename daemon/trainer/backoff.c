@@ -1,6 +1,6 @@
 #include "trainer/backoff.h"
 
-bool backoff_leave_out(const struct backoff *backoff, int64_t now, struct drive_reasons *left_out)
+bool backoff_leave_out(const struct backoff *backoff, int64_t now, struct runner_reasons *left_out)
 {
     bool retries = false;
     *left_out = backoff->failed;
@@ -19,8 +19,8 @@ static bool is_failure(enum tanhd_code code)
     return code != TANHD_OK && code != TANHD_DECLINED && code != TANHD_INVALID;
 }
 
-void backoff_learn(struct backoff *backoff, const struct drive_reasons *left_out,
-                   const struct drive_reasons *passed_over, enum tanhd_backend used, int64_t now)
+void backoff_learn(struct backoff *backoff, const struct runner_reasons *left_out,
+                   const struct runner_reasons *passed_over, enum tanhd_backend used, int64_t now)
 {
     for (enum tanhd_backend i = 0; i < TANHD_BACKENDS; i++) {
         if (left_out->of[i].code != TANHD_OK)

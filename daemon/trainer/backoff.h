@@ -7,25 +7,25 @@
 #include <stdint.h>
 
 #include "base/times.h"
-#include "trainer/drive.h"
+#include "train/runner.h"
 
 #define BACKOFF_LONGEST (4 * HOUR)
 
 /* Start with all fields zero but `first_delay`. */
 struct backoff {
     int64_t first_delay;
-    struct drive_reasons failed; /* The code is TANHD_OK for those that have not. */
+    struct runner_reasons failed; /* The code is TANHD_OK for those that have not. */
     int64_t delay[TANHD_BACKENDS], retry_at[TANHD_BACKENDS];
 };
 
 /* Writes the reasons of those that a round starting now must leave out. Returns whether it is to
  * try any that failed before. */
-bool backoff_leave_out(const struct backoff *backoff, int64_t now, struct drive_reasons *left_out);
+bool backoff_leave_out(const struct backoff *backoff, int64_t now, struct runner_reasons *left_out);
 
 /* Takes in a round that got as far as training: what it was told to leave out, what it passed over
  * in the end, and the back end that finished it, or TANHD_BACKENDS if none did. */
-void backoff_learn(struct backoff *backoff, const struct drive_reasons *left_out,
-                   const struct drive_reasons *passed_over, enum tanhd_backend used, int64_t now);
+void backoff_learn(struct backoff *backoff, const struct runner_reasons *left_out,
+                   const struct runner_reasons *passed_over, enum tanhd_backend used, int64_t now);
 
 /* Lets the next round try everything, as if nothing had failed more than once. */
 void backoff_reset(struct backoff *backoff);

@@ -2,14 +2,14 @@
 
 #include "protocol/message.h"
 
-void drive_setup(struct drive *drive, const struct settings *settings, const char *kernel_cache)
+void runner_setup(struct runner *runner, const struct settings *settings, const char *kernel_cache)
 {
-    static const enum drive_device devices[] = {
-        [SETTINGS_DEVICE_AUTO] = DRIVE_AUTO,
-        [SETTINGS_DEVICE_GPU] = DRIVE_GPU,
-        [SETTINGS_DEVICE_CPU] = DRIVE_CPU,
+    static const enum runner_device devices[] = {
+        [SETTINGS_DEVICE_AUTO] = RUNNER_AUTO,
+        [SETTINGS_DEVICE_GPU] = RUNNER_GPU,
+        [SETTINGS_DEVICE_CPU] = RUNNER_CPU,
     };
-    *drive = (struct drive){
+    *runner = (struct runner){
         .device = devices[settings->device],
         .gpu_share = settings->gpu_share,
         .engine.threads = settings->threads,
@@ -18,7 +18,7 @@ void drive_setup(struct drive *drive, const struct settings *settings, const cha
     };
 }
 
-json_t *drive_reasons_json(const struct drive_reasons *reasons)
+json_t *runner_reasons_json(const struct runner_reasons *reasons)
 {
     json_t *list = json_array();
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
@@ -31,9 +31,9 @@ json_t *drive_reasons_json(const struct drive_reasons *reasons)
     return list;
 }
 
-void drive_report(const struct drive *drive, json_t *report)
+void runner_report(const struct runner *runner, json_t *report)
 {
-    json_object_set_new(report, "backend", json_string(tanhd_backend_name(drive->backend)));
-    json_object_set_new(report, "details", message_text(drive->details));
-    json_object_set_new(report, "passed_over", drive_reasons_json(&drive->passed_over));
+    json_object_set_new(report, "backend", json_string(tanhd_backend_name(runner->backend)));
+    json_object_set_new(report, "details", message_text(runner->details));
+    json_object_set_new(report, "passed_over", runner_reasons_json(&runner->passed_over));
 }

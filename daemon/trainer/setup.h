@@ -4,17 +4,17 @@
 
 #include <jansson.h>
 
-#include "settings/settings.h"
-#include "trainer/drive.h"
+#include "config/settings.h"
+#include "train/runner.h"
 
 /* Makes a drive that trains as [training] says. `kernel_cache` is borrowed, and may be NULL. */
-void drive_setup(struct drive *drive, const struct settings *settings, const char *kernel_cache);
+void runner_setup(struct runner *runner, const struct settings *settings, const char *kernel_cache);
 
 /* A new reference to `passed_over`, as the socket and --json give it: a list, in the order tried,
  * of {"backend": "cuda-fused", "reason": "..."}. */
-json_t *drive_reasons_json(const struct drive_reasons *reasons);
+json_t *runner_reasons_json(const struct runner_reasons *reasons);
 
 /* Adds "backend", "details" and "passed_over" to the report of a round that has trained. */
-void drive_report(const struct drive *drive, json_t *report);
+void runner_report(const struct runner *runner, json_t *report);
 
 #endif

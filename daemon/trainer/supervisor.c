@@ -30,9 +30,9 @@ struct supervisor {
     bool child_has_trained; /* It may have cached a library's failure. */
 
     /* The round. `order` is NULL when there is none. */
-    json_t *order;
+    json_t *request;
     uint64_t started_at;
-    struct drive_reasons left_out, passed_over;
+    struct runner_reasons left_out, passed_over;
     bool reached_training;
     int backend; /* The one at work, or WIRE_NO_BACKEND. */
     bool opening;
@@ -55,7 +55,7 @@ static void on_idle(uv_timer_t *timer)
 static void learn_health(struct supervisor *supervisor, enum tanhd_backend used)
 {
     const struct supervisor_listener *listener = &supervisor->listener;
-    const struct drive_reasons before = supervisor->backoff.failed;
+    const struct runner_reasons before = supervisor->backoff.failed;
     backoff_learn(&supervisor->backoff, &supervisor->left_out, &supervisor->passed_over, used,
                   (int64_t)uv_hrtime());
     for (enum tanhd_backend i = 0; i < TANHD_BACKENDS; i++) {
@@ -73,12 +73,12 @@ static void finish(struct supervisor *supervisor, struct round_result *result,
     if (supervisor->reached_training) {
         learn_health(supervisor, used);
         json_object_set_new(result->report, "passed_over",
-                            drive_reasons_json(&supervisor->passed_over));
+                            runner_reasons_json(&supervisor->passed_over));
     }
     const double milliseconds = (double)(uv_hrtime() - supervisor->started_at) / MILLISECOND;
     json_object_set_new(result->report, "seconds", json_real(round(milliseconds) / 1000));
-    json_decref(supervisor->order);
-    supervisor->order = NULL;
+    json_decref(supervisor->request);
+    supervisor->request = NULL;
     uv_timer_start(&supervisor->timer, on_idle, IDLE_EXIT_AFTER / MILLISECOND, 0);
     supervisor->listener.on_result(supervisor->listener.context, result);
 }
@@ -101,7 +101,7 @@ static void on_death(void *context, const char *how)
 {
     struct supervisor *supervisor = context;
     dismiss_child(supervisor, true);
-    if (!supervisor->order)
+    if (!supervisor->request)
         return;
     /* A back end is blamed once in a round, so the attempts come to an end. */
     if (!is_on_gpu(supervisor) || supervisor->passed_over.of[supervisor->backend].code) {
@@ -154,7 +154,7 @@ static bool has_new_fault(const struct supervisor *supervisor)
 static void on_message(void *context, json_t *message, const struct line *bytes)
 {
     struct supervisor *supervisor = context;
-    if (!supervisor->order)
+    if (!supervisor->request)
         return;
     if (supervisor->reached_training || !json_object_get(message, "ok"))
         wire_read_reasons(message, &supervisor->passed_over);
@@ -184,16 +184,16 @@ static void attempt(struct supervisor *supervisor)
     const struct child_listener listener = {on_message, on_death, supervisor};
     struct error err;
     supervisor->backend = WIRE_NO_BACKEND;
-    wire_write_reasons(supervisor->order, &supervisor->passed_over);
+    wire_write_reasons(supervisor->request, &supervisor->passed_over);
     if (!supervisor->child)
         supervisor->child = child_start(supervisor->timer.loop, &listener, &err);
-    if (!supervisor->child || child_send(supervisor->child, supervisor->order, &err))
+    if (!supervisor->child || child_send(supervisor->child, supervisor->request, &err))
         fail(supervisor, &err);
     else
         watch(supervisor);
 }
 
-void supervisor_run(struct supervisor *supervisor, const struct order *order)
+void supervisor_run(struct supervisor *supervisor, const struct train_request *request)
 {
     supervisor->started_at = uv_hrtime();
     const bool retries = backoff_leave_out(&supervisor->backoff, (int64_t)supervisor->started_at,
@@ -202,15 +202,15 @@ void supervisor_run(struct supervisor *supervisor, const struct order *order)
         dismiss_child(supervisor, false);
     supervisor->passed_over = supervisor->left_out;
     supervisor->reached_training = false;
-    supervisor->order = wire_write_order(order);
+    supervisor->request = wire_write_request(request);
     attempt(supervisor);
 }
 
 void supervisor_abandon(struct supervisor *supervisor)
 {
     dismiss_child(supervisor, true);
-    json_decref(supervisor->order);
-    supervisor->order = NULL;
+    json_decref(supervisor->request);
+    supervisor->request = NULL;
     uv_timer_stop(&supervisor->timer);
 }
 
@@ -251,7 +251,7 @@ void supervisor_stop(struct supervisor *supervisor)
         return;
     dismiss_child(supervisor, true);
     child_abandon_all(supervisor->timer.loop);
-    json_decref(supervisor->order);
+    json_decref(supervisor->request);
     uv_close((uv_handle_t *)&supervisor->timer, on_closed);
 }
 

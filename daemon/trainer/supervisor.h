@@ -39,7 +39,7 @@ struct supervisor *supervisor_start(uv_loop_t *loop, const struct supervisor_lis
 void supervisor_stop(struct supervisor *supervisor);
 
 /* Starts a round, whose result may come before this returns. The order is copied. */
-void supervisor_run(struct supervisor *supervisor, const struct order *order);
+void supervisor_run(struct supervisor *supervisor, const struct train_request *request);
 
 /* Kills the running round, which then gives no result. */
 void supervisor_abandon(struct supervisor *supervisor);

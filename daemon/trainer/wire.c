@@ -18,15 +18,15 @@ static char *read_bytes(const json_t *message, const char *key)
     return message_bytes(json_object_get(message, key), &size);
 }
 
-json_t *wire_write_order(const struct order *order)
+json_t *wire_write_request(const struct train_request *request)
 {
-    const struct settings *settings = order->settings;
+    const struct settings *settings = request->settings;
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b}", "text",
                      write_bytes(settings->text), "origin", write_bytes(settings->origin), "folder",
-                     write_bytes(settings->folder), "state", write_bytes(order->state), "model",
-                     write_bytes(order->model), "now", (json_int_t)order->now, "least_rows",
-                     (json_int_t)order->least_rows, "incumbent", (json_int_t)order->incumbent,
-                     "forced", order->forced);
+                     write_bytes(settings->folder), "state", write_bytes(request->state), "model",
+                     write_bytes(request->model), "now", (json_int_t)request->now, "least_rows",
+                     (json_int_t)request->least_rows, "incumbent", (json_int_t)request->incumbent,
+                     "forced", request->forced);
 }
 
 static struct settings *read_settings(const json_t *message, struct error *err)
@@ -45,9 +45,9 @@ static struct settings *read_settings(const json_t *message, struct error *err)
     return settings;
 }
 
-int wire_read_order(const json_t *message, struct order *order, struct error *err)
+int wire_read_request(const json_t *message, struct train_request *request, struct error *err)
 {
-    *order = (struct order){
+    *request = (struct train_request){
         .settings = read_settings(message, err),
         .state = read_bytes(message, "state"),
         .model = read_bytes(message, "model"),
@@ -56,22 +56,22 @@ int wire_read_order(const json_t *message, struct order *order, struct error *er
         .incumbent = json_integer_value(json_object_get(message, "incumbent")),
         .forced = json_is_true(json_object_get(message, "forced")),
     };
-    if (order->settings && order->state && order->model)
+    if (request->settings && request->state && request->model)
         return 0;
-    if (order->settings)
+    if (request->settings)
         error_no_memory(err);
-    wire_free_order(order);
+    wire_free_request(request);
     return -1;
 }
 
-void wire_free_order(struct order *order)
+void wire_free_request(struct train_request *request)
 {
-    settings_free((struct settings *)order->settings);
-    free((char *)order->state);
-    free((char *)order->model);
+    settings_free((struct settings *)request->settings);
+    free((char *)request->state);
+    free((char *)request->model);
 }
 
-void wire_write_reasons(json_t *message, const struct drive_reasons *reasons)
+void wire_write_reasons(json_t *message, const struct runner_reasons *reasons)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < TANHD_BACKENDS; i++) {
@@ -83,7 +83,7 @@ void wire_write_reasons(json_t *message, const struct drive_reasons *reasons)
     json_object_set_new(message, "reasons", list);
 }
 
-void wire_read_reasons(const json_t *message, struct drive_reasons *reasons)
+void wire_read_reasons(const json_t *message, struct runner_reasons *reasons)
 {
     const json_t *list = json_object_get(message, "reasons");
     for (size_t i = 0; i < TANHD_BACKENDS; i++) {

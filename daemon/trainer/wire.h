@@ -11,15 +11,15 @@
 
 #include <jansson.h>
 
-#include "settings/settings.h"
-#include "trainer/drive.h"
+#include "config/settings.h"
+#include "train/runner.h"
 
 #define WIRE_SOCKET 3 /* Not standard output, where a GPU library may print. */
 #define WIRE_FLAG "--trainer"
 #define WIRE_NO_BACKEND (-1)
 
 /* One round's work. */
-struct order {
+struct train_request {
     const struct settings *settings;
     const char *state; /* The folder in use, which a reload does not change. */
     const char *model;
@@ -29,14 +29,14 @@ struct order {
     bool forced;
 };
 
-json_t *wire_write_order(const struct order *order);
+json_t *wire_write_request(const struct train_request *request);
 
-/* Release what a successful read leaves in *order with wire_free_order(). */
-int wire_read_order(const json_t *message, struct order *order, struct error *err);
-void wire_free_order(struct order *order);
+/* Release what a successful read leaves in *order with wire_free_request(). */
+int wire_read_request(const json_t *message, struct train_request *request, struct error *err);
+void wire_free_request(struct train_request *request);
 
 /* These add and read the field "reasons". Reading leaves *reasons alone if there is none. */
-void wire_write_reasons(json_t *message, const struct drive_reasons *reasons);
-void wire_read_reasons(const json_t *message, struct drive_reasons *reasons);
+void wire_write_reasons(json_t *message, const struct runner_reasons *reasons);
+void wire_read_reasons(const json_t *message, struct runner_reasons *reasons);
 
 #endif

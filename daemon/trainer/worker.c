@@ -13,10 +13,10 @@
 #include <uv.h>
 
 #include "base/times.h"
-#include "learn/round.h"
 #include "protocol/message.h"
 #include "protocol/stream.h"
 #include "store/models.h"
+#include "train/round.h"
 #include "trainer/setup.h"
 #include "trainer/wire.h"
 
@@ -26,13 +26,13 @@
 
 struct round {
     struct stream *daemon;
-    struct drive drive;
+    struct runner runner;
     char kernel_cache[PATH_MAX];
     uint64_t reported_at;
     bool opening;
 
-    struct window window;
-    struct learned *incumbent;
+    struct dataset dataset;
+    struct model_bundle *incumbent;
 
     json_t *report;
     void *file;
@@ -42,7 +42,7 @@ struct round {
 static void send_progress(struct round *round, int backend)
 {
     json_t *message = json_pack("{s:i, s:b}", "backend", backend, "opening", round->opening);
-    wire_write_reasons(message, &round->drive.passed_over);
+    wire_write_reasons(message, &round->runner.passed_over);
     struct error ignored; /* If the daemon has gone, this process is about to be killed. */
     stream_send(round->daemon, message, &ignored);
     json_decref(message);
@@ -64,7 +64,7 @@ static int train(void *context, const struct tanhd_job *job, uint32_t steps, con
                  float *parameters, struct error *err)
 {
     struct round *round = context;
-    const int result = drive_train(&round->drive, job, steps, start, parameters, err);
+    const int result = runner_train(&round->runner, job, steps, start, parameters, err);
     round->opening = false;
     send_progress(round, WIRE_NO_BACKEND);
     return result;
@@ -72,45 +72,45 @@ static int train(void *context, const struct tanhd_job *job, uint32_t steps, con
 
 /* A stored copy that has been damaged since it began to serve must not stop its replacement. */
 static int read_incumbent(struct round *round, struct store_reader *reader,
-                          const struct order *order, struct error *err)
+                          const struct train_request *request, struct error *err)
 {
     struct stored_model stored = {0};
-    const int found = store_read_model(reader, order->model, order->incumbent, &stored, err);
-    if (found == 1 && stored.version == order->incumbent)
-        round->incumbent = learned_load(stored.file, stored.size, err);
+    const int found = store_read_model(reader, request->model, request->incumbent, &stored, err);
+    if (found == 1 && stored.version == request->incumbent)
+        round->incumbent = model_bundle_load(stored.file, stored.size, err);
     stored_model_free(&stored);
     return found < 0 ? -1 : 0;
 }
 
-static int read_store(struct round *round, const struct order *order,
+static int read_store(struct round *round, const struct train_request *request,
                       const struct model_settings *model, struct error *err)
 {
-    struct store_reader *reader = store_reader_open(order->state, err);
+    struct store_reader *reader = store_reader_open(request->state, err);
     if (!reader)
         return -1;
     const struct sample_source source = store_reader_source(reader);
     const bool failed =
-        read_incumbent(round, reader, order, err) ||
-        window_build(&round->window, model->rows, &model->window, &source, order->now, err);
+        read_incumbent(round, reader, request, err) ||
+        dataset_build(&round->dataset, model->rows, &model->window, &source, request->now, err);
     store_reader_close(reader);
     return failed ? -1 : 0;
 }
 
-static int learn(struct round *round, const struct order *order, const struct model_settings *model,
-                 struct error *err)
+static int learn(struct round *round, const struct train_request *request,
+                 const struct model_settings *model, struct error *err)
 {
     const struct round_task task = {
-        .recipe = &model->recipe,
+        .config = &model->train,
         .rows = model->rows,
-        .window = &round->window,
+        .dataset = &round->dataset,
         .incumbent = round->incumbent,
-        .forced = order->forced,
+        .forced = request->forced,
         .trainer = {train, round},
     };
     struct tanhd_model *learned;
     if (round_run(&task, &learned, round->report, err))
         return -1;
-    drive_report(&round->drive, round->report);
+    runner_report(&round->runner, round->report);
     if (!learned)
         return 0;
     struct tanhd_error cause;
@@ -119,46 +119,46 @@ static int learn(struct round *round, const struct order *order, const struct mo
     return round->file ? 0 : error_from_engine(err, ERROR_TRAINING, &cause);
 }
 
-static int run_round(struct round *round, const struct order *order, struct error *err)
+static int run_round(struct round *round, const struct train_request *request, struct error *err)
 {
-    const struct model_settings *model = settings_model(order->settings, order->model, err);
-    int result = model ? read_store(round, order, model, err) : -1;
+    const struct model_settings *model = settings_model(request->settings, request->model, err);
+    int result = model ? read_store(round, request, model, err) : -1;
     if (result == 0)
-        window_report(&round->window, round->report);
-    if (result == 0 && round->window.count > 0 && round->window.count >= order->least_rows)
-        result = learn(round, order, model, err);
-    window_free(&round->window);
-    learned_free(round->incumbent);
+        dataset_report(&round->dataset, round->report);
+    if (result == 0 && round->dataset.count > 0 && round->dataset.count >= request->least_rows)
+        result = learn(round, request, model, err);
+    dataset_free(&round->dataset);
+    model_bundle_free(round->incumbent);
     return result;
 }
 
 static int follow_order(struct round *round, const json_t *message, struct error *err)
 {
-    struct order order;
-    if (wire_read_order(message, &order, err))
+    struct train_request request;
+    if (wire_read_request(message, &request, err))
         return -1;
-    snprintf(round->kernel_cache, sizeof round->kernel_cache, "%s/kernels", order.state);
+    snprintf(round->kernel_cache, sizeof round->kernel_cache, "%s/kernels", request.state);
     setenv("CUDA_CACHE_PATH", round->kernel_cache, 1); /* The service has no home folder. */
-    drive_setup(&round->drive, order.settings, round->kernel_cache);
-    round->drive.on_progress = on_progress;
-    round->drive.context = round;
-    wire_read_reasons(message, &round->drive.passed_over);
+    runner_setup(&round->runner, request.settings, round->kernel_cache);
+    round->runner.on_progress = on_progress;
+    round->runner.context = round;
+    wire_read_reasons(message, &round->runner.passed_over);
 
-    const int result = run_round(round, &order, err);
-    wire_free_order(&order);
+    const int result = run_round(round, &request, err);
+    wire_free_request(&request);
     return result;
 }
 
 /* Fails only if the result cannot be sent. */
-static int answer(struct stream *daemon, const json_t *order, struct error *err)
+static int answer(struct stream *daemon, const json_t *request, struct error *err)
 {
     struct round round = {.daemon = daemon, .report = json_object()};
-    const bool failed = follow_order(&round, order, err) != 0;
+    const bool failed = follow_order(&round, request, err) != 0;
     json_t *message = failed ? message_failure(err) : json_pack("{s:b}", "ok", true);
     json_object_set_new(message, "report", round.report);
     json_object_set_new(message, "size", json_integer(failed ? 0 : (json_int_t)round.size));
-    json_object_set_new(message, "backend", json_integer(round.drive.backend));
-    wire_write_reasons(message, &round.drive.passed_over);
+    json_object_set_new(message, "backend", json_integer(round.runner.backend));
+    wire_write_reasons(message, &round.runner.passed_over);
 
     int result = stream_send(daemon, message, err);
     if (result == 0 && round.file)
@@ -194,9 +194,9 @@ int worker_run(struct error *err)
 
     struct stream daemon = stream_open(WIRE_SOCKET);
     for (bool listening = true; listening;) {
-        json_t *order = stream_receive(&daemon, err);
-        listening = order && answer(&daemon, order, err) == 0;
-        json_decref(order);
+        json_t *request = stream_receive(&daemon, err);
+        listening = request && answer(&daemon, request, err) == 0;
+        json_decref(request);
     }
     stream_close(&daemon);
     alarm(EXIT_SECONDS);

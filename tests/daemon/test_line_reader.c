@@ -4,8 +4,8 @@
 
 #include "base/array.h"
 #include "expect.h"
-#include "ingest/line_reader.h"
 #include "sink_fixture.h"
+#include "sources/line_reader.h"
 
 static struct notes notes;
 

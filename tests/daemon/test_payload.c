@@ -1,8 +1,8 @@
 /* MQTT payloads, as devices send them. */
 #include "base/array.h"
 #include "expect.h"
-#include "ingest/payload.h"
 #include "sink_fixture.h"
+#include "sources/payload.h"
 
 static struct notes notes;
 static size_t device;

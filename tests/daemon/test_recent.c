@@ -1,7 +1,7 @@
 #include "store_fixture.h"
 
 #include "base/times.h"
-#include "settings/settings.h"
+#include "config/settings.h"
 #include "store/recent.h"
 
 #define REACH (30 * SECOND) /* The hold of three steps. */

@@ -17,7 +17,7 @@
 #include "protocol/stream.h"
 #include "trainer/supervisor.h"
 
-static void send_line(struct stream *daemon, json_t *message, const struct drive_reasons *reasons)
+static void send_line(struct stream *daemon, json_t *message, const struct runner_reasons *reasons)
 {
     struct error err;
     wire_write_reasons(message, reasons);
@@ -26,7 +26,7 @@ static void send_line(struct stream *daemon, json_t *message, const struct drive
 }
 
 /* The script has a letter for each back end: works, crashes, hangs, reports a fault, declines. */
-static int act_out(struct stream *daemon, const char *script, struct drive_reasons *reasons)
+static int act_out(struct stream *daemon, const char *script, struct runner_reasons *reasons)
 {
     for (int i = 0; i < TANHD_BACKENDS; i++) {
         if (reasons->of[i].code != TANHD_OK)
@@ -48,19 +48,19 @@ static int play_trainer(void)
 {
     struct stream daemon = stream_open(WIRE_SOCKET);
     struct error err;
-    struct order order;
+    struct train_request request;
     for (json_t *message; (message = stream_receive(&daemon, &err)); json_decref(message)) {
-        struct drive_reasons reasons = {0};
+        struct runner_reasons reasons = {0};
         wire_read_reasons(message, &reasons);
-        if (wire_read_order(message, &order, &err))
+        if (wire_read_request(message, &request, &err))
             abort();
-        const int used = act_out(&daemon, order.model, &reasons);
+        const int used = act_out(&daemon, request.model, &reasons);
         send_line(&daemon,
                   json_pack("{s:b, s:i, s:i, s:{s:i, s:i}}", "ok", true, "backend", used, "size", 3,
                             "report", "used", used, "pid", (int)getpid()),
                   &reasons);
         stream_send_bytes(&daemon, "a\nb", 3, &err);
-        wire_free_order(&order);
+        wire_free_request(&request);
     }
     stream_close(&daemon);
     return 0;
@@ -128,7 +128,8 @@ static json_int_t run_round(const char *script)
 {
     json_decref(rig.report);
     rig.report = NULL;
-    supervisor_run(rig.supervisor, &(struct order){rig.settings, "/", script, 0, 0, 0, false});
+    supervisor_run(rig.supervisor,
+                   &(struct train_request){rig.settings, "/", script, 0, 0, 0, false});
     while (!rig.report)
         uv_run(&rig.loop, UV_RUN_ONCE);
     return reported("used");
@@ -196,8 +197,8 @@ static void the_delay_doubles_up_to_a_limit_and_starts_again_after_a_success(voi
 {
     (void)state;
     struct backoff backoff = {.first_delay = MINUTE};
-    const struct drive_reasons none = {0}, failed = {{{TANHD_UNAVAILABLE, "no driver"}}};
-    struct drive_reasons left_out;
+    const struct runner_reasons none = {0}, failed = {{{TANHD_UNAVAILABLE, "no driver"}}};
+    struct runner_reasons left_out;
     int64_t now = 0, retry_at;
     for (int i = 0; i < 12; i++, now = retry_at) {
         backoff_learn(&backoff, &none, &failed, TANHD_CPU_VECTOR, now);

@@ -38,7 +38,7 @@ def helps():
 
 
 def test_the_help_names_the_options_that_there_are_and_no_others(helps, tmp_path):
-    sources = "".join(path.read_text() for path in (ROOT / "daemon/ctl").glob("*.[ch]"))
+    sources = "".join(path.read_text() for path in (ROOT / "cli/commands").glob("*.[ch]"))
     names = re.findall(r'\{"([-\w]+)", \w+_argument|\(argc, argv, "([-\w]+)"', sources)
     explained = options_in(run("tanhctl", "--help").stdout + "".join(helps.values()))
     assert {"--" + "".join(name) for name in names} <= explained

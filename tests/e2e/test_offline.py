@@ -135,7 +135,7 @@ def test_the_shipped_configuration_loads_also_with_every_line_in_use(tmp_path):
 
 
 def test_every_key_is_explained_in_the_shipped_file_and_the_manual():
-    keys = re.findall(r'\{"(\w+)", value_', (ROOT / "daemon" / "settings" / "keys.c").read_text())
+    keys = re.findall(r'\{"(\w+)", value_', (ROOT / "core/config/keys.c").read_text())
     shipped = (ROOT / "config" / "tanhd.ini").read_text()
     manual = (ROOT / "docs" / "configuration.md").read_text()
     assert len(keys) > 40

@@ -2,7 +2,7 @@
 #ifndef FUZZ_CHECKED_SINK_H
 #define FUZZ_CHECKED_SINK_H
 
-#include "ingest/sink.h"
+#include "sources/sink.h"
 
 struct checked_sink {
     struct sink sink;

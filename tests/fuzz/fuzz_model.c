@@ -8,8 +8,8 @@
 
 #include "base/array.h"
 #include "fuzz.h"
-#include "learn/gate.h"
-#include "learn/learned.h"
+#include "model/model_bundle.h"
+#include "train/gate.h"
 #include "use_recipe.h"
 
 #define MOST_NUMBERS 256
@@ -89,49 +89,49 @@ static void save_and_load(const struct tanhd_model *model)
 }
 
 /* A card is handed on from round to round, so whatever is read must be fit to write and read. */
-static void use_card(const struct card *card)
+static void use_card(const struct model_stats *stats)
 {
     struct error err;
-    char *text = card_to_json(card, &err);
-    struct card *copy = text ? card_from_json(text, &err) : NULL;
+    char *text = model_stats_to_json(stats, &err);
+    struct model_stats *copy = text ? model_stats_from_json(text, &err) : NULL;
     REQUIRE_OK(copy, err.message);
-    REQUIRE(copy->through == card->through && copy->target_count == card->target_count);
+    REQUIRE(copy->through == stats->through && copy->target_count == stats->target_count);
     free(copy);
     free(text);
 }
 
 /* Each by itself, since few changes leave all three parts sound and fitting together. */
-static void read_notes(const char *rows_text, const char *card_text)
+static void read_notes(const char *rows_text, const char *model_stats_text)
 {
     struct error err = {0};
-    struct row_recipe *rows = row_recipe_from_json(rows_text, &err);
+    struct feature_spec *rows = feature_spec_from_json(rows_text, &err);
     if (rows)
         use_recipe(rows);
     else
         require_refusal(&err);
-    row_recipe_free(rows);
+    feature_spec_free(rows);
 
     err = (struct error){0};
-    struct card *card = card_from_json(card_text, &err);
-    if (card)
-        use_card(card);
+    struct model_stats *stats = model_stats_from_json(model_stats_text, &err);
+    if (stats)
+        use_card(stats);
     else
         require_refusal(&err);
-    free(card);
+    free(stats);
 }
 
 /* As adopting it would: this builds a window of rows by its recipe, and scores it on them. */
-static void judge(const struct learned *learned)
+static void judge(const struct model_bundle *bundle)
 {
     struct verdict verdict;
     struct error err = {0};
-    if (gate_judge_stranger(&verdict, learned, learned, &steady_source, FUZZ_NOW, &err))
+    if (gate_judge_stranger(&verdict, bundle, bundle, &steady_source, FUZZ_NOW, &err))
         require_refusal(&err);
 }
 
-static void open_with_notes(const struct tanhd_model *model, const char *rows, const char *card)
+static void open_with_notes(const struct tanhd_model *model, const char *rows, const char *stats)
 {
-    const struct tanhd_note notes[] = {{LEARNED_ROWS_NOTE, rows}, {LEARNED_CARD_NOTE, card}};
+    const struct tanhd_note notes[] = {{MODEL_FEATURES_NOTE, rows}, {MODEL_STATS_NOTE, stats}};
     struct tanhd_model_parts parts = *tanhd_model_parts(model);
     parts.notes = notes;
     parts.note_count = ARRAY_LENGTH(notes);
@@ -139,14 +139,14 @@ static void open_with_notes(const struct tanhd_model *model, const char *rows, c
     struct tanhd_model *noted = tanhd_model_create(&parts, &cause);
     REQUIRE_OK(noted, cause.message);
     struct error err = {0};
-    struct learned *learned = learned_open(noted, &err);
-    if (!learned) {
+    struct model_bundle *bundle = model_bundle_open(noted, &err);
+    if (!bundle) {
         REQUIRE_OK(err.code == ERROR_BAD_REQUEST && *err.message, err.message);
         return;
     }
     fuzz_count_accepted();
-    judge(learned);
-    learned_free(learned);
+    judge(bundle);
+    model_bundle_free(bundle);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -157,11 +157,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *header = fuzz_next_line(&rest);
     struct tanhd_model *model = assemble_and_load(header, fuzz_next_line(&rest));
     const char *rows = fuzz_next_line(&rest);
-    const char *card = fuzz_next_line(&rest);
-    read_notes(rows, card);
+    const char *stats = fuzz_next_line(&rest);
+    read_notes(rows, stats);
     if (model) {
         save_and_load(model);
-        open_with_notes(model, rows, card);
+        open_with_notes(model, rows, stats);
     }
     tanhd_model_free(model);
     free(text);

@@ -6,7 +6,7 @@
 #include "base/times.h"
 #include "checked_sink.h"
 #include "fuzz.h"
-#include "ingest/payload.h"
+#include "sources/payload.h"
 
 static char *const fields[] = {"temp*", "*.p?wer", "mode"};
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/settings.h"
 #include "fuzz.h"
-#include "settings/settings.h"
 #include "use_recipe.h"
 
 #define ORIGIN "tanhd.ini"

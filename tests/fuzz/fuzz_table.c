@@ -7,7 +7,7 @@
 #include "base/names.h"
 #include "base/times.h"
 #include "fuzz.h"
-#include "ingest/table.h"
+#include "tables/table.h"
 
 struct tally {
     const struct table_summary *summary;

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/client.h"
 #include "fuzz.h"
+#include "protocol/client.h"
 #include "serve/daemon.h"
 #include "trainer/wire.h"
 #include "trainer/worker.h"

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "features/live_row.h"
 #include "fuzz.h"
-#include "rows/live.h"
 
 static int scan(void *context, const char *channel, int64_t after, int64_t until,
                 sample_visitor visit, void *visit_context, struct error *err)
@@ -20,51 +20,51 @@ static int scan(void *context, const char *channel, int64_t after, int64_t until
 
 const struct sample_source steady_source = {.scan = scan};
 
-static void store_and_read(const struct row_recipe *recipe)
+static void store_and_read(const struct feature_spec *spec)
 {
     struct error err;
-    char *text = row_recipe_to_json(recipe, &err);
-    struct row_recipe *copy = text ? row_recipe_from_json(text, &err) : NULL;
+    char *text = feature_spec_to_json(spec, &err);
+    struct feature_spec *copy = text ? feature_spec_from_json(text, &err) : NULL;
     REQUIRE_OK(copy, err.message);
-    REQUIRE(row_recipe_equal(recipe, copy));
-    row_recipe_free(copy);
+    REQUIRE(feature_spec_equal(spec, copy));
+    feature_spec_free(copy);
     free(text);
 }
 
-static void list_names(const struct row_recipe *recipe)
+static void list_names(const struct feature_spec *spec)
 {
     struct error err;
     size_t count = 0;
-    char **names = row_recipe_feature_names(recipe, &err);
+    char **names = feature_spec_feature_names(spec, &err);
     REQUIRE_OK(names, err.message);
     while (names[count])
         count++;
-    REQUIRE(count == row_recipe_features(recipe));
+    REQUIRE(count == feature_spec_features(spec));
     free(names);
 
-    struct row_need *needs = row_recipe_needs(recipe, &count, &err);
+    struct channel_need *needs = feature_spec_needs(spec, &count, &err);
     REQUIRE_OK(needs, err.message);
     for (size_t i = 0; i < count; i++)
         REQUIRE(needs[i].reach >= 0);
     free(needs);
 }
 
-static void build_row(const struct row_recipe *recipe)
+static void build_row(const struct feature_spec *spec)
 {
     struct error err = {0};
-    struct live_row *row = live_row_create(recipe, &err);
+    struct live_row *row = live_row_create(spec, &err);
     REQUIRE_OK(row, err.message);
     const double *features = live_row_build(row, &steady_source, FUZZ_NOW, NULL, 0, &err);
     if (!features)
         require_refusal(&err);
-    for (size_t i = features ? row_recipe_features(recipe) : 0; i-- > 0;)
-        REQUIRE(isfinite(features[i]) || (recipe->is_dynamic && isnan(features[i])));
+    for (size_t i = features ? feature_spec_features(spec) : 0; i-- > 0;)
+        REQUIRE(isfinite(features[i]) || (spec->is_dynamic && isnan(features[i])));
     live_row_free(row);
 }
 
-void use_recipe(const struct row_recipe *recipe)
+void use_recipe(const struct feature_spec *spec)
 {
-    store_and_read(recipe);
-    list_names(recipe);
-    build_row(recipe);
+    store_and_read(spec);
+    list_names(spec);
+    build_row(spec);
 }

@@ -2,13 +2,13 @@
 #ifndef FUZZ_USE_RECIPE_H
 #define FUZZ_USE_RECIPE_H
 
-#include "rows/row_recipe.h"
-#include "rows/source.h"
+#include "features/feature_spec.h"
+#include "features/source.h"
 
 /* Every channel reads 1, once a second for the last seconds up to FUZZ_NOW. */
 extern const struct sample_source steady_source;
 
 /* Its stored form reads back the same, each feature has a name, and a row can be built by it. */
-void use_recipe(const struct row_recipe *recipe);
+void use_recipe(const struct feature_spec *spec);
 
 #endif

@@ -1,0 +1,4 @@
+add_subdirectory(tables)
+add_subdirectory(backtest)
+add_subdirectory(bench)
+add_subdirectory(commands)

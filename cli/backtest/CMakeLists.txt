@@ -1,0 +1,1 @@
+tanhd_module(backtest USES config report)

@@ -1,0 +1,39 @@
+/* Replays samples on a simulated clock, and predicts each row by the model that would have been
+ * serving. It does no I/O and reads no clock. */
+#ifndef BACKTEST_BACKTEST_H
+#define BACKTEST_BACKTEST_H
+
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "backtest/report_data.h"
+#include "config/settings.h"
+#include "evaluate/figures.h"
+#include "features/sample_set.h"
+#include "train/training_set.h"
+
+#define BACKTEST_AT_NEXT_ROUND (-1)
+
+struct backtest {
+    const struct model_settings *model;
+    struct sample_set *samples;
+    struct trainer trainer;
+    int64_t warm_up;
+    int64_t label_delay; /* Or BACKTEST_AT_NEXT_ROUND. */
+
+    /* Called for each row that is predicted, with an outcome for each target. `done` goes from 0
+     * to 1. A failure ends the backtest. */
+    int (*on_row)(void *context, int64_t time, const struct outcome *outcomes, double done,
+                  struct error *err);
+    void *context;
+
+    /* NULL, or {0} to be filled in for a page. It changes no prediction. */
+    struct report_data *report_data;
+};
+
+/* Adds the figures to `result`, as docs/backtest.md lists them. It is an error if no row could be
+ * predicted. */
+int backtest_run(const struct backtest *backtest, json_t *result, struct error *err);
+
+#endif

@@ -1,0 +1,132 @@
+/* tanhctl fit */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "commands/kernel_cache.h"
+#include "commands/model_output.h"
+#include "commands/offline.h"
+#include "commands/remote.h"
+#include "commands/report.h"
+#include "protocol/message.h"
+#include "train/round.h"
+#include "trainer/setup.h"
+
+struct fit {
+    const struct offline *offline;
+    struct dataset dataset;
+    struct runner runner;
+    int percent_shown;
+};
+
+static void show_progress(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps)
+{
+    struct fit *fit = context;
+    const int percent = (int)(100 * (uint64_t)done / steps);
+    if (done == 0 || percent != fit->percent_shown)
+        fprintf(stderr, CTL_CLEAR_LINE "training on %s: %d%%", tanhd_backend_name(backend),
+                percent);
+    fit->percent_shown = percent;
+}
+
+static int save(const struct tanhd_model *model, const char *path, struct error *err)
+{
+    size_t size;
+    struct tanhd_error cause;
+    void *bytes = tanhd_model_save(model, &size, &cause);
+    if (!bytes)
+        return error_from_engine(err, ERROR_SYSTEM, &cause);
+    const int result = model_output_write(path, bytes, &size, err);
+    free(bytes);
+    return result;
+}
+
+static int learn(struct fit *fit, json_t *report, struct error *err)
+{
+    const struct model_settings *settings = fit->offline->model;
+    const struct round_task task = {
+        .config = &settings->train,
+        .rows = settings->rows,
+        .dataset = &fit->dataset,
+        .trainer = {runner_train, &fit->runner},
+    };
+    struct tanhd_model *model;
+    const double start = runner_clock();
+    int result = round_run(&task, &model, report, err);
+    json_object_set_new(report, "seconds", json_real(runner_clock() - start));
+    if (fit->runner.on_progress)
+        fputs(CTL_CLEAR_LINE, stderr);
+    if (result == 0 && !model)
+        result = error_set(err, ERROR_TRAINING, "%s", field_text(report, "reason"));
+    if (result == 0 && fit->offline->output)
+        result = save(model, fit->offline->output, err);
+    tanhd_model_free(model);
+    return result;
+}
+
+static void complete_report(const struct fit *fit, json_t *report)
+{
+    const char *output = fit->offline->output;
+    json_object_del(report, "verdict");
+    json_object_del(report, "promoted");
+    json_object_del(report, "reason");
+    dataset_report(&fit->dataset, report);
+    runner_report(&fit->runner, report);
+    json_object_set_new(report, "output", output ? message_text(output) : json_null());
+}
+
+static void show_report(json_t *report)
+{
+    char figures[REPORT_SIZE];
+    ctl_say("%s: %s", field_text(report, "model"), report_figures(report, figures));
+    ctl_say(REPORT_ITEM "%lld", "steps", field_integer(report, "steps"));
+    report_parameters(report);
+    report_backend(report);
+    report_rows(report);
+    if (*field_text(report, "output"))
+        ctl_say(REPORT_ITEM "%s", "saved as", field_text(report, "output"));
+}
+
+static int fit_model(const struct ctl *ctl, const struct offline *offline)
+{
+    struct fit fit = {.offline = offline};
+    struct error err;
+    if (offline->output && model_output_check(offline->output, offline->model->rows, &err))
+        return ctl_fail(ctl, &err);
+    if (offline_window(offline, &offline->model->window, &fit.dataset, &err) < 0)
+        return ctl_fail(ctl, &err);
+    if (fit.dataset.count < offline->model->min_rows)
+        ctl_remark("warning: only %zu rows; the daemon would wait for min_rows, which is %u",
+                   fit.dataset.count, offline->model->min_rows);
+
+    runner_setup(&fit.runner, offline->settings, user_kernel_cache());
+    fit.runner.on_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    fit.runner.context = &fit;
+    json_t *report = offline_result(offline);
+    const int result = learn(&fit, report, &err);
+    complete_report(&fit, report);
+    dataset_free(&fit.dataset);
+    if (result == 0)
+        return remote_show(ctl, report, show_report);
+    json_decref(report);
+    return ctl_fail(ctl, &err);
+}
+
+static int run_fit(const struct ctl *ctl, int argc, char **argv)
+{
+    struct offline offline;
+    int status = offline_open(&offline, ctl, argc, argv, OFFLINE_FIT);
+    if (status == EXIT_DONE)
+        status = fit_model(ctl, &offline);
+    offline_close(&offline);
+    return status;
+}
+
+const struct command fit_command = {
+    .name = "fit",
+    .arguments = "-c CONFIG [OPTION...] MODEL FILE... [-o FILE.safetensors|FILE.onnx]",
+    .summary = "Train a model once on tables, and score it on the same rows",
+    .help = "  -o, --output FILE          saves the model\n" OFFLINE_HELP "\n"
+            "  tanhctl fit -c tanhd.ini nox turbine.csv -o nox.safetensors\n"
+            "  tanhctl fit -c tanhd.ini nox --set recipe=plain --set steps=500 turbine.csv\n",
+    .run = run_fit,
+};

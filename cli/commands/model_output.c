@@ -1,0 +1,128 @@
+#include "commands/model_output.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <tanhd/onnx.h>
+
+#include "commands/command.h"
+#include "commands/output_file.h"
+#include "model/model_bundle.h"
+
+/* The share of a column's range that rounding may cost without a warning. */
+#define TOLERANCE 1e-5
+
+/* A target's range is not kept. It is about this many of its standard deviations. */
+#define DEVIATIONS_IN_RANGE 4
+
+static bool ends_in(const char *path, const char *ending)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ending) == 0;
+}
+
+bool model_output_has_format(const char *path)
+{
+    return ends_in(path, ".safetensors") || ends_in(path, ".onnx");
+}
+
+/* Returns whether it warned. */
+static bool warn_if_coarse(const char *name, double middle, double range)
+{
+    const double rounding = fabs(middle) * FLT_EPSILON / 2;
+    if (range == 0 || rounding <= TOLERANCE * range)
+        return false;
+    ctl_remark("warning: ONNX files use float32, which rounds %s by up to %.2g in a range of about "
+               "%.2g; give its channel an offset that brings it near 0",
+               name, rounding, range);
+    return true;
+}
+
+/* One input is enough to name, since its lags would all say the same. */
+static void warn_of_rounding(const struct model_bundle *bundle, char **features)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(bundle->model);
+    for (size_t i = 0; features[i]; i++)
+        if (warn_if_coarse(features[i], parts->input_low[i] / 2 + parts->input_high[i] / 2,
+                           parts->input_high[i] - parts->input_low[i]))
+            break;
+    for (size_t t = 0; !parts->classifies && t < bundle->rows->target_count; t++)
+        warn_if_coarse(bundle->rows->targets[t].name, parts->output_offset[t],
+                       DEVIATIONS_IN_RANGE * fabs(parts->output_scale[t]));
+}
+
+/* Takes over the list, and returns text that the caller frees, or NULL. */
+static char *list_text(json_t *list, size_t expected)
+{
+    char *text = json_array_size(list) == expected ? json_dumps(list, JSON_COMPACT) : NULL;
+    json_decref(list);
+    return text;
+}
+
+static char *feature_list(char **features)
+{
+    json_t *list = json_array();
+    size_t count = 0;
+    while (features[count])
+        json_array_append_new(list, json_string(features[count++]));
+    return list_text(list, count);
+}
+
+static char *output_list(const struct feature_spec *rows)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < feature_spec_labels(rows); i++)
+        json_array_append_new(list, json_string(feature_spec_label_name(rows, i)));
+    return list_text(list, feature_spec_labels(rows));
+}
+
+/* Returns bytes that the caller frees, or NULL. */
+static void *to_onnx(const struct model_bundle *bundle, char **features, size_t *size,
+                     struct error *err)
+{
+    double *widths = calloc(bundle->stats->target_count, sizeof *widths);
+    for (size_t t = 0; widths && t < bundle->stats->target_count; t++)
+        widths[t] = bundle->stats->targets[t].width;
+    char *inputs = feature_list(features), *outputs = output_list(bundle->rows);
+    const struct tanhd_note notes[] = {{"features", inputs}, {"outputs", outputs}};
+    const struct tanhd_onnx_extras extras = {widths, notes, sizeof notes / sizeof *notes};
+
+    void *bytes = NULL;
+    struct tanhd_error cause;
+    if (!widths || !inputs || !outputs)
+        error_no_memory(err);
+    else if (!(bytes = tanhd_model_to_onnx(bundle->model, &extras, size, &cause)))
+        error_from_engine(err, cause.code == TANHD_NO_MEMORY ? ERROR_SYSTEM : ERROR_BAD_REQUEST,
+                          &cause);
+    free(widths);
+    free(inputs);
+    free(outputs);
+    return bytes;
+}
+
+int model_output_check(const char *path, const struct feature_spec *rows, struct error *err)
+{
+    if (rows->is_dynamic && ends_in(path, ".onnx"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a model of equations has no ONNX form; save it as safetensors");
+    return 0;
+}
+
+int model_output_write(const char *path, const void *file, size_t *size, struct error *err)
+{
+    if (!ends_in(path, ".onnx"))
+        return output_file_write(path, file, *size, err);
+    struct model_bundle *bundle = model_bundle_load(file, *size, err);
+    char **features = bundle ? feature_spec_feature_names(bundle->rows, err) : NULL;
+    void *bytes = features ? to_onnx(bundle, features, size, err) : NULL;
+    const int result =
+        bytes ? output_file_write(path, bytes, *size, err) : error_prefix(err, "write %s", path);
+    if (bytes && result == 0)
+        warn_of_rounding(bundle, features);
+    free(bytes);
+    free(features);
+    model_bundle_free(bundle);
+    return result;
+}

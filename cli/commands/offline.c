@@ -1,0 +1,245 @@
+#include "commands/offline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/name_map.h"
+#include "base/units.h"
+
+#define OPTION_SET 's'
+#define OPTION_WARM_UP 'w'
+#define OPTION_LABEL_DELAY 'l'
+#define OPTION_REPORT 'r'
+
+struct arguments {
+    const char *config;
+    const char **assignments;
+    size_t assignment_count;
+};
+
+/* One table on its way into the set. */
+struct loading {
+    struct sample_set *samples;
+    const char **channels; /* For each column; NULL if the model does not read it. */
+};
+
+static int take_option(struct offline *offline, struct arguments *arguments, int option,
+                       struct error *err)
+{
+    if (option == 'c')
+        arguments->config = optarg;
+    else if (option == 'o')
+        offline->output = optarg;
+    else if (option == OPTION_REPORT)
+        offline->report = optarg;
+    else if (option == OPTION_SET)
+        arguments->assignments[arguments->assignment_count++] = optarg;
+    else if (option == OPTION_WARM_UP)
+        return duration_parse(optarg, &offline->warm_up, err) ? error_prefix(err, "--warm-up") : 0;
+    else if (option == OPTION_LABEL_DELAY)
+        return duration_parse(optarg, &offline->label_delay, err)
+                   ? error_prefix(err, "--label-delay")
+                   : 0;
+    else
+        return table_args_take(&offline->tables, option, optarg, err);
+    return 0;
+}
+
+static int read_options(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
+                        enum offline_kind kind, struct arguments *arguments)
+{
+    static const struct option all[] = {
+        {"warm-up", required_argument, NULL, OPTION_WARM_UP},
+        {"label-delay", required_argument, NULL, OPTION_LABEL_DELAY},
+        {"report", required_argument, NULL, OPTION_REPORT},
+        {"output", required_argument, NULL, 'o'},
+        {"config", required_argument, NULL, 'c'},
+        {"set", required_argument, NULL, OPTION_SET},
+        TABLE_ARGS_OPTIONS,
+        {0}};
+    static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 3, [OFFLINE_ROWS] = 4};
+    const char *letters = kind == OFFLINE_ROWS ? "c:" : "c:o:";
+    for (int option; (option = getopt_long(argc, argv, letters, all + firsts[kind], NULL)) != -1;) {
+        struct error err;
+        if (option == '?')
+            return ctl_bad_option(ctl);
+        if (take_option(offline, arguments, option, &err) < 0)
+            return ctl_usage(ctl, "%s", err.message);
+    }
+    if (argc - optind < 2)
+        return ctl_usage(ctl, "name a model and at least one file, or - for standard input");
+    if (kind == OFFLINE_BACKTEST && offline->warm_up < 0)
+        return ctl_usage(ctl,
+                         "give --warm-up, the time that the first round learns from, such as 7d");
+    if (offline->report && !*offline->report)
+        return ctl_usage(ctl, "--report needs a file, such as report.html");
+    if (offline->report && offline->output && strcmp(offline->report, offline->output) == 0)
+        return ctl_usage(ctl, "-o and --report name the same file");
+    return EXIT_DONE;
+}
+
+static int find_model(struct offline *offline, const struct arguments *arguments, const char *name,
+                      struct error *err)
+{
+    const struct settings_overrides overrides = {name, arguments->assignments,
+                                                 arguments->assignment_count};
+    offline->settings = settings_load(arguments->config, &overrides, err);
+    if (!offline->settings)
+        return -1;
+    offline->model = settings_model(offline->settings, name, err);
+    return offline->model ? 0 : -1;
+}
+
+static bool is_category(void *context, const char *channel)
+{
+    return settings_categories(context, channel) != NULL;
+}
+
+static int refuse_absent(const struct table_args *tables, const char *name, struct error *err)
+{
+    struct nearest_name nearest = {.wanted = name};
+    for (size_t i = 0; i < tables->table_count; i++) {
+        const struct table_summary *summary = table_summary(tables->tables[i]);
+        for (size_t k = 0; k < summary->skipped_count; k++)
+            if (name_equal(summary->skipped[k], name))
+                return error_set(err, ERROR_MISSING_INPUT,
+                                 "%s holds text; list its words as categories under [channel %s]",
+                                 name, name);
+        for (size_t k = 0; k < summary->column_count; k++)
+            nearest_name_offer(&nearest, summary->columns[k]);
+    }
+    error_set(err, ERROR_MISSING_INPUT, "the model needs %s, but no file has samples of it", name);
+    return nearest_name_suggest(&nearest, err);
+}
+
+static int check_all_found(const struct table_args *tables, const struct channel_need *needs,
+                           size_t count, const struct name_map *found, struct error *err)
+{
+    for (size_t i = 0; i < count;) {
+        const struct channel_spec *channel = needs[i].channel;
+        bool is_found = false;
+        for (; i < count && needs[i].channel == channel; i++)
+            is_found = is_found || name_map_get(found, needs[i].name);
+        if (!is_found)
+            return refuse_absent(tables, channel->name, err);
+    }
+    return 0;
+}
+
+static int add_sample(void *context, size_t column, const struct sample *sample, struct error *err)
+{
+    const struct loading *loading = context;
+    const char *channel = loading->channels[column];
+    return channel ? sample_set_add(loading->samples, channel, sample, err) : 0;
+}
+
+static int load_table(struct sample_set *samples, struct table *table,
+                      const struct name_map *wanted, struct name_map *found, struct error *err)
+{
+    const struct table_summary *summary = table_summary(table);
+    struct loading loading = {samples, calloc(summary->column_count, sizeof *loading.channels)};
+    if (!loading.channels)
+        return error_no_memory(err);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < summary->column_count; i++) {
+        struct channel_need *need = name_map_get(wanted, summary->columns[i]);
+        if (need) {
+            loading.channels[i] = need->name;
+            result = name_map_put(found, need->name, need, err);
+        }
+    }
+    if (result == 0)
+        result = table_read(table, add_sample, &loading, err);
+    free(loading.channels);
+    return result;
+}
+
+static int load_samples(struct offline *offline, struct error *err)
+{
+    size_t count = 0;
+    offline->samples = sample_set_create(err);
+    struct channel_need *needs = feature_spec_needs(offline->model->rows, &count, err);
+    struct name_map wanted = {0};
+    struct name_map found = {0};
+    int result = offline->samples && needs ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = name_map_put(&wanted, needs[i].name, &needs[i], err);
+    for (size_t i = 0; result == 0 && i < offline->tables.table_count; i++)
+        result = load_table(offline->samples, offline->tables.tables[i], &wanted, &found, err);
+    if (result == 0)
+        result = check_all_found(&offline->tables, needs, count, &found, err);
+    name_map_clear(&wanted, NULL);
+    name_map_clear(&found, NULL);
+    free(needs);
+    return result;
+}
+
+static int load(struct offline *offline, const struct arguments *arguments, char **operands,
+                size_t count, struct error *err)
+{
+    if (find_model(offline, arguments, operands[0], err) < 0)
+        return -1;
+    offline->tables.options.is_category = is_category;
+    offline->tables.options.context = offline->settings;
+    if (table_args_open(&offline->tables, operands + 1, count - 1, err) < 0)
+        return -1;
+    table_args_report(&offline->tables);
+    return load_samples(offline, err);
+}
+
+int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
+                 enum offline_kind kind)
+{
+    *offline = (struct offline){.warm_up = -1, .label_delay = -1};
+    struct error err;
+    struct arguments arguments = {.config = SETTINGS_DEFAULT_PATH,
+                                  .assignments = calloc((size_t)argc, sizeof(const char *))};
+    if (!arguments.assignments) {
+        error_no_memory(&err);
+        return ctl_fail(ctl, &err);
+    }
+    int status = read_options(offline, ctl, argc, argv, kind, &arguments);
+    if (status == EXIT_DONE &&
+        load(offline, &arguments, argv + optind, (size_t)(argc - optind), &err) < 0) {
+        status = ctl_fail(ctl, &err);
+        if (err.code == ERROR_UNKNOWN_MODEL) /* The arguments and the configuration disagree. */
+            status = EXIT_USAGE;
+    }
+    free(arguments.assignments);
+    return status;
+}
+
+void offline_close(struct offline *offline)
+{
+    sample_set_free(offline->samples);
+    table_args_free(&offline->tables);
+    settings_free(offline->settings);
+}
+
+int offline_window(const struct offline *offline, const struct window_size *size,
+                   struct dataset *dataset, struct error *err)
+{
+    const struct feature_spec *spec = offline->model->rows;
+    const struct sample_source source = sample_set_source(offline->samples);
+    if (dataset_build(dataset, spec, size, &source, INT64_MAX, err) < 0)
+        return -1;
+    if (dataset->count > 0)
+        return 0;
+    char losses[1024];
+    dataset_describe_losses(dataset, losses, sizeof losses);
+    dataset_free(dataset);
+    if (*losses)
+        return error_set(err, ERROR_MISSING_INPUT,
+                         "no row is complete: %s; check step, lags and hold against the times of "
+                         "the samples",
+                         losses);
+    return error_set(err, ERROR_MISSING_INPUT,
+                     "there are no labels: no sample of %s is a reading by the channel's rules",
+                     spec->targets[0].name);
+}
+
+json_t *offline_result(const struct offline *offline)
+{
+    return json_pack("{sb ss so}", "ok", true, "model", offline->model->name, "files",
+                     table_args_json(&offline->tables));
+}

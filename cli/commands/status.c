@@ -1,0 +1,243 @@
+/* tanhctl status */
+#include <getopt.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "commands/remote.h"
+#include "commands/report.h"
+#include "commands/sources.h"
+#include "commands/values.h"
+#include "protocol/message.h"
+
+#define ALL SIZE_MAX
+#define NAME_COLUMNS 20
+
+/* How much is shown. */
+struct layout {
+    bool has_details; /* Or else each model has one line, unless there is only one. */
+    size_t problems, models, targets, sources;
+    size_t rows_per_line; /* What is longer is cut. */
+};
+
+/* The first that fits the screen is used. */
+static const struct layout layouts[] = {
+    {true, ALL, ALL, ALL, ALL, ALL}, {true, ALL, ALL, ALL, 2, ALL}, {true, ALL, ALL, ALL, 0, ALL},
+    {false, ALL, ALL, 1, ALL, ALL},  {false, ALL, ALL, 1, 2, ALL},  {false, ALL, ALL, 1, 0, ALL},
+    {false, 6, 8, 1, 0, 2},          {false, 4, 6, 1, 0, 2},        {false, 4, 6, 1, 0, 1},
+};
+
+static void show_error(const char *heading, const char *target, const json_t *figures,
+                       const char *rows)
+{
+    const bool classes = strcmp(field_text(figures, "metric"), "error_rate") == 0;
+    const char *unit = classes ? "%" : "";
+    const double factor = classes ? 100 : 1;
+    const char *naive = strcmp(field_text(figures, "baseline"), "last_label") == 0
+                            ? "repeating the last label"
+                        : classes ? "always naming the commonest class"
+                                  : "always predicting the mean";
+    ctl_say(REPORT_ITEM "%s: %.4g%s on %s, against %.4g%s for %s", heading, target,
+            factor * field_number(figures, "error"), unit, rows,
+            factor * field_number(figures, "baseline_error"), unit, naive);
+}
+
+static void show_target(const char *target, const json_t *expected, const json_t *live)
+{
+    const json_t *better = json_object_get(live, "better");
+    if (!json_is_boolean(better))
+        show_error("error", target, expected, "held-back rows");
+    if (live) {
+        char rows[64];
+        snprintf(rows, sizeof rows, "the last %lld labels", field_integer(live, "labels"));
+        show_error("live error", target, live, rows);
+    }
+    if (json_object_get(live, "coverage"))
+        ctl_say(REPORT_ITEM "%.0f%% of those labels lay within their interval", "coverage",
+                100 * field_number(live, "coverage"));
+}
+
+/* A back end that has failed is among the problems, with its reason. */
+static void show_backend(const json_t *reply, json_t *model)
+{
+    const json_t *failed = json_object_get(json_object_get(reply, "training"), "passed_over");
+    json_t *shown = json_copy(model);
+    if (json_equal(failed, json_object_get(model, "passed_over")))
+        json_object_del(shown, "passed_over");
+    report_backend(shown);
+    json_decref(shown);
+}
+
+static void show_model(const json_t *reply, const char *name, json_t *model, size_t most_targets)
+{
+    const json_t *round = json_object_get(model, "last_round");
+    ctl_say("%s", "");
+    if (field_integer(model, "version") == 0)
+        ctl_say("%s: no version yet", name);
+    else
+        ctl_say("%s: version %lld, trained %.19sZ", name, field_integer(model, "version"),
+                field_text(model, "trained_at"));
+    char text[REPORT_SIZE];
+    snprintf(text, sizeof text, REPORT_ITEM, "predicts");
+    json_t *targets = json_object_get(model, "expected"), *expected;
+    const char *target;
+    if (json_object_size(targets) <= most_targets)
+        values_show_prediction(text, json_object_get(model, "prediction"));
+    size_t shown = 0;
+    json_object_foreach (targets, target, expected)
+        if (shown++ < most_targets)
+            show_target(target, expected, json_object_get(json_object_get(model, "live"), target));
+    if (shown > most_targets)
+        ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
+    report_parameters(model);
+    if (json_is_true(json_object_get(round, "promoted")) && json_object_get(round, "backend"))
+        ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, text));
+    else if (json_is_object(round))
+        ctl_say(REPORT_ITEM "%s", "last round", field_text(round, "reason"));
+    report_rows(round);
+    show_backend(reply, model);
+    ctl_say(REPORT_ITEM "%s", "waiting for", field_text(model, "waiting_for"));
+}
+
+/* The worst that can be said of it in a word or two, or NULL. */
+static const char *trouble_of(const json_t *model)
+{
+    if (json_object_get(json_object_get(model, "last_round"), "error"))
+        return "round failed";
+    if (field_integer(model, "version") == 0)
+        return "no version yet";
+    if (json_object_get(json_object_get(model, "prediction"), "error"))
+        return "cannot predict";
+    static const char *const flags[][2] = {{"drifting", "drifting"},
+                                           {"no_better", "no better"},
+                                           {"outdated", "outdated"},
+                                           {"pinned", "pinned"},
+                                           {"paused", "paused"}};
+    for (size_t i = 0; i < ARRAY_LENGTH(flags); i++)
+        if (json_is_true(json_object_get(model, flags[i][0])))
+            return flags[i][1];
+    return NULL;
+}
+
+static const char *error_text(const json_t *figures, const char *key, char text[UNITS_TEXT_SIZE])
+{
+    const bool classes = strcmp(field_text(figures, "metric"), "error_rate") == 0;
+    snprintf(text, UNITS_TEXT_SIZE, classes ? "%.3g%%" : "%.4g",
+             (classes ? 100 : 1) * field_number(figures, key));
+    return figures ? text : "-";
+}
+
+/* Its errors are those of its first target. */
+static void show_model_line(const char *name, const json_t *model)
+{
+    const json_t *live = json_object_iter_value(json_object_iter(json_object_get(model, "live")));
+    const char *trouble = trouble_of(model);
+    char error[UNITS_TEXT_SIZE], baseline[UNITS_TEXT_SIZE];
+    ctl_say("%-*s %7lld %10s %10s  %s", NAME_COLUMNS, name, field_integer(model, "version"),
+            error_text(live, "error", error), error_text(live, "baseline_error", baseline),
+            trouble ? trouble : "working");
+}
+
+/* Those in trouble come first. */
+static void show_model_table(json_t *models, size_t most)
+{
+    const char *name;
+    json_t *model;
+    size_t shown = 0;
+    ctl_say("%s", "");
+    ctl_say("%-*s %7s %10s %10s  %s", NAME_COLUMNS, "MODEL", "VERSION", "LIVE ERROR", "BASELINE",
+            "STATE");
+    for (int is_well = 0; is_well <= 1; is_well++)
+        json_object_foreach (models, name, model)
+            if ((trouble_of(model) == NULL) == is_well && shown++ < most)
+                show_model_line(name, model);
+    if (shown > most)
+        ctl_say("And %zu more. \"tanhctl status MODEL\" shows all of one.", shown - most);
+    else
+        ctl_say("\"tanhctl status MODEL\" shows all of one.");
+}
+
+static void show_problems(const json_t *reply, size_t most)
+{
+    const json_t *problems = json_object_get(reply, "problems");
+    const size_t count = json_array_size(problems);
+    ctl_say("%s", field_text(reply, "summary"));
+    for (size_t i = 0; i < count && i < most; i++) {
+        const json_t *problem = json_array_get(problems, i);
+        ctl_say("  %c %s", strcmp(field_text(problem, "level"), "error") == 0 ? '!' : '-',
+                field_text(problem, "message"));
+    }
+    if (count > most)
+        ctl_say("  - And %zu more; --json gives all.", count - most);
+}
+
+static void show_store(const json_t *reply)
+{
+    const json_t *store = json_object_get(reply, "store");
+    const char *retry_at = field_text(json_object_get(reply, "training"), "gpu_retry_at");
+    char size[UNITS_TEXT_SIZE], max_size[UNITS_TEXT_SIZE];
+    ctl_say("%s", "");
+    ctl_say("tanhd %s: %lld samples of %lld channels, %s of %s in %s", field_text(reply, "release"),
+            field_integer(reply, "samples"), field_integer(reply, "channels"),
+            size_format(field_integer(store, "bytes"), size),
+            size_format(field_integer(store, "max_size"), max_size), field_text(store, "folder"));
+    if (field_integer(store, "pruned") > 0)
+        ctl_say("%lld old samples have made room since the start.", field_integer(store, "pruned"));
+    if (*retry_at)
+        ctl_say("The GPU will be tried again in the first round from %s.", retry_at);
+}
+
+static void show_with(json_t *reply, const void *context)
+{
+    const struct layout *layout = context;
+    json_t *models = json_object_get(reply, "models"), *model;
+    const char *name;
+    show_problems(reply, layout->problems);
+    if (json_object_size(models) == 0)
+        ctl_say("  - Add a [model NAME] section and run \"tanhctl reload\".");
+    show_store(reply);
+    if (layout->has_details || json_object_size(models) == 1)
+        json_object_foreach (models, name, model)
+            show_model(reply, name, model, layout->targets);
+    else if (json_object_size(models) > 0)
+        show_model_table(models, layout->models);
+    sources_show_some(reply, layout->sources);
+}
+
+static void show_status(json_t *reply)
+{
+    const struct layout *layout = layouts;
+    while (layout < layouts + ARRAY_LENGTH(layouts) - 1 &&
+           !report_fits(show_with, reply, layout, layout->rows_per_line))
+        layout++;
+    report_fold(show_with, reply, layout, layout->rows_per_line);
+}
+
+static void show_one_model(json_t *reply)
+{
+    report_fold(show_with, reply, &(struct layout){true, ALL, ALL, ALL, 0, ALL}, ALL);
+}
+
+static int run_status(const struct ctl *ctl, int argc, char **argv)
+{
+    const int status = remote_arguments(ctl, argc, argv, 0, 1);
+    if (status)
+        return status;
+    json_t *request = json_pack("{s:s}", "op", "status");
+    if (optind < argc)
+        json_object_set_new(request, "model", message_text(argv[optind]));
+    return remote_run(ctl, request, optind < argc ? show_one_model : show_status);
+}
+
+const struct command status_command = {
+    .name = "status",
+    .arguments = "[MODEL]",
+    .summary = "Say whether it is working and, if not, why",
+    .help = "Gives a verdict, what is wrong, and as much of the models and sources as fits the\n"
+            "screen. With MODEL, it gives all of that one.\n"
+            "\n"
+            "  tanhctl status\n"
+            "  tanhctl --json status nox\n",
+    .run = run_status,
+};

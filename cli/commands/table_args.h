@@ -1,0 +1,70 @@
+/* The options and files of every command that reads tables. */
+#ifndef COMMANDS_TABLE_ARGS_H
+#define COMMANDS_TABLE_ARGS_H
+
+#include <getopt.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "tables/table.h"
+
+/* Clear of the letters and of the small numbers above them that commands use for their own. */
+enum table_arg {
+    TABLE_ARG_TIME = 0x1000,
+    TABLE_ARG_DATE_ORDER,
+    TABLE_ARG_ZONE,
+    TABLE_ARG_DECIMAL,
+    TABLE_ARG_EVERY,
+    TABLE_ARG_START,
+};
+
+/* Entries for a command's array of struct option. */
+/* clang-format off */
+#define TABLE_ARGS_OPTIONS                                          \
+    {"time", required_argument, NULL, TABLE_ARG_TIME},              \
+    {"date-order", required_argument, NULL, TABLE_ARG_DATE_ORDER},  \
+    {"zone", required_argument, NULL, TABLE_ARG_ZONE},              \
+    {"decimal", required_argument, NULL, TABLE_ARG_DECIMAL},        \
+    {"every", required_argument, NULL, TABLE_ARG_EVERY},            \
+    {"start", required_argument, NULL, TABLE_ARG_START}
+/* clang-format on */
+
+#define TABLE_ARGS_HELP                                                                            \
+    "  --time COLUMN[,COLUMN...]  the columns that hold the time\n"                                \
+    "  --date-order dmy|mdy       for dates that the file leaves ambiguous\n"                      \
+    "  --zone ZONE                of times that carry none (default UTC)\n"                        \
+    "  --decimal point|comma      for numbers that the file leaves ambiguous\n"                    \
+    "  --every D [--start T]      times the rows of a table that has none (from 2001-01-01)\n"
+
+/* Start from {0}, and release with table_args_free(). */
+struct table_args {
+    struct table_options options; /* The command sets is_category and context. */
+    struct zone *zone;
+    bool has_start;
+
+    struct table **tables; /* After table_args_open(), one for each file. */
+    size_t table_count;
+};
+
+/* Whether getopt_long() returned one of TABLE_ARGS_OPTIONS. */
+bool table_args_owns(int option);
+
+/* Takes such an option; `value` is borrowed for good. Bad usage is ERROR_CONFIG, here and below. */
+int table_args_take(struct table_args *args, int option, const char *value, struct error *err);
+
+/* Opens and checks every file, so that a broken one is found before any is used. Shows progress if
+ * standard error is a terminal, also during table_read(). */
+int table_args_open(struct table_args *args, char *const *paths, size_t count, struct error *err);
+
+/* Says on standard error how each file was read, and which columns were skipped. */
+void table_args_report(const struct table_args *args);
+
+/* The same as a new array, with an object for each file: file, rows, samples, from, to, channels,
+ * skipped and read_as. NULL without memory. */
+json_t *table_args_json(const struct table_args *args);
+
+void table_args_free(struct table_args *args);
+
+#endif

@@ -1,0 +1,133 @@
+/* tanhctl watch */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/names.h"
+#include "base/times.h"
+#include "commands/remote.h"
+#include "commands/values.h"
+#include "protocol/message.h"
+
+static void show_round(const char *prefix, const json_t *round)
+{
+    const char *verdict = field_text(round, "verdict");
+    if (strcmp(verdict, "failed") == 0)
+        ctl_say("%sthe round failed: %s", prefix,
+                field_text(json_object_get(round, "error"), "message"));
+    else
+        ctl_say("%s%s: %s", prefix, strcmp(verdict, "rolled_back") == 0 ? "rolled back" : verdict,
+                field_text(round, "reason"));
+}
+
+static void show_event(json_t *event)
+{
+    const char *kind = field_text(event, "event");
+    const char *model = field_text(event, "model");
+    const char *failure = field_text(json_object_get(event, "error"), "message");
+    char prefix[TIME_TEXT_SIZE + NAME_SIZE + 4];
+    snprintf(prefix, sizeof prefix, "%s %s: ", field_text(event, "time"), model);
+    if (strcmp(kind, "model") == 0)
+        ctl_say("%s: serving version %lld", model, field_integer(event, "version"));
+    else if (strcmp(kind, "anomaly") == 0)
+        ctl_say("%sanomaly: %s is %.7g, far outside %.7g to %.7g (score %.3g)", prefix,
+                field_text(event, "target"), field_number(event, "actual"),
+                field_number(event, "low"), field_number(event, "high"),
+                field_number(event, "score"));
+    else if (strcmp(kind, "drift") == 0)
+        ctl_say("%sdrift: the error on %s has risen to %.4g, from %.4g", prefix,
+                field_text(event, "target"), field_number(event, "error"),
+                field_number(event, "expected"));
+    else if (strcmp(kind, "round") == 0)
+        show_round(prefix, event);
+    else if (strcmp(kind, "prediction") != 0)
+        ctl_say("%s%s", prefix, kind);
+    else if (*failure)
+        ctl_say("%sno prediction: %s", prefix, failure);
+    else
+        values_show_prediction(prefix, event);
+}
+
+/* A step may be hours long, so people are first told how things stand. */
+static int show_present(struct client *client, const char *only, struct error *err)
+{
+    json_t *request =
+        json_pack("{s:s, s:o*}", "op", "status", "model", only ? message_text(only) : NULL);
+    json_t *status = client_call(client, request, err), *model;
+    if (!status)
+        return -1;
+    const char *name;
+    if (json_object_size(json_object_get(status, "models")) == 0)
+        ctl_say("%s", field_text(status, "summary"));
+    json_object_foreach (json_object_get(status, "models"), name, model) {
+        json_t *prediction = json_object_get(model, "prediction");
+        const char *failure = field_text(json_object_get(prediction, "error"), "message");
+        char prefix[NAME_SIZE + 8];
+        snprintf(prefix, sizeof prefix, "%s, now: ", name);
+        if (field_integer(model, "version") == 0)
+            ctl_say("%s: no version yet; waiting for %s", name, field_text(model, "waiting_for"));
+        else
+            ctl_say("%s: a prediction comes every %s", name, field_text(model, "step"));
+        if (*failure)
+            ctl_say("%sno prediction: %s", prefix, failure);
+        values_show_prediction(prefix, prediction);
+    }
+    json_decref(status);
+    fflush(stdout);
+    return 0;
+}
+
+/* Ends only in a failure: the daemon's going, or the reader's. */
+static void follow(const struct ctl *ctl, struct client *client, struct error *err)
+{
+    for (json_t *event; (event = client_event(client, err));) {
+        remote_show(ctl, event, show_event);
+        if (fflush(stdout) != 0) {
+            error_set(err, ERROR_SYSTEM, "the output was closed");
+            return;
+        }
+    }
+}
+
+static json_t *subscribe(struct client *client, const char *only, bool with_rounds,
+                         struct error *err)
+{
+    json_t *events = with_rounds ? json_pack("[s, s, s, s, s]", "model", "prediction", "drift",
+                                             "anomaly", "round")
+                                 : NULL;
+    return client_call(client,
+                       json_pack("{s:s, s:o*, s:o*}", "op", "subscribe", "events", events, "model",
+                                 only ? message_text(only) : NULL),
+                       err);
+}
+
+static int run_watch(const struct ctl *ctl, int argc, char **argv)
+{
+    const int status = remote_arguments(ctl, argc, argv, 0, 1);
+    if (status)
+        return status;
+    struct error err;
+    struct client *client = client_connect(ctl->socket, &err);
+    if (!client)
+        return ctl_fail(ctl, &err);
+    const char *only = optind < argc ? argv[optind] : NULL;
+    json_t *reply = ctl->json || show_present(client, only, &err) == 0
+                        ? subscribe(client, only, !ctl->json, &err)
+                        : NULL;
+    if (reply)
+        follow(ctl, client, &err);
+    json_decref(reply);
+    client_close(client);
+    return ctl_fail(ctl, &err);
+}
+
+const struct command watch_command = {
+    .name = "watch",
+    .arguments = "[MODEL]",
+    .summary = "Follow predictions, rounds, new versions, drift and anomalies",
+    .help = "Runs until it is interrupted. With --json, each event is one line, and rounds are\n"
+            "left out.\n"
+            "\n"
+            "  tanhctl watch nox\n",
+    .run = run_watch,
+};

@@ -1,0 +1,7 @@
+# libcsv has no pkg-config file.
+find_library(CSV_LIBRARY csv)
+if(NOT CSV_LIBRARY)
+  message(FATAL_ERROR "libcsv was not found. Install libcsv-dev.")
+endif()
+
+tanhd_module(tables USES base PkgConfig::jansson ${CSV_LIBRARY})

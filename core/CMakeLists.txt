@@ -1,0 +1,7 @@
+add_subdirectory(base)
+add_subdirectory(features)
+add_subdirectory(model)
+add_subdirectory(config)
+add_subdirectory(train)
+add_subdirectory(evaluate)
+add_subdirectory(report)

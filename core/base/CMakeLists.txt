@@ -1,0 +1,1 @@
+tanhd_module(base USES tanhd m)

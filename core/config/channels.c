@@ -1,0 +1,176 @@
+/* The [channel] sections. A channel takes each key from the last matching section that has it. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/times.h"
+#include "config/sections.h"
+
+#define STEPS_HELD 3
+#define LONGEST_HOLD (36525 * DAY)
+
+static int check_section(const struct settings *settings, const struct channel_section *channel,
+                         bool is_one_channel, struct error *err)
+{
+    const struct outline_section *section = channel->section;
+    const struct channel_spec *rules = &channel->fields.rules;
+    const char *key = NULL;
+    if (!is_one_channel && (rules->from.count > 0 || channel->fields.file)) {
+        key = channel->fields.file ? "file" : "from";
+        error_set(err, ERROR_CONFIG, "%s is for one channel, but this section stands for several",
+                  key);
+    } else if (outline_find(section, "scale") && rules->scale == 0) {
+        key = "scale";
+        error_set(err, ERROR_CONFIG, "a scale of 0 would erase every reading");
+    } else if (outline_find(section, "min") && outline_find(section, "max") &&
+               rules->min > rules->max) {
+        key = "min";
+        error_set(err, ERROR_CONFIG, "min %g is above max %g", rules->min, rules->max);
+    }
+    return key ? section_blame(settings, section, key, err) : 0;
+}
+
+int channels_add(struct settings *settings, const struct outline_section *section,
+                 struct error *err)
+{
+    struct settings_private *private = settings->private;
+    struct channel_section *channel = &private->channels[private->channel_count++];
+    channel->section = section;
+    if (section_apply(settings, section, SECTION_CHANNEL, &channel->fields, err) < 0)
+        return -1;
+
+    struct word_list names = {0};
+    if (!name_is_pattern(section->name) &&
+        value_expand_name(section->name, &names, &private->pool, err) < 0)
+        return section_blame(settings, section, NULL, err);
+    for (size_t i = 0; i < names.count; i++)
+        if (name_map_put(&channel->names, names.items[i], channel, err) < 0)
+            return -1;
+    return check_section(settings, channel, names.count == 1, err);
+}
+
+static bool applies_to(const struct channel_section *channel, const char *name)
+{
+    if (channel->names.count > 0)
+        return name_map_get(&channel->names, name) != NULL;
+    return name_matches(channel->section->name, name);
+}
+
+/* The result points into the sections. */
+static struct channel_fields merge(const struct settings_private *private, const char *name,
+                                   int64_t hold)
+{
+    const struct section_kind *kind = &section_kinds[SECTION_CHANNEL];
+    struct channel_fields merged = {
+        .rules = {.min = -INFINITY, .max = INFINITY, .scale = 1, .hold = hold}};
+    for (size_t i = 0; i < private->channel_count; i++) {
+        const struct channel_section *channel = &private->channels[i];
+        if (!applies_to(channel, name))
+            continue;
+        for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++)
+            if (outline_find(channel->section, key->name))
+                memcpy((char *)&merged + key->offset, (const char *)&channel->fields + key->offset,
+                       key->size);
+    }
+    return merged;
+}
+
+/* The channel that has `name` in its `from`, or NULL. */
+static const char *owner_of(const struct settings_private *private, const char *name)
+{
+    for (size_t i = 0; i < private->channel_count; i++) {
+        const char *owner = private->channels[i].section->name;
+        const struct word_list *from = &private->channels[i].fields.rules.from;
+        for (size_t k = 0; k < from->count; k++)
+            if (name_equal(from->items[k], name) && !name_equal(owner, name) &&
+                merge(private, owner, 0).rules.from.items == from->items)
+                return owner;
+    }
+    return NULL;
+}
+
+static const struct word_list *categories_of(const struct settings_private *private,
+                                             const char *name)
+{
+    for (size_t i = private->channel_count; i-- > 0;) {
+        const struct channel_section *channel = &private->channels[i];
+        const struct word_list *categories = &channel->fields.rules.categories;
+        if (applies_to(channel, name) && outline_find(channel->section, "categories"))
+            return categories->count > 0 ? categories : NULL;
+    }
+    return NULL;
+}
+
+const struct word_list *settings_categories(const struct settings *settings, const char *channel)
+{
+    const char *owner = owner_of(settings->private, channel);
+    return categories_of(settings->private, owner ? owner : channel);
+}
+
+int64_t settings_keep(const struct settings *settings, const char *channel)
+{
+    const char *owner = owner_of(settings->private, channel);
+    const int64_t own = merge(settings->private, channel, 0).keep;
+    const int64_t owners = owner ? merge(settings->private, owner, 0).keep : 0;
+    return owners ? owners : own;
+}
+
+int64_t settings_shortest_keep(const struct settings *settings)
+{
+    int64_t shortest = 0;
+    for (size_t i = 0; i < settings->private->channel_count; i++) {
+        const int64_t keep = settings->private->channels[i].fields.keep;
+        if (keep > 0 && (shortest == 0 || keep < shortest))
+            shortest = keep;
+    }
+    return shortest;
+}
+
+struct word_list settings_other_names(const struct settings *settings, const char *channel)
+{
+    return merge(settings->private, channel, 0).rules.from;
+}
+
+/* Leaves out `except`, which may be NULL. */
+static bool copy_words(struct word_list *copy, const struct word_list *words, const char *except)
+{
+    copy->items = calloc(words->count + 1, sizeof *copy->items);
+    if (!copy->items)
+        return false;
+    for (size_t i = 0; i < words->count; i++) {
+        if (except && name_equal(words->items[i], except))
+            continue;
+        copy->items[copy->count] = strdup(words->items[i]);
+        if (!copy->items[copy->count++])
+            return false;
+    }
+    return true;
+}
+
+int channels_resolve(const struct settings *settings, const char *name, int64_t step,
+                     struct channel_spec *channel, struct error *err)
+{
+    const char *owner = owner_of(settings->private, name);
+    if (owner)
+        return error_set(err, ERROR_CONFIG, "%s is another name of the channel %s; write %s", name,
+                         owner, owner);
+    const int64_t hold = step < LONGEST_HOLD / STEPS_HELD ? STEPS_HELD * step : LONGEST_HOLD;
+    const struct channel_fields merged = merge(settings->private, name, hold);
+    const struct channel_spec *rules = &merged.rules;
+    *channel =
+        (struct channel_spec){.name = strdup(name),
+                              .missing.items = calloc(rules->missing.count + 1, sizeof(double)),
+                              .min = rules->min,
+                              .max = rules->max,
+                              .scale = rules->scale,
+                              .offset = rules->offset,
+                              .hold = rules->hold,
+                              .stamped_at_start = merged.stamp == STAMP_START};
+    if (!channel->name || !channel->missing.items ||
+        !copy_words(&channel->from, &rules->from, name) ||
+        !copy_words(&channel->categories, &rules->categories, NULL))
+        return error_no_memory(err);
+    for (size_t i = 0; i < rules->missing.count; i++)
+        channel->missing.items[channel->missing.count++] = rules->missing.items[i];
+    return 0;
+}

@@ -1,0 +1,124 @@
+#include "config/keys.h"
+
+#include "base/array.h"
+#include "base/times.h"
+
+#define FIELD(type, member) .offset = offsetof(type, member), .size = sizeof(((type *)0)->member)
+#define SETTING(member) FIELD(struct settings, member)
+#define CHANNEL(member) FIELD(struct channel_fields, member)
+#define MODEL(member) FIELD(struct model_fields, member)
+#define BROKER(member) FIELD(struct mqtt_settings, member)
+#define CHOICES(names) .choices = (names), .choice_count = ARRAY_LENGTH(names)
+#define KEYS(table) .keys = (table), .key_count = ARRAY_LENGTH(table)
+
+#define MANY 1e9
+
+/* Each in the order of its enum. */
+static const char *const devices[] = {"auto", "gpu", "cpu"};
+static const char *const precisions[] = {"auto", "fp32"};
+static const char *const stamps[] = {"end", "start"};
+static const char *const drift_actions[] = {"retrain", "report"};
+static const char *const recipes[] = {"auto", "plain"};
+static const char *const time_units[] = {"auto", "s", "ms", "us", "ns"};
+static const char *const sensor_groups[] = {"thermal", "power", "load", "fan"};
+
+static const struct key daemon_keys[] = {
+    {"state", value_path, SETTING(state), .fallback = "/var/lib/tanhd"},
+    {"socket", value_path, SETTING(socket), .fallback = SETTINGS_DEFAULT_SOCKET},
+};
+
+static const struct key store_keys[] = {
+    {"max_size", value_size, SETTING(max_size), .fallback = "2GB", .min = 1e6},
+    {"commit_every", value_duration, SETTING(commit_every), .fallback = "5s", .min = MILLISECOND,
+     .max = DAY},
+};
+
+static const struct key training_keys[] = {
+    {"device", value_choice, SETTING(device), .fallback = "auto", CHOICES(devices)},
+    {"precision", value_choice, SETTING(precision), .fallback = "auto", CHOICES(precisions)},
+    {"threads", value_count, SETTING(threads), .fallback = "2", .min = 1, .max = 256},
+    {"gpu_share", value_share, SETTING(gpu_share), .fallback = "50%", .min = 1, .max = 100},
+};
+
+/* The defaults are in channels.c, as one depends on the model and two cannot be written. */
+static const struct key channel_keys[] = {
+    {"from", value_words, CHANNEL(rules.from), .is_list = true},
+    {"missing", value_numbers, CHANNEL(rules.missing), .is_list = true},
+    {"min", value_number, CHANNEL(rules.min)},
+    {"max", value_number, CHANNEL(rules.max)},
+    {"scale", value_number, CHANNEL(rules.scale)},
+    {"offset", value_number, CHANNEL(rules.offset)},
+    {"hold", value_duration, CHANNEL(rules.hold)},
+    {"stamp", value_choice, CHANNEL(stamp), CHOICES(stamps)},
+    {"categories", value_channels, CHANNEL(rules.categories), .is_list = true},
+    {"keep", value_duration, CHANNEL(keep), .min = SECOND},
+    {"file", value_path, CHANNEL(file)},
+};
+
+static const struct key model_keys[] = {
+    {"inputs", value_channels, MODEL(inputs), .is_list = true},
+    {"target", value_channels, MODEL(targets), .is_list = true},
+    {"step", value_duration, MODEL(rows.step), .min = MICROSECOND},
+    {"lags", value_lags, MODEL(rows.lags), .fallback = "0", .is_list = true},
+    {"target_lags", value_lags, MODEL(rows.target_lags), .is_list = true},
+    {"summary", value_flags, MODEL(rows.summaries), .fallback = "mean", CHOICES(row_summary_names),
+     .is_list = true},
+    {"calendar", value_flags, MODEL(rows.calendar), CHOICES(row_cycle_names), .is_list = true},
+    {"zone", value_zone, MODEL(zone), .fallback = "UTC"},
+    {"horizon", value_duration, MODEL(rows.horizon), .fallback = "0s"},
+    {"window", value_window, MODEL(model.window), .fallback = "20000", .min = 1, .max = MANY},
+    {"min_rows", value_count, MODEL(model.min_rows), .fallback = "30", .min = 1, .max = MANY},
+    {"retrain_every", value_duration, MODEL(model.retrain_every), .fallback = "1h",
+     .min = MILLISECOND},
+    {"on_drift", value_choice, MODEL(model.on_drift), .fallback = "retrain",
+     CHOICES(drift_actions)},
+    {"coverage", value_share, MODEL(model.train.coverage), .fallback = "90%", .min = 1,
+     .max = 99.9},
+    {"layers", value_text, MODEL(model.train.layers), .is_list = true},
+    {"recipe", value_choice, MODEL(model.train.kind), .fallback = "auto", CHOICES(recipes)},
+    {"members", value_count, MODEL(model.train.members), .min = 1, .max = TANHD_MAX_MEMBERS},
+    {"steps", value_count, MODEL(model.train.steps), .min = 1, .max = MANY},
+    {"batch", value_batch, MODEL(model.train.batch), .min = 1, .max = MANY},
+    {"learning_rate", value_number, MODEL(model.train.learning_rate), .min = 1e-30, .max = 1e30},
+    {"seed", value_seed, MODEL(model.train.seed)},
+    {"equations", value_text, MODEL(model.train.equations), .is_list = true},
+    {"states", value_text, MODEL(model.train.states), .is_list = true},
+    {"parameters", value_text, MODEL(model.train.parameters), .is_list = true},
+    {"time_unit", value_time_unit, MODEL(model.train.time_unit), .fallback = "1s", .min = 1},
+    {"substeps", value_count, MODEL(model.train.substeps), .min = 1, .max = 100},
+    {"history", value_count, MODEL(history), .fallback = "50", .min = 1, .max = 500},
+};
+
+static const struct key mqtt_keys[] = {
+    {"url", value_broker, BROKER(url)},
+    {"topics", value_words, BROKER(topics), .is_list = true},
+    {"username", value_text, BROKER(username)},
+    {"password_file", value_path, BROKER(password_file)},
+    {"ca_file", value_path, BROKER(ca_file)},
+    {"fields", value_words, BROKER(fields), .is_list = true},
+    {"time_field", value_text, BROKER(time_field)},
+    {"time_unit", value_choice, BROKER(time_unit), CHOICES(time_units)},
+    {"publish", value_text, BROKER(publish)},
+};
+
+static const struct key sysfs_keys[] = {
+    {"every", value_duration, SETTING(sysfs.every), .fallback = "1s", .min = MILLISECOND},
+    {"read", value_flags, SETTING(sysfs.read), CHOICES(sensor_groups), .is_list = true},
+    {"root", value_path, SETTING(sysfs.root), .fallback = "/"},
+};
+
+static const struct key http_keys[] = {
+    {"listen", value_listen, SETTING(http.listen)},
+    {"token_file", value_path, SETTING(http.token_file)},
+};
+
+const struct section_kind section_kinds[SECTION_KINDS] = {
+    [SECTION_DAEMON] = {"daemon", KEYS(daemon_keys)},
+    [SECTION_STORE] = {"store", KEYS(store_keys)},
+    [SECTION_TRAINING] = {"training", KEYS(training_keys)},
+    [SECTION_CHANNEL] = {"channel", KEYS(channel_keys), .is_named = true},
+    [SECTION_MODEL] = {"model", KEYS(model_keys), .is_named = true},
+    [SECTION_MQTT] = {"mqtt", KEYS(mqtt_keys), .is_named = true},
+    [SECTION_SYSFS] = {"sysfs", KEYS(sysfs_keys)},
+    [SECTION_HTTP] = {"http", KEYS(http_keys)},
+};

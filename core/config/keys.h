@@ -1,0 +1,53 @@
+/* Every section and key of the configuration file, and the fields that they fill. */
+#ifndef CONFIG_KEYS_H
+#define CONFIG_KEYS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "config/settings.h"
+#include "config/values.h"
+
+enum section_id {
+    SECTION_DAEMON, /* These five fill a struct settings. */
+    SECTION_STORE,
+    SECTION_TRAINING,
+    SECTION_SYSFS,
+    SECTION_HTTP,
+    SECTION_CHANNEL, /* struct channel_fields */
+    SECTION_MODEL,   /* struct model_fields */
+    SECTION_MQTT,    /* struct mqtt_settings */
+    SECTION_KINDS,
+};
+
+struct section_kind {
+    const char *name;
+    const struct key *keys;
+    size_t key_count;
+    bool is_named;
+};
+
+extern const struct section_kind section_kinds[SECTION_KINDS];
+
+enum channel_stamp {
+    STAMP_END,
+    STAMP_START
+};
+
+struct channel_fields {
+    struct channel_spec rules;
+    enum channel_stamp stamp;
+    int64_t keep;
+    const char *file;
+};
+
+struct model_fields {
+    struct model_settings model;
+    struct feature_spec rows; /* Without its channels and zone, which are named below. */
+    struct word_list inputs, targets;
+    const char *zone;
+    uint32_t history;
+};
+
+#endif

@@ -1,0 +1,51 @@
+/* Gives the sections of an outline their meaning. Private to this folder. */
+#ifndef CONFIG_SECTIONS_H
+#define CONFIG_SECTIONS_H
+
+#include "base/name_map.h"
+#include "config/keys.h"
+#include "config/outline.h"
+#include "config/settings.h"
+
+struct channel_section {
+    const struct outline_section *section;
+    struct name_map names; /* Those that it stands for, unless its name is a pattern. */
+    struct channel_fields fields;
+};
+
+struct settings_private {
+    struct pool pool;
+    struct channel_section *channels; /* In the file's order. */
+    size_t channel_count;
+};
+
+/* A failure's message starts with the file and line, here and below. Returns an enum section_id. */
+int section_identify(const struct settings *settings, const struct outline_section *section,
+                     struct error *err);
+
+/* `fields` is the structure that enum section_id names for the kind. */
+int section_set_defaults(struct settings *settings, enum section_id id, void *fields,
+                         struct error *err);
+int section_apply(struct settings *settings, const struct outline_section *section,
+                  enum section_id id, void *fields, struct error *err);
+
+/* Puts the place of `key`, or of the section if that is NULL or absent, before the message. */
+int section_blame(const struct settings *settings, const struct outline_section *section,
+                  const char *key, struct error *err);
+
+/* Each adds one item to an array that has room for it. Channels must come before models. */
+int channels_add(struct settings *settings, const struct outline_section *section,
+                 struct error *err);
+int models_add(struct settings *settings, const struct outline_section *section, struct error *err);
+int brokers_add(struct settings *settings, const struct outline_section *section,
+                struct error *err);
+
+/* Completes settings->sysfs, once all channels are there. */
+int sysfs_add_files(struct settings *settings, struct error *err);
+
+/* Makes a channel of a row recipe from all the sections that match its name. After a failure,
+ * *channel is still fit for feature_spec_free(). */
+int channels_resolve(const struct settings *settings, const char *name, int64_t step,
+                     struct channel_spec *channel, struct error *err);
+
+#endif

@@ -1,0 +1,147 @@
+/* The configuration file, read and checked. Durations are nanoseconds. */
+#ifndef CONFIG_SETTINGS_H
+#define CONFIG_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "evaluate/schedule.h"
+#include "features/dataset.h"
+#include "features/feature_spec.h"
+#include "model/train_config.h"
+
+#define SETTINGS_DEFAULT_PATH "/etc/tanhd/tanhd.ini"
+#define SETTINGS_DEFAULT_SOCKET "/run/tanhd/tanhd.sock"
+#define SETTINGS_MAX_MODELS 256
+#define SETTINGS_MAX_BROKERS 32
+#define SETTINGS_MAX_FILES 256
+
+enum settings_device {
+    SETTINGS_DEVICE_AUTO,
+    SETTINGS_DEVICE_GPU,
+    SETTINGS_DEVICE_CPU
+};
+enum settings_precision {
+    SETTINGS_PRECISION_AUTO,
+    SETTINGS_PRECISION_FP32
+};
+enum settings_on_drift {
+    SETTINGS_DRIFT_RETRAIN,
+    SETTINGS_DRIFT_REPORT
+};
+
+struct model_settings {
+    const char *name;
+    struct feature_spec *rows;
+    struct train_config train;
+    struct window_size window; /* With `bytes` at DATASET_MAX_BYTES. */
+    uint32_t min_rows;
+    int64_t retrain_every;
+    enum settings_on_drift on_drift;
+};
+
+/* A host and port, or else the path of a Unix socket. */
+struct address {
+    const char *text; /* For people. NULL if there is none. */
+    const char *host, *path;
+    int port;
+    bool uses_tls;
+};
+
+/* Texts that are not given are NULL. */
+struct mqtt_settings {
+    const char *name;
+    const char *signature; /* The same only for the same settings. */
+    struct address url;
+    const char *username, *password_file, *ca_file, *time_field, *publish;
+    struct word_list topics, fields;
+    int time_unit; /* See settings_time_unit(). */
+};
+
+struct channel_file {
+    const char *channel, *path;
+};
+
+struct sysfs_settings {
+    const char *signature;
+    int64_t every;
+    unsigned read; /* A bit for each enum board_group. None without a [sysfs] section. */
+    const char *root;
+    struct channel_file *files;
+    size_t file_count;
+};
+
+struct http_settings {
+    struct address listen;
+    const char *token_file;
+};
+
+/* Owns all that it points to. Immutable, so threads may share it. */
+struct settings {
+    /* Given these, settings_parse() makes the same settings again, in any process. */
+    const char *text;   /* The whole file. */
+    const char *origin; /* Its name in messages. */
+    const char *folder; /* Absolute. Where relative paths start. */
+
+    const char *state, *socket; /* Absolute. */
+
+    int64_t max_size; /* Bytes. */
+    int64_t commit_every;
+
+    enum settings_device device;
+    enum settings_precision precision;
+    uint32_t threads;
+    double gpu_share; /* Above 0 and up to 1. */
+
+    struct model_settings *models; /* In the file's order. There may be none. */
+    size_t model_count;
+
+    struct mqtt_settings *brokers;
+    size_t broker_count;
+    struct sysfs_settings sysfs;
+    struct http_settings http;
+
+    struct settings_private *private;
+};
+
+/* Keys of one model that replace the file's, each as "KEY=VALUE". */
+struct settings_overrides {
+    const char *model;
+    const char *const *items;
+    size_t count;
+};
+
+/* Each returns settings that the caller releases with settings_free(), or NULL with ERROR_CONFIG
+ * and a message that starts with the file and line. Arguments are copied; `overrides` may be NULL.
+ * Call them from one thread at a time, since inih's options are global. */
+struct settings *settings_load(const char *path, const struct settings_overrides *overrides,
+                               struct error *err);
+struct settings *settings_parse(const char *text, const char *origin, const char *folder,
+                                const struct settings_overrides *overrides, struct error *err);
+void settings_free(struct settings *settings); /* Accepts NULL. */
+
+/* The model of that name, or NULL with ERROR_UNKNOWN_MODEL: `no model "co"; configured: nox`. */
+const struct model_settings *settings_model(const struct settings *settings, const char *name,
+                                            struct error *err);
+
+struct schedule_rules settings_schedule_rules(const struct model_settings *model);
+
+/* In nanoseconds, or 0 if it is left to the size of each number. */
+int64_t settings_time_unit(const struct mqtt_settings *broker);
+
+/* The `from` of the channel that has this as its own name. Valid as long as the settings. */
+struct word_list settings_other_names(const struct settings *settings, const char *channel);
+
+/* The `keep` of the channel that has this name, as its own or in `from`, or 0. */
+int64_t settings_keep(const struct settings *settings, const char *channel);
+
+/* The shortest `keep` of any section, or 0. */
+int64_t settings_shortest_keep(const struct settings *settings);
+
+/* The categories of the channel that has this name, as its own or in `from`, or NULL if it holds
+ * numbers. It need not belong to any model. Valid as long as the settings. */
+const struct word_list *settings_categories(const struct settings *settings, const char *channel);
+
+#endif

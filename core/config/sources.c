@@ -1,0 +1,108 @@
+/* The [mqtt] and [sysfs] sections, and the channels' files. */
+#include <string.h>
+
+#include "base/times.h"
+#include "config/sections.h"
+
+/* A wildcard must be a whole level, and "#" the last. */
+static bool is_topic_filter(const char *filter)
+{
+    for (const char *at = filter; (at = strpbrk(at, "+#")); at++)
+        if ((at > filter && at[-1] != '/') || (at[1] && (*at == '#' || at[1] != '/')))
+            return false;
+    return *filter != '\0';
+}
+
+static bool is_topic_prefix(const char *prefix)
+{
+    struct error unused;
+    return name_check(prefix, &unused) == 0 && !strpbrk(prefix, "+#") && *prefix != '$' &&
+           prefix[strlen(prefix) - 1] != '/';
+}
+
+/* Returns the key at fault through *key. */
+static int check_broker(const struct mqtt_settings *broker, const char **key, struct error *err)
+{
+    if (!broker->url.text)
+        return error_set(err, ERROR_CONFIG, "it needs a url, such as mqtt://localhost");
+    *key = "publish";
+    if (broker->publish && !is_topic_prefix(broker->publish))
+        return error_set(err, ERROR_CONFIG,
+                         "publish must be the start of a topic, such as tanhd or plant/tanhd: "
+                         "without + or #, a $ in front or a / at the end");
+    *key = "topics";
+    if (broker->topics.count == 0 && !broker->publish)
+        return error_set(err, ERROR_CONFIG, "it needs topics, such as sensors/#, or publish");
+    for (size_t i = 0; i < broker->topics.count; i++)
+        if (!is_topic_filter(broker->topics.items[i]))
+            return error_set(
+                err, ERROR_CONFIG,
+                "in the topic %.200s, + must be a whole level, and # the whole last one",
+                broker->topics.items[i]);
+    *key = "password_file";
+    if (broker->password_file && !broker->username)
+        return error_set(err, ERROR_CONFIG, "password_file needs a username");
+    *key = "ca_file";
+    if (broker->ca_file && !broker->url.uses_tls)
+        return error_set(err, ERROR_CONFIG, "ca_file needs a url that starts with mqtts://");
+    return 0;
+}
+
+static int check_place(const struct settings *settings, const char *name, struct error *err)
+{
+    if (settings->broker_count == SETTINGS_MAX_BROKERS)
+        return error_set(err, ERROR_CONFIG, "the limit is %d [mqtt] sections",
+                         SETTINGS_MAX_BROKERS);
+    for (size_t i = 0; i < settings->broker_count; i++)
+        if (name_equal(settings->brokers[i].name, name))
+            return error_set(err, ERROR_CONFIG, "there is a section of that name already");
+    return 0;
+}
+
+int brokers_add(struct settings *settings, const struct outline_section *section, struct error *err)
+{
+    struct pool *pool = &settings->private->pool;
+    struct mqtt_settings broker = {.name = section->name, .signature = section->name};
+    const char *key = NULL;
+    if (section_apply(settings, section, SECTION_MQTT, &broker, err) < 0)
+        return -1;
+    if (check_place(settings, section->name, err) || check_broker(&broker, &key, err))
+        return section_blame(settings, section, key, err);
+    for (size_t i = 0; broker.signature && i < section->count; i++)
+        broker.signature = pool_printf(pool, err, "%s\n%s=%s", broker.signature,
+                                       section->entries[i].key, section->entries[i].value);
+    settings->brokers[settings->broker_count++] = broker;
+    return broker.signature ? 0 : -1;
+}
+
+int64_t settings_time_unit(const struct mqtt_settings *broker)
+{
+    static const int64_t units[] = {0, SECOND, MILLISECOND, MICROSECOND, 1};
+    return units[broker->time_unit];
+}
+
+/* The last section of a channel has the say. */
+int sysfs_add_files(struct settings *settings, struct error *err)
+{
+    struct settings_private *private = settings->private;
+    struct sysfs_settings *sysfs = &settings->sysfs;
+    sysfs->files =
+        pool_array(&private->pool, private->channel_count + 1, sizeof *sysfs->files, err);
+    sysfs->signature = pool_printf(&private->pool, err, "%lld %u %s", (long long)sysfs->every,
+                                   sysfs->read, sysfs->root);
+    for (size_t i = private->channel_count; sysfs->files && sysfs->signature && i-- > 0;) {
+        const struct channel_section *channel = &private->channels[i];
+        if (!channel->fields.file)
+            continue;
+        if (sysfs->file_count == SETTINGS_MAX_FILES) {
+            error_set(err, ERROR_CONFIG, "the limit is %d channels with a file",
+                      SETTINGS_MAX_FILES);
+            return section_blame(settings, channel->section, "file", err);
+        }
+        sysfs->files[sysfs->file_count++] =
+            (struct channel_file){channel->section->name, channel->fields.file};
+        sysfs->signature = pool_printf(&private->pool, err, "%s\n%s=%s", sysfs->signature,
+                                       channel->section->name, channel->fields.file);
+    }
+    return sysfs->files && sysfs->signature ? 0 : -1;
+}

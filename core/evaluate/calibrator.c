@@ -1,0 +1,166 @@
+#include "evaluate/calibrator.h"
+
+#include <math.h>
+#include <string.h>
+
+static const double rates[CALIBRATOR_RATES] = {1, 0.3, 0.06, 0.012};
+
+/* In labels. An age must remember several times its own length, or it judges by one stretch. */
+#define SCORE_MEMORY 200
+#define SPREAD_MEMORY 50
+#define MEMORY_IN_AGES 4
+#define CARD_WORTH 20 /* What the card's figures count for at the start. */
+
+/* The part of the error that a correction must have saved, and how much more for each older age,
+ * whose record rests on fewer separate stretches. */
+#define LEAST_GAIN 0.02
+#define GAIN_OF_AGE 0.02
+
+#define MOST_SPREADS 10 /* That one error counts for. */
+#define MULTIPLE_RATE 0.02
+#define LEAST_MULTIPLE 0.01
+#define MOST_MULTIPLE 50
+
+#define SEED_FAR_WIDTHS 4
+
+static double correction_by(const double means[CALIBRATOR_RATES], size_t choice)
+{
+    return choice == 0 ? 0 : means[(choice - 1) / 2] * (choice % 2 ? 1 : 0.5);
+}
+
+static struct calibrator_snapshot snapshot_of(const struct calibrator *calibrator, size_t age)
+{
+    const double *scores = calibrator->ages[age].scores;
+    struct calibrator_snapshot snapshot = {.spread = calibrator->ages[age].spread};
+    if (age == CALIBRATOR_AGES - 1)
+        return snapshot;
+    size_t best = 1;
+    for (size_t choice = 2; choice < CALIBRATOR_CHOICES; choice++)
+        best = scores[choice] < scores[best] ? choice : best;
+    memcpy(snapshot.means, calibrator->means, sizeof snapshot.means);
+    if (scores[best] < (1 - LEAST_GAIN - GAIN_OF_AGE * (double)age) * scores[0])
+        snapshot.correction = correction_by(calibrator->means, best);
+    return snapshot;
+}
+
+static void renew_snapshots(struct calibrator *calibrator)
+{
+    for (size_t age = 0; age < CALIBRATOR_AGES; age++)
+        calibrator->ages[age].older = calibrator->ages[age].newer = snapshot_of(calibrator, age);
+}
+
+void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected)
+{
+    *calibrator = (struct calibrator){0};
+    for (struct calibrator_age *age = calibrator->ages; age < calibrator->ages + CALIBRATOR_AGES;
+         age++) {
+        for (size_t choice = 0; choice < CALIBRATOR_CHOICES; choice++)
+            age->scores[choice] = expected->error;
+        age->spread = expected->error;
+        age->multiple = expected->width / expected->error;
+    }
+    renew_snapshots(calibrator);
+}
+
+static void follow_error(struct calibrator *calibrator, const struct target_stats *expected,
+                         double error, bool is_far)
+{
+    const double limit = model_stats_wild_error(expected);
+    const bool is_spike = is_far && !calibrator->was_far;
+    calibrator->was_far = is_far;
+    for (size_t i = 0; !is_spike && i < CALIBRATOR_RATES; i++)
+        calibrator->means[i] +=
+            rates[i] * (fmax(-limit, fmin(error, limit)) - calibrator->means[i]);
+}
+
+void calibrator_reseed(struct calibrator *calibrator, const struct target_stats *expected,
+                       const double *errors, size_t count, size_t stride)
+{
+    memset(calibrator->means, 0, sizeof calibrator->means);
+    calibrator->was_far = false;
+    for (size_t i = 0; i < count; i++) {
+        const double error = errors[i * stride];
+        follow_error(calibrator, expected, error,
+                     fabs(error - calibrator->means[1]) > SEED_FAR_WIDTHS * expected->width);
+    }
+    renew_snapshots(calibrator);
+}
+
+static size_t age_of(double labels_ahead)
+{
+    size_t age = 0;
+    while (age < CALIBRATOR_AGES - 1 && labels_ahead > 1 << age)
+        age++;
+    return age;
+}
+
+static struct correction advice_of(const struct calibrator_age *age,
+                                   const struct calibrator_snapshot *snapshot)
+{
+    return (struct correction){snapshot->correction, age->multiple * snapshot->spread};
+}
+
+struct correction calibrator_correction(const struct calibrator *calibrator, double labels_ahead)
+{
+    const size_t age = age_of(labels_ahead);
+    const struct calibrator_snapshot snapshot = snapshot_of(calibrator, age);
+    return advice_of(&calibrator->ages[age], &snapshot);
+}
+
+struct correction calibrator_past_correction(const struct calibrator *calibrator,
+                                             double labels_ahead)
+{
+    const struct calibrator_age *age = &calibrator->ages[age_of(labels_ahead)];
+    return advice_of(age, &age->older);
+}
+
+/* The weight of the newest label in a running mean, which is a plain mean while it is young. */
+static double weight_in(const struct calibrator *calibrator, double memory, size_t age)
+{
+    return 1 / fmin(fmax(memory, MEMORY_IN_AGES << age), (double)calibrator->labels + CARD_WORTH);
+}
+
+/* The width grows on a miss and shrinks on a hit, by steps that balance at the coverage asked. */
+static void calibrate(struct calibrator *calibrator, size_t index, double coverage, double size)
+{
+    struct calibrator_age *age = &calibrator->ages[index];
+    const bool missed = size > advice_of(age, &age->older).width;
+    const double rate =
+        fmax(MULTIPLE_RATE / sqrt(1 << index), 2 / ((double)calibrator->labels + 2 * CARD_WORTH));
+    age->multiple *= exp(rate * (missed - (1 - coverage)));
+    age->multiple = fmax(LEAST_MULTIPLE, fmin(age->multiple, MOST_MULTIPLE));
+}
+
+static void try_age(struct calibrator *calibrator, size_t index,
+                    const struct target_stats *expected, double coverage, double error)
+{
+    struct calibrator_age *age = &calibrator->ages[index];
+    const double most = MOST_SPREADS * fmax(age->spread, expected->error);
+    const double size = fabs(error - age->older.correction);
+    for (size_t choice = 0; choice < CALIBRATOR_CHOICES; choice++) {
+        const double tried = fmin(fabs(error - correction_by(age->older.means, choice)), most);
+        age->scores[choice] +=
+            weight_in(calibrator, SCORE_MEMORY, index) * (tried - age->scores[choice]);
+    }
+    calibrate(calibrator, index, coverage, size);
+    /* A sensor that rests on one value for days must not shrink the interval to nothing. */
+    const double counted = fmax(fmin(size, most), expected->error / 100);
+    age->spread += weight_in(calibrator, SPREAD_MEMORY, index) * (counted - age->spread);
+}
+
+void calibrator_add(struct calibrator *calibrator, const struct target_stats *expected,
+                    double coverage, double error, bool is_far)
+{
+    for (size_t age = 0; age < CALIBRATOR_AGES; age++)
+        try_age(calibrator, age, expected, coverage, error);
+    follow_error(calibrator, expected, error, is_far);
+    calibrator->labels++;
+
+    /* Renewed at half its age, the older of two snapshots is always within that age's span. */
+    calibrator->ages[0].older = snapshot_of(calibrator, 0);
+    for (size_t age = 1; age < CALIBRATOR_AGES && calibrator->labels % (1U << (age - 1)) == 0;
+         age++) {
+        calibrator->ages[age].older = calibrator->ages[age].newer;
+        calibrator->ages[age].newer = snapshot_of(calibrator, age);
+    }
+}

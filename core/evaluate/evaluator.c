@@ -1,0 +1,310 @@
+#include "evaluate/evaluator.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/times.h"
+#include "features/buckets.h"
+#include "model/score.h"
+
+#define SEED_ROWS 64
+#define MOST_DYNAMIC_ROWS 500 /* At once: commits wait while each is integrated. */
+#define CHECKPOINT_ROWS 256   /* So a late label costs at most this many rows of work. */
+
+/* Of a flood of labels, such as an import, only the newest are followed. */
+static const struct window_size most_at_once = {.rows = 5000, .bytes = (size_t)16 << 20};
+
+struct evaluator {
+    const struct model_bundle *serving;
+    const struct model_bundle *rival; /* The predecessor, if it reads the same rows. */
+    size_t size;                      /* Of a monitor. */
+    struct error_tracker *checkpoint;
+    struct eval_snapshot snapshot;
+    size_t rows_since_checkpoint; /* Up to outlook.before. */
+    int64_t newest_taken;
+    int64_t announced[CHECKPOINT_ROWS + 1]; /* A ring of the times of the newest anomalies. */
+    size_t announced_count;
+    double *labels, *present; /* [targets] each, of the row at hand. */
+};
+
+static struct evaluator *create(struct evaluator_models models, struct error *err)
+{
+    struct evaluator *evaluator = calloc(1, sizeof *evaluator);
+    if (!evaluator) {
+        error_no_memory(err);
+        return NULL;
+    }
+    evaluator->serving = models.serving;
+    if (models.predecessor && feature_spec_equal(models.predecessor->rows, models.serving->rows))
+        evaluator->rival = models.predecessor;
+    evaluator->size = error_tracker_size(models.serving);
+    evaluator->checkpoint = malloc(evaluator->size);
+    evaluator->snapshot = (struct eval_snapshot){malloc(evaluator->size), malloc(evaluator->size)};
+    evaluator->labels = calloc(models.serving->stats->target_count, sizeof(double));
+    evaluator->present = calloc(models.serving->stats->target_count, sizeof(double));
+    if (evaluator->checkpoint && evaluator->snapshot.after && evaluator->snapshot.before &&
+        evaluator->labels && evaluator->present)
+        return evaluator;
+    evaluator_free(evaluator);
+    error_no_memory(err);
+    return NULL;
+}
+
+void evaluator_free(struct evaluator *evaluator)
+{
+    if (!evaluator)
+        return;
+    free(evaluator->checkpoint);
+    free(evaluator->snapshot.after);
+    free(evaluator->snapshot.before);
+    free(evaluator->labels);
+    free(evaluator->present);
+    free(evaluator);
+}
+
+static void rewind_to_checkpoint(struct evaluator *evaluator)
+{
+    memcpy(evaluator->snapshot.before, evaluator->checkpoint, evaluator->size);
+    memcpy(evaluator->snapshot.after, evaluator->checkpoint, evaluator->size);
+    evaluator->rows_since_checkpoint = 0;
+}
+
+/* A version whose members started afresh may err quite differently from the one before. */
+static bool carries_on(const struct model_bundle *serving, const struct evaluator *previous)
+{
+    return previous && serving->stats->rounds > 1 &&
+           serving->stats->coverage == previous->serving->stats->coverage &&
+           feature_spec_equal(serving->rows, previous->serving->rows);
+}
+
+static int seed(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
+                struct error *err)
+{
+    const struct model_bundle *serving = evaluator->serving;
+    struct dataset rows;
+    if (dataset_build(&rows, serving->rows, &(struct window_size){.rows = SEED_ROWS}, source, now,
+                      err))
+        return -1;
+    double *errors = score_errors(serving->model, &rows, err);
+    const int result = errors ? 0 : -1;
+    if (errors)
+        error_tracker_hand_over(evaluator->checkpoint, serving, &rows, errors);
+    rewind_to_checkpoint(evaluator);
+    evaluator->newest_taken = evaluator->checkpoint->through;
+    free(errors);
+    dataset_free(&rows);
+    return result;
+}
+
+struct evaluator *evaluator_start(struct evaluator_models models, const struct evaluator *previous,
+                                  const struct sample_source *source, int64_t now,
+                                  struct error *err)
+{
+    struct evaluator *evaluator = create(models, err);
+    if (!evaluator)
+        return NULL;
+    if (carries_on(models.serving, previous))
+        memcpy(evaluator->checkpoint, previous->snapshot.after, evaluator->size);
+    else
+        error_tracker_init(evaluator->checkpoint, models.serving);
+    const bool duels_on = evaluator->rival && previous && evaluator_is_in_doubt(previous) &&
+                          feature_spec_equal(models.serving->rows, previous->serving->rows);
+    for (size_t t = 0; t < models.serving->stats->target_count; t++)
+        evaluator->checkpoint->targets[t].paired =
+            duels_on ? previous->snapshot.after->targets[t].paired : (struct paired_errors){0};
+    if (seed(evaluator, source, now, err) == 0)
+        return evaluator;
+    evaluator_free(evaluator);
+    return NULL;
+}
+
+struct evaluator *evaluator_resume(struct evaluator_models models, const void *checkpoint,
+                                   size_t size, const struct sample_source *source, int64_t now,
+                                   struct error *err)
+{
+    const uint64_t format = ERROR_TRACKER_FORMAT;
+    if (size != error_tracker_size(models.serving) ||
+        memcmp(checkpoint, &format, sizeof format) != 0)
+        return evaluator_start(models, NULL, source, now, err);
+    struct evaluator *evaluator = create(models, err);
+    if (!evaluator)
+        return NULL;
+    memcpy(evaluator->checkpoint, checkpoint, size);
+    rewind_to_checkpoint(evaluator);
+    evaluator->newest_taken = evaluator->checkpoint->through;
+    if (evaluator_update(evaluator, source, now, EVALUATOR_NO_CHANGE, NULL, err) == 0)
+        return evaluator;
+    evaluator_free(evaluator);
+    return NULL;
+}
+
+/* The newest rows, with each side's errors on them. */
+struct news {
+    struct dataset rows;
+    double *errors, *rival_errors;
+};
+
+static int read_targets(struct evaluator *evaluator, const struct dataset *rows, size_t row,
+                        const struct sample_source *source, struct error *err)
+{
+    const struct feature_spec *spec = evaluator->serving->rows;
+    for (size_t t = 0; t < spec->target_count; t++) {
+        struct bucket bucket = {0};
+        if (spec->horizon > 0 &&
+            buckets_read(&bucket, &rows->times[row], 1, &spec->targets[t], spec->step, source, err))
+            return -1;
+        evaluator->labels[t] = score_label(rows, row, t);
+        evaluator->present[t] = bucket_label(&bucket, &spec->targets[t]);
+    }
+    return 0;
+}
+
+/* Returns 1 if an input that had a reading one step earlier has none yet at `time`, or 0, or -1. */
+static int awaits_input(const struct feature_spec *spec, int64_t time,
+                        const struct sample_source *source, struct error *err)
+{
+    const int64_t timestamps[] = {time, time_add(time, -spec->step)};
+    for (size_t i = 0; i < spec->input_count; i++) {
+        struct bucket buckets[2];
+        if (buckets_read(buckets, timestamps, 2, &spec->inputs[i], spec->step, source, err))
+            return -1;
+        if (buckets[0].count == 0 && buckets[1].count > 0)
+            return 1;
+    }
+    return 0;
+}
+
+static bool was_announced(const struct evaluator *evaluator, int64_t time)
+{
+    for (size_t i = 0; i < evaluator->announced_count && i < ARRAY_LENGTH(evaluator->announced);
+         i++)
+        if (evaluator->announced[i] == time)
+            return true;
+    return false;
+}
+
+/* Passes on those of a row's findings that are news. Rows are taken again after a late label. */
+static void announce(struct evaluator *evaluator, int64_t time, json_t *found, bool may_be_anomaly,
+                     json_t *events)
+{
+    const bool is_new_anomaly = may_be_anomaly && !was_announced(evaluator, time);
+    bool has_anomaly = false;
+    for (size_t i = 0; i < json_array_size(found); i++) {
+        json_t *event = json_array_get(found, i);
+        const bool is_drift = error_tracker_event_is_drift(event);
+        has_anomaly |= !is_drift;
+        if (events && (is_drift ? time > evaluator->newest_taken : is_new_anomaly))
+            json_array_append(events, event);
+    }
+    if (has_anomaly && is_new_anomaly)
+        evaluator->announced[evaluator->announced_count++ % ARRAY_LENGTH(evaluator->announced)] =
+            time;
+}
+
+static int take_row(struct evaluator *evaluator, const struct news *news, size_t index,
+                    const struct sample_source *source, json_t *events, struct error *err)
+{
+    const struct model_bundle *serving = evaluator->serving;
+    const size_t first = index * serving->stats->target_count;
+    if (read_targets(evaluator, &news->rows, index, source, err))
+        return -1;
+    const struct error_tracker_row row = {
+        .time = time_add(news->rows.times[index], serving->rows->horizon),
+        .labels = evaluator->labels,
+        .errors = news->errors + first,
+        .rival_errors = news->rival_errors ? news->rival_errors + first : NULL,
+        .present = evaluator->present,
+    };
+    json_t *found = json_array();
+    error_tracker_add(evaluator->snapshot.after, serving, evaluator->rival, &row, found);
+    /* A label that has overtaken its inputs has been compared with the step before. */
+    const int awaits = json_array_size(found) > 0 && index == news->rows.count - 1
+                           ? awaits_input(serving->rows, news->rows.times[index], source, err)
+                           : 0;
+    announce(evaluator, row.time, found, awaits == 0, events);
+    json_decref(found);
+    if (row.time > evaluator->newest_taken)
+        evaluator->newest_taken = row.time;
+    return awaits < 0 ? -1 : 0;
+}
+
+/* The newest row is taken again by the next call, in case its label has changed by then. */
+static int take_news(struct evaluator *evaluator, const struct news *news,
+                     const struct sample_source *source, json_t *events, struct error *err)
+{
+    struct eval_snapshot *snapshot = &evaluator->snapshot;
+    memcpy(snapshot->after, snapshot->before, evaluator->size);
+    for (size_t row = 0; row < news->rows.count; row++) {
+        if (row > 0 && ++evaluator->rows_since_checkpoint == CHECKPOINT_ROWS) {
+            memcpy(evaluator->checkpoint, snapshot->after, evaluator->size);
+            evaluator->rows_since_checkpoint = 0;
+        }
+        if (row == news->rows.count - 1)
+            memcpy(snapshot->before, snapshot->after, evaluator->size);
+        if (take_row(evaluator, news, row, source, events, err))
+            return -1;
+    }
+    return 0;
+}
+
+int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
+                     int64_t changed, json_t *events, struct error *err)
+{
+    if (evaluator->snapshot.after->through > time_add(now, evaluator->serving->rows->step)) {
+        /* It has followed labels by a clock that was far ahead, and would ignore all true ones. */
+        error_tracker_init(evaluator->checkpoint, evaluator->serving);
+        if (seed(evaluator, source, now, err))
+            return -1;
+    }
+    if (changed <= evaluator->snapshot.before->through)
+        rewind_to_checkpoint(evaluator);
+    struct news news = {0};
+    struct window_size size = most_at_once;
+    if (evaluator->serving->rows->is_dynamic)
+        size.rows = MOST_DYNAMIC_ROWS;
+    if (dataset_build_after(&news.rows, evaluator->serving->rows, &size, source,
+                            evaluator->snapshot.before->through, now, err))
+        return -1;
+    news.errors = score_errors(evaluator->serving->model, &news.rows, err);
+    if (evaluator->rival)
+        news.rival_errors = score_errors(evaluator->rival->model, &news.rows, err);
+    const bool scored = news.errors && (news.rival_errors || !evaluator->rival);
+    const int result = scored ? take_news(evaluator, &news, source, events, err) : -1;
+    free(news.errors);
+    free(news.rival_errors);
+    dataset_free(&news.rows);
+    return result;
+}
+
+const struct eval_snapshot *evaluator_snapshot(const struct evaluator *evaluator)
+{
+    return &evaluator->snapshot;
+}
+
+const struct error_tracker *evaluator_checkpoint(const struct evaluator *evaluator)
+{
+    return evaluator->checkpoint;
+}
+
+bool evaluator_calls_for_rollback(const struct evaluator *evaluator, struct verdict *verdict)
+{
+    for (size_t t = 0; evaluator->rival && t < evaluator->rival->stats->target_count; t++) {
+        const struct paired_errors *pair = &evaluator->snapshot.after->targets[t].paired;
+        if (paired_errors_calls_for_rollback(pair, &evaluator->rival->stats->targets[t])) {
+            *verdict = verdict_of_rollback(pair, evaluator->serving->rows, t);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool evaluator_is_in_doubt(const struct evaluator *evaluator)
+{
+    for (size_t t = 0; evaluator->rival && t < evaluator->rival->stats->target_count; t++)
+        if (paired_errors_is_in_doubt(&evaluator->snapshot.after->targets[t].paired,
+                                      &evaluator->rival->stats->targets[t]))
+            return true;
+    return false;
+}

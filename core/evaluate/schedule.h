@@ -1,0 +1,83 @@
+/* When a model's next round is due. It reads no clock: times are nanoseconds on the caller's, which
+ * must never step.
+ *
+ * Only building the rows tells how many there are, and that is the trainer's work. So the schedule
+ * goes by a cheap upper bound, and a round that it asks for may turn out to be a mere look, which
+ * counts the rows and finds too few. */
+#ifndef EVALUATE_SCHEDULE_H
+#define EVALUATE_SCHEDULE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SCHEDULE_NEVER INT64_MAX
+
+struct schedule_rules {
+    int64_t min_rows;
+    int64_t most_rows; /* That the window holds. */
+    int64_t retrain_every;
+    bool retrains_on_drift;
+};
+
+/* A model's samples at one moment. */
+struct schedule_data {
+    int64_t labels;         /* No more rows than this have a label. */
+    int64_t label_revision; /* Changes when a label does. */
+    int64_t revision;       /* Changes when a label or an input does. */
+    bool open;              /* The newest label's step has not ended, so it makes no row yet. */
+    int64_t closes_at;      /* When it ends. */
+    bool drifting;          /* The serving version's error has risen for good. */
+};
+
+/* Start from {0}. */
+struct schedule {
+    bool has_model; /* One that suits the configuration. */
+    struct schedule_data learned;
+    int64_t learned_rows;
+    int64_t last_round;
+    int64_t doubles_at;  /* The labels at which the rows may have doubled. */
+    int64_t drift_delay; /* The least time from the last round to one for drift. */
+
+    bool has_looked; /* `seen` is what the last round saw, and it did not fail. */
+    struct schedule_data seen;
+    int64_t seen_rows;
+
+    bool import_ended;
+    int64_t delay, not_before; /* The rest after a round that gave no model. */
+};
+
+enum schedule_cause {
+    SCHEDULE_NEEDS_ROWS,   /* Never, until samples come. */
+    SCHEDULE_NEEDS_LABELS, /* Likewise. */
+    SCHEDULE_FIRST,
+    SCHEDULE_IMPORT,
+    SCHEDULE_DOUBLED,
+    SCHEDULE_DRIFT,
+    SCHEDULE_REGULAR,
+    SCHEDULE_ASKED, /* For the caller's own rounds. */
+};
+
+/* As `history` spells it. */
+const char *schedule_cause_name(enum schedule_cause cause);
+
+struct schedule_plan {
+    enum schedule_cause cause;
+    int64_t at;         /* May be past, or SCHEDULE_NEVER. */
+    int64_t least_rows; /* Train only on finding this many. */
+};
+
+struct schedule_plan schedule_plan(const struct schedule *schedule,
+                                   const struct schedule_rules *rules,
+                                   const struct schedule_data *data, int64_t now);
+
+/* A round starts, planned or asked for. It ends in one of the three calls that follow. A refused
+ * model counts as trained, if another serves. */
+void schedule_started(struct schedule *schedule, const struct schedule_data *data);
+void schedule_trained(struct schedule *schedule, int64_t rows, int64_t now);
+void schedule_looked(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,
+                     int64_t now);
+void schedule_failed(struct schedule *schedule, const struct schedule_plan *plan, int64_t now);
+
+void schedule_import_ended(struct schedule *schedule, const struct schedule_data *data);
+
+#endif

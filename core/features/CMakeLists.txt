@@ -1,0 +1,1 @@
+tanhd_module(features USES base PkgConfig::jansson)

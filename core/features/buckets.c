@@ -1,0 +1,201 @@
+#include "features/buckets.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/times.h"
+#include "base/units.h"
+#include "features/parts.h"
+
+struct sweep {
+    const struct channel_spec *channel;
+    int64_t step, delay;
+    const int64_t *timestamps;
+    struct bucket *buckets;
+    size_t count;
+    size_t next;    /* The newest cell that is not complete. */
+    size_t skipped; /* Samples in a row that fell between two cells. */
+};
+
+static double category_of(const struct word_list *categories, const char *word, double number)
+{
+    for (size_t i = 0; i < categories->count; i++) {
+        double listed;
+        if (word ? name_equal(word, categories->items[i])
+                 : number_parse(categories->items[i], &listed) && listed == number)
+            return (double)i;
+    }
+    return NAN;
+}
+
+double bucket_value_of(const struct channel_spec *channel, const struct sample *sample)
+{
+    if (sample->kind == SAMPLE_GAP)
+        return NAN;
+    if (sample->kind == SAMPLE_WORD)
+        return category_of(&channel->categories, sample->word, 0);
+    if (sample->number < channel->min || sample->number > channel->max)
+        return NAN;
+    for (size_t i = 0; i < channel->missing.count; i++)
+        if (sample->number == channel->missing.items[i])
+            return NAN;
+    if (channel->categories.count > 0)
+        return category_of(&channel->categories, NULL, sample->number);
+    const double value = sample->number * channel->scale + channel->offset;
+    return isfinite(value) ? value : NAN;
+}
+
+static void set_last(struct bucket *bucket, int64_t time, double value)
+{
+    bucket->has_last = true;
+    bucket->last_time = time;
+    bucket->last = value;
+}
+
+/* For a sample that is no reading within the step, and so matters only if there is none. */
+static void offer_last(struct bucket *bucket, int64_t time, double value)
+{
+    if (bucket->count == 0 && (!bucket->has_last || time > bucket->last_time))
+        set_last(bucket, time, value);
+}
+
+void bucket_add_reading(struct bucket *bucket, int64_t time, double value)
+{
+    if (bucket->count == 0)
+        bucket->pivot = bucket->min = bucket->max = value;
+    if (bucket->count == 0 || time > bucket->last_time)
+        set_last(bucket, time, value);
+    const double difference = value - bucket->pivot;
+    bucket->count++;
+    bucket->sum += difference;
+    bucket->squares += difference * difference;
+    bucket->min = value < bucket->min ? value : bucket->min;
+    bucket->max = value > bucket->max ? value : bucket->max;
+}
+
+static bool sweep_sample(void *context, const struct sample *sample)
+{
+    struct sweep *sweep = context;
+    const int64_t time = sample->time + sweep->delay;
+    const double value = bucket_value_of(sweep->channel, sample);
+    while (time <= time_add(sweep->timestamps[sweep->next], -sweep->step)) {
+        offer_last(&sweep->buckets[sweep->next], time, value);
+        if (++sweep->next == sweep->count)
+            return false;
+    }
+    if (time > sweep->timestamps[sweep->next])
+        return ++sweep->skipped < BUCKET_SKIPS_WORTH_A_SCAN;
+    sweep->skipped = 0;
+    if (isnan(value))
+        offer_last(&sweep->buckets[sweep->next], time, value);
+    else
+        bucket_add_reading(&sweep->buckets[sweep->next], time, value);
+    return true;
+}
+
+/* Scans once through cells that lie close together, and again for each that lies far on. */
+static int sweep_name(struct sweep *sweep, const char *name, const struct sample_source *source,
+                      struct error *err)
+{
+    const int64_t reach = channel_spec_reach(sweep->channel, sweep->step);
+    const int64_t after = time_add(sweep->timestamps[sweep->count - 1], -reach - sweep->delay);
+    sweep->next = 0;
+    do {
+        const int64_t until = time_add(sweep->timestamps[sweep->next], -sweep->delay);
+        sweep->skipped = 0;
+        if (source->scan(source->context, name, after, until, sweep_sample, sweep, err) < 0)
+            return -1;
+    } while (sweep->skipped == BUCKET_SKIPS_WORTH_A_SCAN);
+    return 0;
+}
+
+int buckets_read(struct bucket *buckets, const int64_t *timestamps, size_t count,
+                 const struct channel_spec *channel, int64_t step,
+                 const struct sample_source *source, struct error *err)
+{
+    memset(buckets, 0, count * sizeof *buckets);
+    struct sweep sweep = {.channel = channel,
+                          .step = step,
+                          .delay = channel_spec_delay(channel, step),
+                          .timestamps = timestamps,
+                          .buckets = buckets,
+                          .count = count};
+    for (size_t i = 0; count > 0 && i < channel_spec_names(channel); i++)
+        if (sweep_name(&sweep, channel_spec_name(channel, i), source, err) < 0)
+            return -1;
+    return 0;
+}
+
+static bool take_newest(void *context, const struct sample *sample)
+{
+    const struct sweep *sweep = context;
+    offer_last(sweep->buckets, sample->time + sweep->delay,
+               bucket_value_of(sweep->channel, sample));
+    return false;
+}
+
+int bucket_read_newest(struct bucket *bucket, int64_t timestamp, const struct channel_spec *channel,
+                       int64_t step, const struct sample_source *source, struct error *err)
+{
+    *bucket = (struct bucket){0};
+    struct sweep sweep = {
+        .channel = channel, .delay = channel_spec_delay(channel, step), .buckets = bucket};
+    for (size_t i = 0; i < channel_spec_names(channel); i++)
+        if (source->scan(source->context, channel_spec_name(channel, i), INT64_MIN,
+                         time_add(timestamp, -sweep.delay), take_newest, &sweep, err) < 0)
+            return -1;
+    return 0;
+}
+
+static double summarise(const struct bucket *bucket, enum row_summary summary)
+{
+    if (bucket->count == 0)
+        return summary == ROW_STD ? 0 : bucket->last;
+    const double shift = bucket->sum / (double)bucket->count;
+    if (summary == ROW_MEAN)
+        return bucket->pivot + shift;
+    if (summary == ROW_STD) {
+        const double variance = bucket->squares / (double)bucket->count - shift * shift;
+        return variance < 0 ? 0 : sqrt(variance);
+    }
+    return summary == ROW_MIN ? bucket->min : bucket->max;
+}
+
+double bucket_label(const struct bucket *bucket, const struct channel_spec *channel)
+{
+    if (bucket->count == 0)
+        return NAN;
+    const double label = channel->categories.count > 0 ? bucket->last : summarise(bucket, ROW_MEAN);
+    return isfinite(label) ? label : NAN;
+}
+
+bool bucket_write(const struct bucket *bucket, int64_t timestamp,
+                  const struct channel_spec *channel, unsigned summaries, double *values)
+{
+    if (!bucket->has_last || isnan(bucket->last))
+        return false;
+    if (bucket->count == 0 && bucket->last_time < time_add(timestamp, -channel->hold))
+        return false;
+    if (channel->categories.count > 0) {
+        for (size_t i = 0; i < channel->categories.count; i++)
+            values[i] = (double)i == bucket->last;
+        return true;
+    }
+    for (enum row_summary summary = 0; summary < ROW_SUMMARIES; summary++) {
+        if (!(summaries & 1U << summary))
+            continue;
+        *values = summarise(bucket, summary);
+        if (!isfinite(*values++))
+            return false;
+    }
+    return true;
+}
+
+double bucket_dynamic_value(const struct bucket *bucket, int64_t timestamp,
+                            const struct channel_spec *channel, bool is_target)
+{
+    double value;
+    if (is_target)
+        return bucket_label(bucket, channel);
+    return bucket_write(bucket, timestamp, channel, 1U << ROW_MEAN, &value) ? value : NAN;
+}

@@ -1,0 +1,365 @@
+/* Works back from the newest label, a batch at a time: the steps in which the first target has a
+ * reading are the only candidates for rows, so time without labels costs nothing. */
+#include "features/dataset.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/times.h"
+#include "features/row_batch.h"
+
+#define SMALLEST_BATCH 16
+#define LARGEST_BATCH 4096
+#define VALUES_IN_A_BATCH (1 << 18)
+
+/* Rows left out, up to which each is looked at and counted. */
+#define COUNTED_LOSSES 20000
+
+struct builder {
+    const struct feature_spec *spec;
+    const struct sample_source *source;
+    struct dataset *dataset; /* Newest first until the end. */
+    size_t room;             /* Rows that the window's arrays hold. */
+    size_t wanted, fitting;
+    int64_t span;
+
+    /* Labels at moments in (oldest, newest] are still to be looked at. */
+    int64_t oldest, newest;
+
+    struct row_batch batch;
+    size_t batch_capacity;
+    int64_t *label_times; /* [2 * batch_capacity] */
+    double *labels;       /* [batch_capacity][outputs] */
+    size_t *lost;         /* Rows by cause: each part's feature, and then each target's label. */
+};
+
+/* Gathers the ends of the steps in which one name of the first target has readings. */
+struct label_search {
+    const struct channel_spec *target;
+    int64_t step, delay;
+    int64_t *timestamps;
+    size_t count, wanted;
+    size_t repeats; /* Samples met in the step that was found last. */
+};
+
+static bool note_label(void *context, const struct sample *sample)
+{
+    struct label_search *search = context;
+    const int64_t timestamp = time_step_end(sample->time + search->delay, search->step);
+    if (search->count > 0 && timestamp == search->timestamps[search->count - 1])
+        return ++search->repeats < BUCKET_SKIPS_WORTH_A_SCAN;
+    if (isnan(bucket_value_of(search->target, sample)))
+        return true;
+    search->timestamps[search->count++] = timestamp;
+    search->repeats = 0;
+    return search->count < search->wanted;
+}
+
+static int search_name(const struct builder *builder, struct label_search *search, const char *name,
+                       struct error *err)
+{
+    const struct sample_source *source = builder->source;
+    const int64_t after = time_add(builder->oldest, -search->delay);
+    for (int64_t until = builder->newest;;) {
+        search->repeats = 0;
+        if (source->scan(source->context, name, after, time_add(until, -search->delay), note_label,
+                         search, err) < 0)
+            return -1;
+        if (search->repeats < BUCKET_SKIPS_WORTH_A_SCAN)
+            return 0;
+        until = time_add(search->timestamps[search->count - 1], -search->step);
+    }
+}
+
+/* Makes the batch the newest `wanted` candidates that are left, or fewer at the end. */
+static int find_candidates(struct builder *builder, size_t wanted, struct error *err)
+{
+    const struct feature_spec *spec = builder->spec;
+    const struct channel_spec *target = &spec->targets[0];
+    size_t count = 0;
+    for (size_t i = 0; i < channel_spec_names(target); i++) {
+        struct label_search search = {.target = target,
+                                      .step = spec->step,
+                                      .delay = channel_spec_delay(target, spec->step),
+                                      .timestamps = builder->label_times + count,
+                                      .wanted = wanted};
+        if (search_name(builder, &search, channel_spec_name(target, i), err) < 0)
+            return -1;
+        count = row_batch_sort_times(builder->label_times, count + search.count);
+        count = count < wanted ? count : wanted;
+    }
+    builder->batch.count = count;
+    for (size_t row = 0; row < count; row++)
+        builder->batch.times[row] = time_add(builder->label_times[row], -spec->horizon);
+    return 0;
+}
+
+/* A missing label is the first cause of a row's loss, so it replaces any that the batch found. */
+static int read_labels(struct builder *builder, struct error *err)
+{
+    const struct feature_spec *spec = builder->spec;
+    struct row_batch *batch = &builder->batch;
+    for (size_t i = spec->target_count; i-- > 0;) {
+        const struct channel_spec *target = &spec->targets[i];
+        if (buckets_read(batch->buckets, builder->label_times, batch->count, target, spec->step,
+                         builder->source, err) < 0)
+            return -1;
+        for (size_t row = 0; row < batch->count; row++) {
+            double *label = builder->labels + row * builder->dataset->outputs + i;
+            if (batch->buckets[row].count == 0 ||
+                !bucket_write(&batch->buckets[row], builder->label_times[row], target,
+                              1U << ROW_MEAN, label))
+                batch->lacks[row] = feature_spec_parts(spec) + i;
+        }
+    }
+    return 0;
+}
+
+static int make_room(struct builder *builder, struct error *err)
+{
+    struct dataset *dataset = builder->dataset;
+    size_t room = builder->room ? 2 * builder->room : SMALLEST_BATCH;
+    room = room < builder->wanted ? room : builder->wanted;
+    room = room < builder->fitting ? room : builder->fitting;
+
+    double *features = reallocarray(dataset->features, room, dataset->inputs * sizeof *features);
+    dataset->features = features ? features : dataset->features;
+    double *labels = reallocarray(dataset->labels, room, dataset->outputs * sizeof *labels);
+    dataset->labels = labels ? labels : dataset->labels;
+    int64_t *times = reallocarray(dataset->times, room, sizeof *times);
+    dataset->times = times ? times : dataset->times;
+    if (!features || !labels || !times)
+        return error_no_memory(err);
+    builder->room = room;
+    return 0;
+}
+
+static int take_row(struct builder *builder, size_t row, struct error *err)
+{
+    struct dataset *dataset = builder->dataset;
+    if (dataset->count == builder->fitting) {
+        dataset->capped = true;
+        return 0;
+    }
+    if (dataset->count == builder->room && make_room(builder, err) < 0)
+        return -1;
+    memcpy(dataset->features + dataset->count * dataset->inputs,
+           builder->batch.features + row * dataset->inputs, dataset->inputs * sizeof(double));
+    memcpy(dataset->labels + dataset->count * dataset->outputs,
+           builder->labels + row * dataset->outputs, dataset->outputs * sizeof(double));
+    dataset->times[dataset->count++] = builder->batch.times[row];
+    return 0;
+}
+
+static bool is_done(const struct builder *builder)
+{
+    return builder->dataset->count == builder->wanted || builder->dataset->capped ||
+           builder->newest <= builder->oldest;
+}
+
+/* The span starts at the newest label that makes a row, so that a stray one with a wrong date does
+ * not empty the window. */
+static void place_span(struct builder *builder, int64_t newest_label)
+{
+    const int64_t step = builder->spec->step;
+    const int64_t oldest = time_add(newest_label, -time_step_end(builder->span, step));
+    if (builder->span > 0 && oldest > builder->oldest)
+        builder->oldest = oldest;
+}
+
+static int take_batch(struct builder *builder, struct error *err)
+{
+    const struct row_batch *batch = &builder->batch;
+    for (size_t row = 0; row < batch->count; row++) {
+        builder->newest = builder->label_times[row];
+        if (is_done(builder))
+            return 0;
+        if (batch->lacks[row] != ROW_COMPLETE) {
+            builder->lost[batch->lacks[row]]++;
+            builder->dataset->left_out++;
+            continue;
+        }
+        if (builder->dataset->count == 0)
+            place_span(builder, builder->newest);
+        if (take_row(builder, row, err) < 0)
+            return -1;
+    }
+    builder->newest = time_add(builder->newest, -builder->spec->step);
+    return 0;
+}
+
+/* Moves on to the newest label for which `channel`, read `back` before it, may have a value. */
+static int skip_silence_of(struct builder *builder, const struct channel_spec *channel,
+                           int64_t back, int64_t reach, struct error *err)
+{
+    const int64_t step = builder->spec->step;
+    struct bucket newest;
+    if (bucket_read_newest(&newest, time_add(builder->newest, -back), channel, step,
+                           builder->source, err) < 0)
+        return -1;
+    if (!newest.has_last) {
+        builder->newest = builder->oldest;
+        return 0;
+    }
+    const int64_t limit = time_add(time_add(newest.last_time, reach), back);
+    if (limit < builder->newest)
+        builder->newest = time_add(limit, -time_phase(limit, step));
+    return 0;
+}
+
+/* Without this, a sensor added yesterday would make each round walk through years of labels. */
+static int skip_silence(struct builder *builder, struct error *err)
+{
+    const struct feature_spec *spec = builder->spec;
+    for (size_t i = 0; i < feature_spec_parts(spec) && !is_done(builder); i++) {
+        const struct row_part part = feature_spec_part(spec, i);
+        if (part.is_target && skip_silence_of(builder, part.channel, 0, spec->step, err) < 0)
+            return -1;
+        const int64_t reach = spec->is_dynamic && part.is_target
+                                  ? (int64_t)part.lags->count * spec->step
+                                  : channel_spec_reach(part.channel, spec->step);
+        if (part.lags->count > 0 &&
+            skip_silence_of(builder, part.channel, spec->horizon + part.lags->items[0] * spec->step,
+                            reach, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static size_t clamp(size_t value, size_t low, size_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+/* Batches start small, and grow while they yield rows: where a span ends is not known at first. */
+static int gather_rows(struct builder *builder, struct error *err)
+{
+    const struct dataset *dataset = builder->dataset;
+    struct row_batch *batch = &builder->batch;
+    for (size_t size = SMALLEST_BATCH; !is_done(builder);) {
+        if (find_candidates(builder, size, err) < 0)
+            return -1;
+        if (batch->count == 0)
+            break;
+        if (row_batch_read(batch, builder->source, NULL, err) < 0 ||
+            read_labels(builder, err) < 0 || take_batch(builder, err) < 0)
+            return -1;
+        const bool skips =
+            dataset->left_out > COUNTED_LOSSES && batch->lacks[batch->count - 1] != ROW_COMPLETE;
+        if (skips && skip_silence(builder, err) < 0)
+            return -1;
+        size = skips ? 0 : clamp(builder->wanted - dataset->count, 0, 4 * size);
+        size = clamp(size, SMALLEST_BATCH, builder->batch_capacity);
+    }
+    return 0;
+}
+
+static void reverse_rows(void *rows, size_t count, size_t row_size)
+{
+    for (size_t row = 0; row < count / 2; row++) {
+        unsigned char *a = (unsigned char *)rows + row * row_size;
+        unsigned char *b = (unsigned char *)rows + (count - 1 - row) * row_size;
+        for (size_t i = 0; i < row_size; i++) {
+            const unsigned char byte = a[i];
+            a[i] = b[i];
+            b[i] = byte;
+        }
+    }
+}
+
+static void finish(const struct builder *builder)
+{
+    struct dataset *dataset = builder->dataset;
+    reverse_rows(dataset->features, dataset->count, dataset->inputs * sizeof(double));
+    reverse_rows(dataset->labels, dataset->count, dataset->outputs * sizeof(double));
+    reverse_rows(dataset->times, dataset->count, sizeof(int64_t));
+
+    const struct feature_spec *spec = builder->spec;
+    const size_t parts = feature_spec_parts(spec);
+    for (size_t cause = 0; cause < parts + spec->target_count; cause++) {
+        const bool label = cause >= parts;
+        const struct channel_spec *channel =
+            label ? &spec->targets[cause - parts] : feature_spec_part(spec, cause).channel;
+        if (builder->lost[cause] > 0)
+            dataset->losses[dataset->loss_count++] =
+                (struct dataset_loss){channel->name, label, builder->lost[cause]};
+    }
+}
+
+static int allocate(struct builder *builder, struct error *err)
+{
+    struct dataset *dataset = builder->dataset;
+    const size_t causes = feature_spec_parts(builder->spec) + builder->spec->target_count;
+    const uint64_t steps =
+        ((uint64_t)builder->newest - (uint64_t)builder->oldest) / (uint64_t)builder->spec->step;
+    const size_t capacity = clamp(VALUES_IN_A_BATCH / (dataset->inputs + dataset->outputs),
+                                  SMALLEST_BATCH, clamp(steps, SMALLEST_BATCH, LARGEST_BATCH));
+    builder->batch_capacity = capacity;
+    builder->label_times = calloc(2 * capacity, sizeof *builder->label_times);
+    builder->labels = calloc(capacity * dataset->outputs, sizeof *builder->labels);
+    builder->lost = calloc(causes, sizeof *builder->lost);
+    dataset->losses = calloc(causes, sizeof *dataset->losses);
+    if (!builder->label_times || !builder->labels || !builder->lost || !dataset->losses)
+        return error_no_memory(err);
+    return row_batch_init(&builder->batch, builder->spec, capacity, err);
+}
+
+int dataset_build(struct dataset *dataset, const struct feature_spec *spec,
+                  const struct window_size *size, const struct sample_source *source, int64_t now,
+                  struct error *err)
+{
+    return dataset_build_after(dataset, spec, size, source, INT64_MIN, now, err);
+}
+
+int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec,
+                        const struct window_size *size, const struct sample_source *source,
+                        int64_t after, int64_t now, struct error *err)
+{
+    *dataset = (struct dataset){.inputs = feature_spec_features(spec),
+                                .outputs = feature_spec_labels(spec),
+                                .classes = feature_spec_classifies(spec)};
+    const size_t row_bytes =
+        (dataset->inputs + dataset->outputs) * sizeof(double) + sizeof(int64_t);
+    struct builder builder = {.spec = spec,
+                              .source = source,
+                              .dataset = dataset,
+                              .wanted = size->rows ? size->rows : SIZE_MAX,
+                              .fitting = size->bytes ? size->bytes / row_bytes : SIZE_MAX,
+                              .span = size->span,
+                              .oldest = after,
+                              .newest = time_add(now, -time_phase(now, spec->step))};
+    int result = allocate(&builder, err) < 0 ? -1 : gather_rows(&builder, err);
+    if (result == 0)
+        finish(&builder);
+    if (result == 0 && size->has_series)
+        result = series_read(&dataset->series, spec, dataset->times, dataset->count, source, err);
+    if (result < 0)
+        dataset_free(dataset);
+    row_batch_free(&builder.batch);
+    free(builder.label_times);
+    free(builder.labels);
+    free(builder.lost);
+    return result;
+}
+
+struct dataset dataset_slice(const struct dataset *dataset, size_t first, size_t count)
+{
+    return (struct dataset){.count = count,
+                            .inputs = dataset->inputs,
+                            .outputs = dataset->outputs,
+                            .features = dataset->features + first * dataset->inputs,
+                            .labels = dataset->labels + first * dataset->outputs,
+                            .times = dataset->times + first,
+                            .classes = dataset->classes};
+}
+
+void dataset_free(struct dataset *dataset)
+{
+    free(dataset->features);
+    free(dataset->labels);
+    free(dataset->times);
+    free(dataset->losses);
+    series_free(&dataset->series);
+    *dataset = (struct dataset){0};
+}

@@ -1,0 +1,280 @@
+/* The stored form of a row recipe, as docs/rows.md describes it. Model files carry it, so it may
+ * gain optional fields but never change the meaning of one. A reader refuses fields that it does
+ * not know: it could not make the rows that the model was trained on. */
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "features/feature_spec.h"
+
+#define FORMAT 1
+
+/* Each of the writers returns a new value, or NULL without memory. */
+
+static json_t *append(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *write_words(const struct word_list *words)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < words->count; i++)
+        array = append(array, json_string(words->items[i]));
+    return array;
+}
+
+static json_t *write_numbers(const struct number_list *numbers)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < numbers->count; i++)
+        array = append(array, json_real(numbers->items[i]));
+    return array;
+}
+
+static json_t *write_lags(const struct lag_list *lags)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < lags->count; i++)
+        array = append(array, json_integer(lags->items[i]));
+    return array;
+}
+
+static json_t *write_flags(unsigned flags, const char *const *names, unsigned count)
+{
+    json_t *array = json_array();
+    for (unsigned i = 0; i < count; i++)
+        if (flags & 1U << i)
+            array = append(array, json_string(names[i]));
+    return array;
+}
+
+/* As text, because many JSON readers round integers as large as these. */
+static json_t *write_duration(int64_t duration)
+{
+    char text[UNITS_TEXT_SIZE];
+    return json_string(duration_format(duration, text));
+}
+
+static json_t *write_bound(double bound)
+{
+    return isfinite(bound) ? json_real(bound) : json_null();
+}
+
+static json_t *write_channels(const struct channel_spec *channels, size_t count)
+{
+    json_t *array = json_array();
+    for (const struct channel_spec *c = channels; c < channels + count; c++)
+        array =
+            append(array, json_pack("{ss so so so so sf sf so ss so}", "name", c->name, "from",
+                                    write_words(&c->from), "missing", write_numbers(&c->missing),
+                                    "min", write_bound(c->min), "max", write_bound(c->max), "scale",
+                                    c->scale, "offset", c->offset, "hold", write_duration(c->hold),
+                                    "stamp", c->stamped_at_start ? "start" : "end", "categories",
+                                    write_words(&c->categories)));
+    return array;
+}
+
+char *feature_spec_to_json(const struct feature_spec *spec, struct error *err)
+{
+    json_t *root =
+        json_pack("{si so so so so so so so so ss so*}", "format", FORMAT, "step",
+                  write_duration(spec->step), "horizon", write_duration(spec->horizon), "inputs",
+                  write_channels(spec->inputs, spec->input_count), "targets",
+                  write_channels(spec->targets, spec->target_count), "lags",
+                  write_lags(&spec->lags), "target_lags", write_lags(&spec->target_lags), "summary",
+                  write_flags(spec->summaries, row_summary_names, ROW_SUMMARIES), "calendar",
+                  write_flags(spec->calendar, row_cycle_names, ROW_CYCLES), "zone",
+                  zone_name(spec->zone), "dynamic", spec->is_dynamic ? json_true() : NULL);
+    char *text = json_dumps(root, JSON_COMPACT);
+    json_decref(root);
+    if (!text)
+        error_no_memory(err);
+    return text;
+}
+
+static int malformed(const char *field, struct error *err)
+{
+    return error_set(err, ERROR_BAD_REQUEST, "\"%s\" is malformed", field);
+}
+
+/* Returns zeroed room for the items of `array`, or NULL. */
+static void *make_room(const json_t *array, size_t size, const char *field, struct error *err)
+{
+    if (!json_is_array(array)) {
+        malformed(field, err);
+        return NULL;
+    }
+    void *items = calloc(json_array_size(array) + 1, size);
+    if (!items)
+        error_no_memory(err);
+    return items;
+}
+
+static int read_words(const json_t *array, const char *field, struct word_list *words,
+                      struct error *err)
+{
+    words->items = make_room(array, sizeof *words->items, field, err);
+    if (!words->items)
+        return -1;
+    for (; words->count < json_array_size(array); words->count++) {
+        const char *word = json_string_value(json_array_get(array, words->count));
+        if (!word)
+            return malformed(field, err);
+        words->items[words->count] = strdup(word);
+        if (!words->items[words->count])
+            return error_no_memory(err);
+    }
+    return 0;
+}
+
+static int read_missing(const json_t *array, struct number_list *numbers, struct error *err)
+{
+    numbers->items = make_room(array, sizeof *numbers->items, "missing", err);
+    if (!numbers->items)
+        return -1;
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (!json_is_number(json_array_get(array, i)))
+            return malformed("missing", err);
+        numbers->items[numbers->count++] = json_number_value(json_array_get(array, i));
+    }
+    return 0;
+}
+
+static int read_lags(const json_t *array, const char *field, struct lag_list *lags,
+                     struct error *err)
+{
+    lags->items = make_room(array, sizeof *lags->items, field, err);
+    if (!lags->items)
+        return -1;
+    while (lags->count < json_array_size(array)) {
+        const json_t *item = json_array_get(array, lags->count);
+        const json_int_t lag = json_is_integer(item) ? json_integer_value(item) : -1;
+        if (lag < 0 || lag > UINT32_MAX)
+            return malformed(field, err);
+        lags->items[lags->count++] = (uint32_t)lag;
+    }
+    return 0;
+}
+
+/* Only what the writer writes is taken, since the order of the names is that of the features. */
+static int read_flags(const json_t *array, const char *field, const char *const *names,
+                      unsigned count, unsigned *flags, struct error *err)
+{
+    size_t taken = 0;
+    for (unsigned i = 0; i < count; i++) {
+        const char *name = json_string_value(json_array_get(array, taken));
+        if (name && strcmp(name, names[i]) == 0) {
+            *flags |= 1U << i;
+            taken++;
+        }
+    }
+    return json_is_array(array) && taken == json_array_size(array) ? 0 : malformed(field, err);
+}
+
+static int read_bound(const json_t *value, const char *field, double absent, double *bound,
+                      struct error *err)
+{
+    *bound = json_is_number(value) ? json_number_value(value) : absent;
+    return json_is_number(value) || json_is_null(value) ? 0 : malformed(field, err);
+}
+
+static int read_channel(json_t *object, struct channel_spec *channel, struct error *err)
+{
+    const char *name, *hold, *stamp;
+    json_t *from, *missing, *min, *max, *categories;
+    json_error_t cause;
+    if (json_unpack_ex(object, &cause, JSON_STRICT, "{ss so so so so sF sF ss ss so}", "name",
+                       &name, "from", &from, "missing", &missing, "min", &min, "max", &max, "scale",
+                       &channel->scale, "offset", &channel->offset, "hold", &hold, "stamp", &stamp,
+                       "categories", &categories) < 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
+    channel->name = strdup(name);
+    if (!channel->name)
+        return error_no_memory(err);
+    channel->stamped_at_start = strcmp(stamp, "start") == 0;
+    if (!channel->stamped_at_start && strcmp(stamp, "end") != 0)
+        return malformed("stamp", err);
+    if (read_words(from, "from", &channel->from, err) < 0 ||
+        read_missing(missing, &channel->missing, err) < 0 ||
+        read_bound(min, "min", -INFINITY, &channel->min, err) < 0 ||
+        read_bound(max, "max", INFINITY, &channel->max, err) < 0 ||
+        duration_parse(hold, &channel->hold, err) < 0)
+        return -1;
+    return read_words(categories, "categories", &channel->categories, err);
+}
+
+static int read_channels(const json_t *array, const char *field, struct channel_spec **channels,
+                         size_t *count, struct error *err)
+{
+    *channels = make_room(array, sizeof **channels, field, err);
+    if (!*channels)
+        return -1;
+    *count = json_array_size(array);
+    for (size_t i = 0; i < *count; i++)
+        if (read_channel(json_array_get(array, i), &(*channels)[i], err) < 0)
+            return error_prefix(err, "%s", field);
+    return 0;
+}
+
+static int read_recipe(json_t *root, struct feature_spec *spec, struct error *err)
+{
+    if (json_integer_value(json_object_get(root, "format")) > FORMAT)
+        return error_set(err, ERROR_BAD_REQUEST, "it needs a later release of tanhd");
+    int format, is_dynamic = 0;
+    const char *step, *horizon, *zone;
+    json_t *inputs, *targets, *lags, *target_lags, *summary, *calendar;
+    json_error_t cause;
+    if (json_unpack_ex(root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss s?b}", "format",
+                       &format, "step", &step, "horizon", &horizon, "inputs", &inputs, "targets",
+                       &targets, "lags", &lags, "target_lags", &target_lags, "summary", &summary,
+                       "calendar", &calendar, "zone", &zone, "dynamic", &is_dynamic) < 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
+    spec->is_dynamic = is_dynamic;
+    if (duration_parse(step, &spec->step, err) < 0 ||
+        duration_parse(horizon, &spec->horizon, err) < 0 ||
+        read_channels(inputs, "inputs", &spec->inputs, &spec->input_count, err) < 0 ||
+        read_channels(targets, "targets", &spec->targets, &spec->target_count, err) < 0 ||
+        read_lags(lags, "lags", &spec->lags, err) < 0 ||
+        read_lags(target_lags, "target_lags", &spec->target_lags, err) < 0 ||
+        read_flags(summary, "summary", row_summary_names, ROW_SUMMARIES, &spec->summaries, err) <
+            0 ||
+        read_flags(calendar, "calendar", row_cycle_names, ROW_CYCLES, &spec->calendar, err) < 0)
+        return -1;
+    spec->zone = zone_load(zone, err);
+    return spec->zone ? feature_spec_check(spec, err) : -1;
+}
+
+static int read_text(const char *text, struct feature_spec *spec, struct error *err)
+{
+    if (!text)
+        return error_set(err, ERROR_BAD_REQUEST, "there is none");
+    json_error_t cause;
+    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
+    if (!root)
+        return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
+    const int result = read_recipe(root, spec, err);
+    json_decref(root);
+    return result;
+}
+
+struct feature_spec *feature_spec_from_json(const char *text, struct error *err)
+{
+    struct feature_spec *spec = calloc(1, sizeof *spec);
+    if (!spec) {
+        error_no_memory(err);
+        return NULL;
+    }
+    if (read_text(text, spec, err) == 0)
+        return spec;
+    feature_spec_free(spec);
+    if (err->code == ERROR_CONFIG)
+        err->code = ERROR_BAD_REQUEST;
+    error_prefix(err, "the model's row recipe");
+    return NULL;
+}

@@ -1,0 +1,26 @@
+/* Where rows get their samples: the store, the daemon's recent values, or a set in memory. */
+#ifndef FEATURES_SOURCE_H
+#define FEATURES_SOURCE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/sample.h"
+
+/* Returns false to end the scan. The sample is borrowed for the call, which starts no scan. */
+typedef bool (*sample_visitor)(void *visit_context, const struct sample *sample);
+
+struct sample_source {
+    /* Visits the samples of `channel` with after < time <= until, NEWEST FIRST, each time once.
+     * `channel` is spelt as in the configuration: match it by base/names.h. One that does not exist
+     * has no samples. Returns 0, also when the visitor ends the scan, or -1.
+     *
+     * Ranges are often far wider than what gets read, up to all of time, so a scan must cost in
+     * proportion to the samples visited. Scans need not see the same snapshot. */
+    int (*scan)(void *context, const char *channel, int64_t after, int64_t until,
+                sample_visitor visit, void *visit_context, struct error *err);
+    void *context;
+};
+
+#endif

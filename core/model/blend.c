@@ -1,0 +1,125 @@
+#include "model/blend.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <tanhd/dynamics.h>
+
+#include "model/score.h"
+
+/* A kind's share goes as (least error / its error) to a power, which grows with the evidence. */
+#define HIGHEST_POWER 24
+#define POWER_OF_ROOT_ROWS 1.5
+
+/* A classifier's mistakes are few and come in bursts, so a clean record proves little. Its shares
+ * move gently, and lean to the linear member, which is the least upset by new conditions,
+ * as far as that tells the classes apart at all. */
+#define CLASS_POWER 2
+#define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
+#define CLASS_LINEAR_WEIGHT 8
+
+#define LEAST_WEIGHT 0.005 /* Below it, a kind is not worth its time in a prediction. */
+
+static size_t count_members(const struct tanhd_model_parts *parts, double counts[PRESETS])
+{
+    const size_t members = parts->members + parts->has_linear;
+    memset(counts, 0, PRESETS * sizeof *counts);
+    for (size_t m = 0; m < members; m++)
+        counts[member_preset(m, parts->members)]++;
+    return members;
+}
+
+/* `outputs` is each member's. A kind predicts the mean of its members. */
+static void score_row(const struct tanhd_model_parts *parts, const double *outputs,
+                      const double *labels, double sums[PRESETS])
+{
+    const size_t count = tanhd_graph_outputs(parts->graph);
+    double counts[PRESETS];
+    const size_t members = count_members(parts, counts);
+    for (size_t o = 0; o < count; o++) {
+        double errors[PRESETS] = {0};
+        for (size_t m = 0; m < members; m++) {
+            const enum preset_id kind = member_preset(m, parts->members);
+            errors[kind] += (outputs[m * count + o] - labels[o]) / counts[kind];
+        }
+        const double weight = parts->output_scale[0] / parts->output_scale[o] / (double)count;
+        for (size_t k = 0; k < PRESETS; k++)
+            sums[k] += parts->classifies ? errors[k] * errors[k] : weight * fabs(errors[k]);
+    }
+}
+
+int blend_score(struct blend *blend, const struct tanhd_model *model, const struct dataset *rows,
+                struct error *err)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+    if (tanhd_graph_is_dynamic(parts->graph))
+        return 0;
+    struct tanhd_error cause;
+    struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
+    double *outputs =
+        predictor ? calloc((parts->members + 1) * rows->outputs, sizeof *outputs) : NULL;
+    double sums[PRESETS] = {0};
+    for (size_t row = 0; outputs && row < rows->count; row++) {
+        tanhd_predict_members(predictor, rows->features + row * rows->inputs, outputs);
+        score_row(parts, outputs, rows->labels + row * rows->outputs, sums);
+    }
+    const int result = outputs ? 0 : error_no_memory(err);
+    tanhd_predictor_free(predictor);
+    free(outputs);
+
+    const double total = blend->rows + (double)rows->count;
+    for (size_t k = 0; total > 0 && k < PRESETS; k++)
+        blend->errors[k] = fmin((blend->errors[k] * blend->rows + sums[k]) / total, 1e300);
+    blend->rows = total;
+    return result;
+}
+
+static void normalise(double weights[PRESETS])
+{
+    double total = 0;
+    for (size_t k = 0; k < PRESETS; k++)
+        total += weights[k];
+    for (size_t k = 0; k < PRESETS; k++)
+        weights[k] /= total;
+}
+
+double blend_naive_score(const struct dataset *rows)
+{
+    double score = 1;
+    for (size_t o = 0; o < rows->outputs; o++)
+        score -= pow(score_mean_label(rows, o), 2);
+    return fmax(score, 0.01);
+}
+
+/* `naive` is 0 unless the model classifies. */
+static double weight_of(const struct blend *blend, enum preset_id kind, double least, double naive)
+{
+    const double error = blend->errors[kind];
+    if (naive > 0) {
+        const double floor = CLASS_ERROR_FLOOR * naive, skill = fmax(1 - error / naive, 0.1);
+        return (kind == PRESET_LINEAR ? CLASS_LINEAR_WEIGHT * skill * skill : 1) *
+               pow((least + floor) / (error + floor), CLASS_POWER);
+    }
+    const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
+    return error > least ? pow(least / error, power) : 1;
+}
+
+void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double naive,
+                  double *shares)
+{
+    double counts[PRESETS], weights[PRESETS] = {0}, least = INFINITY;
+    const size_t members = count_members(parts, counts);
+    for (size_t k = 0; k < PRESETS; k++)
+        least = counts[k] > 0 ? fmin(least, blend->errors[k]) : least;
+    for (enum preset_id k = 0; k < PRESETS; k++) {
+        const double weight =
+            counts[k] > 0 ? weight_of(blend, k, least, parts->classifies ? naive : 0) : 0;
+        weights[k] = weight < LEAST_WEIGHT ? 0 : weight;
+    }
+    normalise(weights);
+    for (size_t m = 0; m < members; m++) {
+        const enum preset_id kind = member_preset(m, parts->members);
+        shares[m] = weights[kind] / counts[kind];
+    }
+}

@@ -1,0 +1,68 @@
+#include "model/model_bundle.h"
+
+#include <stdlib.h>
+
+#include <tanhd/dynamics.h>
+
+static bool has_same_times(const struct tanhd_graph *graph, const struct feature_spec *rows)
+{
+    if (!rows->is_dynamic)
+        return !tanhd_graph_is_dynamic(graph);
+    return tanhd_dynamics_history(graph) == rows->lags.count &&
+           tanhd_dynamics_horizon(graph) == (size_t)(rows->horizon / rows->step);
+}
+
+static int read_notes(struct model_bundle *bundle, struct error *err)
+{
+    bundle->rows =
+        feature_spec_from_json(tanhd_model_note(bundle->model, MODEL_FEATURES_NOTE), err);
+    if (!bundle->rows)
+        return -1;
+    bundle->stats = model_stats_from_json(tanhd_model_note(bundle->model, MODEL_STATS_NOTE), err);
+    if (!bundle->stats)
+        return -1;
+    const struct tanhd_model_parts *parts = tanhd_model_parts(bundle->model);
+    if (tanhd_graph_inputs(parts->graph) != feature_spec_features(bundle->rows) ||
+        tanhd_graph_outputs(parts->graph) != feature_spec_labels(bundle->rows) ||
+        !has_same_times(parts->graph, bundle->rows) ||
+        parts->classifies != feature_spec_classifies(bundle->rows) ||
+        bundle->stats->target_count != bundle->rows->target_count)
+        return error_set(err, ERROR_BAD_REQUEST, "its network does not fit its rows");
+    return 0;
+}
+
+struct model_bundle *model_bundle_open(struct tanhd_model *model, struct error *err)
+{
+    struct model_bundle *bundle = calloc(1, sizeof *bundle);
+    if (!bundle) {
+        tanhd_model_free(model);
+        error_no_memory(err);
+        return NULL;
+    }
+    bundle->model = model;
+    if (read_notes(bundle, err) == 0)
+        return bundle;
+    model_bundle_free(bundle);
+    return NULL;
+}
+
+struct model_bundle *model_bundle_load(const void *file, size_t size, struct error *err)
+{
+    struct tanhd_error cause;
+    struct tanhd_model *model = tanhd_model_load(file, size, &cause);
+    if (model)
+        return model_bundle_open(model, err);
+    error_from_engine(err, cause.code == TANHD_NO_MEMORY ? ERROR_SYSTEM : ERROR_BAD_REQUEST,
+                      &cause);
+    return NULL;
+}
+
+void model_bundle_free(struct model_bundle *bundle)
+{
+    if (!bundle)
+        return;
+    tanhd_model_free(bundle->model);
+    feature_spec_free(bundle->rows);
+    free(bundle->stats);
+    free(bundle);
+}

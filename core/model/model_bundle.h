@@ -1,0 +1,31 @@
+/* A model together with its notes, read and checked against each other. */
+#ifndef MODEL_MODEL_BUNDLE_H
+#define MODEL_MODEL_BUNDLE_H
+
+#include <stddef.h>
+
+#include <tanhd/model.h>
+
+#include "base/error.h"
+#include "features/feature_spec.h"
+#include "model/model_stats.h"
+
+#define MODEL_FEATURES_NOTE "rows"
+#define MODEL_STATS_NOTE "card"
+
+/* Immutable, so threads may share it. */
+struct model_bundle {
+    struct tanhd_model *model;
+    struct feature_spec *rows;
+    struct model_stats *stats;
+};
+
+/* Each returns one that the caller releases with model_bundle_free(), or NULL: with ERROR_SYSTEM
+ * for want of memory, and else with ERROR_BAD_REQUEST. */
+struct model_bundle *model_bundle_load(const void *file, size_t size, struct error *err);
+struct model_bundle *model_bundle_open(struct tanhd_model *model,
+                                       struct error *err); /* Takes it over. */
+
+void model_bundle_free(struct model_bundle *bundle); /* Accepts NULL. */
+
+#endif

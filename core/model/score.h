@@ -1,0 +1,34 @@
+/* How wrong a model is on labelled rows. A classifier has one target, and any other model one for
+ * each of its outputs. */
+#ifndef MODEL_SCORE_H
+#define MODEL_SCORE_H
+
+#include <stddef.h>
+
+#include <tanhd/model.h>
+
+#include "base/error.h"
+#include "features/dataset.h"
+
+size_t score_targets(const struct dataset *rows);
+
+/* Returns [rows][targets], which the caller releases with free(), or NULL. An error is the label
+ * less the prediction or, for classes, 1 for a wrong one and 0 for the right one. */
+double *score_errors(const struct tanhd_model *model, const struct dataset *rows,
+                     struct error *err);
+
+/* The mean squared error or, for classes, the accuracy from 0 to 1. */
+int score_fit(const struct tanhd_model *model, const struct dataset *rows, double *score,
+              struct error *err);
+
+/* A row's label for one target: its value, or the index of its class. */
+double score_label(const struct dataset *rows, size_t row, size_t target);
+
+double score_mean_label(const struct dataset *rows, size_t output);
+
+/* The index of the largest value: the class that probabilities or a one-hot label stand for. */
+size_t score_likeliest(const double *values, size_t count);
+
+void score_sort(double *values, size_t count); /* Ascending. */
+
+#endif

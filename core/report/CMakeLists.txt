@@ -1,0 +1,1 @@
+tanhd_module(report USES evaluate)

@@ -1,0 +1,253 @@
+#include "report/chart.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "report/frame.h"
+#include "report/html.h"
+#include "report/paths.h"
+
+#define MOST_TRACES 3
+#define DIGIT_WIDTH 7 /* In pixels. */
+#define ABOVE_MARKS 4
+#define AROUND_GOAL                                                                                \
+    0.2 /* Of the goal: the least that its axis shows, lest noise look dramatic.                   \
+         */
+
+/* What a plot's axis must hold, and how high it is drawn. */
+struct chart {
+    const struct plot_grid *grid;
+    const struct plot_trace *traces[MOST_TRACES]; /* On that grid. The last may be NULL. */
+    bool means_only, shares;
+    int height;
+    struct axis_range range;
+};
+
+static struct axis_range extent_of(const struct chart *chart, const struct plot_bin *bin)
+{
+    return chart->means_only ? (struct axis_range){bin->mean, bin->mean}
+                             : (struct axis_range){bin->low, bin->high};
+}
+
+/* Of all traces in one column. False if it is empty. */
+static bool column_extent(const struct chart *chart, size_t column, struct axis_range *extent)
+{
+    *extent = (struct axis_range){INFINITY, -INFINITY};
+    for (size_t t = 0; t < MOST_TRACES && chart->traces[t]; t++) {
+        const struct plot_bin *bin = &chart->traces[t]->bins[column];
+        if (bin->count > 0) {
+            extent->low = fmin(extent->low, extent_of(chart, bin).low);
+            extent->high = fmax(extent->high, extent_of(chart, bin).high);
+        }
+    }
+    return extent->low <= extent->high;
+}
+
+/* False if there is nothing to draw. */
+static bool find_range(struct chart *chart)
+{
+    double values[2 * PLOT_COLUMNS];
+    size_t count = 0;
+    for (size_t i = 0; i < chart->grid->columns; i++) {
+        struct axis_range extent;
+        if (column_extent(chart, i, &extent)) {
+            values[count++] = extent.low;
+            values[count++] = extent.high;
+        }
+    }
+    if (count > 0)
+        chart->range = axis_range_of(values, count);
+    return count > 0;
+}
+
+/* Follows the legend, and leaves the canvas open. */
+static void begin(FILE *out, const struct chart *chart, const char *description,
+                  const struct plot_marks *marks)
+{
+    const struct plot_span span = chart->grid->span;
+    const struct axis_ticks ticks = axis_value_ticks(chart->range, chart->shares);
+    int gutter = FRAME_GUTTER;
+    for (size_t i = 0; i < ticks.count; i++) {
+        const int width = DIGIT_WIDTH * ((int)strlen(ticks.items[i].label) + 1);
+        gutter = width > gutter ? width : gutter;
+    }
+    const int lanes = plot_marks_height(marks);
+    const int bottom = chart->height + (lanes > 0 ? ABOVE_MARKS + lanes : 0);
+    frame_begin(out, description, gutter, bottom + FRAME_TIME_AXIS);
+    frame_time_axis(out, span, bottom);
+    for (size_t i = 0; i < ticks.count; i++) {
+        const double y = chart->height * (1 - ticks.items[i].place);
+        fprintf(out, "<line class='grid' x2='100%%' y1='%.1f' y2='%.1f'/>", y, y);
+        frame_gutter_label(out, y, ticks.items[i].label);
+    }
+    plot_marks_draw(out, marks, span, chart->height + ABOVE_MARKS);
+    frame_canvas_begin(out, 0, chart->height);
+}
+
+/* Of a column that is not empty. */
+static double column_place(const struct chart *chart, size_t column)
+{
+    for (size_t t = 0; t < MOST_TRACES && chart->traces[t]; t++)
+        if (chart->traces[t]->bins[column].count > 0)
+            return paths_place(chart->traces[t], column);
+    return 0;
+}
+
+/* Flags the columns that pass one edge, and returns the furthest value, or NaN. */
+static double flag_beyond(FILE *out, const struct chart *chart, bool above)
+{
+    double furthest = NAN;
+    for (size_t i = 0; i < chart->grid->columns; i++) {
+        struct axis_range extent;
+        if (!column_extent(chart, i, &extent) ||
+            (above ? extent.high <= chart->range.high : extent.low >= chart->range.low))
+            continue;
+        furthest = above ? fmax(furthest, extent.high) : fmin(furthest, extent.low);
+        char text[HTML_FIGURE_SIZE];
+        frame_symbol_begin(out, column_place(chart, i), above ? 0 : chart->height, "line bad",
+                           above ? "M-4 1L0-4 4 1" : "M-4-1L0 4 4-1");
+        html_element(out, "title", "%s", html_number(above ? extent.high : extent.low, text));
+        frame_symbol_end(out);
+    }
+    return furthest;
+}
+
+static void end(FILE *out, const struct chart *chart)
+{
+    frame_canvas_end(out);
+    const double highest = flag_beyond(out, chart, true), lowest = flag_beyond(out, chart, false);
+    frame_end(out);
+    char text[HTML_FIGURE_SIZE];
+    const char *(*format)(double, char[HTML_FIGURE_SIZE]) =
+        chart->shares ? html_share : html_number;
+    if (!isnan(highest))
+        html_element(out, "p class='note'", "Arrows mark values above the scale, up to %s.",
+                     format(highest, text));
+    if (!isnan(lowest))
+        html_element(out, "p class='note'", "Arrows mark values below the scale, down to %s.",
+                     format(lowest, text));
+}
+
+static bool is_reduced(const struct plot_trace *trace)
+{
+    for (size_t i = 0; i < trace->grid.columns; i++)
+        if (trace->bins[i].count > 1)
+            return true;
+    return false;
+}
+
+void plot_predictions_init(struct plot_predictions *plot, struct plot_span span, int64_t step)
+{
+    plot_trace_init(&plot->measured, plot_grid_over(span, PLOT_COLUMNS), step);
+    plot->predicted = plot->low = plot->high = plot->measured;
+}
+
+void plot_predictions_add(struct plot_predictions *plot, int64_t time, double measured,
+                          double predicted, double low, double high)
+{
+    /* The band is what keeps a prediction's spikes, so it holds one that has no interval too. */
+    const bool has_interval = !isnan(low) && !isnan(high);
+    plot_trace_add(&plot->measured, time, measured);
+    plot_trace_add(&plot->predicted, time, predicted);
+    plot_trace_add(&plot->low, time, has_interval ? low : predicted);
+    plot_trace_add(&plot->high, time, has_interval ? high : predicted);
+}
+
+void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
+                           const struct plot_marks *marks, int height)
+{
+    struct chart chart = {
+        &plot->measured.grid, {&plot->measured, &plot->low, &plot->high}, .height = height};
+    if (!find_range(&chart)) {
+        frame_nothing(out);
+        return;
+    }
+    chart.range = axis_range_padded(chart.range);
+    const bool has_spread = is_reduced(&plot->measured);
+    frame_legend(out);
+    if (plot_trace_count(&plot->measured) > 0)
+        frame_key(out, "line measured", FRAME_KEY_LINE, "measured");
+    if (has_spread)
+        frame_key(out, "area measured", FRAME_KEY_AREA, "its range");
+    if (plot_trace_count(&plot->predicted) > 0) {
+        frame_key(out, "line model", FRAME_KEY_LINE, "predicted");
+        frame_key(out, "area model", FRAME_KEY_AREA, "its interval");
+    }
+    plot_marks_keys(out, marks);
+    begin(out, &chart, "Predicted and measured values over time", marks);
+    paths_area(out, &plot->low, &plot->high, chart.range, "model");
+    if (has_spread)
+        paths_area(out, &plot->measured, &plot->measured, chart.range, "measured");
+    paths_line(out, &plot->predicted, chart.range, "model");
+    paths_line(out, &plot->measured, chart.range, "measured");
+    end(out, &chart);
+
+    char width[UNITS_TEXT_SIZE];
+    if (has_spread || is_reduced(&plot->predicted))
+        html_element(out, "p class='note'",
+                     "Lines are means over %s. The shading reaches the extremes of that time, so "
+                     "no spike is lost.",
+                     duration_format(plot->measured.grid.width, width));
+}
+
+static struct axis_range range_of_means(const struct plot_means *plot, struct axis_range values)
+{
+    const double goal = plot->goal_name ? plot->goal : 0, around = AROUND_GOAL * fabs(goal);
+    const double above = plot->shares ? fmin(goal + around, 1) : goal + around;
+    values = (struct axis_range){fmin(values.low, goal - around), fmax(values.high, above)};
+    struct axis_range range = axis_range_padded(values);
+    if (values.low >= 0)
+        range.low = fmax(range.low, 0);
+    if (plot->shares && values.high <= 1)
+        range.high = fmin(range.high, 1);
+    return range;
+}
+
+void plot_means_draw(FILE *out, const struct plot_means *plot)
+{
+    struct chart chart = {&plot->model->grid,
+                          {plot->model, plot->baseline},
+                          .means_only = true,
+                          .shares = plot->shares,
+                          .height = PLOT_SHORT};
+    if (!find_range(&chart)) {
+        frame_nothing(out);
+        return;
+    }
+    chart.range = range_of_means(plot, chart.range);
+    frame_legend(out);
+    frame_key(out, "line model", FRAME_KEY_LINE, plot->model_name);
+    if (plot->baseline)
+        frame_key(out, "line baseline", FRAME_KEY_LINE, plot->baseline_name);
+    if (plot->goal_name)
+        frame_key(out, "goal", FRAME_KEY_LINE, plot->goal_name);
+    char width[UNITS_TEXT_SIZE];
+    if (is_reduced(plot->model))
+        html_element(out, "span", "(means over %s)",
+                     duration_format(plot->model->grid.width, width));
+    begin(out, &chart, plot->description, NULL);
+    if (plot->goal_name)
+        fprintf(out, "<path class='goal' d='M0,%dH%d'/>", frame_y(chart.range, plot->goal),
+                FRAME_WIDTH);
+    if (plot->baseline)
+        paths_line(out, plot->baseline, chart.range, "baseline");
+    paths_line(out, plot->model, chart.range, "model");
+    end(out, &chart);
+}
+
+void plot_sparkline_draw(FILE *out, const struct plot_trace *trace)
+{
+    struct chart chart = {&trace->grid, .traces = {trace}};
+    fprintf(out,
+            "<svg class='spark' viewBox='0 0 %d %d' preserveAspectRatio='none' role='img' "
+            "aria-label='Values over time'>",
+            FRAME_WIDTH, FRAME_HEIGHT);
+    if (find_range(&chart)) {
+        const struct axis_range range = axis_range_padded(chart.range);
+        if (is_reduced(trace))
+            paths_area(out, trace, trace, range, "model");
+        paths_line(out, trace, range, "model");
+    }
+    fputs("</svg>", out);
+}

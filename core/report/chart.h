@@ -1,0 +1,55 @@
+/* Numbers over time. A line breaks at a gap, and a value between two gaps is a dot. The very few
+ * values that would flatten all others are drawn at the edge, flagged, and named below the plot.
+ * A plot of nothing is a sentence that says so. html.h has the rules for drawing. */
+#ifndef REPORT_CHART_H
+#define REPORT_CHART_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "report/marks.h"
+#include "report/trace.h"
+
+/* Heights in pixels. */
+#define PLOT_TALL 260
+#define PLOT_SHORT 140
+
+/* One target. About 115 kB. */
+struct plot_predictions {
+    struct plot_trace measured, predicted, low, high;
+};
+
+void plot_predictions_init(struct plot_predictions *plot, struct plot_span span, int64_t step);
+
+/* Whatever is not known is NaN. `time` is the label's. */
+void plot_predictions_add(struct plot_predictions *plot, int64_t time, double measured,
+                          double predicted, double low, double high);
+
+/* Predicted against measured, with the interval as a band. `marks` may be NULL. */
+void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
+                           const struct plot_marks *marks, int height);
+
+/* The mean in each column, such as of a model's errors beside a baseline's. It reads best on a grid
+ * of about PLOT_MEAN_COLUMNS. */
+#define PLOT_MEAN_COLUMNS 60
+struct plot_means {
+    const char *description; /* For those who cannot see it. */
+    const struct plot_trace *model;
+    const char *model_name;
+    const struct plot_trace *baseline; /* Or NULL. On the same grid. */
+    const char *baseline_name;
+    double goal;
+    const char *goal_name; /* NULL for no line at `goal`. */
+    bool shares;           /* The values are from 0 to 1, and shown as percentages. */
+};
+
+/* Its axis starts at 0, unless it has a goal. */
+void plot_means_draw(FILE *out, const struct plot_means *plot);
+
+/* The size of a word, with no axes. It reads best on a grid of about PLOT_SPARK_COLUMNS. An empty
+ * trace gives an empty picture. */
+#define PLOT_SPARK_COLUMNS 70
+void plot_sparkline_draw(FILE *out, const struct plot_trace *trace);
+
+#endif

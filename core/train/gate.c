@@ -1,0 +1,242 @@
+#include "train/gate.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/times.h"
+#include "model/score.h"
+
+/* Clearly worse is: by a factor, beside both what the incumbent does there and what it usually
+ * does; by more than chance; and by enough to matter. */
+#define WORSE_FACTOR 1.5
+#define WORSE_STANDARD_ERRORS 3
+
+/* A few live labels in a row may all favour one side. So may rows that only the incumbent has
+ * learned. */
+#define LOPSIDED_FACTOR 2
+#define FEWEST_LIVE_ROWS 16
+
+#define STRANGER_ROWS 2000
+#define STRANGER_BYTES ((size_t)32 << 20)
+
+void paired_errors_add(struct paired_errors *pair, const struct target_stats *usual,
+                       double candidate, double incumbent)
+{
+    const double ours = fabs(candidate), theirs = fabs(incumbent);
+    /* A label that neither side comes near would only drown out the others. */
+    if (fmin(ours, theirs) > model_stats_wild_error(usual))
+        return;
+    pair->rows++;
+    pair->candidate += ours;
+    pair->incumbent += theirs;
+    pair->squares += (ours - theirs) * (ours - theirs);
+}
+
+static bool is_worse(const struct paired_errors *pair, const struct target_stats *usual,
+                     double factor)
+{
+    return pair->candidate > factor * fmax(pair->incumbent, usual->error * pair->rows) &&
+           pair->candidate - pair->incumbent > model_stats_slight_error(usual) * pair->rows;
+}
+
+static bool is_clearly_worse(const struct paired_errors *pair, const struct target_stats *usual,
+                             double factor)
+{
+    if (pair->rows < GATE_FEWEST_ROWS || !is_worse(pair, usual, factor))
+        return false;
+    const double excess = (pair->candidate - pair->incumbent) / pair->rows;
+    const double variance = fmax(pair->squares / pair->rows - excess * excess, 0);
+    return excess > WORSE_STANDARD_ERRORS * sqrt(variance / pair->rows);
+}
+
+bool paired_errors_calls_for_rollback(const struct paired_errors *pair,
+                                      const struct target_stats *usual)
+{
+    return pair->rows >= FEWEST_LIVE_ROWS && is_clearly_worse(pair, usual, LOPSIDED_FACTOR);
+}
+
+bool paired_errors_is_in_doubt(const struct paired_errors *pair, const struct target_stats *usual)
+{
+    return pair->rows < FEWEST_LIVE_ROWS && is_worse(pair, usual, WORSE_FACTOR);
+}
+
+void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const char *reason)
+{
+    verdict->outcome = outcome;
+    snprintf(verdict->reason, sizeof verdict->reason, "%s", reason);
+}
+
+static void set_duel(struct verdict *verdict, const struct paired_errors *pair,
+                     const struct feature_spec *rows, size_t target)
+{
+    verdict->paired = *pair;
+    verdict->classes = feature_spec_classifies(rows);
+    snprintf(verdict->target, sizeof verdict->target, "%s", rows->targets[target].name);
+}
+
+static void explain(struct verdict *verdict, const char *finding, const char *rows)
+{
+    const struct paired_errors *pair = &verdict->paired;
+    const double factor = (verdict->classes ? 100 : 1) / pair->rows;
+    const char *unit = verdict->classes ? "%" : "";
+    snprintf(verdict->reason, sizeof verdict->reason,
+             "%s: error in %s %.4g%s against %.4g%s on %.0f %s", finding, verdict->target,
+             factor * pair->candidate, unit, factor * pair->incumbent, unit, pair->rows, rows);
+}
+
+struct verdict verdict_of_rollback(const struct paired_errors *pair,
+                                   const struct feature_spec *rows, size_t target)
+{
+    struct verdict verdict = {.outcome = VERDICT_ROLLED_BACK};
+    set_duel(&verdict, pair, rows, target);
+    explain(&verdict, "clearly worse than its predecessor", "live labels");
+    return verdict;
+}
+
+/* Takes in one target's duel. The verdict keeps the one that went worst. */
+static void weigh(struct verdict *verdict, const struct paired_errors *pair,
+                  const struct model_bundle *incumbent, size_t target, double factor,
+                  const char *rows)
+{
+    const struct paired_errors *worst = &verdict->paired;
+    const bool refuses = is_clearly_worse(pair, &incumbent->stats->targets[target], factor);
+    const bool is_worst =
+        worst->rows == 0 || pair->candidate * worst->incumbent > worst->candidate * pair->incumbent;
+    if (verdict->outcome == VERDICT_REFUSED || pair->rows < GATE_FEWEST_ROWS ||
+        !(refuses || is_worst))
+        return;
+    set_duel(verdict, pair, incumbent->rows, target);
+    verdict->outcome = refuses ? VERDICT_REFUSED : VERDICT_PROMOTED;
+    explain(verdict,
+            refuses                             ? "clearly worse than the serving version"
+            : pair->candidate < pair->incumbent ? "better than the serving version"
+                                                : "not clearly worse than the serving version",
+            rows);
+}
+
+void verdict_report(const struct verdict *verdict, json_t *report)
+{
+    static const char *const names[] = {"promoted", "refused", "rolled_back", "failed"};
+    const struct paired_errors *pair = &verdict->paired;
+    json_object_set_new(report, "verdict", json_string(names[verdict->outcome]));
+    json_object_set_new(report, "promoted", json_boolean(verdict->outcome == VERDICT_PROMOTED));
+    json_object_set_new(report, "reason", json_string(verdict->reason));
+    if (pair->rows >= GATE_FEWEST_ROWS)
+        json_object_set_new(report, "scores",
+                            json_pack("{s:s, s:s, s:I, s:f, s:f}", "target", verdict->target,
+                                      "metric", verdict->classes ? "error_rate" : "mae", "rows",
+                                      (json_int_t)pair->rows, "candidate",
+                                      pair->candidate / pair->rows, "incumbent",
+                                      pair->incumbent / pair->rows));
+}
+
+static bool is_unseen(const struct model_bundle *bundle, int64_t time)
+{
+    const int64_t through = bundle->stats->through;
+    return time > through && time >= time_add(through, bundle->rows->horizon);
+}
+
+size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset *dataset)
+{
+    size_t count = 0;
+    while (count < dataset->count && is_unseen(bundle, dataset->times[dataset->count - 1 - count]))
+        count++;
+    return count;
+}
+
+int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
+               const struct model_bundle *incumbent, const struct dataset *rows, struct error *err)
+{
+    const size_t targets = score_targets(rows);
+    double *ours = score_errors(candidate, rows, err);
+    double *theirs = ours ? score_errors(incumbent->model, rows, err) : NULL;
+    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};
+    for (size_t t = 0; theirs && t < targets; t++) {
+        struct paired_errors pair = {0};
+        for (size_t at = t; at < rows->count * targets; at += targets)
+            paired_errors_add(&pair, &incumbent->stats->targets[t], ours[at], theirs[at]);
+        weigh(verdict, &pair, incumbent, t, WORSE_FACTOR, "unseen rows");
+    }
+    const int result = theirs ? 0 : -1;
+    free(ours);
+    free(theirs);
+    return result;
+}
+
+/* One side's errors on its own rows. */
+struct side {
+    const struct model_bundle *bundle;
+    struct dataset rows;
+    double *errors;
+};
+
+static int score_side(struct side *side, const struct sample_source *source, int64_t now,
+                      struct error *err)
+{
+    const struct window_size size = {.rows = STRANGER_ROWS, .bytes = STRANGER_BYTES};
+    if (dataset_build(&side->rows, side->bundle->rows, &size, source, now, err))
+        return -1;
+    side->errors = score_errors(side->bundle->model, &side->rows, err);
+    return side->errors ? 0 : -1;
+}
+
+/* The fairest rows come first. The second kind can only favour the candidate. */
+static void compare_sides(struct verdict *verdict, const struct side *ours,
+                          const struct side *theirs, size_t target)
+{
+    const struct model_bundle *incumbent = theirs->bundle;
+    const struct target_stats *usual = &incumbent->stats->targets[target];
+    const size_t targets = incumbent->stats->target_count;
+    struct paired_errors new_to_both = {0}, new_to_incumbent = {0}, all = {0};
+    for (size_t a = 0, b = 0; a < ours->rows.count && b < theirs->rows.count;) {
+        const int64_t time = ours->rows.times[a], other = theirs->rows.times[b];
+        const double our_error = ours->errors[a * targets + target],
+                     their_error = theirs->errors[b * targets + target];
+        a += time <= other;
+        b += other <= time;
+        if (time != other)
+            continue;
+        paired_errors_add(&all, usual, our_error, their_error);
+        if (is_unseen(incumbent, time))
+            paired_errors_add(&new_to_incumbent, usual, our_error, their_error);
+        if (is_unseen(incumbent, time) && is_unseen(ours->bundle, time))
+            paired_errors_add(&new_to_both, usual, our_error, their_error);
+    }
+    if (new_to_both.rows >= GATE_FEWEST_ROWS)
+        weigh(verdict, &new_to_both, incumbent, target, WORSE_FACTOR, "unseen rows");
+    else if (new_to_incumbent.rows >= GATE_FEWEST_ROWS)
+        weigh(verdict, &new_to_incumbent, incumbent, target, WORSE_FACTOR,
+              "rows that are new to the serving version");
+    else
+        weigh(verdict, &all, incumbent, target, LOPSIDED_FACTOR,
+              "rows that the serving version has learned");
+}
+
+/* It would answer every request with `missing_input`. */
+static void refuse_without_inputs(struct verdict *verdict, const struct dataset *rows)
+{
+    char losses[NAME_SIZE];
+    dataset_describe_losses(rows, losses, sizeof losses);
+    verdict->outcome = VERDICT_REFUSED;
+    snprintf(verdict->reason, sizeof verdict->reason, "its inputs make no row here: %s", losses);
+}
+
+int gate_judge_stranger(struct verdict *verdict, const struct model_bundle *candidate,
+                        const struct model_bundle *incumbent, const struct sample_source *source,
+                        int64_t now, struct error *err)
+{
+    struct side ours = {.bundle = candidate}, theirs = {.bundle = incumbent};
+    *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};
+    const bool scored =
+        score_side(&ours, source, now, err) == 0 && score_side(&theirs, source, now, err) == 0;
+    for (size_t t = 0; scored && t < incumbent->stats->target_count; t++)
+        compare_sides(verdict, &ours, &theirs, t);
+    if (scored && ours.rows.count == 0 && theirs.rows.count > 0)
+        refuse_without_inputs(verdict, &ours.rows);
+    dataset_free(&ours.rows);
+    dataset_free(&theirs.rows);
+    free(ours.errors);
+    free(theirs.errors);
+    return scored ? 0 : -1;
+}

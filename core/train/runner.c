@@ -1,0 +1,180 @@
+#include "train/runner.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* A GPU launch is kept short because other programs' work waits behind it. A CPU slice only has
+ * to be long beside starting its threads. */
+#define GPU_SLICE_SECONDS 0.004
+#define CPU_SLICE_SECONDS 0.05
+
+/* A short slice is mostly overhead and says little about a long one, so slices grow by stages. */
+#define MAX_SLICE_GROWTH 16
+#define MAX_SLICE 1000000
+
+/* Waking the host takes up to a tenth of a slice. A GPU that gets no rests need not wait for it. */
+#define SLICES_IN_A_ROW 8
+
+/* cuda-blas replays this many steps at once more cheaply than it replays them singly. */
+#define SLICE_GRAIN 8
+
+double runner_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void rest(double seconds)
+{
+    struct timespec left = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    while (nanosleep(&left, &left) < 0 && errno == EINTR)
+        continue;
+}
+
+static void report(const struct runner *runner, uint32_t done)
+{
+    if (runner->on_progress)
+        runner->on_progress(runner->context, runner->backend, done, runner->steps);
+}
+
+/* Takes `steps` in slices of at most `slice`, and sleeps once. */
+static int take_slices(struct tanhd_run *run, uint32_t steps, uint32_t slice,
+                       struct tanhd_error *err)
+{
+    for (; steps > slice; steps -= slice)
+        if (tanhd_run_queue(run, slice, err) < 0)
+            return -1;
+    return tanhd_run_advance(run, steps, err);
+}
+
+static uint32_t next_slice(uint32_t slice, double step_seconds, double target)
+{
+    const double steps =
+        fmin(fmin(target / step_seconds, (double)slice * MAX_SLICE_GROWTH), MAX_SLICE);
+    return steps > SLICE_GRAIN ? (uint32_t)steps / SLICE_GRAIN * SLICE_GRAIN
+                               : (uint32_t)fmax(steps, 1);
+}
+
+static int take_steps(struct runner *runner, struct tanhd_run *run, struct tanhd_error *err)
+{
+    const bool on_gpu = tanhd_backend_is_gpu(runner->backend);
+    const bool rests = on_gpu && runner->gpu_share > 0 && runner->gpu_share < 1;
+    const double target = on_gpu ? GPU_SLICE_SECONDS : CPU_SLICE_SECONDS, start = runner_clock();
+    uint32_t slice = 1, in_a_row = 1;
+    for (uint32_t done = 0; done < runner->steps;) {
+        const uint32_t steps = (uint32_t)fmin(slice * in_a_row, runner->steps - done);
+        const double before = runner_clock();
+        if (take_slices(run, steps, slice, err) < 0)
+            return -1;
+        const double busy = runner_clock() - before;
+        done += steps;
+        report(runner, done);
+        /* After the last slice too, because another model's round may follow at once. */
+        if (rests)
+            rest(busy * (1 - runner->gpu_share) / runner->gpu_share);
+        slice = next_slice(slice, busy / steps, target);
+        in_a_row = on_gpu && !rests && slice >= SLICE_GRAIN ? SLICES_IN_A_ROW : 1;
+    }
+    runner->stepping_seconds = runner_clock() - start;
+    return 0;
+}
+
+static int train_on_backend(struct runner *runner, const struct tanhd_job *job, const float *start,
+                            float *parameters, struct tanhd_error *err)
+{
+    report(runner, 0);
+    struct tanhd_run *run = tanhd_run_open(job, runner->backend, &runner->engine, err);
+    if (!run)
+        return -1;
+    const size_t size = tanhd_graph_parameters(job->graph);
+    int result = 0;
+    for (size_t i = 0; start && result == 0 && i < job->member_count; i++)
+        result = tanhd_run_set(run, i,
+                               &(struct tanhd_state){.parameters = (float *)start + i * size}, err);
+    if (result == 0)
+        result = take_steps(runner, run, err);
+    for (size_t i = 0; result == 0 && i < job->member_count; i++)
+        result =
+            tanhd_run_get(run, i, &(struct tanhd_state){.parameters = parameters + i * size}, err);
+    if (result == 0 && !runner->details[0])
+        snprintf(runner->details, sizeof runner->details, "%s", tanhd_run_details(run));
+    tanhd_run_close(run);
+    return result;
+}
+
+int runner_find_backend(const char *name, enum tanhd_backend *backend, struct error *err)
+{
+    for (*backend = 0; *backend < TANHD_BACKENDS; ++*backend)
+        if (strcasecmp(name, tanhd_backend_name(*backend)) == 0)
+            return 0;
+    return error_set(err, ERROR_CONFIG, "no back end \"%s\"; expected %s, %s, %s or %s", name,
+                     tanhd_backend_name(TANHD_CUDA_FUSED), tanhd_backend_name(TANHD_CUDA_BLAS),
+                     tanhd_backend_name(TANHD_CPU_VECTOR), tanhd_backend_name(TANHD_CPU_REFERENCE));
+}
+
+/* The setting that rules a back end out, or NULL if none does. */
+static const char *ruled_out_by(const struct runner *runner, enum tanhd_backend backend,
+                                enum tanhd_backend forced)
+{
+    if (forced != TANHD_BACKENDS)
+        return backend == forced ? NULL : "TANHD_BACKEND names another back end";
+    if (tanhd_backend_is_gpu(backend))
+        return runner->device == RUNNER_CPU ? "device = cpu" : NULL;
+    return runner->device == RUNNER_GPU ? "device = gpu" : NULL;
+}
+
+static int fail_with_reasons(const struct runner *runner, enum tanhd_backend forced,
+                             struct error *err)
+{
+    error_set(err, ERROR_TRAINING, "%s",
+              forced != TANHD_BACKENDS       ? "the back end that TANHD_BACKEND names cannot train"
+              : runner->device == RUNNER_GPU ? "the GPU cannot train, and device = gpu"
+                                             : "no back end can train");
+    const char *previous = "";
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
+        const char *reason = runner->passed_over.of[backend].message;
+        if (ruled_out_by(runner, backend, forced) || strcmp(reason, previous) == 0)
+            continue;
+        const size_t used = strlen(err->message);
+        snprintf(err->message + used, sizeof err->message - used, "%s %s: %s",
+                 *previous ? "." : ":", tanhd_backend_name(backend), reason);
+        previous = reason;
+    }
+    return -1;
+}
+
+int runner_train(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
+                 float *parameters, struct error *err)
+{
+    struct runner *runner = context;
+    const char *name = getenv("TANHD_BACKEND");
+    enum tanhd_backend forced = TANHD_BACKENDS; /* None. */
+    if (name && *name && runner_find_backend(name, &forced, err) < 0)
+        return error_prefix(err, "TANHD_BACKEND");
+    runner->steps = steps;
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
+        struct tanhd_error *reason = &runner->passed_over.of[backend];
+        const char *setting = ruled_out_by(runner, backend, forced);
+        if (setting) {
+            reason->code = TANHD_DECLINED;
+            snprintf(reason->message, sizeof reason->message, "%s", setting);
+        }
+        if (reason->code != TANHD_OK)
+            continue;
+        if (backend != runner->backend)
+            runner->details[0] = '\0';
+        runner->backend = backend;
+        struct tanhd_error cause;
+        if (train_on_backend(runner, job, start, parameters, &cause) == 0)
+            return 0;
+        if (cause.code == TANHD_INVALID)
+            return error_from_engine(err, ERROR_TRAINING, &cause);
+        *reason = cause;
+    }
+    return fail_with_reasons(runner, forced, err);
+}

@@ -1,0 +1,59 @@
+/* Drives a training job to its end: picks the back end, slices the work, leaves the GPU its
+ * rests, and starts again on the next back end if one fails. Rounds, `fit` and `bench` use it. */
+#ifndef TRAIN_RUNNER_H
+#define TRAIN_RUNNER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <tanhd/run.h>
+
+#include "base/error.h"
+
+enum runner_device {
+    RUNNER_AUTO,
+    RUNNER_GPU, /* Fail rather than fall back to the CPU. */
+    RUNNER_CPU,
+};
+
+/* Why a back end was passed over. The code is TANHD_OK if it was not, and TANHD_DECLINED if
+ * nothing is wrong with it. After TANHD_FAULT, only a new process can trust the GPU again. */
+struct runner_reasons {
+    struct tanhd_error of[TANHD_BACKENDS];
+};
+
+struct runner {
+    /* Set by the caller. The environment variable TANHD_BACKEND overrides `device`. */
+    enum runner_device device;
+    double gpu_share; /* Of the GPU's time, above 0 and up to 1. */
+    struct tanhd_options engine;
+
+    /* Optional. Called before a back end is opened, with `done` 0, and after every slice. A slice
+     * lasts milliseconds or one step; opening may compile a kernel and take many seconds. */
+    void (*on_progress)(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps);
+    void *context;
+
+    /* Back ends that have a reason on entry are not tried. The others' reasons are added. */
+    struct runner_reasons passed_over;
+
+    /* Results. */
+    enum tanhd_backend backend;
+    /* Hardware, precision and libraries, for people. From the first job on that back end, which is
+     * the one to meet any trouble in starting it. */
+    char details[TANHD_MESSAGE_SIZE];
+    uint32_t steps;
+    double stepping_seconds; /* From the first step to the last: without opening the back end. */
+};
+
+/* A training_set_trainer, whose context is a struct runner. Fails with ERROR_TRAINING, and a
+ * message that gives the reasons, when no allowed back end is left. */
+int runner_train(void *runner, const struct tanhd_job *job, uint32_t steps, const float *start,
+                 float *parameters, struct error *err);
+
+/* Fails with ERROR_CONFIG, and the names that there are. */
+int runner_find_backend(const char *name, enum tanhd_backend *backend, struct error *err);
+
+/* Seconds on the monotonic clock. */
+double runner_clock(void);
+
+#endif

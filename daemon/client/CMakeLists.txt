@@ -1,1 +1,0 @@
-tanhd_module(client SOURCES client.c USES protocol)

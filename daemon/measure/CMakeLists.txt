@@ -1,1 +1,0 @@
-tanhd_module(measure SOURCES peak.c selftest.c tanks.c workload.c USES trainer)

@@ -1,4 +1,0 @@
-tanhd_module(plot
-  SOURCES axis.c bars.c chart.c classes.c confusion.c frame.c grid.c html.c marks.c paths.c style.c
-          trace.c
-  USES base)

@@ -1,8 +1,0 @@
-find_library(B64_LIBRARY b64)
-if(NOT B64_LIBRARY)
-  message(FATAL_ERROR "libb64 is missing; install libb64-dev")
-endif()
-
-tanhd_module(protocol
-  SOURCES draft.c lines.c message.c stream.c
-  USES base PkgConfig::jansson ${B64_LIBRARY})

@@ -1,0 +1,1 @@
+tanhd_module(publish USES protocol report store)

@@ -1,0 +1,11 @@
+/* The daemon's status in Prometheus's text format. */
+#ifndef PUBLISH_METRICS_H
+#define PUBLISH_METRICS_H
+
+#include <stdio.h>
+
+#include "publish/snapshot.h"
+
+void metrics_write(FILE *out, const struct snapshot *snapshot);
+
+#endif

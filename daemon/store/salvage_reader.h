@@ -1,0 +1,25 @@
+/* Reads the samples that are left in a damaged database, without changing it. */
+#ifndef STORE_SALVAGE_READER_H
+#define STORE_SALVAGE_READER_H
+
+#include <stdint.h>
+
+#include "base/timeline.h"
+#include "store/sample_batch.h"
+
+struct salvage_reader; /* Use it from one thread at a time. */
+
+/* `folder` is where the database has been set aside. Nothing is read yet. Returns a handle that the
+ * caller releases with salvage_reader_close(), or NULL if memory is short. */
+struct salvage_reader *salvage_reader_open(const char *folder);
+void salvage_reader_close(struct salvage_reader *reader); /* Accepts NULL. */
+
+/* Adds the next samples to the batch, until that has about `bytes`. It adds none at the end. The
+ * smallest channels come first, since those tend to be the labels. */
+void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch, int64_t bytes);
+
+/* store_read_arrival() for such a folder. */
+int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks,
+                                struct error *err);
+
+#endif

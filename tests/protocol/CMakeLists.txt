@@ -1,0 +1,1 @@
+tanhd_test(test_protocol SOURCES test_protocol.c USES protocol)
