@@ -8,7 +8,6 @@
 #include "bench/peak.h"
 #include "bench/workload.h"
 #include "commands/command.h"
-#include "commands/kernel_cache.h"
 #include "protocol/message.h"
 
 enum {
@@ -47,28 +46,30 @@ static int read_option(struct bench *bench, int option, const char *text, struct
 {
     double amount = 0;
     int64_t bytes = 0;
-    int result = 0;
     switch (option) {
     case 'b':
         return want_backend(bench, text, err);
     case 'f':
         bench->runner.engine.fp32 = true;
-        break;
+        return 0;
     case 's':
         return read_amount(text, 0.001, 60, &bench->seconds, err);
     case 'n':
-        result = read_amount(text, 1, 1e9, &amount, err);
-        bench->steps = (uint32_t)(result == 0 ? amount : 0);
-        break;
+        if (read_amount(text, 1, 1e9, &amount, err))
+            return -1;
+        bench->steps = (uint32_t)amount;
+        return 0;
     case 't':
-        result = read_amount(text, 1, TANHD_MAX_MEMBERS, &amount, err);
-        bench->runner.engine.threads = (unsigned)(result == 0 ? amount : 0);
-        break;
+        if (read_amount(text, 1, TANHD_MAX_MEMBERS, &amount, err))
+            return -1;
+        bench->runner.engine.threads = (unsigned)amount;
+        return 0;
     default:
-        result = size_parse(text, &bytes, err);
+        if (size_parse(text, &bytes, err))
+            return -1;
         bench->runner.engine.max_shared_memory = (size_t)bytes;
+        return 0;
     }
-    return result;
 }
 
 static int read_arguments(struct bench *bench, int argc, char **argv)
@@ -97,17 +98,6 @@ static int read_arguments(struct bench *bench, int argc, char **argv)
         if (!workload_find(argv[i]))
             return ctl_usage(bench->ctl, "no workload \"%s\"", argv[i]);
     return EXIT_DONE;
-}
-
-static void note_passed_over(struct bench *bench, const struct workload *workload,
-                             enum tanhd_backend backend, const char *reason)
-{
-    const char *name = tanhd_backend_name(backend);
-    json_array_append_new(bench->passed_over,
-                          json_pack("{ss ss so}", "workload", workload->name, "backend", name,
-                                    "reason", message_text(reason)));
-    if (!bench->ctl->json)
-        ctl_say("%-12s %-14s %s", workload->name, name, reason);
 }
 
 static void note_timing(struct bench *bench, const struct workload *workload,
@@ -142,7 +132,13 @@ static void time_on(struct bench *bench, const struct workload *workload,
         return;
     }
     const struct tanhd_error *reason = &runner.passed_over.of[backend];
-    note_passed_over(bench, workload, backend, reason->code ? reason->message : err.message);
+    const char *name = tanhd_backend_name(backend),
+               *why = reason->code ? reason->message : err.message;
+    json_array_append_new(bench->passed_over,
+                          json_pack("{ss ss so}", "workload", workload->name, "backend", name,
+                                    "reason", message_text(why)));
+    if (!bench->ctl->json)
+        ctl_say("%-12s %-14s %s", workload->name, name, why);
     bench->broken[backend] = reason->code == TANHD_UNAVAILABLE || reason->code == TANHD_FAULT;
 }
 

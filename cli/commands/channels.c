@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "commands/arguments.h"
 #include "commands/remote.h"
-#include "commands/sources.h"
+#include "commands/report.h"
 
 #define WIDEST_COLUMN 40 /* One long name should not push every line aside. */
 
@@ -53,13 +54,14 @@ static void show_channels(json_t *reply)
     if (json_object_get(reply, "store_error"))
         ctl_say("Samples are being refused: %s",
                 field_text(json_object_get(reply, "store_error"), "message"));
-    sources_show(reply);
+    report_sources(reply, SIZE_MAX);
 }
 
 static int run_channels(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 0, 0);
-    return status ? status : remote_run(ctl, json_pack("{s:s}", "op", "channels"), show_channels);
+    if (args_expect(ctl, argc, argv, 0, 0))
+        return EXIT_USAGE;
+    return remote_run(ctl, json_pack("{s:s}", "op", "channels"), show_channels);
 }
 
 const struct command channels_command = {

@@ -1,5 +1,6 @@
 #include "commands/command.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,4 +89,17 @@ int ctl_bad_option(const struct ctl *ctl)
     error_set(&err, ERROR_BAD_REQUEST, "an option is unknown or lacks its value");
     print_failure(ctl, &err);
     return print_usage(ctl);
+}
+
+const char *user_kernel_cache(void)
+{
+    static char path[PATH_MAX];
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && *cache == '/')
+        snprintf(path, sizeof path, "%s/tanhd", cache);
+    else if (home && *home)
+        snprintf(path, sizeof path, "%s/.cache/tanhd", home);
+    else
+        return NULL;
+    return path;
 }

@@ -1,4 +1,6 @@
-/* What tanhctl's commands share: their table entry, the global options, and how they end. */
+/* What every command of tanhctl shares: its table entry, the global options, and how it prints and
+ * ends. To add a command, define a struct command in a file of its own and list it in main.c.
+ * arguments.h reads its arguments, and remote.h asks the daemon. */
 #ifndef COMMANDS_COMMAND_H
 #define COMMANDS_COMMAND_H
 
@@ -52,5 +54,9 @@ int ctl_print_json(json_t *result);
  * output, or a remark on standard error. */
 void ctl_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void ctl_remark(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Where commands that train keep compiled GPU kernels, since the state folder is the daemon's
+ * alone: the user's own cache folder, in static memory, or NULL if the user has no home. */
+const char *user_kernel_cache(void);
 
 #endif

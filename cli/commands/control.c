@@ -1,8 +1,8 @@
-/* tanhctl rollback, pause and resume */
-#include <getopt.h>
+/* tanhctl rollback, pause, resume and reload */
 #include <math.h>
 
 #include "base/units.h"
+#include "commands/arguments.h"
 #include "commands/remote.h"
 #include "protocol/message.h"
 
@@ -14,9 +14,8 @@ static void show_rollback(json_t *reply)
 
 static int run_rollback(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 1, 2);
-    if (status)
-        return status;
+    if (args_expect(ctl, argc, argv, 1, 2))
+        return EXIT_USAGE;
     const char *given = argv[optind + 1];
     double version = 0;
     if (given && !(number_parse(given, &version) && version >= 1 && version < 1e15 &&
@@ -35,21 +34,34 @@ static void show_models(json_t *reply)
     const json_t *models = json_object_get(reply, "models");
     for (size_t i = 0; i < json_array_size(models); i++)
         ctl_say("%s %s.", json_string_value(json_array_get(models, i)),
-                json_is_true(json_object_get(reply, "paused"))
-                    ? "is paused, until \"tanhctl resume\""
-                    : "trains by its schedule");
+                field_is_true(reply, "paused") ? "is paused, until \"tanhctl resume\""
+                                               : "trains by its schedule");
 }
 
 /* The operation has the command's name. */
 static int run_pause_or_resume(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 0, 1);
-    if (status)
-        return status;
+    if (args_expect(ctl, argc, argv, 0, 1))
+        return EXIT_USAGE;
     return remote_run(ctl,
                       json_pack("{s:s, s:o*}", "op", ctl->command->name, "model",
                                 optind < argc ? message_text(argv[optind]) : NULL),
                       show_models);
+}
+
+static void show_reload(json_t *reply)
+{
+    const json_t *warnings = json_object_get(reply, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        ctl_remark("warning: %s", json_string_value(json_array_get(warnings, i)));
+    ctl_say("Reloaded the configuration.");
+}
+
+static int run_reload(const struct ctl *ctl, int argc, char **argv)
+{
+    if (args_expect(ctl, argc, argv, 0, 0))
+        return EXIT_USAGE;
+    return remote_run(ctl, json_pack("{s:s}", "op", "reload"), show_reload);
 }
 
 const struct command rollback_command = {
@@ -81,4 +93,14 @@ const struct command resume_command = {
             "\n"
             "  tanhctl resume nox\n",
     .run = run_pause_or_resume,
+};
+
+const struct command reload_command = {
+    .name = "reload",
+    .arguments = "",
+    .summary = "Make the daemon read its configuration again",
+    .help = "A file with a mistake in it changes nothing. A GPU that failed is tried again.\n"
+            "\n"
+            "  tanhctl reload\n",
+    .run = run_reload,
 };

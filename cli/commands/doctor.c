@@ -6,7 +6,6 @@
 
 #include "bench/selftest.h"
 #include "commands/command.h"
-#include "commands/kernel_cache.h"
 #include "protocol/message.h"
 
 static json_t *describe(enum tanhd_backend backend, const struct selftest *test)

@@ -1,9 +1,6 @@
 /* tanhctl erase */
-#include <getopt.h>
-
+#include "commands/arguments.h"
 #include "commands/remote.h"
-#include "commands/span.h"
-#include "commands/values.h"
 #include "protocol/message.h"
 
 static void show_erased(json_t *reply)
@@ -18,7 +15,11 @@ static json_t *erase_all_names(struct client *client, const char *channel,
 {
     /* An empty write commits what live sources have brought, so that the counts of it are there. */
     json_t *reply = client_call(client, json_pack("{s:s, s:{}}", "op", "write", "values"), err);
-    json_t *names = reply ? values_stored_names(client, channel, err) : NULL;
+    json_t *names = reply ? remote_stored_names(client, channel, err) : NULL;
+    if (!names) {
+        json_decref(reply);
+        return NULL;
+    }
     long long erased = 0;
     for (size_t i = 0; reply && i < json_array_size(names); i++) {
         json_decref(reply);
@@ -27,10 +28,6 @@ static json_t *erase_all_names(struct client *client, const char *channel,
                                                      json_array_get(names, i))),
                             err);
         erased += field_integer(reply, "erased");
-    }
-    if (!names) {
-        json_decref(reply);
-        return NULL;
     }
     json_object_set_new(reply, "erased", json_integer(erased));
     if (json_array_size(names) > 1)
@@ -41,10 +38,9 @@ static json_t *erase_all_names(struct client *client, const char *channel,
 
 static int run_erase(const struct ctl *ctl, int argc, char **argv)
 {
-    struct span_args span;
-    const int status = span_read(ctl, argc, argv, false, &span);
-    if (status)
-        return status;
+    struct span_args span = {0};
+    if (span_read(ctl, argc, argv, &span))
+        return EXIT_USAGE;
     if (argc - optind != 1 || !span.has_from || !span.has_to)
         return ctl_usage(ctl, "name one channel, and give both --from and --to");
     struct error err;

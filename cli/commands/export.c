@@ -35,9 +35,11 @@ static int export_model(const struct ctl *ctl, const char *model, const char *pa
 
 static int run_export(const struct ctl *ctl, int argc, char **argv)
 {
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
     const char *path = NULL;
-    if (!remote_option(argc, argv, "output", 'o', &path))
-        return ctl_bad_option(ctl);
+    for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1; path = optarg)
+        if (option != 'o')
+            return ctl_bad_option(ctl);
     if (argc - optind != 1)
         return ctl_usage(ctl, "name one model");
     if (!path || !model_output_has_format(path))

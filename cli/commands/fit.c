@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "commands/kernel_cache.h"
+#include "commands/command.h"
 #include "commands/model_output.h"
 #include "commands/offline.h"
 #include "commands/remote.h"

@@ -1,6 +1,5 @@
 /* tanhctl history */
-#include <getopt.h>
-
+#include "commands/arguments.h"
 #include "commands/remote.h"
 #include "protocol/message.h"
 
@@ -28,9 +27,8 @@ static void show_history(json_t *reply)
 
 static int run_history(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 1, 1);
-    if (status)
-        return status;
+    if (args_expect(ctl, argc, argv, 1, 1))
+        return EXIT_USAGE;
     json_t *request = json_pack("{s:s, s:o}", "op", "history", "model", message_text(argv[optind]));
     return remote_run(ctl, request, show_history);
 }

@@ -1,13 +1,169 @@
-/* tanhctl import */
-#include <getopt.h>
+/* tanhctl import
+ *
+ * Every file is checked whole, and then streamed to the daemon in bounded memory, as pipelined
+ * `write` requests in the form with "channels" and "rows". The rows are written as text, since
+ * building them as JSON values first would take longer than all the rest of an import. */
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/times.h"
+#include "base/units.h"
 #include "commands/remote.h"
 #include "commands/table_args.h"
-#include "commands/upload.h"
-#include "commands/values.h"
 #include "protocol/limits.h"
+
+/* By a rough count of bytes. Escapes make text at most six times as long, which still fits. */
+#define REQUEST_BYTES (LIMIT_REQUEST_BYTES / 16)
+/* Enough that reading the file, parsing and the disk all work at once. */
+#define REQUESTS_AHEAD 4
+
+struct upload {
+    struct client *client;
+    const struct table_summary *table;
+    int64_t stored;
+    size_t unanswered;
+    size_t most_samples; /* In a request. */
+
+    /* The request being filled. It names only the columns that it has samples of. */
+    FILE *out;
+    char *line;
+    size_t line_size, bytes, samples;
+    json_t *channels;
+    size_t *places; /* For each column: its place in a row, where the time's is 0; or 0. */
+    size_t filled;  /* Places of the last row. 0 before the first. */
+    int64_t time;   /* Of that row. */
+};
+
+static int await_replies(struct upload *upload, size_t may_remain, struct error *err)
+{
+    for (; upload->unanswered > may_remain; upload->unanswered--) {
+        json_t *reply = client_reply(upload->client, err);
+        if (!reply)
+            return -1;
+        upload->stored += field_integer(reply, "stored");
+        json_decref(reply);
+    }
+    return 0;
+}
+
+static void put(struct upload *upload, const char *text)
+{
+    fputs(text, upload->out);
+    upload->bytes += strlen(text);
+}
+
+static void start_request(struct upload *upload)
+{
+    rewind(upload->out);
+    json_array_clear(upload->channels);
+    memset(upload->places, 0, upload->table->column_count * sizeof *upload->places);
+    upload->filled = upload->bytes = upload->samples = 0;
+    put(upload, "{\"op\":\"write\",\"rows\":[");
+}
+
+/* An "import_end" of false tells the daemon that more is coming, so it does not train on half. */
+static int send_request(struct upload *upload, bool last, struct error *err)
+{
+    put(upload, upload->filled ? "]],\"channels\":" : "],\"channels\":");
+    json_dumpf(upload->channels, upload->out, JSON_COMPACT);
+    put(upload, last ? ",\"import_end\":true}\n" : ",\"import_end\":false}\n");
+    if (fflush(upload->out) != 0 || ferror(upload->out))
+        return error_no_memory(err);
+    if (client_send_line(upload->client, upload->line, upload->line_size, err))
+        return -1;
+    start_request(upload);
+    upload->unanswered++;
+    return await_replies(upload, last ? 0 : REQUESTS_AHEAD, err);
+}
+
+/* Goes on with the last row if the place is still to come in it. */
+static void move_to(struct upload *upload, int64_t time, size_t place)
+{
+    if (upload->filled == 0 || time != upload->time || place < upload->filled) {
+        char text[TIME_TEXT_SIZE];
+        put(upload, upload->filled ? "],[\"" : "[\"");
+        put(upload, time_format(time, text));
+        put(upload, "\"");
+        upload->time = time;
+        upload->filled = 1;
+    }
+    for (; upload->filled < place; upload->filled++)
+        put(upload, ",\"\"");
+    put(upload, ",");
+    upload->filled++;
+}
+
+static int put_value(struct upload *upload, const struct sample *sample)
+{
+    char number[UNITS_TEXT_SIZE];
+    if (sample->kind != SAMPLE_WORD) {
+        put(upload, sample->kind == SAMPLE_GAP ? "null" : number_format(sample->number, number));
+        return 0;
+    }
+    json_t *word = json_string(sample->word);
+    const int result = json_dumpf(word, upload->out, JSON_ENCODE_ANY);
+    json_decref(word);
+    upload->bytes += strlen(sample->word) + 2;
+    return result;
+}
+
+static int add_sample(void *context, size_t column, const struct sample *sample, struct error *err)
+{
+    struct upload *upload = context;
+    if (!upload->places[column]) {
+        const char *channel = upload->table->columns[column];
+        if (json_array_append_new(upload->channels, json_string(channel)) != 0)
+            return error_no_memory(err);
+        upload->places[column] = json_array_size(upload->channels);
+        upload->bytes += strlen(channel) + 3;
+    }
+    move_to(upload, sample->time, upload->places[column]);
+    if (put_value(upload, sample))
+        return error_no_memory(err);
+    upload->samples += 1 + (sample->kind == SAMPLE_WORD ? strlen(sample->word) / 16 : 0);
+    const bool is_full = upload->bytes >= REQUEST_BYTES || upload->samples >= upload->most_samples;
+    return is_full ? send_request(upload, false, err) : 0;
+}
+
+static int upload_table(struct upload *upload, struct table *table, bool last, struct error *err)
+{
+    upload->table = table_summary(table);
+    free(upload->places);
+    upload->places = calloc(upload->table->column_count, sizeof *upload->places);
+    if (!upload->places)
+        return error_no_memory(err);
+    start_request(upload);
+    if (table_read(table, add_sample, upload, err))
+        return -1;
+    return send_request(upload, last, err);
+}
+
+/* Sets *stored to the samples that the daemon has acknowledged, also if it fails later on. */
+static int upload_tables(struct client *client, const struct table_args *args, int64_t *stored,
+                         struct error *err)
+{
+    json_t *status = remote_status(client, err);
+    if (!status)
+        return -1;
+    /* A small store takes only so much at once, and makes less room for a smaller write. */
+    const long long largest = field_integer(json_object_get(status, "store"), "largest_write");
+    json_decref(status);
+
+    struct upload upload = {.client = client, .channels = json_array()};
+    upload.most_samples = largest > 0 ? (size_t)largest / LIMIT_BATCHES_IN_A_WRITE : SIZE_MAX;
+    upload.out = open_memstream(&upload.line, &upload.line_size);
+    int result = upload.out ? 0 : error_no_memory(err);
+    for (size_t i = 0; result == 0 && i < args->table_count; i++)
+        result = upload_table(&upload, args->tables[i], i == args->table_count - 1, err);
+    if (upload.out)
+        fclose(upload.out);
+    free(upload.line);
+    free(upload.places);
+    json_decref(upload.channels);
+    *stored = upload.stored;
+    return result;
+}
 
 struct import {
     struct table_args tables;
@@ -20,22 +176,26 @@ struct import {
 static bool is_category(void *context, const char *channel)
 {
     struct import *import = context;
+    if (!import->client)
+        return false;
     struct error err;
-    const int found = import->client ? values_has_categories(import->client, channel, &err) : 0;
+    json_t *about = remote_channel(import->client, channel, &err);
     /* A header that is no fit name is for the table's reader to report, with its line. */
-    if (found < 0 && err.code == ERROR_SYSTEM && import->lookup.code == ERROR_NONE)
+    if (!about && err.code == ERROR_SYSTEM && import->lookup.code == ERROR_NONE)
         import->lookup = err;
-    return found == 1;
+    const bool has_categories = json_object_get(about, "categories") != NULL;
+    json_decref(about);
+    return has_categories;
 }
 
 /* The daemon would refuse such samples, but only after it had stored those before them. */
 static int check_not_ahead(const struct import *import, struct error *err)
 {
-    json_t *status = client_call(import->client, json_pack("{s:s}", "op", "status"), err);
+    json_t *status = remote_status(import->client, err);
     if (!status)
         return -1;
     const json_t *clock = json_object_get(status, "clock");
-    const bool trusted = json_is_true(json_object_get(clock, "trusted"));
+    const bool trusted = field_is_true(clock, "trusted");
     int64_t now;
     const int result = time_parse(field_text(clock, "time"), &now, err);
     json_decref(status);
@@ -64,8 +224,8 @@ static int import_files(struct import *import, char *const *paths, size_t count,
     table_args_report(&import->tables);
     if (import->client && check_not_ahead(import, err))
         return -1;
-    if (import->dry_run || upload_tables(import->client, import->tables.tables,
-                                         import->tables.table_count, &import->stored, err) == 0)
+    if (import->dry_run ||
+        upload_tables(import->client, &import->tables, &import->stored, err) == 0)
         return 0;
     return error_prefix(err, "stopped after %" PRId64 " samples (importing them again is harmless)",
                         import->stored);
@@ -73,7 +233,7 @@ static int import_files(struct import *import, char *const *paths, size_t count,
 
 static void show_import(json_t *result)
 {
-    if (json_is_true(json_object_get(result, "dry_run")))
+    if (field_is_true(result, "dry_run"))
         ctl_say("A dry run: nothing was stored.");
     else
         ctl_say("Stored %lld samples.", field_integer(result, "stored"));

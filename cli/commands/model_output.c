@@ -8,7 +8,7 @@
 #include <tanhd/onnx.h>
 
 #include "commands/command.h"
-#include "commands/output_file.h"
+#include "commands/output.h"
 #include "model/model_bundle.h"
 
 /* The share of a column's range that rounding may cost without a warning. */

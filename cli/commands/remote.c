@@ -1,8 +1,6 @@
 #include "commands/remote.h"
 
-#include <getopt.h>
-
-#include "protocol/client.h"
+#include "protocol/message.h"
 
 json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err)
 {
@@ -34,38 +32,43 @@ int remote_run(const struct ctl *ctl, json_t *request, void (*show)(json_t *repl
     return reply ? remote_show(ctl, reply, show) : ctl_fail(ctl, &err);
 }
 
-bool remote_option(int argc, char **argv, const char *name, char letter, const char **value)
+json_t *remote_status(struct client *client, struct error *err)
 {
-    const struct option options[] = {{name, required_argument, NULL, 0}, {0}};
-    const char letters[] = {letter, ':', '\0'};
-    for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
-        if (option == '?')
-            return false;
-        *value = optarg;
+    return client_call(client, json_pack("{s:s}", "op", "status"), err);
+}
+
+json_t *remote_channel(struct client *client, const char *channel, struct error *err)
+{
+    json_t *reply = client_call(
+        client, json_pack("{s:s, s:o}", "op", "channels", "channel", message_text(channel)), err);
+    json_t *found = json_incref(json_array_get(json_object_get(reply, "channels"), 0));
+    json_decref(reply);
+    return found;
+}
+
+json_t *remote_stored_names(struct client *client, const char *channel, struct error *err)
+{
+    json_t *own = remote_channel(client, channel, err);
+    if (!own)
+        return NULL;
+    json_t *names = json_array();
+    if (field_integer(own, "count") > 0)
+        json_array_append(names, json_object_get(own, "name"));
+    const json_t *others = json_object_get(own, "from");
+    for (size_t i = 0; names && i < json_array_size(others); i++) {
+        json_t *other = remote_channel(client, json_string_value(json_array_get(others, i)), err);
+        if (!other) {
+            json_decref(names);
+            names = NULL;
+        } else if (field_integer(other, "count") > 0) {
+            json_array_append(names, json_object_get(other, "name"));
+        }
+        json_decref(other);
     }
-    return true;
-}
-
-int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, int most)
-{
-    static const struct option none[] = {{0}};
-    if (getopt_long(argc, argv, "", none, NULL) != -1)
-        return ctl_bad_option(ctl);
-    if (argc - optind < least)
-        return ctl_usage(ctl, "an argument is missing");
-    if (argc - optind > most)
-        return ctl_usage(ctl, "unexpected argument \"%s\"", argv[optind + most]);
-    return EXIT_DONE;
-}
-
-bool remote_flag(int argc, char **argv, const char *name, bool *is_given)
-{
-    const struct option options[] = {{name, no_argument, NULL, 'f'}, {0}};
-    int option;
-    *is_given = false;
-    while ((option = getopt_long(argc, argv, "", options, NULL)) == 'f')
-        *is_given = true;
-    return option == -1;
+    if (json_array_size(names) == 0)
+        json_array_append(names, json_object_get(own, "name"));
+    json_decref(own);
+    return names;
 }
 
 const char *field_text(const json_t *object, const char *key)
@@ -82,4 +85,9 @@ long long field_integer(const json_t *object, const char *key)
 double field_number(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
+}
+
+bool field_is_true(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
 }

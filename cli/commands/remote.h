@@ -1,10 +1,11 @@
-/* What the commands that talk to the daemon share. */
+/* Asking the daemon, and reading its replies. */
 #ifndef COMMANDS_REMOTE_H
 #define COMMANDS_REMOTE_H
 
 #include <jansson.h>
 
 #include "commands/command.h"
+#include "protocol/client.h"
 
 /* Connects and makes one request, whose reference it takes. Returns the reply, or NULL. */
 json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err);
@@ -15,20 +16,19 @@ int remote_show(const struct ctl *ctl, json_t *result, void (*show)(json_t *resu
 /* remote_call(), then remote_show() or the error. */
 int remote_run(const struct ctl *ctl, json_t *request, void (*show)(json_t *reply));
 
-/* For a command without options: checks that it has from `least` to `most` arguments, and leaves
- * optind at the first. Returns EXIT_DONE or, having said why, EXIT_USAGE. */
-int remote_arguments(const struct ctl *ctl, int argc, char **argv, int least, int most);
+/* Each returns a new reference, or NULL: the reply to `status`, and the entry for one channel in
+ * the reply to `channels`. */
+json_t *remote_status(struct client *client, struct error *err);
+json_t *remote_channel(struct client *client, const char *channel, struct error *err);
 
-/* For a command with one option, which takes a value. `letter` is its short form, or 0. Leaves
- * optind at the first argument. False if there is a bad option. */
-bool remote_option(int argc, char **argv, const char *name, char letter, const char **value);
+/* A new list of the names that a channel's samples are stored under: its own and those in its
+ * `from`, as far as they have any. With none, it holds just the name given. Or NULL. */
+json_t *remote_stored_names(struct client *client, const char *channel, struct error *err);
 
-/* The same for an option that takes no value. */
-bool remote_flag(int argc, char **argv, const char *name, bool *is_given);
-
-/* A field of an object; "" or 0 if there is none of that type. */
+/* A field of an object, which may be NULL; "", 0 or false if there is none of that type. */
 const char *field_text(const json_t *object, const char *key);
 long long field_integer(const json_t *object, const char *key);
 double field_number(const json_t *object, const char *key);
+bool field_is_true(const json_t *object, const char *key);
 
 #endif

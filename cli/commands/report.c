@@ -1,19 +1,9 @@
 #include "commands/report.h"
 
-#include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
-#include "base/names.h"
 #include "commands/remote.h"
-
-#define USUAL_ROWS 24
-#define FEWEST_COLUMNS 40
-#define ITEM_INDENT 15 /* Of REPORT_ITEM. */
-#define BULLET_INDENT 4
 
 const char *report_figures(const json_t *report, char text[REPORT_SIZE])
 {
@@ -64,7 +54,7 @@ void report_rows(const json_t *report)
         ctl_say(REPORT_ITEM "%lld row%s without the %s %s", i ? "" : "left out", rows,
                 rows == 1 ? "" : "s", field_text(each, "missing"), field_text(each, "channel"));
     }
-    if (json_is_true(json_object_get(report, "capped")))
+    if (field_is_true(report, "capped"))
         ctl_say(REPORT_ITEM "%s", "window",
                 "too large for memory, so only its newest rows are used");
     if (field_integer(report, "outliers") > 0)
@@ -72,90 +62,97 @@ void report_rows(const json_t *report)
                 field_integer(report, "outliers"));
 }
 
-static void show_verdict(json_t *reply)
+static void show_output(const char *prefix, const char *target, const json_t *output)
 {
-    char figures[REPORT_SIZE];
-    const bool promoted = json_is_true(json_object_get(reply, "promoted"));
-    if (!promoted && field_integer(reply, "version") == 0)
-        ctl_say("%s still has no version", field_text(reply, "model"));
-    else
-        ctl_say("%s %s version %lld", field_text(reply, "model"),
-                promoted ? "is now at" : "stays at", field_integer(reply, "version"));
-    ctl_say(REPORT_ITEM "%s", promoted ? "promoted" : "refused", field_text(reply, "reason"));
-    if (promoted && json_object_get(reply, "backend"))
-        ctl_say(REPORT_ITEM "%s", "trained on", report_figures(reply, figures));
-    report_backend(reply);
-    report_rows(reply);
+    const json_t *probabilities = json_object_get(output, "probabilities");
+    if (probabilities) {
+        const char *class = field_text(output, "value");
+        ctl_say("%s%s = %s (%.1f%% likely)", prefix, target, class,
+                100 * field_number(probabilities, class));
+        return;
+    }
+    char corrected[64] = "";
+    if (field_number(output, "correction") != 0)
+        snprintf(corrected, sizeof corrected, "; corrected by %+.4g",
+                 field_number(output, "correction"));
+    ctl_say("%s%s = %.7g (%.7g to %.7g%s)", prefix, target, field_number(output, "value"),
+            field_number(output, "low"), field_number(output, "high"), corrected);
 }
 
-int report_verdict(const struct ctl *ctl, json_t *request)
+void report_prediction(const char *prefix, json_t *prediction)
 {
-    return remote_run(ctl, request, show_verdict);
+    const char *target;
+    json_t *output;
+    json_object_foreach (json_object_get(prediction, "outputs"), target, output)
+        show_output(prefix, target, output);
+
+    const json_t *beyond = json_object_get(prediction, "out_of_range");
+    const size_t count = json_array_size(beyond);
+    const char *first = json_string_value(json_array_get(beyond, 0));
+    if (count == 1)
+        ctl_remark("%swarning: %s is outside the range that was learned", prefix, first);
+    else if (count > 1)
+        ctl_remark("%swarning: %s and %zu more are outside the range that was learned", prefix,
+                   first, count - 1);
 }
 
-/* Its columns are SIZE_MAX if the output is no terminal. */
-struct screen {
-    size_t rows, columns;
+static void show_last(const json_t *source, const char *heading, const char *count_key,
+                      const char *last_key)
+{
+    const json_t *last = json_object_get(source, last_key);
+    if (json_is_object(last))
+        ctl_say(REPORT_ITEM "%lld %s; the last at %.19sZ: %s", "", field_integer(source, count_key),
+                heading, field_text(last, "time"), field_text(last, "message"));
+}
+
+static void show_source(const char *name, const json_t *source)
+{
+    const long long samples = field_integer(source, "samples");
+    char counted[96] = "no samples", published[64] = "";
+    if (samples > 0)
+        snprintf(counted, sizeof counted, "%lld sample%s, the last at %.19sZ", samples,
+                 samples == 1 ? "" : "s", field_text(source, "last_sample"));
+    if (json_object_get(source, "published"))
+        snprintf(published, sizeof published, "; %lld published",
+                 field_integer(source, "published"));
+    ctl_say(REPORT_ITEM "%s%s; %s: %s", name, counted, published, field_text(source, "state"),
+            field_text(source, "detail"));
+    show_last(source, "rejected", "rejects", "last_reject");
+    show_last(source, "ignored", "ignored", "last_ignored");
+}
+
+/* In the order in which sources are shown, if not all fit. */
+enum interest {
+    FAILED,
+    COMPLAINING,
+    BUSY,
+    IDLE
 };
 
-static struct screen measure_screen(void)
+static enum interest interest_of(const json_t *source)
 {
-    struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < FEWEST_COLUMNS)
-        return (struct screen){USUAL_ROWS, SIZE_MAX};
-    return (struct screen){size.ws_row, size.ws_col};
+    if (strcmp(field_text(source, "state"), "failed") == 0)
+        return FAILED;
+    if (field_integer(source, "rejects") + field_integer(source, "ignored") > 0)
+        return COMPLAINING;
+    return field_integer(source, "samples") > 0 ? BUSY : IDLE;
 }
 
-/* Returns the rows that a line takes. `out` may be NULL. */
-static size_t fold_line(FILE *out, const char *line, size_t columns, size_t most)
+void report_sources(json_t *reply, size_t most)
 {
-    const bool is_bullet = strncmp(line, "  - ", 4) == 0 || strncmp(line, "  ! ", 4) == 0;
-    const size_t hanging = *line == ' ' && !is_bullet ? ITEM_INDENT : BULLET_INDENT;
-    for (size_t rows = 1;; rows++) {
-        const size_t indent = rows > 1 ? hanging : 0, length = strlen(line);
-        const bool is_whole = length <= columns - indent, is_cut = !is_whole && rows == most;
-        size_t taken =
-            is_whole ? length : text_cut(line, length, columns - indent - (is_cut ? 3 : 0));
-        const char *space = is_whole ? NULL : memrchr(line, ' ', taken + 1);
-        if (space && space > line + taken / 2)
-            taken = (size_t)(space - line);
-        if (out)
-            fprintf(out, "%*s%.*s%s\n", (int)indent, "", (int)taken, line, is_cut ? "..." : "");
-        if (is_whole || is_cut)
-            return rows;
-        line += taken + (line[taken] == ' ');
-    }
-}
-
-/* The printer writes to standard output, which glibc lets a program point elsewhere. */
-static size_t fold(FILE *out, report_printer print, json_t *report, const void *context,
-                   size_t most)
-{
-    char *text = NULL;
-    size_t size, rows = 0;
-    FILE *real = stdout, *memory = open_memstream(&text, &size);
-    if (!memory) {
-        ctl_remark("tanhctl: out of memory");
-        return 0;
-    }
-    stdout = memory;
-    print(report, context);
-    stdout = real;
-    fclose(memory);
-    const size_t columns = measure_screen().columns;
-    for (char *rest = text; rest && *rest;)
-        rows += fold_line(out, strsep(&rest, "\n"), columns, most);
-    free(text);
-    return rows;
-}
-
-void report_fold(report_printer print, json_t *report, const void *context, size_t most)
-{
-    fold(stdout, print, report, context, most);
-}
-
-/* The prompt that follows takes a row too. */
-bool report_fits(report_printer print, json_t *report, const void *context, size_t most)
-{
-    return fold(NULL, print, report, context, most) < measure_screen().rows;
+    json_t *sources = json_object_get(reply, "sources"), *source;
+    const size_t count = json_object_size(sources);
+    const char *name;
+    size_t shown = 0, failed = 0;
+    json_object_foreach (sources, name, source)
+        failed += interest_of(source) == FAILED;
+    ctl_say("%s", "");
+    if (count <= most)
+        ctl_say("Sources, since each started:");
+    else
+        ctl_say("Sources: %zu, with %zu failed. \"tanhctl channels\" shows all.", count, failed);
+    for (enum interest interest = FAILED; interest <= IDLE; interest++)
+        json_object_foreach (sources, name, source)
+            if ((count <= most ? FAILED : interest_of(source)) == interest && shown++ < most)
+                show_source(name, source);
 }

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/times.h"
-#include "commands/csv_print.h"
 #include "commands/offline.h"
+#include "commands/output.h"
 
 #define LABEL_NAME_SIZE (NAME_SIZE + 32)
 

@@ -1,28 +1,34 @@
 /* tanhctl status */
-#include <getopt.h>
-#include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/names.h"
 #include "base/units.h"
+#include "commands/arguments.h"
 #include "commands/remote.h"
 #include "commands/report.h"
-#include "commands/sources.h"
-#include "commands/values.h"
 #include "protocol/message.h"
 
 #define ALL SIZE_MAX
 #define NAME_COLUMNS 20
 
+#define USUAL_ROWS 24     /* What the status must fit when the output is no terminal. */
+#define FEWEST_COLUMNS 40 /* Lines are not wrapped on a narrower terminal. */
+#define ITEM_INDENT 15    /* The width of REPORT_ITEM. */
+#define BULLET_INDENT 4
+
 /* How much is shown. */
-struct layout {
+struct verbosity {
     bool has_details; /* Or else each model has one line, unless there is only one. */
     size_t problems, models, targets, sources;
     size_t rows_per_line; /* What is longer is cut. */
 };
 
-/* The first that fits the screen is used. */
-static const struct layout layouts[] = {
+/* From the most to the least. The first that fits the screen is used. */
+static const struct verbosity verbosities[] = {
     {true, ALL, ALL, ALL, ALL, ALL}, {true, ALL, ALL, ALL, 2, ALL}, {true, ALL, ALL, ALL, 0, ALL},
     {false, ALL, ALL, 1, ALL, ALL},  {false, ALL, ALL, 1, 2, ALL},  {false, ALL, ALL, 1, 0, ALL},
     {false, 6, 8, 1, 0, 2},          {false, 4, 6, 1, 0, 2},        {false, 4, 6, 1, 0, 1},
@@ -83,7 +89,7 @@ static void show_model(const json_t *reply, const char *name, json_t *model, siz
     json_t *targets = json_object_get(model, "expected"), *expected;
     const char *target;
     if (json_object_size(targets) <= most_targets)
-        values_show_prediction(text, json_object_get(model, "prediction"));
+        report_prediction(text, json_object_get(model, "prediction"));
     size_t shown = 0;
     json_object_foreach (targets, target, expected)
         if (shown++ < most_targets)
@@ -91,7 +97,7 @@ static void show_model(const json_t *reply, const char *name, json_t *model, siz
     if (shown > most_targets)
         ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
     report_parameters(model);
-    if (json_is_true(json_object_get(round, "promoted")) && json_object_get(round, "backend"))
+    if (field_is_true(round, "promoted") && json_object_get(round, "backend"))
         ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, text));
     else if (json_is_object(round))
         ctl_say(REPORT_ITEM "%s", "last round", field_text(round, "reason"));
@@ -115,7 +121,7 @@ static const char *trouble_of(const json_t *model)
                                            {"pinned", "pinned"},
                                            {"paused", "paused"}};
     for (size_t i = 0; i < ARRAY_LENGTH(flags); i++)
-        if (json_is_true(json_object_get(model, flags[i][0])))
+        if (field_is_true(model, flags[i][0]))
             return flags[i][1];
     return NULL;
 }
@@ -188,42 +194,98 @@ static void show_store(const json_t *reply)
         ctl_say("The GPU will be tried again in the first round from %s.", retry_at);
 }
 
-static void show_with(json_t *reply, const void *context)
+static void show_all(json_t *reply, const struct verbosity *verbosity)
 {
-    const struct layout *layout = context;
     json_t *models = json_object_get(reply, "models"), *model;
     const char *name;
-    show_problems(reply, layout->problems);
+    show_problems(reply, verbosity->problems);
     if (json_object_size(models) == 0)
         ctl_say("  - Add a [model NAME] section and run \"tanhctl reload\".");
     show_store(reply);
-    if (layout->has_details || json_object_size(models) == 1)
+    if (verbosity->has_details || json_object_size(models) == 1)
         json_object_foreach (models, name, model)
-            show_model(reply, name, model, layout->targets);
+            show_model(reply, name, model, verbosity->targets);
     else if (json_object_size(models) > 0)
-        show_model_table(models, layout->models);
-    sources_show_some(reply, layout->sources);
+        show_model_table(models, verbosity->models);
+    report_sources(reply, verbosity->sources);
 }
 
+/* Its columns are SIZE_MAX if the output is no terminal. */
+struct screen {
+    size_t rows, columns;
+};
+
+static struct screen measure_screen(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < FEWEST_COLUMNS)
+        return (struct screen){USUAL_ROWS, SIZE_MAX};
+    return (struct screen){size.ws_row, size.ws_col};
+}
+
+/* Wraps a line between words, with a hanging indent, and cuts it after `most` rows. Returns the
+ * rows that it takes. `out` may be NULL. */
+static size_t wrap_line(FILE *out, const char *line, size_t columns, size_t most)
+{
+    const bool is_bullet = strncmp(line, "  - ", 4) == 0 || strncmp(line, "  ! ", 4) == 0;
+    const size_t hanging = *line == ' ' && !is_bullet ? ITEM_INDENT : BULLET_INDENT;
+    for (size_t rows = 1;; rows++) {
+        const size_t indent = rows > 1 ? hanging : 0, length = strlen(line);
+        const bool is_whole = length <= columns - indent, is_cut = !is_whole && rows == most;
+        size_t taken =
+            is_whole ? length : text_cut(line, length, columns - indent - (is_cut ? 3 : 0));
+        const char *space = is_whole ? NULL : memrchr(line, ' ', taken + 1);
+        if (space && space > line + taken / 2)
+            taken = (size_t)(space - line);
+        if (out)
+            fprintf(out, "%*s%.*s%s\n", (int)indent, "", (int)taken, line, is_cut ? "..." : "");
+        if (is_whole || is_cut)
+            return rows;
+        line += taken + (line[taken] == ' ');
+    }
+}
+
+/* Returns the rows that the status takes, and prints it unless `out` is NULL. The text is caught in
+ * memory first: glibc lets a program point standard output elsewhere. */
+static size_t print_wrapped(FILE *out, json_t *reply, const struct verbosity *verbosity)
+{
+    char *text = NULL;
+    size_t size, rows = 0;
+    FILE *real = stdout, *memory = open_memstream(&text, &size);
+    if (!memory) {
+        ctl_remark("tanhctl: out of memory");
+        return 0;
+    }
+    stdout = memory;
+    show_all(reply, verbosity);
+    stdout = real;
+    fclose(memory);
+    const size_t columns = measure_screen().columns;
+    for (char *rest = text; rest && *rest;)
+        rows += wrap_line(out, strsep(&rest, "\n"), columns, verbosity->rows_per_line);
+    free(text);
+    return rows;
+}
+
+/* The prompt that follows takes a row too. */
 static void show_status(json_t *reply)
 {
-    const struct layout *layout = layouts;
-    while (layout < layouts + ARRAY_LENGTH(layouts) - 1 &&
-           !report_fits(show_with, reply, layout, layout->rows_per_line))
-        layout++;
-    report_fold(show_with, reply, layout, layout->rows_per_line);
+    const struct verbosity *verbosity = verbosities,
+                           *last = verbosities + ARRAY_LENGTH(verbosities) - 1;
+    while (verbosity < last && print_wrapped(NULL, reply, verbosity) >= measure_screen().rows)
+        verbosity++;
+    print_wrapped(stdout, reply, verbosity);
 }
 
 static void show_one_model(json_t *reply)
 {
-    report_fold(show_with, reply, &(struct layout){true, ALL, ALL, ALL, 0, ALL}, ALL);
+    print_wrapped(stdout, reply, &(struct verbosity){true, ALL, ALL, ALL, 0, ALL});
 }
 
 static int run_status(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 0, 1);
-    if (status)
-        return status;
+    if (args_expect(ctl, argc, argv, 0, 1))
+        return EXIT_USAGE;
     json_t *request = json_pack("{s:s}", "op", "status");
     if (optind < argc)
         json_object_set_new(request, "model", message_text(argv[optind]));

@@ -103,8 +103,7 @@ void table_args_report(const struct table_args *args)
 {
     for (size_t i = 0; i < args->table_count; i++) {
         const struct table_summary *summary = table_summary(args->tables[i]);
-        char first[TIME_TEXT_SIZE];
-        char last[TIME_TEXT_SIZE];
+        char first[TIME_TEXT_SIZE], last[TIME_TEXT_SIZE];
         ctl_remark("%s: %" PRIu64 " row%s of %zu channel%s, %s to %s", summary->name, summary->rows,
                    summary->rows == 1 ? "" : "s", summary->column_count,
                    summary->column_count == 1 ? "" : "s", time_format(summary->first, first),
@@ -139,8 +138,7 @@ json_t *table_args_json(const struct table_args *args)
     for (size_t i = 0; i < args->table_count; i++) {
         const struct table_summary *summary = table_summary(args->tables[i]);
         const bool is_text = text_is_utf8(summary->name, strlen(summary->name));
-        char first[TIME_TEXT_SIZE];
-        char last[TIME_TEXT_SIZE];
+        char first[TIME_TEXT_SIZE], last[TIME_TEXT_SIZE];
         array = append(
             array,
             json_pack("{ss? sI sI ss ss so so ss}", "file", is_text ? summary->name : NULL, "rows",

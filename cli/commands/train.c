@@ -1,19 +1,93 @@
-/* tanhctl train */
+/* tanhctl train and adopt. Each puts a candidate before the gate, and prints the verdict. */
+#include <errno.h>
 #include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "commands/remote.h"
 #include "commands/report.h"
+#include "protocol/limits.h"
 #include "protocol/message.h"
+
+/* What fits in a request to adopt as base64, beside its other fields. */
+#define MOST_BYTES (LIMIT_ADOPT_BYTES / 4 * 3 - 4096)
+
+/* False if there is another option. */
+static bool read_force(int argc, char **argv, bool *forced)
+{
+    static const struct option options[] = {{"force", no_argument, NULL, 'f'}, {0}};
+    int option;
+    *forced = false;
+    while ((option = getopt_long(argc, argv, "", options, NULL)) == 'f')
+        *forced = true;
+    return option == -1;
+}
+
+static void show_verdict(json_t *reply)
+{
+    char figures[REPORT_SIZE];
+    const bool promoted = field_is_true(reply, "promoted");
+    if (!promoted && field_integer(reply, "version") == 0)
+        ctl_say("%s still has no version", field_text(reply, "model"));
+    else
+        ctl_say("%s %s version %lld", field_text(reply, "model"),
+                promoted ? "is now at" : "stays at", field_integer(reply, "version"));
+    ctl_say(REPORT_ITEM "%s", promoted ? "promoted" : "refused", field_text(reply, "reason"));
+    if (promoted && json_object_get(reply, "backend"))
+        ctl_say(REPORT_ITEM "%s", "trained on", report_figures(reply, figures));
+    report_backend(reply);
+    report_rows(reply);
+}
 
 static int run_train(const struct ctl *ctl, int argc, char **argv)
 {
     bool forced;
-    if (!remote_flag(argc, argv, "force", &forced))
+    if (!read_force(argc, argv, &forced))
         return ctl_bad_option(ctl);
     if (argc - optind != 1)
         return ctl_usage(ctl, "name one model");
-    return report_verdict(ctl, json_pack("{s:s, s:o, s:b}", "op", "train", "model",
-                                         message_text(argv[optind]), "force", forced));
+    return remote_run(ctl,
+                      json_pack("{s:s, s:o, s:b}", "op", "train", "model",
+                                message_text(argv[optind]), "force", forced),
+                      show_verdict);
+}
+
+static json_t *read_as_base64(const char *path, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    void *bytes = file ? malloc(MOST_BYTES + 1) : NULL;
+    const size_t size = bytes ? fread(bytes, 1, MOST_BYTES + 1, file) : 0;
+    json_t *data = NULL;
+    if (!bytes || ferror(file))
+        error_set(err, ERROR_BAD_REQUEST, "read %s: %s", path, strerror(errno));
+    else if (size > MOST_BYTES)
+        error_set(err, ERROR_TOO_LARGE,
+                  "%s is too large: a request to adopt may have at most %zu MiB", path,
+                  LIMIT_ADOPT_BYTES / MIB);
+    else
+        data = message_base64(bytes, size);
+    free(bytes);
+    if (file)
+        fclose(file);
+    return data;
+}
+
+static int run_adopt(const struct ctl *ctl, int argc, char **argv)
+{
+    bool forced;
+    if (!read_force(argc, argv, &forced))
+        return ctl_bad_option(ctl);
+    if (argc - optind != 2)
+        return ctl_usage(ctl, "name a model and its file");
+    struct error err;
+    error_no_memory(&err);
+    json_t *data = read_as_base64(argv[optind + 1], &err);
+    if (!data)
+        return ctl_fail(ctl, &err);
+    return remote_run(ctl,
+                      json_pack("{s:s, s:o, s:o, s:b}", "op", "adopt", "model",
+                                message_text(argv[optind]), "data", data, "force", forced),
+                      show_verdict);
 }
 
 const struct command train_command = {
@@ -24,4 +98,14 @@ const struct command train_command = {
             "\n"
             "  tanhctl train nox\n",
     .run = run_train,
+};
+
+const struct command adopt_command = {
+    .name = "adopt",
+    .arguments = "MODEL FILE.safetensors [--force]",
+    .summary = "Offer a model from `fit` or `export`, which serves unless it is clearly worse",
+    .help = "  --force  serve it even if it is clearly worse\n"
+            "\n"
+            "  tanhctl adopt nox nox.safetensors\n",
+    .run = run_adopt,
 };

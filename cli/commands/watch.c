@@ -1,12 +1,11 @@
 /* tanhctl watch */
-#include <getopt.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/names.h"
 #include "base/times.h"
+#include "commands/arguments.h"
 #include "commands/remote.h"
-#include "commands/values.h"
+#include "commands/report.h"
 #include "protocol/message.h"
 
 static void show_round(const char *prefix, const json_t *round)
@@ -45,7 +44,7 @@ static void show_event(json_t *event)
     else if (*failure)
         ctl_say("%sno prediction: %s", prefix, failure);
     else
-        values_show_prediction(prefix, event);
+        report_prediction(prefix, event);
 }
 
 /* A step may be hours long, so people are first told how things stand. */
@@ -70,16 +69,25 @@ static int show_present(struct client *client, const char *only, struct error *e
             ctl_say("%s: a prediction comes every %s", name, field_text(model, "step"));
         if (*failure)
             ctl_say("%sno prediction: %s", prefix, failure);
-        values_show_prediction(prefix, prediction);
+        report_prediction(prefix, prediction);
     }
     json_decref(status);
     fflush(stdout);
     return 0;
 }
 
-/* Ends only in a failure: the daemon's going, or the reader's. */
-static void follow(const struct ctl *ctl, struct client *client, struct error *err)
+/* Ends only in a failure: the daemon goes away, or the output is closed. */
+static void print_events(const struct ctl *ctl, struct client *client, const char *only,
+                         struct error *err)
 {
+    json_t *events =
+        ctl->json ? NULL : json_pack("[sssss]", "model", "prediction", "drift", "anomaly", "round");
+    json_t *request = json_pack("{s:s, s:o*, s:o*}", "op", "subscribe", "events", events, "model",
+                                only ? message_text(only) : NULL);
+    json_t *reply = client_call(client, request, err);
+    if (!reply)
+        return;
+    json_decref(reply);
     for (json_t *event; (event = client_event(client, err));) {
         remote_show(ctl, event, show_event);
         if (fflush(stdout) != 0) {
@@ -89,34 +97,17 @@ static void follow(const struct ctl *ctl, struct client *client, struct error *e
     }
 }
 
-static json_t *subscribe(struct client *client, const char *only, bool with_rounds,
-                         struct error *err)
-{
-    json_t *events = with_rounds ? json_pack("[s, s, s, s, s]", "model", "prediction", "drift",
-                                             "anomaly", "round")
-                                 : NULL;
-    return client_call(client,
-                       json_pack("{s:s, s:o*, s:o*}", "op", "subscribe", "events", events, "model",
-                                 only ? message_text(only) : NULL),
-                       err);
-}
-
 static int run_watch(const struct ctl *ctl, int argc, char **argv)
 {
-    const int status = remote_arguments(ctl, argc, argv, 0, 1);
-    if (status)
-        return status;
+    if (args_expect(ctl, argc, argv, 0, 1))
+        return EXIT_USAGE;
     struct error err;
     struct client *client = client_connect(ctl->socket, &err);
     if (!client)
         return ctl_fail(ctl, &err);
     const char *only = optind < argc ? argv[optind] : NULL;
-    json_t *reply = ctl->json || show_present(client, only, &err) == 0
-                        ? subscribe(client, only, !ctl->json, &err)
-                        : NULL;
-    if (reply)
-        follow(ctl, client, &err);
-    json_decref(reply);
+    if (ctl->json || show_present(client, only, &err) == 0)
+        print_events(ctl, client, only, &err);
     client_close(client);
     return ctl_fail(ctl, &err);
 }

@@ -1,10 +1,9 @@
 /* tanhctl write */
-#include <getopt.h>
-
 #include "base/names.h"
 #include "base/times.h"
+#include "base/units.h"
+#include "commands/arguments.h"
 #include "commands/remote.h"
-#include "commands/values.h"
 #include "protocol/message.h"
 
 #define SAMPLES_IN_A_REQUEST 500 /* Which fits even with the longest name and word. */
@@ -21,14 +20,17 @@ static bool is_listed(const json_t *categories, const char *word)
 /* Such a word is stored like any sample, but is more likely mistyped. */
 static int warn_of_stray_words(struct client *client, json_t *values, struct error *err)
 {
-    for (void *at = json_object_iter(values); at; at = json_object_iter_next(values, at)) {
-        const char *channel = json_object_iter_key(at);
-        const char *word = json_string_value(json_object_iter_value(at));
-        json_t *about = word ? values_ask_about(client, channel, err) : NULL;
-        if (word && !about)
+    const char *channel;
+    json_t *value;
+    json_object_foreach (values, channel, value) {
+        const char *word = json_string_value(value);
+        if (!word)
+            continue;
+        json_t *about = remote_channel(client, channel, err);
+        if (!about)
             return -1;
         const json_t *categories = json_object_get(about, "categories");
-        if (word && !is_listed(categories, word))
+        if (!is_listed(categories, word))
             ctl_remark(
                 "warning: \"%s\" is not a number, and %s has no %s; no model can use this sample",
                 word, channel, categories ? "such category" : "categories");
@@ -44,23 +46,24 @@ static void show_stored(json_t *reply)
 }
 
 /* What is to be written. Without `time` it is now, and without `until` once. */
-struct writing {
+struct write_args {
     json_t *values;
     int64_t time, until;
     bool has_time, has_until;
 };
 
 /* The newest part goes first, so a span that runs into the future is refused whole. */
-static int repeat_value(struct client *client, const struct writing *writing, void *value,
+static int repeat_value(struct client *client, const struct write_args *args, const char *channel,
                         int64_t step, long long *stored, struct error *err)
 {
-    for (int64_t left = (writing->until - writing->time) / step + 1; left > 0;) {
+    json_t *value = json_object_get(args->values, channel);
+    for (int64_t left = (args->until - args->time) / step + 1; left > 0;) {
         json_t *samples = json_array();
-        while (left > 0 && json_array_size(samples) < SAMPLES_IN_A_REQUEST)
-            json_array_append_new(samples, json_pack("{s:o, s:{s:O}}", "time",
-                                                     message_time(writing->time + --left * step),
-                                                     "values", json_object_iter_key(value),
-                                                     json_object_iter_value(value)));
+        while (left > 0 && json_array_size(samples) < SAMPLES_IN_A_REQUEST) {
+            json_t *time = message_time(args->time + --left * step);
+            json_array_append_new(
+                samples, json_pack("{s:o, s:{s:O}}", "time", time, "values", channel, value));
+        }
         json_t *reply = client_call(
             client,
             json_pack("{s:s, s:o, s:b}", "op", "write", "samples", samples, "import_end", false),
@@ -73,89 +76,90 @@ static int repeat_value(struct client *client, const struct writing *writing, vo
     return 0;
 }
 
-static int check_steps(struct client *client, const struct writing *writing, struct error *err)
+/* The smallest step of the models that use a channel. Fails if none does, or if the span holds too
+ * many such steps. */
+static int find_step(struct client *client, const struct write_args *args, const char *channel,
+                     int64_t *step, struct error *err)
 {
-    for (void *at = json_object_iter(writing->values); at;
-         at = json_object_iter_next(writing->values, at)) {
-        int64_t step;
-        if (values_find_step(client, json_object_iter_key(at), &step, err))
-            return -1;
-        if (time_add(writing->until, -writing->time) / step >= MOST_REPEATS ||
-            time_add(writing->until, -writing->time) == INT64_MAX)
-            return error_set(err, ERROR_TOO_LARGE, "a span may hold at most %d steps",
-                             MOST_REPEATS);
-    }
-    return 0;
+    json_t *about = remote_channel(client, channel, err);
+    if (!about)
+        return -1;
+    int result = -1;
+    if (json_object_get(about, "step"))
+        result = duration_parse(field_text(about, "step"), step, err);
+    else
+        error_set(err, ERROR_BAD_REQUEST,
+                  "no model uses %s, so --until has no step to repeat it at", channel);
+    json_decref(about);
+    const int64_t span = time_add(args->until, -args->time);
+    if (result == 0 && (span / *step >= MOST_REPEATS || span == INT64_MAX))
+        return error_set(err, ERROR_TOO_LARGE, "a span may hold at most %d steps", MOST_REPEATS);
+    return result;
 }
 
-static json_t *write_span(struct client *client, const struct writing *writing, struct error *err)
+static json_t *write_span(struct client *client, const struct write_args *args, struct error *err)
 {
     long long stored = 0;
-    if (check_steps(client, writing, err))
-        return NULL;
-    for (void *at = json_object_iter(writing->values); at;
-         at = json_object_iter_next(writing->values, at)) {
-        int64_t step;
-        if (values_find_step(client, json_object_iter_key(at), &step, err) ||
-            repeat_value(client, writing, at, step, &stored, err))
+    int64_t step;
+    const char *channel;
+    json_t *value;
+    /* All channels are checked before any is written. */
+    json_object_foreach (args->values, channel, value)
+        if (find_step(client, args, channel, &step, err))
             return NULL;
-    }
+    json_object_foreach (args->values, channel, value)
+        if (find_step(client, args, channel, &step, err) ||
+            repeat_value(client, args, channel, step, &stored, err))
+            return NULL;
     json_t *reply =
         client_call(client, json_pack("{s:s, s:b}", "op", "write", "import_end", true), err);
     json_object_set_new(reply, "stored", json_integer(stored));
     return reply;
 }
 
-static json_t *write_once(struct client *client, const struct writing *writing, struct error *err)
+static json_t *write_once(struct client *client, const struct write_args *args, struct error *err)
 {
     return client_call(client,
-                       json_pack("{s:s, s:O, s:o*}", "op", "write", "values", writing->values,
-                                 "time", writing->has_time ? message_time(writing->time) : NULL),
+                       json_pack("{s:s, s:O, s:o*}", "op", "write", "values", args->values, "time",
+                                 args->has_time ? message_time(args->time) : NULL),
                        err);
 }
 
-static int send_values(const struct ctl *ctl, const struct writing *writing)
-{
-    struct error err;
-    struct client *client = client_connect(ctl->socket, &err);
-    json_t *reply = NULL;
-    if (client && warn_of_stray_words(client, writing->values, &err) == 0)
-        reply = writing->has_until ? write_span(client, writing, &err)
-                                   : write_once(client, writing, &err);
-    client_close(client);
-    return reply ? remote_show(ctl, reply, show_stored) : ctl_fail(ctl, &err);
-}
-
-static int read_options(const struct ctl *ctl, int argc, char **argv, struct writing *writing)
+static int read_options(const struct ctl *ctl, int argc, char **argv, struct write_args *args)
 {
     static const struct option options[] = {
         {"time", required_argument, NULL, 't'}, {"until", required_argument, NULL, 'u'}, {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        struct error err;
         if (option == '?')
             return ctl_bad_option(ctl);
-        writing->has_time |= option == 't';
-        writing->has_until |= option == 'u';
-        if (values_read_time(option == 't' ? "time" : "until", optarg,
-                             option == 't' ? &writing->time : &writing->until, &err))
-            return ctl_usage(ctl, "%s", err.message);
+        args->has_time |= option == 't';
+        args->has_until |= option == 'u';
+        if (option == 't' && args_time(ctl, "time", optarg, &args->time))
+            return EXIT_USAGE;
+        if (option == 'u' && args_time(ctl, "until", optarg, &args->until))
+            return EXIT_USAGE;
     }
-    if (writing->has_until && (!writing->has_time || writing->until < writing->time))
+    if (args->has_until && (!args->has_time || args->until < args->time))
         return ctl_usage(ctl, "--until needs a --time that is not later");
     return optind < argc ? EXIT_DONE : ctl_usage(ctl, "give at least one NAME=VALUE");
 }
 
 static int run_write(const struct ctl *ctl, int argc, char **argv)
 {
-    struct writing writing = {0};
-    int status = read_options(ctl, argc, argv, &writing);
-    if (status)
-        return status;
+    struct write_args args = {0};
+    if (read_options(ctl, argc, argv, &args))
+        return EXIT_USAGE;
     struct error err;
-    writing.values = values_parse(argv + optind, argc - optind, &err);
-    status = writing.values ? send_values(ctl, &writing) : ctl_usage(ctl, "%s", err.message);
-    json_decref(writing.values);
-    return status;
+    args.values = args_values(argv + optind, argc - optind, &err);
+    if (!args.values)
+        return ctl_usage(ctl, "%s", err.message);
+    struct client *client = client_connect(ctl->socket, &err);
+    json_t *reply = NULL;
+    if (client && warn_of_stray_words(client, args.values, &err) == 0)
+        reply = args.has_until ? write_span(client, &args, &err) : write_once(client, &args, &err);
+    client_close(client);
+    json_decref(args.values);
+    return reply ? remote_show(ctl, reply, show_stored) : ctl_fail(ctl, &err);
 }
 
 const struct command write_command = {

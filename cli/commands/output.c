@@ -1,11 +1,16 @@
-#include "commands/output_file.h"
+#include "commands/output.h"
 
+#include <csv.h>
 #include <errno.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/names.h"
+#include "base/units.h"
 
 static int fail(const struct output_file *output, struct error *err)
 {
@@ -64,4 +69,25 @@ int output_file_write(const char *path, const void *bytes, size_t size, struct e
     }
     output_file_discard(&output);
     return result;
+}
+
+/* A spreadsheet would run text that starts like a formula, unless an apostrophe comes first. */
+void csv_print_text(FILE *file, const char *text)
+{
+    double number;
+    const bool is_formula =
+        strchr("=+-@", text[strspn(text, " '")]) && !number_parse(text, &number);
+    char field[3 * NAME_SIZE];
+    snprintf(field, sizeof field, "%s%s", is_formula ? "'" : "", text);
+    putc(',', file);
+    if (strpbrk(field, ",;|\"\t\r\n"))
+        csv_fwrite(file, field, strlen(field));
+    else
+        fputs(field, file);
+}
+
+void csv_print_number(FILE *file, double number)
+{
+    char text[UNITS_TEXT_SIZE];
+    fprintf(file, ",%s", isnan(number) ? "" : number_format(number, text));
 }

@@ -1,14 +1,14 @@
-/* Saving a result where the user asks. The file is replaced in one step, so a program that reads it
- * never meets half of it, and a failure leaves the old one as it was. */
-#ifndef COMMANDS_OUTPUT_FILE_H
-#define COMMANDS_OUTPUT_FILE_H
+/* Results for other programs to read: files that are replaced in one step, and CSV. */
+#ifndef COMMANDS_OUTPUT_H
+#define COMMANDS_OUTPUT_H
 
 #include <stddef.h>
 #include <stdio.h>
 
 #include "base/error.h"
 
-/* Start from {0}. */
+/* A file being written. It goes under a temporary name and is renamed when whole, so a reader never
+ * meets half of it, and a failure leaves the old one as it was. Start from {0}. */
 struct output_file {
     FILE *file; /* For the caller to write to. */
     const char *path;
@@ -22,5 +22,10 @@ void output_file_discard(struct output_file *output);
 
 /* All three at once. */
 int output_file_write(const char *path, const void *bytes, size_t size, struct error *err);
+
+/* Each prints a comma and then a field of a CSV line. `text` is at most a few names long, and stays
+ * text in a spreadsheet. NaN is an empty field. */
+void csv_print_text(FILE *file, const char *text);
+void csv_print_number(FILE *file, double number);
 
 #endif
