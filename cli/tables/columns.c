@@ -1,3 +1,9 @@
+/* Type inference for columns. Each field is counted as a number, a gap or a word, and the first
+ * example of each doubtful kind is kept for a message.
+ *
+ * The decimal mark is settled for each column. "1,063" reads by either mark, but "1,5" only by the
+ * comma, and one such field decides. A column with none follows the other columns, if they agree.
+ */
 #include "tables/columns.h"
 
 #include <inttypes.h>
@@ -17,15 +23,6 @@ static void keep_first(struct example *example, const char *text, uint64_t line)
     memcpy(example->text, text, text_cut(text, strlen(text), sizeof example->text - 1));
 }
 
-static void note_number(struct column *column, const char *text, unsigned marks, uint64_t line)
-{
-    column->numbers++;
-    if ((marks & MARK_EITHER) != MARK_EITHER)
-        keep_first(marks & MARK_POINT ? &column->point : &column->comma, text, line);
-    else if (marks & MARK_MATTERS)
-        keep_first(&column->doubtful, text, line);
-}
-
 int column_note(struct column *column, const char *text, uint64_t line, struct error *err)
 {
     unsigned marks;
@@ -40,7 +37,11 @@ int column_note(struct column *column, const char *text, uint64_t line, struct e
         column->numbers++;
         return 0;
     case FIELD_NUMBER:
-        note_number(column, text, marks, line);
+        column->numbers++;
+        if ((marks & MARK_EITHER) != MARK_EITHER)
+            keep_first(marks & MARK_POINT ? &column->point : &column->comma, text, line);
+        else if (marks & MARK_MATTERS)
+            keep_first(&column->doubtful, text, line);
         return 0;
     default:
         column->words++;

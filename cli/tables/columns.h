@@ -1,5 +1,4 @@
-/* Decides, from every field of a column, whether it is a channel and how its numbers are written.
- */
+/* Decides from all of a column's fields whether it is a channel, and how it writes numbers. */
 #ifndef TABLES_COLUMNS_H
 #define TABLES_COLUMNS_H
 

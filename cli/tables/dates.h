@@ -19,8 +19,7 @@ struct stamp {
 /* Adds a date, a time of day or both to *stamp. False if the text is none of those. */
 bool stamp_scan(const char *text, struct stamp *stamp);
 
-/* The same for digits alone: 20250312, 202503122200 or 20250312220000, in the years 1900 to 2099.
- */
+/* The same for digits alone: 20250312, 202503122200 or 20250312220000, from 1900 to 2099. */
 bool stamp_scan_digits(const char *text, struct stamp *stamp);
 
 /* From 1 for an English month's name or its first three letters, otherwise 0. */

@@ -1,3 +1,16 @@
+/* Dialect and header detection, also called sniffing. Loggers and spreadsheets put titles, comments
+ * and units around their rows and declare none of it, so the layout is inferred from a probe: the
+ * first PROBE_RECORDS records.
+ *
+ * 1. The delimiter. The probe is split by each candidate, and the one that leaves the most bytes in
+ *    fields that parse as values or times wins. Spaces count only 4/5 as much as the others.
+ * 2. The body. Records that hold values vote on the usual number of fields. The first sure row is
+ *    the first such record with no word in a column of mostly values.
+ * 3. The header. Each record above that row which could name the columns is ranked; see
+ *    rank_header(). Without one, the columns are c1, c2 and so on.
+ *
+ * When in doubt a line is taken as a row or as the header, and so is refused with its number if it
+ * does not fit. Passing it over would lose data in silence. */
 #include "tables/layout.h"
 
 #include <ctype.h>
@@ -11,6 +24,139 @@
 #include "base/name_map.h"
 #include "base/names.h"
 #include "base/units.h"
+#include "tables/dates.h"
+
+/* With wide rows, a probe makes do with fewer. */
+#define ENOUGH_BYTES (1 << 20)
+#define ENOUGH_RECORDS 16
+
+enum content {
+    CONTENT_NONE,  /* Empty, or a dash or the like, which a row of units may hold too. */
+    CONTENT_VALUE, /* A number, a gap or a switch. */
+    CONTENT_TIME,  /* A date, a time of day or both. */
+    CONTENT_WORD,
+};
+
+static enum content content_of(const char *text)
+{
+    unsigned marks;
+    struct stamp stamp = {0};
+    switch (field_classify(text, &marks)) {
+    case FIELD_EMPTY:
+    case FIELD_ABSENT:
+        return CONTENT_NONE;
+    case FIELD_WORD:
+        return stamp_scan(text, &stamp) ? CONTENT_TIME : CONTENT_WORD;
+    default:
+        return CONTENT_VALUE;
+    }
+}
+
+static size_t count_in_record(const struct record *record, enum content kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < record->used; i++)
+        count += content_of(record->fields[i].text) == kind;
+    return count;
+}
+
+/* Whether it has a value or a time, and is no comment. */
+static bool has_values(const struct record *record)
+{
+    for (size_t i = 0; !record->is_comment && i < record->used; i++) {
+        const enum content kind = content_of(record->fields[i].text);
+        if (kind == CONTENT_VALUE || kind == CONTENT_TIME)
+            return true;
+    }
+    return false;
+}
+
+void probe_free(struct probe *probe)
+{
+    for (size_t i = 0; i < probe->count; i++)
+        free(probe->records[i]);
+    probe->count = 0;
+}
+
+/* A tie goes to the larger count, since a row is more often cut short than made longer. */
+static size_t find_usual_count(const struct probe *probe)
+{
+    size_t counts[PROBE_RECORDS];
+    size_t voters = 0;
+    for (size_t i = 0; i < probe->count; i++)
+        if (has_values(probe->records[i]))
+            counts[voters++] = probe->records[i]->count;
+
+    size_t usual = 0;
+    for (size_t i = 0, most = 0; i < voters; i++) {
+        size_t votes = 0;
+        for (size_t k = 0; k < voters; k++)
+            votes += counts[k] == counts[i];
+        if (votes > most || (votes == most && counts[i] > usual)) {
+            most = votes;
+            usual = counts[i];
+        }
+    }
+    return usual;
+}
+
+/* After a failure, the probe holds the records that came before it. */
+static int read_with(struct probe *probe, char delimiter, FILE *file, int64_t size,
+                     struct error *err)
+{
+    memset(probe, 0, sizeof *probe);
+    probe->delimiter = delimiter;
+    struct records *records = records_open(file, size, delimiter, err);
+    int status = records ? 1 : -1;
+    while (status > 0 && probe->count < PROBE_RECORDS &&
+           (probe->count < ENOUGH_RECORDS || records_position(records) < ENOUGH_BYTES)) {
+        struct record *record;
+        status = records_next(records, &record, err);
+        if (status <= 0)
+            break;
+        probe->records[probe->count] = record_copy(record);
+        if (probe->records[probe->count])
+            probe->count++;
+        else
+            status = error_no_memory(err);
+    }
+    records_close(records);
+    probe->usual_count = find_usual_count(probe);
+    return status < 0 ? -1 : 0;
+}
+
+/* The bytes in fields that are values or times. A wrong delimiter leaves most of them in words. */
+static size_t count_parsed_bytes(const struct probe *probe)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < probe->count; i++) {
+        const struct record *record = probe->records[i];
+        for (size_t k = 0; !record->is_comment && k < record->used; k++) {
+            const enum content kind = content_of(record->fields[k].text);
+            if (kind == CONTENT_VALUE || kind == CONTENT_TIME)
+                bytes += strlen(record->fields[k].text) + 1;
+        }
+    }
+    return bytes;
+}
+
+int probe_read(struct probe *probe, FILE *file, int64_t size, struct error *err)
+{
+    static const char delimiters[] = {',', ';', '\t', '|', RECORDS_ALIGNED};
+    char best = ',';
+    size_t best_score = 0;
+    for (size_t i = 0; i < sizeof delimiters; i++) {
+        read_with(probe, delimiters[i], file, size, err); /* A failure recurs if this one wins. */
+        /* Spaces also split tables of the other kinds, and find numbers within their words. */
+        const size_t score = count_parsed_bytes(probe) * (delimiters[i] == RECORDS_ALIGNED ? 4 : 5);
+        if (score > best_score && (i == 0 || probe->usual_count > 1)) {
+            best = delimiters[i];
+            best_score = score;
+        }
+        probe_free(probe);
+    }
+    return read_with(probe, best, file, size, err);
+}
 
 /* What the probe's usual records, those of the usual length that hold values, have in common. */
 struct body {
@@ -65,41 +211,42 @@ static bool is_row_of_units(const struct record *record)
     return 2 * units >= record->used;
 }
 
-static size_t count_in_column(const struct body *body, size_t column, enum probe_kind kind)
+static size_t count_in_column(const struct body *body, size_t column, enum content kind)
 {
     size_t count = 0;
     for (size_t i = 0; i < body->probe->count; i++)
-        count += body->is_usual[i] &&
-                 probe_kind_of(body->probe->records[i]->fields[column].text) == kind;
+        count +=
+            body->is_usual[i] && content_of(body->probe->records[i]->fields[column].text) == kind;
     return count;
 }
 
 static bool holds_values(const struct body *body, size_t column)
 {
     const size_t values =
-        count_in_column(body, column, PROBE_VALUE) + count_in_column(body, column, PROBE_TIME);
-    return values >= count_in_column(body, column, PROBE_WORD);
+        count_in_column(body, column, CONTENT_VALUE) + count_in_column(body, column, CONTENT_TIME);
+    return values >= count_in_column(body, column, CONTENT_WORD);
 }
 
 static bool is_surely_row(const struct body *body, size_t index)
 {
     const struct record *record = body->probe->records[index];
     for (size_t i = 0; body->is_usual[index] && i < record->used; i++)
-        if (probe_kind_of(record->fields[i].text) == PROBE_WORD && holds_values(body, i))
+        if (content_of(record->fields[i].text) == CONTENT_WORD && holds_values(body, i))
             return false;
     return body->is_usual[index];
 }
 
-static void study_body(struct body *body, const struct probe *probe)
+static void find_body(struct body *body, const struct probe *probe)
 {
     *body = (struct body){.probe = probe};
     size_t last = 0;
     for (size_t i = 0; i < probe->count; i++) {
         const struct record *record = probe->records[i];
-        body->is_usual[i] = record->count == probe->usual_count && probe_has_values(record);
+        body->is_usual[i] = record->count == probe->usual_count && has_values(record);
         if (body->is_usual[i] && record->used > body->width)
             body->width = record->used;
-        last = body->is_usual[i] ? i : last;
+        if (body->is_usual[i])
+            last = i;
     }
     while (body->first < last && !is_surely_row(body, body->first))
         body->first++;
@@ -108,8 +255,8 @@ static void study_body(struct body *body, const struct probe *probe)
 /* In aligned columns, one name may stand over both the date and the time of day. */
 static bool starts_with_two_times(const struct body *body)
 {
-    return body->width > 1 && count_in_column(body, 0, PROBE_TIME) > 0 &&
-           count_in_column(body, 1, PROBE_TIME) > 0;
+    return body->width > 1 && count_in_column(body, 0, CONTENT_TIME) > 0 &&
+           count_in_column(body, 1, CONTENT_TIME) > 0;
 }
 
 /* R writes a header with no name for its row names, which count up or are words or times. */
@@ -119,8 +266,8 @@ static bool has_row_names(const struct body *body, const struct record *header)
         return false;
     if (starts_with_two_times(body))
         return true;
-    if (count_in_column(body, 0, PROBE_VALUE) == 0)
-        return header->used > 1 && (count_in_column(body, 1, PROBE_TIME) > 0 ||
+    if (count_in_column(body, 0, CONTENT_VALUE) == 0)
+        return header->used > 1 && (count_in_column(body, 1, CONTENT_TIME) > 0 ||
                                     !layout_is_time_name(header->fields[0].text));
     double before = -1;
     for (size_t i = body->first; i < body->probe->count; i++) {
@@ -152,7 +299,7 @@ static bool could_be_header(const struct body *body, struct record *record)
     const size_t count = body->probe->usual_count;
     if (has_spaced_names(body, record))
         record_join_groups(record);
-    if (probe_count_kind(record, PROBE_TIME) > 0 || probe_count_kind(record, PROBE_WORD) == 0)
+    if (count_in_record(record, CONTENT_TIME) > 0 || count_in_record(record, CONTENT_WORD) == 0)
         return false;
     if (record->count < body->width || record->used > count)
         return has_row_names(body, record);
@@ -170,10 +317,11 @@ static bool names_time(const struct record *record)
     return false;
 }
 
-/* Higher is likelier. A header may have titles above it and units below. */
+/* Higher is likelier. A header may have titles above it and units below. The weights are powers of
+ * two, so each test outranks all later ones: no numbers, not units, names a time, not a comment. */
 static int rank_header(const struct record *record)
 {
-    const bool is_wordy = probe_count_kind(record, PROBE_VALUE) == 0;
+    const bool is_wordy = count_in_record(record, CONTENT_VALUE) == 0;
     return 1 + 8 * is_wordy + 4 * !is_row_of_units(record) + 2 * names_time(record) +
            !record->is_comment;
 }
@@ -198,7 +346,7 @@ static size_t find_header(const struct body *body)
 
     /* Names that do not fit the rows are better refused than taken for a title. */
     for (size_t i = body->first; i-- > 0;)
-        if (!records[i]->is_comment && !probe_has_values(records[i]))
+        if (!records[i]->is_comment && !has_values(records[i]))
             return records[i]->used > 1 || body->probe->delimiter == ',' ? i : body->first;
     return body->first;
 }
@@ -208,7 +356,7 @@ static size_t find_first_row(const struct body *body, size_t header)
 {
     const bool has_header = header < body->first;
     for (size_t i = has_header ? header + 1 : 0; i < body->first; i++)
-        if (has_header ? probe_has_values(body->probe->records[i]) : body->is_usual[i])
+        if (has_header ? has_values(body->probe->records[i]) : body->is_usual[i])
             return i;
     return body->first;
 }
@@ -221,7 +369,7 @@ static char *make_name(const struct layout *layout, size_t column)
     if (!header || field >= header->used || !*header->fields[field].text)
         return asprintf(&name, "c%zu", column + 1) < 0 ? NULL : name;
     name = strdup(field_unguarded(header->fields[field].text));
-    for (char *at = name; at && (at = strpbrk(at, "\n\t"));) /* A cell whose text was wrapped. */
+    for (char *at = name; at && (at = strpbrk(at, "\n\t"));) /* Text that was wrapped. */
         *at = ' ';
     return name;
 }
@@ -249,8 +397,7 @@ static int name_column(struct layout *layout, size_t column, struct name_map *se
 
 static int name_columns(struct layout *layout, size_t width, struct error *err)
 {
-    size_t capacity = 0;
-    layout->names = array_grow(NULL, &capacity, width, sizeof *layout->names);
+    layout->names = calloc(width + 1, sizeof *layout->names);
     if (!layout->names)
         return error_no_memory(err);
     struct name_map seen = {0};
@@ -268,7 +415,7 @@ int layout_find(struct layout *layout, struct probe *probe, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "%s",
                          probe->count ? "there are no rows of numbers or times" : "it is empty");
     struct body body;
-    study_body(&body, probe);
+    find_body(&body, probe);
     const size_t index = find_header(&body);
     layout->first_line = probe->records[find_first_row(&body, index)]->line;
     if (index == body.first)

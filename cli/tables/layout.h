@@ -1,12 +1,27 @@
-/* Finds a table's header and its first row among titles, comments and rows of units. */
+/* Finds a table's delimiter, its header and its first row among titles, comments and units. */
 #ifndef TABLES_LAYOUT_H
 #define TABLES_LAYOUT_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
-#include "tables/probe.h"
+#include "tables/records.h"
+
+#define PROBE_RECORDS 500
+
+/* The first records of a table, split by the delimiter that makes the most sense of them. */
+struct probe {
+    char delimiter;
+    struct record *records[PROBE_RECORDS];
+    size_t count;
+    size_t usual_count; /* Of the fields in a record that holds values. 0 if none does. */
+};
+
+/* Release the probe with probe_free(), also after a failure. */
+int probe_read(struct probe *probe, FILE *file, int64_t size, struct error *err);
+void probe_free(struct probe *probe);
 
 struct layout {
     char delimiter;
@@ -14,8 +29,7 @@ struct layout {
     uint64_t first_line;   /* Of the first row. */
     bool has_row_names;    /* The header has no name for the first field of each row. */
 
-    /* A name for each column: its header's, or "c1" and so on. A row may go on with empty fields.
-     */
+    /* Each column's name from the header, or "c1" and so on. A row may go on with empty fields. */
     char **names;
     size_t width;
 };

@@ -1,3 +1,5 @@
+/* libcsv parses the fields and their quotes. It is fed one line at a time, so that each record
+ * knows its line, CR and CRLF end a line as LF does, and a comment cannot open a quote for good. */
 #include "tables/records.h"
 
 #include <csv.h>

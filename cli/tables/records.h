@@ -25,7 +25,7 @@ struct record {
     bool is_comment; /* It began with a #, which has been removed. */
 };
 
-struct records;
+struct records; /* Use it from one thread at a time. After a failure, only close it. */
 
 /* Reads the first `size` bytes of `file`, which is borrowed and must be seekable. Returns a reader
  * that the caller releases with records_close(), or NULL. */

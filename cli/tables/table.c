@@ -1,3 +1,10 @@
+/* A table is read in several passes, so that memory does not grow with it and a broken file is
+ * refused before any of it is used:
+ *
+ * 1. The first records give the layout (layout.c) and the time columns (time_columns.c).
+ * 2. If dates could be day first or month first, rows are read until one shows which.
+ * 3. Every row is checked, which settles what each column holds (columns.c).
+ * 4. table_read() gives the samples. */
 #include "tables/table.h"
 
 #include <errno.h>
@@ -7,7 +14,7 @@
 #include <sys/stat.h>
 
 #include "tables/columns.h"
-#include "tables/timing.h"
+#include "tables/time_columns.h"
 
 #define ROWS_BETWEEN_REPORTS 4096
 
@@ -18,7 +25,7 @@ struct table {
     int64_t size;
 
     struct layout layout;
-    struct timing timing;
+    struct time_columns times;
     struct column *columns;                       /* [layout.width] */
     uint64_t repeated_times, comments, summaries; /* Among the rows. */
 
@@ -65,18 +72,18 @@ static int spool(struct table *table, FILE *from, struct error *err)
 }
 
 /* Learns the size, and spools what cannot be read twice. */
-static int measure(struct table *table, bool is_standard_input, struct error *err)
+static int find_size(struct table *table, struct error *err)
 {
-    if (is_standard_input)
-        return spool(table, stdin, err);
     FILE *file = open_file(table, err);
     if (!file)
         return -1;
     struct stat status;
-    int result = fstat(fileno(file), &status) < 0 ? file_error(err) : 0;
-    if (result == 0 && S_ISREG(status.st_mode))
+    int result = 0;
+    if (fstat(fileno(file), &status) < 0)
+        result = file_error(err);
+    else if (S_ISREG(status.st_mode))
         table->size = status.st_size;
-    else if (result == 0)
+    else
         result = spool(table, file, err);
     fclose(file);
     return result;
@@ -118,66 +125,68 @@ static int walk(struct table *table, row_handler handle, void *context, struct e
     return result;
 }
 
-static int find_times(struct table *table, const struct probe *probe, struct error *err)
-{
-    struct record *rows[PROBE_RECORDS];
-    size_t count = 0;
-    for (size_t i = 0; i < probe->count; i++) {
-        const int status = layout_take_row(&table->layout, probe->records[i], err);
-        if (status < 0)
-            return -1;
-        if (status > 0)
-            rows[count++] = probe->records[i];
-    }
-    return timing_find(&table->timing, &table->layout, &table->options, rows, count, err);
-}
-
-static int study_start(struct table *table, struct error *err)
+static int find_layout_and_times(struct table *table, struct error *err)
 {
     FILE *file = open_file(table, err);
     if (!file)
         return -1;
     struct probe probe;
-    const bool failed = probe_read(&probe, file, table->size, err) < 0 ||
-                        layout_find(&table->layout, &probe, err) < 0 ||
-                        find_times(table, &probe, err) < 0;
+    struct record *rows[PROBE_RECORDS];
+    size_t count = 0;
+    int result = -1;
+    if (probe_read(&probe, file, table->size, err) < 0 ||
+        layout_find(&table->layout, &probe, err) < 0)
+        goto done;
+    for (size_t i = 0; i < probe.count; i++) {
+        const int status = layout_take_row(&table->layout, probe.records[i], err);
+        if (status < 0)
+            goto done;
+        if (status > 0)
+            rows[count++] = probe.records[i];
+    }
+    result = time_columns_find(&table->times, &table->layout, &table->options, rows, count, err);
+done:
     probe_free(&probe);
     close_file(table, file);
-    return failed ? -1 : 0;
+    return result;
 }
 
 static int look_for_order(struct table *table, const struct record *row, void *context,
                           struct error *err)
 {
     struct example *doubtful = context;
-    struct timing *timing = &table->timing;
+    struct time_columns *times = &table->times;
     struct stamp stamp;
-    if (timing_stamp(timing, row, &stamp, err) < 0)
+    if (time_columns_stamp(times, row, &stamp, err) < 0)
         return -1;
     if (!stamp.may_swap)
         return 0;
     if (stamp.civil.day > 12 || stamp.civil.month > 12) {
-        timing->order = stamp.civil.day > 12 ? DATE_ORDER_DMY : DATE_ORDER_MDY;
-        timing->order_line = row->line;
+        times->order = stamp.civil.day > 12 ? DATE_ORDER_DMY : DATE_ORDER_MDY;
+        times->order_line = row->line;
         return 1;
     }
     if (!doubtful->line && !stamp.is_dotted && stamp.civil.day != stamp.civil.month) {
         doubtful->line = row->line;
         snprintf(doubtful->text, sizeof doubtful->text, "%s",
-                 row->fields[timing->columns[TIME_DATE]].text);
+                 row->fields[times->columns[TIME_DATE]].text);
     }
     return 0;
 }
 
+/* Date order. 03/04/2025 is in April in most of the world, and in March in the United States. The
+ * first date with a part above 12 settles the order for the whole file. If there is none, the file
+ * is refused, as a guess would misplace its samples by months. Two kinds of date raise no doubt:
+ * dotted ones, which are day first, and those whose day and month are equal. */
 static int settle_date_order(struct table *table, struct error *err)
 {
-    struct timing *timing = &table->timing;
+    struct time_columns *times = &table->times;
     struct example doubtful = {0};
-    if (!timing->may_swap || timing->order)
+    if (!times->may_swap || times->order)
         return 0;
     if (walk(table, look_for_order, &doubtful, err) < 0)
         return -1;
-    if (timing->order || !doubtful.line)
+    if (times->order || !doubtful.line)
         return 0;
     return line_error(err, doubtful.line,
                       "\"%s\" is ambiguous, and no date in the file shows whether the day or the "
@@ -192,7 +201,7 @@ static enum column_use first_use(const struct table *table, size_t column)
     const struct table_options *options = &table->options;
     const bool is_index = column == 0 && layout->header &&
                           (layout->has_row_names || !*layout->header->fields[0].text);
-    if (is_index || timing_uses(&table->timing, column))
+    if (is_index || time_columns_include(&table->times, column))
         return COLUMN_UNUSED;
     if (options->is_category && options->is_category(options->context, layout->names[column]))
         return COLUMN_CATEGORIES;
@@ -202,16 +211,18 @@ static enum column_use first_use(const struct table *table, size_t column)
 static int check_row(struct table *table, const struct record *row, void *context,
                      struct error *err)
 {
-    struct timing_pass *pass = context;
+    struct time_pass *pass = context;
     struct table_summary *summary = &table->summary;
     const int64_t previous = pass->previous;
     int64_t time;
-    if (timing_next(&table->timing, pass, row, &time, err) < 0)
+    if (time_columns_next(&table->times, pass, row, &time, err) < 0)
         return -1;
     const bool is_first = summary->rows++ == 0;
     table->repeated_times += !is_first && time == previous;
-    summary->first = is_first || time < summary->first ? time : summary->first;
-    summary->last = is_first || time > summary->last ? time : summary->last;
+    if (is_first || time < summary->first)
+        summary->first = time;
+    if (is_first || time > summary->last)
+        summary->last = time;
 
     for (size_t i = 0; i < table->layout.width; i++)
         if (table->columns[i].use != COLUMN_UNUSED &&
@@ -228,7 +239,7 @@ static int check_rows(struct table *table, struct error *err)
         return error_no_memory(err);
     for (size_t i = 0; i < layout->width; i++)
         table->columns[i] = (struct column){.name = layout->names[i], .use = first_use(table, i)};
-    struct timing_pass pass = {0};
+    struct time_pass pass = {0};
     if (walk(table, check_row, &pass, err) < 0)
         return -1;
     return columns_settle(table->columns, layout->width, table->options.decimal_mark,
@@ -243,7 +254,7 @@ static void describe(const struct table *table, FILE *out)
     for (size_t i = 0; i < layout->width; i++)
         has_commas = has_commas || table->columns[i].mark == ',';
     fputs(has_commas ? "; decimal commas; " : "; ", out);
-    timing_describe(&table->timing, out);
+    time_columns_describe(&table->times, out);
     if (table->comments > 0)
         fprintf(out, "; lines passed over for starting with #: %" PRIu64, table->comments);
     if (table->summaries > 0)
@@ -296,10 +307,14 @@ struct table *table_open(const char *path, const struct table_options *options, 
         return NULL;
     }
     table->options = *options;
-    if (measure(table, is_standard_input, err) == 0 && study_start(table, err) == 0 &&
-        settle_date_order(table, err) == 0 && check_rows(table, err) == 0 &&
-        summarise(table, err) == 0)
-        return table;
+    if ((is_standard_input ? spool(table, stdin, err) : find_size(table, err)) < 0)
+        goto fail;
+    if (find_layout_and_times(table, err) < 0 || settle_date_order(table, err) < 0)
+        goto fail;
+    if (check_rows(table, err) < 0 || summarise(table, err) < 0)
+        goto fail;
+    return table;
+fail:
     error_prefix(err, "%s", name);
     table_close(table);
     return NULL;
@@ -325,7 +340,7 @@ const struct table_summary *table_summary(const struct table *table)
 }
 
 struct reading {
-    struct timing_pass pass;
+    struct time_pass pass;
     table_visitor visit;
     void *context;
     bool visitor_failed;
@@ -335,7 +350,7 @@ static int read_row(struct table *table, const struct record *row, void *context
 {
     struct reading *reading = context;
     struct sample sample;
-    if (timing_next(&table->timing, &reading->pass, row, &sample.time, err) < 0)
+    if (time_columns_next(&table->times, &reading->pass, row, &sample.time, err) < 0)
         return -1;
     for (size_t i = 0, channel = 0; i < table->layout.width; i++) {
         const struct column *column = &table->columns[i];
@@ -344,10 +359,10 @@ static int read_row(struct table *table, const struct record *row, void *context
             continue;
         if (*text && !column_read(column, text, &sample))
             return line_error(err, row->line, "the file has changed since it was checked");
-        reading->visitor_failed =
-            *text && reading->visit(reading->context, channel, &sample, err) < 0;
-        if (reading->visitor_failed)
+        if (*text && reading->visit(reading->context, channel, &sample, err) < 0) {
+            reading->visitor_failed = true;
             return -1;
+        }
         channel++;
     }
     return 0;

@@ -2,36 +2,11 @@
 #ifndef TABLES_TABLE_H
 #define TABLES_TABLE_H
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "base/error.h"
 #include "base/sample.h"
-#include "base/zone.h"
-
-enum date_order {
-    DATE_ORDER_UNKNOWN,
-    DATE_ORDER_DMY,
-    DATE_ORDER_MDY
-};
-
-/* Zero is every field's default. All that it points to must outlive the tables opened with it. */
-struct table_options {
-    const char *time_columns; /* Their names, separated by commas, or NULL to find them. */
-    enum date_order date_order;
-    const struct zone *zone; /* Of times that carry none. */
-    char decimal_mark;       /* '.' or ',', or 0 to find it. */
-
-    /* For a table with no times: the nanoseconds between rows, and the time of the first. */
-    int64_t every, start;
-
-    /* Whether a column's words are categories. Other columns of text are skipped. */
-    bool (*is_category)(void *context, const char *channel);
-    /* Called now and then, both while a file is checked and while it is read. */
-    void (*on_progress)(void *context, const char *name, int64_t bytes, int64_t total);
-    void *context;
-};
+#include "tables/options.h"
 
 struct table_summary {
     const char *name;           /* The path, or "standard input". */
@@ -52,7 +27,7 @@ struct table_summary {
 typedef int (*table_visitor)(void *context, size_t column, const struct sample *sample,
                              struct error *err);
 
-struct table;
+struct table; /* Use it from one thread at a time. */
 
 /* Works out the layout and checks every line. The path "-" is standard input; that and any other
  * pipe is spooled to a temporary file. Returns a table that the caller releases with table_close(),
@@ -63,7 +38,8 @@ void table_close(struct table *table); /* Accepts NULL. */
 const struct table_summary *table_summary(const struct table *table); /* Valid until closing. */
 
 /* Visits the samples row by row, in the file's order, without any that were appended since the
- * check. Fails only if the visitor does, whose error is kept as it is, or the file has changed. */
+ * check. Fails only if the visitor does, whose error is kept as it is, or the file has changed.
+ * The table may be read again afterwards. */
 int table_read(struct table *table, table_visitor visit, void *context, struct error *err);
 
 #endif
