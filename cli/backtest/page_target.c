@@ -4,8 +4,8 @@
 
 #include "backtest/page_parts.h"
 #include "base/units.h"
-#include "report/bars.h"
-#include "report/confusion.h"
+#include "report/chart.h"
+#include "report/classes.h"
 
 #define MOST_INPUTS 12
 #define CLEAR_DIFFERENCE 0.05 /* Of the baseline's error. */

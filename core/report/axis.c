@@ -1,3 +1,10 @@
+/* Axis ticks, by the "nice numbers" method. The range is divided by the most steps that an axis may
+ * have, and the result is rounded up to a step that people count in. Ticks lie on its multiples.
+ *
+ * For values, that step is 1, 2 or 5 times a power of ten. For times it is a round duration up to
+ * 14 days, and beyond that a number of calendar months, which differ in length. A page has no
+ * script to measure text with, so if the labels would touch on a phone, every second one is hidden
+ * there. */
 #include "report/axis.h"
 
 #include <math.h>
@@ -9,8 +16,8 @@
 #include "base/array.h"
 #include "base/times.h"
 
-#define FAR_OUT 30 /* Times the range of the bulk of the values. */
-#define MARGIN 0.04
+#define FAR_OUT 30  /* Times the range of the bulk of the values. */
+#define MARGIN 0.04 /* Of the range, on either side. */
 #define MOST_VALUE_STEPS 7
 #define MOST_TIME_STEPS 9
 #define PHONE_CHARACTERS 36 /* That fit along an axis. */
@@ -21,6 +28,8 @@ static int compare_values(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+/* The bulk is what remains without the outer 1% at each end, and two values more. Of fewer than 20
+ * values, none is left out. */
 struct axis_range axis_range_of(double *values, size_t count)
 {
     qsort(values, count, sizeof *values, compare_values);

@@ -6,14 +6,98 @@
 #include "base/units.h"
 #include "report/frame.h"
 #include "report/html.h"
-#include "report/paths.h"
 
 #define MOST_TRACES 3
 #define DIGIT_WIDTH 7 /* In pixels. */
-#define ABOVE_MARKS 4
-#define AROUND_GOAL                                                                                \
-    0.2 /* Of the goal: the least that its axis shows, lest noise look dramatic.                   \
-         */
+#define ABOVE_MARKS 4 /* Likewise. */
+#define LONG_NAME 22  /* On a phone, names stand above their bars if one is longer. */
+/* The least that an axis shows around a goal, as a share of it, so that noise looks small. */
+#define AROUND_GOAL 0.2
+
+/* Columns with no gap between them. The first and the last have values. Start from {0}. */
+struct segment {
+    size_t first, last;
+    size_t next;
+};
+
+static bool next_segment(const struct plot_trace *trace, struct segment *segment)
+{
+    const struct plot_bin *bins = trace->bins;
+    size_t i = segment->next;
+    while (i < trace->grid.columns && bins[i].count == 0)
+        i++;
+    if (i == trace->grid.columns)
+        return false;
+    segment->first = segment->last = i;
+    for (i++; i < trace->grid.columns; i++) {
+        if (bins[i].count == 0)
+            continue;
+        if (plot_grid_is_gap(&trace->grid, trace->step, bins[segment->last].last, bins[i].first))
+            break;
+        segment->last = i;
+    }
+    segment->next = i;
+    return true;
+}
+
+/* Where a column's values are drawn, from 0 to 1. */
+static double bin_place(const struct plot_trace *trace, size_t column)
+{
+    const struct plot_bin *bin = &trace->bins[column];
+    return plot_span_place(trace->grid.span, bin->first + (bin->last - bin->first) / 2);
+}
+
+static void write_point(FILE *out, char command, const struct plot_trace *trace, size_t column,
+                        struct axis_range range, double value)
+{
+    if (trace->bins[column].count == 0)
+        return;
+    fprintf(out, "%c%ld,%d", command, lround(FRAME_WIDTH * bin_place(trace, column)),
+            frame_y(range, value));
+}
+
+static void write_segments(FILE *out, const struct plot_trace *trace, struct axis_range range,
+                           const char *colour, bool dots)
+{
+    bool has_begun = false;
+    for (struct segment segment = {0}; next_segment(trace, &segment);) {
+        if ((segment.first == segment.last) != dots)
+            continue;
+        if (!has_begun)
+            fprintf(out, "<path class='%s %s' d='", dots ? "dots" : "line", colour);
+        has_begun = true;
+        for (size_t i = segment.first; i <= segment.last; i++)
+            write_point(out, i == segment.first ? 'M' : ' ', trace, i, range, trace->bins[i].mean);
+        if (dots)
+            fputs("h.1", out);
+    }
+    if (has_begun)
+        fputs("'/>\n", out);
+}
+
+/* Through the columns' means. `range` is that of the canvas, and `colour` a class of the style
+ * sheet. A segment of one column is a dot. */
+static void draw_line(FILE *out, const struct plot_trace *trace, struct axis_range range,
+                      const char *colour)
+{
+    write_segments(out, trace, range, colour, false);
+    write_segments(out, trace, range, colour, true);
+}
+
+/* From the lowest of `lower` to the highest of `upper`, which have values in the same columns. */
+static void draw_area(FILE *out, const struct plot_trace *lower, const struct plot_trace *upper,
+                      struct axis_range range, const char *colour)
+{
+    fprintf(out, "<path class='area %s' d='", colour);
+    for (struct segment segment = {0}; next_segment(upper, &segment);) {
+        for (size_t i = segment.first; i <= segment.last; i++)
+            write_point(out, i == segment.first ? 'M' : ' ', upper, i, range, upper->bins[i].high);
+        for (size_t i = segment.last + 1; i-- > segment.first;)
+            write_point(out, ' ', lower, i, range, lower->bins[i].low);
+        putc('Z', out);
+    }
+    fputs("'/>\n", out);
+}
 
 /* What a plot's axis must hold, and how high it is drawn. */
 struct chart {
@@ -70,7 +154,8 @@ static void begin(FILE *out, const struct chart *chart, const char *description,
     int gutter = FRAME_GUTTER;
     for (size_t i = 0; i < ticks.count; i++) {
         const int width = DIGIT_WIDTH * ((int)strlen(ticks.items[i].label) + 1);
-        gutter = width > gutter ? width : gutter;
+        if (width > gutter)
+            gutter = width;
     }
     const int lanes = plot_marks_height(marks);
     const int bottom = chart->height + (lanes > 0 ? ABOVE_MARKS + lanes : 0);
@@ -90,7 +175,7 @@ static double column_place(const struct chart *chart, size_t column)
 {
     for (size_t t = 0; t < MOST_TRACES && chart->traces[t]; t++)
         if (chart->traces[t]->bins[column].count > 0)
-            return paths_place(chart->traces[t], column);
+            return bin_place(chart->traces[t], column);
     return 0;
 }
 
@@ -129,7 +214,7 @@ static void end(FILE *out, const struct chart *chart)
                      format(lowest, text));
 }
 
-static bool is_reduced(const struct plot_trace *trace)
+static bool is_decimated(const struct plot_trace *trace)
 {
     for (size_t i = 0; i < trace->grid.columns; i++)
         if (trace->bins[i].count > 1)
@@ -164,7 +249,7 @@ void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
         return;
     }
     chart.range = axis_range_padded(chart.range);
-    const bool has_spread = is_reduced(&plot->measured);
+    const bool has_spread = is_decimated(&plot->measured);
     frame_legend(out);
     if (plot_trace_count(&plot->measured) > 0)
         frame_key(out, "line measured", FRAME_KEY_LINE, "measured");
@@ -176,15 +261,15 @@ void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
     }
     plot_marks_keys(out, marks);
     begin(out, &chart, "Predicted and measured values over time", marks);
-    paths_area(out, &plot->low, &plot->high, chart.range, "model");
+    draw_area(out, &plot->low, &plot->high, chart.range, "model");
     if (has_spread)
-        paths_area(out, &plot->measured, &plot->measured, chart.range, "measured");
-    paths_line(out, &plot->predicted, chart.range, "model");
-    paths_line(out, &plot->measured, chart.range, "measured");
+        draw_area(out, &plot->measured, &plot->measured, chart.range, "measured");
+    draw_line(out, &plot->predicted, chart.range, "model");
+    draw_line(out, &plot->measured, chart.range, "measured");
     end(out, &chart);
 
     char width[UNITS_TEXT_SIZE];
-    if (has_spread || is_reduced(&plot->predicted))
+    if (has_spread || is_decimated(&plot->predicted))
         html_element(out, "p class='note'",
                      "Lines are means over %s. The shading reaches the extremes of that time, so "
                      "no spike is lost.",
@@ -223,7 +308,7 @@ void plot_means_draw(FILE *out, const struct plot_means *plot)
     if (plot->goal_name)
         frame_key(out, "goal", FRAME_KEY_LINE, plot->goal_name);
     char width[UNITS_TEXT_SIZE];
-    if (is_reduced(plot->model))
+    if (is_decimated(plot->model))
         html_element(out, "span", "(means over %s)",
                      duration_format(plot->model->grid.width, width));
     begin(out, &chart, plot->description, NULL);
@@ -231,8 +316,8 @@ void plot_means_draw(FILE *out, const struct plot_means *plot)
         fprintf(out, "<path class='goal' d='M0,%dH%d'/>", frame_y(chart.range, plot->goal),
                 FRAME_WIDTH);
     if (plot->baseline)
-        paths_line(out, plot->baseline, chart.range, "baseline");
-    paths_line(out, plot->model, chart.range, "model");
+        draw_line(out, plot->baseline, chart.range, "baseline");
+    draw_line(out, plot->model, chart.range, "model");
     end(out, &chart);
 }
 
@@ -245,9 +330,38 @@ void plot_sparkline_draw(FILE *out, const struct plot_trace *trace)
             FRAME_WIDTH, FRAME_HEIGHT);
     if (find_range(&chart)) {
         const struct axis_range range = axis_range_padded(chart.range);
-        if (is_reduced(trace))
-            paths_area(out, trace, trace, range, "model");
-        paths_line(out, trace, range, "model");
+        if (is_decimated(trace))
+            draw_area(out, trace, trace, range, "model");
+        draw_line(out, trace, range, "model");
     }
     fputs("</svg>", out);
+}
+
+static double length_of(const struct plot_bar *bar)
+{
+    return isfinite(bar->value) && bar->value > 0 ? bar->value : 0;
+}
+
+void plot_bars_draw(FILE *out, const struct plot_bar *bars, size_t count, bool shares)
+{
+    double longest = 0;
+    bool has_long_name = false;
+    for (size_t i = 0; i < count; i++) {
+        longest = fmax(longest, length_of(&bars[i]));
+        has_long_name = has_long_name || strlen(bars[i].name) > LONG_NAME;
+    }
+    fprintf(out, "<div class='bars%s'>\n", has_long_name ? " long" : "");
+    for (const struct plot_bar *bar = bars; bar < bars + count; bar++) {
+        char text[HTML_FIGURE_SIZE];
+        html_element(out, "span class='name'", "%s", bar->name);
+        fprintf(out,
+                "<svg aria-hidden='true'><rect class='solid %s' width='%.1f%%' height='14' rx='2'/>"
+                "</svg>",
+                bar->is_baseline ? "baseline" : "model",
+                longest > 0 ? 100 * (length_of(bar) / longest) : 0);
+        html_element(out, "span class='number'", "%s",
+                     shares ? html_share(bar->value, text) : html_number(bar->value, text));
+        putc('\n', out);
+    }
+    fputs("</div>\n", out);
 }

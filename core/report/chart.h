@@ -1,15 +1,18 @@
-/* Numbers over time. A line breaks at a gap, and a value between two gaps is a dot. The very few
- * values that would flatten all others are drawn at the edge, flagged, and named below the plot.
- * A plot of nothing is a sentence that says so. html.h has the rules for drawing. */
+/* Charts of numbers: over time, and as bars. html.h has the rules for drawing.
+ *
+ * A line breaks at a gap, and a value between two gaps is a dot. The very few values that would
+ * flatten all others are drawn at the edge, flagged, and named below the plot. A plot of nothing is
+ * a sentence that says so. */
 #ifndef REPORT_CHART_H
 #define REPORT_CHART_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 
+#include "report/grid.h"
 #include "report/marks.h"
-#include "report/trace.h"
 
 /* Heights in pixels. */
 #define PLOT_TALL 260
@@ -51,5 +54,15 @@ void plot_means_draw(FILE *out, const struct plot_means *plot);
  * trace gives an empty picture. */
 #define PLOT_SPARK_COLUMNS 70
 void plot_sparkline_draw(FILE *out, const struct plot_trace *trace);
+
+/* One of several named figures, side by side. */
+struct plot_bar {
+    const char *name;
+    double value; /* Has no bar, but still its figure, unless it is finite and above 0. */
+    bool is_baseline;
+};
+
+/* In the order given, from 0 to the largest. Shares are shown as percentages. */
+void plot_bars_draw(FILE *out, const struct plot_bar *bars, size_t count, bool shares);
 
 #endif

@@ -1,5 +1,5 @@
-/* Predicted and measured classes over time, as strips of colour. html.h has the rules for
- * drawing. */
+/* Plots for a classifier: its predicted and measured classes over time, as strips of colour, and
+ * its confusion matrix. html.h has the rules for drawing. */
 #ifndef REPORT_CLASSES_H
 #define REPORT_CLASSES_H
 
@@ -40,5 +40,11 @@ void plot_classes_add(struct plot_classes *plot, int64_t time, double measured, 
  * share of wrong predictions. Gaps stay blank. `marks` may be NULL. */
 void plot_classes_draw(FILE *out, const struct plot_classes *plot, char *const *names, size_t count,
                        const struct plot_marks *marks);
+
+#define PLOT_CONFUSION_CLASSES 12
+
+/* `counts` is [measured][predicted]. Gives each class's recall and precision too. Of more than
+ * PLOT_CONFUSION_CLASSES it shows the commonest, and says so. */
+void plot_confusion_draw(FILE *out, const int64_t *counts, char *const *names, size_t classes);
 
 #endif

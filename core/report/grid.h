@@ -1,4 +1,9 @@
-/* A span of time, cut into a bounded number of columns. */
+/* Decimation: any number of timed values, reduced to what a plot can show.
+ *
+ * A span of time is cut into at most PLOT_COLUMNS columns, about one for every two pixels of a wide
+ * page. Each column keeps the count, mean, lowest and highest of its values, which is known as
+ * min-max decimation. Unlike taking every nth value it loses no spike, and it needs one pass, in
+ * any order, and a fixed amount of memory. */
 #ifndef REPORT_GRID_H
 #define REPORT_GRID_H
 
@@ -36,5 +41,26 @@ double plot_span_place(struct plot_span span, int64_t time);
 /* The next duration after this one among 1, 2, 5, ... ns to 1 s, ... 15 s, 30 s, 1 m, ... 12 h,
  * 1, 2, 3, 7, 14 d, and from there the double. */
 int64_t plot_next_round_duration(int64_t duration);
+
+/* The values in one column. The rest means nothing if `count` is 0. */
+struct plot_bin {
+    int64_t count;
+    int64_t first, last; /* Times. */
+    double low, mean, high;
+};
+
+/* About 29 kB. Like the other reducers here it holds no pointers, so a copy is a snapshot. */
+struct plot_trace {
+    struct plot_grid grid;
+    int64_t step; /* Values that are further apart have a gap between them. */
+    struct plot_bin bins[PLOT_COLUMNS];
+};
+
+void plot_trace_init(struct plot_trace *trace, struct plot_grid grid, int64_t step);
+
+/* In any order. Leaves out NaN, and a time outside the span. */
+void plot_trace_add(struct plot_trace *trace, int64_t time, double value);
+
+int64_t plot_trace_count(const struct plot_trace *trace);
 
 #endif

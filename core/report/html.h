@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 /* Writes all that comes before the content. A browser loads the page again every
- * `refresh_seconds`, unless that is 0. style.c lists the classes that content may use. */
+ * `refresh_seconds`, unless that is 0. html.c lists the classes that content may use. */
 void html_begin(FILE *out, const char *title, unsigned refresh_seconds);
 void html_end(FILE *out);
 

@@ -6,10 +6,8 @@
 #include "base/times.h"
 #include "expect.h"
 #include "report/axis.h"
-#include "report/bars.h"
 #include "report/chart.h"
 #include "report/classes.h"
-#include "report/confusion.h"
 #include "report/html.h"
 
 static FILE *out;
