@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/printable.h"
+#include "base/names.h"
 #include "protocol/message.h"
 
 static void print_line(FILE *file, const char *format, va_list args)

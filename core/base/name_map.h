@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-/* Start from {0}. Read `count`; the rest is private. */
+/* Start from {0}. Read `count`; the rest is private. Threads may share a map that none changes. */
 struct name_map {
     size_t count, capacity;
     struct name_slot *slots;
@@ -15,7 +15,8 @@ struct name_map {
 /* The value under `name`, or NULL. Does not allocate. */
 void *name_map_get(const struct name_map *map, const char *name);
 
-/* Adds or replaces. The name is copied; the value, which must not be NULL, stays the caller's. */
+/* Adds or replaces. The name is copied; the value, which must not be NULL, stays the caller's.
+ * A failure leaves the entries as they were. */
 int name_map_put(struct name_map *map, const char *name, void *value, struct error *err);
 
 /* Each value in turn, in no particular order, and then NULL. Start with *cursor at 0. */

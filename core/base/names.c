@@ -47,6 +47,17 @@ size_t text_cut(const char *text, size_t length, size_t most)
     return length;
 }
 
+char *make_printable(char *text)
+{
+    for (unsigned char *c = (unsigned char *)text; *c; c++) {
+        if (c[0] < 0x20 || c[0] == 0x7f)
+            c[0] = '?';
+        else if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] <= 0x9f) /* U+0080 to U+009F */
+            c[0] = c[1] = '?';
+    }
+    return text;
+}
+
 static const char *skip_spaces(const char *text)
 {
     while (*text == ' ')
@@ -159,7 +170,8 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-/* The fewest insertions, deletions, replacements and swaps of neighbours that turn a into b. */
+/* The fewest insertions, deletions, replacements and swaps of neighbours that turn a into b: the
+ * restricted Damerau-Levenshtein distance. Only the last three rows of its table are kept. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
     size_t rows[3][NAME_SIZE] = {{0}};
@@ -180,6 +192,7 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     return rows[a_length % 3][b_length];
 }
 
+/* A candidate is close with one edit for every three bytes, or if one name holds the other. */
 void nearest_name_offer(struct nearest_name *nearest, const char *candidate)
 {
     char wanted[NAME_SIZE];

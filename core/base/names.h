@@ -1,5 +1,7 @@
-/* Names of channels. They match without regard to ASCII case or outer spaces, and a run of spaces
- * equals one. Names of models and categories follow the same rule. */
+/* Names of channels, and the checks of UTF-8 text that they rest on.
+ *
+ * Names match without regard to ASCII case or outer spaces, and a run of spaces equals one. Names
+ * of models and categories follow the same rule. */
 #ifndef BASE_NAMES_H
 #define BASE_NAMES_H
 
@@ -15,6 +17,10 @@ bool text_is_utf8(const char *text, size_t length);
 
 /* The length of the longest start of the text, up to `most` bytes, that is whole UTF-8. */
 size_t text_cut(const char *text, size_t length, size_t most);
+
+/* Replaces every control character of UTF-8 `text` with '?', in place, so that text from users can
+ * neither send commands to a terminal nor forge a log line. Returns `text`. */
+char *make_printable(char *text);
 
 /* A name is UTF-8, not blank and free of control characters (ERROR_BAD_REQUEST), and has at most
  * NAME_MAX_BYTES (ERROR_TOO_LARGE). */

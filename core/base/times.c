@@ -136,7 +136,7 @@ static bool scan_rfc3339(const char *text, struct civil_time *civil, int64_t *of
 }
 
 /* A zone or a leap second can carry a time out of the years, and it would not read back. */
-static bool is_in_range(int64_t time)
+bool time_is_in_range(int64_t time)
 {
     return time >= time_days_from_date(FIRST_YEAR, 1, 1) * DAY &&
            time < time_days_from_date(LAST_YEAR + 1, 1, 1) * DAY;
@@ -149,7 +149,7 @@ int time_parse(const char *text, int64_t *time, struct error *err)
     if (!scan_rfc3339(text, &civil, &offset))
         return error_set(err, ERROR_BAD_REQUEST,
                          "\"%s\" is not a time such as 2026-01-31T12:00:00Z", text);
-    if (!time_from_civil(&civil, time) || !is_in_range(*time - offset))
+    if (!time_from_civil(&civil, time) || !time_is_in_range(*time - offset))
         return error_set(err, ERROR_BAD_REQUEST, "there is no time %s in the years %d to %d", text,
                          FIRST_YEAR, LAST_YEAR);
     *time -= offset;
@@ -228,11 +228,4 @@ int64_t time_likely_unit(double count)
         if (count * (double)unit > 0.946e18 && count * (double)unit < 4.103e18)
             return unit;
     return 0;
-}
-
-bool time_is_in_range(int64_t time)
-{
-    const int64_t seconds = time / SECOND - (time % SECOND < 0);
-    struct error ignored;
-    return time_from_seconds((double)seconds, &time, &ignored) == 0;
 }

@@ -1,4 +1,12 @@
-/* Reads the TZif files of RFC 8536: a list of past changes, then a rule for all later years. */
+/* Reads the system's time zone files, in the TZif format of RFC 8536. A file has three parts:
+ *
+ * 1. A header and a block of data with 32-bit times, for old readers. It is passed over.
+ * 2. The same with 64-bit times: the times of the zone's transitions, the local time type that each
+ *    leads to, and the types. A type has TYPE_SIZE bytes, and starts with its offset from UTC.
+ * 3. A footer with a POSIX TZ rule, such as "CET-1CEST,M3.5.0,M10.5.0/3", for all later years.
+ *
+ * The rule is expanded on loading, up to LAST_RULED_YEAR, where our times end. That leaves one
+ * sorted list of transitions, and an offset is found by binary search. Leap seconds are ignored. */
 #include "base/zone.h"
 
 #include <ctype.h>
@@ -16,38 +24,39 @@
 #define TYPE_SIZE 6
 #define LAST_RULED_YEAR 2261
 
-struct change {
+/* From `time` on, clocks are `offset` ahead of UTC. */
+struct transition {
     int64_t time, offset;
 };
 
 struct zone {
     char *name;
     int64_t first_offset;
-    struct change *changes; /* Oldest first. */
-    size_t change_count, change_capacity;
+    struct transition *transitions; /* Oldest first. */
+    size_t transition_count, transition_capacity;
 };
 
 /* A part of the closing rule, such as "M3.5.0/2": the last Sunday of March at 02:00. */
-struct yearly_change {
+struct rule_date {
     long month, week, weekday;
     int64_t time_of_day;
 };
 
-struct counts {
-    size_t ut_flags, standard_flags, leaps, changes, types, letters;
+struct tzif_counts {
+    size_t ut_flags, standard_flags, leaps, transitions, types, letters;
 };
 
-/* Keeps only changes that come after those already known. */
-static bool add_change(struct zone *zone, int64_t time, int64_t offset)
+/* Keeps only transitions that come after those already known. */
+static bool add_transition(struct zone *zone, int64_t time, int64_t offset)
 {
-    if (zone->change_count > 0 && time <= zone->changes[zone->change_count - 1].time)
+    if (zone->transition_count > 0 && time <= zone->transitions[zone->transition_count - 1].time)
         return true;
-    struct change *changes =
-        array_grow(zone->changes, &zone->change_capacity, zone->change_count + 1, sizeof *changes);
-    if (!changes)
+    struct transition *transitions = array_grow(zone->transitions, &zone->transition_capacity,
+                                                zone->transition_count + 1, sizeof *transitions);
+    if (!transitions)
         return false;
-    zone->changes = changes;
-    changes[zone->change_count++] = (struct change){time, offset};
+    zone->transitions = transitions;
+    transitions[zone->transition_count++] = (struct transition){time, offset};
     return true;
 }
 
@@ -76,35 +85,35 @@ static int64_t scan_clock(const char **text)
     return sign * total;
 }
 
-static bool scan_yearly_change(const char **text, struct yearly_change *change)
+static bool scan_rule_date(const char **text, struct rule_date *date)
 {
     if (strncmp(*text, ",M", 2) != 0)
         return false;
     char *end;
-    change->month = strtol(*text + 2, &end, 10);
-    change->week = *end == '.' ? strtol(end + 1, &end, 10) : 0;
-    change->weekday = *end == '.' ? strtol(end + 1, &end, 10) : -1;
+    date->month = strtol(*text + 2, &end, 10);
+    date->week = *end == '.' ? strtol(end + 1, &end, 10) : 0;
+    date->weekday = *end == '.' ? strtol(end + 1, &end, 10) : -1;
     *text = end + (*end == '/');
-    change->time_of_day = *end == '/' ? scan_clock(text) : 2 * HOUR;
-    return change->month >= 1 && change->month <= 12 && change->week >= 1 && change->week <= 5 &&
-           change->weekday >= 0 && change->weekday <= 6;
+    date->time_of_day = *end == '/' ? scan_clock(text) : 2 * HOUR;
+    return date->month >= 1 && date->month <= 12 && date->week >= 1 && date->week <= 5 &&
+           date->weekday >= 0 && date->weekday <= 6;
 }
 
-static int64_t wall_time_of_change(const struct yearly_change *change, int year)
+static int64_t wall_time_in_year(const struct rule_date *date, int year)
 {
-    const int month = (int)change->month;
+    const int month = (int)date->month;
     const int64_t first = time_days_from_date(year, month, 1);
     const int64_t next_month = time_days_from_date(year + month / 12, month % 12 + 1, 1);
     const int thursday = 4; /* 1970-01-01 */
-    int64_t day =
-        first + time_phase(change->weekday - thursday - first, 7) + 7 * (change->week - 1);
+    int64_t day = first + time_phase(date->weekday - thursday - first, 7) + 7 * (date->week - 1);
     if (day >= next_month)
         day -= 7;
-    return day * DAY + change->time_of_day;
+    return day * DAY + date->time_of_day;
 }
 
-/* Lists the changes of a rule such as "CET-1CEST,M3.5.0,M10.5.0/3", whose offsets count west. */
-static bool add_ruled_changes(struct zone *zone, const char *rule)
+/* Lists the transitions of a rule such as "CET-1CEST,M3.5.0,M10.5.0/3", whose offsets count west.
+ */
+static bool expand_rule(struct zone *zone, const char *rule)
 {
     rule = skip_abbreviation(rule);
     const int64_t standard = -scan_clock(&rule);
@@ -112,17 +121,17 @@ static bool add_ruled_changes(struct zone *zone, const char *rule)
         return true;
     rule = skip_abbreviation(rule);
     const int64_t summer = *rule == ',' ? standard + HOUR : -scan_clock(&rule);
-    struct yearly_change start;
-    struct yearly_change end;
-    if (!scan_yearly_change(&rule, &start) || !scan_yearly_change(&rule, &end))
-        return true; /* The other forms stand for summer time all year: no more changes. */
+    struct rule_date start;
+    struct rule_date end;
+    if (!scan_rule_date(&rule, &start) || !scan_rule_date(&rule, &end))
+        return true; /* The other forms stand for summer time all year: no transitions. */
 
     for (int year = 1970; year <= LAST_RULED_YEAR; year++) {
-        const struct change pair[] = {{wall_time_of_change(&start, year) - standard, summer},
-                                      {wall_time_of_change(&end, year) - summer, standard}};
+        const struct transition pair[] = {{wall_time_in_year(&start, year) - standard, summer},
+                                          {wall_time_in_year(&end, year) - summer, standard}};
         const bool southern = pair[1].time < pair[0].time;
-        if (!add_change(zone, pair[southern].time, pair[southern].offset) ||
-            !add_change(zone, pair[!southern].time, pair[!southern].offset))
+        if (!add_transition(zone, pair[southern].time, pair[southern].offset) ||
+            !add_transition(zone, pair[!southern].time, pair[!southern].offset))
             return false;
     }
     return true;
@@ -138,14 +147,14 @@ static uint64_t big_endian(const unsigned char *bytes, size_t size)
 
 /* Returns the size of the block that starts with this header, or 0 if there is no whole one. */
 static size_t read_header(const unsigned char *block, size_t available, size_t time_size,
-                          struct counts *counts)
+                          struct tzif_counts *counts)
 {
     if (available < HEADER_SIZE || memcmp(block, "TZif", 4) != 0)
         return 0;
-    *counts = (struct counts){big_endian(block + 20, 4), big_endian(block + 24, 4),
-                              big_endian(block + 28, 4), big_endian(block + 32, 4),
-                              big_endian(block + 36, 4), big_endian(block + 40, 4)};
-    const size_t size = HEADER_SIZE + counts->changes * (time_size + 1) +
+    *counts = (struct tzif_counts){big_endian(block + 20, 4), big_endian(block + 24, 4),
+                                   big_endian(block + 28, 4), big_endian(block + 32, 4),
+                                   big_endian(block + 36, 4), big_endian(block + 40, 4)};
+    const size_t size = HEADER_SIZE + counts->transitions * (time_size + 1) +
                         counts->types * TYPE_SIZE + counts->letters +
                         counts->leaps * (time_size + 4) + counts->standard_flags + counts->ut_flags;
     return size <= available && counts->types > 0 ? size : 0;
@@ -157,30 +166,30 @@ static int64_t offset_of_type(const unsigned char *types, size_t type)
 }
 
 /* `file` has a zero byte after its end. Its first block, with 32-bit times, is passed over. */
-static bool read_changes(struct zone *zone, unsigned char *file, size_t size)
+static bool read_transitions(struct zone *zone, unsigned char *file, size_t size)
 {
-    struct counts counts;
+    struct tzif_counts counts;
     const size_t old_size = read_header(file, size, 4, &counts);
     const size_t new_size = read_header(file + old_size, size - old_size, 8, &counts);
     if (old_size == 0 || new_size == 0)
         return false;
 
     const unsigned char *times = file + old_size + HEADER_SIZE;
-    const unsigned char *type_of = times + counts.changes * 8;
-    const unsigned char *types = type_of + counts.changes;
+    const unsigned char *type_of = times + counts.transitions * 8;
+    const unsigned char *types = type_of + counts.transitions;
     zone->first_offset = offset_of_type(types, 0);
-    for (size_t i = 0; i < counts.changes; i++) {
+    for (size_t i = 0; i < counts.transitions; i++) {
         int64_t time;
         if (__builtin_mul_overflow((int64_t)big_endian(times + i * 8, 8), SECOND, &time))
             continue;
         if (type_of[i] >= counts.types ||
-            !add_change(zone, time, offset_of_type(types, type_of[i])))
+            !add_transition(zone, time, offset_of_type(types, type_of[i])))
             return false;
     }
     char *rule = (char *)file + old_size + new_size;
     rule += *rule == '\n';
     rule[strcspn(rule, "\n")] = '\0';
-    return add_ruled_changes(zone, rule);
+    return expand_rule(zone, rule);
 }
 
 static bool load_file(struct zone *zone)
@@ -194,7 +203,7 @@ static bool load_file(struct zone *zone)
     if (!stream)
         return false;
     unsigned char *file = calloc(LARGEST_FILE + 1, 1);
-    const bool loaded = file && read_changes(zone, file, fread(file, 1, LARGEST_FILE, stream));
+    const bool loaded = file && read_transitions(zone, file, fread(file, 1, LARGEST_FILE, stream));
     free(file);
     fclose(stream);
     return loaded;
@@ -203,10 +212,8 @@ static bool load_file(struct zone *zone)
 struct zone *zone_load(const char *name, struct error *err)
 {
     struct zone *zone = calloc(1, sizeof *zone);
-    if (zone)
-        zone->name = strdup(name);
-    if (!zone || !zone->name) {
-        zone_free(zone);
+    if (!zone || !(zone->name = strdup(name))) {
+        free(zone);
         error_no_memory(err);
         return NULL;
     }
@@ -226,7 +233,7 @@ void zone_free(struct zone *zone)
     if (!zone)
         return;
     free(zone->name);
-    free(zone->changes);
+    free(zone->transitions);
     free(zone);
 }
 
@@ -240,14 +247,14 @@ int64_t zone_offset(const struct zone *zone, int64_t time)
     if (!zone)
         return 0;
     size_t passed = 0;
-    for (size_t end = zone->change_count; passed < end;) {
+    for (size_t end = zone->transition_count; passed < end;) {
         const size_t middle = (passed + end) / 2;
-        if (zone->changes[middle].time <= time)
+        if (zone->transitions[middle].time <= time)
             passed = middle + 1;
         else
             end = middle;
     }
-    return passed ? zone->changes[passed - 1].offset : zone->first_offset;
+    return passed ? zone->transitions[passed - 1].offset : zone->first_offset;
 }
 
 int zone_times_of_wall(const struct zone *zone, int64_t wall, int64_t times[2])

@@ -10,7 +10,7 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "base/printable.h"
+#include "base/names.h"
 
 /* The variable alone does not tell: a program that a service has started inherits it. */
 static bool goes_to_journal(void)

@@ -9,7 +9,7 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "base/printable.h"
+#include "base/names.h"
 #include "base/times.h"
 #include "loop/log.h"
 
