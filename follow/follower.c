@@ -1,20 +1,63 @@
-/* The follower's thread, and the calls by which a program meets it. */
+/* The follower's thread, and the calls by which a program meets it.
+ *
+ * The thread subscribes to the daemon's `model` events, loads each version and hands it over. When
+ * the connection ends it tries again, with exponential backoff from FIRST_RETRY to LONGEST_RETRY.
+ */
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <tanhd/follow.h>
 
+#include "base/array.h"
 #include "base/names.h"
 #include "base/times.h"
-#include "follow/handover.h"
+#include "follow/version.h"
 #include "protocol/client.h"
 #include "protocol/message.h"
 
 #define FIRST_RETRY (20 * MILLISECOND)
 #define LONGEST_RETRY SECOND
+
+/* The handover of versions is a triple buffer. The program may predict in a loop with a deadline,
+ * so it must never wait for a lock or call free(), even when the version changes.
+ *
+ * Each of three slots has one owner at a time: the producer (the follower's thread), the consumer
+ * (the program), or neither, which is the middle one. A side changes slots only by one atomic
+ * exchange of its index with `middle`, so the two never hold the same slot.
+ *
+ * The producer fills its slot and exchanges it, with the flag UNSEEN. What it gets back is empty, a
+ * version that was never used, or one that the consumer has left; so it can free that at once. The
+ * consumer exchanges only when it sees the flag, and so never goes back to an older version. */
+struct handover {
+    struct version *slots[3];
+    unsigned producer, consumer; /* Indices of slots. */
+    atomic_uint middle;          /* The third index, perhaps with UNSEEN. */
+};
+
+#define UNSEEN 4U /* A bit above the indices. */
+
+_Static_assert(ATOMIC_INT_LOCK_FREE == 2, "a prediction must take no lock");
+
+/* Takes over `version`. */
+static void handover_give(struct handover *handover, struct version *version)
+{
+    handover->slots[handover->producer] = version;
+    handover->producer = atomic_exchange(&handover->middle, handover->producer | UNSEEN) & ~UNSEEN;
+    version_free(handover->slots[handover->producer]);
+    handover->slots[handover->producer] = NULL;
+}
+
+/* The newest version, valid until the next call; or NULL before the first. */
+static struct version *handover_take(struct handover *handover)
+{
+    if (atomic_load(&handover->middle) & UNSEEN)
+        handover->consumer = atomic_exchange(&handover->middle, handover->consumer) & ~UNSEEN;
+    return handover->slots[handover->consumer];
+}
 
 struct tanhd_follower {
     char *socket, *model;
@@ -49,7 +92,7 @@ static void copy_message(char copy[TANHD_MESSAGE_SIZE], const char *text)
     snprintf(copy, TANHD_MESSAGE_SIZE, "%.*s", (int)length, text);
 }
 
-static void report(struct tanhd_follower *follower, bool connected, const char *problem)
+static void set_status(struct tanhd_follower *follower, bool connected, const char *problem)
 {
     pthread_mutex_lock(&follower->lock);
     follower->status.connected = connected;
@@ -105,7 +148,7 @@ static bool listen_to(struct tanhd_follower *follower, struct client *connection
     if (!line)
         return false;
     json_decref(line);
-    report(follower, true, "the daemon has sent no version yet; see `tanhctl status`");
+    set_status(follower, true, "the daemon has sent no version yet; see `tanhctl status`");
     int result = 0;
     while (result == 0 && (line = client_event(connection, err))) {
         result = take_event(follower, line, err);
@@ -124,8 +167,8 @@ static bool set_connection(struct tanhd_follower *follower, struct client *conne
     return goes_on;
 }
 
-/* Likewise. */
-static bool rest(struct tanhd_follower *follower, int64_t delay)
+/* Returns false, at once, if the follower is closing. */
+static bool sleep_for(struct tanhd_follower *follower, int64_t delay)
 {
     const struct timespec deadline = deadline_after(delay);
     pthread_mutex_lock(&follower->lock);
@@ -148,9 +191,11 @@ static void *follow(void *context)
                             listen_to(follower, connection, &err);
         set_connection(follower, NULL);
         client_close(connection);
-        report(follower, false, err.message);
-        delay = worked ? FIRST_RETRY : 2 * delay < LONGEST_RETRY ? 2 * delay : LONGEST_RETRY;
-    } while (rest(follower, delay));
+        set_status(follower, false, err.message);
+        delay = worked ? FIRST_RETRY : 2 * delay;
+        if (delay > LONGEST_RETRY)
+            delay = LONGEST_RETRY;
+    } while (sleep_for(follower, delay));
     return NULL;
 }
 
@@ -197,7 +242,7 @@ static struct tanhd_follower *create(struct error *err)
         error_no_memory(err);
         return NULL;
     }
-    handover_init(&follower->handover);
+    follower->handover = (struct handover){.producer = 0, .middle = 1, .consumer = 2};
     copy_message(follower->status.problem, "the daemon has not answered yet");
     pthread_mutex_init(&follower->lock, NULL);
     pthread_condattr_t monotonic;
@@ -212,7 +257,8 @@ static void destroy(struct tanhd_follower *follower)
 {
     pthread_cond_destroy(&follower->changed);
     pthread_mutex_destroy(&follower->lock);
-    handover_clear(&follower->handover);
+    for (size_t i = 0; i < ARRAY_LENGTH(follower->handover.slots); i++)
+        version_free(follower->handover.slots[i]);
     columns_free(&follower->features);
     columns_free(&follower->outputs);
     free(follower->socket);
@@ -226,11 +272,12 @@ struct tanhd_follower *tanhd_follow(const struct tanhd_follow_options *options,
     struct error cause;
     json_object_seed(0); /* Jansson wants this done before there are threads. */
     struct tanhd_follower *follower = create(&cause);
-    if (follower && copy_options(follower, options, &cause) == 0 &&
-        start_thread(follower, &cause) == 0)
+    if (!follower)
+        goto fail;
+    if (copy_options(follower, options, &cause) == 0 && start_thread(follower, &cause) == 0)
         return follower;
-    if (follower)
-        destroy(follower);
+    destroy(follower);
+fail:
     err->code = cause.code == ERROR_SYSTEM ? TANHD_NO_MEMORY : TANHD_INVALID;
     copy_message(err->message, cause.message);
     return NULL;

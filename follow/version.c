@@ -52,7 +52,7 @@ static int prepare(struct version *version, struct error *err)
     if (!version->inputs || !version->labels)
         return error_no_memory(err);
 
-    /* A rehearsal, so that it is this thread which takes the page faults of fresh memory. */
+    /* A warm-up, so that it is this thread which takes the page faults of fresh memory. */
     for (size_t i = 0; i < version->input_count; i++)
         version->inputs[i] = tanhd_model_parts(version->bundle->model)->input_offset[i];
     tanhd_predict(version->predictor, version->inputs, version->labels);
