@@ -1,3 +1,12 @@
+/* Two self-tests for a back end, since a mismatched driver may load well and compute wrongly.
+ *
+ * 1. A known-answer test of tanh, over magnitudes from 0.002 to 15 and both infinities. The largest
+ *    error must be within what the back end's arithmetic allows.
+ * 2. A smoke test of training: STEPS steps on ROWS points of a sine must bring the loss below
+ *    MAX_LOSS.
+ *
+ * They run in a child process, which reports through shared memory, so that what it had found
+ * outlives a crash. An alarm ends it after TIMEOUT_SECONDS. */
 #include "bench/selftest.h"
 
 #include <errno.h>
@@ -19,13 +28,13 @@
 
 enum {
     WIDTH = 32,
-    SIZE = 3 * WIDTH + 1,
+    SIZE = 3 * WIDTH + 1, /* The parameters of LAYERS. */
     ROWS = 64,
     STEPS = 1000,
-    PATIENCE_SECONDS = 120
+    TIMEOUT_SECONDS = 120
 };
 
-static void blame(struct selftest *result, const char *cause)
+static void set_fault(struct selftest *result, const char *cause)
 {
     result->problem.code = TANHD_FAULT;
     snprintf(result->problem.message, sizeof result->problem.message, "%s; " REINSTALL, cause);
@@ -60,7 +69,7 @@ static void test_tanh(struct tanhd_run *run, struct selftest *result)
     }
     const bool tf32 = strstr(result->details, "TF32") != NULL;
     if (result->tanh_error > (tf32 ? MAX_TANH_ERROR_TF32 : MAX_TANH_ERROR_FP32))
-        blame(result, "its tanh is wrong");
+        set_fault(result, "its tanh is wrong");
 }
 
 static void test_training(struct tanhd_run *run, const struct tanhd_job *job,
@@ -69,7 +78,7 @@ static void test_training(struct tanhd_run *run, const struct tanhd_job *job,
     if (tanhd_run_advance(run, STEPS, &result->problem) == 0 &&
         tanhd_run_score(run, &job->features, &job->labels, &result->loss, &result->problem) == 0 &&
         !(result->loss <= MAX_LOSS))
-        blame(result, "it does not learn a sine");
+        set_fault(result, "it does not learn a sine");
 }
 
 static void run_tests(enum tanhd_backend backend, const struct tanhd_options *options,
@@ -102,7 +111,7 @@ static int run_in_child(enum tanhd_backend backend, const struct tanhd_options *
     fflush(NULL);
     const pid_t child = fork();
     if (child == 0) {
-        alarm(PATIENCE_SECONDS);
+        alarm(TIMEOUT_SECONDS);
         run_tests(backend, options, shared);
         _exit(0);
     }
@@ -110,8 +119,8 @@ static int run_in_child(enum tanhd_backend backend, const struct tanhd_options *
     if (child < 0 || waitpid(child, &status, 0) < 0)
         return -1;
     if (status != 0)
-        blame(shared,
-              WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM ? "it hung" : "it crashed");
+        set_fault(shared,
+                  WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM ? "it hung" : "it crashed");
     return 0;
 }
 

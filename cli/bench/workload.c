@@ -1,13 +1,28 @@
+/* Each workload stresses one thing:
+ *
+ *   sine         a tiny network on a tiny batch, where the overhead of a step is all
+ *   sensor       the typical soft sensor; the next three each change one size of it
+ *   sensor-x128  a population of 128 networks
+ *   sensor-256   a larger batch
+ *   lagged       many inputs, as lags give
+ *   tall         a small network on a very large batch
+ *   wide         large matrix products
+ *   conv         a convolution
+ *   tanks        differential equations, where a row is a segment of a simulated series
+ *
+ * The data come from a fixed seed, so that losses can be compared between back ends. A time is the
+ * median of REPEATS runs, and counts the steps alone, without compiling or setting up. */
 #include "bench/workload.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
+#include <tanhd/dynamics.h>
 #include <tanhd/model.h>
 
-#include "bench/tanks.h"
+#include "base/array.h"
+#include "train/runner.h"
 
 #define SENSOR "dense(32, tanh), dense(32, tanh), dense(1)"
 
@@ -20,22 +35,29 @@ const struct workload workloads[] = {
     {"tall", "dense(32, tanh), dense(16, tanh), dense(4)", 4, 10000, 10000, 1},
     {"wide", "dense(512, tanh), dense(512, tanh), dense(8)", 128, 512, 8192, 1},
     {"conv", "reshape(16, 16, 3), conv(3x3, 1, relu), flatten, dense(2)", 768, 32, 1024, 1},
-    {TANKS_NAME, "dense(10, tanh), dense(2)", 1, 8, 8, 1},
+    {"tanks", "dense(10, tanh), dense(2)", 1, 8, 8, 1},
 };
-const size_t workload_count = sizeof workloads / sizeof *workloads;
+const size_t workload_count = ARRAY_LENGTH(workloads);
 
-enum {
-    REPEATS = 3,
-    PREDICTIONS = 20000
-};
+#define REPEATS 3
+#define PREDICTIONS 20000 /* In each repeat. */
+#define SEGMENT_STEPS 128 /* Of the tanks' series, in each row. */
+#define STEP_SECONDS 4
 
-/* A workload with its data made. */
+/* A workload with its data made. Start from {0}, and release() it also after a failure. */
 struct trial {
-    struct tanhd_graph *graph;
-    struct tanks *tanks; /* Instead of the graph, features and labels. */
-    float *features, *labels, *parameters;
-    struct tanhd_member *members;
     struct tanhd_job job;
+    struct tanhd_member *members;
+    float *parameters;
+
+    /* For rows. */
+    struct tanhd_graph *graph;
+    float *features, *labels;
+
+    /* For the tanks. */
+    int64_t *steps;
+    double *values;
+    struct tanhd_shooting *shooting;
 };
 
 const struct workload *workload_find(const char *name)
@@ -82,15 +104,63 @@ static int make_rows(struct trial *trial, const struct workload *workload, struc
     return 0;
 }
 
-/* Starts with a zeroed trial, which the caller releases either way. */
+/* A pump fills the upper tank, which drains into the lower, whose level is observed. Both overflow
+ * at 10, which the equations leave to the network. scripts/benchmark/tanks.py simulates the same.
+ */
+static void simulate_tanks(const struct trial *trial, size_t count)
+{
+    double upper = 5, level = 5;
+    for (size_t k = 0; k < count; k++) {
+        const double pump = 3 + sin(0.05 * (double)k) + sin(0.017 * (double)k);
+        const double flow = 0.05 * sqrt(upper);
+        upper = fmin(upper + STEP_SECONDS * (0.04 * pump - flow), 10);
+        level = fmin(level + STEP_SECONDS * (flow - 0.05 * sqrt(level)), 10);
+        trial->steps[k] = (int64_t)k;
+        trial->values[2 * k] = pump;
+        trial->values[2 * k + 1] = level;
+    }
+}
+
+static int make_tanks(struct trial *trial, const struct workload *workload, struct error *err)
+{
+    const size_t count = workload->rows * SEGMENT_STEPS + 1;
+    trial->steps = calloc(count, sizeof *trial->steps);
+    trial->values = calloc(2 * count, sizeof *trial->values);
+    if (!trial->steps || !trial->values)
+        return error_no_memory(err);
+    simulate_tanks(trial, count);
+
+    const struct tanhd_dynamics dynamics = {
+        .states = "upper, level",
+        .inputs = "pump",
+        .targets = "level",
+        .parameters = "a=0.05, b=0.05, c=0.05, d=0.04",
+        .equations = "-a*sqrt(upper) + d*pump + net1, b*sqrt(upper) - c*sqrt(level) + net2",
+        .layers = workload->layers,
+        .step = STEP_SECONDS,
+        .substeps = 1,
+        .history = 1,
+        .horizon = 1,
+    };
+    const struct tanhd_series series = {count, trial->steps, trial->values};
+    struct tanhd_error cause;
+    struct tanhd_graph *graph = tanhd_dynamics_parse(&dynamics, &cause);
+    struct tanhd_graph *scaled = graph ? tanhd_dynamics_scale(graph, &series, &cause) : NULL;
+    if (scaled)
+        trial->shooting = tanhd_shooting_create(scaled, &series, SEGMENT_STEPS, &cause);
+    tanhd_graph_free(graph);
+    tanhd_graph_free(scaled);
+    if (!trial->shooting)
+        return error_from_engine(err, ERROR_SYSTEM, &cause);
+    trial->job = tanhd_shooting_job(trial->shooting);
+    return 0;
+}
+
 static int prepare(struct trial *trial, const struct workload *workload, size_t members,
                    struct error *err)
 {
-    if (strcmp(workload->name, TANKS_NAME) == 0)
-        trial->tanks = tanks_create(workload->layers, workload->rows, &trial->job, err);
-    else
-        make_rows(trial, workload, err);
-    if (!trial->job.graph)
+    const bool is_tanks = strcmp(workload->name, "tanks") == 0;
+    if ((is_tanks ? make_tanks(trial, workload, err) : make_rows(trial, workload, err)) < 0)
         return -1;
     const size_t size = tanhd_graph_parameters(trial->job.graph);
     trial->parameters = calloc(members * size, sizeof(float));
@@ -110,7 +180,9 @@ static int prepare(struct trial *trial, const struct workload *workload, size_t 
 static void release(struct trial *trial)
 {
     tanhd_graph_free(trial->graph);
-    tanks_free(trial->tanks);
+    tanhd_shooting_free(trial->shooting);
+    free(trial->steps);
+    free(trial->values);
     free(trial->features);
     free(trial->labels);
     free(trial->parameters);
@@ -142,7 +214,8 @@ static int score_first_member(const struct trial *trial, double *loss, struct er
     return scored ? 0 : error_from_engine(err, ERROR_SYSTEM, &cause);
 }
 
-/* Also warms the processor up. */
+/* Takes 16 times as many steps until a run is long enough to time, and scales that to `seconds`.
+ * This also warms the processor up. */
 static int choose_steps(const struct trial *trial, struct runner *runner, double seconds,
                         uint32_t *steps, struct error *err)
 {
@@ -157,7 +230,7 @@ static int choose_steps(const struct trial *trial, struct runner *runner, double
 }
 
 static int time_trial(const struct trial *trial, struct runner *runner, double seconds,
-                      struct timing *timing, struct error *err)
+                      struct workload_timing *timing, struct error *err)
 {
     if (timing->steps == 0 && choose_steps(trial, runner, seconds, &timing->steps, err) < 0)
         return -1;
@@ -172,7 +245,7 @@ static int time_trial(const struct trial *trial, struct runner *runner, double s
 }
 
 int workload_time(const struct workload *workload, struct runner *runner, uint32_t steps,
-                  double seconds, struct timing *timing, struct error *err)
+                  double seconds, struct workload_timing *timing, struct error *err)
 {
     struct trial trial = {0};
     timing->steps = steps;
@@ -209,12 +282,14 @@ static int time_model(const struct trial *trial, double *seconds, struct error *
     struct tanhd_predictor *predictor = model ? tanhd_predictor_create(model, &cause) : NULL;
     double *values = calloc(tanhd_graph_inputs(trial->graph) + tanhd_graph_outputs(trial->graph),
                             sizeof *values);
-    const int result = predictor && values ? 0 : error_no_memory(err);
+    int result = 0;
     if (predictor && values) {
         double times[REPEATS];
         for (int i = 0; i < REPEATS; i++)
             times[i] = time_predictions(trial, predictor, values);
         *seconds = median(times);
+    } else {
+        result = error_no_memory(err);
     }
     free(values);
     tanhd_predictor_free(predictor);
@@ -231,4 +306,61 @@ int workload_time_prediction(const struct workload *workload, size_t members, do
         result = time_model(&trial, seconds, err);
     release(&trial);
     return result;
+}
+
+#define PEAK_LOOPS 2000000
+#define PEAK_TRIES 15 /* The best counts, as other work can only slow a try. */
+
+/* Each issues independent multiply-adds of zeros, and returns how many. They are assembly, since
+ * a compiler would drop them. */
+#if defined(__x86_64__)
+static double spin(void)
+{
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return 0;
+    long left = PEAK_LOOPS;
+    __asm__ volatile("vzeroall\n"
+                     "1: .irp sum, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11\n"
+                     "vfmadd231ps %%ymm12, %%ymm13, %%ymm\\sum\n"
+                     ".endr\n"
+                     "dec %0\n"
+                     "jnz 1b\n"
+                     "vzeroupper"
+                     : "+r"(left)
+                     :
+                     : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8",
+                       "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+    return 12.0 * 8 * PEAK_LOOPS;
+}
+#elif defined(__aarch64__)
+static double spin(void)
+{
+    long left = PEAK_LOOPS;
+    __asm__ volatile("movi v0.4s, 0\n"
+                     "1: .irp sum, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31\n"
+                     "fmla v\\sum\\().4s, v0.4s, v0.4s\n"
+                     ".endr\n"
+                     "subs %0, %0, 1\n"
+                     "b.ne 1b"
+                     : "+r"(left)
+                     :
+                     : "cc", "v0", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24",
+                       "v25", "v26", "v27", "v28", "v29", "v30", "v31");
+    return 16.0 * 4 * PEAK_LOOPS;
+}
+#else
+static double spin(void)
+{
+    return 0;
+}
+#endif
+
+double peak_multiply_adds(void)
+{
+    double peak = 0;
+    for (int i = 0; i < PEAK_TRIES; i++) {
+        const double start = runner_clock(), count = spin();
+        peak = fmax(peak, count / (runner_clock() - start));
+    }
+    return peak;
 }

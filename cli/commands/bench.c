@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "bench/peak.h"
 #include "bench/workload.h"
 #include "commands/command.h"
 #include "protocol/message.h"
@@ -101,7 +100,7 @@ static int read_arguments(struct bench *bench, int argc, char **argv)
 }
 
 static void note_timing(struct bench *bench, const struct workload *workload,
-                        const struct runner *runner, const struct timing *timing)
+                        const struct runner *runner, const struct workload_timing *timing)
 {
     const char *name = tanhd_backend_name(runner->backend);
     json_array_append_new(
@@ -125,7 +124,7 @@ static void time_on(struct bench *bench, const struct workload *workload,
     struct runner runner = bench->runner;
     for (enum tanhd_backend other = 0; other < TANHD_BACKENDS; other++)
         runner.passed_over.of[other].code = other == backend ? TANHD_OK : TANHD_DECLINED;
-    struct timing timing;
+    struct workload_timing timing;
     struct error err;
     if (workload_time(workload, &runner, bench->steps, bench->seconds, &timing, &err) == 0) {
         note_timing(bench, workload, &runner, &timing);

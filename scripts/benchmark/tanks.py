@@ -1,4 +1,4 @@
-"""The tanks workload for the peers, in any array library: the data of cli/bench/tanks.c, and
+"""The tanks workload for the peers, in any array library: the data of cli/bench/workload.c, and
 the same equations, solver and loss."""
 
 import math
