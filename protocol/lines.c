@@ -90,11 +90,13 @@ void lines_drop(struct lines *lines)
 void lines_trim(struct lines *lines)
 {
     const size_t waiting = lines->end - lines->start;
-    char *smaller = waiting > 0 && waiting < lines->capacity / 8 && lines->capacity > 4 * READ_SIZE
-                        ? malloc(waiting + 1)
-                        : NULL;
-    if (waiting == 0)
+    if (waiting == 0) {
         lines_free(lines);
+        return;
+    }
+    if (waiting >= lines->capacity / 8 || lines->capacity <= 4 * READ_SIZE)
+        return;
+    char *smaller = malloc(waiting + 1);
     if (!smaller)
         return;
     memcpy(smaller, lines->bytes + lines->start, waiting);

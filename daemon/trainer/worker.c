@@ -13,8 +13,8 @@
 #include <uv.h>
 
 #include "base/times.h"
+#include "protocol/client.h"
 #include "protocol/message.h"
-#include "protocol/stream.h"
 #include "store/models.h"
 #include "train/round.h"
 #include "trainer/setup.h"

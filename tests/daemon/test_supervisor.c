@@ -13,8 +13,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "protocol/client.h"
 #include "protocol/message.h"
-#include "protocol/stream.h"
 #include "trainer/supervisor.h"
 
 static void send_line(struct stream *daemon, json_t *message, const struct runner_reasons *reasons)

@@ -4,7 +4,7 @@
 
 #include <sys/un.h>
 
-#include "protocol/stream.h"
+#include "protocol/client.h"
 
 struct publisher {
     char folder[32];
