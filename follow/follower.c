@@ -1,8 +1,7 @@
 /* The follower's thread, and the calls by which a program meets it.
  *
  * The thread subscribes to the daemon's `model` events, loads each version and hands it over. When
- * the connection ends it tries again, with exponential backoff from FIRST_RETRY to LONGEST_RETRY.
- */
+ * the connection ends it retries, with exponential backoff from FIRST_RETRY to LONGEST_RETRY. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>

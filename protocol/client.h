@@ -8,8 +8,7 @@
 #include "base/error.h"
 #include "protocol/lines.h"
 
-/* Messages over any connected socket, as the trainer has to its daemon. For one thread at a time.
- */
+/* Messages over any connected socket, such as the trainer's. Use it from one thread at a time. */
 struct stream {
     int socket;
     struct lines input;
@@ -45,7 +44,7 @@ struct client *client_try_connect(const char *path, struct error *err);
 /* Makes every call fail from now on, also one that is waiting. This alone is for any thread. */
 void client_interrupt(struct client *client);
 
-/* Sends a request that is already a line of text, with its newline, and does not wait. */
+/* Sends a request that is already a line of text, with its newline, and reads no reply. */
 int client_send_line(struct client *client, const char *line, size_t size, struct error *err);
 
 /* Each waits for a line and returns a new reference, or NULL. A reply that is not "ok" becomes

@@ -5,8 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Start with all fields zero but `limit`, and release with lines_free(). For one thread at a time.
- */
+/* Start with all zero but `limit`, and release with lines_free(). For one thread at a time. */
 struct lines {
     size_t limit; /* The longest line, without its newline. */
 

@@ -75,9 +75,10 @@ static void test_tanh(struct tanhd_run *run, struct selftest *result)
 static void test_training(struct tanhd_run *run, const struct tanhd_job *job,
                           struct selftest *result)
 {
-    if (tanhd_run_advance(run, STEPS, &result->problem) == 0 &&
-        tanhd_run_score(run, &job->features, &job->labels, &result->loss, &result->problem) == 0 &&
-        !(result->loss <= MAX_LOSS))
+    if (tanhd_run_advance(run, STEPS, &result->problem) < 0 ||
+        tanhd_run_score(run, &job->features, &job->labels, &result->loss, &result->problem) < 0)
+        return;
+    if (!(result->loss <= MAX_LOSS))
         set_fault(result, "it does not learn a sine");
 }
 

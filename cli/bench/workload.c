@@ -105,8 +105,7 @@ static int make_rows(struct trial *trial, const struct workload *workload, struc
 }
 
 /* A pump fills the upper tank, which drains into the lower, whose level is observed. Both overflow
- * at 10, which the equations leave to the network. scripts/benchmark/tanks.py simulates the same.
- */
+ * at 10, which the equations leave to the network. scripts/benchmark/tanks.py does the same. */
 static void simulate_tanks(const struct trial *trial, size_t count)
 {
     double upper = 5, level = 5;
@@ -208,10 +207,12 @@ static int score_first_member(const struct trial *trial, double *loss, struct er
     struct tanhd_error cause;
     struct tanhd_run *run = tanhd_run_open(&job, TANHD_CPU_REFERENCE, NULL, &cause);
     const struct tanhd_state state = {.parameters = trial->parameters};
-    const bool scored = run && tanhd_run_set(run, 0, &state, &cause) == 0 &&
-                        tanhd_run_score(run, &job.features, &job.labels, loss, &cause) == 0;
+    int result = 0;
+    if (!run || tanhd_run_set(run, 0, &state, &cause) != 0 ||
+        tanhd_run_score(run, &job.features, &job.labels, loss, &cause) != 0)
+        result = error_from_engine(err, ERROR_SYSTEM, &cause);
     tanhd_run_close(run);
-    return scored ? 0 : error_from_engine(err, ERROR_SYSTEM, &cause);
+    return result;
 }
 
 /* Takes 16 times as many steps until a run is long enough to time, and scales that to `seconds`.

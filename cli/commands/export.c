@@ -37,9 +37,11 @@ static int run_export(const struct ctl *ctl, int argc, char **argv)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
     const char *path = NULL;
-    for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1; path = optarg)
+    for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1;) {
         if (option != 'o')
             return ctl_bad_option(ctl);
+        path = optarg;
+    }
     if (argc - optind != 1)
         return ctl_usage(ctl, "name one model");
     if (!path || !model_output_has_format(path))

@@ -101,11 +101,12 @@ static int find_step(struct client *client, const json_t *request, int64_t *step
     json_t *status = remote_status(client, err);
     if (!status)
         return -1;
-    json_t *models = json_object_get(status, "models");
+    const char *name;
+    json_t *model;
     *step = 0;
-    for (void *at = json_object_iter(models); at; at = json_object_iter_next(models, at))
-        if (name_equal(json_object_iter_key(at), field_text(request, "model")))
-            duration_parse(field_text(json_object_iter_value(at), "step"), step, err);
+    json_object_foreach (json_object_get(status, "models"), name, model)
+        if (name_equal(name, field_text(request, "model")))
+            duration_parse(field_text(model, "step"), step, err);
     json_decref(status);
     if (*step == 0) /* The model is unknown, which this request will be told. */
         json_decref(client_call(client, json_deep_copy(request), err));
@@ -119,11 +120,11 @@ static double number_or_none(const json_t *output, const char *key)
 
 static void print_rows(json_t *reply)
 {
-    json_t *outputs = json_object_get(reply, "outputs");
-    for (void *at = json_object_iter(outputs); at; at = json_object_iter_next(outputs, at)) {
-        const json_t *output = json_object_iter_value(at);
+    const char *target;
+    json_t *output;
+    json_object_foreach (json_object_get(reply, "outputs"), target, output) {
         fputs(field_text(reply, "time"), stdout);
-        csv_print_text(stdout, json_object_iter_key(at));
+        csv_print_text(stdout, target);
         if (json_object_get(output, "probabilities"))
             csv_print_text(stdout, field_text(output, "value"));
         else

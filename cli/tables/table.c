@@ -3,7 +3,7 @@
  *
  * 1. The first records give the layout (layout.c) and the time columns (time_columns.c).
  * 2. If dates could be day first or month first, rows are read until one shows which.
- * 3. Every row is checked, which settles what each column holds (columns.c).
+ * 3. Every row is checked, which settles what each column holds (column_types.c).
  * 4. table_read() gives the samples. */
 #include "tables/table.h"
 
@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "tables/columns.h"
+#include "tables/column_types.h"
 #include "tables/time_columns.h"
 
 #define ROWS_BETWEEN_REPORTS 4096
@@ -89,40 +89,34 @@ static int find_size(struct table *table, struct error *err)
     return result;
 }
 
-static int walk_records(struct table *table, struct records *records, row_handler handle,
-                        void *context, struct error *err)
+/* One pass: gives each row to `handle`, and reports progress. */
+static int walk(struct table *table, row_handler handle, void *context, struct error *err)
 {
     const struct table_options *options = &table->options;
+    FILE *file = open_file(table, err);
+    struct records *records =
+        file ? records_open(file, table->size, table->layout.delimiter, err) : NULL;
+    int status = records ? 0 : -1;
     table->comments = table->summaries = 0;
-    for (uint64_t count = 1;; count++) {
+    for (uint64_t count = 1; status == 0; count++) {
         struct record *record;
-        int status = records_next(records, &record, err);
+        status = records_next(records, &record, err);
         if (status <= 0)
-            return status;
+            break;
         table->comments += record->is_comment && record->line > table->layout.first_line;
         table->summaries += record->line >= table->layout.first_line && layout_is_summary(record);
         status = layout_take_row(&table->layout, record, err);
         if (status > 0)
             status = handle(table, record, context, err);
-        if (status != 0)
-            return status < 0 ? -1 : 0;
-        if (options->on_progress && count % ROWS_BETWEEN_REPORTS == 0)
+        if (status == 0 && options->on_progress && count % ROWS_BETWEEN_REPORTS == 0)
             options->on_progress(options->context, table->name, records_position(records),
                                  table->size);
     }
-}
-
-static int walk(struct table *table, row_handler handle, void *context, struct error *err)
-{
-    FILE *file = open_file(table, err);
-    struct records *records =
-        file ? records_open(file, table->size, table->layout.delimiter, err) : NULL;
-    const int result = records ? walk_records(table, records, handle, context, err) : -1;
     records_close(records);
     close_file(table, file);
-    if (table->options.on_progress)
-        table->options.on_progress(table->options.context, table->name, table->size, table->size);
-    return result;
+    if (options->on_progress)
+        options->on_progress(options->context, table->name, table->size, table->size);
+    return status < 0 ? -1 : 0;
 }
 
 static int find_layout_and_times(struct table *table, struct error *err)
@@ -307,9 +301,8 @@ struct table *table_open(const char *path, const struct table_options *options, 
         return NULL;
     }
     table->options = *options;
-    if ((is_standard_input ? spool(table, stdin, err) : find_size(table, err)) < 0)
-        goto fail;
-    if (find_layout_and_times(table, err) < 0 || settle_date_order(table, err) < 0)
+    const int opened = is_standard_input ? spool(table, stdin, err) : find_size(table, err);
+    if (opened < 0 || find_layout_and_times(table, err) < 0 || settle_date_order(table, err) < 0)
         goto fail;
     if (check_rows(table, err) < 0 || summarise(table, err) < 0)
         goto fail;

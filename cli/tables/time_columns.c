@@ -211,7 +211,9 @@ static int read_time(const struct time_columns *times, const struct time_pass *p
         return read_epoch(times, row, time, err);
     if (times->has_columns)
         return read_date(times, pass, row, time, err);
-    *time = pass->rows ? time_add(pass->previous, times->options->every) : times->options->start;
+    *time = times->options->start;
+    if (pass->rows > 0)
+        *time = time_add(pass->previous, times->options->every);
     if (!time_is_in_range(*time))
         return line_error(err, row->line, "its time would be after 2261; shorten --every");
     return 0;
@@ -258,8 +260,7 @@ void time_columns_describe(const struct time_columns *times, FILE *out)
 }
 
 /* Finding the columns. Dates are known by their form, but plain numbers are times only under a name
- * that says so. Unless --time names the columns, the first of these that the probe's rows have
- * wins:
+ * that says so. Unless --time names the columns, the first of these to be found wins:
  *
  * 1. A column of dates, with a time of day from another column if it has none of its own.
  * 2. A count since 1970, whose size gives its unit.

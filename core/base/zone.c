@@ -111,8 +111,7 @@ static int64_t wall_time_in_year(const struct rule_date *date, int year)
     return day * DAY + date->time_of_day;
 }
 
-/* Lists the transitions of a rule such as "CET-1CEST,M3.5.0,M10.5.0/3", whose offsets count west.
- */
+/* Lists the transitions of a rule such as "CET-1CEST,M3.5.0,M10.5.0/3". Offsets count west. */
 static bool expand_rule(struct zone *zone, const char *rule)
 {
     rule = skip_abbreviation(rule);

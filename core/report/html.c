@@ -29,7 +29,7 @@ static const char colour_styles[] =
  *   dl                names and values
  *   .scroll           holds a table that may be wider than a phone
  *   .number           a table cell that is aligned right
- *   .name, .time      cells that wrap anywhere, and between date and time
+ *   .name, .time      table cells that wrap anywhere, and between date and time
  *   .problems         a list below a .lead
  *   .channels, .trend a table with sparklines, and their cells
  *   .wide             is left out on a phone */

@@ -1,6 +1,6 @@
 /* Decides from all of a column's fields whether it is a channel, and how it writes numbers. */
-#ifndef TABLES_COLUMNS_H
-#define TABLES_COLUMNS_H
+#ifndef TABLES_COLUMN_TYPES_H
+#define TABLES_COLUMN_TYPES_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -2,9 +2,8 @@
  * example of each doubtful kind is kept for a message.
  *
  * The decimal mark is settled for each column. "1,063" reads by either mark, but "1,5" only by the
- * comma, and one such field decides. A column with none follows the other columns, if they agree.
- */
-#include "tables/columns.h"
+ * comma, and one such field decides. A column with none follows the others, if they agree. */
+#include "tables/column_types.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -126,11 +125,14 @@ int columns_settle(struct column *columns, size_t count, char given_mark, char d
         if (settle_use(&columns[i], err) < 0)
             return -1;
     const char common = common_mark(columns, count);
-    for (struct column *column = columns; column < columns + count; column++)
-        if (column_is_channel(column) &&
-            (given_mark ? check_given_mark(column, given_mark, err)
-                        : find_mark(column, common, delimiter, err)) < 0)
+    for (struct column *column = columns; column < columns + count; column++) {
+        if (!column_is_channel(column))
+            continue;
+        const int result = given_mark ? check_given_mark(column, given_mark, err)
+                                      : find_mark(column, common, delimiter, err);
+        if (result < 0)
             return -1;
+    }
     return 0;
 }
 
