@@ -1,3 +1,30 @@
+/* A wall clock that never repeats a time, by stepping forward and slewing back.
+ *
+ * The terms are NTP's. A clock *steps* when it is set, and *slews* when it runs fast or slow until
+ * an offset is gone. Samples are keyed by their time, so following a step back would overwrite them
+ * and make old ones look fresh. And small computers often boot with a wrong date, which is set
+ * later.
+ *
+ * Each reading compares the wall clock with the last time plus what the monotonic clock has
+ * counted:
+ *
+ * - The wall clock is ahead. The timeline follows at once. A step forward of more than
+ *   SMALLEST_STEP is recorded as a *leap*, so that retention does not count it as age.
+ * - It is behind. The timeline slews: it runs 5% slow until the two agree. After a step back of one
+ *   hour, that takes 20 hours. If the clock shows a date before `earliest`, it has not been set and
+ *   there is nothing to meet, so the timeline runs at the true pace.
+ * - It is behind because a leap has been undone, as when a wrong date is corrected. Slewing might
+ *   take years, and the times that the leap skipped were never used, so the timeline steps back
+ * too. The times that it went through after the leap become a *used range*, which it will jump
+ * over.
+ *
+ *       10:00        10:05                  13:00     13:05
+ *     ----+- - - - - - + - - - - - - - - - - -+=========+      a leap of 3 hours, 5 minutes there,
+ *                      +--------------------->|  used   |--->  then back, and later over the range
+ *
+ * The *marks* carry this over a restart: the leaps, the used ranges, and about when the last sample
+ * came. The time between two runs counts as a leap, because it cannot be told from a wrong date. So
+ * does the time from `earliest` to the first run. */
 #include "base/timeline.h"
 
 #include <stdio.h>
@@ -6,14 +33,23 @@
 #include "base/times.h"
 #include "base/units.h"
 
+/* A smaller offset is jitter or a leap second. It is not recorded, and costs no trust. */
 #define SMALLEST_STEP (2 * SECOND)
-#define SLOWING 20    /* While ahead, it loses one second in this many. */
-#define LEEWAY MINUTE /* Of timeline_marks.newest. */
-/* The time before a first run may be full of imported samples, so only a wild date leads back. */
-#define WILD_FIRST_LEAP (365 * DAY)
-#define SENDERS_DELAY (5 * MINUTE)
+/* While it slews, the timeline loses one second in this many. */
+#define SLEW_DIVISOR 20
+/* How much later than timeline_marks.newest the last sample may have come. */
+#define MARK_SLACK MINUTE
+/* The time before a first run may be full of imported samples. So the timeline steps back into it
+ * only if that run's date was at least this far past `earliest`. */
+#define LONG_FIRST_LEAP (365 * DAY)
+/* A sample dated this close to the wall clock is taken to have been dated by it. */
+#define MAX_SENDER_DELAY (5 * MINUTE)
+/* How long a jump is reported, back or ahead. After one back, the clock is not trusted meanwhile.
+ */
 #define DOUBT_AFTER_RETURN (10 * MINUTE)
 #define DOUBT_AFTER_LEAP HOUR
+
+_Static_assert(sizeof(struct timeline_steps) == 640, "stores hold this struct as it is");
 
 static int64_t length_of(const struct leap *leap)
 {
@@ -33,14 +69,18 @@ static size_t count_leaps(const struct timeline_steps *steps)
     return count;
 }
 
+/* When the list is full, the shortest leap makes way. The next one inherits its length, so that
+ * ages stay right, but it can no longer be undone. */
 static void add_leap(struct timeline_steps *steps, struct leap leap)
 {
     struct leap *leaps = steps->leaps;
     size_t count = count_leaps(steps);
     if (count == TIMELINE_LEAPS) {
         size_t shortest = 0;
-        for (size_t i = 1; i < count; i++)
-            shortest = length_of(&leaps[i]) < length_of(&leaps[shortest]) ? i : shortest;
+        for (size_t i = 1; i < count; i++) {
+            if (length_of(&leaps[i]) < length_of(&leaps[shortest]))
+                shortest = i;
+        }
         struct leap *next = shortest + 1 < count ? &leaps[shortest + 1] : &leap;
         next->forgotten += time_skipped(&leaps[shortest]);
         memmove(leaps + shortest, leaps + shortest + 1, (--count - shortest) * sizeof *leaps);
@@ -48,14 +88,14 @@ static void add_leap(struct timeline_steps *steps, struct leap leap)
     leaps[count] = leap;
 }
 
-/* Whether the wall clock shows about what it would have without the leap. `lived` is the time that
- * has passed since. */
-static bool undoes(const struct timeline *timeline, const struct leap *leap, int64_t lived)
+/* Whether the wall clock shows about what it would have without the leap: a time inside the leap,
+ * no earlier than its start plus the time `elapsed` since, and back by over half its length. */
+static bool undoes(const struct timeline *timeline, const struct leap *leap, int64_t elapsed)
 {
     const int64_t wall = timeline->clocks.wall;
-    return (leap->kind != LEAP_FIRST || length_of(leap) > WILD_FIRST_LEAP) &&
+    return (leap->kind != LEAP_FIRST || length_of(leap) > LONG_FIRST_LEAP) &&
            wall >= timeline->earliest && wall > leap->from && wall < leap->to &&
-           wall >= time_add(leap->from, lived - LEEWAY) &&
+           wall >= time_add(leap->from, elapsed - MARK_SLACK) &&
            time_add(timeline->time, -wall) > length_of(leap) / 2;
 }
 
@@ -65,18 +105,19 @@ static void note_jump(struct timeline *timeline, int64_t by)
     timeline->jumped_at = timeline->clocks.monotonic;
 }
 
-/* One that is past, or else the furthest ahead. */
-static struct strand *spare_strand(struct timeline_steps *steps, int64_t now)
+/* The slot for a new used range: one that is past, or else the one furthest ahead. */
+static struct used_range *range_to_replace(struct timeline_steps *steps, int64_t now)
 {
-    struct strand *spare = steps->strands;
-    for (struct strand *each = spare; each < steps->strands + TIMELINE_STRANDS; each++) {
-        if (spare->to > now && (each->to <= now || each->from > spare->from))
-            spare = each;
+    struct used_range *choice = steps->used;
+    for (struct used_range *each = choice; each < steps->used + TIMELINE_USED_RANGES; each++) {
+        if (choice->to > now && (each->to <= now || each->from > choice->from))
+            choice = each;
     }
-    return spare;
+    return choice;
 }
 
-/* Goes back to the wall clock if that has undone a leap. */
+/* Steps back to the wall clock if that has undone a leap, and forgets that leap and all later ones.
+ */
 static bool follow_back(struct timeline *timeline)
 {
     struct timeline_steps *steps = &timeline->steps;
@@ -86,7 +127,8 @@ static bool follow_back(struct timeline *timeline)
         struct leap *leap = &steps->leaps[i];
         if (!undoes(timeline, leap, time_add(timeline->time, -leap->to) - skipped))
             continue;
-        *spare_strand(steps, wall) = (struct strand){leap->to, time_add(timeline->time, LEEWAY)};
+        *range_to_replace(steps, wall) =
+            (struct used_range){leap->to, time_add(timeline->time, MARK_SLACK)};
         memset(leap, 0, (TIMELINE_LEAPS - i) * sizeof *leap);
         note_jump(timeline, time_add(wall, -timeline->time));
         timeline->time = wall;
@@ -98,14 +140,14 @@ static bool follow_back(struct timeline *timeline)
     return false;
 }
 
-static void skip_stranded(struct timeline *timeline)
+static void skip_used_ranges(struct timeline *timeline)
 {
-    const struct strand *strands = timeline->steps.strands;
-    for (size_t i = 0; i < TIMELINE_STRANDS;) {
-        const struct strand *strand = &strands[i++];
-        if (timeline->time < strand->from || timeline->time >= strand->to)
+    const struct used_range *used = timeline->steps.used;
+    for (size_t i = 0; i < TIMELINE_USED_RANGES;) {
+        const struct used_range *range = &used[i++];
+        if (timeline->time < range->from || timeline->time >= range->to)
             continue;
-        timeline->time = timeline->ages_known_from = strand->to;
+        timeline->time = timeline->ages_known_from = range->to;
         timeline->jumps++;
         i = 0; /* It may have landed in another. */
     }
@@ -119,13 +161,13 @@ void timeline_start(struct timeline *timeline, const struct timeline_marks *mark
         (struct timeline){last, clocks, earliest, marks->steps, .ages_known_from = INT64_MIN};
     if (count_leaps(&timeline->steps) == 0 && last > earliest)
         add_leap(&timeline->steps, (struct leap){earliest, last, LEAP_FIRST, 0});
-    if (clocks.wall > time_add(last, 2 * LEEWAY))
-        add_leap(&timeline->steps, (struct leap){last + LEEWAY, clocks.wall, LEAP_DOWNTIME, 0});
+    if (clocks.wall > time_add(last, 2 * MARK_SLACK))
+        add_leap(&timeline->steps, (struct leap){last + MARK_SLACK, clocks.wall, LEAP_DOWNTIME, 0});
     if (clocks.wall >= last)
         timeline->time = clocks.wall;
-    else if (!follow_back(timeline)) /* There is no telling how long the board was off. */
-        timeline->time = timeline->ages_known_from = time_add(last, LEEWAY);
-    skip_stranded(timeline);
+    else if (!follow_back(timeline)) /* There is no telling how long the computer was off. */
+        timeline->time = timeline->ages_known_from = time_add(last, MARK_SLACK);
+    skip_used_ranges(timeline);
 }
 
 static bool is_behind(const struct timeline *timeline)
@@ -139,7 +181,10 @@ int64_t timeline_advance(struct timeline *timeline, struct clock_reading clocks)
     const int64_t elapsed = clocks.monotonic - timeline->clocks.monotonic;
     const int64_t expected = time_add(timeline->time, elapsed);
     timeline->clocks = clocks;
-    timeline->time = clocks.wall < timeline->earliest ? expected : expected - elapsed / SLOWING;
+    /* Always slew. A wall clock that keeps pace is then just ahead, and is followed below. */
+    timeline->time = expected;
+    if (clocks.wall >= timeline->earliest)
+        timeline->time -= elapsed / SLEW_DIVISOR;
     if (clocks.wall > time_add(expected, SMALLEST_STEP)) {
         add_leap(&timeline->steps, (struct leap){expected, clocks.wall, LEAP_STEP, 0});
         note_jump(timeline, was_trusted ? time_add(clocks.wall, -expected) : 0);
@@ -149,7 +194,7 @@ int64_t timeline_advance(struct timeline *timeline, struct clock_reading clocks)
         timeline->time = clocks.wall;
     else if (is_behind(timeline))
         follow_back(timeline);
-    skip_stranded(timeline);
+    skip_used_ranges(timeline);
     return timeline->time;
 }
 
@@ -191,7 +236,7 @@ bool timeline_describe_doubt(const struct timeline *timeline, char *text, size_t
 int64_t timeline_align(const struct timeline *timeline, int64_t time)
 {
     const int64_t lead = time_add(timeline->time, -timeline->clocks.wall);
-    const int64_t near = lead / 2 < SENDERS_DELAY ? lead / 2 : SENDERS_DELAY;
+    const int64_t near = lead / 2 < MAX_SENDER_DELAY ? lead / 2 : MAX_SENDER_DELAY;
     const bool goes_by_wall =
         time > timeline->clocks.wall - near && time < timeline->clocks.wall + near;
     return is_behind(timeline) && goes_by_wall ? time + lead : time;

@@ -1,11 +1,11 @@
 /* The daemon's own time, made from a wall clock that may step and a monotonic one that does not.
  *
  * It is the wall clock's time, except that it never goes through the same moment twice. So no
- * sample is overwritten, and no old one becomes fresh again. When the wall clock steps back, the
- * timeline runs on from where it was, a little slowly, until the wall clock has caught up. Only a
- * step that undoes an earlier leap forward is followed, since that leads to moments yet unused.
+ * sample is overwritten, and no old one becomes fresh again. timeline.c explains how, and defines
+ * leaps, used ranges and marks.
  *
- * It reads no clock itself. */
+ * Times are nanoseconds. A timeline is a plain value that may be copied. It reads no clock, takes
+ * no lock and cannot fail. */
 #ifndef BASE_TIMELINE_H
 #define BASE_TIMELINE_H
 
@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 #define TIMELINE_LEAPS 16
-#define TIMELINE_STRANDS 8
+#define TIMELINE_USED_RANGES 8
 
 enum leap_kind {
     LEAP_NONE,
@@ -29,9 +29,9 @@ struct timeline_steps {
         int64_t from, to, kind;
         int64_t forgotten;   /* The length of earlier leaps that there was no room for. */
     } leaps[TIMELINE_LEAPS]; /* Oldest first. The largest are kept, and the newest. */
-    struct strand {
+    struct used_range {
         int64_t from, to;
-    } strands[TIMELINE_STRANDS]; /* What was used after leaps that have been undone. */
+    } used[TIMELINE_USED_RANGES]; /* Gone through after leaps that were then undone. */
 };
 
 /* What one run leaves to the next. */
@@ -53,9 +53,10 @@ struct timeline {
 
     int64_t ages_known_from;      /* Samples dated earlier may be older than they look. */
     uint64_t jumps;               /* Of `time`, either way. */
-    int64_t jumped_by, jumped_at; /* The last that was no remedy, and its monotonic time. */
+    int64_t jumped_by, jumped_at; /* The last jump to report, or 0, and its monotonic time. */
 };
 
+/* Goes on from the marks of the last run, which are all zero for a first one. */
 void timeline_start(struct timeline *timeline, const struct timeline_marks *marks, int64_t earliest,
                     struct clock_reading clocks);
 

@@ -1,3 +1,8 @@
+/* The process's one timeline, fed from the system's clocks. base/timeline.c has the algorithm.
+ *
+ * Nothing announces a step of the system clock here. Every call reads both clocks and advances the
+ * timeline, so the first caller after a step finds it. The clocks are read under the lock, or two
+ * threads could hand in their readings out of order. */
 #include "loop/clock.h"
 
 #include <pthread.h>
@@ -5,10 +10,10 @@
 
 #include "base/times.h"
 
+/* The true date cannot be before the day of the build, so a clock that says so has not been set. */
 #define BUILD_TIME (TANHD_BUILD_DAY * DAY)
-#define LONGEST_LIFE                                                                               \
-    (DAY * 365 * 20) /* Of a build. A sender dated later than that is wrong too.                   \
-                      */
+/* How long a build may be in use. A sender that dates its samples later than that is wrong too. */
+#define LONGEST_LIFE (DAY * 365 * 20)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct timeline timeline;
@@ -68,6 +73,8 @@ int64_t clock_rows_until(void)
     return time_add(now.time > BUILD_TIME ? now.time : BUILD_TIME, LONGEST_LIFE);
 }
 
+/* libuv counts whole milliseconds from the start of the loop's turn. Updating its time and rounding
+ * up keep the timer from firing early. */
 void clock_set_timer(uv_timer_t *timer, uv_timer_cb on_time, int64_t delay)
 {
     uv_update_time(timer->loop);

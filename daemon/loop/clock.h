@@ -17,23 +17,24 @@
 /* Picks the timeline up where the last run left it. Call it before the rest. */
 void clock_start(const struct timeline_marks *marks);
 
-int64_t clock_wall(void);
-int64_t clock_monotonic(void);
+int64_t clock_wall(void);      /* Since 1970, on the timeline. */
+int64_t clock_monotonic(void); /* Since an arbitrary moment of this boot. */
 
 /* The timeline as it stands now. */
 struct timeline clock_timeline(void);
 
-/* A board without a battery boots in 1970, or at some time that it saved long ago. */
+/* Whether the system clock may be used to judge a sender's dates. A computer without a clock
+ * battery boots in 1970, or at some time that it saved long ago. */
 bool clock_is_trusted(void);
 
-/* The time up to which steps count as ended. That is now, unless the clock is not trusted: a board
- * that believes it is 1970 must still learn from senders that know the date. */
+/* The time up to which a model's rows count as complete. That is now, unless the clock is not
+ * trusted: a computer that believes it is 1970 must still learn from senders that know the date. */
 int64_t clock_rows_until(void);
 
 /* What the wall clock will show at a monotonic time, if it does not step. */
 int64_t clock_to_wall(int64_t monotonic);
 
-/* Makes the timer fire once, when `delay` has passed. */
+/* Makes the timer fire once, when `delay` has passed. For the loop's thread. */
 void clock_set_timer(uv_timer_t *timer, uv_timer_cb on_time, int64_t delay);
 
 #endif

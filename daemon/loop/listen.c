@@ -1,6 +1,7 @@
 #include "loop/listen.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,13 +10,25 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "loop/folders.h"
 #include "loop/service.h"
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define BACKLOG 512
 
-static int clear_the_way(const struct sockaddr_un *address, struct error *err)
+int make_parent_folders(const char *path, struct error *err)
+{
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+        if (mkdir(folder, 0755) != 0 && errno != EEXIST)
+            return error_set(err, ERROR_SYSTEM, "make the folder %s: %s", folder, strerror(errno));
+    }
+    return 0;
+}
+
+/* A socket's file outlives a process that was killed. Only a refused connection shows that nobody
+ * listens there any more. */
+static int remove_stale_socket(const struct sockaddr_un *address, struct error *err)
 {
     struct stat status;
     if (lstat(address->sun_path, &status) != 0)
@@ -30,8 +43,10 @@ static int clear_the_way(const struct sockaddr_un *address, struct error *err)
     close(probe);
     if (cause == 0 || cause == EAGAIN)
         return error_set(err, ERROR_BUSY, "another program is already listening there");
-    if (cause != ECONNREFUSED || unlink(address->sun_path) != 0)
-        return error_set(err, ERROR_SYSTEM, "%s", strerror(cause == ECONNREFUSED ? errno : cause));
+    if (cause != ECONNREFUSED)
+        return error_set(err, ERROR_SYSTEM, "%s", strerror(cause));
+    if (unlink(address->sun_path) != 0)
+        return error_set(err, ERROR_SYSTEM, "%s", strerror(errno));
     return 0;
 }
 
@@ -60,9 +75,11 @@ int listen_on_path(const char *path, struct error *err)
         sizeof address.sun_path)
         error_set(err, ERROR_CONFIG, "a socket's path may have at most %zu bytes",
                   sizeof address.sun_path - 1);
-    else if (folders_make_parents(path, err) == 0 && clear_the_way(&address, err) == 0)
+    else if (make_parent_folders(path, err) == 0 && remove_stale_socket(&address, err) == 0)
         fd = open_socket((struct sockaddr *)&address, sizeof address, path, err);
-    return fd >= 0 ? fd : error_prefix(err, "listen on %s", path);
+    if (fd < 0)
+        return error_prefix(err, "listen on %s", path);
+    return fd;
 }
 
 void listen_remove_path(const char *path)
@@ -81,12 +98,17 @@ int listen_on_port(const char *host, int port, struct error *err)
     struct addrinfo *found;
     char service[16];
     snprintf(service, sizeof service, "%d", port);
+    int fd = -1;
     const int cause = getaddrinfo(host, service, &hints, &found);
-    const int fd = cause ? error_set(err, ERROR_CONFIG, "%s", gai_strerror(cause))
-                         : open_socket(found->ai_addr, found->ai_addrlen, NULL, err);
-    if (!cause)
+    if (cause) {
+        error_set(err, ERROR_CONFIG, "%s", gai_strerror(cause));
+    } else {
+        fd = open_socket(found->ai_addr, found->ai_addrlen, NULL, err);
         freeaddrinfo(found);
-    return fd >= 0 ? fd : error_prefix(err, "listen on %s, port %d", host, port);
+    }
+    if (fd < 0)
+        return error_prefix(err, "listen on %s, port %d", host, port);
+    return fd;
 }
 
 int listen_with_pipe(uv_pipe_t *pipe, const char *path, uv_connection_cb on_connection,
@@ -100,5 +122,7 @@ int listen_with_pipe(uv_pipe_t *pipe, const char *path, uv_connection_cb on_conn
         close(fd);
     else
         cause = uv_listen((uv_stream_t *)pipe, BACKLOG, on_connection);
-    return cause ? error_set(err, ERROR_SYSTEM, "listen on %s: %s", path, uv_strerror(cause)) : 0;
+    if (cause)
+        return error_set(err, ERROR_SYSTEM, "listen on %s: %s", path, uv_strerror(cause));
+    return 0;
 }

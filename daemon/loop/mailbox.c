@@ -9,23 +9,23 @@
 #include "base/times.h"
 #include "loop/clock.h"
 
-#define MOST_BYTES ((size_t)2 << 20)
+#define MAX_QUEUED_BYTES ((size_t)2 << 20) /* Beyond this, mailbox_post() waits. */
 #define STACK_BYTES ((size_t)1 << 20)
 
 struct mailbox {
     uv_async_t wake_loop;
-    void (*on_mail)(void *context);
+    void (*on_message)(void *context);
     void *context;
 
     pthread_mutex_t lock; /* Of all that follows. */
     pthread_cond_t changed;
-    struct letter *first, *last;
+    struct mailbox_message *first, *last;
     size_t bytes;
     size_t users; /* The loop, and each thread. */
     bool closed;
 };
 
-struct errand {
+struct worker {
     struct mailbox *mailbox;
     void (*work)(struct mailbox *mailbox, void *argument);
     void *argument;
@@ -40,8 +40,8 @@ static void release(struct mailbox *mailbox)
     pthread_mutex_unlock(&mailbox->lock);
     if (!is_last)
         return;
-    for (struct letter *letter; (letter = mailbox_take(mailbox));)
-        free(letter);
+    for (struct mailbox_message *message; (message = mailbox_take(mailbox));)
+        free(message);
     pthread_cond_destroy(&mailbox->changed);
     pthread_mutex_destroy(&mailbox->lock);
     free(mailbox);
@@ -50,10 +50,10 @@ static void release(struct mailbox *mailbox)
 static void on_wake(uv_async_t *handle)
 {
     const struct mailbox *mailbox = handle->data;
-    mailbox->on_mail(mailbox->context);
+    mailbox->on_message(mailbox->context);
 }
 
-struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_mail)(void *context), void *context,
+struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_message)(void *context), void *context,
                              struct error *err)
 {
     struct mailbox *mailbox = calloc(1, sizeof *mailbox);
@@ -63,7 +63,7 @@ struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_mail)(void *context), vo
         return NULL;
     }
     mailbox->wake_loop.data = mailbox;
-    mailbox->on_mail = on_mail;
+    mailbox->on_message = on_message;
     mailbox->context = context;
     mailbox->users = 1;
     pthread_condattr_t monotonic;
@@ -91,39 +91,42 @@ void mailbox_close(struct mailbox *mailbox)
     uv_close((uv_handle_t *)&mailbox->wake_loop, on_closed);
 }
 
-struct letter *mailbox_take(struct mailbox *mailbox)
+struct mailbox_message *mailbox_take(struct mailbox *mailbox)
 {
     pthread_mutex_lock(&mailbox->lock);
-    struct letter *letter = mailbox->first;
-    if (letter && mailbox->bytes > MOST_BYTES)
+    struct mailbox_message *message = mailbox->first;
+    if (message && mailbox->bytes > MAX_QUEUED_BYTES)
         pthread_cond_broadcast(&mailbox->changed);
-    if (letter) {
-        mailbox->first = letter->next;
-        mailbox->bytes -= letter->size;
+    if (message) {
+        mailbox->first = message->next;
+        mailbox->bytes -= message->size;
     }
     pthread_mutex_unlock(&mailbox->lock);
-    return letter;
+    return message;
 }
 
-void mailbox_remind(struct mailbox *mailbox)
+void mailbox_wake_loop(struct mailbox *mailbox)
 {
     uv_async_send(&mailbox->wake_loop);
 }
 
-bool mailbox_post(struct mailbox *mailbox, struct letter *letter)
+bool mailbox_post(struct mailbox *mailbox, struct mailbox_message *message)
 {
     pthread_mutex_lock(&mailbox->lock);
-    while (!mailbox->closed && mailbox->bytes > MOST_BYTES)
+    while (!mailbox->closed && mailbox->bytes > MAX_QUEUED_BYTES)
         pthread_cond_wait(&mailbox->changed, &mailbox->lock);
     const bool is_open = !mailbox->closed;
-    if (is_open && letter) {
-        letter->next = NULL;
-        *(mailbox->first ? &mailbox->last->next : &mailbox->first) = letter;
-        mailbox->last = letter;
-        mailbox->bytes += letter->size;
+    if (is_open && message) {
+        message->next = NULL;
+        if (mailbox->first)
+            mailbox->last->next = message;
+        else
+            mailbox->first = message;
+        mailbox->last = message;
+        mailbox->bytes += message->size;
         uv_async_send(&mailbox->wake_loop);
     } else {
-        free(letter);
+        free(message);
     }
     pthread_mutex_unlock(&mailbox->lock);
     return is_open;
@@ -142,31 +145,31 @@ bool mailbox_sleep(struct mailbox *mailbox, int64_t duration)
     return is_open;
 }
 
-static void end_errand(struct errand *errand)
+static void end_worker(struct worker *worker)
 {
-    release(errand->mailbox);
-    free(errand->argument);
-    free(errand);
+    release(worker->mailbox);
+    free(worker->argument);
+    free(worker);
     running_threads--;
 }
 
-static void *run_errand(void *context)
+static void *run_worker(void *context)
 {
-    struct errand *errand = context;
-    errand->work(errand->mailbox, errand->argument);
-    end_errand(errand);
+    struct worker *worker = context;
+    worker->work(worker->mailbox, worker->argument);
+    end_worker(worker);
     return NULL;
 }
 
 int mailbox_spawn(struct mailbox *mailbox, void (*work)(struct mailbox *mailbox, void *argument),
                   void *argument, struct error *err)
 {
-    struct errand *errand = argument ? malloc(sizeof *errand) : NULL;
-    if (!errand) {
+    struct worker *worker = argument ? malloc(sizeof *worker) : NULL;
+    if (!worker) {
         free(argument);
         return error_no_memory(err);
     }
-    *errand = (struct errand){mailbox, work, argument};
+    *worker = (struct worker){mailbox, work, argument};
     pthread_mutex_lock(&mailbox->lock);
     mailbox->users++;
     pthread_mutex_unlock(&mailbox->lock);
@@ -177,17 +180,17 @@ int mailbox_spawn(struct mailbox *mailbox, void (*work)(struct mailbox *mailbox,
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_t thread;
-    const int cause = pthread_create(&thread, &attributes, run_errand, errand);
+    const int cause = pthread_create(&thread, &attributes, run_worker, worker);
     pthread_attr_destroy(&attributes);
     if (cause == 0)
         return 0;
-    end_errand(errand);
+    end_worker(worker);
     return error_set(err, ERROR_SYSTEM, "start a thread: %s", strerror(cause));
 }
 
-void mailbox_await_threads(int64_t patience)
+void mailbox_await_threads(int64_t timeout)
 {
-    for (const int64_t end = clock_monotonic() + patience;
+    for (const int64_t end = clock_monotonic() + timeout;
          running_threads > 0 && clock_monotonic() < end;)
         nanosleep(&(struct timespec){.tv_nsec = 5 * MILLISECOND}, NULL);
 }

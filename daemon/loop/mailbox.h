@@ -1,5 +1,8 @@
-/* Threads that may block for good, in a name look-up or a dead sensor, and the way from them to the
- * loop. Nobody waits for such a thread: closing its mailbox only tells it to end. */
+/* A bounded queue of messages from worker threads to the loop.
+ *
+ * It is for work that may block for good, such as a name look-up or a dead sensor, so nobody joins
+ * these threads: closing the mailbox only tells them to end. The loop and each thread hold a
+ * reference, and the last to let go frees the mailbox with any messages left in it. */
 #ifndef LOOP_MAILBOX_H
 #define LOOP_MAILBOX_H
 
@@ -12,38 +15,42 @@
 #include "base/error.h"
 
 /* The first field of a block from malloc(). */
-struct letter {
-    struct letter *next;
-    size_t size; /* Of the block. */
+struct mailbox_message {
+    struct mailbox_message *next;
+    size_t size; /* Of the block. It counts against the queue's bound. */
 };
 
 struct mailbox;
 
-/* For the loop. */
+/* For the loop's thread. */
 
-/* Returns a mailbox that the caller releases with mailbox_close(), or NULL. `on_mail` is called
- * when letters have come. */
-struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_mail)(void *context), void *context,
+/* Returns a mailbox that the caller releases with mailbox_close(), or NULL. `on_message` is called
+ * on the loop when one or more messages have come. */
+struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_message)(void *context), void *context,
                              struct error *err);
-void mailbox_close(struct mailbox *mailbox); /* Accepts NULL. */
 
-/* The oldest letter, which the caller releases with free(), or NULL. */
-struct letter *mailbox_take(struct mailbox *mailbox);
+/* Nothing more is queued, and `on_message` is not called again. What is already queued may still be
+ * taken, until the caller returns to the loop. Accepts NULL. */
+void mailbox_close(struct mailbox *mailbox);
 
-/* Has `on_mail` called again in the loop's next turn, for the letters that were left. */
-void mailbox_remind(struct mailbox *mailbox);
+/* The oldest message, which the caller releases with free(), or NULL. */
+struct mailbox_message *mailbox_take(struct mailbox *mailbox);
 
-/* Runs `work` on a new thread. `argument` is released with free() afterwards, or on failure. */
+/* Has `on_message` called again in the loop's next turn, for the messages that were left. */
+void mailbox_wake_loop(struct mailbox *mailbox);
+
+/* Runs `work` on a new thread. Takes over `argument`, and releases it with free() after `work` or
+ * on failure. NULL counts as a failed allocation. */
 int mailbox_spawn(struct mailbox *mailbox, void (*work)(struct mailbox *mailbox, void *argument),
                   void *argument, struct error *err);
 
 /* Gives the threads of all closed mailboxes up to this long to end, before the process does. */
-void mailbox_await_threads(int64_t patience);
+void mailbox_await_threads(int64_t timeout);
 
-/* For its threads. Each returns false once the mailbox is closed. */
+/* For the worker threads. Each returns false, without waiting, once the mailbox is closed. */
 
-/* Takes over the letter, which may be NULL. It waits while the loop is far behind. */
-bool mailbox_post(struct mailbox *mailbox, struct letter *letter);
+/* Takes over the message, which may be NULL. Waits while the queue is full. */
+bool mailbox_post(struct mailbox *mailbox, struct mailbox_message *message);
 bool mailbox_sleep(struct mailbox *mailbox, int64_t duration);
 
 #endif

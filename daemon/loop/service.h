@@ -1,4 +1,5 @@
-/* What systemd is told. Without it, these do nothing. */
+/* tanhd as a systemd service: readiness, status, the watchdog and socket activation. Without
+ * systemd, these do nothing. For the loop's thread. */
 #ifndef LOOP_SERVICE_H
 #define LOOP_SERVICE_H
 

@@ -12,7 +12,7 @@
 
 #include "base/array.h"
 #include "loop/clock.h"
-#include "loop/folders.h"
+#include "loop/listen.h"
 #include "loop/log.h"
 #include "loop/service.h"
 #include "serve/commit.h"
@@ -25,7 +25,7 @@
 /* The kernel drops the lock however the process ends, so none is ever stale. */
 static int lock_state(struct daemon *daemon, struct error *err)
 {
-    if (folders_make_parents(daemon->state, err))
+    if (make_parent_folders(daemon->state, err))
         return -1;
     if (mkdir(daemon->state, 0750) == 0 || errno == EEXIST)
         daemon->state_lock = open(daemon->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

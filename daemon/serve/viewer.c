@@ -38,7 +38,7 @@ struct errand {
 };
 
 struct answer {
-    struct letter letter;
+    struct mailbox_message header;
     size_t size;
     char text[];
 };
@@ -67,7 +67,7 @@ static void write_answer(struct mailbox *mailbox, void *argument)
         free(block);
     }
     snapshot_free(&errand->snapshot);
-    mailbox_post(mailbox, &errand->answer->letter);
+    mailbox_post(mailbox, &errand->answer->header);
 }
 
 static void on_idle(uv_idle_t *idle);

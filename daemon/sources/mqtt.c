@@ -123,7 +123,7 @@ void mqtt_resume(struct mqtt *mqtt)
     const int64_t end = clock_monotonic() + LOOP_TURN;
     while (!intake_is_full(mqtt->source.intake) && read_letter(mqtt)) {
         if (clock_monotonic() > end) {
-            mailbox_remind(mqtt->mailbox);
+            mailbox_wake_loop(mqtt->mailbox);
             return;
         }
     }

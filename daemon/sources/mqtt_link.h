@@ -19,7 +19,7 @@ enum mqtt_news {
 };
 
 struct mqtt_letter {
-    struct letter letter;
+    struct mailbox_message letter;
     enum mqtt_news news;
     int64_t arrival;
     bool retained;

@@ -32,7 +32,7 @@ struct sysfs {
 
 /* A sensor that has been found or, with `watched`, a reading of one. */
 struct report {
-    struct letter letter;
+    struct mailbox_message letter;
     struct watched *watched; /* A thread only hands it back. */
     union {
         struct sensor sensor;
