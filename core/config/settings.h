@@ -67,7 +67,7 @@ struct channel_file {
 struct sysfs_settings {
     const char *signature;
     int64_t every;
-    unsigned read; /* A bit for each enum board_group. None without a [sysfs] section. */
+    unsigned read; /* A bit for each enum sensor_group. None without [sysfs]. */
     const char *root;
     struct channel_file *files;
     size_t file_count;

@@ -1,1 +1,1 @@
-tanhd_module(publish USES protocol report store)
+tanhd_module(publish USES protocol report sources store)

@@ -197,7 +197,7 @@ static void complete_reload(struct reload *reload)
     exchange(daemon, &reload->next, false);
     recent_apply(daemon->recent, &daemon->sources.intake.pending, clock_wall());
     if (!daemon->stopping) {
-        sources_reconfigure(&daemon->sources, before);
+        sources_reconfigure(&daemon->sources);
         upkeep_reconfigure(daemon);
     }
     for (size_t i = 0; i < before->model_count; i++) {

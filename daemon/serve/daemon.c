@@ -128,8 +128,9 @@ static int start_listening(struct daemon *daemon, struct error *err)
     daemon->viewer = viewer_start(daemon, err);
     if (!daemon->viewer)
         return -1;
-    daemon->sources.viewer = viewer_for_http(daemon->viewer);
-    daemon->sources.feed = events_feed(daemon);
+    daemon->http_viewer = viewer_for_http(daemon->viewer);
+    daemon->sources.http_handler = http_routes_handler(&daemon->http_viewer);
+    daemon->sources.mqtt_handler = mqtt_publisher_handler(&daemon->mqtt, events_feed(daemon));
     if (sources_start(&daemon->sources, &host, daemon->socket, err))
         return -1;
     return clients_listen(daemon, err);

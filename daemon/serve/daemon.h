@@ -10,7 +10,9 @@
 
 #include "base/error.h"
 #include "config/settings.h"
+#include "publish/http_routes.h"
 #include "publish/latency.h"
+#include "publish/mqtt_publisher.h"
 #include "serve/clients.h"
 #include "serve/following.h"
 #include "serve/large_calls.h"
@@ -47,6 +49,8 @@ struct daemon {
     struct upkeep upkeep;
 
     struct sources sources;
+    struct http_viewer http_viewer;
+    struct mqtt_publisher mqtt;
     struct clients clients;
     struct large_calls large_calls;
 

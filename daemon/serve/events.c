@@ -77,7 +77,7 @@ static void tell_brokers(struct daemon *daemon, const char *name, const json_t *
     struct error removed;
     const struct model *model = model_find(daemon, name, &removed);
     if (model)
-        sources_publish_prediction(&daemon->sources, model->settings, fields);
+        mqtt_publisher_send_prediction(&daemon->mqtt, model->settings, fields);
 }
 
 /* A step with no prediction is an event too, which says why. One that is not due is for a broker
@@ -142,7 +142,7 @@ static int64_t keep_step(struct daemon *daemon, struct model *model, int64_t now
     const int64_t step = model->served->rows->step;
     const int64_t ended = now - time_phase(now, step);
     const bool is_due = model->next_prediction != 0 && now >= model->next_prediction;
-    const bool is_owed = !model->is_published && sources_publish(&daemon->sources);
+    const bool is_owed = !model->is_published && mqtt_publisher_is_active(&daemon->mqtt);
     if ((is_due || is_owed) && !model->predicting)
         predict_step(daemon, model, is_due ? ended : now, is_due);
     model->next_prediction = time_add(ended, step);
@@ -155,14 +155,14 @@ static void publish_absence(struct daemon *daemon, const struct model *model)
     struct error err;
     error_set(&err, ERROR_NOT_TRAINED, "it has no version yet");
     json_t *fields = json_pack("{s:i, s:o}", "version", 0, "error", message_error(&err));
-    sources_publish_prediction(&daemon->sources, model->settings, fields);
+    mqtt_publisher_send_prediction(&daemon->mqtt, model->settings, fields);
     json_decref(fields);
 }
 
 /* Returns the time until it has more to do, or INT64_MAX. */
 static int64_t attend(struct daemon *daemon, struct model *model, int64_t now)
 {
-    const bool publishes = sources_publish(&daemon->sources);
+    const bool publishes = mqtt_publisher_is_active(&daemon->mqtt);
     int64_t remaining = INT64_MAX;
     if (model->served &&
         (publishes || anyone_wants(daemon, EVENT_PREDICTION, model->settings->name)))
@@ -226,7 +226,7 @@ void events_publish_model(struct daemon *daemon, const struct model *model)
 void events_publish_finding(struct daemon *daemon, const char *model, json_t *event)
 {
     const enum event_kind kind = error_tracker_event_is_drift(event) ? EVENT_DRIFT : EVENT_ANOMALY;
-    sources_publish_finding(&daemon->sources, event);
+    mqtt_publisher_send_finding(&daemon->mqtt, event);
     if (anyone_wants(daemon, kind, model))
         broadcast(daemon, kind, model, json_incref(event));
 }

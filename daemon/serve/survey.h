@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "publish/http_routes.h"
 #include "publish/snapshot.h"
 #include "serve/daemon.h"
-#include "sources/http_view.h"
 
 /* Start from {0}. */
 struct survey {

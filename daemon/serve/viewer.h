@@ -3,8 +3,8 @@
 #ifndef SERVE_VIEWER_H
 #define SERVE_VIEWER_H
 
+#include "publish/http_routes.h"
 #include "serve/daemon.h"
-#include "sources/http_view.h"
 
 /* Returns the value for daemon->viewer, or NULL. */
 struct viewer *viewer_start(struct daemon *daemon, struct error *err);

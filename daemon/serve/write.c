@@ -122,8 +122,7 @@ static int check_not_ahead(const struct call *call, struct error *err)
 
 void write_count_reject(struct daemon *daemon, const struct error *why)
 {
-    struct sink *sink = source_sink(&daemon->sources.socket, clock_wall());
-    sink->reject(sink, NULL, why);
+    source_reject(&daemon->sources.socket, NULL, why);
 }
 
 static void note_import(struct call *call)
@@ -159,9 +158,9 @@ static void after_commit(void *context, const struct error *failure)
         call_fail(call, failure);
         return;
     }
-    source->samples += call->batch.count;
+    source->status.samples += call->batch.count;
     if (call->batch.count > 0)
-        source->last_sample = call->arrived_at;
+        source->status.last_sample = call->arrived_at;
     align_with_clock(call);
     note_import(call);
     call_reply(call, json_pack("{s:I}", "stored", (json_int_t)call->batch.count));

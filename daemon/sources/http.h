@@ -1,22 +1,38 @@
-/* The HTTP listener, inside the loop: InfluxDB's routes for writing, and those that only look. */
+/* The driver of [http], as whoever answers its GET routes sees it. The listener itself takes only
+ * InfluxDB's writes. For the loop's thread. */
 #ifndef SOURCES_HTTP_H
 #define SOURCES_HTTP_H
 
-#include "sources/http_view.h"
-#include "sources/source.h"
+#include <stdbool.h>
+#include <stddef.h>
 
-struct http;
+#include "base/error.h"
 
-/* Returns one that the caller releases with http_close(), or NULL for want of memory. If it cannot
- * listen, its state says why and it keeps trying. */
-struct http *http_open(struct intake *intake, const struct http_viewer *viewer, struct error *err);
+#define HTTP_PLAIN_TEXT "text/plain; charset=utf-8"
 
-/* It stops listening at once, and goes when the writes that are on their way to the disk, and the
- * views that are being made, have been answered. Accepts NULL. */
-void http_close(struct http *http);
+struct http_request; /* The listener owns it. It may be used until it has been responded to. */
 
-void http_read_token(struct http *http); /* Again, as after a reload. */
-void http_resume(struct http *http);     /* The intake has room again. */
-const struct source *http_source(const struct http *http);
+struct http_handler {
+    bool (*has_route)(const char *path);
+
+    /* Called for a GET or HEAD of such a path. It must respond exactly once, before it returns or
+     * in a later turn of the loop. A listener that is closing waits for that. */
+    void (*get)(void *context, struct http_request *request, const char *path);
+    void *context;
+};
+
+/* The value of a parameter in the URL, which lasts as long as the request, or NULL. */
+const char *http_query(const struct http_request *request, const char *name);
+
+/* Call it before showing anything private, or starting work that takes time. Fails if the client
+ * may not read, or the listener is closing. */
+int http_admit(const struct http_request *request, struct error *err);
+
+/* Responds with 200. The text is copied. For want of memory, the connection is closed instead. */
+void http_respond(struct http_request *request, const char *type, const char *text, size_t size);
+
+/* Responds with the message as plain text, and 401 for ERROR_FORBIDDEN, 404 for ERROR_UNKNOWN_MODEL
+ * or else 503. It is not counted among the rejects, which are about samples. */
+void http_respond_error(struct http_request *request, const struct error *why);
 
 #endif

@@ -1,5 +1,9 @@
-#include "sources/line_socket.h"
-
+/* The driver of ingest.sock: line protocol in, and nothing out, because Telegraf never reads.
+ *
+ * Clients take turns of READ_BYTES, so one that floods does not delay the others. While the intake
+ * is full, a client is paused after its next read, and its writes soon block. */
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -10,14 +14,15 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/listen.h"
-#include "sources/line_reader.h"
+#include "sources/line_protocol.h"
+#include "sources/source.h"
 
 #define MOST_CLIENTS 128
 #define READ_BYTES ((size_t)4096) /* In one turn of the loop. Reading them takes 0.1 ms or so. */
 #define MOST_UNFINISHED_BYTES ((size_t)16 << 20) /* Of all clients together. */
 
 /* A string may hold newlines, so only time tells that its quote will never be closed. */
-#define QUOTE_PATIENCE (500 * MILLISECOND)
+#define QUOTE_TIMEOUT (500 * MILLISECOND)
 
 struct client {
     uv_pipe_t pipe;
@@ -33,11 +38,12 @@ struct client {
 };
 
 struct line_socket {
-    uv_pipe_t listener;
     struct source source;
+    uv_pipe_t listener;
     LIST_HEAD(, client) clients;
     size_t client_count, unfinished_bytes;
-    char path[];
+    char path[PATH_MAX];
+    bool is_listening;
 };
 
 static void on_client_closed(uv_handle_t *handle)
@@ -45,19 +51,18 @@ static void on_client_closed(uv_handle_t *handle)
     struct client *client = handle->data;
     if (--client->open_handles > 0)
         return;
-    line_reader_free(&client->reader);
     free(client->bytes);
     free(client);
 }
 
-static void on_impatience(uv_timer_t *timer);
+static void on_quote_timeout(uv_timer_t *timer);
 
 static void read_lines(struct client *client, enum line_ending ending)
 {
     source_sink(&client->socket->source, clock_wall());
-    const size_t used = client->size ? line_reader_read(&client->reader, client->bytes,
-                                                        client->size, SIZE_MAX, ending)
-                                     : 0;
+    size_t used = 0;
+    if (client->size > 0)
+        used = line_reader_read(&client->reader, client->bytes, client->size, SIZE_MAX, ending);
     client->size -= used;
     client->socket->unfinished_bytes -= used;
     if (used > 0) {
@@ -66,18 +71,20 @@ static void read_lines(struct client *client, enum line_ending ending)
     }
     if (client->size < READ_BYTES && client->capacity > 16 * READ_BYTES) {
         char *smaller = realloc(client->bytes, READ_BYTES);
-        client->bytes = smaller ? smaller : client->bytes;
-        client->capacity = smaller ? READ_BYTES : client->capacity;
+        if (smaller) {
+            client->bytes = smaller;
+            client->capacity = READ_BYTES;
+        }
     }
     if (client->reader.awaits_quote && !uv_is_active((uv_handle_t *)&client->timer))
-        clock_set_timer(&client->timer, on_impatience, QUOTE_PATIENCE);
+        clock_set_timer(&client->timer, on_quote_timeout, QUOTE_TIMEOUT);
 }
 
-static void on_impatience(uv_timer_t *timer)
+static void on_quote_timeout(uv_timer_t *timer)
 {
     struct client *client = timer->data;
     if (client->is_paused) /* The rest may be waiting to be read. */
-        clock_set_timer(timer, on_impatience, QUOTE_PATIENCE);
+        clock_set_timer(timer, on_quote_timeout, QUOTE_TIMEOUT);
     else
         read_lines(client, LINE_STALLED);
 }
@@ -92,13 +99,16 @@ static void drop(struct client *client)
     uv_close((uv_handle_t *)&client->timer, on_client_closed);
 }
 
-static void give_room(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+static void allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     (void)suggested;
     struct client *client = handle->data;
     char *bytes = array_grow(client->bytes, &client->capacity, client->size + READ_BYTES, 1);
-    client->bytes = bytes ? bytes : client->bytes;
-    *buffer = bytes ? uv_buf_init(bytes + client->size, READ_BYTES) : uv_buf_init(NULL, 0);
+    *buffer = uv_buf_init(NULL, 0);
+    if (!bytes)
+        return;
+    client->bytes = bytes;
+    *buffer = uv_buf_init(bytes + client->size, READ_BYTES);
 }
 
 /* Without a newline there is nothing new to read, unless the line has grown too long. */
@@ -111,25 +121,27 @@ static void take_bytes(struct client *client, const char *bytes, size_t size)
 }
 
 /* libuv would read 32 times in a row. Given no buffer, it goes on with the other sockets. */
-static void give_room_in_turn(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+static void allocate_in_turn(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     const struct client *client = handle->data;
     *buffer = uv_buf_init(NULL, 0);
     if (!client->has_had_turn)
-        give_room(handle, suggested, buffer);
+        allocate(handle, suggested, buffer);
 }
 
 static void drop_longest_line(struct line_socket *socket)
 {
     struct client *longest = LIST_FIRST(&socket->clients);
-    for (struct client *each = longest; each; each = LIST_NEXT(each, link))
-        longest = each->size > longest->size ? each : longest;
+    for (struct client *each = longest; each; each = LIST_NEXT(each, link)) {
+        if (each->size > longest->size)
+            longest = each;
+    }
     struct error err;
     error_set(&err, ERROR_BUSY, "a client was dropped: unfinished lines may take at most %zu MiB",
               MOST_UNFINISHED_BYTES >> 20);
     socket->unfinished_bytes -= longest->size;
     longest->size = 0;
-    longest->reader.sink->reject(longest->reader.sink, NULL, &err);
+    source_reject(&socket->source, NULL, &err);
     drop(longest);
 }
 
@@ -171,19 +183,20 @@ static void on_connection(uv_stream_t *listener, int status)
         struct error err;
         error_set(&err, ERROR_BUSY, "a client was turned away: there may be at most %d",
                   MOST_CLIENTS);
-        client->reader.sink->reject(client->reader.sink, NULL, &err);
+        source_reject(&socket->source, NULL, &err);
     }
     if (uv_accept(listener, (uv_stream_t *)&client->pipe) != 0 || !has_place ||
-        uv_read_start((uv_stream_t *)&client->pipe, give_room_in_turn, on_read) != 0)
+        uv_read_start((uv_stream_t *)&client->pipe, allocate_in_turn, on_read) != 0)
         drop(client);
 }
 
-void line_socket_resume(struct line_socket *socket)
+static void resume(struct source *source)
 {
+    const struct line_socket *socket = (struct line_socket *)source;
     for (struct client *client = LIST_FIRST(&socket->clients); client;
          client = LIST_NEXT(client, link)) {
         if (client->is_paused)
-            uv_read_start((uv_stream_t *)&client->pipe, give_room_in_turn, on_read);
+            uv_read_start((uv_stream_t *)&client->pipe, allocate_in_turn, on_read);
         client->is_paused = false;
     }
 }
@@ -193,22 +206,29 @@ static void on_closed(uv_handle_t *handle)
     free(handle->data);
 }
 
-struct line_socket *line_socket_open(struct intake *intake, const char *path, struct error *err)
+/* No key configures it. Like the main socket, it stays where it is until the next start. */
+static bool find_section(const struct settings *settings, size_t index,
+                         struct source_section *section)
 {
-    struct line_socket *socket = calloc(1, sizeof *socket + strlen(path) + 1);
-    if (!socket) {
-        error_no_memory(err);
-        return NULL;
-    }
-    memcpy(socket->path, path, strlen(path) + 1);
-    source_init(&socket->source, intake, "ingest", NULL);
-    source_set_state(&socket->source, "listening", path);
-    uv_pipe_init(intake->host.loop, &socket->listener, false);
+    (void)settings;
+    *section = (struct source_section){.signature = ""};
+    return index == 0;
+}
+
+static int start(struct source *source, const struct source_environment *environment,
+                 struct error *err)
+{
+    struct line_socket *socket = (struct line_socket *)source;
+    const char *beside = environment->socket;
+    snprintf(socket->path, sizeof socket->path, "%.*s/ingest.sock",
+             (int)(strrchr(beside, '/') - beside), beside);
+    uv_pipe_init(source->intake->host.loop, &socket->listener, false);
     socket->listener.data = socket;
-    if (listen_with_pipe(&socket->listener, path, on_connection, err) == 0)
-        return socket;
-    uv_close((uv_handle_t *)&socket->listener, on_closed);
-    return NULL;
+    if (listen_with_pipe(&socket->listener, socket->path, on_connection, err))
+        return -1;
+    socket->is_listening = true;
+    source_set_state(source, SOURCE_LISTENING, socket->path);
+    return 0;
 }
 
 /* A write that has completed counts as delivered for its sender. Later ones now fail. */
@@ -219,7 +239,7 @@ static void drain(struct client *client)
         return;
     for (;;) {
         uv_buf_t buffer;
-        give_room((uv_handle_t *)&client->pipe, 0, &buffer);
+        allocate((uv_handle_t *)&client->pipe, 0, &buffer);
         const ssize_t size = buffer.base ? read(fd, buffer.base, buffer.len) : 0;
         if (size <= 0)
             return;
@@ -227,11 +247,11 @@ static void drain(struct client *client)
     }
 }
 
-void line_socket_close(struct line_socket *socket)
+static void stop(struct source *source)
 {
-    if (!socket)
-        return;
-    listen_remove_path(socket->path);
+    struct line_socket *socket = (struct line_socket *)source;
+    if (socket->is_listening) /* Otherwise the file may be another program's. */
+        listen_remove_path(socket->path);
     for (struct client *client = LIST_FIRST(&socket->clients), *next; client; client = next) {
         next = LIST_NEXT(client, link);
         drain(client);
@@ -240,7 +260,12 @@ void line_socket_close(struct line_socket *socket)
     uv_close((uv_handle_t *)&socket->listener, on_closed);
 }
 
-const struct source *line_socket_source(const struct line_socket *socket)
-{
-    return &socket->source;
-}
+const struct source_driver line_socket_driver = {
+    .name = "ingest",
+    .size = sizeof(struct line_socket),
+    .find_section = find_section,
+    .start = start,
+    .stop = stop,
+    .resume = resume,
+    .is_required = true,
+};

@@ -1,3 +1,8 @@
+/* Takes the events of one broker's client from their mailbox, and turns its messages into samples.
+ *
+ * Many devices publish only on a change, so a reading is held, that is carried forward, until the
+ * next one. When a device says that it is offline, each of its channels gets a gap, which ends
+ * that. */
 #include "sources/mqtt.h"
 
 #include <stdlib.h>
@@ -5,10 +10,20 @@
 #include <strings.h>
 
 #include "loop/clock.h"
-#include "sources/mqtt_link.h"
-#include "sources/payload.h"
+#include "sources/mqtt_payload.h"
+#include "sources/source.h"
 
-struct fed_channel {
+struct mqtt {
+    struct source source;
+    struct sink plain;        /* The source's own functions, which take() and ignore() add to. */
+    struct name_map channels; /* Of struct channel_hold: those that it has given samples. */
+    struct mailbox *mailbox;
+    struct mqtt_client *client; /* NULL once the mailbox is closed. */
+    const struct mqtt_handler *handler;
+    void *session; /* The handler's. */
+};
+
+struct channel_hold {
     bool is_held; /* Its last sample was a reading. */
     char name[];
 };
@@ -27,26 +42,26 @@ static int take(struct sink *sink, const char *channel, const struct sample *sam
     struct mqtt *mqtt = (struct mqtt *)sink;
     if (mqtt->plain.take(sink, channel, sample, err))
         return -1;
-    struct fed_channel *fed = name_map_get(&mqtt->fed, channel);
-    if (!fed) {
-        fed = calloc(1, sizeof *fed + strlen(channel) + 1);
-        if (!fed || name_map_put(&mqtt->fed, channel, fed, err)) {
-            free(fed);
+    struct channel_hold *hold = name_map_get(&mqtt->channels, channel);
+    if (!hold) {
+        hold = calloc(1, sizeof *hold + strlen(channel) + 1);
+        if (!hold || name_map_put(&mqtt->channels, channel, hold, err)) {
+            free(hold);
             return error_no_memory(err);
         }
-        memcpy(fed->name, channel, strlen(channel) + 1);
+        memcpy(hold->name, channel, strlen(channel) + 1);
     }
-    fed->is_held = sample->kind != SAMPLE_GAP;
+    hold->is_held = sample->kind != SAMPLE_GAP;
     return 0;
 }
 
-static void end_hold(struct mqtt *mqtt, const struct fed_channel *fed)
+static void end_hold(struct mqtt *mqtt, const struct channel_hold *hold)
 {
     struct sink *sink = &mqtt->source.sink;
     struct error err;
-    if (fed && fed->is_held &&
-        take(sink, fed->name, &(struct sample){sink->now++, SAMPLE_GAP, 0, NULL}, &err))
-        sink->reject(sink, fed->name, &err);
+    if (hold && hold->is_held &&
+        take(sink, hold->name, &(struct sample){sink->now++, SAMPLE_GAP, 0, NULL}, &err))
+        sink->reject(sink, hold->name, &err);
 }
 
 /* Text where a reading was, such as a relay's "overpower", means that the reading is gone. */
@@ -55,73 +70,78 @@ static void ignore(struct sink *sink, const char *channel, const char *why)
     struct mqtt *mqtt = (struct mqtt *)sink;
     mqtt->plain.ignore(sink, channel, why);
     if (strcmp(why, SINK_TEXT_REASON) == 0)
-        end_hold(mqtt, name_map_get(&mqtt->fed, channel));
+        end_hold(mqtt, name_map_get(&mqtt->channels, channel));
 }
 
 static void end_holds(struct mqtt *mqtt, const char *device, size_t size)
 {
     size_t cursor = 0;
-    for (const struct fed_channel *fed; (fed = name_map_next(&mqtt->fed, &cursor));)
-        if (strncasecmp(fed->name, device, size) == 0 && strchr("./", fed->name[size]))
-            end_hold(mqtt, fed);
+    for (const struct channel_hold *hold; (hold = name_map_next(&mqtt->channels, &cursor));)
+        if (strncasecmp(hold->name, device, size) == 0 && strchr("./", hold->name[size]))
+            end_hold(mqtt, hold);
 }
 
-static void read_message(struct mqtt *mqtt, const struct mqtt_letter *letter)
+static void read_message(struct mqtt *mqtt, const struct mqtt_event *message)
 {
-    const struct mqtt_settings *settings = mqtt->settings;
-    const struct payload_rules rules = {settings->fields.items, settings->fields.count,
-                                        settings->time_field, settings_time_unit(settings)};
-    const struct payload payload = {letter->topic, letter->text, letter->size, letter->retained,
-                                    was_asked_for(settings, letter->topic)};
+    const struct mqtt_settings *settings = mqtt->source.section.settings;
+    const struct mqtt_payload_rules rules = {settings->fields.items, settings->fields.count,
+                                             settings->time_field, settings_time_unit(settings)};
+    const struct mqtt_payload payload = {message->topic, message->text, message->size,
+                                         message->retained,
+                                         was_asked_for(settings, message->topic)};
     const size_t device =
-        payload_read(&payload, &rules, source_sink(&mqtt->source, letter->arrival));
+        mqtt_payload_read(&payload, &rules, source_sink(&mqtt->source, message->arrival));
     if (device > 0)
-        end_holds(mqtt, letter->topic, device);
+        end_holds(mqtt, message->topic, device);
 }
 
-/* Two sections may be the same broker, so what any of them publishes counts. */
-static bool is_own(const struct mqtt *mqtt, const struct mqtt_letter *letter)
+void mqtt_send(struct mqtt *mqtt, const char *topic, const char *text, bool retain)
 {
-    const struct settings *settings = *mqtt->source.intake->host.settings;
-    for (size_t i = 0; i < settings->broker_count; i++)
-        if (mqtt_is_output(settings->brokers[i].publish, letter->topic, letter->text))
-            return true;
-    /* After a reload, this section may be on its way out. */
-    return mqtt_is_output(mqtt->settings->publish, letter->topic, letter->text);
-}
-
-static void take_message(struct mqtt *mqtt, const struct mqtt_letter *letter)
-{
-    if (!mqtt_publisher_hear(&mqtt->publisher, letter->topic, letter->text, letter->retained) &&
-        !is_own(mqtt, letter))
-        read_message(mqtt, letter);
-}
-
-static void take_connection(struct mqtt *mqtt)
-{
-    source_set_state(&mqtt->source, "connected", mqtt->settings->url.text);
-    mqtt_publisher_greet(&mqtt->publisher, *mqtt->source.intake->host.settings);
-}
-
-static bool read_letter(struct mqtt *mqtt)
-{
-    struct mqtt_letter *letter = (struct mqtt_letter *)mailbox_take(mqtt->mailbox);
-    if (!letter)
-        return false;
-    if (letter->news == MQTT_MESSAGE)
-        take_message(mqtt, letter);
-    else if (letter->news == MQTT_SUBSCRIBED)
-        take_connection(mqtt);
+    if (text && mqtt->client && mqtt_client_send(mqtt->client, topic, text, retain))
+        mqtt->source.status.published++;
     else
-        source_set_state(&mqtt->source, "failed", letter->text);
-    free(letter);
+        mqtt->source.status.unpublished++;
+}
+
+static void announce(struct source *source)
+{
+    const struct mqtt *mqtt = (struct mqtt *)source;
+    if (mqtt->client)
+        mqtt->handler->announce(mqtt->session, source_settings(source));
+}
+
+/* Returns false if none was waiting. */
+static bool take_event(struct mqtt *mqtt)
+{
+    struct source *source = &mqtt->source;
+    const struct mqtt_settings *settings = source->section.settings;
+    struct mqtt_event *event = (struct mqtt_event *)mailbox_take(mqtt->mailbox);
+    if (!event)
+        return false;
+    switch (event->kind) {
+    case MQTT_MESSAGE:
+        if (!mqtt->handler->intercept(mqtt->session, source_settings(source), event))
+            read_message(mqtt, event);
+        break;
+    case MQTT_SUBSCRIBED:
+        source_set_state(source, SOURCE_CONNECTED, settings->url.text);
+        announce(source);
+        break;
+    case MQTT_FAILED:
+        source_set_state(source, SOURCE_FAILED, event->text);
+        break;
+    }
+    free(event);
     return true;
 }
 
-void mqtt_resume(struct mqtt *mqtt)
+/* Takes events for one turn of the loop. While the intake is full they stay in the mailbox, which
+ * in the end blocks the client's thread. */
+static void resume(struct source *source)
 {
+    struct mqtt *mqtt = (struct mqtt *)source;
     const int64_t end = clock_monotonic() + LOOP_TURN;
-    while (!intake_is_full(mqtt->source.intake) && read_letter(mqtt)) {
+    while (!intake_is_full(source->intake) && take_event(mqtt)) {
         if (clock_monotonic() > end) {
             mailbox_wake_loop(mqtt->mailbox);
             return;
@@ -129,47 +149,64 @@ void mqtt_resume(struct mqtt *mqtt)
     }
 }
 
-static void on_mail(void *mqtt)
+static void on_events(void *source)
 {
-    mqtt_resume(mqtt);
+    resume(source);
 }
 
-struct mqtt *mqtt_open(struct intake *intake, const struct mqtt_settings *settings,
-                       const struct mqtt_feed *feed, struct error *err)
+static bool find_section(const struct settings *settings, size_t index,
+                         struct source_section *section)
 {
-    struct mqtt *mqtt = calloc(1, sizeof *mqtt);
-    if (!mqtt) {
-        error_no_memory(err);
-        return NULL;
-    }
-    source_init(&mqtt->source, intake, "mqtt", settings->name);
-    source_set_state(&mqtt->source, "connecting", settings->url.text);
-    mqtt->plain = mqtt->source.sink;
-    mqtt->source.sink.take = take;
-    mqtt->source.sink.ignore = ignore;
-    mqtt->settings = settings;
-    mqtt->mailbox = mailbox_open(intake->host.loop, on_mail, mqtt, err);
-    struct mqtt_publisher *publisher = &mqtt->publisher;
-    mqtt_publisher_init(publisher, settings->publish, feed);
-    if (mqtt->mailbox)
-        publisher->outlet = mqtt_link_start(mqtt->mailbox, settings,
-                                            settings->publish ? &publisher->own : NULL, err);
-    if (publisher->outlet)
-        return mqtt;
-    mailbox_close(mqtt->mailbox);
-    free(mqtt);
-    return NULL;
+    if (index >= settings->broker_count)
+        return false;
+    const struct mqtt_settings *broker = &settings->brokers[index];
+    *section = (struct source_section){broker->name, broker->signature, broker};
+    return true;
 }
 
-void mqtt_close(struct mqtt *mqtt)
+static int start(struct source *source, const struct source_environment *environment,
+                 struct error *err)
 {
-    if (!mqtt)
-        return;
-    /* The mailbox lasts until the loop's next turn, and nothing is added to a closed one. */
+    struct mqtt *mqtt = (struct mqtt *)source;
+    const struct mqtt_settings *settings = source->section.settings;
+    source_set_state(source, SOURCE_CONNECTING, settings->url.text);
+    source->status.publishes = settings->publish != NULL;
+    mqtt->plain = source->sink;
+    source->sink.take = take;
+    source->sink.ignore = ignore;
+
+    struct mqtt_options options = {0};
+    mqtt->handler = environment->mqtt;
+    mqtt->session =
+        mqtt->handler->open(mqtt->handler->context, mqtt, settings->publish, &options, err);
+    if (!mqtt->session)
+        return -1;
+    mqtt->mailbox = mailbox_open(source->intake->host.loop, on_events, source, err);
+    if (!mqtt->mailbox)
+        return -1;
+    mqtt->client = mqtt_client_start(mqtt->mailbox, settings, &options, err);
+    return mqtt->client ? 0 : -1;
+}
+
+static void stop(struct source *source)
+{
+    struct mqtt *mqtt = (struct mqtt *)source;
+    mqtt->client = NULL;
     mailbox_close(mqtt->mailbox);
-    mqtt_publisher_stop(&mqtt->publisher);
-    while (read_letter(mqtt))
+    while (mqtt->mailbox && take_event(mqtt))
         continue;
-    name_map_clear(&mqtt->fed, free);
+    if (mqtt->session)
+        mqtt->handler->close(mqtt->session);
+    name_map_clear(&mqtt->channels, free);
     free(mqtt);
 }
+
+const struct source_driver mqtt_driver = {
+    .name = "mqtt",
+    .size = sizeof(struct mqtt),
+    .find_section = find_section,
+    .start = start,
+    .stop = stop,
+    .resume = resume,
+    .reload = announce,
+};

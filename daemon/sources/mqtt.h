@@ -1,27 +1,35 @@
-/* One [mqtt NAME] section: its broker's messages, as samples, and predictions going back. */
+/* The driver of [mqtt NAME], as a publisher sees it: a connection to send through, and what is
+ * called as that comes and goes. For the loop's thread. */
 #ifndef SOURCES_MQTT_H
 #define SOURCES_MQTT_H
 
-#include "loop/mailbox.h"
-#include "sources/mqtt_publisher.h"
-#include "sources/source.h"
+#include <stdbool.h>
 
-struct mqtt {
-    struct source source;
-    const struct mqtt_settings *settings; /* A reload points it at its equal. */
-    struct mailbox *mailbox;
-    struct sink plain;   /* The source's own functions, which this one adds to. */
-    struct name_map fed; /* The channels that it has given samples. */
-    struct mqtt_publisher publisher;
+#include "config/settings.h"
+#include "sources/mqtt_client.h"
+
+struct mqtt; /* One section's connection. It may be used from `open` until `close`. */
+
+struct mqtt_handler {
+    /* Called for each section, before it connects. `prefix` is its `publish`, or NULL, and is
+     * borrowed for the call. May fill in `options`, which starts empty. Returns the `session` that
+     * the others get, or NULL, which fails the source. */
+    void *(*open)(void *context, struct mqtt *mqtt, const char *prefix,
+                  struct mqtt_options *options, struct error *err);
+    void (*close)(void *session);
+
+    /* Called on each new connection, and after each reload that keeps the section. */
+    void (*announce)(void *session, const struct settings *settings);
+
+    /* Sees each message first. Returns true for one that must not be read as samples. */
+    bool (*intercept)(void *session, const struct settings *settings,
+                      const struct mqtt_event *message);
+
+    void *context;
 };
 
-/* Returns one that the caller releases with mqtt_close(), or NULL. The broker need not be up. */
-struct mqtt *mqtt_open(struct intake *intake, const struct mqtt_settings *settings,
-                       const struct mqtt_feed *feed, struct error *err);
-
-/* First takes in the messages that have come. Accepts NULL. */
-void mqtt_close(struct mqtt *mqtt);
-
-void mqtt_resume(struct mqtt *mqtt); /* The intake has room again. */
+/* Sends a message if that can be done without waiting, and counts it as published or not. A `text`
+ * of NULL is a message that could not be made. */
+void mqtt_send(struct mqtt *mqtt, const char *topic, const char *text, bool retain);
 
 #endif

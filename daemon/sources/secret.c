@@ -9,19 +9,24 @@
 char *secret_read(const char *path, struct error *err)
 {
     char line[LONGEST_SECRET] = "";
+    char *secret = NULL;
     FILE *file = fopen(path, "re");
-    const bool is_read = file && (fgets(line, sizeof line, file) || !ferror(file));
-    if (!is_read)
+    if (!file || (!fgets(line, sizeof line, file) && ferror(file))) {
         error_set(err, ERROR_CONFIG, "read %s: %s", path, strerror(errno));
+        goto done;
+    }
+    line[strcspn(line, "\r\n")] = '\0';
+    if (!*line) {
+        error_set(err, ERROR_CONFIG, "%s is empty", path);
+        goto done;
+    }
+    secret = strdup(line);
+    if (!secret)
+        error_no_memory(err);
+done:
     if (file)
         fclose(file);
-    line[strcspn(line, "\r\n")] = '\0';
-    if (is_read && !*line)
-        error_set(err, ERROR_CONFIG, "%s is empty", path);
-    if (!is_read || !*line)
-        return NULL;
-    error_no_memory(err);
-    return strdup(line);
+    return secret;
 }
 
 bool secret_equal(const char *given, const char *secret)

@@ -9,7 +9,7 @@
 /* The file's first line, which is not empty. The caller releases it with free(). Or NULL. */
 char *secret_read(const char *path, struct error *err);
 
-/* Takes a time that tells nothing of where they differ. */
+/* A constant-time comparison: how long it takes tells nothing of where they differ. */
 bool secret_equal(const char *given, const char *secret);
 
 #endif

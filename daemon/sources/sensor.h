@@ -1,4 +1,6 @@
-/* One of the board's own sensors, read through a file. Reading may block for good. */
+/* The computer's own sensors, as Linux shows them in files: finding them, and reading one. Reading
+ * may block for good, so it is for a worker thread. A struct sensor owns nothing and may be copied.
+ */
 #ifndef SOURCES_SENSOR_H
 #define SOURCES_SENSOR_H
 
@@ -25,12 +27,29 @@ struct sensor {
     double busy, total; /* At the last reading. */
 };
 
-/* Fills in all of the sample but its time; a word points into `text`. Returns 1, or 0 if there is
- * nothing to say yet, or -1. It never tries twice: dead zones fail for good. */
-int sensor_read(struct sensor *sensor, struct sample *sample, char text[SENSOR_TEXT_SIZE],
-                struct error *err);
+enum sensor_result {
+    SENSOR_FAILED,
+    SENSOR_NOT_READY, /* The CPU's load needs two readings. */
+    SENSOR_OK,
+};
 
-/* The start of a file, up to its first newline. */
-int sensor_read_line(const char *path, char text[SENSOR_TEXT_SIZE], struct error *err);
+/* Fills in all of the sample but its time; a word points into `text`. It never tries twice: dead
+ * thermal zones fail for good. */
+enum sensor_result sensor_read(struct sensor *sensor, struct sample *sample,
+                               char text[SENSOR_TEXT_SIZE], struct error *err);
+
+/* In the order of the choices of `read`. */
+enum sensor_group {
+    SENSOR_GROUP_THERMAL = 1 << 0,
+    SENSOR_GROUP_POWER = 1 << 1,
+    SENSOR_GROUP_LOAD = 1 << 2,
+    SENSOR_GROUP_FAN = 1 << 3,
+};
+
+/* Visits the sensors of those groups, under the sys and proc folders in `root`, and names their
+ * channels alike on every JetPack. Each is borrowed for the call. It reads their names but never
+ * their values, which might block. */
+void sensor_find_all(const char *root, unsigned groups,
+                     void (*visit)(void *context, const struct sensor *sensor), void *context);
 
 #endif

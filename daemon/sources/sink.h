@@ -1,4 +1,5 @@
-/* Where the readers of live sources put what they find, and the checks on a sender's times. */
+/* Where a parser puts the samples that it finds, and the checks on a sender's times. Each source
+ * has a sink, and the tests have their own. Every argument is borrowed for the call. */
 #ifndef SOURCES_SINK_H
 #define SOURCES_SINK_H
 

@@ -11,8 +11,14 @@
 #include "protocol/limits.h"
 #include "protocol/message.h"
 
-#define LOG_EVERY MINUTE
-#define MOST_REJECTED_CHANNELS 1000
+#define LOG_EVERY MINUTE            /* At most one reject of a source is logged in this time. */
+#define MOST_REJECTED_CHANNELS 1000 /* That have a count of their own. */
+
+static const char *const state_names[] = {
+    [SOURCE_STARTING] = "starting",     [SOURCE_LISTENING] = "listening",
+    [SOURCE_CONNECTING] = "connecting", [SOURCE_CONNECTED] = "connected",
+    [SOURCE_READING] = "reading",       [SOURCE_FAILED] = "failed",
+};
 
 static void count(struct reject_count *rejects, int64_t time, const char *channel,
                   const char *message)
@@ -46,19 +52,19 @@ static void count_for_channel(struct source *source, const char *channel, const 
 static void reject(struct sink *sink, const char *channel, const struct error *why)
 {
     struct source *source = (struct source *)sink;
-    count(&source->rejected, sink->now, NULL, why->message);
+    count(&source->status.rejected, sink->now, NULL, why->message);
     if (channel)
         count_for_channel(source, channel, why->message);
     if (clock_monotonic() < source->quiet_until)
         return;
     source->quiet_until = clock_monotonic() + LOG_EVERY;
-    log_warning("%s: rejected (%" PRIu64 " so far): %s", source->name, source->rejected.count,
-                why->message);
+    log_warning("%s: rejected (%" PRIu64 " so far): %s", source->status.name,
+                source->status.rejected.count, why->message);
 }
 
 static void ignore(struct sink *sink, const char *channel, const char *why)
 {
-    count(&((struct source *)sink)->ignored, sink->now, channel, why);
+    count(&((struct source *)sink)->status.ignored, sink->now, channel, why);
 }
 
 static int take(struct sink *sink, const char *channel, const struct sample *sample,
@@ -67,21 +73,26 @@ static int take(struct sink *sink, const char *channel, const struct sample *sam
     struct source *source = (struct source *)sink;
     if (intake_add(source->intake, channel, sample, sink->now, err))
         return -1;
-    source->samples++;
-    source->last_sample = sink->now;
+    source->status.samples++;
+    source->status.last_sample = sink->now;
     return 0;
 }
 
 static bool has_categories(struct sink *sink, const char *channel)
 {
-    return settings_categories(*((struct source *)sink)->intake->host.settings, channel) != NULL;
+    return settings_categories(source_settings((struct source *)sink), channel) != NULL;
 }
 
 void source_init(struct source *source, struct intake *intake, const char *kind, const char *name)
 {
-    *source =
-        (struct source){{take, reject, ignore, has_categories, 0, 0}, intake, .state = "starting"};
-    snprintf(source->name, sizeof source->name, "%s%s%s", kind, name ? " " : "", name ? name : "");
+    *source = (struct source){{take, reject, ignore, has_categories, 0, 0}, .intake = intake};
+    snprintf(source->status.name, sizeof source->status.name, "%s%s%s", kind, name ? " " : "",
+             name ? name : "");
+}
+
+const struct settings *source_settings(const struct source *source)
+{
+    return *source->intake->host.settings;
 }
 
 /* The sink's own count may have run a little ahead of the clock, but a step back is followed. */
@@ -94,16 +105,23 @@ struct sink *source_sink(struct source *source, int64_t arrival)
     return sink;
 }
 
-void source_set_state(struct source *source, const char *state, const char *detail)
+void source_reject(struct source *source, const char *channel, const struct error *why)
 {
-    const bool fails = strcmp(state, "failed") == 0,
-               was_failing = strcmp(source->state, "failed") == 0;
-    if (fails && !(was_failing && strncmp(detail, source->detail, sizeof source->detail - 1) == 0))
-        log_warning("%s: %s", source->name, detail);
-    else if (was_failing && !fails)
-        log_info("%s: %s, %s", source->name, state, detail);
-    source->state = state;
-    snprintf(source->detail, sizeof source->detail, "%.*s", (int)sizeof source->detail - 1, detail);
+    reject(source_sink(source, clock_wall()), channel, why);
+}
+
+void source_set_state(struct source *source, enum source_state state, const char *detail)
+{
+    struct source_status *status = &source->status;
+    const bool had_failed = status->state == SOURCE_FAILED;
+    const bool is_repeat =
+        had_failed && strncmp(detail, status->detail, sizeof status->detail - 1) == 0;
+    if (state == SOURCE_FAILED && !is_repeat)
+        log_warning("%s: %s", status->name, detail);
+    else if (state != SOURCE_FAILED && had_failed)
+        log_info("%s: %s, %s", status->name, state_names[state], detail);
+    status->state = state;
+    snprintf(status->detail, sizeof status->detail, "%.*s", (int)sizeof status->detail - 1, detail);
 }
 
 static json_t *describe_time(int64_t time)
@@ -119,15 +137,18 @@ json_t *reject_count_last(const struct reject_count *rejects)
                      message_text(rejects->message));
 }
 
-void source_report(const struct source *source, json_t *sources)
+json_t *source_status_to_json(const struct source_status *status)
 {
-    json_object_set_new(
-        sources, source->name,
-        json_pack("{s:s, s:o, s:I, s:o, s:I, s:o, s:I, s:o}", "state", source->state, "detail",
-                  message_text(source->detail), "samples", (json_int_t)source->samples,
-                  "last_sample", source->samples ? describe_time(source->last_sample) : json_null(),
-                  "rejects", (json_int_t)source->rejected.count, "last_reject",
-                  reject_count_last(&source->rejected), "ignored",
-                  (json_int_t)source->ignored.count, "last_ignored",
-                  reject_count_last(&source->ignored)));
+    json_t *fields = json_pack(
+        "{s:s, s:o, s:I, s:o, s:I, s:o, s:I, s:o}", "state", state_names[status->state], "detail",
+        message_text(status->detail), "samples", (json_int_t)status->samples, "last_sample",
+        status->samples ? describe_time(status->last_sample) : json_null(), "rejects",
+        (json_int_t)status->rejected.count, "last_reject", reject_count_last(&status->rejected),
+        "ignored", (json_int_t)status->ignored.count, "last_ignored",
+        reject_count_last(&status->ignored));
+    if (status->publishes) {
+        json_object_set_new(fields, "published", json_integer((json_int_t)status->published));
+        json_object_set_new(fields, "unpublished", json_integer((json_int_t)status->unpublished));
+    }
+    return fields;
 }

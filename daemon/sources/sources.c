@@ -1,181 +1,174 @@
 #include "sources/sources.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "loop/log.h"
-#include "sources/http.h"
-#include "sources/line_socket.h"
-#include "sources/mqtt.h"
-#include "sources/sysfs.h"
+#include "loop/mailbox.h"
 
-#define THREAD_PATIENCE SECOND
+#define THREAD_EXIT_TIMEOUT SECOND
 
-static const struct settings *settings_of(const struct sources *sources)
-{
-    return *sources->intake.host.settings;
-}
+extern const struct source_driver line_socket_driver, http_driver, mqtt_driver, sysfs_driver;
+
+/* Every kind of source, in the order in which they start, stop and appear in `status`. */
+static const struct source_driver *const drivers[] = {
+    &line_socket_driver,
+    &http_driver,
+    &mqtt_driver,
+    &sysfs_driver,
+};
 
 static void on_room(struct intake *intake)
 {
-    struct sources *sources = (struct sources *)intake;
-    if (sources->lines)
-        line_socket_resume(sources->lines);
-    if (sources->http)
-        http_resume(sources->http);
-    for (size_t i = 0; i < sources->broker_count; i++)
-        mqtt_resume(sources->brokers[i]);
-}
-
-static void configure_http(struct sources *sources, const struct http_settings *old)
-{
-    const char *address = settings_of(sources)->http.listen.text;
-    if (sources->http && address && strcmp(address, old->listen.text) == 0) {
-        http_read_token(sources->http);
-        return;
+    const struct sources *sources = (struct sources *)intake;
+    for (struct source *source = sources->running; source; source = source->next) {
+        if (source->driver->resume)
+            source->driver->resume(source);
     }
-    struct error err;
-    http_close(sources->http);
-    sources->http = address ? http_open(&sources->intake, &sources->viewer, &err) : NULL;
-    if (address && !sources->http)
-        log_error("http: %s", err.message);
 }
 
-static void configure_sysfs(struct sources *sources, const struct sysfs_settings *old)
+static struct source *start_source(struct sources *sources, const struct source_driver *driver,
+                                   const struct source_section *section, struct error *err)
 {
-    const struct sysfs_settings *settings = &settings_of(sources)->sysfs;
-    if (sources->sysfs && strcmp(settings->signature, old->signature) == 0)
-        return;
-    struct error err;
-    const bool is_wanted = settings->read || settings->file_count > 0;
-    sysfs_close(sources->sysfs);
-    sources->sysfs = is_wanted ? sysfs_open(&sources->intake, settings, &err) : NULL;
-    if (is_wanted && !sources->sysfs)
-        log_error("sysfs: %s", err.message);
+    struct source *source = calloc(1, driver->size);
+    if (!source) {
+        error_no_memory(err);
+        return NULL;
+    }
+    source_init(source, &sources->intake, driver->name, section->name);
+    source->driver = driver;
+    source->section = *section;
+    if (driver->start(source, &sources->environment, err)) {
+        driver->stop(source);
+        return NULL;
+    }
+    return source;
 }
 
-/* Takes the broker with these very settings out of the list, if it is there. */
-static struct mqtt *take_unchanged(struct sources *sources, const struct mqtt_settings *settings)
+/* Takes the source that runs with just these settings out of the list, if there is one. */
+static struct source *take_matching(struct source **list, const struct source_driver *driver,
+                                    const struct source_section *section)
 {
-    for (size_t i = 0; i < sources->broker_count; i++) {
-        struct mqtt *broker = sources->brokers[i];
-        if (strcmp(broker->settings->signature, settings->signature) == 0) {
-            sources->brokers[i] = sources->brokers[--sources->broker_count];
-            broker->settings = settings;
-            return broker;
+    for (; *list; list = &(*list)->next) {
+        struct source *source = *list;
+        if (source->driver == driver &&
+            strcmp(source->section.signature, section->signature) == 0) {
+            *list = source->next;
+            return source;
         }
     }
     return NULL;
 }
 
-static void close_brokers(struct sources *sources)
+static void stop_running(struct sources *sources)
 {
-    while (sources->broker_count > 0)
-        mqtt_close(sources->brokers[--sources->broker_count]);
-}
-
-static void configure_brokers(struct sources *sources)
-{
-    const struct settings *settings = settings_of(sources);
-    struct mqtt *unchanged[SETTINGS_MAX_BROKERS] = {0};
-    for (size_t i = 0; i < settings->broker_count; i++)
-        unchanged[i] = take_unchanged(sources, &settings->brokers[i]);
-    close_brokers(sources);
-    for (size_t i = 0; i < settings->broker_count; i++) {
-        struct error err;
-        struct mqtt *broker =
-            unchanged[i] ? unchanged[i]
-                         : mqtt_open(&sources->intake, &settings->brokers[i], &sources->feed, &err);
-        if (unchanged[i])
-            mqtt_publisher_greet(&broker->publisher, settings);
-        if (broker)
-            sources->brokers[sources->broker_count++] = broker;
-        else
-            log_error("mqtt %s: %s", settings->brokers[i].name, err.message);
+    while (sources->running) {
+        struct source *source = sources->running;
+        sources->running = source->next;
+        source->driver->stop(source);
     }
 }
 
-void sources_reconfigure(struct sources *sources, const struct settings *old)
+/* Stops the sources that the settings no longer ask for as they are. Returns a list of the rest. */
+static struct source *stop_changed(struct sources *sources, const struct settings *settings)
 {
-    configure_http(sources, &old->http);
-    configure_sysfs(sources, &old->sysfs);
-    configure_brokers(sources);
+    struct source *unchanged = NULL;
+    struct source_section section;
+    for (size_t d = 0; d < ARRAY_LENGTH(drivers); d++) {
+        for (size_t i = 0; drivers[d]->find_section(settings, i, &section); i++) {
+            struct source *source = take_matching(&sources->running, drivers[d], &section);
+            if (!source)
+                continue;
+            source->section = section;
+            source->next = unchanged;
+            unchanged = source;
+        }
+    }
+    stop_running(sources);
+    return unchanged;
+}
+
+/* Makes the running sources match the settings. The old stop before the new start, since they may
+ * want the same port. Fails only for a required source, which no reload restarts. */
+static int apply_settings(struct sources *sources, struct error *err)
+{
+    const struct settings *settings = *sources->intake.host.settings;
+    struct source *unchanged = stop_changed(sources, settings);
+    struct source **end = &sources->running;
+    struct source_section section;
+    for (size_t d = 0; d < ARRAY_LENGTH(drivers); d++) {
+        const struct source_driver *driver = drivers[d];
+        for (size_t i = 0; driver->find_section(settings, i, &section); i++) {
+            struct source *source = take_matching(&unchanged, driver, &section);
+            if (!source)
+                source = start_source(sources, driver, &section, err);
+            else if (driver->reload)
+                driver->reload(source);
+
+            if (source) {
+                source->next = NULL;
+                *end = source;
+                end = &source->next;
+            } else if (driver->is_required) {
+                return -1;
+            } else if (section.name) {
+                log_error("%s %s: %s", driver->name, section.name, err->message);
+            } else {
+                log_error("%s: %s", driver->name, err->message);
+            }
+        }
+    }
+    return 0;
 }
 
 int sources_start(struct sources *sources, const struct intake_host *host, const char *socket,
                   struct error *err)
 {
+    sources->environment =
+        (struct source_environment){socket, &sources->http_handler, &sources->mqtt_handler};
     sources->intake.host = *host;
     sources->intake.on_room = on_room;
     intake_start(&sources->intake);
     source_init(&sources->socket, &sources->intake, "socket", NULL);
-    source_set_state(&sources->socket, "listening", socket);
+    source_set_state(&sources->socket, SOURCE_LISTENING, socket);
+    return apply_settings(sources, err);
+}
 
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s/ingest.sock", (int)(strrchr(socket, '/') - socket), socket);
-    sources->lines = line_socket_open(&sources->intake, path, err);
-    if (!sources->lines)
-        return -1;
-    sources_reconfigure(sources, settings_of(sources));
-    return 0;
+void sources_reconfigure(struct sources *sources)
+{
+    struct error ignored;
+    apply_settings(sources, &ignored);
 }
 
 void sources_stop(struct sources *sources)
 {
-    line_socket_close(sources->lines);
-    http_close(sources->http);
-    sysfs_close(sources->sysfs);
-    close_brokers(sources);
-    sources->lines = NULL;
-    sources->http = NULL;
-    sources->sysfs = NULL;
+    stop_running(sources);
     intake_stop(&sources->intake);
 }
 
 void sources_free(struct sources *sources)
 {
-    mailbox_await_threads(THREAD_PATIENCE);
+    mailbox_await_threads(THREAD_EXIT_TIMEOUT);
     intake_free(&sources->intake);
 }
 
-bool sources_publish(const struct sources *sources)
+const struct source_status *sources_status(const struct sources *sources, size_t index)
 {
-    for (size_t i = 0; i < sources->broker_count; i++)
-        if (sources->brokers[i]->settings->publish)
-            return true;
-    return false;
-}
-
-void sources_publish_prediction(struct sources *sources, const struct model_settings *model,
-                                const json_t *prediction)
-{
-    for (size_t i = 0; i < sources->broker_count; i++)
-        mqtt_publisher_send_prediction(&sources->brokers[i]->publisher, model, prediction);
-}
-
-void sources_publish_finding(struct sources *sources, json_t *event)
-{
-    for (size_t i = 0; i < sources->broker_count; i++)
-        mqtt_publisher_send_finding(&sources->brokers[i]->publisher, event);
+    if (index == 0)
+        return &sources->socket.status;
+    const struct source *source = sources->running;
+    while (source && --index > 0)
+        source = source->next;
+    return source ? &source->status : NULL;
 }
 
 json_t *sources_report(const struct sources *sources)
 {
     json_t *report = json_object();
-    source_report(&sources->socket, report);
-    if (sources->lines)
-        source_report(line_socket_source(sources->lines), report);
-    if (sources->http)
-        source_report(http_source(sources->http), report);
-    for (size_t i = 0; i < sources->broker_count; i++) {
-        const struct mqtt *broker = sources->brokers[i];
-        source_report(&broker->source, report);
-        mqtt_publisher_report(&broker->publisher, json_object_get(report, broker->source.name));
-    }
-    if (sources->sysfs)
-        source_report(sysfs_source(sources->sysfs), report);
+    const struct source_status *status;
+    for (size_t i = 0; (status = sources_status(sources, i)); i++)
+        json_object_set_new(report, status->name, source_status_to_json(status));
     return report;
 }

@@ -1,35 +1,35 @@
-/* All the live sources of samples: ingest.sock, and those that the configuration names. */
+/* All the live sources of samples: ingest.sock, and those that the configuration names. For the
+ * loop's thread. */
 #ifndef SOURCES_SOURCES_H
 #define SOURCES_SOURCES_H
 
 #include <jansson.h>
 
-#include "sources/http_view.h"
-#include "sources/mqtt_publisher.h"
+#include "sources/http.h"
+#include "sources/mqtt.h"
 #include "sources/source.h"
 
-/* Start from {0}, and set `viewer` and `feed`. All of it belongs to the loop. */
+/* Start from {0}, and set both handlers. It must not move once it has started. */
 struct sources {
     struct intake intake;
-    struct source socket; /* Only the counts of the `write` operation. */
+    struct source socket; /* Only the counts of the `write` operation. It has no driver. */
 
-    struct http_viewer viewer;
-    struct mqtt_feed feed;
+    struct http_handler http_handler;
+    struct mqtt_handler mqtt_handler;
 
-    struct line_socket *lines;
-    struct http *http;
-    struct sysfs *sysfs;
-    struct mqtt *brokers[SETTINGS_MAX_BROKERS];
-    size_t broker_count;
+    struct source_environment environment;
+    struct source *running; /* In the order of the drivers, and then of their sections. */
 };
 
 /* Fails only if ingest.sock cannot be opened, in the folder of `socket`. Any other source's trouble
- * is its state. Call sources_stop() after a failure too. */
+ * is its state, or is logged. Call sources_stop() after a failure too. `socket` is borrowed until
+ * then. */
 int sources_start(struct sources *sources, const struct intake_host *host, const char *socket,
                   struct error *err);
 
-/* After a reload, while the old settings still exist: restarts the sources that have changed. */
-void sources_reconfigure(struct sources *sources, const struct settings *old);
+/* Restarts the sources whose settings have changed. Call it after each reload, while the old
+ * settings still exist. */
+void sources_reconfigure(struct sources *sources);
 
 /* Closes them and flushes what they have brought. Accepts sources that were never started. */
 void sources_stop(struct sources *sources);
@@ -37,13 +37,9 @@ void sources_stop(struct sources *sources);
 /* After the loop has ended. */
 void sources_free(struct sources *sources);
 
-/* Whether any broker has `publish`. */
-bool sources_publish(const struct sources *sources);
-
-/* These borrow a `prediction` event's fields, and a `drift` or an `anomaly`. */
-void sources_publish_prediction(struct sources *sources, const struct model_settings *model,
-                                const json_t *prediction);
-void sources_publish_finding(struct sources *sources, json_t *event);
+/* The status of the source of that index, from 0, or NULL. Valid until the next reload or the stop.
+ */
+const struct source_status *sources_status(const struct sources *sources, size_t index);
 
 /* A new reference to `sources`, as `status` and `channels` give it. */
 json_t *sources_report(const struct sources *sources);

@@ -1,5 +1,9 @@
-#include "sources/sysfs.h"
-
+/* The driver of [sysfs]: the computer's own sensors and the channels' files, read at intervals.
+ *
+ * Reading a sensor may block for good, so each has a thread of its own, and one more thread
+ * searches for new ones. All post to one mailbox. A watchdog on the loop turns a sensor's silence
+ * into a gap in that channel alone. If a search finds a known sensor at a new path, the kernel has
+ * numbered its devices anew, and all the threads are replaced. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,17 +11,18 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/mailbox.h"
-#include "sources/board.h"
+#include "sources/sensor.h"
+#include "sources/source.h"
 
 #define SEARCH_EVERY MINUTE      /* Drivers may load long after the daemon has started, or again. */
 #define SEARCH_AFTER_READINGS 60 /* Or sooner, after so many. */
 #define HANG_AFTER SECOND        /* Beyond the time between readings. */
 
 /* A sensor as the loop knows it. */
-struct watched {
+struct sensor_state {
     int64_t heard_at; /* By the monotonic clock. */
     bool is_failing;
-    bool is_chosen; /* By a channel's `file`, which no search overrules. */
+    bool is_configured; /* By a channel's `file`, which no search overrules. */
     char channel[NAME_SIZE], path[PATH_MAX];
 };
 
@@ -26,18 +31,18 @@ struct sysfs {
     struct mailbox *mailbox;
     uv_timer_t watchdog;
     int64_t every;
-    struct name_map sensors; /* Of struct watched, by channel. */
+    struct name_map sensors; /* Of struct sensor_state, by channel. */
     bool has_moved;          /* Some device has been numbered anew. */
 };
 
-/* A sensor that has been found or, with `watched`, a reading of one. */
+/* A sensor that has been found or, with `state`, a reading of one. */
 struct report {
-    struct mailbox_message letter;
-    struct watched *watched; /* A thread only hands it back. */
+    struct mailbox_message header;
+    struct sensor_state *state; /* A thread only hands it back. */
     union {
         struct sensor sensor;
         struct {
-            int result; /* Of sensor_read(). */
+            enum sensor_result result;
             struct sample sample;
             char text[SENSOR_TEXT_SIZE];
             struct error err;
@@ -45,24 +50,24 @@ struct report {
     };
 };
 
-struct polling {
+struct poll_job {
     struct sensor sensor;
-    struct watched *watched;
+    struct sensor_state *state;
     int64_t every;
 };
 
-struct searching {
+struct search_job {
     unsigned groups;
     int64_t every;
     char root[PATH_MAX];
 };
 
-static struct report *new_report(struct watched *watched)
+static struct report *new_report(struct sensor_state *state)
 {
     struct report *report = malloc(sizeof *report);
     if (report) {
-        report->letter.size = sizeof *report;
-        report->watched = watched;
+        report->header.size = sizeof *report;
+        report->state = state;
     }
     return report;
 }
@@ -70,20 +75,19 @@ static struct report *new_report(struct watched *watched)
 /* Readings are made and dated at multiples of `every`, so all sensors line up in rows. */
 static void poll_sensor(struct mailbox *mailbox, void *context)
 {
-    struct polling *polling = context;
+    struct poll_job *job = context;
     int64_t last = INT64_MIN;
     for (int64_t now = clock_wall();
-         mailbox_sleep(mailbox, polling->every - time_phase(now, polling->every));
-         now = clock_wall()) {
+         mailbox_sleep(mailbox, job->every - time_phase(now, job->every)); now = clock_wall()) {
         /* A clock that is being slowed has not reached the next multiple yet. */
-        const int64_t woke_at = clock_wall(), time = woke_at - time_phase(woke_at, polling->every);
-        struct report *report = time == last ? NULL : new_report(polling->watched);
+        const int64_t woke_at = clock_wall(), time = woke_at - time_phase(woke_at, job->every);
+        struct report *report = time == last ? NULL : new_report(job->state);
         if (!report)
             continue;
-        report->reading.result = sensor_read(&polling->sensor, &report->reading.sample,
+        report->reading.result = sensor_read(&job->sensor, &report->reading.sample,
                                              report->reading.text, &report->reading.err);
         report->reading.sample.time = last = time;
-        mailbox_post(mailbox, &report->letter);
+        mailbox_post(mailbox, &report->header);
     }
 }
 
@@ -93,65 +97,66 @@ static void report_sensor(void *mailbox, const struct sensor *sensor)
     if (!report)
         return;
     report->sensor = *sensor;
-    mailbox_post(mailbox, &report->letter);
+    mailbox_post(mailbox, &report->header);
 }
 
-static void search_board(struct mailbox *mailbox, void *context)
+static void search_for_sensors(struct mailbox *mailbox, void *context)
 {
-    const struct searching *searching = context;
+    const struct search_job *job = context;
     do
-        board_find_sensors(searching->root, searching->groups, report_sensor, mailbox);
-    while (mailbox_sleep(mailbox, searching->every));
+        sensor_find_all(job->root, job->groups, report_sensor, mailbox);
+    while (mailbox_sleep(mailbox, job->every));
 }
 
-static void describe_state(struct sysfs *sysfs)
+static void update_status(struct sysfs *sysfs)
 {
     size_t cursor = 0, failing = 0;
-    for (const struct watched *each; (each = name_map_next(&sysfs->sensors, &cursor));)
+    for (const struct sensor_state *each; (each = name_map_next(&sysfs->sensors, &cursor));)
         failing += each->is_failing;
     char detail[96];
     snprintf(detail, sizeof detail, "%zu sensors found, of which %zu give no reading",
              sysfs->sensors.count, failing);
-    source_set_state(&sysfs->source, "reading",
+    source_set_state(&sysfs->source, SOURCE_READING,
                      sysfs->sensors.count ? detail
                                           : "no sensor found; check [sysfs] read and root");
 }
 
 static int start_polling(struct sysfs *sysfs, const struct sensor *sensor, struct error *err)
 {
-    const struct watched *known = name_map_get(&sysfs->sensors, sensor->channel);
+    const struct sensor_state *known = name_map_get(&sysfs->sensors, sensor->channel);
     if (known) {
-        sysfs->has_moved |= !known->is_chosen && strcmp(known->path, sensor->path) != 0;
+        sysfs->has_moved |= !known->is_configured && strcmp(known->path, sensor->path) != 0;
         return 0;
     }
-    struct watched *watched = calloc(1, sizeof *watched);
-    if (!watched || name_map_put(&sysfs->sensors, sensor->channel, watched, err)) {
-        free(watched);
+    struct sensor_state *state = calloc(1, sizeof *state);
+    if (!state || name_map_put(&sysfs->sensors, sensor->channel, state, err)) {
+        free(state);
         return error_no_memory(err);
     }
-    watched->heard_at = clock_monotonic();
-    watched->is_chosen = sensor->kind == SENSOR_FILE;
-    memcpy(watched->path, sensor->path, sizeof watched->path);
-    memcpy(watched->channel, sensor->channel, sizeof watched->channel);
-    describe_state(sysfs);
-    struct polling *polling = malloc(sizeof *polling);
-    if (polling)
-        *polling = (struct polling){*sensor, watched, sysfs->every};
-    return mailbox_spawn(sysfs->mailbox, poll_sensor, polling, err);
+    state->heard_at = clock_monotonic();
+    state->is_configured = sensor->kind == SENSOR_FILE;
+    memcpy(state->path, sensor->path, sizeof state->path);
+    memcpy(state->channel, sensor->channel, sizeof state->channel);
+    update_status(sysfs);
+    struct poll_job *job = malloc(sizeof *job);
+    if (job)
+        *job = (struct poll_job){*sensor, state, sysfs->every};
+    return mailbox_spawn(sysfs->mailbox, poll_sensor, job, err);
 }
 
-/* One gap ends the hold. A zone that is dead for years need not say so every second. */
-static void note_failure(struct sysfs *sysfs, struct watched *watched, int64_t time,
+/* One gap keeps the last reading from being carried forward. A sensor that is dead for years need
+ * not say so every second. */
+static void note_failure(struct sysfs *sysfs, struct sensor_state *state, int64_t time,
                          struct error *err)
 {
-    if (watched->is_failing)
+    if (state->is_failing)
         return;
     struct sink *sink = source_sink(&sysfs->source, clock_wall());
-    watched->is_failing = true;
-    describe_state(sysfs);
-    error_prefix(err, "%s", watched->channel);
-    sink->reject(sink, watched->channel, err);
-    sink->take(sink, watched->channel, &(struct sample){time, SAMPLE_GAP, 0, NULL}, err);
+    state->is_failing = true;
+    update_status(sysfs);
+    error_prefix(err, "%s", state->channel);
+    sink->reject(sink, state->channel, err);
+    sink->take(sink, state->channel, &(struct sample){time, SAMPLE_GAP, 0, NULL}, err);
 }
 
 static int take_sample(struct sysfs *sysfs, const char *channel, const struct sample *sample,
@@ -171,36 +176,37 @@ static int take_sample(struct sysfs *sysfs, const char *channel, const struct sa
 
 static void take_reading(struct sysfs *sysfs, struct report *report)
 {
-    struct watched *watched = report->watched;
+    struct sensor_state *state = report->state;
     const struct sample *sample = &report->reading.sample;
     struct error *err = &report->reading.err;
-    const int result = report->reading.result;
-    watched->heard_at = clock_monotonic();
-    if (result < 0 || (result > 0 && take_sample(sysfs, watched->channel, sample, err))) {
-        note_failure(sysfs, watched, sample->time, err);
-    } else if (result > 0 && watched->is_failing) {
-        watched->is_failing = false;
-        describe_state(sysfs);
+    const enum sensor_result result = report->reading.result;
+    state->heard_at = clock_monotonic();
+    if (result == SENSOR_FAILED ||
+        (result == SENSOR_OK && take_sample(sysfs, state->channel, sample, err))) {
+        note_failure(sysfs, state, sample->time, err);
+    } else if (result == SENSOR_OK && state->is_failing) {
+        state->is_failing = false;
+        update_status(sysfs);
     }
 }
 
-static void on_mail(void *context)
+static void take_reports(void *context)
 {
     struct sysfs *sysfs = context;
     for (struct report *report; (report = (struct report *)mailbox_take(sysfs->mailbox));
          free(report)) {
         struct error err;
-        if (report->watched)
+        if (report->state)
             take_reading(sysfs, report);
         else if (start_polling(sysfs, &report->sensor, &err))
-            sysfs->source.sink.reject(source_sink(&sysfs->source, clock_wall()),
-                                      report->sensor.channel, &err);
+            source_reject(&sysfs->source, report->sensor.channel, &err);
     }
 }
 
-static int start(struct sysfs *sysfs, const struct sysfs_settings *settings, struct error *err)
+static int start_threads(struct sysfs *sysfs, struct error *err)
 {
-    sysfs->mailbox = mailbox_open(sysfs->watchdog.loop, on_mail, sysfs, err);
+    const struct sysfs_settings *settings = sysfs->source.section.settings;
+    sysfs->mailbox = mailbox_open(sysfs->watchdog.loop, take_reports, sysfs, err);
     if (!sysfs->mailbox)
         return -1;
     for (size_t i = 0; i < settings->file_count; i++) {
@@ -212,64 +218,66 @@ static int start(struct sysfs *sysfs, const struct sysfs_settings *settings, str
     }
     if (!settings->read)
         return 0;
-    struct searching *searching = malloc(sizeof *searching);
-    if (searching) {
-        searching->groups = settings->read;
-        searching->every = settings->every < SEARCH_EVERY / SEARCH_AFTER_READINGS
-                               ? settings->every * SEARCH_AFTER_READINGS
-                               : SEARCH_EVERY;
-        snprintf(searching->root, sizeof searching->root, "%s", settings->root);
+    struct search_job *job = malloc(sizeof *job);
+    if (job) {
+        job->groups = settings->read;
+        job->every = SEARCH_EVERY;
+        if (settings->every < SEARCH_EVERY / SEARCH_AFTER_READINGS)
+            job->every = settings->every * SEARCH_AFTER_READINGS;
+        snprintf(job->root, sizeof job->root, "%s", settings->root);
     }
-    return mailbox_spawn(sysfs->mailbox, search_board, searching, err);
+    return mailbox_spawn(sysfs->mailbox, search_for_sensors, job, err);
 }
 
 /* The old threads end with their mailbox, which also keeps their last readings out. */
-static void start_over(struct sysfs *sysfs)
+static void restart_threads(struct sysfs *sysfs)
 {
     struct error err;
     mailbox_close(sysfs->mailbox);
     name_map_clear(&sysfs->sensors, free);
-    sysfs->has_moved = start(sysfs, &(*sysfs->source.intake->host.settings)->sysfs, &err) != 0;
+    sysfs->has_moved = start_threads(sysfs, &err) != 0;
     if (sysfs->has_moved)
-        source_set_state(&sysfs->source, "failed", err.message);
+        source_set_state(&sysfs->source, SOURCE_FAILED, err.message);
 }
 
-static void look_for_hangs(uv_timer_t *timer)
+static void on_watchdog(uv_timer_t *timer)
 {
     struct sysfs *sysfs = timer->data;
     if (sysfs->mailbox)
-        on_mail(sysfs);
+        take_reports(sysfs);
     if (sysfs->has_moved)
-        start_over(sysfs);
+        restart_threads(sysfs);
     size_t cursor = 0;
-    for (struct watched *each; (each = name_map_next(&sysfs->sensors, &cursor));) {
+    for (struct sensor_state *each; (each = name_map_next(&sysfs->sensors, &cursor));) {
         if (each->is_failing || clock_monotonic() - each->heard_at < sysfs->every + HANG_AFTER)
             continue;
         struct error err;
         error_set(&err, ERROR_SYSTEM, "reading it hangs");
         note_failure(sysfs, each, clock_wall(), &err);
     }
-    clock_set_timer(timer, look_for_hangs, HANG_AFTER);
+    clock_set_timer(timer, on_watchdog, HANG_AFTER);
 }
 
-struct sysfs *sysfs_open(struct intake *intake, const struct sysfs_settings *settings,
-                         struct error *err)
+static bool find_section(const struct settings *settings, size_t index,
+                         struct source_section *section)
 {
-    struct sysfs *sysfs = calloc(1, sizeof *sysfs);
-    if (!sysfs) {
-        error_no_memory(err);
-        return NULL;
-    }
-    source_init(&sysfs->source, intake, "sysfs", NULL);
+    const struct sysfs_settings *sysfs = &settings->sysfs;
+    *section = (struct source_section){NULL, sysfs->signature, sysfs};
+    return index == 0 && (sysfs->read || sysfs->file_count > 0);
+}
+
+static int start(struct source *source, const struct source_environment *environment,
+                 struct error *err)
+{
+    (void)environment;
+    struct sysfs *sysfs = (struct sysfs *)source;
+    const struct sysfs_settings *settings = source->section.settings;
     sysfs->every = settings->every;
-    uv_timer_init(intake->host.loop, &sysfs->watchdog);
+    uv_timer_init(source->intake->host.loop, &sysfs->watchdog);
     sysfs->watchdog.data = sysfs;
-    clock_set_timer(&sysfs->watchdog, look_for_hangs, HANG_AFTER);
-    describe_state(sysfs);
-    if (start(sysfs, settings, err) == 0)
-        return sysfs;
-    sysfs_close(sysfs);
-    return NULL;
+    clock_set_timer(&sysfs->watchdog, on_watchdog, HANG_AFTER);
+    update_status(sysfs);
+    return start_threads(sysfs, err);
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -279,15 +287,17 @@ static void on_closed(uv_handle_t *handle)
     free(sysfs);
 }
 
-void sysfs_close(struct sysfs *sysfs)
+static void stop(struct source *source)
 {
-    if (!sysfs)
-        return;
+    struct sysfs *sysfs = (struct sysfs *)source;
     mailbox_close(sysfs->mailbox);
     uv_close((uv_handle_t *)&sysfs->watchdog, on_closed);
 }
 
-const struct source *sysfs_source(const struct sysfs *sysfs)
-{
-    return &sysfs->source;
-}
+const struct source_driver sysfs_driver = {
+    .name = "sysfs",
+    .size = sizeof(struct sysfs),
+    .find_section = find_section,
+    .start = start,
+    .stop = stop,
+};

@@ -3,7 +3,7 @@ tanhd_test(test_power_cut SOURCES test_power_cut.c frail_disk.c store_fixture.c 
 set_tests_properties(test_power_cut PROPERTIES LABELS slow)
 tanhd_test(test_recent SOURCES test_recent.c store_fixture.c USES config store)
 tanhd_test(test_supervisor SOURCES test_supervisor.c USES trainer)
-tanhd_test(test_line_reader SOURCES test_line_reader.c sink_fixture.c USES sources)
+tanhd_test(test_line_protocol SOURCES test_line_protocol.c sink_fixture.c USES sources)
 tanhd_test(test_payload SOURCES test_payload.c sink_fixture.c USES sources)
 
 # For the end-to-end tests. Sanitizers read the clock before they can check anything.

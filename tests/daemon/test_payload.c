@@ -2,22 +2,22 @@
 #include "base/array.h"
 #include "expect.h"
 #include "sink_fixture.h"
-#include "sources/payload.h"
+#include "sources/mqtt_payload.h"
 
 static struct notes notes;
 static size_t device;
 
-static const char *read_with(struct payload payload, struct payload_rules rules)
+static const char *read_with(struct mqtt_payload payload, struct mqtt_payload_rules rules)
 {
     notes_start(&notes);
     payload.size = payload.size ? payload.size : strlen(payload.text);
-    device = payload_read(&payload, &rules, &notes.sink);
+    device = mqtt_payload_read(&payload, &rules, &notes.sink);
     return notes.text;
 }
 
 static const char *read_live(const char *topic, const char *text)
 {
-    return read_with((struct payload){topic, .text = text}, (struct payload_rules){0});
+    return read_with((struct mqtt_payload){topic, .text = text}, (struct mqtt_payload_rules){0});
 }
 
 static void bare_values_and_json_give_their_readings(void **state)
@@ -49,7 +49,8 @@ static void bare_values_and_json_give_their_readings(void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         assert_string_equal(read_live("t", cases[i][0]), cases[i][1]);
     assert_string_equal(
-        read_with((struct payload){"t", "7\0", .size = 2}, (struct payload_rules){0}), "t=7\n");
+        read_with((struct mqtt_payload){"t", "7\0", .size = 2}, (struct mqtt_payload_rules){0}),
+        "t=7\n");
 }
 
 static void a_payload_that_is_only_half_right_gives_nothing(void **state)
@@ -69,15 +70,15 @@ static void a_payload_that_is_only_half_right_gives_nothing(void **state)
         assert_true(strncmp(notes.text, "rejected: t", 11) == 0 &&
                     strchr(notes.text, '\n')[1] == '\0');
     }
-    expect_text_has(
-        read_with((struct payload){"t", "", .size = SINK_MAX_BYTES + 1}, (struct payload_rules){0}),
-        "1 MiB");
+    expect_text_has(read_with((struct mqtt_payload){"t", "", .size = SINK_MAX_BYTES + 1},
+                              (struct mqtt_payload_rules){0}),
+                    "1 MiB");
 }
 
 static const char *read_timed(const char *text, bool retained, int64_t unit)
 {
-    return read_with((struct payload){"t", text, .retained = retained},
-                     (struct payload_rules){.time_field = "p.ts", .time_unit = unit});
+    return read_with((struct mqtt_payload){"t", text, .retained = retained},
+                     (struct mqtt_payload_rules){.time_field = "p.ts", .time_unit = unit});
 }
 
 static void a_retained_message_counts_only_with_a_time_of_its_own(void **state)
@@ -109,11 +110,12 @@ static void a_live_message_with_a_bad_time_is_dated_by_its_arrival_and_says_so(v
 static void fields_choose_by_path_or_pattern(void **state)
 {
     (void)state;
-    const struct payload_rules rules = {(char *[]){"switch:0.apower", "temp.*"}, .field_count = 2};
-    const struct payload payload = {
+    const struct mqtt_payload_rules rules = {(char *[]){"switch:0.apower", "temp.*"},
+                                             .field_count = 2};
+    const struct mqtt_payload payload = {
         "t", .text = "{\"id\":0,\"switch:0\":{\"apower\":9,\"v\":230},\"temp\":{\"tC\":41}}"};
     assert_string_equal(read_with(payload, rules), "t.switch:0.apower=9\nt.temp.tC=41\n");
-    assert_string_equal(read_with((struct payload){"t", .text = "{\"id\":0}"}, rules),
+    assert_string_equal(read_with((struct mqtt_payload){"t", .text = "{\"id\":0}"}, rules),
                         "ignored t\n");
 }
 
@@ -125,8 +127,8 @@ static void commands_are_no_readings_unless_asked_for(void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(topics); i++)
         assert_true(strstr(read_live(topics[i], "{\"a\":1}"), "ignored") &&
                     !strchr(notes.text, '='));
-    assert_string_equal(read_with((struct payload){"oven/set", "180", .was_asked_for = true},
-                                  (struct payload_rules){0}),
+    assert_string_equal(read_with((struct mqtt_payload){"oven/set", "180", .was_asked_for = true},
+                                  (struct mqtt_payload_rules){0}),
                         "oven/set=180\n");
 }
 

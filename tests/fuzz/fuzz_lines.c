@@ -6,7 +6,7 @@
 #include "base/times.h"
 #include "checked_sink.h"
 #include "fuzz.h"
-#include "sources/line_reader.h"
+#include "sources/line_protocol.h"
 
 /* Offers a copy that ends where its memory does. Returns the bytes used. */
 static size_t offer(struct line_reader *reader, const uint8_t *data, size_t size,
@@ -33,7 +33,6 @@ static unsigned long read_in_pieces(const uint8_t *data, size_t size, size_t pie
         used += offer(&reader, data + used, arrived - used, LINE_MORE);
     used += offer(&reader, data + used, size - used, size % 2 ? LINE_WHOLE : LINE_CUT);
     REQUIRE(used == size);
-    line_reader_free(&reader);
     return checked.checksum;
 }
 

@@ -1,16 +1,58 @@
-#include "sources/point.h"
+/* InfluxDB calls one line a *point*: a measurement, its tags, its fields and perhaps a timestamp.
+ *
+ *     boiler,unit=a flow=3.5,mode="eco" 1767225600000000000
+ *
+ * Each field becomes a sample, here of the channels boiler.unit=a.flow and boiler.unit=a.mode. The
+ * first part of this file parses one point. The second splits a stream into points, which takes
+ * care because a quoted string may hold newlines. */
+#include "sources/line_protocol.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/array.h"
+#include "base/names.h"
 #include "base/units.h"
 
 #define MOST_TAGS (NAME_MAX_BYTES / 4) /* More would not fit in a name. */
 #define LONGEST_NUMBER 400
 #define SHOWN_BYTES 40
+
+/* Part of the line, with its escapes still in it. */
+struct span {
+    const char *text;
+    size_t size;
+};
+
+struct point_field {
+    struct span key;
+    struct span string; /* Its text is NULL for a number. */
+    double number;
+};
+
+/* One parsed point. It is reused from line to line, and owns `fields`. */
+struct point {
+    /* The measurement and its sorted tags, as a channel's name starts: "boiler.unit=a.". */
+    char name[NAME_SIZE];
+    size_t prefix_size;
+
+    struct point_field *fields; /* None for a blank line or a comment. */
+    size_t field_count, field_capacity;
+    bool has_timestamp;
+    int64_t timestamp;
+
+    const char *end;    /* After the point's newline. */
+    bool has_bad_field; /* After a failure: `name` is that of the field at fault. */
+};
+
+enum point_result {
+    POINT_GOOD,
+    POINT_BAD,
+    POINT_OPEN, /* A string runs past its line, and the text ends before the point does. */
+};
 
 struct cursor {
     const char *at;
@@ -90,6 +132,14 @@ static bool append(char text[NAME_SIZE], size_t *size, struct span name, bool is
     text[*size] = after;
     *size += after != '\0';
     return true;
+}
+
+/* A field's channel. Valid until the next call. */
+static const char *point_channel(struct point *point, const struct point_field *field)
+{
+    size_t size = point->prefix_size;
+    append(point->name, &size, field->key, false, '\0');
+    return point->name;
 }
 
 static int refuse_length(struct error *err)
@@ -257,24 +307,25 @@ static enum point_result read_field(struct cursor *cursor, struct point *point, 
     const struct span token = scan_token(cursor);
     if (read_value(token, &field->number))
         return POINT_GOOD;
-    point->has_culprit = point_channel(point, field) != NULL;
+    point_channel(point, field);
+    point->has_bad_field = true;
     error_set(err, ERROR_BAD_REQUEST,
               "\"%.*s\" is no value: expected a finite number, true, false or a quoted string",
               shown_size(token), token.text);
     return POINT_BAD;
 }
 
-static int read_stamp(struct cursor *cursor, struct point *point, struct error *err)
+static int read_timestamp(struct cursor *cursor, struct point *point, struct error *err)
 {
     if (cursor->at < cursor->line_end && *cursor->at != ' ')
         return refuse(err, "something follows a string's closing quote");
     skip_spaces(cursor);
-    point->has_stamp = cursor->at < cursor->line_end;
-    if (!point->has_stamp)
+    point->has_timestamp = cursor->at < cursor->line_end;
+    if (!point->has_timestamp)
         return 0;
     char text[LONGEST_NUMBER];
     const struct span token = scan_token(cursor);
-    if (!copy_token(token, text) || !read_integer(text, "", &point->stamp))
+    if (!copy_token(token, text) || !read_integer(text, "", &point->timestamp))
         return error_set(
             err, ERROR_BAD_REQUEST,
             "\"%.*s\" is no timestamp: expected a whole number, or a comma before another field",
@@ -303,38 +354,31 @@ static enum point_result read_point(struct cursor *cursor, struct point *point, 
     do
         result = read_field(cursor, point, err);
     while (result == POINT_GOOD && take(cursor, ','));
-    return result == POINT_GOOD && read_stamp(cursor, point, err) ? POINT_BAD : result;
+    if (result == POINT_GOOD && read_timestamp(cursor, point, err))
+        return POINT_BAD;
+    return result;
 }
 
-enum point_result point_parse(struct point *point, const char *text, const char *newline,
-                              const char *end, bool is_whole, struct error *err)
+/* Reads the point that starts at `text`. Its first line ends at `newline`, which may be `end`. With
+ * `is_whole`, the last point needs no newline. */
+static enum point_result point_parse(struct point *point, const char *text, const char *newline,
+                                     const char *end, bool is_whole, struct error *err)
 {
     struct cursor cursor = {.at = text, .end = end, .is_whole = is_whole};
     set_line(&cursor, newline);
     point->field_count = 0;
-    point->has_culprit = false;
+    point->has_bad_field = false;
     const enum point_result result = read_point(&cursor, point, err);
     point->end = cursor.newline + (cursor.newline < end);
     if (result == POINT_OPEN || (result == POINT_BAD && cursor.newline != newline)) {
-        point->has_culprit = false;
+        point->has_bad_field = false;
         refuse(err, "a string's quote is not closed");
     }
     return result;
 }
 
-void point_free(struct point *point)
-{
-    free(point->fields);
-}
-
-const char *point_channel(struct point *point, const struct point_field *field)
-{
-    size_t size = point->prefix_size;
-    append(point->name, &size, field->key, false, '\0');
-    return point->name;
-}
-
-bool point_read_string(struct span string, char *text, size_t size)
+/* Writes a string without its escapes. False if it does not fit, or holds a NUL. */
+static bool point_read_string(struct span string, char *text, size_t size)
 {
     static const char escaped[] = "\"\\nrt", meant[] = "\"\\\n\r\t";
     size_t length = 0;
@@ -353,4 +397,135 @@ bool point_read_string(struct span string, char *text, size_t size)
     }
     text[length] = '\0';
     return true;
+}
+
+static void reject(struct line_reader *reader, const char *channel, struct error *err)
+{
+    error_prefix(err, "line %" PRIu64, reader->line + 1);
+    if (reader->rejected++ == 0)
+        reader->first_reject = *err;
+    reader->sink->reject(reader->sink, channel, err);
+}
+
+static int take_string(struct sink *sink, const char *channel, struct span string, int64_t time,
+                       struct error *err)
+{
+    char word[SINK_MAX_WORD + 1];
+    if (!sink->has_categories(sink, channel)) {
+        sink->ignore(sink, channel, SINK_TEXT_REASON);
+        return 0;
+    }
+    if (!point_read_string(string, word, sizeof word) || (*word && name_check(word, err)))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a category must be one line of UTF-8, of at most %d bytes",
+                         SINK_MAX_WORD);
+    return sink->take(sink, channel,
+                      &(struct sample){time, *word ? SAMPLE_WORD : SAMPLE_GAP, .word = word}, err);
+}
+
+static void take_point(struct line_reader *reader, struct point *point)
+{
+    struct sink *sink = reader->sink;
+    struct error err;
+    int64_t time = point->has_timestamp ? 0 : sink->now++;
+    if (point->has_timestamp &&
+        sink_read_epoch(sink, point->timestamp, reader->unit, &time, &err)) {
+        reject(reader, point_channel(point, &point->fields[0]), &err);
+        return;
+    }
+    for (const struct point_field *field = point->fields;
+         field < point->fields + point->field_count; field++) {
+        const char *channel = point_channel(point, field);
+        int result;
+        if (field->string.text)
+            result = take_string(sink, channel, field->string, time, &err);
+        else
+            result =
+                sink->take(sink, channel, &(struct sample){time, .number = field->number}, &err);
+        if (result)
+            reject(reader, channel, &err);
+    }
+}
+
+static void reject_length(struct line_reader *reader)
+{
+    struct error err;
+    error_set(&err, ERROR_TOO_LARGE, "a line may have at most %d MiB", SINK_MAX_BYTES >> 20);
+    reject(reader, NULL, &err);
+}
+
+/* For text with no newline in it. Returns where to go on, or NULL to wait for more. */
+static const char *pass_fragment(struct line_reader *reader, const char *text, const char *end,
+                                 enum line_ending ending)
+{
+    if (!reader->skipping && end - text > SINK_MAX_BYTES) {
+        reject_length(reader);
+        reader->skipping = true;
+    }
+    if (reader->skipping)
+        return end;
+    if (ending != LINE_CUT)
+        return NULL;
+    struct error err;
+    error_set(&err, ERROR_BAD_REQUEST,
+              "the stream ended before its newline, so it may be cut short");
+    reject(reader, NULL, &err);
+    return end;
+}
+
+static uint64_t count_newlines(const char *text, const char *end)
+{
+    uint64_t count = 0;
+    for (; (text = memchr(text, '\n', (size_t)(end - text))); text++)
+        count++;
+    return count;
+}
+
+/* Returns where to go on, or NULL to wait for more. */
+static const char *read_line(struct line_reader *reader, struct point *point, const char *text,
+                             const char *newline, const char *end, enum line_ending ending)
+{
+    const char *next = newline + (newline < end);
+    if (reader->skipping || newline - text > SINK_MAX_BYTES) {
+        if (!reader->skipping)
+            reject_length(reader);
+        reader->skipping = false;
+        return next;
+    }
+    const bool is_capped = end - text > SINK_MAX_BYTES + 1;
+    struct error err;
+    const enum point_result result =
+        point_parse(point, text, newline, is_capped ? text + SINK_MAX_BYTES + 1 : end,
+                    ending == LINE_WHOLE && !is_capped, &err);
+    reader->awaits_quote = result == POINT_OPEN && ending == LINE_MORE && !is_capped;
+    if (reader->awaits_quote)
+        return NULL;
+    if (result != POINT_GOOD) {
+        reject(reader, point->has_bad_field ? point->name : NULL, &err);
+        return next;
+    }
+    if (point->field_count > 0)
+        take_point(reader, point);
+    reader->line += count_newlines(next, point->end);
+    return point->end;
+}
+
+size_t line_reader_read(struct line_reader *reader, const char *text, size_t size, size_t budget,
+                        enum line_ending ending)
+{
+    struct point point = {0};
+    const char *at = text, *end = text + size;
+    while (at < end && (size_t)(at - text) < budget) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        const bool is_line = newline || ending == LINE_WHOLE;
+        const char *next = is_line
+                               ? read_line(reader, &point, at, newline ? newline : end, end, ending)
+                               : pass_fragment(reader, at, end, ending);
+        if (!next)
+            break;
+        reader->line += is_line;
+        at = next;
+    }
+    free(point.fields);
+    return (size_t)(at - text);
 }

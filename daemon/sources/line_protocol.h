@@ -1,11 +1,11 @@
 /* Turns a stream of InfluxDB's line protocol into samples. A bad line costs only itself. */
-#ifndef SOURCES_LINE_READER_H
-#define SOURCES_LINE_READER_H
+#ifndef SOURCES_LINE_PROTOCOL_H
+#define SOURCES_LINE_PROTOCOL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "sources/point.h"
 #include "sources/sink.h"
 
 /* What follows the text at hand. */
@@ -16,7 +16,7 @@ enum line_ending {
     LINE_WHOLE,   /* Nothing, and nothing is missing. */
 };
 
-/* Start with `sink` and `unit` set and the rest zero. Release it with line_reader_free(). */
+/* Start with `sink` and `unit` set and the rest zero. It owns nothing. */
 struct line_reader {
     struct sink *sink;
     int64_t unit; /* Of timestamps, in nanoseconds. */
@@ -28,13 +28,11 @@ struct line_reader {
 
     uint64_t line;
     bool skipping; /* The rest of a line that is too long. */
-    struct point point;
 };
 
 /* Reads lines until it has used `budget` bytes or all that it can. Returns the bytes used; offer
  * the rest again, with what follows it. */
 size_t line_reader_read(struct line_reader *reader, const char *text, size_t size, size_t budget,
                         enum line_ending ending);
-void line_reader_free(struct line_reader *reader);
 
 #endif

@@ -1,4 +1,4 @@
-#include "sources/http_access.h"
+#include "sources/http_auth.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -36,7 +36,8 @@ static const char *credentials(struct MHD_Connection *connection, const char *sc
 static bool has_token(struct MHD_Connection *connection, const char *token)
 {
     const char *given = credentials(connection, "Token ");
-    given = given ? given : credentials(connection, "Bearer ");
+    if (!given)
+        given = credentials(connection, "Bearer ");
     return given && secret_equal(given, token);
 }
 
@@ -56,22 +57,23 @@ static bool has_password(struct MHD_Connection *connection, const char *token)
 }
 
 /* A password is not enough here: a browser would add it to a form that any other site posts. */
-int http_access_write(const struct http_access *access, struct MHD_Connection *connection,
-                      struct error *err)
+int http_auth_check_write(const struct http_auth *auth, struct MHD_Connection *connection,
+                          struct error *err)
 {
-    if (!access->is_tcp)
+    if (!auth->is_tcp)
         return 0;
-    if (!access->token)
+    if (!auth->token)
         return error_set(err, ERROR_FORBIDDEN,
                          "writing over TCP needs a token, and [http] has no readable token_file");
-    if (has_token(connection, access->token))
+    if (has_token(connection, auth->token))
         return 0;
     return error_set(err, ERROR_FORBIDDEN,
                      "the token is wrong or missing; send \"Authorization: Token ...\"");
 }
 
-/* Another site can point its own name at 127.0.0.1, and so have a browser here read for it. Such a
- * request bears that name. One that a proxy has passed on is not from here either. */
+/* DNS rebinding: another site can point its own name at 127.0.0.1, and so have a browser here read
+ * for it. Such a request bears that name. One that a proxy has passed on is not from here either.
+ */
 static bool is_local(struct MHD_Connection *connection)
 {
     const char *host = http_header(connection, "Host");
@@ -83,16 +85,16 @@ static bool is_local(struct MHD_Connection *connection)
            !*http_header(connection, "Forwarded") && !*http_header(connection, "X-Forwarded-For");
 }
 
-int http_access_look(const struct http_access *access, struct MHD_Connection *connection,
-                     struct error *err)
+int http_auth_check_read(const struct http_auth *auth, struct MHD_Connection *connection,
+                         struct error *err)
 {
-    if (!access->is_tcp || (access->is_loopback && is_local(connection)))
+    if (!auth->is_tcp || (auth->is_loopback && is_local(connection)))
         return 0;
-    if (!access->token)
+    if (!auth->token)
         return error_set(err, ERROR_FORBIDDEN,
                          "except as localhost on a loopback listener, this needs a token, and "
                          "[http] has no readable token_file");
-    if (has_token(connection, access->token) || has_password(connection, access->token))
+    if (has_token(connection, auth->token) || has_password(connection, auth->token))
         return 0;
     return error_set(err, ERROR_FORBIDDEN,
                      "the token is wrong or missing; give it as the password, with any user name, "

@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "expect.h"
 #include "sink_fixture.h"
-#include "sources/line_reader.h"
+#include "sources/line_protocol.h"
 
 static struct notes notes;
 
@@ -20,7 +20,6 @@ static const char *read_in_pieces(const char *text, size_t piece, int64_t unit,
     for (size_t come = piece; come < size; come += piece)
         used += line_reader_read(&reader, text + used, come - used, SIZE_MAX, LINE_MORE);
     line_reader_read(&reader, text + used, size - used, SIZE_MAX, ending);
-    line_reader_free(&reader);
     return notes.text;
 }
 
@@ -59,7 +58,6 @@ static void a_clock_in_doubt_admits_no_time_that_could_not_be_read_back(void **s
     notes.sink.latest = INT64_MAX;
     struct line_reader reader = {.sink = &notes.sink, .unit = SECOND};
     line_reader_read(&reader, text, strlen(text), SIZE_MAX, LINE_WHOLE);
-    line_reader_free(&reader);
     expect_text_has(notes.text, "m.last=1");
     expect_text_has(notes.text, "rejected: line 2: it is dated 2262-01-01T00:00:00Z");
 }

@@ -1,0 +1,325 @@
+/* The topics, where PREFIX is a section's `publish`:
+ *
+ *     PREFIX/status                              "online", or "offline" as the last will; retained
+ *     PREFIX/MODEL/TARGET                        the latest prediction; retained
+ *     PREFIX/MODEL/TARGET/EVENT                  a drift or an anomaly
+ *     homeassistant/sensor/DEVICE/SENSOR/config  Home Assistant's MQTT discovery; retained
+ *
+ * tanhd subscribes to the first and the last, to put right what an earlier connection has left. */
+#include "publish/mqtt_publisher.h"
+
+#include <ctype.h>
+#include <mosquitto.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "base/names.h"
+#include "protocol/message.h"
+
+#define DISCOVERY "homeassistant/sensor"
+#define READABLE_BYTES 24 /* Of each name in an id. */
+
+#define ID_SIZE 64
+#define TOPIC_SIZE (7 * NAME_SIZE + 32) /* A prefix, two escaped names and a word. */
+#define ONLINE "online"
+#define OFFLINE "offline"
+#define FIRST_KEY "model" /* Of every state and event, so that they can be recognised. */
+
+/* The publisher's state for one section. */
+struct mqtt_session {
+    struct mqtt_publisher *publisher;
+    struct mqtt *mqtt;
+    LIST_ENTRY(mqtt_session) link;
+    char prefix[NAME_SIZE]; /* Empty if it publishes nothing. */
+    char status_topic[NAME_SIZE + 8];
+    char discovery_filter[ID_SIZE + 32]; /* Matches all its sensors' configurations. */
+    json_t *sensors; /* The state topics of those announced, by their discovery topic. */
+};
+
+/* Adds a name as one level: what has a meaning in a topic, or is not allowed in one, becomes %XX.
+ * Returns the new end. */
+static char *add_level(char *end, const char *name)
+{
+    const bool is_allowed = mosquitto_validate_utf8(name, (int)strlen(name)) == MOSQ_ERR_SUCCESS;
+    *end++ = '/';
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        const bool escapes = strchr("/+#%", *at) || (*at >= 0x80 && !is_allowed);
+        end += snprintf(end, sizeof "%XX", escapes ? "%%%02X" : "%c", *at);
+    }
+    return end;
+}
+
+/* PREFIX/MODEL/TARGET, and /EVENT unless that is NULL. */
+static const char *target_topic(const char *prefix, const char *model, const char *target,
+                                const char *event, char topic[TOPIC_SIZE])
+{
+    char *end = add_level(add_level(stpcpy(topic, prefix), model), target);
+    if (event)
+        add_level(end, event);
+    return topic;
+}
+
+static unsigned long add_to_hash(unsigned long hash, const char *text)
+{
+    return crc32(hash, (const Bytef *)text, (uInt)strlen(text) + 1);
+}
+
+/* Home Assistant takes only letters, digits, _ and -. A hash of the names keeps apart those that
+ * differ in anything else. */
+static const char *make_id(const char *first, const char *second, unsigned long hash,
+                           char id[ID_SIZE])
+{
+    snprintf(id, ID_SIZE, "%.*s_%.*s_%08x", READABLE_BYTES, first, READABLE_BYTES, second,
+             (unsigned)hash);
+    for (char *at = id; *at; at++)
+        *at = (char)(isalnum((unsigned char)*at) ? tolower(*at) : '_');
+    return id;
+}
+
+static const char *device_id(const char *prefix, char id[ID_SIZE])
+{
+    return make_id("tanhd", prefix, add_to_hash(0, prefix), id);
+}
+
+/* A sensor stays the same one if its names are spelt in another case. */
+static const char *sensor_id(const char *prefix, const char *model, const char *target,
+                             char id[ID_SIZE])
+{
+    char model_key[NAME_SIZE], target_key[NAME_SIZE];
+    name_key(model, model_key);
+    name_key(target, target_key);
+    return make_id(model_key, target_key,
+                   add_to_hash(add_to_hash(add_to_hash(0, prefix), model_key), target_key), id);
+}
+
+static const char *discovery_topic(const char *prefix, const char *model, const char *target,
+                                   char topic[TOPIC_SIZE])
+{
+    char device[ID_SIZE], sensor[ID_SIZE];
+    snprintf(topic, TOPIC_SIZE, DISCOVERY "/%s/%s/config", device_id(prefix, device),
+             sensor_id(prefix, model, target, sensor));
+    return topic;
+}
+
+static bool is_below(const char *prefix, const char *topic)
+{
+    return strncmp(topic, prefix, strlen(prefix)) == 0 && topic[strlen(prefix)] == '/';
+}
+
+/* Whether tanhd has published this message. It goes by the payload's first key too, so a sensor may
+ * share the prefix. `prefix` may be NULL. */
+static bool is_output(const char *prefix, const char *topic, const char *payload)
+{
+    static const char start[] = "{\"" FIRST_KEY "\":";
+    return prefix && is_below(prefix, topic) &&
+           (strcmp(topic + strlen(prefix), "/status") == 0 ||
+            (strncmp(payload, start, strlen(start)) == 0 && strstr(payload, "\"target\":")));
+}
+
+/* Takes over the message. */
+static void send_json(struct mqtt_session *session, const char *topic, json_t *message, bool retain)
+{
+    size_t size;
+    char *line = message ? message_format(message, &size) : NULL;
+    if (line)
+        line[size - 1] = '\0';
+    mqtt_send(session->mqtt, topic, line, retain);
+    free(line);
+    json_decref(message);
+}
+
+/* The template is the same for all, so no name is ever read as part of one. */
+static json_t *describe_sensor(const struct mqtt_session *session, const char *model,
+                               const struct channel_spec *target, const char *state_topic)
+{
+    char device[ID_SIZE], id[ID_SIZE];
+    json_t *sensor = json_pack(
+        "{s:o, s:s, s:s, s:s, s:s, s:s, s:{s:[s], s:s, s:s, s:s}, s:{s:s, s:s}}", "name",
+        name_equal(model, target->name) ? json_string(model)
+                                        : json_sprintf("%s %s", model, target->name),
+        "unique_id", sensor_id(session->prefix, model, target->name, id), "state_topic",
+        state_topic, "value_template", "{{ value_json.value }}", "json_attributes_topic",
+        state_topic, "availability_topic", session->status_topic, "device", "identifiers",
+        device_id(session->prefix, device), "name", session->prefix, "model", "tanhd", "sw_version",
+        TANHD_VERSION, "origin", "name", "tanhd", "sw_version", TANHD_VERSION);
+    if (target->categories.count == 0) {
+        json_object_set_new(sensor, "state_class", json_string("measurement"));
+        return sensor;
+    }
+    json_t *options = json_array();
+    for (size_t i = 0; i < target->categories.count; i++)
+        json_array_append_new(options, json_string(target->categories.items[i]));
+    json_object_set_new(sensor, "device_class", json_string("enum"));
+    json_object_set_new(sensor, "options", options);
+    return sensor;
+}
+
+static void announce_sensor(struct mqtt_session *session, const char *model,
+                            const struct channel_spec *target)
+{
+    char topic[TOPIC_SIZE], state_topic[TOPIC_SIZE];
+    discovery_topic(session->prefix, model, target->name, topic);
+    target_topic(session->prefix, model, target->name, NULL, state_topic);
+    send_json(session, topic, describe_sensor(session, model, target, state_topic), true);
+    json_object_set_new(session->sensors, topic, json_string(state_topic));
+}
+
+/* An empty message removes what the broker has retained. `state_topic` may be NULL. */
+static void withdraw_unless_current(struct mqtt_session *session, const char *topic,
+                                    const char *state_topic)
+{
+    if (json_object_get(session->sensors, topic))
+        return;
+    mqtt_send(session->mqtt, topic, "", true);
+    if (state_topic && is_below(session->prefix, state_topic))
+        mqtt_send(session->mqtt, state_topic, "", true);
+}
+
+/* Announces these models, and withdraws any others. */
+static void announce(void *context, const struct settings *settings)
+{
+    struct mqtt_session *session = context;
+    if (!*session->prefix)
+        return;
+    json_t *before = session->sensors, *state_topic;
+    const char *topic;
+    session->sensors = json_object();
+    for (size_t i = 0; i < settings->model_count; i++) {
+        const struct model_settings *model = &settings->models[i];
+        for (size_t t = 0; t < model->rows->target_count; t++)
+            announce_sensor(session, model->name, &model->rows->targets[t]);
+    }
+    json_object_foreach (before, topic, state_topic)
+        withdraw_unless_current(session, topic, json_string_value(state_topic));
+    json_decref(before);
+    mqtt_send(session->mqtt, session->status_topic, ONLINE, true);
+    session->publisher->feed.ask_for_all(session->publisher->feed.context);
+}
+
+/* A value of null makes the sensor unknown, so an old one never stands. */
+static json_t *describe_state(const char *model, const char *target, const json_t *prediction)
+{
+    json_t *output = json_object_get(json_object_get(prediction, "outputs"), target);
+    json_t *why = json_object_get(json_object_get(prediction, "error"), "message");
+    json_t *state =
+        json_pack("{s:s, s:s, s:n, s:O*, s:O*, s:O*, s:O*, s:O*}", FIRST_KEY, model, "target",
+                  target, "value", "version", json_object_get(prediction, "version"), "time",
+                  json_object_get(prediction, "time"), "target_time",
+                  json_object_get(prediction, "target_time"), "outdated",
+                  json_object_get(prediction, "outdated"), "error", why);
+    if (output)
+        json_object_update(state, output);
+    else if (!why)
+        json_object_set_new(state, "error", json_string("the serving version lacks this target"));
+    return state;
+}
+
+/* Returns whether the message was on one of the two topics that the session subscribes to. */
+static bool take_own_topic(struct mqtt_session *session, const struct mqtt_event *message)
+{
+    bool is_discovery = false;
+    mosquitto_topic_matches_sub(session->discovery_filter, message->topic, &is_discovery);
+    const bool is_status = strcmp(message->topic, session->status_topic) == 0;
+
+    /* The will of an earlier connection may come after this one's announcement. */
+    if (is_status && !message->retained && strcmp(message->text, OFFLINE) == 0)
+        mqtt_send(session->mqtt, message->topic, ONLINE, true);
+    /* A sensor from an earlier run, whose model may have gone since. */
+    if (is_discovery && message->retained && session->sensors) {
+        json_t *sensor = json_loads(message->text, 0, NULL);
+        withdraw_unless_current(session, message->topic,
+                                json_string_value(json_object_get(sensor, "state_topic")));
+        json_decref(sensor);
+    }
+    return is_status || is_discovery;
+}
+
+/* Keeps tanhd's own output from coming back as samples. */
+static bool intercept(void *context, const struct settings *settings,
+                      const struct mqtt_event *message)
+{
+    struct mqtt_session *session = context;
+    /* After a reload, this section may be on its way out, and no longer among the settings. */
+    if (*session->prefix && (take_own_topic(session, message) ||
+                             is_output(session->prefix, message->topic, message->text)))
+        return true;
+    /* Two sections may be the same broker, so what any of them publishes counts. */
+    for (size_t i = 0; i < settings->broker_count; i++) {
+        if (is_output(settings->brokers[i].publish, message->topic, message->text))
+            return true;
+    }
+    return false;
+}
+
+static void *open_session(void *publisher, struct mqtt *mqtt, const char *prefix,
+                          struct mqtt_options *options, struct error *err)
+{
+    struct mqtt_session *session = calloc(1, sizeof *session);
+    if (!session) {
+        error_no_memory(err);
+        return NULL;
+    }
+    session->publisher = publisher;
+    session->mqtt = mqtt;
+    if (!prefix || !*prefix)
+        return session;
+    char device[ID_SIZE];
+    snprintf(session->prefix, sizeof session->prefix, "%s", prefix);
+    snprintf(session->status_topic, sizeof session->status_topic, "%s/status", session->prefix);
+    snprintf(session->discovery_filter, sizeof session->discovery_filter, DISCOVERY "/%s/+/config",
+             device_id(session->prefix, device));
+    *options = (struct mqtt_options){
+        session->status_topic, OFFLINE, {session->status_topic, session->discovery_filter}};
+    LIST_INSERT_HEAD(&session->publisher->sessions, session, link);
+    return session;
+}
+
+static void close_session(void *context)
+{
+    struct mqtt_session *session = context;
+    if (*session->prefix)
+        LIST_REMOVE(session, link);
+    json_decref(session->sensors);
+    free(session);
+}
+
+struct mqtt_handler mqtt_publisher_handler(struct mqtt_publisher *publisher, struct mqtt_feed feed)
+{
+    publisher->feed = feed;
+    return (struct mqtt_handler){open_session, close_session, announce, intercept, publisher};
+}
+
+bool mqtt_publisher_is_active(const struct mqtt_publisher *publisher)
+{
+    return !LIST_EMPTY(&publisher->sessions);
+}
+
+void mqtt_publisher_send_prediction(struct mqtt_publisher *publisher,
+                                    const struct model_settings *model, const json_t *prediction)
+{
+    for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
+         each = LIST_NEXT(each, link)) {
+        for (size_t t = 0; t < model->rows->target_count; t++) {
+            const char *target = model->rows->targets[t].name;
+            char topic[TOPIC_SIZE];
+            send_json(each, target_topic(each->prefix, model->name, target, NULL, topic),
+                      describe_state(model->name, target, prediction), true);
+        }
+    }
+}
+
+void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, json_t *event)
+{
+    const char *model, *target, *kind;
+    if (json_unpack(event, "{s:s, s:s, s:s}", "model", &model, "target", &target, "event", &kind))
+        return;
+    for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
+         each = LIST_NEXT(each, link)) {
+        json_t *message = json_pack("{s:s}", FIRST_KEY, model);
+        json_object_update(message, event);
+        char topic[TOPIC_SIZE];
+        send_json(each, target_topic(each->prefix, model, target, kind, topic), message, false);
+    }
+}
