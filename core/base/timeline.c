@@ -2,11 +2,9 @@
  *
  * The terms are NTP's. A clock *steps* when it is set, and *slews* when it runs fast or slow until
  * an offset is gone. Samples are keyed by their time, so following a step back would overwrite them
- * and make old ones look fresh. And small computers often boot with a wrong date, which is set
- * later.
+ * and make old ones look fresh. Small computers also often boot with a wrong date.
  *
- * Each reading compares the wall clock with the last time plus what the monotonic clock has
- * counted:
+ * Each reading compares the wall clock with the last time plus the monotonic time since:
  *
  * - The wall clock is ahead. The timeline follows at once. A step forward of more than
  *   SMALLEST_STEP is recorded as a *leap*, so that retention does not count it as age.
@@ -14,13 +12,11 @@
  *   hour, that takes 20 hours. If the clock shows a date before `earliest`, it has not been set and
  *   there is nothing to meet, so the timeline runs at the true pace.
  * - It is behind because a leap has been undone, as when a wrong date is corrected. Slewing might
- *   take years, and the times that the leap skipped were never used, so the timeline steps back
- * too. The times that it went through after the leap become a *used range*, which it will jump
- * over.
+ *   take years, and the times that the leap skipped were never used, so the timeline steps back.
+ *   What it went through after the leap becomes a *used range*, which it will jump over.
  *
- *       10:00        10:05                  13:00     13:05
- *     ----+- - - - - - + - - - - - - - - - - -+=========+      a leap of 3 hours, 5 minutes there,
- *                      +--------------------->|  used   |--->  then back, and later over the range
+ * For example, the clock is set from 10:00 to 13:00, and corrected five minutes later. The timeline
+ * follows both steps. When it reaches 13:00 again, it jumps past 13:05 and then slews.
  *
  * The *marks* carry this over a restart: the leaps, the used ranges, and about when the last sample
  * came. The time between two runs counts as a leap, because it cannot be told from a wrong date. So
@@ -44,8 +40,7 @@
 #define LONG_FIRST_LEAP (365 * DAY)
 /* A sample dated this close to the wall clock is taken to have been dated by it. */
 #define MAX_SENDER_DELAY (5 * MINUTE)
-/* How long a jump is reported, back or ahead. After one back, the clock is not trusted meanwhile.
- */
+/* How long a jump is reported. After one back, the clock is not trusted for as long. */
 #define DOUBT_AFTER_RETURN (10 * MINUTE)
 #define DOUBT_AFTER_LEAP HOUR
 
@@ -116,8 +111,7 @@ static struct used_range *range_to_replace(struct timeline_steps *steps, int64_t
     return choice;
 }
 
-/* Steps back to the wall clock if that has undone a leap, and forgets that leap and all later ones.
- */
+/* Steps back to the wall clock if that has undone a leap, and forgets the leaps from there on. */
 static bool follow_back(struct timeline *timeline)
 {
     struct timeline_steps *steps = &timeline->steps;

@@ -9,8 +9,7 @@
 /* Each returns a non-blocking listening socket, which the caller closes, or -1.
  *
  * A Unix socket is for its owner and group alone. One left behind by a dead process is replaced,
- * and one that systemd has passed is used as it is. `host` is an IP address, so nothing is looked
- * up. */
+ * and one that systemd has passed is used as it is. `host` is an IP address, not a name. */
 int listen_on_path(const char *path, struct error *err);
 int listen_on_port(const char *host, int port, struct error *err);
 

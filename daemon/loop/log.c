@@ -25,34 +25,15 @@ static bool goes_to_journal(void)
     return strcmp(own, journal) == 0;
 }
 
-static void write_line(const char *priority, const char *level, const char *format, va_list args)
+void log_write(enum log_level level, const char *format, ...)
 {
+    static const char *const priorities[] = {SD_INFO, SD_WARNING, SD_ERR};
+    static const char *const labels[] = {"", "warning: ", "error: "};
     char text[4096];
+    va_list args;
+    va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
-    fprintf(stderr, "%s%s%s\n", goes_to_journal() ? priority : "tanhd: ", level,
+    va_end(args);
+    fprintf(stderr, "%s%s%s\n", goes_to_journal() ? priorities[level] : "tanhd: ", labels[level],
             make_printable(text));
-}
-
-void log_info(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    write_line(SD_INFO, "", format, args);
-    va_end(args);
-}
-
-void log_warning(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    write_line(SD_WARNING, "warning: ", format, args);
-    va_end(args);
-}
-
-void log_error(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    write_line(SD_ERR, "error: ", format, args);
-    va_end(args);
 }

@@ -1,5 +1,4 @@
-/* The HTTP routes for reading: the status page at /, /metrics and /healthz. For the loop's thread.
- */
+/* The HTTP routes for reading: the status page, /metrics and /healthz. For the loop's thread. */
 #ifndef PUBLISH_HTTP_ROUTES_H
 #define PUBLISH_HTTP_ROUTES_H
 

@@ -1,7 +1,6 @@
 /* What tanhd publishes through each [mqtt] section that has `publish`: its availability, a Home
  * Assistant sensor for each target, and their states and events. For the loop's thread. Nothing
- * here waits or fails: a message that cannot be sent is dropped, and counted in the source's
- * status. */
+ * here waits or fails: a message that cannot be sent is dropped and counted. */
 #ifndef PUBLISH_MQTT_PUBLISHER_H
 #define PUBLISH_MQTT_PUBLISHER_H
 

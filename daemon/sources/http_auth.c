@@ -72,8 +72,7 @@ int http_auth_check_write(const struct http_auth *auth, struct MHD_Connection *c
 }
 
 /* DNS rebinding: another site can point its own name at 127.0.0.1, and so have a browser here read
- * for it. Such a request bears that name. One that a proxy has passed on is not from here either.
- */
+ * for it. Such a request bears that name. One that a proxy has passed on is not local either. */
 static bool is_local(struct MHD_Connection *connection)
 {
     const char *host = http_header(connection, "Host");

@@ -180,7 +180,9 @@ static int read_series(struct cursor *cursor, struct point *point, struct error 
     for (size_t i = 0; fits && i < count; i++)
         fits = append(point->name, &point->prefix_size, tags[i].key, false, '=') &&
                append(point->name, &point->prefix_size, tags[i].value, false, '.');
-    return fits ? 0 : refuse_length(err);
+    if (!fits)
+        return refuse_length(err);
+    return 0;
 }
 
 static struct span scan_token(struct cursor *cursor)
@@ -331,7 +333,9 @@ static int read_timestamp(struct cursor *cursor, struct point *point, struct err
             "\"%.*s\" is no timestamp: expected a whole number, or a comma before another field",
             shown_size(token), token.text);
     skip_spaces(cursor);
-    return cursor->at < cursor->line_end ? refuse(err, "something follows the timestamp") : 0;
+    if (cursor->at < cursor->line_end)
+        return refuse(err, "something follows the timestamp");
+    return 0;
 }
 
 static enum point_result read_point(struct cursor *cursor, struct point *point, struct error *err)

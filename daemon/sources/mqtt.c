@@ -1,8 +1,7 @@
 /* Takes the events of one broker's client from their mailbox, and turns its messages into samples.
  *
  * Many devices publish only on a change, so a reading is held, that is carried forward, until the
- * next one. When a device says that it is offline, each of its channels gets a gap, which ends
- * that. */
+ * next one. When a device says that it is offline, each of its channels gets a gap instead. */
 #include "sources/mqtt.h"
 
 #include <stdlib.h>
@@ -185,7 +184,9 @@ static int start(struct source *source, const struct source_environment *environ
     if (!mqtt->mailbox)
         return -1;
     mqtt->client = mqtt_client_start(mqtt->mailbox, settings, &options, err);
-    return mqtt->client ? 0 : -1;
+    if (!mqtt->client)
+        return -1;
+    return 0;
 }
 
 static void stop(struct source *source)

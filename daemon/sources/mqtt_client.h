@@ -1,6 +1,5 @@
 /* The connection to one MQTT broker. It has a thread of its own, because looking a name up and
- * connecting both block. It connects and subscribes again by itself, until its mailbox is closed.
- */
+ * connecting both block. It connects and subscribes again until its mailbox is closed. */
 #ifndef SOURCES_MQTT_CLIENT_H
 #define SOURCES_MQTT_CLIENT_H
 

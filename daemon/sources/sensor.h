@@ -1,6 +1,5 @@
 /* The computer's own sensors, as Linux shows them in files: finding them, and reading one. Reading
- * may block for good, so it is for a worker thread. A struct sensor owns nothing and may be copied.
- */
+ * may block for good, so it is for a worker thread. A struct sensor may be copied. */
 #ifndef SOURCES_SENSOR_H
 #define SOURCES_SENSOR_H
 

@@ -25,7 +25,7 @@ int sink_check_time(const struct sink *sink, int64_t time, struct error *err)
             "it is dated %s, ahead of the clock (%s); check the sender's clock and time zone",
             time_format(time, dated),
             time_format(sink->now - time_phase(sink->now, SECOND), shown));
-    /* A board that has booted in 1970 still takes the samples of its own programs. */
+    /* A computer that has booted in 1970 still takes the samples of its own programs. */
     if ((time < EARLIEST && time < sink->now - DAY) || !time_is_in_range(time))
         return error_set(err, ERROR_BAD_REQUEST, "it is dated %s; set the sender's clock",
                          time_format(time, dated));

@@ -22,8 +22,8 @@ struct sources {
 };
 
 /* Fails only if ingest.sock cannot be opened, in the folder of `socket`. Any other source's trouble
- * is its state, or is logged. Call sources_stop() after a failure too. `socket` is borrowed until
- * then. */
+ * is its state, or is logged. Call sources_stop() after a failure too. `socket` must outlast them.
+ */
 int sources_start(struct sources *sources, const struct intake_host *host, const char *socket,
                   struct error *err);
 
@@ -37,8 +37,7 @@ void sources_stop(struct sources *sources);
 /* After the loop has ended. */
 void sources_free(struct sources *sources);
 
-/* The status of the source of that index, from 0, or NULL. Valid until the next reload or the stop.
- */
+/* The status of the source of that index, from 0, or NULL. Valid until a reload or the stop. */
 const struct source_status *sources_status(const struct sources *sources, size_t index);
 
 /* A new reference to `sources`, as `status` and `channels` give it. */
