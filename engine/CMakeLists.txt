@@ -9,11 +9,13 @@ endfunction()
 # The library with its inner headers and symbols in reach, for tests.
 add_library(engine_objects INTERFACE)
 
+# A folder includes only from those before it.
 add_subdirectory(support)
+add_subdirectory(dynamics)
 add_subdirectory(graph)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
-add_subdirectory(dynamics)
+add_subdirectory(identification)
 add_subdirectory(model)
 add_subdirectory(onnx)
 add_subdirectory(run)

@@ -1,4 +1,4 @@
-/* graph/solver.h on a CPU: in plain C, and on vectors. */
+/* dynamics/solver.h on a CPU: in plain C, and on vectors. */
 #ifndef CPU_SOLVER_H
 #define CPU_SOLVER_H
 

@@ -1,36 +1,58 @@
-/* A struct solver's functions, for reals of REAL_LANES floats. The includer defines that, and
- * what graph/rates.h asks for. */
-#include <string.h>
+/* The functions of a struct solver, for reals of REAL_LANES floats. It is compiled twice: by
+ * solver_reference.c on floats, and by solver_vector.c on vectors. */
+#ifndef CPU_SOLVER_LANES_H
+#define CPU_SOLVER_LANES_H
 
 #include "cpu/solver.h"
+#include "dynamics/solver.h"
 #include "support/support.h"
 
-#define TABLE static const
-#define EACH
-#define IN_TURN
-
-SOLVE float *lanes_of(real *x)
+/* The network that dynamics/rates.h asks for. On a CPU, one thread has all the units. */
+SOLVE int network_gradient_size(const struct system *s)
 {
-    return (float *)x;
+    return s->network_size;
 }
 
-SOLVE real real_fetch(const float *const *rows, int index)
+SOLVE real across_network(real x)
 {
-    real x;
-    for (size_t lane = 0; lane < REAL_LANES; lane++)
-        lanes_of(&x)[lane] = rows[lane][index];
     return x;
 }
 
-SOLVE real real_rare(int code, real a, real b)
+SOLVE void run_network(const struct system *s, const float *parameters, real *units)
 {
-    for (size_t lane = 0; lane < REAL_LANES; lane++)
-        lanes_of(&a)[lane] = rare_function(code, lanes_of(&a)[lane], lanes_of(&b)[lane]);
-    return a;
+    for (int index = 0; index < s->layer_count; index++) {
+        const struct system_layer layer = s->layers[index];
+        const float *weights = parameters + layer.weights;
+        real *x = units + layer.source, *y = x + layer.inputs;
+        for (int o = 0; o < layer.outputs; o++) {
+            real z = real_all(weights[layer.outputs * layer.inputs + o]);
+            for (int i = 0; i < layer.inputs; i++)
+                z += weights[o * layer.inputs + i] * x[i];
+            y[o] = real_activate(layer.activation, z);
+        }
+    }
 }
 
-#include "cpu/solver_network.h"
-#include "graph/solver.h"
+SOLVE void pull_network(const struct system *s, const float *parameters, real *units, real *deltas,
+                        real *gradient)
+{
+    for (int index = s->layer_count - 1; index >= 0; index--) {
+        const struct system_layer layer = s->layers[index];
+        const int result = layer.source + layer.inputs;
+        for (int i = 0; i < layer.inputs; i++)
+            deltas[layer.source + i] = real_all(0);
+        for (int o = 0; o < layer.outputs; o++) {
+            const real delta =
+                real_times_slope(layer.activation, deltas[result + o], units[result + o]);
+            const int row = layer.weights + o * layer.inputs;
+            gradient[layer.weights + layer.outputs * layer.inputs + o] += delta;
+            for (int i = 0; i < layer.inputs; i++) {
+                gradient[row + i] += delta * units[layer.source + i];
+                deltas[layer.source + i] += delta * parameters[row + i];
+            }
+        }
+    }
+}
 
 /* Here and below, lanes that are left over repeat the last one. */
 static void advance_lanes(const struct motion *motion, float states[][MAX_STATES], size_t count,
@@ -135,3 +157,5 @@ static double shoot_volley(const struct mover *mover, const struct volley *volle
     }
     return total;
 }
+
+#endif

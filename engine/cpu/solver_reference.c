@@ -1,17 +1,10 @@
 /* The solver in plain C. */
-#include <math.h>
-
-#define SOLVE static inline
-#define REAL_LANES 1
-
-#include "graph/real_float.h"
+#include "cpu/solver_lanes.h"
 
 SOLVE real real_tanh(real x)
 {
     return tanhf(x);
 }
-
-#include "cpu/solver_lanes.h"
 
 const struct solver reference_solver = {advance, shoot_volley};
 

@@ -1,11 +1,9 @@
 /* The solver on vectors, with a stretch in each lane. */
+#define REAL_IS_VECTOR
+#include "cpu/solver_lanes.h"
 #include "cpu/vec_activation.h"
 
-#define SOLVE INLINE
-#define REAL_LANES LANES
-
-/* The compiler's own vectors, for their operators. */
-typedef float real __attribute__((vector_size(sizeof(vec)), may_alias));
+_Static_assert(sizeof(real) == sizeof(vec), "a real is one vector");
 
 union either {
     real as_real;
@@ -44,7 +42,5 @@ SOLVE real real_where_positive(real test, real x)
 {
     return TO_REAL(vec_where_positive(TO_VEC(test), TO_VEC(x)));
 }
-
-#include "cpu/solver_lanes.h"
 
 const struct solver vector_solver = {advance, shoot_volley};

@@ -3,7 +3,7 @@
 #define CPU_VEC_ACTIVATION_H
 
 #include "cpu/vec.h"
-#include "graph/rules.h"
+#include "support/portable.h"
 
 /* ((first * s + c[0]) * s + c[1]) * s + c[2] */
 INLINE vec horner(vec first, vec s, const float c[3])

@@ -11,8 +11,9 @@ endif()
 set(TANHD_HAS_CUDA ON CACHE INTERNAL "")
 
 file(GLOB embedded CONFIGURE_DEPENDS kernels/*)
-foreach(shared convolution.h rates.h real_activation.h real_float.h rules.h solver.h system.h)
-  list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/graph/${shared})
+foreach(shared support/portable.h dynamics/rates.h dynamics/real.h dynamics/solver.h
+               dynamics/system.h graph/convolution.h graph/rules.h)
+  list(APPEND embedded ${PROJECT_SOURCE_DIR}/engine/${shared})
 endforeach()
 add_custom_command(
   OUTPUT kernel_sources.c

@@ -21,7 +21,7 @@ struct shooting_run {
 
 void write_shooting_source(const struct system *system, char source[SHOOTING_SOURCE_SIZE])
 {
-    source += sprintf(source, "#include \"graph/system.h\"\n"
+    source += sprintf(source, "#include \"dynamics/system.h\"\n"
                               "__device__ constexpr struct system SYSTEM = {");
     source = write_ints(source, system, &system->instructions[system->instruction_count]);
     sprintf(source, "};\n#include \"kernels/shooting.cu\"\n");

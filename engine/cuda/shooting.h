@@ -2,7 +2,7 @@
 #ifndef CUDA_SHOOTING_H
 #define CUDA_SHOOTING_H
 
-#include "graph/system.h"
+#include "dynamics/system.h"
 
 enum {
     SHOOTING_SOURCE_SIZE = sizeof(struct system) / sizeof(int) * sizeof "-2147483648, " + 256

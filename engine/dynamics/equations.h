@@ -2,7 +2,9 @@
 #ifndef DYNAMICS_EQUATIONS_H
 #define DYNAMICS_EQUATIONS_H
 
-#include "graph/graph.h"
+#include <tanhd/error.h>
+
+#include "dynamics/dynamics.h"
 
 /* The names are in place. Fills in the instructions, rates and constants, and counts in `nets` up
  * to the highest network output that is used, which must not be above `most_nets`. */

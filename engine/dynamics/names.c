@@ -6,6 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
+const char *const dynamics_list_names[TEXTS] = {"states", "inputs", "targets", "parameters",
+                                                "equations"};
+
 size_t word_length(const char *text)
 {
     size_t length = 0;

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "graph/graph.h"
+#include "dynamics/dynamics.h"
 
 #define SPACES " \t\r\n"
 

@@ -2,7 +2,7 @@
 #ifndef GRAPH_CONVOLUTION_H
 #define GRAPH_CONVOLUTION_H
 
-#include "graph/rules.h"
+#include "support/portable.h"
 
 /* A window of `tall` by `wide` cells slides over [height][width][channels], and gives
  * [position][filters]. One dimension has a height of 1. Weights are [filters][tap], and taps run
@@ -12,34 +12,34 @@ struct convolution {
     unsigned tall, wide, filters;
 };
 
-RULE unsigned positions_across(const struct convolution *c)
+PORTABLE unsigned positions_across(const struct convolution *c)
 {
     return c->width - c->wide + 1;
 }
 
-RULE unsigned positions_down(const struct convolution *c)
+PORTABLE unsigned positions_down(const struct convolution *c)
 {
     return c->height - c->tall + 1;
 }
 
-RULE unsigned position_count(const struct convolution *c)
+PORTABLE unsigned position_count(const struct convolution *c)
 {
     return positions_down(c) * positions_across(c);
 }
 
-RULE unsigned tap_count(const struct convolution *c)
+PORTABLE unsigned tap_count(const struct convolution *c)
 {
     return c->channels * c->tall * c->wide;
 }
 
 /* A tap at a position reads the source at position_offset() + tap_offset(). */
-RULE unsigned position_offset(const struct convolution *c, unsigned position)
+PORTABLE unsigned position_offset(const struct convolution *c, unsigned position)
 {
     const unsigned across = positions_across(c);
     return (position / across * c->width + position % across) * c->channels;
 }
 
-RULE unsigned tap_offset(const struct convolution *c, unsigned tap)
+PORTABLE unsigned tap_offset(const struct convolution *c, unsigned tap)
 {
     const unsigned cells = c->tall * c->wide, cell = tap % cells;
     return (cell / c->wide * c->width + cell % c->wide) * c->channels + tap / cells;

@@ -12,8 +12,8 @@
 #include <tanhd/dynamics.h>
 #include <tanhd/graph.h>
 
+#include "dynamics/dynamics.h"
 #include "graph/convolution.h"
-#include "graph/dynamics.h"
 #include "graph/rules.h"
 
 enum {

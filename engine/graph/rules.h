@@ -3,34 +3,7 @@
 #ifndef GRAPH_RULES_H
 #define GRAPH_RULES_H
 
-#ifdef __CUDACC__
-#define RULE __device__ __forceinline__
-#else
-#include <math.h>
-#define RULE static inline
-#endif
-
-enum activation {
-    ACTIVATION_NONE,
-    ACTIVATION_TANH,
-    ACTIVATION_RELU,
-    ACTIVATION_SIGMOID,
-};
-
-/* An activation's derivative, from its output. */
-RULE float slope_at(int activation, float y)
-{
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return 1 - y * y;
-    case ACTIVATION_RELU:
-        return y > 0 ? 1.0F : 0.0F;
-    case ACTIVATION_SIGMOID:
-        return y - y * y;
-    default:
-        return 1;
-    }
-}
+#include "support/portable.h"
 
 /* One member of a population, as back ends read it. */
 struct member {
@@ -46,7 +19,7 @@ struct member {
 };
 
 /* How many of the `steps` steps from `first` on the member takes before it rests. */
-RULE unsigned steps_to_take(const struct member *member, unsigned first, unsigned steps)
+PORTABLE unsigned steps_to_take(const struct member *member, unsigned first, unsigned steps)
 {
     if (member->steps == 0)
         return steps;
@@ -55,13 +28,13 @@ RULE unsigned steps_to_take(const struct member *member, unsigned first, unsigne
 }
 
 /* A row's weight times the member's loss_scale. */
-RULE float row_scale(const struct member *member, const float *row_weights, unsigned row)
+PORTABLE float row_scale(const struct member *member, const float *row_weights, unsigned row)
 {
     const unsigned long own = (unsigned long)member->weighting * member->rows;
     return member->weighting < 0 ? member->loss_scale : member->loss_scale * row_weights[own + row];
 }
 
-RULE unsigned scramble(unsigned x)
+PORTABLE unsigned scramble(unsigned x)
 {
     x = (x ^ x >> 16) * 0x85EBCA6BU;
     x = (x ^ x >> 13) * 0xC2B2AE35U;
@@ -76,7 +49,7 @@ struct batch {
     unsigned keys[2];
 };
 
-RULE struct batch batch_at(const struct member *member, unsigned size, unsigned step)
+PORTABLE struct batch batch_at(const struct member *member, unsigned size, unsigned step)
 {
     const unsigned in_epoch = member->rows / size, last = (member->rows - 1) | 1;
 #ifdef __CUDACC__
@@ -96,7 +69,7 @@ RULE struct batch batch_at(const struct member *member, unsigned size, unsigned 
 
 /* Each line permutes the numbers up to `mask`. Repeating them until the result is a row permutes
  * the rows, with no table and no state. */
-RULE unsigned batch_row(const struct batch *batch, unsigned slot)
+PORTABLE unsigned batch_row(const struct batch *batch, unsigned slot)
 {
     if (batch->mask == 0)
         return slot;
@@ -125,7 +98,7 @@ struct adam_step {
     float shrink; /* For weights; biases do not shrink. */
 };
 
-RULE struct adam_step adam_step_at(const struct member *member, unsigned step)
+PORTABLE struct adam_step adam_step_at(const struct member *member, unsigned step)
 {
     const float progress = member->steps ? (float)step / (float)member->steps : 0;
     const float rate = member->rate + (member->final_rate - member->rate) * progress;
@@ -138,8 +111,8 @@ RULE struct adam_step adam_step_at(const struct member *member, unsigned step)
     return adam;
 }
 
-RULE void adam_update(float *parameter, float *mean, float *square, float gradient,
-                      const struct adam_step *adam, float shrink)
+PORTABLE void adam_update(float *parameter, float *mean, float *square, float gradient,
+                          const struct adam_step *adam, float shrink)
 {
     *mean = ADAM_BETA1 * *mean + ADAM_GAIN1 * gradient;
     *square = ADAM_BETA2 * *square + ADAM_GAIN2 * gradient * gradient;
@@ -151,13 +124,13 @@ RULE void adam_update(float *parameter, float *mean, float *square, float gradie
 #define BATCHNORM_MOMENTUM 0.1F
 #define BATCHNORM_EPSILON 1e-5F
 
-RULE float follow_statistic(float running, float of_batch)
+PORTABLE float follow_statistic(float running, float of_batch)
 {
     return running + BATCHNORM_MOMENTUM * (of_batch - running);
 }
 
 /* What training divides a channel by, inverted, from the unbiased variance of `count` values. */
-RULE float batch_inverse_deviation(float variance, float count)
+PORTABLE float batch_inverse_deviation(float variance, float count)
 {
     return 1 / sqrtf(variance * (count - 1) / count + BATCHNORM_EPSILON);
 }

@@ -1,6 +1,6 @@
 /* Predictions by a model of equations: each member estimates the state, and integrates from it.
  * They give their median, because one that blows up would take a mean with it. */
-#include "dynamics/estimate.h"
+#include "identification/estimate.h"
 #include "model/predictor.h"
 
 /* The members that count, side by side. */

@@ -9,7 +9,7 @@ function(standin target soname version)
 endfunction()
 
 standin(standin_driver libcuda 1 driver.c kernels.c layers.c)
-target_link_libraries(standin_driver PRIVATE engine_cpu engine_graph engine_support)
+target_link_libraries(standin_driver PRIVATE engine_cpu engine_graph engine_dynamics engine_support)
 standin(standin_nvrtc libnvrtc 12 nvrtc.c)
 standin(standin_cublas libcublas 12 cublas.c)
 standin(standin_lt libcublasLt 12 lt.c)

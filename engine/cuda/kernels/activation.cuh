@@ -1,7 +1,7 @@
 // Activations for every kernel.
 #pragma once
 
-#include "graph/rules.h"
+#include "support/portable.h"
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")

@@ -2,9 +2,9 @@
 #ifndef KERNELS_ARGUMENTS_H
 #define KERNELS_ARGUMENTS_H
 
+#include "dynamics/system.h"
 #include "graph/convolution.h"
 #include "graph/rules.h"
-#include "graph/system.h"
 
 #ifdef __CUDACC__
 #define ON_GPU(type) type *

@@ -1,36 +1,12 @@
 // A step of training equations: shoot_stretches() and then update_equations(). The grid's y is the
 // member. A warp takes one stretch at a time. Its lanes share out the network, and all do the rest.
 // The source before this defines SYSTEM, so the equations become straight code on registers.
-#include "kernels/warp.cuh"
-
-#define SOLVE DEVICE
-#define TABLE __constant__ const
-#define IN_TURN _Pragma("unroll 1")
-#define EACH UNROLL
-
-#include "graph/real_float.h"
-
-SOLVE real real_tanh(real x)
-{
-    return squash<false>(x);
-}
-
-SOLVE real real_rare(int code, real a, real b)
-{
-    return rare_function(code, a, b);
-}
-
-SOLVE real real_fetch(const float *const *rows, int index)
-{
-    return rows[0][index];
-}
-
+#include "dynamics/solver.h"
+#include "kernels/arguments.h"
 #include "kernels/shooting_network.cuh"
-// The solver calls the network.
-#include "graph/solver.h"
 
 constexpr int STATES = SYSTEM.states, SHARED = SYSTEM.network_size + SYSTEM.physical;
-constexpr int OWN_NETWORK = network_gradient_size(&SYSTEM);
+constexpr int OWN_NETWORK = gradient_before(LAYERS);
 
 DEVICE float *state_of(const shooting_arguments &a)
 {

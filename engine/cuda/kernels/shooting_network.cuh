@@ -1,12 +1,18 @@
-// The network of graph/rates.h on a warp. Every lane has the network's inputs and outputs, but a
+// The network of dynamics/rates.h on a warp. Every lane has the network's inputs and outputs, but a
 // layer's unit o, with the gradient of its weights, belongs to lane o % WARP. That lane keeps it,
 // and its delta, in the layer's place o / WARP.
 #pragma once
 
-#include "graph/real_activation.h"
+#include "dynamics/rates.h"
+#include "kernels/activation.cuh"
 #include "kernels/warp.cuh"
 
 constexpr int LAYERS = SYSTEM.layer_count;
+
+DEVICE real real_tanh(real x)
+{
+    return squash<false>(x);
+}
 
 DEVICE constexpr int places_for(int units)
 {
@@ -193,7 +199,7 @@ DEVICE void pull_network(const struct system *, const float *, float *units, flo
     spread(deltas, SYSTEM.states);
 }
 
-DEVICE constexpr int network_gradient_size(const struct system *)
+DEVICE int network_gradient_size(const struct system *)
 {
     constexpr int size = gradient_before(LAYERS);
     return size;

@@ -6,7 +6,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "dynamics/estimate.h"
+#include "identification/estimate.h"
 #include "support/support.h"
 
 #define MOST_CHOSEN_SUBSTEPS 16

@@ -4,10 +4,10 @@
  * A member's parameters are, with no padding: the network's, each layer's weights and then its
  * biases; one for each physical parameter; the two noises; and in training, every stretch's
  * starting state. The solver works on scaled states, and the equations on those of the user. */
-#ifndef GRAPH_SYSTEM_H
-#define GRAPH_SYSTEM_H
+#ifndef DYNAMICS_SYSTEM_H
+#define DYNAMICS_SYSTEM_H
 
-#include "graph/rules.h"
+#include "support/portable.h"
 
 enum {
     MAX_STATES = 8,
@@ -80,45 +80,45 @@ struct system_numbers {
 };
 
 /* Nearly linear around the guess, yet a few units reach a value that is far larger. */
-RULE float physical_value(const struct system_numbers *numbers, int index, float parameter)
+PORTABLE float physical_value(const struct system_numbers *numbers, int index, float parameter)
 {
     return numbers->guess[index] + numbers->physical_scale[index] * sinhf(parameter);
 }
 
-RULE int first_physical_slot(const struct system *s)
+PORTABLE int first_physical_slot(const struct system *s)
 {
     return s->states + s->inputs;
 }
 
-RULE int first_net_slot(const struct system *s)
+PORTABLE int first_net_slot(const struct system *s)
 {
     return first_physical_slot(s) + s->physical;
 }
 
-RULE int first_result_slot(const struct system *s)
+PORTABLE int first_result_slot(const struct system *s)
 {
     return first_net_slot(s) + MAX_NETS;
 }
 
-RULE int first_net_unit(const struct system *s)
+PORTABLE int first_net_unit(const struct system *s)
 {
     const int last = s->layer_count - 1;
     return last < 0 ? 0 : s->layers[last].source + s->layers[last].inputs;
 }
 
 /* The parameters that all stretches share, which is also where the noises are. */
-RULE int shared_size(const struct system *s)
+PORTABLE int shared_size(const struct system *s)
 {
     return s->network_size + s->physical;
 }
 
-RULE int first_start(const struct system *s)
+PORTABLE int first_start(const struct system *s)
 {
     return shared_size(s) + NOISES;
 }
 
 /* A stretch's gradient is by the shared parameters, by its own start, and by the next one's. */
-RULE int stretch_gradient_size(const struct system *s)
+PORTABLE int stretch_gradient_size(const struct system *s)
 {
     return shared_size(s) + 2 * s->states;
 }
@@ -126,48 +126,30 @@ RULE int stretch_gradient_size(const struct system *s)
 /* A stretch of `length` steps is one row of a job, with a point before and after each step. Its
  * labels are [points][targets]. Its features are the weight of its link to the next row, and then
  * for each point: 1 if a step leads up to it, that step's inputs, and 1 for each real label. */
-RULE int point_size(const struct system *s)
+PORTABLE int point_size(const struct system *s)
 {
     return 1 + s->inputs + s->targets;
 }
 
-RULE int point_at(const struct system *s, int point)
+PORTABLE int point_at(const struct system *s, int point)
 {
     return 1 + point * point_size(s);
 }
 
 /* What the way forward through a stretch keeps for the way back. */
-RULE int tape_size(const struct system *s, int length)
+PORTABLE int tape_size(const struct system *s, int length)
 {
     return length * (s->substeps * STAGES * s->states + 1) + (length + 1) * s->targets;
 }
 
 /* Only the network's weights shrink. */
-RULE int is_network_weight(const struct system *s, int parameter)
+PORTABLE int is_network_weight(const struct system *s, int parameter)
 {
     int found = 0;
     for (int l = 0; l < s->layer_count; l++)
         found |= parameter >= s->layers[l].weights &&
                  parameter < s->layers[l].weights + s->layers[l].inputs * s->layers[l].outputs;
     return found;
-}
-
-/* The functions that have no vector form. As with sqrt, a fractional power of what is not above 0
- * is 0, so that a tank may run dry. */
-RULE float rare_function(int code, float a, float b)
-{
-    switch (code) {
-    case OP_EXP:
-        return expf(a);
-    case OP_LOG:
-        return logf(a);
-    case OP_SIN:
-        return sinf(a);
-    case OP_COS:
-        return cosf(a);
-    default:
-        return a <= 0 && b != floorf(b) ? 0 : powf(a, b);
-    }
 }
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "dynamics/equations.h"
 #include "dynamics/names.h"
+#include "graph/graph.h"
 #include "support/support.h"
 
 _Static_assert(TANHD_MAX_STATES == MAX_STATES && TANHD_MAX_PHYSICAL == MAX_PHYSICAL,
@@ -17,9 +18,6 @@ enum {
     MAX_SUBSTEPS = 100,
     MAX_HISTORY = 500
 };
-
-const char *const dynamics_list_names[TEXTS] = {"states", "inputs", "targets", "parameters",
-                                                "equations"};
 
 /* One item of a list. */
 struct item {

@@ -1,9 +1,9 @@
-/* Tsit5 with fixed steps, and the exact gradient of a stretch's loss through them. graph/rates.h
+/* Tsit5 with fixed steps, and the exact gradient of a stretch's loss through them. dynamics/rates.h
  * says what the includer defines. */
-#ifndef GRAPH_SOLVER_H
-#define GRAPH_SOLVER_H
+#ifndef DYNAMICS_SOLVER_H
+#define DYNAMICS_SOLVER_H
 
-#include "graph/rates.h"
+#include "dynamics/rates.h"
 
 /* A stretch stands still from the step that would take a target this far from its usual value, in
  * spreads. What came before can then still teach the equations not to blow up. */

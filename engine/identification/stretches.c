@@ -2,7 +2,7 @@
  * a state of its own, and a link draws its end to the start of the next. */
 #include <stdlib.h>
 
-#include "dynamics/estimate.h"
+#include "identification/estimate.h"
 #include "support/support.h"
 
 /* A link counts as much as this share of the labels in a stretch. */

@@ -1,23 +1,28 @@
-/* A system's rates of change, and their derivatives. With graph/solver.h it is written once for
- * every back end, in C that is also C++. The includer first defines:
+/* The right-hand side of a system of equations, and its derivatives.
  *
- *   real        a float, or a vector with a stretch in each lane, with + - * /
- *   real_*()    all, sqrt, tanh, at_least, at_most, where_positive, rare and fetch
- *   SOLVE       how these functions are declared
- *   EACH        before a loop whose count a GPU's compiler knows
- *   IN_TURN     before one that is not worth unrolling
- *   TABLE       how constants are declared
+ * The rates of change come from a small network and then from the equations' instructions, run in
+ * order. The way back is reverse-mode automatic differentiation. A "delta" is the loss's derivative
+ * by a value, and by_x holds the deltas of x. Only the state is kept from the forward pass: the
+ * backward pass works the network and the instructions out again from it (checkpointing).
  *
- * It also brings the network, which each kind of processor lays out in its own way:
- *
- *   run_network()            from the states and inputs, the first units, to first_net_unit() on
- *   pull_network()           the deltas' way back, which adds to the network's gradient
- *   network_gradient_size()  how much of that gradient this thread holds
- *   across_network()         the sum of a number over the threads that hold the parts */
-#ifndef GRAPH_RATES_H
-#define GRAPH_RATES_H
+ * With dynamics/solver.h this is written once for every back end, in C that is also C++. */
+#ifndef DYNAMICS_RATES_H
+#define DYNAMICS_RATES_H
 
-#include "graph/system.h"
+#include "dynamics/real.h"
+#include "dynamics/system.h"
+
+/* Each kind of processor lays the network out in its own way, and defines these four. */
+
+/* From the scaled states and inputs, which are the first units, to first_net_unit() on. */
+SOLVE void run_network(const struct system *s, const float *parameters, real *units);
+/* From the deltas of the network's outputs to those of the states. Adds to its gradient. */
+SOLVE void pull_network(const struct system *s, const float *parameters, real *units, real *deltas,
+                        real *gradient);
+/* How many numbers of that gradient this thread holds. */
+SOLVE int network_gradient_size(const struct system *s);
+/* The sum of x over the threads that hold the gradient between them. */
+SOLVE real across_network(real x);
 
 /* One member's equations. */
 struct motion {

@@ -1,11 +1,11 @@
 /* The part of a graph that holds differential equations. Such a graph has no nodes. */
-#ifndef GRAPH_DYNAMICS_H
-#define GRAPH_DYNAMICS_H
+#ifndef DYNAMICS_DYNAMICS_H
+#define DYNAMICS_DYNAMICS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "graph/system.h"
+#include "dynamics/system.h"
 
 /* The lists of a struct tanhd_dynamics. */
 enum {

@@ -1,9 +1,9 @@
 /* Follows a system's state through inputs and observations, with an extended Kalman filter. */
-#ifndef DYNAMICS_ESTIMATE_H
-#define DYNAMICS_ESTIMATE_H
+#ifndef IDENTIFICATION_ESTIMATE_H
+#define IDENTIFICATION_ESTIMATE_H
 
 #include "cpu/solver.h"
-#include "dynamics/series.h"
+#include "identification/series.h"
 
 /* Borrows a graph and one member's parameters. */
 struct estimate {

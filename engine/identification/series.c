@@ -1,4 +1,4 @@
-#include "dynamics/series.h"
+#include "identification/series.h"
 
 #include <float.h>
 

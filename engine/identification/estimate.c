@@ -1,4 +1,4 @@
-#include "dynamics/estimate.h"
+#include "identification/estimate.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Reading a struct tanhd_series. */
-#ifndef DYNAMICS_SERIES_H
-#define DYNAMICS_SERIES_H
+#ifndef IDENTIFICATION_SERIES_H
+#define IDENTIFICATION_SERIES_H
 
 #include <tanhd/dynamics.h>
 
