@@ -1,8 +1,8 @@
-engine_module(engine_cpu SOURCES backend.c device.c layers.c reference.c shooting.c
+engine_module(engine_cpu SOURCES backend.c device.c reference.c
               solver_reference.c USES engine_graph Threads::Threads)
 
 # Only these files may hold vector instructions: the rest must run on any processor.
-set(vector_sources product.c solver_vector.c vector.c vector_batchnorm.c vector_conv.c)
+set(vector_sources product.c solver_vector.c vector.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64")
   target_sources(engine_cpu PRIVATE ${vector_sources})
 endif()

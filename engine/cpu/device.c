@@ -29,6 +29,15 @@ const struct device_ops *cpu_fastest_ops(void)
     return ops ? ops : &cpu_reference_ops;
 }
 
+const struct solver *cpu_fastest_solver(void)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    if (cpu_vector_ops())
+        return &vector_solver;
+#endif
+    return &reference_solver;
+}
+
 size_t cpu_pass_rows(const struct tanhd_graph *graph, size_t batch)
 {
     return graph_has_batchnorm(graph) || tanhd_graph_is_dynamic(graph) ? batch
@@ -135,6 +144,44 @@ static void draw_rows(struct cpu_device *device, uint32_t step, size_t first)
     }
 }
 
+static double shoot(const struct cpu_device *device, size_t count, float *gradient)
+{
+    const struct mover mover = {device->ops == &cpu_reference_ops ? &reference_solver
+                                                                  : cpu_fastest_solver(),
+                                &device->graph->dynamics, device->parameters};
+    const struct volley volley = {device->task, device->member, device->drawn,
+                                  count,        device->memory, gradient};
+    return mover.solver->shoot(&mover, &volley);
+}
+
+static void shooting_step(struct cpu_device *device)
+{
+    const struct tanhd_graph *graph = device->graph;
+    const size_t size = graph->padded_size, count = device->task->batch;
+    const struct batch batch = batch_at(device->member, (unsigned)count, device->step);
+    for (unsigned slot = 0; slot < count; slot++)
+        device->drawn[slot] = batch_row(&batch, slot);
+    shoot(device, count, memset(device->gradient, 0, size * sizeof(float)));
+    const struct adam_step adam = adam_step_at(device->member, device->step);
+    float *state = device->state;
+    for (size_t i = 0; i < graph->packed_size; i++)
+        adam_update(&state[i], &state[STATE_MEAN * size + i], &state[STATE_SQUARE * size + i],
+                    device->gradient[i], &adam,
+                    is_network_weight(&graph->dynamics.system, (int)i) ? adam.shrink : 1);
+}
+
+double cpu_shooting_loss(struct cpu_device *device, const struct task *task, size_t member,
+                         const float *parameters)
+{
+    device->task = task;
+    device->member = &task->members[member];
+    device->parameters = parameters;
+    for (unsigned row = 0; row < task->rows; row++)
+        device->drawn[row] = row;
+    return shoot(device, task->rows, NULL) * device->member->loss_scale * (double)task->batch /
+           (double)task->rows;
+}
+
 void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
                uint32_t first, uint32_t steps)
 {
@@ -148,7 +195,7 @@ void cpu_train(struct cpu_device *device, const struct task *task, size_t member
     const unsigned mode = flush_subnormals();
     for (device->step = first; device->step < end; device->step++) {
         if (tanhd_graph_is_dynamic(device->graph))
-            cpu_shooting_step(device);
+            shooting_step(device);
         else
             execute_step(&executor, task->batch);
     }
@@ -215,4 +262,79 @@ void cpu_loss_gradient(void *context, struct pass pass)
             deltas[at] = scales[r] * error;
         }
     }
+}
+
+/* The light layers and parts of layers, which the reference and the vector kernels share. */
+
+void softmax(const float *scores, size_t count, float *probabilities)
+{
+    float top = scores[0], sum = 0;
+    for (size_t i = 1; i < count; i++)
+        top = scores[i] > top ? scores[i] : top;
+    for (size_t i = 0; i < count; i++)
+        sum += probabilities[i] = expf(scores[i] - top);
+    for (size_t i = 0; i < count; i++)
+        probabilities[i] /= sum;
+}
+
+void cpu_softmax(void *device, const struct node *node, struct pass pass)
+{
+    const size_t stride = stride_of(node->outputs);
+    for (size_t at = 0; at < pass.rows * stride; at += stride)
+        softmax(cpu_value(device, node->source) + at, node->outputs,
+                cpu_value(device, node->result) + at);
+}
+
+void cpu_softmax_gradient(void *device, const struct node *node, struct pass pass)
+{
+    const size_t stride = stride_of(node->outputs);
+    const float *y = cpu_value(device, node->result), *dy = cpu_delta(device, node->result);
+    float *dx = cpu_delta(device, node->source);
+    for (size_t r = 0; r < pass.rows; r++, y += stride, dy += stride, dx += stride) {
+        float mean = 0;
+        for (size_t i = 0; i < node->outputs; i++)
+            mean += y[i] * dy[i];
+        for (size_t i = 0; i < node->outputs; i++)
+            dx[i] = y[i] * (dy[i] - mean);
+    }
+}
+
+void cpu_mix(void *context, struct mix mix, struct pass pass)
+{
+    const struct cpu_device *device = context;
+    const size_t stride = stride_of(mix.width), length = mix.width / mix.runs;
+    for (size_t at = 0; at < pass.rows * stride; at += stride) {
+        const float *from = device->memory + mix.from + at;
+        const float *addend = device->memory + mix.addend + at;
+        float *to = device->memory + mix.to + at;
+        for (size_t run = 0; run < mix.runs; run++)
+            for (size_t i = run; i < mix.runs * length; i += mix.runs)
+                to[i] = *from++ + (mix.adds ? addend[i] : 0);
+    }
+}
+
+void cpu_start_conv_gradient(const struct cpu_device *device, const struct node *node,
+                             struct pass pass)
+{
+    if (pass.first > 0)
+        return;
+    memset(device->gradient + node->weights, 0, node->units * stride_of(node->fan) * sizeof(float));
+    memset(device->gradient + node->biases, 0, node->units * sizeof(float));
+}
+
+struct standard cpu_standard(const struct cpu_device *device, const struct node *node,
+                             size_t channel, struct pass pass)
+{
+    const float *statistics = (device->state ? device->gradient : device->parameters) + channel;
+    const float variance = statistics[node->variances];
+    const size_t count = pass.rows * node->outputs / node->units;
+    return (struct standard){statistics[node->means],
+                             device->state ? batch_inverse_deviation(variance, (float)count)
+                                           : 1 / sqrtf(variance + BATCHNORM_EPSILON)};
+}
+
+void cpu_follow_statistics(const struct cpu_device *device)
+{
+    for (size_t i = device->graph->first_statistic; i < device->graph->padded_size; i++)
+        device->state[i] = follow_statistic(device->state[i], device->gradient[i]);
 }

@@ -51,9 +51,8 @@ float *cpu_forward(struct cpu_device *device, const float *parameters, size_t ro
 void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
                uint32_t first, uint32_t steps);
 
-/* For a graph of equations: the step that cpu_train() has come to, and the unweighted mean loss of
- * all the task's rows, which the device has room for. */
-void cpu_shooting_step(struct cpu_device *device);
+/* For a graph of equations: the unweighted mean loss of all the task's rows. The device must have
+ * room for them. */
 double cpu_shooting_loss(struct cpu_device *device, const struct task *task, size_t member,
                          const float *parameters);
 

@@ -1,7 +1,7 @@
 /* The solver on vectors, with a stretch in each lane. */
 #define REAL_IS_VECTOR
 #include "cpu/solver_lanes.h"
-#include "cpu/vec_activation.h"
+#include "cpu/vec.h"
 
 _Static_assert(sizeof(real) == sizeof(vec), "a real is one vector");
 

@@ -1,6 +1,5 @@
 #include "cuda/blas_device.h"
 
-#include "cuda/blas_layers.h"
 #include "support/support.h"
 
 /* Of all members' values and deltas together. A larger batch goes in several passes. */
@@ -60,6 +59,26 @@ static size_t workspace_bytes(const struct gpu *gpu)
     return gpu->limits.architecture >= 90 ? 32 << 20 : 4 << 20;
 }
 
+static void find_layers(struct blas_device *device)
+{
+    const struct {
+        CUfunction *kernel;
+        const char *name;
+    } kernels[] = {
+        {&device->layers.conv, "conv"},
+        {&device->layers.conv_weight_gradient, "conv_weight_gradient"},
+        {&device->layers.conv_source_gradient, "conv_source_gradient"},
+        {&device->layers.batchnorm, "batchnorm"},
+        {&device->layers.batchnorm_gradient, "batchnorm_gradient"},
+        {&device->layers.softmax, "softmax_rows"},
+        {&device->layers.softmax_gradient, "softmax_gradient"},
+        {&device->layers.mix, "mix"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kernels); i++)
+        GPU_CALL(&device->run->gpu, find_kernel, kernels[i].kernel, device->run->module,
+                 kernels[i].name);
+}
+
 void blas_device_init(struct blas_device *device, struct gpu_run *run)
 {
     struct gpu *gpu = &run->gpu;
@@ -80,7 +99,7 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
     GPU_CALL(gpu, find_kernel, &device->activation_gradient, run->module, "activation_gradient");
     GPU_CALL(gpu, find_kernel, &device->update, run->module, "update");
     if (graph_first_special(&run->task->graph))
-        blas_find_layers(device);
+        find_layers(device);
     if (gpu_ok(gpu))
         device->gemm = gemm_open(gpu, run->details);
 }
@@ -131,8 +150,8 @@ static struct blas_arguments about_value(const struct blas_device *device, size_
     return arguments;
 }
 
-struct blas_arguments blas_about_node(const struct blas_device *device, const struct node *node,
-                                      struct pass pass)
+static struct blas_arguments about_node(const struct blas_device *device, const struct node *node,
+                                        struct pass pass)
 {
     struct blas_arguments arguments = about_value(device, node->result, pass);
     arguments.activation = node->activation;
@@ -144,8 +163,8 @@ struct blas_arguments blas_about_node(const struct blas_device *device, const st
     return arguments;
 }
 
-void blas_launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
-                 struct blas_arguments arguments, size_t threads, unsigned slices)
+static void launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
+                   struct blas_arguments arguments, size_t threads, unsigned slices)
 {
     void *pointers[] = {&arguments};
     GPU_CALL(&device->run->gpu, launch, kernel, (unsigned)divide_up(threads, BLAS_THREADS), slices,
@@ -184,8 +203,8 @@ static void gather(void *context, struct pass pass)
     /* Beside the last step's update, but after the gradients of the pass before. */
     if (pass.first > 0)
         blas_device_join(device);
-    blas_launch(device, &device->main, device->gather, about_value(device, 0, pass),
-                pass.rows * WARP, 1);
+    launch(device, &device->main, device->gather, about_value(device, 0, pass), pass.rows * WARP,
+           1);
     blas_device_join(device);
 }
 
@@ -201,11 +220,11 @@ static void dense_by_library(struct blas_device *device, const struct node *node
         .c = in_workspace(device, values[node->result], node->outputs, false),
         .bias = device->run->arrays.states + node->biases * sizeof(float),
     };
-    struct blas_arguments arguments = blas_about_node(device, node, pass);
+    struct blas_arguments arguments = about_node(device, node, pass);
     arguments.add_biases = !multiply_in(device, &device->main, call);
     if (arguments.add_biases || node->activation != ACTIVATION_NONE)
-        blas_launch(device, &device->main, device->finish_dense, arguments,
-                    pass.rows * arguments.stride / 4, 1);
+        launch(device, &device->main, device->finish_dense, arguments,
+               pass.rows * arguments.stride / 4, 1);
 }
 
 /* The libraries take twice as long over a thin layer; and with one output, CUDA 11's bias epilogue
@@ -214,8 +233,8 @@ static void dense(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
     if (node->outputs <= BLAS_THIN)
-        blas_launch(device, &device->main, device->thin_dense, blas_about_node(device, node, pass),
-                    pass.rows * WARP, 1);
+        launch(device, &device->main, device->thin_dense, about_node(device, node, pass),
+               pass.rows * WARP, 1);
     else
         dense_by_library(device, node, pass);
 }
@@ -224,14 +243,14 @@ static void loss_gradient(void *context, struct pass pass)
 {
     struct blas_device *device = context;
     const size_t last = device->run->task->graph.node_count;
-    blas_launch(device, &device->main, device->loss_gradient, about_value(device, last, pass),
-                pass.rows * WARP, 1);
+    launch(device, &device->main, device->loss_gradient, about_value(device, last, pass),
+           pass.rows * WARP, 1);
 }
 
 static void activation_gradient(void *context, const struct node *node, struct pass pass)
 {
     struct blas_device *device = context;
-    struct blas_arguments arguments = blas_about_node(device, node, pass);
+    struct blas_arguments arguments = about_node(device, node, pass);
     const struct node *thin = device->thin_readers[node->result];
     if (thin) {
         arguments.thin_width = (unsigned)thin->outputs;
@@ -240,9 +259,8 @@ static void activation_gradient(void *context, const struct node *node, struct p
     }
     /* If the deltas stay as they are, only the update needs this kernel, for its sums. */
     const bool changes_deltas = thin || node->activation != ACTIVATION_NONE;
-    blas_launch(device, changes_deltas ? &device->main : fork_side(device),
-                device->activation_gradient, arguments,
-                divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
+    launch(device, changes_deltas ? &device->main : fork_side(device), device->activation_gradient,
+           arguments, divide_up(node->outputs, WARP) * BLAS_THREADS, BLAS_BIAS_SLICES);
 }
 
 static void weight_gradient(void *context, const struct node *node, struct pass pass)
@@ -300,7 +318,7 @@ static void update_range(struct blas_device *device, const struct lane *lane, si
     struct blas_arguments arguments = device->arguments;
     arguments.update_first = (unsigned)first;
     arguments.update_end = (unsigned)end;
-    blas_launch(device, lane, device->update, arguments, (end - first) / 4, 1);
+    launch(device, lane, device->update, arguments, (end - first) / 4, 1);
 }
 
 static void update(void *context)
@@ -316,6 +334,77 @@ static void update(void *context)
     update_range(device, fork_side(device), 0, first_layer);
 }
 
+/* The layers that are not dense, whose kernels are in kernels/layers.cu. */
+
+static void launch_on(struct blas_device *device, CUfunction kernel, const struct node *node,
+                      struct pass pass, size_t threads, size_t slices)
+{
+    struct blas_arguments arguments = about_node(device, node, pass);
+    if (graph_is_learned(&device->run->task->graph, node->source))
+        arguments.source_deltas = (unsigned)device->workspace.deltas[node->source];
+    arguments.channels = (unsigned)node->units;
+    arguments.means = (unsigned)node->means;
+    arguments.variances = (unsigned)node->variances;
+    arguments.weight_stride = (unsigned)stride_of(node->fan);
+    arguments.convolution = node->convolution;
+    launch(device, &device->main, kernel, arguments, threads, (unsigned)slices);
+}
+
+static void conv(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch_on(device, device->layers.conv, node, pass, pass.rows * node->outputs, 1);
+}
+
+static void conv_gradient(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch_on(device, device->layers.conv_weight_gradient, node, pass,
+              (node->fan + 1) * BLAS_THREADS, divide_up(node->units, BLAS_FILTERS));
+    if (graph_is_learned(&device->run->task->graph, node->source))
+        launch_on(device, device->layers.conv_source_gradient, node, pass, pass.rows * node->inputs,
+                  1);
+}
+
+static void batchnorm(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch_on(device, device->layers.batchnorm, node, pass, node->units * BLAS_THREADS, 1);
+}
+
+static void batchnorm_gradient(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch_on(device, device->layers.batchnorm_gradient, node, pass, node->units * BLAS_THREADS, 1);
+}
+
+static void softmax(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch_on(device, device->layers.softmax, node, pass, pass.rows * WARP, 1);
+}
+
+static void softmax_gradient(void *context, const struct node *node, struct pass pass)
+{
+    struct blas_device *device = context;
+    launch_on(device, device->layers.softmax_gradient, node, pass, pass.rows * WARP, 1);
+}
+
+static void mix(void *context, struct mix mix, struct pass pass)
+{
+    struct blas_device *device = context;
+    struct blas_arguments arguments = device->arguments;
+    arguments.rows = (unsigned)pass.rows;
+    arguments.width = (unsigned)mix.width;
+    arguments.stride = (unsigned)stride_of(mix.width);
+    arguments.values = (unsigned)mix.to;
+    arguments.source = (unsigned)mix.from;
+    arguments.addend = (unsigned)mix.addend;
+    arguments.adds = mix.adds;
+    arguments.runs = (unsigned)mix.runs;
+    launch(device, &device->main, device->layers.mix, arguments, pass.rows * mix.width, 1);
+}
+
 const struct device_ops blas_ops = {
     .gather = gather,
     .dense = dense,
@@ -324,11 +413,11 @@ const struct device_ops blas_ops = {
     .weight_gradient = weight_gradient,
     .source_gradient = source_gradient,
     .update = update,
-    .conv = blas_conv,
-    .conv_gradient = blas_conv_gradient,
-    .batchnorm = blas_batchnorm,
-    .batchnorm_gradient = blas_batchnorm_gradient,
-    .softmax = blas_softmax,
-    .softmax_gradient = blas_softmax_gradient,
-    .mix = blas_mix,
+    .conv = conv,
+    .conv_gradient = conv_gradient,
+    .batchnorm = batchnorm,
+    .batchnorm_gradient = batchnorm_gradient,
+    .softmax = softmax,
+    .softmax_gradient = softmax_gradient,
+    .mix = mix,
 };

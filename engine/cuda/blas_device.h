@@ -50,10 +50,4 @@ void blas_device_release(struct blas_device *device);
 /* Makes the GPU's own stream wait for all that the operations have issued. */
 void blas_device_join(struct blas_device *device);
 
-/* For blas_layers.c: the arguments of a kernel that works on a node, and its launch. */
-struct blas_arguments blas_about_node(const struct blas_device *device, const struct node *node,
-                                      struct pass pass);
-void blas_launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
-                 struct blas_arguments arguments, size_t threads, unsigned slices);
-
 #endif

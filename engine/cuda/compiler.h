@@ -1,7 +1,8 @@
-/* Compiles the embedded kernels with NVRTC. Needs no GPU. */
+/* Compiles the embedded kernels with NVRTC, and caches the results. Needs no GPU. */
 #ifndef CUDA_COMPILER_H
 #define CUDA_COMPILER_H
 
+#include <limits.h>
 #include <stddef.h>
 
 #include <tanhd/error.h>
@@ -29,5 +30,27 @@ int compile_cubin(const char *source, int architecture, int cuda_version, struct
 
 /* Writes the ints of a structure, up to `end`, as an initialiser's list. Returns the text's end. */
 char *write_ints(char *source, const void *structure, const void *end);
+
+/* Compiled kernels on disk, each in a file named for all that went into it. */
+struct cache_entry {
+    char path[PATH_MAX]; /* Empty if there is no cache. */
+};
+
+enum cache_lookup {
+    CACHE_HIT,
+    CACHE_MISS,
+    CACHE_DAMAGED,
+};
+
+/* `folder` may be NULL. */
+void cache_locate(struct cache_entry *entry, const char *folder, const char *source,
+                  int architecture, int cuda_version);
+
+enum cache_lookup cache_read(const struct cache_entry *entry, struct cubin *cubin);
+
+/* Makes the folders that it needs. Returns 0, or -1 with errno set. */
+int cache_write(const struct cache_entry *entry, const struct cubin *cubin);
+
+void cache_remove(const struct cache_entry *entry);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef CUDA_GPU_RUN_H
 #define CUDA_GPU_RUN_H
 
-#include "cuda/cache.h"
+#include "cuda/compiler.h"
 #include "cuda/gpu.h"
 #include "graph/task.h"
 #include "kernels/arguments.h"

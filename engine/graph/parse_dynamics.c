@@ -7,7 +7,6 @@
 #include <tanhd/dynamics.h>
 
 #include "dynamics/equations.h"
-#include "dynamics/names.h"
 #include "graph/graph.h"
 #include "support/support.h"
 

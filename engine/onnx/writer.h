@@ -2,9 +2,18 @@
 #ifndef ONNX_WRITER_H
 #define ONNX_WRITER_H
 
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
 #include <tanhd/model.h>
 
-#include "onnx/protobuf.h"
+/* A Protocol Buffers message as it is written. */
+struct protobuf {
+    unsigned char *bytes;
+    size_t size, capacity;
+    bool failed; /* Memory ran out. Later calls do nothing, so check once, at the end. */
+};
 
 /* Start from {0}, add the graph, call onnx_end_graph(), add notes, and call onnx_finish(). */
 struct onnx {

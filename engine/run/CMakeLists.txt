@@ -1,1 +1,1 @@
-engine_module(engine_run SOURCES run.c score.c verify.c USES engine_cpu engine_cuda)
+engine_module(engine_run SOURCES run.c verify.c USES engine_cpu engine_cuda)

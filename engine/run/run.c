@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cpu/backend.h"
+#include "cpu/device.h"
 #include "cuda/backend.h"
-#include "run/score.h"
 #include "run/verify.h"
 #include "support/support.h"
 
@@ -119,18 +119,6 @@ int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error 
     return run->backend->wait ? run->backend->wait(run->handle, err) : 0;
 }
 
-int tanhd_run_score(struct tanhd_run *run, const struct tanhd_matrix *features,
-                    const struct tanhd_matrix *labels, double *losses, struct tanhd_error *err)
-{
-    if (task_check_shapes(&run->task->graph, features, labels, err) < 0)
-        return -1;
-    for (size_t i = 0; i < run->task->member_count; i++)
-        if (run->backend->read(run->handle, i, run->state, err) < 0 ||
-            score_member(run->task, i, run->state, features, labels, &losses[i], err) < 0)
-            return -1;
-    return 0;
-}
-
 static int check_state(const struct tanhd_run *run, size_t member, const struct tanhd_state *state,
                        struct tanhd_error *err)
 {
@@ -181,4 +169,88 @@ void tanhd_run_seek(struct tanhd_run *run, uint32_t step)
 const char *tanhd_run_details(const struct tanhd_run *run)
 {
     return run->details;
+}
+
+/* Scoring. A member's loss is worked out on the CPU, as predictions are, whichever back end
+ * trained it. */
+
+static double cross_entropy(const float *scores, const float *labels, size_t count)
+{
+    double top = scores[0], sum = 0, loss = 0;
+    for (size_t i = 1; i < count; i++)
+        top = fmax(top, scores[i]);
+    for (size_t i = 0; i < count; i++)
+        sum += exp(scores[i] - top);
+    const double log_total = top + log(sum);
+    for (size_t i = 0; i < count; i++)
+        loss += labels[i] * (log_total - scores[i]);
+    return loss;
+}
+
+static double row_loss(const struct task *task, size_t member, const float *outputs,
+                       const float *labels)
+{
+    const size_t count = tanhd_graph_outputs(&task->graph);
+    if (task->loss == TANHD_CROSS_ENTROPY)
+        return cross_entropy(outputs, labels, count);
+    const double limit = task->members[member].error_limit;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double error = fabs((double)outputs[i] - labels[i]);
+        sum += error > limit ? limit * (error - limit / 2) : error * error / 2;
+    }
+    return (task->loss == TANHD_SQUARED ? 2 * sum : sum) / (double)count;
+}
+
+/* Starting states belong to the task's own stretches, so no others can be scored. */
+static int score_stretches(const struct task *task, size_t member, const float *parameters,
+                           const struct tanhd_matrix *features, double *loss,
+                           struct tanhd_error *err)
+{
+    if (features->rows != task->rows)
+        return fail_with(err, TANHD_INVALID, "equations are scored on the stretches of their job");
+    struct cpu_device device;
+    const int result = cpu_device_init(&device, &task->graph, cpu_fastest_ops(), task->rows, err);
+    if (result == 0)
+        *loss = cpu_shooting_loss(&device, task, member, parameters);
+    cpu_device_release(&device);
+    return result;
+}
+
+/* `parameters` are padded, and the matrices have passed task_check_shapes(). */
+static int score_member(const struct task *task, size_t member, const float *parameters,
+                        const struct tanhd_matrix *features, const struct tanhd_matrix *labels,
+                        double *loss, struct tanhd_error *err)
+{
+    if (tanhd_graph_is_dynamic(&task->graph))
+        return score_stretches(task, member, parameters, features, loss, err);
+    struct cpu_device device;
+    const int result = cpu_device_init(&device, &task->graph, cpu_fastest_ops(),
+                                       smaller(features->rows, PASS_ROWS), err);
+    const size_t stride = stride_of(labels->columns);
+    double sum = 0;
+    for (size_t first = 0; result == 0 && first < features->rows; first += device.workspace.rows) {
+        const size_t rows = smaller(device.workspace.rows, features->rows - first);
+        float *wanted = device.memory + device.workspace.labels;
+        matrix_copy_rows(features, first, rows, cpu_value(&device, 0));
+        matrix_copy_rows(labels, first, rows, wanted);
+        const float *outputs = cpu_forward(&device, parameters, rows);
+        for (size_t r = 0; r < rows; r++)
+            sum += row_loss(task, member, outputs + r * stride, wanted + r * stride);
+    }
+    cpu_device_release(&device);
+    *loss = sum / (double)features->rows;
+    return result;
+}
+
+int tanhd_run_score(struct tanhd_run *run, const struct tanhd_matrix *features,
+                    const struct tanhd_matrix *labels, double *losses, struct tanhd_error *err)
+{
+    if (task_check_shapes(&run->task->graph, features, labels, err) < 0)
+        return -1;
+    for (size_t i = 0; i < run->task->member_count; i++)
+        if (run->backend->read(run->handle, i, run->state, err) < 0 ||
+            score_member(run->task, i, run->state, features, labels, &losses[i], err) < 0)
+            return -1;
+    return 0;
 }

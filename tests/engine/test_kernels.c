@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cuda/blas_device.h"
-#include "cuda/planner.h"
+#include "cuda/fused.h"
 #include "cuda/shooting.h"
 #include "problem.h"
 

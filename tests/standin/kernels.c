@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cpu/device.h"
-#include "cuda/gemm_call.h"
+#include "cuda/gemm.h"
 #include "kernels/fused_plan.h"
 #include "share.h"
 #include "standin.h"

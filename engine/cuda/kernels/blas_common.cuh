@@ -1,7 +1,7 @@
 // What the kernels of cuda-blas share. The grid's z is the member.
 #pragma once
 
-#include "kernels/warp.cuh"
+#include "kernels/common.cuh"
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(BLAS_THREADS)
 

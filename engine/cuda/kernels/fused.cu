@@ -5,15 +5,6 @@
 // gradients and, after the batch's last tile, into new weights; meanwhile the row warps fetch.
 //
 // The host defines PLAN and FUSED_TF32 ahead of this file.
-#include "kernels/arguments.h"
-
-#if FUSED_TF32
-#include "kernels/fused_tf32.cuh"
-#else
-#include "kernels/fused_fp32.cuh"
-#endif
-
-#include "kernels/fused_intake.cuh"
 #include "kernels/fused_rows.cuh"
 #include "kernels/fused_update.cuh"
 

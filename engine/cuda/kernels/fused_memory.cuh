@@ -6,7 +6,8 @@
 // output is the next one's input without leaving its registers.
 #pragma once
 
-#include "kernels/activation.cuh"
+#include "kernels/common.cuh"
+#include "kernels/fused_plan.h"
 
 constexpr int LAYERS = PLAN.layer_count, OUTPUTS = PLAN.layers[LAYERS - 1].outputs;
 constexpr int TILE_PAIRS = PLAN.row_warps * WARP_ROWS / 2;
@@ -53,6 +54,16 @@ DEVICE float2 load_two(const float *from)
 DEVICE int weight_row(int output)
 {
     return output ^ (output >> 2 & 1);
+}
+
+// Loading four neighbouring features at once halves the visits to the cache. It gives a thread
+// other columns than usual, so the first layer works on shuffled inputs in each whole sixteen.
+constexpr int SHUFFLED_FEATURES = PLAN.layers[0].inputs / 16 * 16;
+
+DEVICE int feature_in(int column)
+{
+    return column < SHUFFLED_FEATURES ? (column & ~14) | (column & 6) << 1 | (column & 8) >> 2
+                                      : column;
 }
 
 DEVICE int lane_group()

@@ -2,6 +2,8 @@
 // in registers from the first step to the last, and publishes the weights in shared memory.
 #pragma once
 
+#include "kernels/fused_products.cuh"
+
 constexpr int OWN = PLAN.patches_per_warp;
 
 struct Patch {

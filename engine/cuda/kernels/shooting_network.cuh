@@ -4,8 +4,7 @@
 #pragma once
 
 #include "dynamics/rates.h"
-#include "kernels/activation.cuh"
-#include "kernels/warp.cuh"
+#include "kernels/common.cuh"
 
 constexpr int LAYERS = SYSTEM.layer_count;
 

@@ -1,6 +1,6 @@
 /* Fits a task to the fused kernel: warps, tiles, blocks and the layout of shared memory. */
-#ifndef CUDA_PLANNER_H
-#define CUDA_PLANNER_H
+#ifndef CUDA_FUSED_H
+#define CUDA_FUSED_H
 
 #include "cuda/gpu.h"
 #include "graph/task.h"

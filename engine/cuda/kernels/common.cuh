@@ -1,6 +1,7 @@
-// Activations for every kernel.
+// What every kernel uses: activations, and reductions over a warp.
 #pragma once
 
+#include "kernels/arguments.h"
 #include "support/portable.h"
 
 #define DEVICE __device__ __forceinline__
@@ -35,4 +36,17 @@ template <bool ROUGH> DEVICE float activate(int activation, float z)
 DEVICE float cut_off(float error, float limit)
 {
     return fminf(fmaxf(error, -limit), limit);
+}
+
+// Combines x over a warp in a butterfly, so that every lane gets the result.
+template <class Combine> DEVICE float across_warp(float x, Combine combine)
+{
+    for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
+        x = combine(x, __shfl_xor_sync(~0U, x, distance));
+    return x;
+}
+
+DEVICE float warp_sum(float x)
+{
+    return across_warp(x, [](float left, float right) { return left + right; });
 }
