@@ -144,14 +144,14 @@ static void draw_rows(struct cpu_device *device, uint32_t step, size_t first)
     }
 }
 
-static double shoot(const struct cpu_device *device, size_t count, float *gradient)
+static double integrate(const struct cpu_device *device, size_t count, float *gradient)
 {
-    const struct mover mover = {device->ops == &cpu_reference_ops ? &reference_solver
-                                                                  : cpu_fastest_solver(),
-                                &device->graph->dynamics, device->parameters};
-    const struct volley volley = {device->task, device->member, device->drawn,
-                                  count,        device->memory, gradient};
-    return mover.solver->shoot(&mover, &volley);
+    const struct integrator integrator = {device->ops == &cpu_reference_ops ? &reference_solver
+                                                                            : cpu_fastest_solver(),
+                                          &device->graph->dynamics, device->parameters};
+    const struct segment_batch batch = {device->task, device->member, device->drawn,
+                                        count,        device->memory, gradient};
+    return integrator.solver->integrate(&integrator, &batch);
 }
 
 static void shooting_step(struct cpu_device *device)
@@ -161,7 +161,7 @@ static void shooting_step(struct cpu_device *device)
     const struct batch batch = batch_at(device->member, (unsigned)count, device->step);
     for (unsigned slot = 0; slot < count; slot++)
         device->drawn[slot] = batch_row(&batch, slot);
-    shoot(device, count, memset(device->gradient, 0, size * sizeof(float)));
+    integrate(device, count, memset(device->gradient, 0, size * sizeof(float)));
     const struct adam_step adam = adam_step_at(device->member, device->step);
     float *state = device->state;
     for (size_t i = 0; i < graph->packed_size; i++)
@@ -178,7 +178,7 @@ double cpu_shooting_loss(struct cpu_device *device, const struct task *task, siz
     device->parameters = parameters;
     for (unsigned row = 0; row < task->rows; row++)
         device->drawn[row] = row;
-    return shoot(device, task->rows, NULL) * device->member->loss_scale * (double)task->batch /
+    return integrate(device, task->rows, NULL) * device->member->loss_scale * (double)task->batch /
            (double)task->rows;
 }
 
@@ -322,19 +322,19 @@ void cpu_start_conv_gradient(const struct cpu_device *device, const struct node 
     memset(device->gradient + node->biases, 0, node->units * sizeof(float));
 }
 
-struct standard cpu_standard(const struct cpu_device *device, const struct node *node,
-                             size_t channel, struct pass pass)
+struct normalisation cpu_normalisation(const struct cpu_device *device, const struct node *node,
+                                       size_t channel, struct pass pass)
 {
     const float *statistics = (device->state ? device->gradient : device->parameters) + channel;
     const float variance = statistics[node->variances];
     const size_t count = pass.rows * node->outputs / node->units;
-    return (struct standard){statistics[node->means],
-                             device->state ? batch_inverse_deviation(variance, (float)count)
-                                           : 1 / sqrtf(variance + BATCHNORM_EPSILON)};
+    return (struct normalisation){statistics[node->means],
+                                  device->state ? batch_inverse_deviation(variance, (float)count)
+                                                : 1 / sqrtf(variance + BATCHNORM_EPSILON)};
 }
 
-void cpu_follow_statistics(const struct cpu_device *device)
+void cpu_update_statistics(const struct cpu_device *device)
 {
     for (size_t i = device->graph->first_statistic; i < device->graph->padded_size; i++)
-        device->state[i] = follow_statistic(device->state[i], device->gradient[i]);
+        device->state[i] = running_average(device->state[i], device->gradient[i]);
 }

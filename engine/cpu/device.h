@@ -72,7 +72,7 @@ void cpu_loss_gradient(void *device, struct pass pass);
 void cpu_softmax(void *device, const struct node *node, struct pass pass);
 void cpu_softmax_gradient(void *device, const struct node *node, struct pass pass);
 void cpu_mix(void *device, struct mix mix, struct pass pass);
-void cpu_follow_statistics(const struct cpu_device *device);
+void cpu_update_statistics(const struct cpu_device *device);
 
 /* Zeroes a convolution's gradient in a step's first pass, for the passes to add to. */
 void cpu_start_conv_gradient(const struct cpu_device *device, const struct node *node,
@@ -80,12 +80,12 @@ void cpu_start_conv_gradient(const struct cpu_device *device, const struct node 
 
 /* A batchnorm makes (x - mean) * inverse of a channel: by the batch's statistics while training,
  * which must have been measured, and otherwise by the running ones. */
-struct standard {
+struct normalisation {
     float mean, inverse;
 };
 
-struct standard cpu_standard(const struct cpu_device *device, const struct node *node,
-                             size_t channel, struct pass pass);
+struct normalisation cpu_normalisation(const struct cpu_device *device, const struct node *node,
+                                       size_t channel, struct pass pass);
 
 void softmax(const float *scores, size_t count, float *probabilities);
 

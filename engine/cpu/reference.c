@@ -166,11 +166,11 @@ static void batchnorm(void *context, const struct node *node, struct pass pass)
         const struct channel channel = channel_of(node, c, pass);
         if (device->state)
             measure_channel(device, channel);
-        const struct standard standard = cpu_standard(device, node, c, pass);
+        const struct normalisation norm = cpu_normalisation(device, node, c, pass);
         for (size_t i = 0; i < channel.count; i++)
-            y[place(channel, i)] = (x[place(channel, i)] - standard.mean) * standard.inverse *
-                                       parameters[node->weights + c] +
-                                   parameters[node->biases + c];
+            y[place(channel, i)] =
+                (x[place(channel, i)] - norm.mean) * norm.inverse * parameters[node->weights + c] +
+                parameters[node->biases + c];
     }
 }
 
@@ -181,12 +181,12 @@ static void batchnorm_gradient(void *context, const struct node *node, struct pa
     float *dx = cpu_delta(device, node->source);
     for (size_t c = 0; c < node->units; c++) {
         const struct channel channel = channel_of(node, c, pass);
-        const struct standard standard = cpu_standard(device, node, c, pass);
-        const float gain = device->parameters[node->weights + c] * standard.inverse;
+        const struct normalisation norm = cpu_normalisation(device, node, c, pass);
+        const float gain = device->parameters[node->weights + c] * norm.inverse;
         float by_scale = 0, by_bias = 0;
         for (size_t i = 0; i < channel.count; i++) {
             const size_t at = place(channel, i);
-            by_scale += dy[at] * (x[at] - standard.mean) * standard.inverse;
+            by_scale += dy[at] * (x[at] - norm.mean) * norm.inverse;
             by_bias += dy[at];
         }
         device->gradient[node->weights + c] = by_scale;
@@ -194,7 +194,7 @@ static void batchnorm_gradient(void *context, const struct node *node, struct pa
         for (size_t i = 0; graph_is_learned(device->graph, node->source) && i < channel.count;
              i++) {
             const size_t at = place(channel, i);
-            const float normal = (x[at] - standard.mean) * standard.inverse;
+            const float normal = (x[at] - norm.mean) * norm.inverse;
             dx[at] = gain * (dy[at] - (by_bias + normal * by_scale) / (float)channel.count);
         }
     }
@@ -209,7 +209,7 @@ static void update(void *context)
     for (size_t i = 0; i < device->graph->first_statistic; i++)
         adam_update(&state[i], &state[STATE_MEAN * size + i], &state[STATE_SQUARE * size + i],
                     device->gradient[i], &adam, i < device->graph->first_bias ? adam.shrink : 1);
-    cpu_follow_statistics(device);
+    cpu_update_statistics(device);
 }
 
 const struct device_ops cpu_reference_ops = {

@@ -5,14 +5,14 @@
 #include "graph/task.h"
 
 /* One member's equations, on one back end. */
-struct mover {
+struct integrator {
     const struct solver *solver;
     const struct dynamics *dynamics;
     const float *parameters;
 };
 
-/* Some stretches of a batch. */
-struct volley {
+/* Some segments of a batch. */
+struct segment_batch {
     const struct task *task;
     const struct member *member;
     const unsigned *rows;
@@ -23,10 +23,10 @@ struct volley {
 
 struct solver {
     /* Moves each of `count` scaled states on by one step, under the same inputs. */
-    void (*advance)(const struct mover *mover, float states[][MAX_STATES], size_t count,
+    void (*advance)(const struct integrator *integrator, float states[][MAX_STATES], size_t count,
                     const float *inputs);
-    /* Returns the sum of the stretches' losses, without row weights or loss_scale. */
-    double (*shoot)(const struct mover *mover, const struct volley *volley);
+    /* Returns the sum of the segments' losses, without row weights or loss_scale. */
+    double (*integrate)(const struct integrator *integrator, const struct segment_batch *batch);
 };
 
 extern const struct solver reference_solver, vector_solver;
@@ -37,11 +37,11 @@ static inline size_t solver_memory(const struct dynamics *dynamics)
 {
     const struct system *system = &dynamics->system;
     return PADDING *
-           (size_t)(tape_size(system, (int)dynamics->length) + stretch_gradient_size(system));
+           (size_t)(tape_size(system, (int)dynamics->length) + segment_gradient_size(system));
 }
 
 /* The derivatives of one state's equation by every slot, given those before the first result. */
-void equation_slopes(const struct dynamics *dynamics, float slots[MAX_SLOTS], int state,
-                     float slopes[MAX_SLOTS]);
+void equation_derivatives(const struct dynamics *dynamics, float slots[MAX_SLOTS], int state,
+                          float derivatives[MAX_SLOTS]);
 
 #endif

@@ -18,7 +18,7 @@ SOLVE real across_network(real x)
     return x;
 }
 
-SOLVE void run_network(const struct system *s, const float *parameters, real *units)
+SOLVE void forward_network(const struct system *s, const float *parameters, real *units)
 {
     for (int index = 0; index < s->layer_count; index++) {
         const struct system_layer layer = s->layers[index];
@@ -33,8 +33,8 @@ SOLVE void run_network(const struct system *s, const float *parameters, real *un
     }
 }
 
-SOLVE void pull_network(const struct system *s, const float *parameters, real *units, real *deltas,
-                        real *gradient)
+SOLVE void backward_network(const struct system *s, const float *parameters, real *units,
+                            real *deltas, real *gradient)
 {
     for (int index = s->layer_count - 1; index >= 0; index--) {
         const struct system_layer layer = s->layers[index];
@@ -55,10 +55,10 @@ SOLVE void pull_network(const struct system *s, const float *parameters, real *u
 }
 
 /* Here and below, lanes that are left over repeat the last one. */
-static void advance_lanes(const struct motion *motion, float states[][MAX_STATES], size_t count,
+static void advance_lanes(const struct ode *ode, float states[][MAX_STATES], size_t count,
                           const real *inputs)
 {
-    const struct system *system = motion->system;
+    const struct system *system = ode->system;
     const float *rows[REAL_LANES];
     real state[MAX_STATES], stages[STAGES * MAX_STATES];
     for (size_t lane = 0; lane < REAL_LANES; lane++)
@@ -66,26 +66,26 @@ static void advance_lanes(const struct motion *motion, float states[][MAX_STATES
     for (int i = 0; i < system->states; i++)
         state[i] = real_fetch(rows, i);
     for (int substep = 0; substep < system->substeps; substep++)
-        take_substep(motion, state, inputs, real_all(motion->numbers->substep), stages);
+        forward_substep(ode, state, inputs, real_all(ode->numbers->substep), stages);
     for (size_t lane = 0; lane < count; lane++)
         for (int i = 0; i < system->states; i++)
             states[lane][i] = lanes_of(&state[i])[lane];
 }
 
-static void advance(const struct mover *mover, float states[][MAX_STATES], size_t count,
+static void advance(const struct integrator *integrator, float states[][MAX_STATES], size_t count,
                     const float *inputs)
 {
-    const struct system *system = &mover->dynamics->system;
-    struct motion motion;
-    prepare_motion(&motion, system, &mover->dynamics->numbers, mover->parameters);
+    const struct system *system = &integrator->dynamics->system;
+    struct ode ode;
+    ode_init(&ode, system, &integrator->dynamics->numbers, integrator->parameters);
     real shared[MAX_SYSTEM_INPUTS];
     for (int j = 0; j < system->inputs; j++)
         shared[j] = real_all(inputs[j]);
     for (size_t first = 0; first < count; first += REAL_LANES)
-        advance_lanes(&motion, states + first, smaller(REAL_LANES, count - first), shared);
+        advance_lanes(&ode, states + first, smaller(REAL_LANES, count - first), shared);
 }
 
-/* The stretches in the lanes. */
+/* The segments in the lanes. */
 struct lanes {
     const unsigned *rows;
     size_t count;
@@ -94,30 +94,28 @@ struct lanes {
     real weight;
 };
 
-static void fill_lanes(struct lanes *lanes, const struct motion *motion,
-                       const struct volley *volley)
+static void fill_lanes(struct lanes *lanes, const struct ode *ode,
+                       const struct segment_batch *batch)
 {
-    const struct task *task = volley->task;
-    const size_t states = (size_t)motion->system->states;
-    const float *starts = motion->parameters + first_start(motion->system);
+    const struct task *task = batch->task;
+    const size_t states = (size_t)ode->system->states;
+    const float *starts = ode->parameters + first_start(ode->system);
     for (size_t lane = 0; lane < REAL_LANES; lane++) {
         const size_t row = lanes->rows[smaller(lane, lanes->count - 1)];
         lanes->features[lane] = task->features + row * stride_of(task->graph.inputs);
         lanes->labels[lane] = task->labels + row * stride_of(tanhd_graph_outputs(&task->graph));
         lanes->start[lane] = starts + row * states;
         lanes->next_start[lane] = starts + smaller(row + 1, task->rows - 1) * states;
-        lanes_of(&lanes->weight)[lane] =
-            row_scale(volley->member, task->row_weights, (unsigned)row);
+        lanes_of(&lanes->weight)[lane] = row_scale(batch->member, task->row_weights, (unsigned)row);
     }
 }
 
-static void add_lanes(const struct lanes *lanes, const struct motion *motion, real *own,
-                      float *gradient)
+static void add_lanes(const struct lanes *lanes, const struct ode *ode, real *own, float *gradient)
 {
-    const int shared = shared_size(motion->system), states = motion->system->states;
+    const int shared = shared_size(ode->system), states = ode->system->states;
     for (size_t lane = 0; lane < lanes->count; lane++) {
-        float *start = gradient + (lanes->start[lane] - motion->parameters);
-        float *next_start = gradient + (lanes->next_start[lane] - motion->parameters);
+        float *start = gradient + (lanes->start[lane] - ode->parameters);
+        float *next_start = gradient + (lanes->next_start[lane] - ode->parameters);
         for (int i = 0; i < shared; i++)
             gradient[i] += lanes_of(&own[i])[lane];
         for (int i = 0; i < states; i++) {
@@ -127,33 +125,34 @@ static void add_lanes(const struct lanes *lanes, const struct motion *motion, re
     }
 }
 
-static double shoot_volley(const struct mover *mover, const struct volley *volley)
+static double integrate_batch(const struct integrator *integrator,
+                              const struct segment_batch *batch)
 {
-    const struct system *system = &mover->dynamics->system;
-    struct motion motion;
-    prepare_motion(&motion, system, &mover->dynamics->numbers, mover->parameters);
-    real *gradient = (real *)volley->memory, *tape = gradient + stretch_gradient_size(system);
+    const struct system *system = &integrator->dynamics->system;
+    struct ode ode;
+    ode_init(&ode, system, &integrator->dynamics->numbers, integrator->parameters);
+    real *gradient = (real *)batch->memory, *tape = gradient + segment_gradient_size(system);
     double total = 0;
-    for (size_t first = 0; first < volley->count; first += REAL_LANES) {
-        struct lanes lanes = {.rows = volley->rows + first,
-                              .count = smaller(REAL_LANES, volley->count - first)};
-        fill_lanes(&lanes, &motion, volley);
-        struct shot shot = {lanes.features,
-                            lanes.labels,
-                            lanes.start,
-                            lanes.next_start,
-                            (int)mover->dynamics->length,
-                            volley->member->error_limit,
-                            tape,
-                            gradient};
-        real loss = shoot(&motion, &shot);
+    for (size_t first = 0; first < batch->count; first += REAL_LANES) {
+        struct lanes lanes = {.rows = batch->rows + first,
+                              .count = smaller(REAL_LANES, batch->count - first)};
+        fill_lanes(&lanes, &ode, batch);
+        struct segment segment = {lanes.features,
+                                  lanes.labels,
+                                  lanes.start,
+                                  lanes.next_start,
+                                  (int)integrator->dynamics->length,
+                                  batch->member->error_limit,
+                                  tape,
+                                  gradient};
+        real loss = forward_segment(&ode, &segment);
         for (size_t lane = 0; lane < lanes.count; lane++)
             total += lanes_of(&loss)[lane];
-        if (!volley->gradient)
+        if (!batch->gradient)
             continue;
-        pull_shot(&motion, &shot);
-        limit_gradient(system, &shot, lanes.weight);
-        add_lanes(&lanes, &motion, gradient, volley->gradient);
+        backward_segment(&ode, &segment);
+        clip_gradient(system, &segment, lanes.weight);
+        add_lanes(&lanes, &ode, gradient, batch->gradient);
     }
     return total;
 }

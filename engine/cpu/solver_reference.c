@@ -6,13 +6,13 @@ SOLVE real real_tanh(real x)
     return tanhf(x);
 }
 
-const struct solver reference_solver = {advance, shoot_volley};
+const struct solver reference_solver = {advance, integrate_batch};
 
-void equation_slopes(const struct dynamics *dynamics, float slots[MAX_SLOTS], int state,
-                     float slopes[MAX_SLOTS])
+void equation_derivatives(const struct dynamics *dynamics, float slots[MAX_SLOTS], int state,
+                          float derivatives[MAX_SLOTS])
 {
     float by_rates[MAX_STATES] = {0};
     by_rates[state] = 1;
-    run_equations(&dynamics->system, &dynamics->numbers, slots);
-    pull_equations(&dynamics->system, slots, by_rates, slopes);
+    forward_equations(&dynamics->system, &dynamics->numbers, slots);
+    backward_equations(&dynamics->system, slots, by_rates, derivatives);
 }

@@ -1,4 +1,4 @@
-/* The solver on vectors, with a stretch in each lane. */
+/* The solver on vectors, with a segment in each lane. */
 #define REAL_IS_VECTOR
 #include "cpu/solver_lanes.h"
 #include "cpu/vec.h"
@@ -43,4 +43,4 @@ SOLVE real real_where_positive(real test, real x)
     return TO_REAL(vec_where_positive(TO_VEC(test), TO_VEC(x)));
 }
 
-const struct solver vector_solver = {advance, shoot_volley};
+const struct solver vector_solver = {advance, integrate_batch};

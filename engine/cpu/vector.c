@@ -181,7 +181,7 @@ static void update(void *context)
     update_range(device, adam, 0, device->graph->first_bias);
     adam.shrink = 1;
     update_range(device, adam, device->graph->first_bias, device->graph->first_statistic);
-    cpu_follow_statistics(device);
+    cpu_update_statistics(device);
 }
 
 /* Convolution on vectors. Small ones have too few channels or filters to fill a vector, so each
@@ -344,7 +344,7 @@ struct columns {
     const struct node *node;
     size_t stride, end; /* Of the pass's matrices. */
     float count;        /* The values of one channel. */
-    float *sums, *means, *gains, *shifts, *tilts;
+    float *sums, *means, *gains, *shifts, *slopes;
 };
 
 static struct columns columns_of(const struct cpu_device *device, const struct node *node,
@@ -418,12 +418,12 @@ static void measure(const struct columns *columns, const float *x, float *statis
         statistics[node->variances + c] = channel_sum(columns, c) / (columns->count - 1);
 }
 
-/* to = shifts + tilts * (x - means), plus gains * extra if there is one. */
+/* to = shifts + slopes * (x - means), plus gains * extra if there is one. */
 static void combine(const struct columns *columns, const float *x, const float *extra, float *to)
 {
     for (size_t row = 0; row < columns->end; row += columns->stride) {
         for (size_t i = 0; i < columns->stride; i += LANES) {
-            vec sum = vec_add_product(vec_load(columns->shifts + i), vec_load(columns->tilts + i),
+            vec sum = vec_add_product(vec_load(columns->shifts + i), vec_load(columns->slopes + i),
                                       centred(columns, x, row, i));
             if (extra)
                 sum = vec_add_product(sum, vec_load(columns->gains + i), vec_load(extra + row + i));
@@ -440,9 +440,9 @@ static void batchnorm(void *context, const struct node *node, struct pass pass)
     if (device->state)
         measure(&columns, x, device->gradient);
     for (size_t c = 0; c < node->units; c++) {
-        const struct standard standard = cpu_standard(device, node, c, pass);
-        spread(&columns, columns.means, c, standard.mean);
-        spread(&columns, columns.tilts, c, standard.inverse * parameters[node->weights + c]);
+        const struct normalisation norm = cpu_normalisation(device, node, c, pass);
+        spread(&columns, columns.means, c, norm.mean);
+        spread(&columns, columns.slopes, c, norm.inverse * parameters[node->weights + c]);
         spread(&columns, columns.shifts, c, parameters[node->biases + c]);
     }
     combine(&columns, x, NULL, cpu_value(device, node->result));
@@ -461,12 +461,12 @@ static void batchnorm_gradient(void *context, const struct node *node, struct pa
     }
     sum_products(&columns, x, dy);
     for (size_t c = 0; c < node->units; c++) {
-        const float inverse = cpu_standard(device, node, c, pass).inverse;
+        const float inverse = cpu_normalisation(device, node, c, pass).inverse;
         const float gain = inverse * device->parameters[node->weights + c];
         by_scale[c] = channel_sum(&columns, c) * inverse;
         spread(&columns, columns.gains, c, gain);
         spread(&columns, columns.shifts, c, -gain * by_bias[c] / columns.count);
-        spread(&columns, columns.tilts, c, -gain * inverse * by_scale[c] / columns.count);
+        spread(&columns, columns.slopes, c, -gain * inverse * by_scale[c] / columns.count);
     }
     if (graph_is_learned(device->graph, node->source))
         combine(&columns, x, dy, cpu_delta(device, node->source));

@@ -5,13 +5,13 @@
 
 /* Steps in the longer graph. The GPU idles for some microseconds between two graphs. */
 enum {
-    STRETCH = 8
+    STEPS_IN_A_GRAPH = 8
 };
 
 struct blas_run {
     struct gpu_run common;
     struct blas_device device;
-    CUgraphExec one_step, stretch;
+    CUgraphExec one_step, several_steps;
 };
 
 static void issue_steps(struct blas_run *run, int steps)
@@ -52,7 +52,7 @@ static void prepare(void *handle, const struct tanhd_options *options)
     issue_steps(run, 1);
     gpu_wait(&common->gpu);
     record(run, 1, &run->one_step);
-    record(run, STRETCH, &run->stretch);
+    record(run, STEPS_IN_A_GRAPH, &run->several_steps);
 }
 
 static void close_run(void *handle)
@@ -61,8 +61,8 @@ static void close_run(void *handle)
     gpu_enter(&run->common.gpu);
     if (run->one_step)
         run->common.gpu.driver.destroy_replay(run->one_step);
-    if (run->stretch)
-        run->common.gpu.driver.destroy_replay(run->stretch);
+    if (run->several_steps)
+        run->common.gpu.driver.destroy_replay(run->several_steps);
     blas_device_release(&run->device);
     gpu_run_close(run);
 }
@@ -80,8 +80,8 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
     struct gpu *gpu = &run->common.gpu;
     gpu_enter(gpu);
     GPU_CALL(gpu, fill, run->device.arguments.step, first, 1, gpu->stream);
-    for (; steps >= STRETCH; steps -= STRETCH)
-        GPU_CALL(gpu, replay, run->stretch, gpu->stream);
+    for (; steps >= STEPS_IN_A_GRAPH; steps -= STEPS_IN_A_GRAPH)
+        GPU_CALL(gpu, replay, run->several_steps, gpu->stream);
     for (; steps > 0; steps--)
         GPU_CALL(gpu, replay, run->one_step, gpu->stream);
     return gpu_result(gpu, err);
@@ -95,5 +95,5 @@ const struct backend cuda_blas_backend = {
     .wait = gpu_run_wait,
     .read = gpu_run_read,
     .write = gpu_run_write,
-    .distrust = gpu_run_distrust,
+    .drop_cache = gpu_run_drop_cache,
 };

@@ -87,11 +87,11 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
     device->arguments.memory =
         gpu_allocate(gpu, run->task->member_count * device->arguments.member_floats);
     device->arguments.step = gpu_allocate(gpu, 1);
-    device->main.stream = gpu->stream;
+    device->main.handle = gpu->stream;
     device->main.workspace = gpu_allocate(gpu, workspace_bytes(gpu) / sizeof(float));
     device->side.workspace = gpu_allocate(gpu, workspace_bytes(gpu) / sizeof(float));
-    GPU_CALL(gpu, create_stream, &device->side.stream, CU_STREAM_NON_BLOCKING);
-    GPU_CALL(gpu, create_event, &device->handover, CU_EVENT_DISABLE_TIMING);
+    GPU_CALL(gpu, create_stream, &device->side.handle, CU_STREAM_NON_BLOCKING);
+    GPU_CALL(gpu, create_event, &device->ordering, CU_EVENT_DISABLE_TIMING);
     GPU_CALL(gpu, find_kernel, &device->gather, run->module, "gather");
     GPU_CALL(gpu, find_kernel, &device->thin_dense, run->module, "thin_dense");
     GPU_CALL(gpu, find_kernel, &device->finish_dense, run->module, "finish_dense");
@@ -107,23 +107,24 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
 void blas_device_release(struct blas_device *device)
 {
     gemm_close(device->gemm);
-    if (device->handover)
-        device->run->gpu.driver.destroy_event(device->handover);
-    if (device->side.stream)
-        device->run->gpu.driver.destroy_stream(device->side.stream);
+    if (device->ordering)
+        device->run->gpu.driver.destroy_event(device->ordering);
+    if (device->side.handle)
+        device->run->gpu.driver.destroy_stream(device->side.handle);
 }
 
-/* Makes one lane wait for all that is now in the other. */
-static void hand_over(struct blas_device *device, const struct lane *from, const struct lane *to)
+/* Makes one stream wait for all that is now in the other. */
+static void add_dependency(struct blas_device *device, const struct blas_stream *from,
+                           const struct blas_stream *to)
 {
-    GPU_CALL(&device->run->gpu, record_event, device->handover, from->stream);
-    GPU_CALL(&device->run->gpu, await_event, to->stream, device->handover, 0);
+    GPU_CALL(&device->run->gpu, record_event, device->ordering, from->handle);
+    GPU_CALL(&device->run->gpu, await_event, to->handle, device->ordering, 0);
 }
 
-/* Returns the side lane, to start from where the main one now is. */
-static const struct lane *fork_side(struct blas_device *device)
+/* Returns the side stream, to start from where the main one now is. */
+static const struct blas_stream *fork_side(struct blas_device *device)
 {
-    hand_over(device, &device->main, &device->side);
+    add_dependency(device, &device->main, &device->side);
     device->side_is_busy = true;
     return &device->side;
 }
@@ -131,7 +132,7 @@ static const struct lane *fork_side(struct blas_device *device)
 void blas_device_join(struct blas_device *device)
 {
     if (device->side_is_busy)
-        hand_over(device, &device->side, &device->main);
+        add_dependency(device, &device->side, &device->main);
     device->side_is_busy = false;
 }
 
@@ -163,12 +164,12 @@ static struct blas_arguments about_node(const struct blas_device *device, const 
     return arguments;
 }
 
-static void launch(struct blas_device *device, const struct lane *lane, CUfunction kernel,
+static void launch(struct blas_device *device, const struct blas_stream *stream, CUfunction kernel,
                    struct blas_arguments arguments, size_t threads, unsigned slices)
 {
     void *pointers[] = {&arguments};
     GPU_CALL(&device->run->gpu, launch, kernel, (unsigned)divide_up(threads, BLAS_THREADS), slices,
-             (unsigned)device->run->task->member_count, BLAS_THREADS, 1, 1, 0, lane->stream,
+             (unsigned)device->run->task->member_count, BLAS_THREADS, 1, 1, 0, stream->handle,
              pointers, NULL);
 }
 
@@ -188,11 +189,12 @@ static struct gemm_matrix weights_of(const struct blas_device *device, const str
                                 transposed};
 }
 
-static bool multiply_in(struct blas_device *device, const struct lane *lane, struct gemm_call call)
+static bool multiply_in(struct blas_device *device, const struct blas_stream *stream,
+                        struct gemm_call call)
 {
     call.members = device->run->task->member_count;
-    call.stream = lane->stream;
-    call.workspace = lane->workspace;
+    call.stream = stream->handle;
+    call.workspace = stream->workspace;
     call.workspace_bytes = workspace_bytes(&device->run->gpu);
     return gemm_run(device->gemm, &call);
 }
@@ -275,10 +277,10 @@ static void weight_gradient(void *context, const struct node *node, struct pass 
         .c = in_workspace(device, device->arguments.gradient + node->weights, node->inputs, false),
         .accumulate = pass.first > 0,
     };
-    /* One that reads the features takes the main lane, where the next gather waits for it. In a
-     * chain it is the last work of the backward pass. The side lane still catches up to here, and
+    /* One that reads the features takes the main stream, where the next gather waits for it. In a
+     * chain it is the last work of the backward pass. The side stream still catches up to here, and
      * is then free to update the other layers beside it. */
-    const struct lane *side = fork_side(device);
+    const struct blas_stream *side = fork_side(device);
     const size_t *values = device->workspace.values;
     multiply_in(device, values[node->source] == values[0] ? &device->main : side, call);
 }
@@ -312,13 +314,13 @@ static void source_gradient(void *context, const struct node *node, struct pass 
     multiply_in(device, &device->main, call);
 }
 
-static void update_range(struct blas_device *device, const struct lane *lane, size_t first,
+static void update_range(struct blas_device *device, const struct blas_stream *stream, size_t first,
                          size_t end)
 {
     struct blas_arguments arguments = device->arguments;
     arguments.update_first = (unsigned)first;
     arguments.update_end = (unsigned)end;
-    launch(device, lane, device->update, arguments, (end - first) / 4, 1);
+    launch(device, stream, device->update, arguments, (end - first) / 4, 1);
 }
 
 static void update(void *context)

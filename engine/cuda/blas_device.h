@@ -11,8 +11,8 @@
 #define BLAS_LAYERS_SOURCE BLAS_SOURCE "#include \"kernels/layers.cu\"\n"
 
 /* A stream, and the scratch memory of the products in it. */
-struct lane {
-    CUstream stream;
+struct blas_stream {
+    CUstream handle;
     CUdeviceptr workspace;
 };
 
@@ -27,9 +27,9 @@ struct blas_device {
         CUfunction batchnorm, batchnorm_gradient, softmax, softmax_gradient, mix;
     } layers; /* Only for a graph that is more than a dense chain. */
 
-    /* Work that the next operation does not need goes in the side lane, and runs beside it. */
-    struct lane main, side;
-    CUevent handover;
+    /* Work that the next operation does not need goes in the side stream, and runs beside it. */
+    struct blas_stream main, side;
+    CUevent ordering;
     bool side_is_busy;
 
     /* By value: a thin layer that reads it. The value's delta is then not worth a launch of its

@@ -68,7 +68,7 @@ static void *open_major(int major, struct tanhd_error *err)
     return library;
 }
 
-static int adopt(void *library, int architecture, struct nvrtc *nvrtc, struct tanhd_error *err)
+static int bind_nvrtc(void *library, int architecture, struct nvrtc *nvrtc, struct tanhd_error *err)
 {
     const char *missing = library_bind(library, nvrtc_symbols, COUNT_OF(nvrtc_symbols), nvrtc);
     if (missing)
@@ -88,7 +88,7 @@ static int find_nvrtc(int architecture, int cuda_version, struct nvrtc *nvrtc,
     struct tanhd_error cause = {TANHD_OK, ""};
     for (int major = newest; major >= OLDEST_MAJOR; major--) {
         void *library = open_major(major, &cause);
-        if (library && adopt(library, architecture, nvrtc, &cause) == 0)
+        if (library && bind_nvrtc(library, architecture, nvrtc, &cause) == 0)
             return 0;
     }
     for (int major = newest + 1; cause.code == TANHD_OK && major <= newest + 2; major++)
@@ -246,20 +246,20 @@ int cache_write(const struct cache_entry *entry, const struct cubin *cubin)
 {
     if (!entry->path[0])
         return 0;
-    char draft[sizeof entry->path + 16];
-    snprintf(draft, sizeof draft, "%s.%d", entry->path, (int)getpid());
-    make_folders_for(draft);
-    FILE *file = fopen(draft, "wbe");
+    char temporary[sizeof entry->path + 16];
+    snprintf(temporary, sizeof temporary, "%s.%d", entry->path, (int)getpid());
+    make_folders_for(temporary);
+    FILE *file = fopen(temporary, "wbe");
     if (!file)
         return -1;
     const struct header header = {(uint32_t)cubin->size, checksum_of(cubin),
                                   cubin->compiler_version};
     const bool written = fwrite(&header, sizeof header, 1, file) == 1 &&
                          fwrite(cubin->bytes, cubin->size, 1, file) == 1;
-    if (fclose(file) == 0 && written && rename(draft, entry->path) == 0)
+    if (fclose(file) == 0 && written && rename(temporary, entry->path) == 0)
         return 0;
     const int cause = errno;
-    unlink(draft);
+    unlink(temporary);
     errno = cause;
     return -1;
 }

@@ -11,7 +11,7 @@
 #include "support/support.h"
 
 enum {
-    QUAD_FLOATS = 4,
+    FRAGMENT_FLOATS = 4,
     MAX_ROW_WARPS = 8,
 
     /* Past this, so much spills from the registers that cuda-blas is quicker. */
@@ -28,8 +28,8 @@ static int patches_across(int width)
     return (int)divide_up((size_t)width, PATCH_SIDE);
 }
 
-/* Whole patches and two quads more, which spreads the rows over the memory banks. */
-static int quads_across(int width)
+/* Whole patches and two fragments more, which spreads the rows over the memory banks. */
+static int fragments_across(int width)
 {
     return patches_across(width) * PATCH_SIDE / 2 + 2;
 }
@@ -53,8 +53,8 @@ static void describe_layers(const struct task *task, struct fused_plan *plan)
             .state_stride = (int)stride_of(node->inputs),
             .state_biases = (int)node->biases,
             .weight_stride = patches_across(inputs) * PATCH_SIDE + 8,
-            .input_stride = quads_across(inputs),
-            .delta_stride = quads_across(outputs),
+            .input_stride = fragments_across(inputs),
+            .delta_stride = fragments_across(outputs),
             .first_patch = plan->patches,
             .patch_columns = patches_across(inputs),
         };
@@ -62,10 +62,10 @@ static void describe_layers(const struct task *task, struct fused_plan *plan)
     }
 }
 
-static int reserve(struct fused_plan *plan, int quads)
+static int reserve(struct fused_plan *plan, int fragments)
 {
-    plan->shared_size += quads;
-    return plan->shared_size - quads;
+    plan->shared_size += fragments;
+    return plan->shared_size - fragments;
 }
 
 /* Returns the bytes that it takes. */
@@ -79,10 +79,11 @@ static int lay_out_shared(struct fused_plan *plan, int row_warps)
         const int rows = patches_across(layer->outputs) * PATCH_SIDE;
         layer->input = reserve(plan, pairs * layer->input_stride);
         layer->delta = reserve(plan, pairs * layer->delta_stride);
-        layer->weights = QUAD_FLOATS * reserve(plan, rows * layer->weight_stride / QUAD_FLOATS);
-        layer->biases = QUAD_FLOATS * reserve(plan, rows / QUAD_FLOATS);
+        layer->weights =
+            FRAGMENT_FLOATS * reserve(plan, rows * layer->weight_stride / FRAGMENT_FLOATS);
+        layer->biases = FRAGMENT_FLOATS * reserve(plan, rows / FRAGMENT_FLOATS);
     }
-    return plan->shared_size * QUAD_FLOATS * (int)sizeof(float);
+    return plan->shared_size * FRAGMENT_FLOATS * (int)sizeof(float);
 }
 
 /* The most row warps that fit, and then as few as get through the batch in as many tiles. */
@@ -176,7 +177,7 @@ int plan_fused(const struct task *task, const struct gpu_limits *limits, bool tf
     choose_update_warps(plan, limits);
     choose_blocks(task, limits, launch);
     launch->threads = (unsigned)(plan->row_warps + plan->update_warps) * WARP_THREADS;
-    launch->shared_bytes = (unsigned)plan->shared_size * QUAD_FLOATS * (unsigned)sizeof(float);
+    launch->shared_bytes = (unsigned)plan->shared_size * FRAGMENT_FLOATS * (unsigned)sizeof(float);
     return 0;
 }
 
@@ -271,5 +272,5 @@ const struct backend cuda_fused_backend = {
     .wait = gpu_run_wait,
     .read = gpu_run_read,
     .write = gpu_run_write,
-    .distrust = gpu_run_distrust,
+    .drop_cache = gpu_run_drop_cache,
 };

@@ -154,7 +154,7 @@ int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_
     return gpu_result(gpu, err);
 }
 
-void gpu_run_distrust(void *handle)
+void gpu_run_drop_cache(void *handle)
 {
     const struct gpu_run *run = handle;
     cache_remove(&run->cached);

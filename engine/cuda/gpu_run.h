@@ -37,6 +37,6 @@ int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err)
 int gpu_run_wait(void *handle, struct tanhd_error *err);
 int gpu_run_read(void *handle, size_t member, float *state, struct tanhd_error *err);
 int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_error *err);
-void gpu_run_distrust(void *handle);
+void gpu_run_drop_cache(void *handle);
 
 #endif

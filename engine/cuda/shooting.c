@@ -9,14 +9,14 @@
 #include "support/support.h"
 
 enum {
-    MAX_WARPS = 64, /* For a member. In a larger batch, each takes several stretches in turn. */
+    MAX_WARPS = 64, /* For a member. In a larger batch, each takes several segments in turn. */
     UPDATE_THREADS = 128
 };
 
 struct shooting_run {
     struct gpu_run common;
     struct shooting_arguments arguments;
-    CUfunction shoot, update;
+    CUfunction integrate, update;
 };
 
 void write_shooting_source(const struct system *system, char source[SHOOTING_SOURCE_SIZE])
@@ -37,7 +37,7 @@ static void prepare(void *handle, const struct tanhd_options *options)
     char source[SHOOTING_SOURCE_SIZE];
     write_shooting_source(system, source);
     gpu_run_compile(&run->common, source, options->kernel_cache);
-    GPU_CALL(gpu, find_kernel, &run->shoot, run->common.module, "shoot_stretches");
+    GPU_CALL(gpu, find_kernel, &run->integrate, run->common.module, "integrate_segments");
     GPU_CALL(gpu, find_kernel, &run->update, run->common.module, "update_equations");
     gpu_run_allocate(&run->common);
     const size_t warps = smaller(task->batch, MAX_WARPS);
@@ -79,7 +79,7 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
     gpu_enter(gpu);
     for (uint32_t taken = 0; taken < steps && gpu_ok(gpu); taken++) {
         a->step = first + taken;
-        GPU_CALL(gpu, launch, run->shoot, a->warps, members, 1, WARP, 1, 1, 0, gpu->stream,
+        GPU_CALL(gpu, launch, run->integrate, a->warps, members, 1, WARP, 1, 1, 0, gpu->stream,
                  arguments, NULL);
         GPU_CALL(gpu, launch, run->update, blocks, members, 1, UPDATE_THREADS, 1, 1, 0, gpu->stream,
                  arguments, NULL);
@@ -95,5 +95,5 @@ const struct backend cuda_shooting_backend = {
     .wait = gpu_run_wait,
     .read = gpu_run_read,
     .write = gpu_run_write,
-    .distrust = gpu_run_distrust,
+    .drop_cache = gpu_run_drop_cache,
 };

@@ -32,10 +32,10 @@ struct dynamics {
     double step;
     size_t history, horizon;
     bool chooses_substeps;
-    double pace; /* The steps in which the targets change by about their spread. */
+    double time_scale; /* The steps in which the targets change by about their spread. */
 
     /* A model's graph has 0 of both. */
-    size_t stretches, length;
+    size_t segments, length;
 
     /* Offsets into `text`, since graphs are copied. Names are those of the first slots. */
     size_t lists[TEXTS], names[MAX_STATES + MAX_SYSTEM_INPUTS + MAX_PHYSICAL];

@@ -1,6 +1,6 @@
 /* The number type that the solver is written in, so that one text serves every back end. A `real`
  * is a float in plain C and in a GPU's thread. In a file that is compiled with REAL_IS_VECTOR it is
- * a vector, and each lane works on a stretch of its own. Either way it has + - * /. This file is
+ * a vector, and each lane works on a segment of its own. Either way it has + - * /. This file is
  * both C and C++.
  *
  *   SOLVE     declares the solver's functions, and TABLE its constants
@@ -72,7 +72,7 @@ SOLVE real real_tanh(real x); /* Each back end defines its own. */
 
 /* The functions that have no vector form. As with sqrt, a fractional power of what is not above 0
  * is 0, so that a tank may run dry. */
-PORTABLE float rare_function(int code, float a, float b)
+PORTABLE float scalar_function(int code, float a, float b)
 {
     switch (code) {
     case OP_EXP:
@@ -101,10 +101,10 @@ SOLVE real real_fetch(const float *const *rows, int index)
     return x;
 }
 
-SOLVE real real_rare(int code, real a, real b)
+SOLVE real real_lanewise(int code, real a, real b)
 {
     for (size_t lane = 0; lane < REAL_LANES; lane++)
-        lanes_of(&a)[lane] = rare_function(code, lanes_of(&a)[lane], lanes_of(&b)[lane]);
+        lanes_of(&a)[lane] = scalar_function(code, lanes_of(&a)[lane], lanes_of(&b)[lane]);
     return a;
 }
 

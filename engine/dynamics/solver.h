@@ -1,15 +1,15 @@
-/* Tsit5 with fixed steps, and the exact gradient of a stretch's loss through them. dynamics/rates.h
+/* Tsit5 with fixed steps, and the exact gradient of a segment's loss through them. dynamics/rates.h
  * says what the includer defines. */
 #ifndef DYNAMICS_SOLVER_H
 #define DYNAMICS_SOLVER_H
 
 #include "dynamics/rates.h"
 
-/* A stretch stands still from the step that would take a target this far from its usual value, in
+/* A segment stands still from the step that would take a target this far from its usual value, in
  * spreads. What came before can then still teach the equations not to blow up. */
 #define FURTHEST_STATE 100.0F
 
-/* A stretch's gradient is shortened to this length, so that one which nearly blows up cannot drown
+/* A segment's gradient is shortened to this length, so that one which nearly blows up cannot drown
  * out the others. One that is not finite is left out. */
 #define LONGEST_GRADIENT 30.0F
 
@@ -26,10 +26,10 @@ TABLE float tsit5[STAGES][STAGES] = {
 
 /* Moves the state on by `span` units of time, and writes the state of each stage to `stages`. Here
  * and below, index 0 is always the next stage, so that a GPU can keep the arrays in registers. */
-SOLVE void take_substep(const struct motion *m, real *state, const real *inputs, real span,
-                        real *stages)
+SOLVE void forward_substep(const struct ode *ode, real *state, const real *inputs, real span,
+                           real *stages)
 {
-    const int states = system_of(m)->states;
+    const int states = system_of(ode)->states;
     real start[MAX_STATES], rates[MAX_STATES], sums[MAX_STATES][STAGES];
     EACH
     for (int i = 0; i < states; i++) {
@@ -40,7 +40,7 @@ SOLVE void take_substep(const struct motion *m, real *state, const real *inputs,
     }
     IN_TURN
     for (int stage = 0; stage < STAGES; stage++) {
-        find_rates(m, state, inputs, rates);
+        forward_rates(ode, state, inputs, rates);
         EACH
         for (int i = 0; i < states; i++) {
             stages[stage * states + i] = state[i];
@@ -53,10 +53,10 @@ SOLVE void take_substep(const struct motion *m, real *state, const real *inputs,
 }
 
 /* Turns `delta` from that of the state after a substep into that of the state before. */
-SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs, real span,
-                        const real *stages, real *gradient)
+SOLVE void backward_substep(const struct ode *ode, real *delta, const real *inputs, real span,
+                            const real *stages, real *gradient)
 {
-    const int states = system_of(m)->states;
+    const int states = system_of(ode)->states;
     real by_later[MAX_STATES][STAGES], state[MAX_STATES], own[MAX_STATES];
     EACH
     for (int i = 0; i < states; i++) {
@@ -75,7 +75,7 @@ SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs,
             own[i] = span * sum;
             state[i] = real_where_positive(span, stages[stage * states + i]);
         }
-        pull_rates(m, state, inputs, own, gradient);
+        backward_rates(ode, state, inputs, own, gradient);
         EACH
         for (int i = 0; i < states; i++) {
             EACH
@@ -86,52 +86,54 @@ SOLVE void pull_substep(const struct motion *m, real *delta, const real *inputs,
     }
 }
 
-/* A stretch for each lane, and where its work goes. */
-struct shot {
+/* A segment for each lane, and where its work goes. */
+struct segment {
     const float *const *features, *const *labels; /* Each lane's row. */
     const float *const *start, *const *next_start;
     int length;
     float error_limit;
     real *tape;     /* Of tape_size(). */
-    real *gradient; /* Of stretch_gradient_size(), less what other threads hold. */
+    real *gradient; /* Of segment_gradient_size(), less what other threads hold. */
 };
 
-/* Where the gradient by the stretch's own start is. That by the next one's follows it. */
+/* Where the gradient by the segment's own start is. That by the next one's follows it. */
 SOLVE int start_gradient_at(const struct system *s)
 {
     return network_gradient_size(s) + s->physical;
 }
 
 /* Moves along the tape, and returns the lower of the two places. */
-SOLVE real *wind(real **tape, int count)
+SOLVE real *tape_move(real **tape, int count)
 {
     real *before = *tape;
     *tape += count;
     return count < 0 ? *tape : before;
 }
 
-SOLVE void fetch_inputs(const struct system *s, const struct shot *shot, int point, real *inputs)
+SOLVE void fetch_inputs(const struct system *s, const struct segment *segment, int point,
+                        real *inputs)
 {
     EACH
     for (int j = 0; j < s->inputs; j++)
-        inputs[j] = real_fetch(shot->features, point_at(s, point) + 1 + j);
+        inputs[j] = real_fetch(segment->features, point_at(s, point) + 1 + j);
 }
 
 /* Takes the step that leads up to a point, in substeps of `span`. Returns that, or 0 where the
- * stretch has ended or would stray, and so has not moved. */
-SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real *state, real span)
+ * segment has ended or would stray, and so has not moved. */
+SOLVE real forward_step(const struct ode *ode, struct segment *segment, int point, real *state,
+                        real span)
 {
-    const struct system *s = system_of(m);
+    const struct system *s = system_of(ode);
     real inputs[MAX_SYSTEM_INPUTS], next[MAX_STATES],
         room = real_all(FURTHEST_STATE * FURTHEST_STATE);
-    fetch_inputs(s, shot, point, inputs);
-    span *= real_fetch(shot->features, point_at(s, point));
+    fetch_inputs(s, segment, point, inputs);
+    span *= real_fetch(segment->features, point_at(s, point));
     EACH
     for (int i = 0; i < s->states; i++)
         next[i] = state[i];
     IN_TURN
     for (int substep = 0; substep < s->substeps; substep++)
-        take_substep(m, next, inputs, span, wind(&shot->tape, STAGES * s->states));
+        forward_substep(ode, next, inputs, span, tape_move(&segment->tape, STAGES * s->states));
     EACH
     for (int t = 0; t < s->targets; t++)
         room -= next[s->observed[t]] * next[s->observed[t]];
@@ -143,89 +145,92 @@ SOLVE real take_step(const struct motion *m, struct shot *shot, int point, real 
     for (int i = 0; i < s->states; i++)
         state[i] =
             real_where_positive(span, next[i]) + (state[i] - real_where_positive(span, state[i]));
-    return *wind(&shot->tape, 1) = span;
+    return *tape_move(&segment->tape, 1) = span;
 }
 
-SOLVE void pull_step(const struct motion *m, struct shot *shot, int point, real *delta)
+SOLVE void backward_step(const struct ode *ode, struct segment *segment, int point, real *delta)
 {
-    const struct system *s = system_of(m);
-    const real span = *wind(&shot->tape, -1);
+    const struct system *s = system_of(ode);
+    const real span = *tape_move(&segment->tape, -1);
     real inputs[MAX_SYSTEM_INPUTS];
-    fetch_inputs(s, shot, point, inputs);
+    fetch_inputs(s, segment, point, inputs);
     IN_TURN
     for (int substep = 0; substep < s->substeps; substep++)
-        pull_substep(m, delta, inputs, span, wind(&shot->tape, -STAGES * s->states),
-                     shot->gradient);
+        backward_substep(ode, delta, inputs, span, tape_move(&segment->tape, -STAGES * s->states),
+                         segment->gradient);
 }
 
 /* Adds the weighted Huber loss of an error to `loss`, and returns its derivative. */
-SOLVE real weigh_error(const struct shot *shot, real error, real weight, real *loss)
+SOLVE real huber_loss(const struct segment *segment, real error, real weight, real *loss)
 {
-    const real limit = real_all(shot->error_limit);
+    const real limit = real_all(segment->error_limit);
     const real slope = real_at_most(real_at_least(error, -limit), limit);
     *loss += weight * slope * (error - 0.5F * slope);
     return weight * slope;
 }
 
-/* Goes through the stretch, and returns the sum of its errors' losses. */
-SOLVE real shoot(const struct motion *m, struct shot *shot)
+/* Goes through the segment, and returns the sum of its errors' losses. */
+SOLVE real forward_segment(const struct ode *ode, struct segment *segment)
 {
-    const struct system *s = system_of(m);
-    real state[MAX_STATES], loss = real_all(0), span = real_all(m->numbers->substep);
+    const struct system *s = system_of(ode);
+    real state[MAX_STATES], loss = real_all(0), span = real_all(ode->numbers->substep);
     EACH
     for (int i = 0; i < s->states; i++)
-        state[i] = real_fetch(shot->start, i);
-    for (int point = 0; point <= shot->length; point++) {
+        state[i] = real_fetch(segment->start, i);
+    for (int point = 0; point <= segment->length; point++) {
         if (point > 0)
-            span = take_step(m, shot, point, state, span);
+            span = forward_step(ode, segment, point, state, span);
         EACH
         for (int t = 0; t < s->targets; t++) {
-            const real label = real_fetch(shot->labels, point * s->targets + t);
-            const real weight = real_fetch(shot->features, point_at(s, point) + 1 + s->inputs + t);
-            *wind(&shot->tape, 1) = weigh_error(shot, state[s->observed[t]] - label, weight, &loss);
+            const real label = real_fetch(segment->labels, point * s->targets + t);
+            const real weight =
+                real_fetch(segment->features, point_at(s, point) + 1 + s->inputs + t);
+            *tape_move(&segment->tape, 1) =
+                huber_loss(segment, state[s->observed[t]] - label, weight, &loss);
         }
     }
     EACH
     for (int i = 0; i < s->states; i++) {
-        const real gap = state[i] - real_fetch(shot->next_start, i);
-        shot->gradient[start_gradient_at(s) + s->states + i] =
-            -weigh_error(shot, gap, real_fetch(shot->features, 0), &loss);
+        const real gap = state[i] - real_fetch(segment->next_start, i);
+        segment->gradient[start_gradient_at(s) + s->states + i] =
+            -huber_loss(segment, gap, real_fetch(segment->features, 0), &loss);
     }
     return loss;
 }
 
-/* Comes back from where shoot() ended, and completes the gradient of what that returned. */
-SOLVE void pull_shot(const struct motion *m, struct shot *shot)
+/* Comes back from where forward_segment() ended, and completes the gradient of what that returned.
+ */
+SOLVE void backward_segment(const struct ode *ode, struct segment *segment)
 {
-    const struct system *s = system_of(m);
+    const struct system *s = system_of(ode);
     real delta[MAX_STATES];
     EACH
     for (int i = 0; i < start_gradient_at(s); i++)
-        shot->gradient[i] = real_all(0);
+        segment->gradient[i] = real_all(0);
     EACH
     for (int i = 0; i < s->states; i++)
-        delta[i] = -shot->gradient[start_gradient_at(s) + s->states + i];
-    for (int point = shot->length; point >= 0; point--) {
+        delta[i] = -segment->gradient[start_gradient_at(s) + s->states + i];
+    for (int point = segment->length; point >= 0; point--) {
         EACH
         for (int t = s->targets - 1; t >= 0; t--)
-            delta[s->observed[t]] += *wind(&shot->tape, -1);
+            delta[s->observed[t]] += *tape_move(&segment->tape, -1);
         if (point > 0)
-            pull_step(m, shot, point, delta);
+            backward_step(ode, segment, point, delta);
     }
     EACH
     for (int i = 0; i < s->states; i++)
-        shot->gradient[start_gradient_at(s) + i] = delta[i];
+        segment->gradient[start_gradient_at(s) + i] = delta[i];
     EACH
     for (int p = 0; p < s->physical; p++)
-        shot->gradient[network_gradient_size(s) + p] *=
-            m->numbers->physical_scale[p] * coshf(m->parameters[s->network_size + p]);
+        segment->gradient[network_gradient_size(s) + p] *=
+            ode->numbers->physical_scale[p] * coshf(ode->parameters[s->network_size + p]);
 }
 
-/* Multiplies the gradient by `weight`, once that of the stretch's mean loss is short enough. */
-SOLVE void limit_gradient(const struct system *s, const struct shot *shot, real weight)
+/* Multiplies the gradient by `weight`, once that of the segment's mean loss is short enough. */
+SOLVE void clip_gradient(const struct system *s, const struct segment *segment, real weight)
 {
     const int size = start_gradient_at(s) + 2 * s->states;
-    real *gradient = shot->gradient, squares = real_all(0);
+    real *gradient = segment->gradient, squares = real_all(0);
     EACH
     for (int i = 0; i < network_gradient_size(s); i++)
         squares += gradient[i] * gradient[i];
@@ -233,7 +238,7 @@ SOLVE void limit_gradient(const struct system *s, const struct shot *shot, real 
     EACH
     for (int i = network_gradient_size(s); i < size; i++)
         squares += gradient[i] * gradient[i];
-    const real longest = real_all(LONGEST_GRADIENT * (float)((shot->length + 1) * s->targets));
+    const real longest = real_all(LONGEST_GRADIENT * (float)((segment->length + 1) * s->targets));
     const real factor = weight * longest / real_at_least(real_sqrt(squares), longest);
     EACH
     for (int i = 0; i < size; i++)

@@ -2,7 +2,7 @@
  * too, so it is both C and C++.
  *
  * A member's parameters are, with no padding: the network's, each layer's weights and then its
- * biases; one for each physical parameter; the two noises; and in training, every stretch's
+ * biases; one for each physical parameter; the two noises; and in training, every segment's
  * starting state. The solver works on scaled states, and the equations on those of the user. */
 #ifndef DYNAMICS_SYSTEM_H
 #define DYNAMICS_SYSTEM_H
@@ -106,7 +106,7 @@ PORTABLE int first_net_unit(const struct system *s)
     return last < 0 ? 0 : s->layers[last].source + s->layers[last].inputs;
 }
 
-/* The parameters that all stretches share, which is also where the noises are. */
+/* The parameters that all segments share, which is also where the noises are. */
 PORTABLE int shared_size(const struct system *s)
 {
     return s->network_size + s->physical;
@@ -117,13 +117,13 @@ PORTABLE int first_start(const struct system *s)
     return shared_size(s) + NOISES;
 }
 
-/* A stretch's gradient is by the shared parameters, by its own start, and by the next one's. */
-PORTABLE int stretch_gradient_size(const struct system *s)
+/* A segment's gradient is by the shared parameters, by its own start, and by the next one's. */
+PORTABLE int segment_gradient_size(const struct system *s)
 {
     return shared_size(s) + 2 * s->states;
 }
 
-/* A stretch of `length` steps is one row of a job, with a point before and after each step. Its
+/* A segment of `length` steps is one row of a job, with a point before and after each step. Its
  * labels are [points][targets]. Its features are the weight of its link to the next row, and then
  * for each point: 1 if a step leads up to it, that step's inputs, and 1 for each real label. */
 PORTABLE int point_size(const struct system *s)
@@ -136,7 +136,7 @@ PORTABLE int point_at(const struct system *s, int point)
     return 1 + point * point_size(s);
 }
 
-/* What the way forward through a stretch keeps for the way back. */
+/* What the way forward through a segment keeps for the way back. */
 PORTABLE int tape_size(const struct system *s, int length)
 {
     return length * (s->substeps * STAGES * s->states + 1) + (length + 1) * s->targets;

@@ -26,7 +26,7 @@ struct workspace workspace_for(const struct tanhd_graph *graph, size_t rows)
     return workspace;
 }
 
-static struct mix dealt(const struct node *node, size_t to, size_t from, size_t runs)
+static struct mix interleaved(const struct node *node, size_t to, size_t from, size_t runs)
 {
     return (struct mix){.to = to, .from = from, .width = node->outputs, .runs = runs};
 }
@@ -56,7 +56,7 @@ static void forward(const struct executor *executor, const struct node *node, st
         ops->softmax(device, node, pass);
         break;
     case NODE_SERIES:
-        ops->mix(device, dealt(node, result, source, node->units), pass);
+        ops->mix(device, interleaved(node, result, source, node->units), pass);
         break;
     case NODE_ADD:
         ops->mix(device, added(node, result, source, values[node->addend]), pass);
@@ -95,13 +95,13 @@ static void backward(const struct executor *executor, const struct node *node, s
         ops->softmax_gradient(device, node, pass);
         break;
     case NODE_SERIES:
-        ops->mix(device, dealt(node, source, result, node->outputs / node->units), pass);
+        ops->mix(device, interleaved(node, source, result, node->outputs / node->units), pass);
         break;
     case NODE_ADD:
         if (graph_is_learned(executor->graph, node->source))
-            ops->mix(device, dealt(node, source, result, 1), pass);
+            ops->mix(device, interleaved(node, source, result, 1), pass);
         if (graph_is_learned(executor->graph, node->addend))
-            ops->mix(device, dealt(node, deltas[node->addend], result, 1), pass);
+            ops->mix(device, interleaved(node, deltas[node->addend], result, 1), pass);
         break;
     case NODE_FORK:
         ops->mix(device, added(node, source, result, source), pass);

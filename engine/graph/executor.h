@@ -25,7 +25,7 @@ struct workspace {
 struct workspace workspace_for(const struct tanhd_graph *graph, size_t rows);
 
 /* A matrix in the workspace from one or two others, all of one width. `from` holds `runs` runs in
- * each row, which are dealt out in turn; so a single run is copied as it is. */
+ * each row, which are interleaved; so a single run is copied as it is. */
 struct mix {
     size_t to, from, width, runs;
     bool adds;

@@ -86,15 +86,15 @@ void graph_add_dense(struct tanhd_graph *graph, size_t outputs, enum activation 
                                    .activation = activation});
 }
 
-void graph_set_stretches(struct tanhd_graph *graph, size_t stretches, size_t length)
+void graph_set_segments(struct tanhd_graph *graph, size_t segments, size_t length)
 {
     struct dynamics *dynamics = &graph->dynamics;
     const struct system *system = &dynamics->system;
-    dynamics->stretches = stretches;
+    dynamics->segments = segments;
     dynamics->length = length;
-    graph->inputs = stretches > 0 ? (size_t)point_at(system, (int)length + 1)
-                                  : (size_t)(system->inputs + system->targets) * dynamics->history;
-    graph->packed_size = (size_t)first_start(system) + stretches * (size_t)system->states;
+    graph->inputs = segments > 0 ? (size_t)point_at(system, (int)length + 1)
+                                 : (size_t)(system->inputs + system->targets) * dynamics->history;
+    graph->packed_size = (size_t)first_start(system) + segments * (size_t)system->states;
     graph->padded_size = graph->first_statistic = round_up(graph->packed_size, PADDING);
 }
 
@@ -200,8 +200,8 @@ size_t tanhd_graph_parameters(const struct tanhd_graph *graph)
 
 float random_signed(uint64_t seed, size_t index)
 {
-    const unsigned key = scramble(scramble((unsigned)(seed >> 32) + 1) ^ (unsigned)seed);
-    const unsigned bits = scramble(scramble((unsigned)index + 0x9E3779B9U) ^ key);
+    const unsigned key = hash32(hash32((unsigned)(seed >> 32) + 1) ^ (unsigned)seed);
+    const unsigned bits = hash32(hash32((unsigned)index + 0x9E3779B9U) ^ key);
     return (float)(bits >> 8) * 0x1p-23F - 1;
 }
 

@@ -80,8 +80,8 @@ static inline bool graph_is_dense_text(const struct tanhd_graph *graph)
     return !graph_first_special(graph) && graph->node_count == graph->layer_count;
 }
 
-/* Lays a graph of equations out: for training on so many stretches or, with none, for a model. */
-void graph_set_stretches(struct tanhd_graph *graph, size_t stretches, size_t length);
+/* Lays a graph of equations out: for training on so many segments or, with none, for a model. */
+void graph_set_segments(struct tanhd_graph *graph, size_t segments, size_t length);
 
 /* Whether the rows of a batch affect each other, so that training must see them all at once. */
 static inline bool graph_has_batchnorm(const struct tanhd_graph *graph)

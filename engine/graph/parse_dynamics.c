@@ -273,7 +273,7 @@ struct tanhd_graph *tanhd_dynamics_parse(const struct tanhd_dynamics *dynamics,
         return NULL;
     }
     leave_unscaled(&graph->dynamics.numbers);
-    graph_set_stretches(graph, 0, 0);
+    graph_set_segments(graph, 0, 0);
     return graph;
 }
 

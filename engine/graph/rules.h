@@ -34,14 +34,14 @@ PORTABLE float row_scale(const struct member *member, const float *row_weights, 
     return member->weighting < 0 ? member->loss_scale : member->loss_scale * row_weights[own + row];
 }
 
-PORTABLE unsigned scramble(unsigned x)
+PORTABLE unsigned hash32(unsigned x)
 {
     x = (x ^ x >> 16) * 0x85EBCA6BU;
     x = (x ^ x >> 13) * 0xC2B2AE35U;
     return x ^ x >> 16;
 }
 
-/* A step's batch: a stretch of a permutation of the rows. Each epoch has its own permutation, and
+/* A step's batch: a slice of a permutation of the rows. Each epoch has its own permutation, and
  * leaves out the rows at its end that do not fill a batch. */
 struct batch {
     unsigned rows, first;
@@ -62,8 +62,8 @@ PORTABLE struct batch batch_at(const struct member *member, unsigned size, unsig
     batch.first = step % in_epoch * size;
     batch.mask = size < member->rows ? 0xFFFFFFFFU >> (32 - bits) : 0;
     batch.shift = (bits + 1) / 2;
-    batch.keys[0] = scramble(member->key + step / in_epoch * 0x9E3779B9U);
-    batch.keys[1] = scramble(batch.keys[0]);
+    batch.keys[0] = hash32(member->key + step / in_epoch * 0x9E3779B9U);
+    batch.keys[1] = hash32(batch.keys[0]);
     return batch;
 }
 
@@ -124,7 +124,7 @@ PORTABLE void adam_update(float *parameter, float *mean, float *square, float gr
 #define BATCHNORM_MOMENTUM 0.1F
 #define BATCHNORM_EPSILON 1e-5F
 
-PORTABLE float follow_statistic(float running, float of_batch)
+PORTABLE float running_average(float running, float of_batch)
 {
     return running + BATCHNORM_MOMENTUM * (of_batch - running);
 }

@@ -67,7 +67,7 @@ static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
         graph_check_members(job->graph, job->member_count, err) < 0)
         return -1;
     if (tanhd_graph_is_dynamic(job->graph) &&
-        (job->loss == TANHD_CROSS_ENTROPY || job->features.rows != job->graph->dynamics.stretches))
+        (job->loss == TANHD_CROSS_ENTROPY || job->features.rows != job->graph->dynamics.segments))
         return fail_with(err, TANHD_INVALID,
                          "equations are trained by the job of tanhd_shooting_job(), with a squared "
                          "or Huber loss");
@@ -126,7 +126,7 @@ static struct member lower_member(const struct task *task, const struct tanhd_me
     const size_t averaged =
         task->loss == TANHD_CROSS_ENTROPY ? 1 : tanhd_graph_outputs(&task->graph);
     return (struct member){
-        .key = scramble(scramble((unsigned)member->seed + 1) ^ (unsigned)(member->seed >> 32)),
+        .key = hash32(hash32((unsigned)member->seed + 1) ^ (unsigned)(member->seed >> 32)),
         .rows = (unsigned)task->rows,
         .steps = member->steps,
         .weighting = -1,

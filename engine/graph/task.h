@@ -63,7 +63,7 @@ struct backend {
     int (*write)(void *handle, size_t member, const float *state, struct tanhd_error *err);
 
     /* Optional. Drops whatever was cached for this handle, because its results were wrong. */
-    void (*distrust)(void *handle);
+    void (*drop_cache)(void *handle);
 };
 
 #endif

@@ -1,1 +1,1 @@
-engine_module(engine_identification SOURCES estimate.c scale.c stretches.c USES engine_cpu)
+engine_module(engine_identification SOURCES kalman.c scale.c shooting.c USES engine_cpu)

@@ -6,25 +6,25 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "identification/estimate.h"
+#include "identification/kalman.h"
 #include "support/support.h"
 
 #define MOST_CHOSEN_SUBSTEPS 16
-#define SUBSTEPS_IN_A_PACE 4
+#define SUBSTEPS_IN_A_TIME_SCALE 4
 
-#define PACE_GROWTH 1.4
-#define PACES_IN_A_STRETCH 4
-#define SHORTEST_STRETCH 4
-#define LONGEST_STRETCH 128
+#define LAG_GROWTH 1.4
+#define TIME_SCALES_IN_A_SEGMENT 4
+#define SHORTEST_SEGMENT 4
+#define LONGEST_SEGMENT 128
 
-struct survey {
+struct scaler {
     struct dynamics *dynamics;
     const struct tanhd_series *series;
     bool is_scaled[MAX_STATES];
 
     /* Sums along the path. */
     double count, states[MAX_STATES];
-    double squared_slopes[MAX_STATES][MAX_SLOTS - MAX_INSTRUCTIONS];
+    double squared_derivatives[MAX_STATES][MAX_SLOTS - MAX_INSTRUCTIONS];
 };
 
 static bool is_scale(double x)
@@ -32,20 +32,20 @@ static bool is_scale(double x)
     return x > FLT_MIN / FLT_EPSILON && x < FLT_MAX * FLT_EPSILON;
 }
 
-static double value_at(const struct survey *survey, size_t index, int column)
+static double value_at(const struct scaler *scaler, size_t index, int column)
 {
-    return series_at(&survey->dynamics->system, survey->series, index)[column];
+    return series_at(&scaler->dynamics->system, scaler->series, index)[column];
 }
 
-static void standardise(const struct survey *survey, int column, float *offset, float *scale)
+static void standardise(const struct scaler *scaler, int column, float *offset, float *scale)
 {
     double count = 0, mean = 0, squares = 0;
-    for (size_t k = 0; k < survey->series->count; k++) {
-        const double change = value_at(survey, k, column) - mean;
+    for (size_t k = 0; k < scaler->series->count; k++) {
+        const double change = value_at(scaler, k, column) - mean;
         if (isnan(change))
             continue;
         mean += change / ++count;
-        squares += change * (value_at(survey, k, column) - mean);
+        squares += change * (value_at(scaler, k, column) - mean);
     }
     const double spread = sqrt(squares / count);
     *offset = (float)mean;
@@ -56,106 +56,109 @@ static void standardise(const struct survey *survey, int column, float *offset, 
 
 /* The mean squared change from each value to the first that is `*lag` or more steps on. Sets *lag
  * to how far that is on average. */
-static double change_over(const struct survey *survey, int column, double *lag)
+static double change_over(const struct scaler *scaler, int column, double *lag)
 {
-    const struct tanhd_series *series = survey->series;
+    const struct tanhd_series *series = scaler->series;
     double count = 0, squares = 0, lags = 0;
     for (size_t k = 0, later = 0; k < series->count; k++) {
         while (later < series->count &&
-               ((double)later < (double)k + *lag || isnan(value_at(survey, later, column))))
+               ((double)later < (double)k + *lag || isnan(value_at(scaler, later, column))))
             later++;
-        if (later == series->count || isnan(value_at(survey, k, column)))
+        if (later == series->count || isnan(value_at(scaler, k, column)))
             continue;
         count++;
-        squares += pow(value_at(survey, later, column) - value_at(survey, k, column), 2);
+        squares += pow(value_at(scaler, later, column) - value_at(scaler, k, column), 2);
         lags += (double)(later - k);
     }
     *lag = count > 0 ? lags / count : *lag;
     return squares / count;
 }
 
-static double find_pace(const struct survey *survey, int column, double scale)
+static double find_time_scale(const struct scaler *scaler, int column, double scale)
 {
     double lag = 1;
-    while (change_over(survey, column, &lag) < scale * scale &&
-           2 * lag < (double)survey->series->count)
-        lag = ceil(lag * PACE_GROWTH);
+    while (change_over(scaler, column, &lag) < scale * scale &&
+           2 * lag < (double)scaler->series->count)
+        lag = ceil(lag * LAG_GROWTH);
     return lag;
 }
 
-static void scale_observed(struct survey *survey)
+static void scale_observed(struct scaler *scaler)
 {
-    struct dynamics *dynamics = survey->dynamics;
+    struct dynamics *dynamics = scaler->dynamics;
     const struct system *system = &dynamics->system;
     struct system_numbers *numbers = &dynamics->numbers;
     for (int j = 0; j < system->inputs; j++)
-        standardise(survey, j, &numbers->input_offset[j], &numbers->input_scale[j]);
-    dynamics->pace = 0;
+        standardise(scaler, j, &numbers->input_offset[j], &numbers->input_scale[j]);
+    dynamics->time_scale = 0;
     for (int t = 0; t < system->targets; t++) {
         const int state = system->observed[t];
-        standardise(survey, system->inputs + t, &numbers->state_offset[state],
+        standardise(scaler, system->inputs + t, &numbers->state_offset[state],
                     &numbers->state_scale[state]);
-        survey->is_scaled[state] = true;
-        dynamics->pace +=
-            find_pace(survey, system->inputs + t, numbers->state_scale[state]) / system->targets;
+        scaler->is_scaled[state] = true;
+        dynamics->time_scale +=
+            find_time_scale(scaler, system->inputs + t, numbers->state_scale[state]) /
+            system->targets;
     }
 }
 
-static void note_point(struct survey *survey, const float *state, const float *inputs)
+static void add_point(struct scaler *scaler, const float *state, const float *inputs)
 {
-    const struct system *system = &survey->dynamics->system;
-    const struct system_numbers *numbers = &survey->dynamics->numbers;
-    float slots[MAX_SLOTS] = {0}, slopes[MAX_SLOTS];
+    const struct system *system = &scaler->dynamics->system;
+    const struct system_numbers *numbers = &scaler->dynamics->numbers;
+    float slots[MAX_SLOTS] = {0}, derivatives[MAX_SLOTS];
     for (int i = 0; i < system->states; i++)
-        survey->states[i] += slots[i] =
+        scaler->states[i] += slots[i] =
             numbers->state_offset[i] + numbers->state_scale[i] * state[i];
     for (int j = 0; j < system->inputs; j++)
         slots[system->states + j] = inputs[j];
     for (int p = 0; p < system->physical; p++)
         slots[first_physical_slot(system) + p] = numbers->guess[p];
     for (int i = 0; i < system->states; i++) {
-        equation_slopes(survey->dynamics, slots, i, slopes);
+        equation_derivatives(scaler->dynamics, slots, i, derivatives);
         for (int slot = 0; slot < first_result_slot(system); slot++)
-            survey->squared_slopes[i][slot] += isfinite(slopes[slot]) ? pow(slopes[slot], 2) : 0;
+            scaler->squared_derivatives[i][slot] +=
+                isfinite(derivatives[slot]) ? pow(derivatives[slot], 2) : 0;
     }
-    survey->count++;
+    scaler->count++;
 }
 
 /* With all parameters 0, the network gives a constant and the physical ones are at their guesses.
  */
-static void follow_known_terms(struct survey *survey, const float *zeros)
+static void integrate_known_terms(struct scaler *scaler, const float *zeros)
 {
-    const struct system *system = &survey->dynamics->system;
-    const struct system_numbers *numbers = &survey->dynamics->numbers;
-    const struct mover mover = {cpu_fastest_solver(), survey->dynamics, zeros};
+    const struct system *system = &scaler->dynamics->system;
+    const struct system_numbers *numbers = &scaler->dynamics->numbers;
+    const struct integrator integrator = {cpu_fastest_solver(), scaler->dynamics, zeros};
     float state[1][MAX_STATES] = {{0}}, inputs[MAX_SYSTEM_INPUTS] = {0};
-    for (size_t k = 0; k < survey->series->count; k++) {
-        if (!series_is_linked(system, survey->series, k))
+    for (size_t k = 0; k < scaler->series->count; k++) {
+        if (!series_is_linked(system, scaler->series, k))
             continue;
         for (int j = 0; j < system->inputs; j++)
-            inputs[j] = (float)value_at(survey, k, j);
-        mover.solver->advance(&mover, state, 1, inputs);
+            inputs[j] = (float)value_at(scaler, k, j);
+        integrator.solver->advance(&integrator, state, 1, inputs);
         for (int t = 0; t < system->targets; t++) {
             const int i = system->observed[t];
-            const double seen = value_at(survey, k, system->inputs + t);
+            const double seen = value_at(scaler, k, system->inputs + t);
             if (!isnan(seen))
                 state[0][i] = (float)((seen - numbers->state_offset[i]) / numbers->state_scale[i]);
         }
         for (int i = 0; i < system->states; i++)
             state[0][i] = is_scale(1 + fabsf(state[0][i])) ? state[0][i] : 0;
-        note_point(survey, state[0], inputs);
+        add_point(scaler, state[0], inputs);
     }
 }
 
 /* Infinite if the slot has no effect on a state that has its scale. */
-static double scale_by_effect(const struct survey *survey, int slot)
+static double scale_by_effect(const struct scaler *scaler, int slot)
 {
-    const struct dynamics *dynamics = survey->dynamics;
+    const struct dynamics *dynamics = scaler->dynamics;
     double scale = INFINITY;
     for (int i = 0; i < dynamics->system.states; i++) {
-        const double rate = dynamics->numbers.state_scale[i] / (dynamics->pace * dynamics->step);
-        if (survey->is_scaled[i])
-            scale = fmin(scale, rate / sqrt(survey->squared_slopes[i][slot] / survey->count));
+        const double rate =
+            dynamics->numbers.state_scale[i] / (dynamics->time_scale * dynamics->step);
+        if (scaler->is_scaled[i])
+            scale = fmin(scale, rate / sqrt(scaler->squared_derivatives[i][slot] / scaler->count));
     }
     return scale;
 }
@@ -166,36 +169,36 @@ static float scale_or(double scale, double otherwise)
 }
 
 /* A hidden state may only act through another, so they take turns. */
-static void scale_hidden(struct survey *survey)
+static void scale_hidden(struct scaler *scaler)
 {
-    struct system_numbers *numbers = &survey->dynamics->numbers;
-    const int states = survey->dynamics->system.states;
+    struct system_numbers *numbers = &scaler->dynamics->numbers;
+    const int states = scaler->dynamics->system.states;
     for (int turn = 0; turn <= states; turn++) {
         for (int i = 0; i < states; i++) {
-            const double scale = scale_by_effect(survey, i),
-                         mean = survey->states[i] / survey->count;
-            if (survey->is_scaled[i] || (turn < states && !is_scale(scale)))
+            const double scale = scale_by_effect(scaler, i),
+                         mean = scaler->states[i] / scaler->count;
+            if (scaler->is_scaled[i] || (turn < states && !is_scale(scale)))
                 continue;
             /* A value from the user stands, and so does 0 if the known terms drift far off. */
             if (numbers->state_offset[i] == 0 && fabs(mean) < 1000 * scale_or(scale, mean))
                 numbers->state_offset[i] = (float)mean;
             numbers->state_scale[i] = scale_or(scale, fabsf(numbers->state_offset[i]));
-            survey->is_scaled[i] = true;
+            scaler->is_scaled[i] = true;
         }
     }
 }
 
 /* A substep is about as long as the fastest of the known terms takes to act, which leaves Tsit5 a
- * threefold margin of stability. The data's pace stands in for what the network will add. */
-static unsigned choose_substeps(const struct survey *survey)
+ * threefold margin of stability. The data's time_scale stands in for what the network will add. */
+static unsigned choose_substeps(const struct scaler *scaler)
 {
-    const struct dynamics *dynamics = survey->dynamics;
+    const struct dynamics *dynamics = scaler->dynamics;
     const float *scale = dynamics->numbers.state_scale;
-    double wanted = SUBSTEPS_IN_A_PACE / dynamics->pace;
+    double wanted = SUBSTEPS_IN_A_TIME_SCALE / dynamics->time_scale;
     for (int i = 0; i < dynamics->system.states; i++) {
         double rate = 0;
         for (int j = 0; j < dynamics->system.states; j++)
-            rate += sqrt(survey->squared_slopes[i][j] / survey->count) * scale[j] / scale[i];
+            rate += sqrt(scaler->squared_derivatives[i][j] / scaler->count) * scale[j] / scale[i];
         wanted = fmax(wanted, rate * dynamics->step);
     }
     const size_t most =
@@ -203,22 +206,22 @@ static unsigned choose_substeps(const struct survey *survey)
     return (unsigned)fmin(ceil(wanted), (double)most);
 }
 
-static void scale_all(struct survey *survey, const float *zeros)
+static void scale_all(struct scaler *scaler, const float *zeros)
 {
-    const struct system *system = &survey->dynamics->system;
-    struct system_numbers *numbers = &survey->dynamics->numbers;
-    scale_observed(survey);
-    if (survey->dynamics->chooses_substeps)
-        dynamics_set_substeps(survey->dynamics, MOST_CHOSEN_SUBSTEPS);
-    follow_known_terms(survey, zeros);
-    scale_hidden(survey);
-    if (survey->dynamics->chooses_substeps)
-        dynamics_set_substeps(survey->dynamics, choose_substeps(survey));
+    const struct system *system = &scaler->dynamics->system;
+    struct system_numbers *numbers = &scaler->dynamics->numbers;
+    scale_observed(scaler);
+    if (scaler->dynamics->chooses_substeps)
+        dynamics_set_substeps(scaler->dynamics, MOST_CHOSEN_SUBSTEPS);
+    integrate_known_terms(scaler, zeros);
+    scale_hidden(scaler);
+    if (scaler->dynamics->chooses_substeps)
+        dynamics_set_substeps(scaler->dynamics, choose_substeps(scaler));
     for (int k = 0; k < system->nets; k++)
-        numbers->net_scale[k] = scale_or(scale_by_effect(survey, first_net_slot(system) + k), 1);
+        numbers->net_scale[k] = scale_or(scale_by_effect(scaler, first_net_slot(system) + k), 1);
     for (int p = 0; p < system->physical; p++)
         numbers->physical_scale[p] = scale_or(
-            fabsf(numbers->guess[p]), scale_by_effect(survey, first_physical_slot(system) + p));
+            fabsf(numbers->guess[p]), scale_by_effect(scaler, first_physical_slot(system) + p));
 }
 
 struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
@@ -230,7 +233,7 @@ struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
     float *zeros = new_floats(graph->packed_size);
     if (scaled && zeros) {
         *scaled = *graph;
-        scale_all(&(struct survey){.dynamics = &scaled->dynamics, .series = series}, zeros);
+        scale_all(&(struct scaler){.dynamics = &scaled->dynamics, .series = series}, zeros);
     } else {
         fail_no_memory(err);
         free(scaled);
@@ -242,7 +245,7 @@ struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
 
 size_t tanhd_dynamics_stretch(const struct tanhd_graph *graph)
 {
-    const double length =
-        fmax(PACES_IN_A_STRETCH * graph->dynamics.pace, (double)graph->dynamics.horizon);
-    return (size_t)fmin(fmax(length, SHORTEST_STRETCH), LONGEST_STRETCH);
+    const double length = fmax(TIME_SCALES_IN_A_SEGMENT * graph->dynamics.time_scale,
+                               (double)graph->dynamics.horizon);
+    return (size_t)fmin(fmax(length, SHORTEST_SEGMENT), LONGEST_SEGMENT);
 }

@@ -31,7 +31,7 @@ int model_check_size(const struct tanhd_model_parts *parts, struct tanhd_error *
         return fail_with(err, TANHD_INVALID, "a linear map of %zu values passes the limit of %d",
                          map, TANHD_MAX_PARAMETERS);
     if (tanhd_graph_is_dynamic(parts->graph) &&
-        (parts->has_linear || parts->classifies || parts->graph->dynamics.stretches > 0))
+        (parts->has_linear || parts->classifies || parts->graph->dynamics.segments > 0))
         return fail_with(err, TANHD_INVALID,
                          "a model of equations has no linear maps, classes or stretches");
     return graph_check_members(parts->graph, parts->members, err);

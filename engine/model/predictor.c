@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "cpu/device.h"
-#include "identification/estimate.h"
+#include "identification/kalman.h"
 #include "model/model.h"
 #include "support/support.h"
 
@@ -48,7 +48,7 @@ void tanhd_predictor_free(struct tanhd_predictor *predictor)
  * They give their median, because one that blows up would take a mean with it. */
 
 /* The members that count, side by side. */
-struct team {
+struct ensemble {
     const struct tanhd_model *model;
     size_t count;
     const float *parameters[TANHD_MAX_MEMBERS];
@@ -77,57 +77,60 @@ static double median(double *values, size_t count)
     return sorted > 0 ? (values[(sorted - 1) / 2] + values[sorted / 2]) / 2 : NAN;
 }
 
-static void enlist(struct team *team, size_t member, const double *features)
+static void add_member(struct ensemble *ensemble, size_t member, const double *features)
 {
-    const struct dynamics *dynamics = &team->model->graph.dynamics;
-    struct estimate estimate =
-        estimate_create(&team->model->graph, parameters_of(team->model, member));
+    const struct dynamics *dynamics = &ensemble->model->graph.dynamics;
+    struct kalman filter =
+        kalman_create(&ensemble->model->graph, parameters_of(ensemble->model, member));
     for (size_t lag = dynamics->history; lag-- > 0;)
-        estimate_take(&estimate, features + lag, (ptrdiff_t)dynamics->history, true);
+        kalman_step(&filter, features + lag, (ptrdiff_t)dynamics->history, true);
     for (int i = 0; i < dynamics->system.states; i++)
-        team->states[team->count][i] = estimate.has_begun ? estimate.state[i] : NAN;
-    team->parameters[team->count++] = estimate.mover.parameters;
+        ensemble->states[ensemble->count][i] = filter.has_begun ? filter.state[i] : NAN;
+    ensemble->parameters[ensemble->count++] = filter.integrator.parameters;
 }
 
-static double team_state(const struct team *team, int state)
+static double median_state(const struct ensemble *ensemble, int state)
 {
-    const struct system_numbers *numbers = &team->model->graph.dynamics.numbers;
+    const struct system_numbers *numbers = &ensemble->model->graph.dynamics.numbers;
     double values[TANHD_MAX_MEMBERS];
-    for (size_t m = 0; m < team->count; m++)
-        values[m] = team->states[m][state];
-    return numbers->state_offset[state] + numbers->state_scale[state] * median(values, team->count);
+    for (size_t m = 0; m < ensemble->count; m++)
+        values[m] = ensemble->states[m][state];
+    return numbers->state_offset[state] +
+           numbers->state_scale[state] * median(values, ensemble->count);
 }
 
 /* What is asked for, as tanhd_simulate() has it. */
-struct course {
+struct simulation {
     const double *features, *plan;
     size_t steps;
     double *trajectory, *outputs;
 };
 
-static void follow(const struct tanhd_model *model, size_t first, size_t end, struct course course)
+static void simulate(const struct tanhd_model *model, size_t first, size_t end,
+                     struct simulation simulation)
 {
     const struct dynamics *dynamics = &model->graph.dynamics;
     const struct system *system = &dynamics->system;
-    struct team team;
-    team.model = model;
-    team.count = 0;
+    struct ensemble ensemble;
+    ensemble.model = model;
+    ensemble.count = 0;
     for (size_t m = first; m < end; m++)
         if (end - first == 1 || model->parts.shares[m] != 0)
-            enlist(&team, m, course.features);
+            add_member(&ensemble, m, simulation.features);
     for (int j = 0; j < system->inputs; j++)
-        team.inputs[j] = (float)course.features[(size_t)j * dynamics->history];
+        ensemble.inputs[j] = (float)simulation.features[(size_t)j * dynamics->history];
     const struct solver *solver = cpu_fastest_solver();
-    for (size_t step = 1; step <= course.steps; step++) {
-        for (int j = 0; course.plan && j < system->inputs; j++, course.plan++)
-            team.inputs[j] = isnan(*course.plan) ? team.inputs[j] : (float)*course.plan;
-        for (size_t m = 0; m < team.count; m++)
-            solver->advance(&(struct mover){solver, dynamics, team.parameters[m]}, &team.states[m],
-                            1, team.inputs);
-        for (int i = 0; course.trajectory && i < system->states; i++)
-            *course.trajectory++ = team_state(&team, i);
-        for (int t = 0; course.outputs && step == dynamics->horizon && t < system->targets; t++)
-            course.outputs[t] = team_state(&team, system->observed[t]);
+    for (size_t step = 1; step <= simulation.steps; step++) {
+        for (int j = 0; simulation.plan && j < system->inputs; j++, simulation.plan++)
+            ensemble.inputs[j] =
+                isnan(*simulation.plan) ? ensemble.inputs[j] : (float)*simulation.plan;
+        for (size_t m = 0; m < ensemble.count; m++)
+            solver->advance(&(struct integrator){solver, dynamics, ensemble.parameters[m]},
+                            &ensemble.states[m], 1, ensemble.inputs);
+        for (int i = 0; simulation.trajectory && i < system->states; i++)
+            *simulation.trajectory++ = median_state(&ensemble, i);
+        for (int t = 0; simulation.outputs && step == dynamics->horizon && t < system->targets; t++)
+            simulation.outputs[t] = median_state(&ensemble, system->observed[t]);
     }
 }
 
@@ -135,15 +138,15 @@ static void follow(const struct tanhd_model *model, size_t first, size_t end, st
 static void forecast_member(const struct tanhd_model *model, size_t member, const double *features,
                             double *outputs)
 {
-    follow(model, member, member + 1,
-           (struct course){features, NULL, model->graph.dynamics.horizon, NULL, outputs});
+    simulate(model, member, member + 1,
+             (struct simulation){features, NULL, model->graph.dynamics.horizon, NULL, outputs});
 }
 
 void tanhd_simulate(struct tanhd_predictor *predictor, const double *features, const double *plan,
                     size_t steps, double *trajectory, double *outputs)
 {
-    follow(predictor->model, 0, predictor->model->parts.members,
-           (struct course){features, plan, steps, trajectory, outputs});
+    simulate(predictor->model, 0, predictor->model->parts.members,
+             (struct simulation){features, plan, steps, trajectory, outputs});
 }
 
 void tanhd_model_physical(const struct tanhd_model *model, double values[TANHD_MAX_PHYSICAL])

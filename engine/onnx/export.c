@@ -50,7 +50,7 @@ static struct tensor normalise(struct onnx *onnx, const struct node *node, const
     return onnx_reshape(onnx, x, &node->outputs, 1);
 }
 
-static struct tensor deal_series(struct onnx *onnx, const struct node *node, struct tensor x)
+static struct tensor interleave_series(struct onnx *onnx, const struct node *node, struct tensor x)
 {
     x = onnx_reshape(onnx, x, (size_t[]){node->units, node->outputs / node->units}, 2);
     x = onnx_transpose(onnx, x, (size_t[]){0, 2, 1}, 3);
@@ -74,7 +74,7 @@ static struct tensor apply_node(struct onnx *onnx, const struct node *node, cons
     case NODE_SOFTMAX:
         return onnx_unary(onnx, "Softmax", x);
     case NODE_SERIES:
-        return deal_series(onnx, node, x);
+        return interleave_series(onnx, node, x);
     case NODE_ADD:
         return onnx_binary(onnx, "Add", x, values[node->addend]);
     case NODE_FORK:

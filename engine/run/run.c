@@ -202,10 +202,10 @@ static double row_loss(const struct task *task, size_t member, const float *outp
     return (task->loss == TANHD_SQUARED ? 2 * sum : sum) / (double)count;
 }
 
-/* Starting states belong to the task's own stretches, so no others can be scored. */
-static int score_stretches(const struct task *task, size_t member, const float *parameters,
-                           const struct tanhd_matrix *features, double *loss,
-                           struct tanhd_error *err)
+/* Starting states belong to the task's own segments, so no others can be scored. */
+static int score_segments(const struct task *task, size_t member, const float *parameters,
+                          const struct tanhd_matrix *features, double *loss,
+                          struct tanhd_error *err)
 {
     if (features->rows != task->rows)
         return fail_with(err, TANHD_INVALID, "equations are scored on the stretches of their job");
@@ -223,7 +223,7 @@ static int score_member(const struct task *task, size_t member, const float *par
                         double *loss, struct tanhd_error *err)
 {
     if (tanhd_graph_is_dynamic(&task->graph))
-        return score_stretches(task, member, parameters, features, loss, err);
+        return score_segments(task, member, parameters, features, loss, err);
     struct cpu_device device;
     const int result = cpu_device_init(&device, &task->graph, cpu_fastest_ops(),
                                        smaller(features->rows, PASS_ROWS), err);

@@ -39,9 +39,9 @@ static void invent_rows(const struct trial_data *data, const struct task *task, 
     }
 }
 
-/* Invented rows could make any equations blow up, so these keep their own. Their stretches stand
+/* Invented rows could make any equations blow up, so these keep their own. Their segments stand
  * still after a few steps, before an unstable system can make much of a rounding error. */
-static void borrow_stretches(const struct trial_data *data, const struct task *task)
+static void borrow_segments(const struct trial_data *data, const struct task *task)
 {
     const struct dynamics *dynamics = &task->graph.dynamics;
     const size_t inputs = task->graph.inputs, outputs = tanhd_graph_outputs(&task->graph);
@@ -61,7 +61,7 @@ static struct task *trial_from(const struct trial_data *data, const struct task 
 {
     const size_t inputs = task->graph.inputs, outputs = tanhd_graph_outputs(&task->graph);
     if (tanhd_graph_is_dynamic(&task->graph))
-        borrow_stretches(data, task);
+        borrow_segments(data, task);
     else
         invent_rows(data, task, rows);
     for (size_t i = 0; i < task->member_count; i++)
@@ -200,8 +200,8 @@ int verify_backend(const struct backend *backend, void *handle, const struct tas
     const struct states states = {memory, memory + size, memory + 2 * size};
     struct task *trial = create_trial(task, err);
     const int result = trial ? run_trial(backend, handle, trial, &states, err) : -1;
-    if (result < 0 && err->code == TANHD_FAULT && backend->distrust)
-        backend->distrust(handle);
+    if (result < 0 && err->code == TANHD_FAULT && backend->drop_cache)
+        backend->drop_cache(handle);
     task_free(trial);
     free(memory);
     return result;

@@ -209,7 +209,7 @@ static void gradients_match_finite_differences(void **unused)
     }
 }
 
-/* In batches that are neither all the stretches, nor a whole number of vectors or blocks. */
+/* In batches that are neither all the segments, nor a whole number of vectors or blocks. */
 static void training_matches_the_reference_and_adds_up_in_slices(void **unused)
 {
     (void)unused;
@@ -289,7 +289,7 @@ static void a_spring_is_identified_and_followed(void **unused)
     free_fit(fit);
 }
 
-/* From its guess it reaches infinity within a stretch. */
+/* From its guess it reaches infinity within a segment. */
 static void equations_that_blow_up_at_first_still_learn(void **unused)
 {
     (void)unused;

@@ -34,7 +34,7 @@ static void equations_are_read_as_in_mathematics(void **unused)
         struct tanhd_graph *graph = tanhd_dynamics_parse(&dynamics, &err);
         ASSERT_OK(graph);
         float slots[MAX_SLOTS] = {3, 5, 6, 7, 2}, slopes[MAX_SLOTS];
-        equation_slopes(&graph->dynamics, slots, 0, slopes);
+        equation_derivatives(&graph->dynamics, slots, 0, slopes);
         ASSERT_AT_MOST(fabs(slots[graph->dynamics.system.rates[0]] - cases[i].value), 1e-5,
                        cases[i].text);
         tanhd_graph_free(graph);

@@ -59,7 +59,7 @@ static void train(const void *context)
 }
 
 /* Only marks the step, and leaves all the work to update_equations(). */
-static void shoot_stretches(const void *context)
+static void integrate_segments(const void *context)
 {
     const struct standin_launch *launch = context;
     const struct shooting_arguments *a = (const void *)launch->arguments;
@@ -75,7 +75,7 @@ static void update_equations(const void *context)
     struct task task = task_on(a->task, a->batch);
     read_ints(launch->source, &task.graph.dynamics.system);
     task.graph.dynamics.numbers = a->numbers;
-    graph_set_stretches(&task.graph, task.rows, a->length);
+    graph_set_segments(&task.graph, task.rows, a->length);
     train_members(&task, as_pointer(a->task.states), launch->grid[1], a->step, 1);
 }
 
@@ -186,7 +186,7 @@ static void update_share(struct share s)
             adam_update(s.state + i, s.state + size + i, s.state + 2 * size + i, gradient, &adam,
                         is_bias ? 1 : adam.shrink);
         else
-            s.state[i] = follow_statistic(s.state[i], gradient);
+            s.state[i] = running_average(s.state[i], gradient);
     }
 }
 
@@ -217,7 +217,7 @@ const struct standin_kernel *standin_find_kernel(const char *name)
 {
     static const struct standin_kernel kernels[] = {
         {"train", train, sizeof(struct fused_arguments)},
-        {"shoot_stretches", shoot_stretches, sizeof(struct shooting_arguments)},
+        {"integrate_segments", integrate_segments, sizeof(struct shooting_arguments)},
         {"update_equations", update_equations, sizeof(struct shooting_arguments)},
         BLAS_KERNELS(ENTRY)};
     for (size_t i = 0; i < COUNT_OF(kernels); i++)

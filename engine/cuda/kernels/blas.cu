@@ -87,7 +87,7 @@ KERNEL loss_gradient(const blas_arguments a)
     const auto [top, sum] = a.classifies ? softmax_of(outputs, a.width) : Softmax{};
     for (unsigned o = lane; o < a.width; o += WARP) {
         const float output = a.classifies ? __expf(outputs[o] - top) / sum : outputs[o];
-        matrix(a, a.deltas)[r * a.stride + o] = scale * cut_off(output - labels[o], limit);
+        matrix(a, a.deltas)[r * a.stride + o] = scale * clip(output - labels[o], limit);
     }
 }
 
@@ -165,8 +165,8 @@ KERNEL update(const blas_arguments a)
         adam_update(&w.z, &m.z, &v.z, gradient.z, &adam, shrink);
         adam_update(&w.w, &m.w, &v.w, gradient.w, &adam, shrink);
     } else {
-        w = {follow_statistic(w.x, gradient.x), follow_statistic(w.y, gradient.y),
-             follow_statistic(w.z, gradient.z), follow_statistic(w.w, gradient.w)};
+        w = {running_average(w.x, gradient.x), running_average(w.y, gradient.y),
+             running_average(w.z, gradient.z), running_average(w.w, gradient.w)};
     }
     if (steps_to_take(&me, step, 1) > 0) {
         four_at(parameters) = w;

@@ -8,9 +8,9 @@
 #define UNROLL _Pragma("unroll")
 
 // The rough form is one instruction, and about as exact as the TF32 product that it feeds.
-template <bool ROUGH> DEVICE float squash(float z)
+template <bool APPROXIMATE> DEVICE float fast_tanh(float z)
 {
-    if constexpr (ROUGH) {
+    if constexpr (APPROXIMATE) {
         float y;
         asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(z));
         return y;
@@ -19,21 +19,21 @@ template <bool ROUGH> DEVICE float squash(float z)
     }
 }
 
-template <bool ROUGH> DEVICE float activate(int activation, float z)
+template <bool APPROXIMATE> DEVICE float activate(int activation, float z)
 {
     switch (activation) {
     case ACTIVATION_TANH:
-        return squash<ROUGH>(z);
+        return fast_tanh<APPROXIMATE>(z);
     case ACTIVATION_RELU:
         return z < 0 ? 0 : z;
     case ACTIVATION_SIGMOID:
-        return 0.5F + 0.5F * squash<ROUGH>(0.5F * z);
+        return 0.5F + 0.5F * fast_tanh<APPROXIMATE>(0.5F * z);
     default:
         return z;
     }
 }
 
-DEVICE float cut_off(float error, float limit)
+DEVICE float clip(float error, float limit)
 {
     return fminf(fmaxf(error, -limit), limit);
 }

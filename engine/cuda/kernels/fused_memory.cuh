@@ -1,6 +1,6 @@
 // How the fused kernel lays matrices out in registers and in shared memory.
 //
-// The unit is the quad: two rows by two columns. Within a warp, thread 4 * group + member holds
+// The unit is the fragment: two rows by two columns. Within a warp, thread 4 * group + member holds
 // the same two rows throughout, and of every eight columns those at 2 * member and the next. That
 // is how the matrix units want their left operand and how they give their result, so one layer's
 // output is the next one's input without leaving its registers.
@@ -14,19 +14,19 @@ constexpr int TILE_PAIRS = PLAN.row_warps * WARP_ROWS / 2;
 constexpr int ROW_THREADS = PLAN.row_warps * WARP_THREADS;
 constexpr int THREADS = ROW_THREADS + PLAN.update_warps * WARP_THREADS;
 
-struct alignas(16) Quad {
+struct alignas(16) Fragment {
     float at[4]; // at[2 * column + row]
 };
 
-DEVICE Quad transposed(Quad quad)
+DEVICE Fragment transposed(Fragment fragment)
 {
-    return {{quad.at[0], quad.at[2], quad.at[1], quad.at[3]}};
+    return {{fragment.at[0], fragment.at[2], fragment.at[1], fragment.at[3]}};
 }
 
 // A thread's part of a warp's 16 rows.
 template <int WIDTH> struct Strip {
-    static constexpr int QUADS = (WIDTH + 7) / 8;
-    Quad quads[QUADS];
+    static constexpr int FRAGMENTS = (WIDTH + 7) / 8;
+    Fragment fragments[FRAGMENTS];
 };
 
 // Only the first layer's input can be wider than a strip. The rest of it is in shared memory.
@@ -35,8 +35,9 @@ using InputStrip =
     Strip<(PLAN.layers[L].inputs < FUSED_MAX_WIDTH ? PLAN.layers[L].inputs : FUSED_MAX_WIDTH)>;
 template <int L> using OutputStrip = Strip<PLAN.layers[L].outputs>;
 
-// Inputs and deltas lie here as [pair of rows][pair of columns]; deltas with each quad transposed.
-extern __shared__ Quad shared[];
+// Inputs and deltas lie here as [pair of rows][pair of columns]; deltas with each fragment
+// transposed.
+extern __shared__ Fragment shared[];
 
 DEVICE float *shared_floats(int offset)
 {
@@ -66,24 +67,24 @@ DEVICE int feature_in(int column)
                                       : column;
 }
 
-DEVICE int lane_group()
+DEVICE int quad_in_warp()
 {
     return threadIdx.x % WARP_THREADS / 4;
 }
 
-DEVICE int lane_member()
+DEVICE int lane_in_quad()
 {
     return threadIdx.x % 4;
 }
 
 // `pair` is a thread's two rows in the tile.
-template <int L> DEVICE Quad *input_row(int pair)
+template <int L> DEVICE Fragment *input_row(int pair)
 {
     constexpr fused_layer layer = PLAN.layers[L];
     return shared + layer.input + pair * layer.input_stride;
 }
 
-template <int L> DEVICE Quad *delta_row(int pair)
+template <int L> DEVICE Fragment *delta_row(int pair)
 {
     constexpr fused_layer layer = PLAN.layers[L];
     return shared + layer.delta + pair * layer.delta_stride;
@@ -92,15 +93,15 @@ template <int L> DEVICE Quad *delta_row(int pair)
 template <int L> DEVICE void store_input(int pair, const InputStrip<L> &input)
 {
     UNROLL
-    for (int k = 0; k < input.QUADS; k++)
-        input_row<L>(pair)[4 * k + lane_member()] = input.quads[k];
+    for (int k = 0; k < input.FRAGMENTS; k++)
+        input_row<L>(pair)[4 * k + lane_in_quad()] = input.fragments[k];
 }
 
 template <int L> DEVICE void store_delta(int pair, const OutputStrip<L> &delta)
 {
     UNROLL
-    for (int n = 0; n < delta.QUADS; n++)
-        delta_row<L>(pair)[4 * n + lane_member()] = transposed(delta.quads[n]);
+    for (int n = 0; n < delta.FRAGMENTS; n++)
+        delta_row<L>(pair)[4 * n + lane_in_quad()] = transposed(delta.fragments[n]);
 }
 
 // A thread's part of a patch. Element 4 * o + i is the weight from input 4 * member + i to output
@@ -108,7 +109,7 @@ template <int L> DEVICE void store_delta(int pair, const OutputStrip<L> &delta)
 constexpr int BIAS = 8, ELEMENTS = 9;
 using Elements = float[ELEMENTS];
 
-// A patch's first quad in the first pair of rows, among its layer's deltas and inputs.
+// A patch's first fragment in the first pair of rows, among its layer's deltas and inputs.
 struct PatchSources {
     int delta, input;
 };

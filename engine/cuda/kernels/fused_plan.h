@@ -16,7 +16,7 @@ struct fused_layer {
     int inputs, outputs, activation;
     int state_weights, state_stride, state_biases; /* In a member's state. */
     int weights, weight_stride, biases;            /* In shared memory, in floats. */
-    int input, input_stride, delta, delta_stride;  /* In shared memory, in quads. */
+    int input, input_stride, delta, delta_stride;  /* In shared memory, in fragments. */
     int first_patch, patch_columns;
 };
 
@@ -26,7 +26,7 @@ struct fused_plan {
     int row_warps, update_warps;
     int patches, patches_per_warp;
     int padded_size, feature_stride, label_stride; /* In global memory, in floats. */
-    int shared_size;                               /* In quads. */
+    int shared_size;                               /* In fragments. */
 
     int layer_count;
     struct fused_layer layers[FUSED_MAX_LAYERS];

@@ -13,7 +13,7 @@ DEVICE float as_operand(float x)
 }
 
 // sum[16][8] += left[16][8] * right[8][8], over the whole warp.
-DEVICE void multiply_add(Quad &sum, const Quad &left, float right0, float right1)
+DEVICE void multiply_add(Fragment &sum, const Fragment &left, float right0, float right1)
 {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -30,15 +30,15 @@ DEVICE void forward_product(int pair, const InputStrip<L> &input, OutputStrip<L>
 {
     constexpr fused_layer layer = PLAN.layers[L];
     const float *weights = shared_floats(layer.weights) +
-                           weight_row(lane_group()) * layer.weight_stride + 2 * lane_member();
+                           weight_row(quad_in_warp()) * layer.weight_stride + 2 * lane_in_quad();
     UNROLL
     for (int k = 0; k < (layer.inputs + 7) / 8; k++) {
-        const Quad left =
-            k < input.QUADS ? input.quads[k] : input_row<L>(pair)[4 * k + lane_member()];
+        const Fragment left =
+            k < input.FRAGMENTS ? input.fragments[k] : input_row<L>(pair)[4 * k + lane_in_quad()];
         UNROLL
-        for (int n = 0; n < sum.QUADS; n++) {
+        for (int n = 0; n < sum.FRAGMENTS; n++) {
             const float2 right = load_two(weights + 8 * n * layer.weight_stride + 8 * k);
-            multiply_add(sum.quads[n], left, right.x, right.y);
+            multiply_add(sum.fragments[n], left, right.x, right.y);
         }
     }
     store_input<L>(pair, input);
@@ -49,24 +49,24 @@ template <int L>
 DEVICE void backward_product(int pair, const OutputStrip<L> &delta, InputStrip<L> &sum)
 {
     constexpr fused_layer layer = PLAN.layers[L];
-    const float *column = shared_floats(layer.weights) + lane_group();
-    const float *even = column + weight_row(2 * lane_member()) * layer.weight_stride;
-    const float *odd = column + weight_row(2 * lane_member() + 1) * layer.weight_stride;
+    const float *column = shared_floats(layer.weights) + quad_in_warp();
+    const float *even = column + weight_row(2 * lane_in_quad()) * layer.weight_stride;
+    const float *odd = column + weight_row(2 * lane_in_quad() + 1) * layer.weight_stride;
     UNROLL
-    for (int n = 0; n < delta.QUADS; n++) {
+    for (int n = 0; n < delta.FRAGMENTS; n++) {
         UNROLL
-        for (int k = 0; k < sum.QUADS; k++) {
+        for (int k = 0; k < sum.FRAGMENTS; k++) {
             const int at = 8 * n * layer.weight_stride + 8 * k;
-            multiply_add(sum.quads[k], delta.quads[n], even[at], odd[at]);
+            multiply_add(sum.fragments[k], delta.fragments[n], even[at], odd[at]);
         }
     }
     store_delta<L>(pair, delta);
 }
 
 // Shared memory is the bottleneck here, so lanes past a narrow layer's edge do not read it.
-template <int WIDTH> DEVICE Quad unless_padding(const Quad *quad)
+template <int WIDTH> DEVICE Fragment unless_padding(const Fragment *fragment)
 {
-    return WIDTH > 8 || 2 * lane_group() < WIDTH ? *quad : Quad{};
+    return WIDTH > 8 || 2 * quad_in_warp() < WIDTH ? *fragment : Fragment{};
 }
 
 // gradient += delta' * input over a tile. One product gives the even inputs and one the odd; a
@@ -74,17 +74,17 @@ template <int WIDTH> DEVICE Quad unless_padding(const Quad *quad)
 template <int L, bool WITH_BIASES>
 DEVICE void gradient_product(PatchSources sources, Elements &gradient)
 {
-    const Quad *deltas = delta_row<L>(lane_member()) + sources.delta + lane_group();
-    const Quad *inputs = input_row<L>(lane_member()) + sources.input + lane_group();
+    const Fragment *deltas = delta_row<L>(lane_in_quad()) + sources.delta + quad_in_warp();
+    const Fragment *inputs = input_row<L>(lane_in_quad()) + sources.input + quad_in_warp();
     constexpr fused_layer layer = PLAN.layers[L];
-    Quad sums[2], biases = {};
+    Fragment sums[2], biases = {};
     UNROLL
     for (int i = 0; i < BIAS; i++)
         sums[i % 2].at[(i & 2) + i / 4] = gradient[i];
     UNROLL
     for (int pair = 0; pair < TILE_PAIRS; pair += 4) {
-        const Quad delta = unless_padding<layer.outputs>(deltas + pair * layer.delta_stride);
-        const Quad input = unless_padding<layer.inputs>(inputs + pair * layer.input_stride);
+        const Fragment delta = unless_padding<layer.outputs>(deltas + pair * layer.delta_stride);
+        const Fragment input = unless_padding<layer.inputs>(inputs + pair * layer.input_stride);
         multiply_add(sums[0], delta, input.at[0], input.at[1]);
         multiply_add(sums[1], delta, input.at[2], input.at[3]);
         if (WITH_BIASES)
@@ -94,7 +94,7 @@ DEVICE void gradient_product(PatchSources sources, Elements &gradient)
     for (int i = 0; i < BIAS; i++)
         gradient[i] = sums[i % 2].at[(i & 2) + i / 4];
     if (WITH_BIASES)
-        gradient[BIAS] += lane_member() % 2 ? biases.at[1] : biases.at[0];
+        gradient[BIAS] += lane_in_quad() % 2 ? biases.at[1] : biases.at[0];
 }
 
 // 1 / (sqrt(square) + epsilon), but for gradients near epsilon, in half the slow instructions.
@@ -119,15 +119,15 @@ DEVICE void forward_product(int pair, const InputStrip<L> &input, OutputStrip<L>
     constexpr fused_layer layer = PLAN.layers[L];
     store_input<L>(pair, input);
     __syncwarp();
-    const Quad *row = input_row<L>(pair);
+    const Fragment *row = input_row<L>(pair);
 #pragma unroll 4
     for (int k = 0; k < (layer.inputs + 3) / 4; k++) {
-        const Quad left[2] = {row[2 * k], row[2 * k + 1]};
+        const Fragment left[2] = {row[2 * k], row[2 * k + 1]};
         UNROLL
-        for (int column = 0; column < 2 * sum.QUADS; column++) {
-            const int output = column / 2 * 8 + weight_row(2 * lane_member() + column % 2);
-            const Quad right = shared[(layer.weights + output * layer.weight_stride) / 4 + k];
-            float *sums = sum.quads[column / 2].at + column % 2 * 2;
+        for (int column = 0; column < 2 * sum.FRAGMENTS; column++) {
+            const int output = column / 2 * 8 + weight_row(2 * lane_in_quad() + column % 2);
+            const Fragment right = shared[(layer.weights + output * layer.weight_stride) / 4 + k];
+            float *sums = sum.fragments[column / 2].at + column % 2 * 2;
             UNROLL
             for (int i = 0; i < 8; i++)
                 sums[i % 2] += left[i / 4].at[i % 4] * right.at[i / 2];
@@ -141,19 +141,19 @@ DEVICE void backward_product(int pair, const OutputStrip<L> &delta, InputStrip<L
     constexpr fused_layer layer = PLAN.layers[L];
     store_delta<L>(pair, delta);
     __syncwarp();
-    const float *columns = shared_floats(layer.weights) + 2 * lane_member();
+    const float *columns = shared_floats(layer.weights) + 2 * lane_in_quad();
 #pragma unroll 4
     for (int n = 0; n < (layer.outputs + 1) / 2; n++) {
-        const Quad left = transposed(delta_row<L>(pair)[n]);
+        const Fragment left = transposed(delta_row<L>(pair)[n]);
         UNROLL
         for (int o = 0; o < 2; o++) {
             const float *weights = columns + weight_row(2 * n + o) * layer.weight_stride;
             UNROLL
-            for (int k = 0; k < sum.QUADS; k++) {
+            for (int k = 0; k < sum.FRAGMENTS; k++) {
                 const float2 right = load_two(weights + 8 * k);
                 UNROLL
                 for (int i = 0; i < 4; i++)
-                    sum.quads[k].at[i] += left.at[2 * o + i % 2] * (i < 2 ? right.x : right.y);
+                    sum.fragments[k].at[i] += left.at[2 * o + i % 2] * (i < 2 ? right.x : right.y);
             }
         }
     }
@@ -164,12 +164,12 @@ DEVICE void gradient_product(PatchSources sources, Elements &gradient)
 {
 #pragma unroll 8
     for (int pair = 0; pair < TILE_PAIRS; pair++) {
-        const Quad delta = transposed(delta_row<L>(pair)[sources.delta + lane_group()]);
-        const Quad *row = input_row<L>(pair) + sources.input + 2 * lane_member();
-        const Quad input[2] = {row[0], row[1]};
+        const Fragment delta = transposed(delta_row<L>(pair)[sources.delta + quad_in_warp()]);
+        const Fragment *row = input_row<L>(pair) + sources.input + 2 * lane_in_quad();
+        const Fragment input[2] = {row[0], row[1]};
         if (WITH_BIASES)
             gradient[BIAS] +=
-                lane_member() % 2 ? delta.at[2] + delta.at[3] : delta.at[0] + delta.at[1];
+                lane_in_quad() % 2 ? delta.at[2] + delta.at[3] : delta.at[0] + delta.at[1];
         UNROLL
         for (int o = 0; o < 2; o++) {
             UNROLL

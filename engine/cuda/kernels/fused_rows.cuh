@@ -21,7 +21,7 @@ DEVICE Draw draw_next(const fused_arguments &arguments, const member &me, int pa
         cursor.rows = batch_at(&me, arguments.batch, cursor.step);
     const unsigned slot = 2 * ((blockIdx.x * arguments.tiles + cursor.tile) * TILE_PAIRS + pair);
     const unsigned row =
-        batch_row(&cursor.rows, min(slot + lane_member() % 2, arguments.batch - 1));
+        batch_row(&cursor.rows, min(slot + lane_in_quad() % 2, arguments.batch - 1));
     if (++cursor.tile == arguments.tiles) {
         cursor.tile = 0;
         cursor.step++;
@@ -30,79 +30,81 @@ DEVICE Draw draw_next(const fused_arguments &arguments, const member &me, int pa
             {slot < arguments.batch, slot + 1 < arguments.batch}};
 }
 
-DEVICE Quad fetch_quad(const float *matrix, size_t stride, const Draw &draw, int quad)
+DEVICE Fragment fetch_fragment(const float *matrix, size_t stride, const Draw &draw, int fragment)
 {
     const float2 *upper = reinterpret_cast<const float2 *>(matrix + draw.rows[0] * stride);
     const float2 *lower = reinterpret_cast<const float2 *>(matrix + draw.rows[1] * stride);
-    const float2 a = __ldg(upper + lane_member() + 4 * quad);
-    const float2 b = __ldg(lower + lane_member() + 4 * quad);
+    const float2 a = __ldg(upper + lane_in_quad() + 4 * fragment);
+    const float2 b = __ldg(lower + lane_in_quad() + 4 * fragment);
     return {{a.x, b.x, a.y, b.y}};
 }
 
-DEVICE Quad fetch_features(const gpu_task &task, const Draw &draw, int quad)
+DEVICE Fragment fetch_features(const gpu_task &task, const Draw &draw, int fragment)
 {
-    if (8 * quad >= SHUFFLED_FEATURES)
-        return fetch_quad(task.features, PLAN.feature_stride, draw, quad);
-    const float4 *fours = reinterpret_cast<const float4 *>(task.features) + lane_member();
-    const float4 a = __ldg(fours + size_t(draw.rows[0]) * (PLAN.feature_stride / 4) + quad / 2 * 4);
-    const float4 b = __ldg(fours + size_t(draw.rows[1]) * (PLAN.feature_stride / 4) + quad / 2 * 4);
-    return quad % 2 ? Quad{{a.z, b.z, a.w, b.w}} : Quad{{a.x, b.x, a.y, b.y}};
+    if (8 * fragment >= SHUFFLED_FEATURES)
+        return fetch_fragment(task.features, PLAN.feature_stride, draw, fragment);
+    const float4 *fours = reinterpret_cast<const float4 *>(task.features) + lane_in_quad();
+    const float4 a =
+        __ldg(fours + size_t(draw.rows[0]) * (PLAN.feature_stride / 4) + fragment / 2 * 4);
+    const float4 b =
+        __ldg(fours + size_t(draw.rows[1]) * (PLAN.feature_stride / 4) + fragment / 2 * 4);
+    return fragment % 2 ? Fragment{{a.z, b.z, a.w, b.w}} : Fragment{{a.x, b.x, a.y, b.y}};
 }
 
-DEVICE Quad as_operands(Quad quad)
+DEVICE Fragment as_operands(Fragment fragment)
 {
     UNROLL
-    for (float &x : quad.at)
+    for (float &x : fragment.at)
         x = as_operand(x);
-    return quad;
+    return fragment;
 }
 
-struct Intake {
+struct Prefetch {
     Draw draw;
     InputStrip<0> features;
     Strip<OUTPUTS> labels;
     float scales[2];
 };
 
-// Only starts the loads: finish_intake() is the first to need their results.
-DEVICE Intake start_intake(const gpu_task &task, const member &me, const Draw &draw)
+// Only starts the loads: finish_prefetch() is the first to need their results.
+DEVICE Prefetch start_prefetch(const gpu_task &task, const member &me, const Draw &draw)
 {
-    Intake intake;
-    intake.draw = draw;
+    Prefetch prefetch;
+    prefetch.draw = draw;
     UNROLL
-    for (int k = 0; k < intake.features.QUADS; k++)
-        intake.features.quads[k] = fetch_features(task, draw, k);
+    for (int k = 0; k < prefetch.features.FRAGMENTS; k++)
+        prefetch.features.fragments[k] = fetch_features(task, draw, k);
     UNROLL
-    for (int n = 0; n < intake.labels.QUADS; n++)
-        intake.labels.quads[n] = fetch_quad(task.labels, PLAN.label_stride, draw, n);
+    for (int n = 0; n < prefetch.labels.FRAGMENTS; n++)
+        prefetch.labels.fragments[n] = fetch_fragment(task.labels, PLAN.label_stride, draw, n);
     const float *weights = task.row_weights + size_t(me.weighting) * me.rows;
     UNROLL
     for (int row = 0; row < 2; row++)
-        intake.scales[row] = me.weighting < 0 ? 1 : __ldg(weights + draw.rows[row]);
-    return intake;
+        prefetch.scales[row] = me.weighting < 0 ? 1 : __ldg(weights + draw.rows[row]);
+    return prefetch;
 }
 
-DEVICE void finish_intake(const member &me, Intake &intake)
+DEVICE void finish_prefetch(const member &me, Prefetch &prefetch)
 {
     UNROLL
-    for (Quad &quad : intake.features.quads)
-        quad = as_operands(quad);
+    for (Fragment &fragment : prefetch.features.fragments)
+        fragment = as_operands(fragment);
     UNROLL
     for (int row = 0; row < 2; row++)
-        intake.scales[row] *= intake.draw.counts[row] ? me.loss_scale : 0;
+        prefetch.scales[row] *= prefetch.draw.counts[row] ? me.loss_scale : 0;
 }
 
 // Features past those that the registers hold go straight to their place in shared memory.
 DEVICE void fetch_remaining_features(const gpu_task &task, const Draw &draw, int pair)
 {
 #pragma unroll 8
-    for (int k = InputStrip<0>::QUADS; k < (PLAN.layers[0].inputs + 7) / 8; k++)
-        input_row<0>(pair)[4 * k + lane_member()] = as_operands(fetch_features(task, draw, k));
+    for (int k = InputStrip<0>::FRAGMENTS; k < (PLAN.layers[0].inputs + 7) / 8; k++)
+        input_row<0>(pair)[4 * k + lane_in_quad()] = as_operands(fetch_features(task, draw, k));
 }
 
-DEVICE int column_of(int quad, int element)
+DEVICE int column_of(int fragment, int element)
 {
-    return 8 * quad + 2 * lane_member() + element / 2;
+    return 8 * fragment + 2 * lane_in_quad() + element / 2;
 }
 
 // Over the four threads that hold a row between them.
@@ -118,32 +120,32 @@ DEVICE void softmax(Strip<OUTPUTS> &strip)
     for (int row = 0; row < 2; row++) {
         float top = -3e38F, sum = 0;
         UNROLL
-        for (int i = row; i < 4 * strip.QUADS; i += 2)
+        for (int i = row; i < 4 * strip.FRAGMENTS; i += 2)
             if (column_of(i / 4, i % 4) < OUTPUTS)
-                top = fmaxf(top, strip.quads[i / 4].at[i % 4]);
+                top = fmaxf(top, strip.fragments[i / 4].at[i % 4]);
         top = across_row(top, [](float a, float b) { return fmaxf(a, b); });
         UNROLL
-        for (int i = row; i < 4 * strip.QUADS; i += 2) {
-            float &x = strip.quads[i / 4].at[i % 4];
+        for (int i = row; i < 4 * strip.FRAGMENTS; i += 2) {
+            float &x = strip.fragments[i / 4].at[i % 4];
             sum += x = column_of(i / 4, i % 4) < OUTPUTS ? __expf(x - top) : 0;
         }
         sum = across_row(sum, [](float a, float b) { return a + b; });
         UNROLL
-        for (int i = row; i < 4 * strip.QUADS; i += 2)
-            strip.quads[i / 4].at[i % 4] /= sum;
+        for (int i = row; i < 4 * strip.FRAGMENTS; i += 2)
+            strip.fragments[i / 4].at[i % 4] /= sum;
     }
 }
 
 // Turns the outputs into the loss's derivative by them.
-DEVICE void differentiate_loss(const Intake &intake, float error_limit, Strip<OUTPUTS> &strip)
+DEVICE void differentiate_loss(const Prefetch &prefetch, float error_limit, Strip<OUTPUTS> &strip)
 {
     if constexpr (PLAN.classifies != 0)
         softmax(strip);
     UNROLL
-    for (int i = 0; i < 4 * strip.QUADS; i++) {
-        float &x = strip.quads[i / 4].at[i % 4];
-        const float error = x - intake.labels.quads[i / 4].at[i % 4];
-        x = intake.scales[i % 2] * cut_off(error, error_limit);
+    for (int i = 0; i < 4 * strip.FRAGMENTS; i++) {
+        float &x = strip.fragments[i / 4].at[i % 4];
+        const float error = x - prefetch.labels.fragments[i / 4].at[i % 4];
+        x = prefetch.scales[i % 2] * clip(error, error_limit);
     }
 }
 
@@ -152,9 +154,9 @@ template <int L> DEVICE OutputStrip<L> load_biases()
     constexpr fused_layer layer = PLAN.layers[L];
     OutputStrip<L> strip;
     UNROLL
-    for (int n = 0; n < strip.QUADS; n++) {
+    for (int n = 0; n < strip.FRAGMENTS; n++) {
         const float2 biases = load_two(shared_floats(layer.biases) + column_of(n, 0));
-        strip.quads[n] = {{biases.x, biases.x, biases.y, biases.y}};
+        strip.fragments[n] = {{biases.x, biases.x, biases.y, biases.y}};
     }
     return strip;
 }
@@ -165,12 +167,12 @@ template <int L> DEVICE OutputStrip<L> activate_strip(OutputStrip<L> &values)
     constexpr fused_layer layer = PLAN.layers[L];
     OutputStrip<L> slopes;
     UNROLL
-    for (int i = 0; i < 4 * values.QUADS; i++) {
-        float y = activate<PLAN.tf32 != 0>(layer.activation, values.quads[i / 4].at[i % 4]);
+    for (int i = 0; i < 4 * values.FRAGMENTS; i++) {
+        float y = activate<PLAN.tf32 != 0>(layer.activation, values.fragments[i / 4].at[i % 4]);
         if (layer.activation == ACTIVATION_SIGMOID && column_of(i / 4, i % 4) >= layer.outputs)
             y = 0; // Padding stays zero.
-        slopes.quads[i / 4].at[i % 4] = slope_at(layer.activation, y);
-        values.quads[i / 4].at[i % 4] = L + 1 < LAYERS ? as_operand(y) : y;
+        slopes.fragments[i / 4].at[i % 4] = slope_at(layer.activation, y);
+        values.fragments[i / 4].at[i % 4] = L + 1 < LAYERS ? as_operand(y) : y;
     }
     return slopes;
 }
@@ -178,21 +180,21 @@ template <int L> DEVICE OutputStrip<L> activate_strip(OutputStrip<L> &values)
 // Runs layer L and all after it, forward and back. Returns the delta of the layer's input, and
 // leaves every layer's input and delta in shared memory for the update warps.
 template <int L>
-DEVICE InputStrip<L> carry(int pair, const Intake &intake, float error_limit,
-                           const InputStrip<L> &input)
+DEVICE InputStrip<L> forward_backward(int pair, const Prefetch &prefetch, float error_limit,
+                                      const InputStrip<L> &input)
 {
     OutputStrip<L> strip = load_biases<L>();
     forward_product<L>(pair, input, strip);
     const OutputStrip<L> slopes = activate_strip<L>(strip);
 
     if constexpr (L + 1 < LAYERS)
-        strip = carry<L + 1>(pair, intake, error_limit, strip);
+        strip = forward_backward<L + 1>(pair, prefetch, error_limit, strip);
     else
-        differentiate_loss(intake, error_limit, strip);
+        differentiate_loss(prefetch, error_limit, strip);
 
     UNROLL
-    for (int i = 0; i < 4 * strip.QUADS; i++)
-        strip.quads[i / 4].at[i % 4] *= slopes.quads[i / 4].at[i % 4];
+    for (int i = 0; i < 4 * strip.FRAGMENTS; i++)
+        strip.fragments[i / 4].at[i % 4] *= slopes.fragments[i / 4].at[i % 4];
     InputStrip<L> input_delta = {};
     if constexpr (L > 0)
         backward_product<L>(pair, strip, input_delta);
@@ -208,20 +210,20 @@ constexpr bool FETCH_FIRST = PLAN.layers[0].inputs <= 32;
 DEVICE void run_row_warp(const fused_arguments &arguments, const member &me, unsigned steps)
 {
     // Neighbouring groups take pairs two apart, which puts their stores in different banks.
-    const int group = lane_group(), slot = (group & 4) | (group & 1) << 1 | (group & 2) >> 1;
+    const int group = quad_in_warp(), slot = (group & 4) | (group & 1) << 1 | (group & 2) >> 1;
     const int pair = threadIdx.x / WARP_THREADS * (WARP_ROWS / 2) + slot;
     Cursor cursor = {arguments.first_step};
     Draw draw = FETCH_FIRST ? draw_next(arguments, me, pair, cursor) : Draw{};
     for (unsigned long long left = 1ULL * steps * arguments.tiles; left > 0; left--) {
         if (!FETCH_FIRST)
             draw = draw_next(arguments, me, pair, cursor);
-        Intake intake = start_intake(arguments.task, me, draw);
+        Prefetch prefetch = start_prefetch(arguments.task, me, draw);
         if (FETCH_FIRST)
             draw = draw_next(arguments, me, pair, cursor);
-        finish_intake(me, intake);
+        finish_prefetch(me, prefetch);
         block_barrier(); // The weights are ready, and the last tile has been read.
-        fetch_remaining_features(arguments.task, intake.draw, pair);
-        carry<0>(pair, intake, me.error_limit, intake.features);
+        fetch_remaining_features(arguments.task, prefetch.draw, pair);
+        forward_backward<0>(pair, prefetch, me.error_limit, prefetch.features);
         block_barrier(); // The deltas are ready.
     }
 }

@@ -27,8 +27,8 @@ DEVICE Corner corner_of(int patch)
         l++;
     const fused_layer &layer = PLAN.layers[l];
     patch -= layer.first_patch;
-    return {layer, patch / layer.patch_columns * PATCH_SIDE + 2 * lane_group(),
-            patch % layer.patch_columns * PATCH_SIDE + 4 * lane_member()};
+    return {layer, patch / layer.patch_columns * PATCH_SIDE + 2 * quad_in_warp(),
+            patch % layer.patch_columns * PATCH_SIDE + 4 * lane_in_quad()};
 }
 
 // Where an element is in a member's state, or -1 for padding and for a bias that another owns.
@@ -36,7 +36,7 @@ DEVICE int state_offset(const Corner &corner, int element)
 {
     const fused_layer &layer = corner.layer;
     if (element == BIAS) {
-        const int output = corner.output + lane_member();
+        const int output = corner.output + lane_in_quad();
         return corner.input < 8 && output < layer.outputs ? layer.state_biases + output : -1;
     }
     const int output = corner.output + element / 4, input = corner.input + element % 4;
@@ -59,7 +59,7 @@ DEVICE void load_patch(Patch &patch, int slot, const float *state)
         patch.weights[o] =
             (layer.weights + weight_row(corner.output + o) * layer.weight_stride + corner.input) /
             4;
-    patch.bias = corner.input < 8 ? layer.biases + corner.output + lane_member() : -1;
+    patch.bias = corner.input < 8 ? layer.biases + corner.output + lane_in_quad() : -1;
     UNROLL
     for (int i = 0; i < ELEMENTS; i++) {
         const int at = state_offset(corner, i);
@@ -87,7 +87,7 @@ DEVICE void publish(const Patch &patch)
 {
     UNROLL
     for (int o = 0; o < 2; o++) {
-        Quad four;
+        Fragment four;
         UNROLL
         for (int i = 0; i < 4; i++)
             four.at[i] = as_operand(patch.values[4 * o + i]);
@@ -163,7 +163,7 @@ template <class Action> DEVICE void for_each(Patch (&patches)[OWN], Action actio
 }
 
 // Holds this warp until the same warp of each of the member's blocks has come `visits` times.
-DEVICE void meet_other_blocks(unsigned *arrivals, unsigned visits)
+DEVICE void member_barrier(unsigned *arrivals, unsigned visits)
 {
     unsigned *count = arrivals + blockIdx.y * WARP_THREADS + threadIdx.x / WARP_THREADS;
     __threadfence();
@@ -192,7 +192,7 @@ DEVICE void sum_over_blocks(Patch (&patches)[OWN], const fused_arguments &argume
             patch.gradient[i] = 0;
         }
     });
-    meet_other_blocks(arguments.arrivals, step + 1);
+    member_barrier(arguments.arrivals, step + 1);
     for_each(patches, [&](Patch &patch) {
 #pragma unroll 6
         for (unsigned block = 0; block < gridDim.x; block++) {

@@ -1,6 +1,6 @@
-// A step of training equations: shoot_stretches() and then update_equations(). The grid's y is the
-// member. A warp takes one stretch at a time. Its lanes share out the network, and all do the rest.
-// The source before this defines SYSTEM, so the equations become straight code on registers.
+// A step of training equations: integrate_segments() and then update_equations(). The grid's y is
+// the member. A warp takes one segment at a time. Its lanes share out the network, and all do the
+// rest. The source before this defines SYSTEM, so the equations become straight code on registers.
 #include "dynamics/solver.h"
 #include "kernels/arguments.h"
 #include "kernels/shooting_network.cuh"
@@ -25,12 +25,12 @@ DEVICE float *memory_of(const shooting_arguments &a, unsigned warp)
     return start_gradients(a) + a.padded_size + warp * a.warp_floats;
 }
 
-// No more than two stretches meet in a start, so its sum does not depend on their order.
-DEVICE void hand_in(const shooting_arguments &a, const member &me, unsigned row,
-                    const float *gradient)
+// No more than two segments meet in a start, so its sum does not depend on their order.
+DEVICE void accumulate(const shooting_arguments &a, const member &me, unsigned row,
+                       const float *gradient)
 {
     float *shared = memory_of(a, blockIdx.x);
-    hand_in_network(gradient, shared);
+    accumulate_network(gradient, shared);
     if (threadIdx.x > 0)
         return;
     UNROLL
@@ -43,41 +43,41 @@ DEVICE void hand_in(const shooting_arguments &a, const member &me, unsigned row,
             atomicAdd(starts + i, gradient[start_gradient_at(&SYSTEM) + i]);
 }
 
-DEVICE void shoot_row(const shooting_arguments &a, const member &me, const motion &motion,
-                      unsigned row)
+DEVICE void integrate_row(const shooting_arguments &a, const member &me, const ode &ode,
+                          unsigned row)
 {
     float gradient[OWN_NETWORK + SYSTEM.physical + 2 * STATES];
     const float *features = a.task.features + size_t(row) * a.feature_stride;
     const float *labels = a.task.labels + size_t(row) * a.label_stride;
-    const float *start = motion.parameters + first_start(&SYSTEM) + row * STATES;
+    const float *start = ode.parameters + first_start(&SYSTEM) + row * STATES;
     const float *next_start = row + 1 < me.rows ? start + STATES : start;
     float *tape = memory_of(a, blockIdx.x) + SHARED; // All lanes write the same to it.
-    shot shot = {&features,     &labels,        &start, &next_start,
-                 int(a.length), me.error_limit, tape,   gradient};
-    shoot(&motion, &shot);
-    pull_shot(&motion, &shot);
-    limit_gradient(&SYSTEM, &shot, row_scale(&me, a.task.row_weights, row));
-    hand_in(a, me, row, gradient);
+    segment segment = {&features,     &labels,        &start, &next_start,
+                       int(a.length), me.error_limit, tape,   gradient};
+    forward_segment(&ode, &segment);
+    backward_segment(&ode, &segment);
+    clip_gradient(&SYSTEM, &segment, row_scale(&me, a.task.row_weights, row));
+    accumulate(a, me, row, gradient);
 }
 
 // Warps are few and wait on themselves, so the compiler should not spare registers for more.
-extern "C" __global__ void __launch_bounds__(WARP, 1) shoot_stretches(const shooting_arguments a)
+extern "C" __global__ void __launch_bounds__(WARP, 1) integrate_segments(const shooting_arguments a)
 {
     const member me = a.task.members[blockIdx.y];
     if (steps_to_take(&me, a.step, 1) == 0)
         return;
-    motion motion;
-    prepare_motion(&motion, &SYSTEM, &a.numbers, state_of(a));
-    load_network(motion.parameters);
+    ode ode;
+    ode_init(&ode, &SYSTEM, &a.numbers, state_of(a));
+    load_network(ode.parameters);
     const batch batch = batch_at(&me, a.batch, a.step);
     for (unsigned slot = blockIdx.x; slot < a.batch; slot += a.warps) {
-        shoot_row(a, me, motion, batch_row(&batch, slot));
+        integrate_row(a, me, ode, batch_row(&batch, slot));
         __syncwarp(); // No lane may write the tape anew while another still reads it.
     }
 }
 
 // Leaves 0 for the next step to add to.
-DEVICE float take(float *sum)
+DEVICE float take_and_clear(float *sum)
 {
     const float value = *sum;
     *sum = 0;
@@ -91,9 +91,9 @@ extern "C" __global__ void update_equations(const shooting_arguments a)
     const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= a.packed_size || steps_to_take(&me, a.step, 1) == 0)
         return;
-    float gradient = take(start_gradients(a) + i);
+    float gradient = take_and_clear(start_gradients(a) + i);
     for (unsigned warp = 0; int(i) < SHARED && warp < a.warps; warp++)
-        gradient += take(memory_of(a, warp) + i);
+        gradient += take_and_clear(memory_of(a, warp) + i);
     const adam_step adam = adam_step_at(&me, a.step);
     float *state = state_of(a) + i;
     adam_update(state, state + a.padded_size, state + 2 * a.padded_size, gradient, &adam,

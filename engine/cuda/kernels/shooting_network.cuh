@@ -10,7 +10,7 @@ constexpr int LAYERS = SYSTEM.layer_count;
 
 DEVICE real real_tanh(real x)
 {
-    return squash<false>(x);
+    return fast_tanh<false>(x);
 }
 
 DEVICE constexpr int places_for(int units)
@@ -44,7 +44,7 @@ DEVICE float from_owner(const float *places, int unit)
 }
 
 // Makes lane i's values[0] into every lane's values[i].
-DEVICE void spread(float *values, int count)
+DEVICE void broadcast(float *values, int count)
 {
     const float own = values[0];
     UNROLL
@@ -60,7 +60,7 @@ DEVICE void keep_own(float *values, int count)
         values[0] = threadIdx.x == i ? values[i] : values[0];
 }
 
-// load(), run(), pull() and hand_in() are of this layer and all after it.
+// load(), forward(), backward() and accumulate() are of this layer and all after it.
 template <int L> struct Layer {
     using Next = Layer<L + 1>;
     static constexpr int INPUTS = SYSTEM.layers[L].inputs, OUTPUTS = SYSTEM.layers[L].outputs;
@@ -93,7 +93,7 @@ template <int L> struct Layer {
         Next::load(parameters);
     }
 
-    static DEVICE void run(float *units)
+    static DEVICE void forward(float *units)
     {
         float z[PLACES];
         UNROLL
@@ -109,7 +109,7 @@ template <int L> struct Layer {
         UNROLL
         for (int place = 0; place < PLACES; place++)
             units[RESULT + place] = real_activate(ACTIVATION, z[place]);
-        Next::run(units);
+        Next::forward(units);
     }
 
     // Turns the deltas of the units into those of their sums, and adds to the gradient.
@@ -129,9 +129,9 @@ template <int L> struct Layer {
         }
     }
 
-    static DEVICE void pull(float *units, float *deltas, float *gradient)
+    static DEVICE void backward(float *units, float *deltas, float *gradient)
     {
-        Next::pull(units, deltas, gradient);
+        Next::backward(units, deltas, gradient);
         add_gradient(units, deltas, gradient);
         float sums[places_for(INPUTS)] = {};
         UNROLL
@@ -146,14 +146,14 @@ template <int L> struct Layer {
             deltas[SOURCE + place] = sums[place];
     }
 
-    static DEVICE void hand_in(const float *gradient, float *total)
+    static DEVICE void accumulate(const float *gradient, float *total)
     {
         UNROLL
         for (int at = 0; at < PLACES * ROW; at++)
             if (has_unit(at / ROW, OUTPUTS))
                 total[parameter_at(own_unit(at / ROW, OUTPUTS), at % ROW)] +=
                     gradient[GRADIENT + at];
-        Next::hand_in(gradient, total);
+        Next::accumulate(gradient, total);
     }
 };
 
@@ -164,38 +164,38 @@ template <> struct Layer<LAYERS> {
         __syncwarp();
     }
 
-    static DEVICE void run(float *units)
+    static DEVICE void forward(float *units)
     {
-        spread(units + first_net_unit(&SYSTEM), SYSTEM.nets);
+        broadcast(units + first_net_unit(&SYSTEM), SYSTEM.nets);
     }
 
-    static DEVICE void pull(float *units, float *deltas, float *)
+    static DEVICE void backward(float *units, float *deltas, float *)
     {
         keep_own(units + first_net_unit(&SYSTEM), SYSTEM.nets);
         keep_own(deltas + first_net_unit(&SYSTEM), SYSTEM.nets);
     }
 
-    static DEVICE void hand_in(const float *, float *)
+    static DEVICE void accumulate(const float *, float *)
     {
     }
 };
 
-// Before any run_network() or pull_network(), which take the weights from shared memory.
+// Before any forward_network() or backward_network(), which take the weights from shared memory.
 DEVICE void load_network(const float *parameters)
 {
     Layer<0>::load(parameters);
 }
 
-DEVICE void run_network(const struct system *, const float *, float *units)
+DEVICE void forward_network(const struct system *, const float *, float *units)
 {
-    Layer<0>::run(units);
+    Layer<0>::forward(units);
 }
 
-DEVICE void pull_network(const struct system *, const float *, float *units, float *deltas,
-                         float *gradient)
+DEVICE void backward_network(const struct system *, const float *, float *units, float *deltas,
+                             float *gradient)
 {
-    Layer<0>::pull(units, deltas, gradient);
-    spread(deltas, SYSTEM.states);
+    Layer<0>::backward(units, deltas, gradient);
+    broadcast(deltas, SYSTEM.states);
 }
 
 DEVICE int network_gradient_size(const struct system *)
@@ -210,7 +210,7 @@ DEVICE float across_network(float x)
 }
 
 // Adds the lanes' gradient to one that is in the order of the parameters.
-DEVICE void hand_in_network(const float *gradient, float *total)
+DEVICE void accumulate_network(const float *gradient, float *total)
 {
-    Layer<0>::hand_in(gradient, total);
+    Layer<0>::accumulate(gradient, total);
 }
