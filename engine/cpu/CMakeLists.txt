@@ -1,5 +1,5 @@
-engine_module(engine_cpu SOURCES backend.c device.c reference.c
-              solver_reference.c USES engine_graph Threads::Threads)
+engine_module(engine_cpu SOURCES backend.c device.c reference.c solver_reference.c
+              USES engine_graph Threads::Threads)
 
 # Only these files may hold vector instructions: the rest must run on any processor.
 set(vector_sources product.c solver_vector.c vector.c)

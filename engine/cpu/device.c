@@ -1,3 +1,4 @@
+/* Training on one CPU thread, and the operations that the reference and vector kernels share. */
 #include "cpu/device.h"
 
 #include <stdlib.h>
@@ -263,8 +264,6 @@ void cpu_loss_gradient(void *context, struct pass pass)
         }
     }
 }
-
-/* The light layers and parts of layers, which the reference and the vector kernels share. */
 
 void softmax(const float *scores, size_t count, float *probabilities)
 {

@@ -1,3 +1,7 @@
+/* A register-blocked matrix product, like a BLIS micro-kernel. A tile of the result stays in
+ * registers while the loop over the depth adds one outer product after another to it. A tile is up
+ * to 8 rows tall or 3 vectors wide, and a strip is a column of tiles. The operands are small and
+ * already padded, so they are not packed first as a BLAS would. */
 #include "cpu/product.h"
 
 #include "cpu/vec.h"

@@ -4,7 +4,7 @@
 
 #include "graph/task.h"
 
-/* One member's equations, on one back end. */
+/* One member's equations, and the solver to run them on. */
 struct integrator {
     const struct solver *solver;
     const struct dynamics *dynamics;

@@ -30,8 +30,9 @@ INLINE vec horner(vec first, vec s, const float c[3])
     return first;
 }
 
-/* x P(x^2) / Q(x^2), of two quartics: a minimax fit on [-9, 9], where it ends at exactly 1. It is
- * off by 2e-8 before rounding and by 4e-7 after. Q's leading coefficient is 1, to save a product.
+/* A rational approximation, x P(x^2) / Q(x^2) of two quartics: a minimax fit on [-9, 9], where it
+ * ends at exactly 1. It is off by 2e-8 before rounding and by 4e-7 after. Q's leading coefficient
+ * is 1, to save a product.
  */
 INLINE vec vec_tanh(vec x)
 {

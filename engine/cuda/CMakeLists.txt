@@ -23,8 +23,7 @@ add_custom_command(
 
 engine_module(
   engine_cuda
-  SOURCES blas.c blas_device.c compiler.c fused.c gemm.c gpu.c
-          gpu_run.c library.c shooting.c
+  SOURCES blas.c blas_device.c compiler.c fused.c gemm.c gpu.c gpu_run.c library.c shooting.c
           ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c
   USES engine_graph PkgConfig::zlib ${CMAKE_DL_LIBS})
 target_include_directories(engine_cuda PUBLIC .)

@@ -1,11 +1,13 @@
-/* cuda-blas: the executor's steps, recorded once as CUDA graphs and then replayed. */
+/* cuda-blas trains any network, with a launch or a library call for each operation. A step is then
+ * dozens of launches that each take longer to issue than to run. So the executor's steps are
+ * captured once as CUDA graphs, and replayed. blas_device.c has the operations. */
 #include "cuda/backend.h"
 #include "cuda/blas_device.h"
 #include "support/support.h"
 
 /* Steps in the longer graph. The GPU idles for some microseconds between two graphs. */
 enum {
-    STEPS_IN_A_GRAPH = 8
+    SEVERAL_STEPS = 8
 };
 
 struct blas_run {
@@ -52,7 +54,7 @@ static void prepare(void *handle, const struct tanhd_options *options)
     issue_steps(run, 1);
     gpu_wait(&common->gpu);
     record(run, 1, &run->one_step);
-    record(run, STEPS_IN_A_GRAPH, &run->several_steps);
+    record(run, SEVERAL_STEPS, &run->several_steps);
 }
 
 static void close_run(void *handle)
@@ -80,7 +82,7 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
     struct gpu *gpu = &run->common.gpu;
     gpu_enter(gpu);
     GPU_CALL(gpu, fill, run->device.arguments.step, first, 1, gpu->stream);
-    for (; steps >= STEPS_IN_A_GRAPH; steps -= STEPS_IN_A_GRAPH)
+    for (; steps >= SEVERAL_STEPS; steps -= SEVERAL_STEPS)
         GPU_CALL(gpu, replay, run->several_steps, gpu->stream);
     for (; steps > 0; steps--)
         GPU_CALL(gpu, replay, run->one_step, gpu->stream);

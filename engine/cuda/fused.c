@@ -1,4 +1,9 @@
-/* cuda-fused: each slice of a run is one launch of kernels/fused.cu. */
+/* cuda-fused: each slice of a run is one launch of kernels/fused.cu, which explains the kernel.
+ *
+ * The kernel is compiled for one network, so that its loops unroll and its arrays are registers.
+ * The plan says how. It cuts the weights into patches, takes as many row warps as shared memory has
+ * room for, and gives the rest of the block to update warps. A block has 16 warps, or 12 if the row
+ * warps need more registers than 16 would leave them. */
 #include "cuda/fused.h"
 
 #include <stdio.h>

@@ -34,7 +34,7 @@ struct dynamics {
     bool chooses_substeps;
     double time_scale; /* The steps in which the targets change by about their spread. */
 
-    /* A model's graph has 0 of both. */
+    /* For training: how many segments, and the steps in the longest. A model has 0 of both. */
     size_t segments, length;
 
     /* Offsets into `text`, since graphs are copied. Names are those of the first slots. */

@@ -1,4 +1,7 @@
-/*   sum     = product {("+" | "-") product}
+/* A recursive-descent compiler from equations to three-address code. Each instruction writes a new
+ * slot, so the list has no branches and can be differentiated by walking it backwards.
+ *
+ *   sum     = product {("+" | "-") product}
  *   product = signed {("*" | "/") signed}
  *   signed  = ("+" | "-") signed | atom [("^" | "**") signed]
  *   atom    = number | name | function "(" sum ["," sum] ")" | "(" sum ")"

@@ -1,9 +1,9 @@
 /* The right-hand side of a system of equations, and its derivatives.
  *
  * The rates of change come from a small network and then from the equations' instructions, run in
- * order. The way back is reverse-mode automatic differentiation. A "delta" is the loss's derivative
- * by a value, and by_x holds the deltas of x. Only the state is kept from the forward pass: the
- * backward pass works the network and the instructions out again from it (checkpointing).
+ * order. The backward pass is reverse-mode automatic differentiation. A "delta" is the loss's
+ * derivative by a value, and by_x holds the deltas of x. Only the state is kept from the forward
+ * pass. The backward pass works the rest out again from it, which is called checkpointing.
  *
  * With dynamics/solver.h this is written once for every back end, in C that is also C++. */
 #ifndef DYNAMICS_RATES_H
@@ -24,7 +24,7 @@ SOLVE int network_gradient_size(const struct system *s);
 /* The sum of x over the threads that hold the gradient between them. */
 SOLVE real across_network(real x);
 
-/* One member's equations. */
+/* One member's equations, ready to be evaluated. */
 struct ode {
     const struct system *system;
     const struct system_numbers *numbers;

@@ -1,5 +1,19 @@
-/* Tsit5 with fixed steps, and the exact gradient of a segment's loss through them. dynamics/rates.h
- * says what the includer defines. */
+/* The ODE solver, and the gradient of a segment's loss through it. A segment is a short run of a
+ * recorded series, integrated from a starting state of its own; see identification/shooting.c.
+ *
+ * The method is Tsit5, an explicit Runge-Kutta method of order 5. Its steps are fixed: each step of
+ * the series is `substeps` equal steps of the solver. All lanes then do the same work, and the time
+ * that a prediction takes is known.
+ *
+ * The gradient is the discrete adjoint, also called "discretise, then optimise": backpropagation
+ * through the very operations of the forward pass. It is exact for the loss that was computed, even
+ * where the steps are coarse. The forward_*() functions push onto a tape, and their backward_*()
+ * twins pop it:
+ *
+ *   for each step    the state at every stage of every substep, and then the substeps' length
+ *   for each point   the loss's derivative by each target
+ *
+ * dynamics/rates.h says what a back end must define besides. */
 #ifndef DYNAMICS_SOLVER_H
 #define DYNAMICS_SOLVER_H
 
@@ -9,12 +23,14 @@
  * spreads. What came before can then still teach the equations not to blow up. */
 #define FURTHEST_STATE 100.0F
 
-/* A segment's gradient is shortened to this length, so that one which nearly blows up cannot drown
- * out the others. One that is not finite is left out. */
+/* Gradient clipping by norm: the gradient of a segment's mean loss is shortened to this length, so
+ * that one which nearly blows up cannot drown out the others. One that is not finite is left out.
+ */
 #define LONGEST_GRADIENT 30.0F
 
-/* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). Row i is how much stage i's
- * rates count in the state of each later stage, and last in that of the step's end. */
+/* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). This is the Butcher tableau,
+ * transposed: row i is how much stage i's rates count in the state of each later stage, and last in
+ * that of the step's end. */
 TABLE float tsit5[STAGES][STAGES] = {
     {0.161F, -0.00848065549F, 2.89715306F, 5.32586483F, 5.86145544F, 0.0964607668F},
     {0.335480655F, -6.35944849F, -11.7488836F, -12.9209693F, 0.01F},
@@ -102,7 +118,7 @@ SOLVE int start_gradient_at(const struct system *s)
     return network_gradient_size(s) + s->physical;
 }
 
-/* Moves along the tape, and returns the lower of the two places. */
+/* Pushes `count` reals onto the tape, or pops them if it is negative. Returns where they are. */
 SOLVE real *tape_move(real **tape, int count)
 {
     real *before = *tape;
@@ -145,7 +161,8 @@ SOLVE real forward_step(const struct ode *ode, struct segment *segment, int poin
     for (int i = 0; i < s->states; i++)
         state[i] =
             real_where_positive(span, next[i]) + (state[i] - real_where_positive(span, state[i]));
-    return *tape_move(&segment->tape, 1) = span;
+    *tape_move(&segment->tape, 1) = span;
+    return span;
 }
 
 SOLVE void backward_step(const struct ode *ode, struct segment *segment, int point, real *delta)

@@ -1,5 +1,5 @@
-/* Differential equations with a network in them, lowered to numbers. GPU kernels include this file
- * too, so it is both C and C++.
+/* Differential equations with a network in them, lowered to numbers. The literature calls them
+ * universal differential equations, or a grey-box model. This file is both C and C++.
  *
  * A member's parameters are, with no padding: the network's, each layer's weights and then its
  * biases; one for each physical parameter; the two noises; and in training, every segment's
@@ -136,7 +136,7 @@ PORTABLE int point_at(const struct system *s, int point)
     return 1 + point * point_size(s);
 }
 
-/* What the way forward through a segment keeps for the way back. */
+/* What the forward pass through a segment keeps for the backward pass. */
 PORTABLE int tape_size(const struct system *s, int length)
 {
     return length * (s->substeps * STAGES * s->states + 1) + (length + 1) * s->targets;

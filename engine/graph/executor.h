@@ -1,4 +1,5 @@
-/* Runs any graph, forward and backward, over a table of device operations. */
+/* Backpropagation: runs any graph, forward and backward, over a table of device operations. The
+ * order of the work is written here once, and a device only says how each operation is done. */
 #ifndef GRAPH_EXECUTOR_H
 #define GRAPH_EXECUTOR_H
 

@@ -251,6 +251,9 @@ void tanhd_graph_initialise(const struct tanhd_graph *graph, uint64_t seed, floa
     }
 }
 
+/* In the manner of Nguyen and Widrow, each unit of the first layer becomes a soft step along one
+ * input. `slope` is how steep it is, and its middle lies within `reach` of 0. The unit's usual
+ * weights are kept at the share `other_inputs`. */
 void tanhd_graph_initialise_steep(const struct tanhd_graph *graph, uint64_t seed, float *parameters)
 {
     const float slope = 3.5F, reach = 1.5F, other_inputs = 0.3F;

@@ -1,4 +1,4 @@
-/* Reads layer text, and writes its standard spelling as it goes.
+/* Reads layer text by recursive descent, and writes its standard spelling as it goes.
  *
  *   layers = layer {"," layer}
  *   branch = layer | "(" layers ")" */
@@ -166,7 +166,9 @@ static int read_reshape(struct parser *parser)
             return -1;
         skip_spaces(parser);
     } while (extent.rank < MAX_RANK && *parser->at == ',');
-    return read_sign(parser, ")") < 0 ? -1 : build_reshape(&parser->builder, extent);
+    if (read_sign(parser, ")") < 0)
+        return -1;
+    return build_reshape(&parser->builder, extent);
 }
 
 static int read_series(struct parser *parser)
@@ -194,7 +196,9 @@ static int read_branch(struct parser *parser)
         return read_layer(parser);
     spell(parser, "(");
     take(parser, ",");
-    return read_layers(parser) < 0 ? -1 : read_sign(parser, ")");
+    if (read_layers(parser) < 0)
+        return -1;
+    return read_sign(parser, ")");
 }
 
 static int read_add(struct parser *parser)

@@ -1,4 +1,5 @@
-/* From a struct tanhd_dynamics to a graph. */
+/* From a struct tanhd_dynamics to a graph: its lists of names, its network and its times.
+ * dynamics/equations.c compiles the equations themselves. */
 #include <float.h>
 #include <stdio.h>
 #include <stdlib.h>

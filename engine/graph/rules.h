@@ -34,6 +34,7 @@ PORTABLE float row_scale(const struct member *member, const float *row_weights, 
     return member->weighting < 0 ? member->loss_scale : member->loss_scale * row_weights[own + row];
 }
 
+/* MurmurHash3's finaliser: every bit of x affects every bit of the result. */
 PORTABLE unsigned hash32(unsigned x)
 {
     x = (x ^ x >> 16) * 0x85EBCA6BU;
@@ -67,8 +68,9 @@ PORTABLE struct batch batch_at(const struct member *member, unsigned size, unsig
     return batch;
 }
 
-/* Each line permutes the numbers up to `mask`. Repeating them until the result is a row permutes
- * the rows, with no table and no state. */
+/* A shuffle with no table and no state, so that any GPU thread can find any row of any step. Each
+ * line is a keyed permutation of the numbers up to `mask`. Repeating them until the result is a row
+ * permutes the rows, which is called cycle walking. It takes at most two turns on average. */
 PORTABLE unsigned batch_row(const struct batch *batch, unsigned slot)
 {
     if (batch->mask == 0)
@@ -83,6 +85,9 @@ PORTABLE unsigned batch_row(const struct batch *batch, unsigned slot)
     return x;
 }
 
+/* AdamW: Adam with decoupled weight decay, and PyTorch's constants. The betas are how much of the
+ * running means of the gradient and of its square a step keeps. Epsilon bounds the step where the
+ * gradient is nearly 0. The learning rate moves in a line from `rate` to `final_rate`. */
 #define ADAM_BETA1 0.9F
 #define ADAM_BETA2 0.999F
 #define ADAM_GAIN1 0.1F /* 1 - beta, which rounds badly if it is worked out in floats. */

@@ -1,21 +1,34 @@
+/* An extended Kalman filter. Only some states are observed, and those with noise, but the solver
+ * needs all of them to start from. The filter gives that start to each prediction, and a first
+ * guess to each segment in training.
+ *
+ * A step predicts, and then corrects. The solver moves the state on, and the covariance P becomes
+ * J P J' + Q. J is the step's Jacobian, and Q is NOISE_OF_STEP on the diagonal. Each observation is
+ * of one state, with the variance NOISE_OF_SENSOR. They correct the estimate one at a time, so no
+ * matrix is inverted. An innovation is an observation minus the filter's prediction of it.
+ *
+ * States are scaled, so 1 is a state's usual spread. */
 #include "identification/kalman.h"
 
 #include <string.h>
 
 #include "support/support.h"
 
-/* How a step carries a small change in each state along is found by trying one of this size. */
+/* The Jacobian is taken by forward differences of this size, in the same call of the solver. */
 #define DIFFERENCE_STEP 0.01F
 
-/* Tuning perturbed these ratios of the two noises, on this many of the newest steps. */
+/* Tuning is a grid search over the step's noise as a multiple of the sensor's, from 1e-5 to 100. It
+ * runs the filter on the newest TUNED_STEPS of the series. */
 #define LEAST_RATIO 1e-5
 #define RATIO_FACTOR 10
 #define RATIOS 8
 #define TUNED_STEPS 2000
 
+/* No sensor is trusted to better than a thousandth of its spread. */
 #define LEAST_SENSOR_NOISE 1e-6
 
-#define OUTLIER_ERROR 10 /* In spreads of the target. */
+/* Innovation gating: an observation this many spreads from its prediction is an outlier. */
+#define OUTLIER_ERROR 10
 
 struct kalman kalman_create(const struct tanhd_graph *graph, const float *parameters)
 {
@@ -90,7 +103,7 @@ static double innovation(const struct kalman *filter, int state, double value)
            filter->state[state];
 }
 
-/* One wild observation is a glitch. After two in a row, it is the estimate that is wrong. */
+/* One outlier is a glitch. After two in a row it is the estimate that is wrong, and starts anew. */
 static bool rejects(struct kalman *filter, int state, double value)
 {
     const bool is_outlier =
@@ -98,7 +111,8 @@ static bool rejects(struct kalman *filter, int state, double value)
     filter->absolute_errors += is_outlier ? OUTLIER_ERROR : 0;
     if (is_outlier && filter->rejected[state])
         reset(filter);
-    return filter->rejected[state] = is_outlier && filter->has_begun;
+    filter->rejected[state] = is_outlier && filter->has_begun;
+    return filter->rejected[state];
 }
 
 static void correct(struct kalman *filter, int state, double value)
@@ -144,7 +158,8 @@ void kalman_step_series(struct kalman *filter, const struct tanhd_series *series
                 series_is_linked(system, series, index));
 }
 
-/* The ratio that foresees each next observation best wins, and its errors give the noises' size. */
+/* The ratio with the least absolute innovations wins. Both noises are then scaled so that the
+ * squared innovations are, on average, as large as the filter expects. */
 void tanhd_dynamics_tune(const struct tanhd_graph *graph, const struct tanhd_series *series,
                          float *parameters)
 {

@@ -8,14 +8,14 @@
 /* Borrows a graph and one member's parameters. */
 struct kalman {
     struct integrator integrator;
-    bool has_begun;                            /* With the first observation. */
-    float state[MAX_STATES];                   /* Scaled. */
-    double covariance[MAX_STATES][MAX_STATES]; /* Its covariance. */
-    bool rejected[MAX_STATES];                 /* The last observation of it. */
+    bool has_begun;          /* With the first observation. */
+    float state[MAX_STATES]; /* Scaled. */
+    double covariance[MAX_STATES][MAX_STATES];
+    bool rejected[MAX_STATES]; /* Its last observation was an outlier. */
 
-    /* Of the observations so far, against what it expected of each. */
-    double count, absolute_errors; /* Absolute errors. */
-    double normalised_errors;      /* Squared errors, each over its expected variance. */
+    /* Sums over the innovations so far. */
+    double count, absolute_errors;
+    double normalised_errors; /* Squares, each over its expected variance. */
 };
 
 struct kalman kalman_create(const struct tanhd_graph *graph, const float *parameters);

@@ -1,18 +1,25 @@
-/* Scales that make every number which training moves of the order of 1.
+/* Nondimensionalisation: scales that make every number which training moves of the order of 1, so
+ * that one learning rate suits them all, whatever the user's units.
  *
- * Inputs and observed states have their spread in the data. The rest is scaled by its effect: one
- * unit of it moves some state by that state's own scale in the time that the targets take to change
- * by theirs. The effects are taken along the path of the known terms, held to the observations. */
+ * Inputs and observed states are standardised by the data. The time scale is the number of steps in
+ * which the targets change by about their spread. A parameter is scaled by its first guess, unless
+ * that is 0. The rest is scaled by sensitivity: one unit of it moves some state by that state's own
+ * scale within the time scale. Sensitivities are root mean squares along the path of the known
+ * terms, with the observed states reset to each observation. */
 #include <float.h>
 #include <stdlib.h>
 
 #include "identification/kalman.h"
 #include "support/support.h"
 
+/* For choose_substeps(). */
 #define MOST_CHOSEN_SUBSTEPS 16
 #define SUBSTEPS_IN_A_TIME_SCALE 4
 
+/* The search for the time scale tries lags that grow by this factor. */
 #define LAG_GROWTH 1.4
+
+/* A segment spans a few time scales or the horizon, within these limits in steps. */
 #define TIME_SCALES_IN_A_SEGMENT 4
 #define SHORTEST_SEGMENT 4
 #define LONGEST_SEGMENT 128
@@ -37,6 +44,7 @@ static double value_at(const struct scaler *scaler, size_t index, int column)
     return series_at(&scaler->dynamics->system, scaler->series, index)[column];
 }
 
+/* By Welford's method. A constant column is scaled by its size, or else by 1. */
 static void standardise(const struct scaler *scaler, int column, float *offset, float *scale)
 {
     double count = 0, mean = 0, squares = 0;
@@ -54,8 +62,8 @@ static void standardise(const struct scaler *scaler, int column, float *offset, 
                                                                    : 1;
 }
 
-/* The mean squared change from each value to the first that is `*lag` or more steps on. Sets *lag
- * to how far that is on average. */
+/* The variogram: the mean squared change from each value to the first that is `*lag` or more steps
+ * on. Sets *lag to how far that is on average. */
 static double change_over(const struct scaler *scaler, int column, double *lag)
 {
     const struct tanhd_series *series = scaler->series;
@@ -189,7 +197,7 @@ static void scale_hidden(struct scaler *scaler)
 }
 
 /* A substep is about as long as the fastest of the known terms takes to act, which leaves Tsit5 a
- * threefold margin of stability. The data's time_scale stands in for what the network will add. */
+ * threefold margin of stability. The data's time scale stands in for what the network will add. */
 static unsigned choose_substeps(const struct scaler *scaler)
 {
     const struct dynamics *dynamics = scaler->dynamics;
@@ -231,14 +239,14 @@ struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
         return NULL;
     struct tanhd_graph *scaled = malloc(sizeof *scaled);
     float *zeros = new_floats(graph->packed_size);
-    if (scaled && zeros) {
-        *scaled = *graph;
-        scale_all(&(struct scaler){.dynamics = &scaled->dynamics, .series = series}, zeros);
-    } else {
+    if (!scaled || !zeros) {
         fail_no_memory(err);
         free(scaled);
-        scaled = NULL;
+        free(zeros);
+        return NULL;
     }
+    *scaled = *graph;
+    scale_all(&(struct scaler){.dynamics = &scaled->dynamics, .series = series}, zeros);
     free(zeros);
     return scaled;
 }

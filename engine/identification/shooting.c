@@ -1,5 +1,10 @@
-/* Multiple shooting: a series cut into segments that are integrated side by side. Each starts from
- * a state of its own, and a link draws its end to the start of the next. */
+/* Multiple shooting. Over a long series, a small error in the equations grows until the loss says
+ * little about how to mend it. So the series is cut into short segments, which are integrated side
+ * by side. Each starts from a state of its own, and those states are fitted with the parameters.
+ * A penalty, the link, draws each segment's end to the start of the next.
+ *
+ * A segment is one row of an ordinary job; dynamics/system.h has its layout. The public headers,
+ * the messages and the manual call it a stretch. */
 #include <stdlib.h>
 
 #include "identification/kalman.h"
@@ -8,7 +13,7 @@
 /* A link counts as much as this share of the labels in a segment. */
 #define LINK_WEIGHT 0.25
 
-#define LONGEST 4096
+#define LONGEST 4096 /* Steps in a segment, which bounds the tape. */
 
 struct segment {
     size_t first, steps; /* In the series. */

@@ -332,9 +332,17 @@ struct tanhd_model *tanhd_model_load(const void *file, size_t size, struct tanhd
 {
     struct loader loader = {0};
     struct tanhd_model *model = NULL;
-    if (safetensors_open(&loader.file, file, size, err) == 0 && read_shape(&loader, err) == 0 &&
-        read_tensors(&loader, err) == 0 && read_notes(&loader, err) == 0)
-        model = tanhd_model_create(&loader.parts, err);
+    if (safetensors_open(&loader.file, file, size, err) < 0)
+        goto done;
+    if (read_shape(&loader, err) < 0)
+        goto done;
+    if (read_tensors(&loader, err) < 0)
+        goto done;
+    if (read_notes(&loader, err) < 0)
+        goto done;
+    model = tanhd_model_create(&loader.parts, err);
+
+done:
     release_loader(&loader);
     if (!model && err->code == TANHD_INVALID) {
         const struct tanhd_error cause = *err;

@@ -1,4 +1,6 @@
-/* Predictions on the CPU, by a model of networks or one of equations. */
+/* Predictions, which always run on the CPU. A model is an ensemble. Networks and the linear map are
+ * blended as a mean, weighted by their shares. The shortcut is a skip connection: a linear map that
+ * is added to every network's output, so that the networks learn only what it leaves over. */
 #include <stdlib.h>
 
 #include "cpu/device.h"
@@ -25,10 +27,15 @@ struct tanhd_predictor *tanhd_predictor_create(const struct tanhd_model *model,
     predictor->wide = calloc(model->graph.inputs, sizeof *predictor->wide);
     predictor->shortcut = new_floats(tanhd_graph_outputs(&model->graph));
     predictor->linear = new_floats(tanhd_graph_outputs(&model->graph));
-    if (!predictor->wide || !predictor->shortcut || !predictor->linear)
+    if (!predictor->wide || !predictor->shortcut || !predictor->linear) {
         fail_no_memory(err);
-    else if (cpu_device_init(&predictor->device, &model->graph, cpu_fastest_ops(), 1, err) == 0)
-        return predictor;
+        goto fail;
+    }
+    if (cpu_device_init(&predictor->device, &model->graph, cpu_fastest_ops(), 1, err) < 0)
+        goto fail;
+    return predictor;
+
+fail:
     tanhd_predictor_free(predictor);
     return NULL;
 }

@@ -1,3 +1,6 @@
+/* An ONNX file is one Protocol Buffers message. It needs only integers, bytes and nested messages,
+ * so they are encoded here without a library. A nested message's length comes before it, and is
+ * inserted once its fields have been written. */
 #include "onnx/writer.h"
 
 #include <stdio.h>

@@ -42,7 +42,9 @@ static int initialise_members(struct tanhd_run *run, const struct tanhd_job *job
                               struct tanhd_error *err)
 {
     const struct tanhd_state state = {.parameters = new_floats(job->graph->packed_size)};
-    int result = state.parameters ? 0 : fail_no_memory(err);
+    if (!state.parameters)
+        return fail_no_memory(err);
+    int result = 0;
     for (size_t i = 0; result == 0 && i < job->member_count; i++) {
         tanhd_graph_initialise(job->graph, job->members[i].seed, state.parameters);
         result = tanhd_run_set(run, i, &state, err);

@@ -1,3 +1,6 @@
+/* A differential self-test. Kernels are compiled on the user's machine, by a compiler and for a GPU
+ * that may never have been tried together. So before a run trains, the GPU and the CPU take the
+ * same steps from the same state, and must end close together for the distance that they moved. */
 #include "run/verify.h"
 
 #include <stdlib.h>
@@ -7,9 +10,9 @@
 #include "support/support.h"
 
 enum {
-    FIRST_STEP = 1000,
+    FIRST_STEP = 1000, /* Not 0, so that a kernel which ignores the step shows. */
     STEPS = 2,
-    SOLVER_STEPS = 2
+    SOLVER_STEPS = 2 /* Of each segment, for equations. */
 };
 
 /* Far above the square of any gradient here. A step is then in proportion to the gradient, where

@@ -7,7 +7,7 @@
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 
-// The rough form is one instruction, and about as exact as the TF32 product that it feeds.
+// The approximate form is one instruction, and about as exact as the TF32 product that it feeds.
 template <bool APPROXIMATE> DEVICE float fast_tanh(float z)
 {
     if constexpr (APPROXIMATE) {

@@ -1,10 +1,24 @@
-// Many training steps of a whole population in one launch. The grid is [members][blocks of one].
+// A persistent kernel: one launch takes many training steps of a whole population. A small network
+// trains faster than kernels can be launched for its layers, so forward pass, backward pass and
+// AdamW are fused here, and the weights stay on chip from the first step to the last.
 //
-// A block's warps have two roles, and take turns on one tile of rows at a time. Row warps carry
-// the rows forward and back. Update warps then turn what those left in shared memory into
-// gradients and, after the batch's last tile, into new weights; meanwhile the row warps fetch.
+// The grid's y is the member. Its x is 1, unless several blocks split a large batch between them.
+// A block takes its rows a tile at a time, with 16 rows for each row warp. Its warps are
+// specialised, and the two kinds take turns on shared memory, with a block_barrier() at each bar:
 //
-// The host defines PLAN and FUSED_TF32 ahead of this file.
+//   row warps      fetch rows  |  forward and backward  |  fetch the next rows       |
+//                              |  write inputs, deltas  |                            |
+//   update warps               |  decay Adam's means    |  sum the tile's gradient;  |
+//                              |  (first tile only)     |  after the last tile,      |
+//                              |                        |  publish the new weights   |
+//
+//   fused_plan.h        the shape that the kernel is compiled for
+//   fused_memory.cuh    which lane holds what; read this first
+//   fused_products.cuh  the three matrix products, in TF32 and in FP32
+//   fused_rows.cuh      the row warps
+//   fused_update.cuh    the update warps
+//
+// The source that cuda/fused.c writes defines PLAN and FUSED_TF32, and then includes this file.
 #include "kernels/fused_rows.cuh"
 #include "kernels/fused_update.cuh"
 

@@ -1,9 +1,38 @@
 // How the fused kernel lays matrices out in registers and in shared memory.
 //
-// The unit is the fragment: two rows by two columns. Within a warp, thread 4 * group + member holds
-// the same two rows throughout, and of every eight columns those at 2 * member and the next. That
-// is how the matrix units want their left operand and how they give their result, so one layer's
-// output is the next one's input without leaving its registers.
+// The layout is that of the tensor cores' instruction, mma.m16n8k8, and the FP32 kernel keeps it.
+// A warp's 32 lanes form 8 quads of 4. Lane 4 * q + t has quad_in_warp() q and lane_in_quad() t,
+// which the PTX ISA calls groupID and threadID_in_group.
+//
+// A row warp holds 16 rows of a layer's values. Of every 8 columns, a lane has one fragment of two
+// rows by two columns. This is the instruction's accumulator; the numbers are lanes:
+//
+//     column     0  1    2  3    4  5    6  7
+//              +-------+-------+-------+-------+           lane 4 * q + t
+//     row  0   |   0   |   1   |   2   |   3   |
+//     row  1   |   4   |   5   |   6   |   7   |           column     2t    2t + 1
+//      ...     |       |       |       |       |                   +-------+-------+
+//     row  7   |  28   |  29   |  30   |  31   |         row q     | at[0] | at[2] |
+//              +-------+-------+-------+-------+         row q + 8 | at[1] | at[3] |
+//     row  8   |   0   |   1   |   2   |   3   |                   +-------+-------+
+//      ...     |       |       |       |       |
+//     row 15   |  28   |  29   |  30   |  31   |
+//              +-------+-------+-------+-------+
+//
+// So a quad has the same two rows in every layer. They are called its pair, and are neighbours in
+// the batch. fused_products.cuh shows how one layer's output is the next one's left operand without
+// leaving its registers.
+//
+// An update warp holds patches of 16 by 16 weights. A lane has two outputs by four inputs:
+//
+//     input           0-3     4-7    8-11    12-15         lane 4 * q + t
+//                  +-------+-------+-------+-------+
+//     outputs 0, 1 |   0   |   1   |   2   |   3   |       input         4t ... 4t + 3
+//     outputs 2, 3 |   4   |   5   |   6   |   7   |                   +---+---+---+---+
+//         ...      |       |       |       |       |     output 2q     | 0 | 1 | 2 | 3 |
+//           14, 15 |  28   |  29   |  30   |  31   |     output 2q + 1 | 4 | 5 | 6 | 7 |
+//                  +-------+-------+-------+-------+                   +---+---+---+---+
+//                                                                       its Elements
 #pragma once
 
 #include "kernels/common.cuh"
@@ -23,7 +52,7 @@ DEVICE Fragment transposed(Fragment fragment)
     return {{fragment.at[0], fragment.at[2], fragment.at[1], fragment.at[3]}};
 }
 
-// A thread's part of a warp's 16 rows.
+// A lane's part of a warp's 16 rows: a fragment for every 8 columns.
 template <int WIDTH> struct Strip {
     static constexpr int FRAGMENTS = (WIDTH + 7) / 8;
     Fragment fragments[FRAGMENTS];
@@ -49,22 +78,12 @@ DEVICE float2 load_two(const float *from)
     return *reinterpret_cast<const float2 *>(from);
 }
 
-// Where an output's row of weights lies. Swapping neighbours in every second four keeps both the
-// forward pass, which reads along rows, and the backward pass, which reads across, off each
-// other's memory banks.
+// Where an output's row of weights lies. The forward pass reads along rows, and the backward pass
+// across them. This swizzle, which swaps neighbours in every second four, spares both of them bank
+// conflicts.
 DEVICE int weight_row(int output)
 {
     return output ^ (output >> 2 & 1);
-}
-
-// Loading four neighbouring features at once halves the visits to the cache. It gives a thread
-// other columns than usual, so the first layer works on shuffled inputs in each whole sixteen.
-constexpr int SHUFFLED_FEATURES = PLAN.layers[0].inputs / 16 * 16;
-
-DEVICE int feature_in(int column)
-{
-    return column < SHUFFLED_FEATURES ? (column & ~14) | (column & 6) << 1 | (column & 8) >> 2
-                                      : column;
 }
 
 DEVICE int quad_in_warp()
@@ -104,8 +123,8 @@ template <int L> DEVICE void store_delta(int pair, const OutputStrip<L> &delta)
         delta_row<L>(pair)[4 * n + lane_in_quad()] = transposed(delta.fragments[n]);
 }
 
-// A thread's part of a patch. Element 4 * o + i is the weight from input 4 * member + i to output
-// 2 * group + o, and the last is the bias of output 2 * group + member % 2.
+// A lane's part of a patch: eight weights, and the bias of output 2q + t % 2. Only the lanes with
+// t < 2, in a patch that starts at input 0, publish and save that bias.
 constexpr int BIAS = 8, ELEMENTS = 9;
 using Elements = float[ELEMENTS];
 
@@ -118,4 +137,14 @@ struct PatchSources {
 DEVICE void block_barrier()
 {
     asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+}
+
+// Loading four neighbouring features at once halves the visits to the cache. It gives a thread
+// other columns than usual, so the first layer works on shuffled inputs in each whole sixteen.
+constexpr int SHUFFLED_FEATURES = PLAN.layers[0].inputs / 16 * 16;
+
+DEVICE int feature_in(int column)
+{
+    return column < SHUFFLED_FEATURES ? (column & ~14) | (column & 6) << 1 | (column & 8) >> 2
+                                      : column;
 }

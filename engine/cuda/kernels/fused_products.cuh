@@ -1,11 +1,29 @@
-// The fused kernel's three products on the matrix units of sm_80 and later.
+// The fused kernel's three matrix products, on the tensor cores of sm_80 and later or in plain
+// FP32:
+//
+//   forward_product()   output += input * weights'     by row warps
+//   backward_product()  input's delta += delta * weights
+//   gradient_product()  gradient += delta' * input     by update warps
+//
+// The PTX ISA ("Matrix Fragments for mma.m16n8k8", .tf32) gives lane 4 * q + t these (row, column)
+// of C += A * B. Beside each is what multiply_add() passes for it:
+//
+//   A, 16 by 8                        B, 8 by 8                 C, 16 by 8
+//   a0 (q,     t)      left.at[0]     b0 (t,     q)  right0     c0 (q,     2t)      sum.at[0]
+//   a1 (q + 8, t)      left.at[1]     b1 (t + 4, q)  right1     c1 (q,     2t + 1)  sum.at[2]
+//   a2 (q,     t + 4)  left.at[2]                               c2 (q + 8, 2t)      sum.at[1]
+//   a3 (q + 8, t + 4)  left.at[3]                               c3 (q + 8, 2t + 1)  sum.at[3]
+//
+// A lane gets columns 2t and 2t + 1 of C, but must give columns t and t + 4 of A. No shuffle is
+// needed, because a sum's terms may come in any order. The lane gives the two columns that it has,
+// and loads rows 2t and 2t + 1 of the right operand to go with them.
 #pragma once
 
 #include "kernels/fused_memory.cuh"
 
 #if FUSED_TF32
 
-// The matrix units cut an operand's last 13 bits off. Adding half of that range first makes it a
+// Tensor cores cut an operand's last 13 bits off. Adding half of that range first makes it a
 // rounding, so that the GPU does not learn to make up for an error that the CPU will not make.
 DEVICE float as_operand(float x)
 {
@@ -69,8 +87,9 @@ template <int WIDTH> DEVICE Fragment unless_padding(const Fragment *fragment)
     return WIDTH > 8 || 2 * quad_in_warp() < WIDTH ? *fragment : Fragment{};
 }
 
-// gradient += delta' * input over a tile. One product gives the even inputs and one the odd; a
-// third, with ones for an input, gives the biases.
+// gradient += delta' * input over a tile, four pairs of rows at a time. Lane 4 * q + t reads pair
+// t: outputs 2q and 2q + 1 of its deltas, and inputs 2q and 2q + 1. One product takes the even
+// inputs and one the odd; a third, with ones for an input, gives the biases.
 template <int L, bool WITH_BIASES>
 DEVICE void gradient_product(PatchSources sources, Elements &gradient)
 {

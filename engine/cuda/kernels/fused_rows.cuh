@@ -1,4 +1,5 @@
-// The work of a row warp: 16 rows forward through every layer and back, in registers.
+// The work of a row warp: 16 rows forward through every layer and back, in registers. While the
+// update warps have their turn, it prefetches its next rows from global memory.
 #pragma once
 
 #include "kernels/fused_products.cuh"
@@ -107,7 +108,7 @@ DEVICE int column_of(int fragment, int element)
     return 8 * fragment + 2 * lane_in_quad() + element / 2;
 }
 
-// Over the four threads that hold a row between them.
+// Over the quad that holds a row.
 template <class Combine> DEVICE float across_row(float x, Combine combine)
 {
     x = combine(x, __shfl_xor_sync(~0U, x, 1));
@@ -209,8 +210,8 @@ constexpr bool FETCH_FIRST = PLAN.layers[0].inputs <= 32;
 
 DEVICE void run_row_warp(const fused_arguments &arguments, const member &me, unsigned steps)
 {
-    // Neighbouring groups take pairs two apart, which puts their stores in different banks.
-    const int group = quad_in_warp(), slot = (group & 4) | (group & 1) << 1 | (group & 2) >> 1;
+    // Neighbouring quads take pairs two apart, which puts their stores in different banks.
+    const int quad = quad_in_warp(), slot = (quad & 4) | (quad & 1) << 1 | (quad & 2) >> 1;
     const int pair = threadIdx.x / WARP_THREADS * (WARP_ROWS / 2) + slot;
     Cursor cursor = {arguments.first_step};
     Draw draw = FETCH_FIRST ? draw_next(arguments, me, pair, cursor) : Draw{};

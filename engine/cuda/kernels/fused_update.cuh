@@ -163,6 +163,7 @@ template <class Action> DEVICE void for_each(Patch (&patches)[OWN], Action actio
 }
 
 // Holds this warp until the same warp of each of the member's blocks has come `visits` times.
+// The launch is cooperative, so all of them are running and the spin ends.
 DEVICE void member_barrier(unsigned *arrivals, unsigned visits)
 {
     unsigned *count = arrivals + blockIdx.y * WARP_THREADS + threadIdx.x / WARP_THREADS;

@@ -1,9 +1,12 @@
-// A step of training equations: integrate_segments() and then update_equations(). The grid's y is
-// the member. A warp takes one segment at a time. Its lanes share out the network, and all do the
-// rest. The source before this defines SYSTEM, so the equations become straight code on registers.
-#include "dynamics/solver.h"
-#include "kernels/arguments.h"
+// A step of multiple shooting: integrate_segments() and then update_equations(). The grid's y is
+// the member. A warp takes one segment at a time. Its lanes share out the network's units, and all
+// of them repeat the rest of the solver's work.
+//
+// The source that cuda/shooting.c writes defines the constant SYSTEM, and then includes this file.
+// The loops over its instructions unroll, so the equations become straight code on registers.
 #include "kernels/shooting_network.cuh"
+
+#include "dynamics/solver.h"
 
 constexpr int STATES = SYSTEM.states, SHARED = SYSTEM.network_size + SYSTEM.physical;
 constexpr int OWN_NETWORK = gradient_before(LAYERS);
