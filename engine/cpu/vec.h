@@ -32,8 +32,7 @@ INLINE vec horner(vec first, vec s, const float c[3])
 
 /* A rational approximation, x P(x^2) / Q(x^2) of two quartics: a minimax fit on [-9, 9], where it
  * ends at exactly 1. It is off by 2e-8 before rounding and by 4e-7 after. Q's leading coefficient
- * is 1, to save a product.
- */
+ * is 1, to save a product. */
 INLINE vec vec_tanh(vec x)
 {
     static const float p[] = {0.017194476F, 26.4727459F, 4483.17334F, 171485.484F, 1281274.12F};

@@ -10,8 +10,8 @@
 #include "cuda/gpu.h"
 
 enum {
-    GEMM_ALIGNMENT = 32
-}; /* Bytes that addresses and strides are multiples of. */
+    GEMM_ALIGNMENT = 32 /* Bytes that addresses and strides are multiples of. */
+};
 
 struct gemm_matrix {
     CUdeviceptr address;

@@ -24,8 +24,7 @@
 #define FURTHEST_STATE 100.0F
 
 /* Gradient clipping by norm: the gradient of a segment's mean loss is shortened to this length, so
- * that one which nearly blows up cannot drown out the others. One that is not finite is left out.
- */
+ * that one which nearly blows up cannot drown out the others. One that is not finite is dropped. */
 #define LONGEST_GRADIENT 30.0F
 
 /* Ch. Tsitouras, Computers & Mathematics with Applications 62 (2011). This is the Butcher tableau,
@@ -215,8 +214,7 @@ SOLVE real forward_segment(const struct ode *ode, struct segment *segment)
     return loss;
 }
 
-/* Comes back from where forward_segment() ended, and completes the gradient of what that returned.
- */
+/* Pops the tape that forward_segment() left, and completes the gradient of its loss. */
 SOLVE void backward_segment(const struct ode *ode, struct segment *segment)
 {
     const struct system *s = system_of(ode);

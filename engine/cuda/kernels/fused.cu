@@ -8,9 +8,12 @@
 //
 //   row warps      fetch rows  |  forward and backward  |  fetch the next rows       |
 //                              |  write inputs, deltas  |                            |
+//                              |                        |                            |
 //   update warps               |  decay Adam's means    |  sum the tile's gradient;  |
 //                              |  (first tile only)     |  after the last tile,      |
 //                              |                        |  publish the new weights   |
+//
+// The headers are:
 //
 //   fused_plan.h        the shape that the kernel is compiled for
 //   fused_memory.cuh    which lane holds what; read this first

@@ -1,9 +1,8 @@
-// The fused kernel's three matrix products, on the tensor cores of sm_80 and later or in plain
-// FP32:
+// The fused kernel's three matrix products, in TF32 on tensor cores (from sm_80 on) or in FP32:
 //
-//   forward_product()   output += input * weights'     by row warps
-//   backward_product()  input's delta += delta * weights
-//   gradient_product()  gradient += delta' * input     by update warps
+//   forward_product()    output += input * weights'         by row warps
+//   backward_product()   input's delta += delta * weights   by row warps
+//   gradient_product()   gradient += delta' * input         by update warps
 //
 // The PTX ISA ("Matrix Fragments for mma.m16n8k8", .tf32) gives lane 4 * q + t these (row, column)
 // of C += A * B. Beside each is what multiply_add() passes for it:
