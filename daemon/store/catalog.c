@@ -106,10 +106,11 @@ int catalog_admit(struct catalog *catalog, const char *name, size_t limit, struc
     if (name_map_get(&catalog->by_name, name))
         return 0;
     struct sample_batch alone = {0};
-    const bool failed = sample_batch_add(&alone, name, &(struct sample){0}, err) ||
-                        catalog_resolve(catalog, &alone, limit, err);
+    int result = sample_batch_add(&alone, name, &(struct sample){0}, err);
+    if (result == 0)
+        result = catalog_resolve(catalog, &alone, limit, err);
     sample_batch_free(&alone);
-    return failed ? -1 : 0;
+    return result;
 }
 
 void catalog_erase(struct catalog *catalog, struct erasure *erasure)

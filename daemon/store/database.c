@@ -1,9 +1,74 @@
 #include "store/database.h"
 
-#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "store/damage.h"
+#include "base/array.h"
+
+#define MARK "-mark"
+
+struct prepared {
+    const char *sql;
+    sqlite3_stmt *statement;
+};
+
+static const char *join(char joined[PATH_MAX], const char *start, const char *end)
+{
+    return snprintf(joined, PATH_MAX, "%s%s", start, end) < PATH_MAX ? joined : "";
+}
+
+void damage_mark(const char *path)
+{
+    char mark[PATH_MAX];
+    mknod(join(mark, path, MARK), S_IFREG | 0640, 0);
+}
+
+bool damage_is_marked(const char *path)
+{
+    char mark[PATH_MAX];
+    return access(join(mark, path, MARK), F_OK) == 0;
+}
+
+/* The first of tanhd.db.damaged-1, -2 and so on that holds no database yet. */
+static int make_folder(const char *path, char folder[PATH_MAX])
+{
+    char number[32], moved[PATH_MAX];
+    int n = 0;
+    do {
+        snprintf(number, sizeof number, ".damaged-%d", ++n);
+        join(folder, path, number);
+    } while (access(join(moved, folder, strrchr(path, '/')), F_OK) == 0);
+    if (mkdir(folder, 0750) && errno != EEXIST)
+        return -1;
+    return 0;
+}
+
+/* The database goes last, so that a new one never meets the old one's log. */
+static int move_files(const char *path, const char *folder)
+{
+    static const char *const endings[] = {"-wal", "-shm", ""};
+    char moved[PATH_MAX], from[PATH_MAX], to[PATH_MAX];
+    join(moved, folder, strrchr(path, '/'));
+    for (size_t i = 0; i < ARRAY_LENGTH(endings); i++) {
+        if (rename(join(from, path, endings[i]), join(to, moved, endings[i])) && errno != ENOENT)
+            return -1;
+    }
+    return 0;
+}
+
+int damage_set_aside(const char *path, char folder[PATH_MAX], struct error *err)
+{
+    char mark[PATH_MAX];
+    if (make_folder(path, folder) == 0 && move_files(path, folder) == 0 &&
+        unlink(join(mark, path, MARK)) == 0)
+        return 0;
+    return error_set(err, ERROR_STORAGE, "set the damaged %s aside: %s", path, strerror(errno));
+}
 
 int database_open(struct database *db, const char *folder, const char *name, int flags,
                   const char *vfs, struct error *err)
@@ -19,8 +84,9 @@ int database_open(struct database *db, const char *folder, const char *name, int
 
 void database_close(struct database *db)
 {
-    for (size_t i = 0; i < DATABASE_STATEMENTS; i++)
+    for (size_t i = 0; i < db->prepared_count; i++)
         sqlite3_finalize(db->prepared[i].statement);
+    free(db->prepared);
     sqlite3_close(db->handle);
     sqlite3_free(db->path);
     *db = (struct database){0};
@@ -60,22 +126,30 @@ void database_rollback(struct database *db)
 
 sqlite3_stmt *database_statement(struct database *db, const char *sql, struct error *err)
 {
-    size_t i = 0;
-    while (db->prepared[i].sql && db->prepared[i].sql != sql)
-        i++;
-    assert(i + 1 < DATABASE_STATEMENTS);
-    if (db->prepared[i].sql)
-        return db->prepared[i].statement;
-    if (sqlite3_prepare_v2(db->handle, sql, -1, &db->prepared[i].statement, NULL) != SQLITE_OK) {
+    for (size_t i = 0; i < db->prepared_count; i++) {
+        if (db->prepared[i].sql == sql)
+            return db->prepared[i].statement;
+    }
+    struct prepared *prepared =
+        array_grow(db->prepared, &db->prepared_capacity, db->prepared_count + 1, sizeof *prepared);
+    if (!prepared) {
+        error_no_memory(err);
+        return NULL;
+    }
+    db->prepared = prepared;
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v2(db->handle, sql, -1, &statement, NULL) != SQLITE_OK) {
         database_fail(db, "read", err);
         return NULL;
     }
-    db->prepared[i].sql = sql;
-    return db->prepared[i].statement;
+    prepared[db->prepared_count++] = (struct prepared){sql, statement};
+    return statement;
 }
 
 int database_step(struct database *db, sqlite3_stmt *statement, struct error *err)
 {
+    if (!statement)
+        return -1;
     const int code = sqlite3_step(statement);
     if (code == SQLITE_ROW)
         return 1;
@@ -99,14 +173,16 @@ int64_t database_change(struct database *db, const char *sql, const int64_t *val
                         struct error *err)
 {
     sqlite3_stmt *statement = database_bound(db, sql, values, err);
-    return !statement || database_step(db, statement, err) ? -1 : sqlite3_changes(db->handle);
+    if (database_step(db, statement, err))
+        return -1;
+    return sqlite3_changes(db->handle);
 }
 
 int database_ask(struct database *db, const char *sql, const int64_t *values, int64_t *answer,
                  struct error *err)
 {
     sqlite3_stmt *query = database_bound(db, sql, values, err);
-    const int found = query ? database_step(db, query, err) : -1;
+    const int found = database_step(db, query, err);
     if (found < 0)
         return -1;
     *answer = found ? sqlite3_column_int64(query, 0) : 0;
@@ -117,14 +193,6 @@ int database_ask(struct database *db, const char *sql, const int64_t *values, in
 int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err)
 {
     return database_ask(db, sql, NULL, value, err);
-}
-
-int database_count(struct database *db, int64_t channel, int64_t samples, int64_t revisions,
-                   struct error *err)
-{
-    static const char sql[] =
-        "UPDATE channel SET count = count + ?2, revision = revision + ?3 WHERE id = ?1";
-    return database_change(db, sql, (int64_t[]){channel, samples, revisions}, err) < 0 ? -1 : 0;
 }
 
 void database_bind_sample(sqlite3_stmt *statement, int first, const struct sample *sample)

@@ -1,27 +1,30 @@
-/* One SQLite connection and its statements. Private to the store. */
+/* One SQLite connection, its prepared statements, and what becomes of a damaged file. Private to
+ * the store. */
 #ifndef STORE_DATABASE_H
 #define STORE_DATABASE_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
+#include <limits.h>
 #include <sqlite3.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 #include "base/sample.h"
 
-#define DATABASE_STATEMENTS 64
 #define DATABASE_BUSY_MILLISECONDS 5000
 
 struct database {
     sqlite3 *handle;
     char *path;
     int failure;       /* SQLite's code for the last one. */
-    bool marks_damage; /* As store/damage.h has it. */
-    struct {
-        const char *sql;
-        sqlite3_stmt *statement;
-    } prepared[DATABASE_STATEMENTS];
+    bool marks_damage; /* By damage_mark(). */
+    struct prepared *prepared;
+    size_t prepared_count, prepared_capacity;
+};
+
+struct store_reader {
+    struct database db;
 };
 
 /* Opens a file in a folder, through the VFS of that name or NULL. Close it after a failure too. */
@@ -42,7 +45,8 @@ void database_rollback(struct database *db); /* If a transaction is open. */
  * text must be static. The caller resets it after use, which ends a read. */
 sqlite3_stmt *database_statement(struct database *db, const char *sql, struct error *err);
 
-/* Returns 1 with a row to read. Otherwise it resets the statement, and returns 0 or -1. */
+/* Returns 1 with a row to read. Otherwise it resets the statement, and returns 0 or -1. It passes
+ * on the failure of a statement that is NULL. */
 int database_step(struct database *db, sqlite3_stmt *statement, struct error *err);
 
 /* These take an integer from `values` for each parameter of `sql`. The first returns the statement,
@@ -57,14 +61,19 @@ int database_ask(struct database *db, const char *sql, const int64_t *values, in
 /* database_ask() for a query without parameters. No row gives 0. */
 int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err);
 
-/* Adds to a channel's count of settled samples, and to its revision. */
-int database_count(struct database *db, int64_t channel, int64_t samples, int64_t revisions,
-                   struct error *err);
-
 /* Binds time and value to the parameter `first` and the next. A word must last until the step. */
 void database_bind_sample(sqlite3_stmt *statement, int first, const struct sample *sample);
 
 /* Reads time and value from the columns 0 and 1. A word lasts until the next step. */
 struct sample database_read_sample(sqlite3_stmt *statement);
+
+/* Whichever process or thread meets damage leaves a mark, an empty file beside the database at
+ * `path`. The writer, which alone may, then sets the database aside. */
+void damage_mark(const char *path);
+bool damage_is_marked(const char *path);
+
+/* Moves the closed database and its log to a new folder beside it, whose path it gives, and removes
+ * the mark. If that is cut short, the mark remains and doing it again completes it. */
+int damage_set_aside(const char *path, char folder[PATH_MAX], struct error *err);
 
 #endif

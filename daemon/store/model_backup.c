@@ -7,7 +7,8 @@
 #define SERVING "FROM standing JOIN model USING (name) WHERE version = serving"
 
 /* All statements here take or give the same columns: name, version, pinned, paused, round, file. */
-static const char table[] = "CREATE TABLE IF NOT EXISTS spare(name TEXT NOT NULL UNIQUE, "
+static const char table[] = "PRAGMA auto_vacuum = FULL;"
+                            "CREATE TABLE IF NOT EXISTS spare(name TEXT NOT NULL UNIQUE, "
                             "version, pinned, paused, round, file)";
 
 int model_backup_size(struct database *db, int64_t *bytes, struct error *err)
@@ -57,44 +58,39 @@ static int copy_row(const struct copying *copying, sqlite3_stmt *row, struct err
 static int copy_missing(const struct copying *copying, struct error *err)
 {
     sqlite3_stmt *rows = database_statement(copying->from, copying->select, err);
-    int found = rows ? 1 : -1;
-    while (found == 1 && (found = database_step(copying->from, rows, err)) == 1) {
-        if (copy_row(copying, rows, err))
-            found = -1;
-    }
+    int found;
+    while ((found = database_step(copying->from, rows, err)) == 1 &&
+           copy_row(copying, rows, err) == 0)
+        continue;
     sqlite3_reset(rows);
-    return found;
+    return found == 0 ? 0 : -1;
 }
 
-static int open_spares(struct database *spares, const char *state, int flags, struct error *err)
+static int open_backup(struct database *backup, const char *state, int flags, struct error *err)
 {
-    return database_open(spares, state, MODEL_BACKUP_FILE_NAME, SQLITE_OPEN_READWRITE | flags, NULL,
-                         err);
-}
-
-static bool is_damaged(const struct database *spares)
-{
-    return spares->failure == SQLITE_CORRUPT || spares->failure == SQLITE_NOTADB;
+    return database_open(backup, state, "spare-models", SQLITE_OPEN_READWRITE | flags, NULL, err);
 }
 
 static int update(struct database *db, const char *state, bool *was_damaged, struct error *err)
 {
-    struct database spares;
+    struct database backup;
     const struct copying copying = {
         .from = db,
-        .to = &spares,
+        .to = &backup,
         .select = "SELECT name, version, pinned, paused, round, file " SERVING,
         .is_there = "SELECT 1 FROM spare WHERE (name, version, pinned, paused) = (?1, ?2, ?3, ?4)",
         .inserts = {"REPLACE INTO spare VALUES(?1, ?2, ?3, ?4, ?5, ?6)"},
     };
-    const bool failed = open_spares(&spares, state, SQLITE_OPEN_CREATE, err) ||
-                        database_execute(&spares, "PRAGMA auto_vacuum = FULL", err) ||
-                        database_execute(&spares, table, err) || copy_missing(&copying, err);
-    *was_damaged = is_damaged(&spares);
+    int result = open_backup(&backup, state, SQLITE_OPEN_CREATE, err);
+    if (result == 0)
+        result = database_execute(&backup, table, err);
+    if (result == 0)
+        result = copy_missing(&copying, err);
+    *was_damaged = backup.failure == SQLITE_CORRUPT || backup.failure == SQLITE_NOTADB;
     if (*was_damaged)
-        unlink(spares.path);
-    database_close(&spares);
-    return failed ? -1 : 0;
+        unlink(backup.path);
+    database_close(&backup);
+    return result;
 }
 
 int model_backup_update(struct database *db, const char *state, struct error *err)
@@ -110,17 +106,21 @@ int model_backup_update(struct database *db, const char *state, struct error *er
 
 int model_backup_restore(struct database *db, const char *state, struct error *err)
 {
-    struct database spares;
+    struct database backup;
     const struct copying copying = {
-        .from = &spares,
+        .from = &backup,
         .to = db,
         .select = "SELECT name, version, pinned, paused, round, file FROM spare",
         .is_there = "SELECT 1 FROM standing WHERE name = ?1",
         .inserts = {"INSERT INTO standing VALUES(?1, ?2, 0, ?3, ?4, NULL)",
                     "REPLACE INTO model VALUES(?1, ?2, ?5, 0, ?6)"},
     };
-    const bool failed = open_spares(&spares, state, 0, err) || copy_missing(&copying, err);
-    const bool has_spares = spares.failure == SQLITE_OK;
-    database_close(&spares);
-    return failed && has_spares ? -1 : 0;
+    int result = open_backup(&backup, state, 0, err);
+    if (result == 0)
+        result = copy_missing(&copying, err);
+    if (backup.failure !=
+        SQLITE_OK) /* There is no backup, or a damaged one that will be made anew. */
+        result = 0;
+    database_close(&backup);
+    return result;
 }

@@ -7,8 +7,6 @@
 
 #include "store/database.h"
 
-#define MODEL_BACKUP_FILE_NAME "spare-models"
-
 /* The most that the copies take, while they are being replaced. */
 int model_backup_size(struct database *db, int64_t *bytes, struct error *err);
 

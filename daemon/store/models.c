@@ -5,7 +5,7 @@
 
 #include "base/names.h"
 #include "base/units.h"
-#include "store/handles.h"
+#include "store/store_private.h"
 
 /* A statement about one model, with its name bound to ?1 and, if there is a ?2, a number. */
 static sqlite3_stmt *about_model(struct database *db, const char *sql, const char *name,
@@ -58,8 +58,6 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
     static const char newest[] = "SELECT version, round, file FROM model "
                                  "WHERE name = ?1 AND version <= ?2 ORDER BY version DESC";
     sqlite3_stmt *query = about_model(&reader->db, newest, name, latest, err);
-    if (!query)
-        return -1;
     int found = database_step(&reader->db, query, err);
     if (found == 1)
         found = copy_model(query, model, err);
@@ -67,15 +65,15 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
     return found;
 }
 
-/* A serving model is there five times over: as itself, its predecessor, its successor, its spare
- * copy and that one's journal. None of those can be pruned, so they must leave room for samples. */
+/* A serving model is there five times over: as itself, its predecessor, its successor, its backup
+ * and that one's journal. None of those can be pruned, so they must leave room for samples. */
 static int check_room(struct store *store, const char *name, size_t size, struct error *err)
 {
     static const char sql[] = "SELECT ?2 + ifnull(sum(length(file)), 0) FROM standing JOIN model "
                               "USING (name) WHERE version = serving AND name != ?1";
     const struct space *space = &store->space;
     sqlite3_stmt *query = about_model(&store->reader.db, sql, name, (int64_t)size, err);
-    if (!query || database_step(&store->reader.db, query, err) != 1)
+    if (database_step(&store->reader.db, query, err) != 1)
         return -1;
     const int64_t bytes = sqlite3_column_int64(query, 0);
     sqlite3_reset(query);
@@ -99,13 +97,13 @@ int store_save_model(struct store *store, const char *name, struct stored_model 
         return -1;
     sqlite3_stmt *newest =
         about_model(db, "SELECT max(version) FROM model WHERE name = ?1", name, 0, err);
-    if (!newest || database_step(db, newest, err) < 0)
+    if (database_step(db, newest, err) < 0)
         return -1;
     model->version = sqlite3_column_int64(newest, 0) + 1;
     sqlite3_reset(newest);
 
     sqlite3_stmt *prune = about_model(db, old, name, model->version - STORE_VERSIONS_KEPT, err);
-    if (!prune || database_step(db, prune, err))
+    if (database_step(db, prune, err))
         return -1;
 
     sqlite3_stmt *insert =
@@ -142,7 +140,7 @@ int store_mark_undone(struct store *store, const char *name, int64_t version, st
     struct database *db = &store->reader.db;
     sqlite3_stmt *mark = about_model(
         db, "UPDATE model SET undone = 1 WHERE name = ?1 AND version = ?2", name, version, err);
-    return mark ? database_step(db, mark, err) : -1;
+    return database_step(db, mark, err);
 }
 
 int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_t version,
@@ -151,7 +149,7 @@ int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_
     static const char sql[] =
         "SELECT max(version) FROM model WHERE name = ?1 AND version < ?2 AND NOT undone";
     sqlite3_stmt *query = about_model(&reader->db, sql, name, version, err);
-    if (!query || database_step(&reader->db, query, err) < 0)
+    if (database_step(&reader->db, query, err) < 0)
         return -1;
     const int64_t earlier = sqlite3_column_int64(query, 0);
     sqlite3_reset(query);
@@ -165,7 +163,7 @@ int store_read_standing(struct store_reader *reader, const char *name, struct st
         "SELECT serving, predecessor, pinned, paused FROM standing WHERE name = ?1";
     *standing = (struct standing){0};
     sqlite3_stmt *query = about_model(&reader->db, sql, name, 0, err);
-    const int found = query ? database_step(&reader->db, query, err) : -1;
+    const int found = database_step(&reader->db, query, err);
     if (found != 1)
         return found;
     *standing = (struct standing){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
@@ -184,7 +182,7 @@ int store_save_standing(struct store *store, const char *name, const struct stan
     sqlite3_stmt *save = about_model(&store->reader.db, sql, name, standing->serving, err);
     if (!save)
         return -1;
-    store->spares_are_behind = store->shares_are_stale = true;
+    store->backup_is_behind = store->shares_are_stale = true;
     sqlite3_bind_int64(save, 3, standing->predecessor);
     sqlite3_bind_int(save, 4, standing->pinned);
     sqlite3_bind_int(save, 5, standing->paused);
@@ -196,7 +194,7 @@ void *store_read_checkpoint(struct store_reader *reader, const char *name, size_
 {
     sqlite3_stmt *query = about_model(
         &reader->db, "SELECT (SELECT checkpoint FROM standing WHERE name = ?1)", name, 0, err);
-    if (!query || database_step(&reader->db, query, err) != 1)
+    if (database_step(&reader->db, query, err) != 1)
         return NULL;
     void *bytes = copy_blob(query, 0, size);
     sqlite3_reset(query);
@@ -232,7 +230,7 @@ int store_add_history(struct store *store, const char *name, const char *entry, 
     if (database_step(db, insert, err))
         return -1;
     sqlite3_stmt *prune = about_model(db, old, name, STORE_HISTORY_KEPT, err);
-    return prune ? database_step(db, prune, err) : -1;
+    return database_step(db, prune, err);
 }
 
 int store_read_history(struct store_reader *reader, const char *name,
@@ -241,8 +239,6 @@ int store_read_history(struct store_reader *reader, const char *name,
 {
     sqlite3_stmt *query = about_model(
         &reader->db, "SELECT entry FROM history WHERE name = ?1 ORDER BY number", name, 0, err);
-    if (!query)
-        return -1;
     int found;
     while ((found = database_step(&reader->db, query, err)) == 1)
         visit(context, (const char *)sqlite3_column_text(query, 0));

@@ -55,7 +55,7 @@ int store_read_standing(struct store_reader *reader, const char *name, struct st
 int store_save_standing(struct store *store, const char *name, const struct standing *standing,
                         struct error *err);
 
-/* The follower's checkpoint, which is saved only for a model that has a standing. Reading returns
+/* The evaluator's checkpoint, which is saved only for a model that has a standing. Reading returns
  * bytes that the caller frees, perhaps none, or NULL. */
 void *store_read_checkpoint(struct store_reader *reader, const char *name, size_t *size,
                             struct error *err);

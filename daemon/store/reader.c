@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "base/names.h"
-#include "store/handles.h"
-#include "store/store.h"
+#include "store/database.h"
 
 #define SCAN_CHUNK 4096 /* Samples read in one transaction. */
 
@@ -53,13 +52,11 @@ static int start_scan(struct database *db, const char *sql, const char *channel,
 {
     int64_t id;
     const int found = find_channel(db, channel, &id, err);
-    *query = found == 1 ? database_statement(db, sql, err) : NULL;
-    if (!*query)
-        return found == 0 ? 0 : -1;
-    sqlite3_bind_int64(*query, 1, id);
-    sqlite3_bind_int64(*query, 2, low);
-    sqlite3_bind_int64(*query, 3, high);
-    return 0;
+    *query = NULL;
+    if (found != 1)
+        return found;
+    *query = database_bound(db, sql, (int64_t[]){id, low, high}, err);
+    return *query ? 0 : -1;
 }
 
 static int scan(void *context, const char *channel, int64_t after, int64_t until,
@@ -146,8 +143,6 @@ static int read_rows(struct database *db, const char *sql,
                      struct catalog *catalog, struct error *err)
 {
     sqlite3_stmt *query = database_statement(db, sql, err);
-    if (!query)
-        return -1;
     int found;
     while ((found = database_step(db, query, err)) == 1) {
         if (read(db, query, catalog, err))
@@ -168,4 +163,19 @@ int store_read_catalog(struct store_reader *reader, struct catalog *catalog, str
     if (read_rows(db, channels, read_channel, catalog, err))
         return -1;
     return read_rows(db, "SELECT time, value, channel FROM arrival", read_arrival, catalog, err);
+}
+
+int store_read_arrival(struct store_reader *reader, struct timeline_marks *marks, struct error *err)
+{
+    static const char sql[] = "SELECT (SELECT value FROM fact WHERE name = 'newest_arrival'), "
+                              "(SELECT value FROM fact WHERE name = 'clock_steps')";
+    sqlite3_stmt *query = database_statement(&reader->db, sql, err);
+    if (database_step(&reader->db, query, err) != 1)
+        return -1;
+    *marks = (struct timeline_marks){.newest = sqlite3_column_int64(query, 0)};
+    const void *steps = sqlite3_column_blob(query, 1);
+    if (steps && sqlite3_column_bytes(query, 1) == sizeof marks->steps)
+        memcpy(&marks->steps, steps, sizeof marks->steps);
+    sqlite3_reset(query);
+    return 0;
 }

@@ -10,6 +10,8 @@
 #include "features/source.h"
 #include "store/catalog.h"
 
+#define STORE_FILE_NAME "tanhd.db"
+
 struct store_reader; /* Use a reader from one thread at a time. */
 
 /* Opens the database in the state folder. Returns a reader that the caller releases with

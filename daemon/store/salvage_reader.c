@@ -6,8 +6,8 @@
 
 #include "base/names.h"
 #include "base/times.h"
-#include "store/handles.h"
-#include "store/store.h"
+#include "store/database.h"
+#include "store/reader.h"
 
 enum table {
     ARRIVAL,
@@ -77,10 +77,11 @@ static void begin(struct salvage_reader *reader)
 int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks, struct error *err)
 {
     struct store_reader reader;
-    const bool failed =
-        open_damaged(&reader.db, folder, err) || store_read_arrival(&reader, marks, err);
+    int result = open_damaged(&reader.db, folder, err);
+    if (result == 0)
+        result = store_read_arrival(&reader, marks, err);
     database_close(&reader.db);
-    return failed ? -1 : 0;
+    return result;
 }
 
 static sqlite3_stmt *query_from(struct salvage_reader *reader, int64_t from, struct error *err)
@@ -119,14 +120,14 @@ static bool reads_from(struct salvage_reader *reader, int64_t from)
 {
     struct error err;
     sqlite3_stmt *query = query_from(reader, from, &err);
-    const int found = query ? database_step(&reader->db, query, &err) : -1;
+    const int found = database_step(&reader->db, query, &err);
     const bool reads = found == 0 || (found == 1 && sqlite3_column_int64(query, 0) >= from);
     sqlite3_reset(query);
     return reads;
 }
 
 /* Finds the end of the damage, by ever longer strides and then by halving. */
-static bool leap(struct salvage_reader *reader)
+static bool skip_damage(struct salvage_reader *reader)
 {
     int64_t bad = reader->from, good = time_add(bad, 1);
     for (int64_t stride = MILLISECOND; !reads_from(reader, good);
@@ -138,7 +139,10 @@ static bool leap(struct salvage_reader *reader)
     }
     while (good - bad > 1) {
         const int64_t middle = bad + (good - bad) / 2;
-        *(reads_from(reader, middle) ? &good : &bad) = middle;
+        if (reads_from(reader, middle))
+            good = middle;
+        else
+            bad = middle;
     }
     reader->from = good;
     return good < INT64_MAX;
@@ -150,7 +154,7 @@ void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *bat
         begin(reader);
     while (reader->channels && batch->bytes < bytes) {
         const int found = read_on(reader, batch, bytes);
-        if (found == 0 || (found < 0 && !leap(reader)))
+        if (found == 0 || (found < 0 && !skip_damage(reader)))
             start_table(reader, reader->table + 1);
     }
 }

@@ -1,4 +1,8 @@
-/* Reads the samples that are left in a damaged database, without changing it. */
+/* Salvage: reads the samples that are left in a damaged database, without changing it.
+ *
+ * It does what `sqlite3 .recover` does, but unattended. Each channel is read in the order of time
+ * until SQLite meets a bad page. An exponential search over time then finds the first key beyond
+ * that page that can be reached from the root, and reading goes on from there. */
 #ifndef STORE_SALVAGE_READER_H
 #define STORE_SALVAGE_READER_H
 

@@ -8,7 +8,7 @@
 #include "store/owned_sample.h"
 
 /* `tidy` must be zeroed, and as long as `name`. */
-static void copy_without_spare_spaces(char *tidy, const char *name)
+static void copy_without_extra_spaces(char *tidy, const char *name)
 {
     for (name += strspn(name, " "); *name; name++) {
         if (name[0] != ' ' || (name[1] != ' ' && name[1] != '\0'))
@@ -32,7 +32,7 @@ static struct batch_channel *add_channel(struct sample_batch *batch, const char 
         error_no_memory(err);
         return NULL;
     }
-    copy_without_spare_spaces(channel->name, name);
+    copy_without_extra_spaces(channel->name, name);
     channel->first = INT64_MAX;
     channel->last = INT64_MIN;
     channel->index = batch->channel_count++;

@@ -8,6 +8,7 @@
 
 #define QUOTE(text) #text
 #define QUOTED(macro) QUOTE(macro)
+#define SET_FORMAT "PRAGMA user_version = " QUOTED(FORMAT)
 
 /* This is a released format: to change it, raise FORMAT and convert older databases.
  *
@@ -34,10 +35,7 @@ static const char tables[] =
     "CREATE VIEW samples(time, channel, value) AS"
     " SELECT time, name, value FROM channel JOIN settled ON settled.channel = id UNION ALL"
     " SELECT time, name, value FROM channel JOIN arrival ON arrival.channel = id;"
-    "PRAGMA application_id = " QUOTED(APPLICATION_ID) ";"
-                                                      "PRAGMA user_version = " QUOTED(
-                                                          FORMAT) ";"
-                                                                  "COMMIT";
+    "PRAGMA application_id = " QUOTED(APPLICATION_ID) ";" SET_FORMAT "; COMMIT";
 
 static int check_format(struct database *db, bool *empty, struct error *err)
 {

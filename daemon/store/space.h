@@ -1,5 +1,10 @@
-/* How `max_size` is shared out among the files, and how each is held to its share. Private to the
- * store; docs/storage.md has the figures. */
+/* The space budget: how `max_size` is shared out among the files, and how each is held to its
+ * share. Private to the store; docs/storage.md has the figures.
+ *
+ * The database is held by SQLite's `max_page_count`. Its write-ahead log ("the log") has no such
+ * setting, and grows for as long as a reader keeps an old snapshot, so a VFS refuses writes beyond
+ * its share. Even deleting needs room in the log, so a reserve file holds some of the disk, and is
+ * given up when that is full. */
 #ifndef STORE_SPACE_H
 #define STORE_SPACE_H
 
@@ -7,24 +12,29 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "store/database.h"
 
 #define SPACE_PAGE INT64_C(4096)
-/* What changing a row costs the log beyond its own bytes, if no neighbour changes with it. */
+/* What changing a row costs the log beyond its own bytes, if no neighbour changes with it: its
+ * page, the one that it may split into, and their parent. */
 #define SPACE_SEEK (3 * SPACE_PAGE)
 
-struct store;
-
-/* In bytes. */
+/* Sizes are in bytes. It must outlive the connection, and must not move. */
 struct space {
+    sqlite3_vfs vfs; /* Open `db` through this one. */
+    sqlite3_vfs *real_vfs;
+    char vfs_name[40];
+    struct database *db;
+    const char *state; /* The folder. */
+
     int64_t max_size;
     int64_t database, log;
-    /* A file that is given up when the disk is full, since even deleting needs room in the log. The
-     * log is emptied into the database whenever it holds this much, too. */
-    int64_t reserve;
-    int64_t slice; /* Of samples to delete in one transaction. */
+    int64_t reserve; /* The log is emptied into the database whenever it holds this much, too. */
+    int64_t slice;   /* Of samples to delete in one transaction. */
 
     bool has_reserve;
-    bool log_is_held; /* By a reader, when we last wanted to empty it. */
+    bool log_is_held;  /* By a reader, when we last wanted to empty it. */
+    bool log_was_full; /* A write to it has failed with SQLITE_FULL for that. */
     int64_t log_used;
 };
 
@@ -33,22 +43,31 @@ struct space_use {
     int64_t free; /* Pages in there that hold nothing. */
 };
 
-/* Outside a transaction: after opening, and when `max_size` or the serving models have changed. */
-int space_share_out(struct store *store, struct error *err);
+/* `db`, which is not open yet, and `state` are borrowed until space_close(). */
+void space_open(struct space *space, struct database *db, const char *state, int64_t max_size);
+void space_close(struct space *space);
 
-int space_measure(struct store *store, struct space_use *use, struct error *err);
+int64_t space_log_share(int64_t max_size);
+int64_t space_file_size(const char *path, const char *ending); /* 0 if there is none. */
+int64_t space_disk_free(const struct space *space);
+
+/* Outside a transaction: after opening, and when `max_size` or the bytes that the model backup
+ * takes have changed. */
+int space_share_out(struct space *space, int64_t model_backup, struct error *err);
+
+int space_measure(struct space *space, struct space_use *use, struct error *err);
 
 /* Before a transaction that writes about `bytes`. One that `frees` may use up the reserve; any
  * other that writes is refused while the disk has no room for the reserve. */
-int space_prepare(struct store *store, int64_t bytes, bool frees, struct error *err);
+int space_prepare(struct space *space, int64_t bytes, bool frees, struct error *err);
 
 /* Before opening the database, which needs some room too. */
-void space_prepare_opening(struct store *store);
+void space_prepare_opening(struct space *space);
 
 /* Moves the log into the database and gives its space back, unless a reader holds it. */
-void space_empty_log(struct store *store);
+void space_empty_log(struct space *space);
 
 /* If the transaction has failed for want of room, says which room and why. */
-void space_explain(const struct store *store, struct error *err);
+void space_explain(const struct space *space, struct error *err);
 
 #endif

@@ -10,8 +10,6 @@
 #include "store/reader.h"
 #include "store/sample_batch.h"
 
-#define STORE_FILE_NAME "tanhd.db"
-
 struct store; /* Use a store from one thread at a time. */
 
 /* Opens or makes the database in the state folder, which must exist. A damaged one is set aside.

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/handles.h"
+#include "store/store_private.h"
 
 struct queue {
     struct store_job *first, *last;
@@ -40,7 +40,10 @@ struct report {
 static void push(struct queue *queue, struct store_job *job)
 {
     job->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = job;
+    if (queue->first)
+        queue->last->next = job;
+    else
+        queue->first = job;
     queue->last = job;
 }
 

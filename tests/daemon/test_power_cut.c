@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "frail_disk.h"
-#include "store/handles.h"
+#include "store/store_private.h"
 
 #define MAX_SIZE 1000000
 #define MODEL_BYTES 9000

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/times.h"
-#include "store/handles.h"
+#include "store/store_private.h"
 
 enum {
     CHANNELS = 3,
@@ -153,6 +153,18 @@ static void commits_are_durable_and_space_can_be_given_back(void **state)
     assert_int_equal(ask(fixture, "SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
 }
 
+static void any_number_of_statements_can_be_prepared(void **state)
+{
+    struct store_fixture *fixture = *state;
+    static char queries[300][16];
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 300; i++) {
+            snprintf(queries[i], sizeof queries[i], "SELECT %d", i);
+            assert_int_equal(ask(fixture, queries[i]), i);
+        }
+    }
+}
+
 static void another_programs_database_is_refused(void **state)
 {
     struct store_fixture *fixture = *state;
@@ -266,6 +278,7 @@ int main(void)
         store_test(a_full_disk_changes_nothing_and_writing_resumes),
         store_test(a_batch_that_only_adds_replaces_nothing),
         store_test(commits_are_durable_and_space_can_be_given_back),
+        store_test(any_number_of_statements_can_be_prepared),
         store_test(another_programs_database_is_refused),
         store_test(a_trickle_costs_at_most_400_bytes_a_sample),
         store_test(each_model_counts_its_versions_and_keeps_the_newest),

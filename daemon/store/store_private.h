@@ -1,17 +1,14 @@
-/* The inside of the store's handles. Private to the store. */
-#ifndef STORE_HANDLES_H
-#define STORE_HANDLES_H
+/* The inside of struct store, for the modules that act on a whole store. */
+#ifndef STORE_STORE_PRIVATE_H
+#define STORE_STORE_PRIVATE_H
 
 #include <limits.h>
 
 #include "store/database.h"
-#include "store/log_cap.h"
+#include "store/prune.h"
+#include "store/sample_tables.h"
 #include "store/space.h"
-#include "store/upkeep.h"
-
-struct store_reader {
-    struct database db;
-};
+#include "store/store.h"
 
 struct store {
     struct store_reader reader;
@@ -21,19 +18,21 @@ struct store {
     int replacements;
     uint64_t rollbacks;
 
-    struct log_cap cap;
     struct space space;
+    struct sample_tables tables;
     struct store_rules *rules; /* NULL until some are set. */
 
     /* What store_upkeep() has to do. */
-    int64_t arrivals;        /* No fewer than the rows of `arrival`. */
     struct pruning *pruning; /* The pass that is under way, or NULL. */
     bool gives_space_back;   /* Until the database has no free page. */
-    bool has_shrunk, shares_are_stale, spares_are_behind;
-    bool spares_have_failed; /* They are then tried last, so as not to hold up the rest. */
+    bool has_shrunk, shares_are_stale, backup_is_behind;
+    bool backup_has_failed; /* It is then tried last, so as not to hold up the rest. */
 };
 
 /* Closes the database, sets it aside if it is damaged, and opens it or a new one. */
 int store_start_over(struct store *store, struct error *err);
+
+/* As space_share_out(), with the size of the model backup. */
+int store_share_out(struct store *store, struct error *err);
 
 #endif
