@@ -1,6 +1,11 @@
+# Each uses only those above it.
 add_subdirectory(loop)
 add_subdirectory(store)
+add_subdirectory(samples)
+add_subdirectory(trainer)
+add_subdirectory(models)
+add_subdirectory(rpc)
 add_subdirectory(sources)
 add_subdirectory(publish)
-add_subdirectory(trainer)
-add_subdirectory(serve)
+add_subdirectory(ops)
+add_subdirectory(app)

@@ -21,10 +21,12 @@ struct version {
 static int locate_features(struct version *version, const struct columns *features,
                            struct error *err)
 {
-    const struct columns own = {feature_spec_feature_names(version->bundle->rows, err),
-                                version->input_count};
-    if (own.names)
-        version->sources = columns_locate(&own, features, "this program gives no feature", err);
+    const struct columns own = {calloc(version->input_count, sizeof(char *)), version->input_count};
+    if (!own.names)
+        return error_no_memory(err);
+    for (size_t i = 0; i < own.count; i++)
+        own.names[i] = version->bundle->spec->features[i].name;
+    version->sources = columns_locate(&own, features, "this program gives no feature", err);
     free(own.names);
     return version->sources ? 0 : -1;
 }
@@ -35,7 +37,7 @@ static int locate_outputs(struct version *version, const struct columns *outputs
     if (!own.names)
         return error_no_memory(err);
     for (size_t i = 0; i < own.count; i++)
-        own.names[i] = (char *)feature_spec_label_name(version->bundle->rows, i);
+        own.names[i] = (char *)version->bundle->spec->outputs[i].name;
     version->picks = columns_locate(outputs, &own, "it has no output", err);
     free(own.names);
     return version->picks ? 0 : -1;
@@ -72,8 +74,8 @@ struct version *version_load(int64_t number, const void *file, size_t size,
     version->output_count = outputs->count;
     version->bundle = model_bundle_load(file, size, err);
     if (version->bundle) {
-        version->input_count = feature_spec_features(version->bundle->rows);
-        version->label_count = feature_spec_labels(version->bundle->rows);
+        version->input_count = version->bundle->spec->feature_count;
+        version->label_count = version->bundle->spec->output_count;
         if (locate_features(version, features, err) == 0 &&
             locate_outputs(version, outputs, err) == 0 && prepare(version, err) == 0)
             return version;
@@ -107,7 +109,7 @@ int64_t version_predict(struct version *version, const double *features, double 
 {
     for (size_t i = 0; i < version->input_count; i++)
         version->inputs[i] = features[version->sources[i]];
-    if (!are_finite(version->inputs, version->input_count, version->bundle->rows->is_dynamic))
+    if (!are_finite(version->inputs, version->input_count, version->bundle->spec->is_dynamic))
         return TANHD_NOT_FINITE;
     tanhd_predict(version->predictor, version->inputs, version->labels);
     if (!are_finite(version->labels, version->label_count, false))

@@ -14,7 +14,7 @@
 
 __extension__ typedef unsigned __int128 uint128;
 
-void json_writer_add_bytes(struct json_writer *writer, const char *bytes, size_t size)
+static void add_bytes(struct json_writer *writer, const char *bytes, size_t size)
 {
     const size_t needed =
         writer->size + size > FIRST_CAPACITY ? writer->size + size : FIRST_CAPACITY;
@@ -29,9 +29,9 @@ void json_writer_add_bytes(struct json_writer *writer, const char *bytes, size_t
     writer->size += size;
 }
 
-void json_writer_add(struct json_writer *writer, const char *json)
+void json_writer_close(struct json_writer *writer, const char *brackets)
 {
-    json_writer_add_bytes(writer, json, strlen(json));
+    add_bytes(writer, brackets, strlen(brackets));
 }
 
 static bool needs_escape(char c)
@@ -39,22 +39,49 @@ static bool needs_escape(char c)
     return c == '"' || c == '\\' || (unsigned char)c < ' ';
 }
 
-void json_writer_text(struct json_writer *writer, const char *before, const char *text)
+static void add_string(struct json_writer *writer, const char *text)
 {
-    json_writer_add(writer, before);
-    json_writer_add(writer, "\"");
+    add_bytes(writer, "\"", 1);
     while (*text) {
         size_t plain = 0;
         while (!needs_escape(text[plain]))
             plain++;
-        json_writer_add_bytes(writer, text, plain);
+        add_bytes(writer, text, plain);
         text += plain;
         char escape[8];
         if (*text)
-            json_writer_add_bytes(writer, escape,
-                                  (size_t)snprintf(escape, sizeof escape, "\\u%04x", *text++));
+            add_bytes(writer, escape, (size_t)snprintf(escape, sizeof escape, "\\u%04x", *text++));
     }
-    json_writer_add(writer, "\"");
+    add_bytes(writer, "\"", 1);
+}
+
+static void add_key(struct json_writer *writer, const char *key)
+{
+    if (writer->size > 0 && writer->text[writer->size - 1] != '{' &&
+        writer->text[writer->size - 1] != '[')
+        add_bytes(writer, ",", 1);
+    if (!key)
+        return;
+    add_string(writer, key);
+    add_bytes(writer, ":", 1);
+}
+
+void json_writer_open(struct json_writer *writer, const char *key, char bracket)
+{
+    add_key(writer, key);
+    add_bytes(writer, &bracket, 1);
+}
+
+void json_writer_text(struct json_writer *writer, const char *key, const char *text)
+{
+    add_key(writer, key);
+    add_string(writer, text);
+}
+
+void json_writer_flag(struct json_writer *writer, const char *key, bool flag)
+{
+    add_key(writer, key);
+    json_writer_close(writer, flag ? "true" : "false");
 }
 
 /* Adds digits / 10^decimals, with at least one decimal if any is asked for. */
@@ -70,25 +97,25 @@ static void add_decimal(struct json_writer *writer, bool is_negative, uint64_t d
     }
     if (is_negative)
         *--start = '-';
-    json_writer_add_bytes(writer, start, (size_t)(text + sizeof text - start));
+    add_bytes(writer, start, (size_t)(text + sizeof text - start));
 }
 
-void json_writer_integer(struct json_writer *writer, const char *before, int64_t integer)
+void json_writer_integer(struct json_writer *writer, const char *key, int64_t integer)
 {
-    json_writer_add(writer, before);
+    add_key(writer, key);
     add_decimal(writer, integer < 0, integer < 0 ? -(uint64_t)integer : (uint64_t)integer, 0);
 }
 
 /* A double is a whole number over a power of two. In the usual range, multiplying that by a power
  * of ten fits in 128 bits, and gives its first 17 or 18 digits exactly. */
-void json_writer_number(struct json_writer *writer, const char *before, double number)
+void json_writer_number(struct json_writer *writer, const char *key, double number)
 {
-    json_writer_add(writer, before);
+    add_key(writer, key);
     const double size = fabs(number);
     if (size != 0 && (size < 1e-4 || size >= 1e15)) {
         char text[NUMBER_SIZE];
         snprintf(text, sizeof text, "%.*e", DBL_DECIMAL_DIG - 1, number);
-        json_writer_add(writer, text);
+        add_bytes(writer, text, strlen(text));
         return;
     }
     int exponent;
@@ -101,17 +128,33 @@ void json_writer_number(struct json_writer *writer, const char *before, double n
                 decimals);
 }
 
-void json_writer_value(struct json_writer *writer, const char *before, json_t *value)
+/* Adds the value's text, less so many bytes at each end. */
+static void add_value(struct json_writer *writer, json_t *value, size_t trim)
+{
+    size_t size;
+    char *line = value ? message_format(value, &size) : NULL;
+    writer->failed |= !line;
+    if (line)
+        add_bytes(writer, line + trim, size - 1 - 2 * trim);
+    free(line);
+}
+
+void json_writer_value(struct json_writer *writer, const char *key, json_t *value)
 {
     if (json_is_integer(value)) {
-        json_writer_integer(writer, before, json_integer_value(value));
-        return;
+        json_writer_integer(writer, key, json_integer_value(value));
+    } else {
+        add_key(writer, key);
+        add_value(writer, value, 0);
     }
-    size_t size;
-    char *line = message_format(value, &size);
-    writer->failed |= !line;
-    json_writer_add(writer, before);
-    if (line)
-        json_writer_add_bytes(writer, line, size - 1);
-    free(line);
+    json_decref(value);
+}
+
+void json_writer_fields(struct json_writer *writer, json_t *object)
+{
+    if (!object || json_object_size(object) > 0) {
+        add_key(writer, NULL);
+        add_value(writer, object, 1);
+    }
+    json_decref(object);
 }

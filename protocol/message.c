@@ -128,6 +128,11 @@ json_t *message_time(int64_t time)
     return json_string_nocheck(time_format(time, text));
 }
 
+json_t *message_number(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
 json_t *message_value(const struct sample *sample)
 {
     if (sample->kind == SAMPLE_GAP)

@@ -27,6 +27,9 @@ json_t *message_text(const char *text);
 /* A JSON string of a time, in RFC 3339. */
 json_t *message_time(int64_t time);
 
+/* A number, or null if it is not finite. */
+json_t *message_number(double number);
+
 /* A sample's number or word, or null for a gap. */
 json_t *message_value(const struct sample *sample);
 

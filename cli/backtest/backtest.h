@@ -5,12 +5,11 @@
 
 #include <stdint.h>
 
-#include <jansson.h>
-
 #include "backtest/report_data.h"
 #include "config/settings.h"
 #include "evaluate/figures.h"
 #include "features/sample_set.h"
+#include "train/round.h"
 #include "train/training_set.h"
 
 #define BACKTEST_AT_NEXT_ROUND (-1)
@@ -32,8 +31,25 @@ struct backtest {
     struct report_data *report_data;
 };
 
-/* Adds the figures to `result`, as docs/backtest.md lists them. It is an error if no row could be
- * predicted. */
-int backtest_run(const struct backtest *backtest, json_t *result, struct error *err);
+#define BACKTEST_MOST_FINDINGS 10000
+
+struct backtest_result {
+    int64_t from, to; /* The first round's time, and the last row's. */
+    int64_t rows, skipped;
+    struct figures *figures; /* For each target. */
+
+    struct round_report *history;
+    size_t history_count, history_capacity;
+    int64_t rounds, verdicts[VERDICT_OUTCOMES];
+
+    struct findings findings; /* The first BACKTEST_MOST_FINDINGS. All are counted. */
+    int64_t finding_counts[FINDING_KINDS];
+};
+
+/* It is an error if no row could be predicted. Release the result with backtest_result_free(), also
+ * after a failure. */
+int backtest_run(const struct backtest *backtest, struct backtest_result *result,
+                 struct error *err);
+void backtest_result_free(struct backtest_result *result);
 
 #endif

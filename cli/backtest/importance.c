@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/score.h"
-
 #define MOST_DONORS 512
 
 /* So many labelled rows are all probed. After them the nth is probed by a chance of SURE_ROWS / n,
@@ -17,7 +15,7 @@
 
 struct input {
     char name[NAME_SIZE + sizeof " (target_lags)"];
-    size_t first, width; /* Its features. */
+    const struct feature_source *source;
 };
 
 struct rise {
@@ -25,8 +23,7 @@ struct rise {
 };
 
 struct importance {
-    const struct feature_spec *rows;
-    size_t features;
+    const struct feature_spec *spec;
     struct input *inputs;
     size_t input_count, next_input;
     struct rise *rises; /* [inputs][targets] */
@@ -38,57 +35,35 @@ struct importance {
     unsigned short random[3];
 };
 
-/* `alone` is the recipe with no other source of features. */
-static void add_input(struct importance *importance, const struct feature_spec *alone,
-                      const char *name, const char *suffix)
-{
-    const size_t width = feature_spec_features(alone);
-    if (width == 0)
-        return;
-    struct input *input = &importance->inputs[importance->input_count++];
-    snprintf(input->name, sizeof input->name, "%s%s", name, suffix);
-    input->first = importance->features;
-    input->width = width;
-    importance->features += width;
-}
-
 static void list_inputs(struct importance *importance)
 {
-    const struct feature_spec *rows = importance->rows;
-    struct feature_spec alone = *rows;
-    alone.input_count = 1;
-    alone.target_count = alone.calendar = 0;
-    for (size_t i = 0; i < rows->input_count; i++) {
-        alone.inputs = &rows->inputs[i];
-        add_input(importance, &alone, alone.inputs->name, "");
-    }
-    alone.input_count = 0;
-    alone.target_count = 1;
-    for (size_t t = 0; t < rows->target_count; t++) {
-        alone.targets = &rows->targets[t];
-        add_input(importance, &alone, alone.targets->name,
-                  rows->is_dynamic ? " (history)" : " (target_lags)");
-    }
-    alone.target_count = 0;
-    for (unsigned cycle = 0; cycle < ROW_CYCLES; cycle++) {
-        alone.calendar = rows->calendar & 1U << cycle;
-        add_input(importance, &alone, row_cycle_names[cycle], " (calendar)");
+    const struct feature_spec *spec = importance->spec;
+    const char *const suffixes[] = {[SOURCE_INPUT] = "",
+                                    [SOURCE_TARGET] =
+                                        spec->is_dynamic ? " (history)" : " (target_lags)",
+                                    [SOURCE_CALENDAR] = " (calendar)"};
+    for (size_t i = 0; i < spec->source_count; i++) {
+        const struct feature_source *source = &spec->sources[i];
+        struct input *input = &importance->inputs[importance->input_count];
+        input->source = source;
+        snprintf(input->name, sizeof input->name, "%s%s", source->name, suffixes[source->role]);
+        importance->input_count += source->count > 0;
     }
 }
 
-struct importance *importance_create(const struct feature_spec *rows, struct error *err)
+struct importance *importance_create(const struct feature_spec *spec, struct error *err)
 {
     struct importance *importance = malloc(sizeof *importance);
     if (importance) {
-        const size_t features = feature_spec_features(rows);
-        const size_t most_inputs = rows->input_count + rows->target_count + ROW_CYCLES;
+        const size_t features = spec->feature_count;
+        const size_t most_inputs = spec->source_count;
         *importance = (struct importance){
-            .rows = rows,
+            .spec = spec,
             .inputs = calloc(most_inputs, sizeof(struct input)),
-            .rises = calloc(most_inputs * rows->target_count, sizeof(struct rise)),
+            .rises = calloc(most_inputs * spec->target_count, sizeof(struct rise)),
             .donors = calloc(MOST_DONORS * features, sizeof(double)),
             .row = calloc(features, sizeof(double)),
-            .outputs = calloc(feature_spec_labels(rows), sizeof(double)),
+            .outputs = calloc(spec->output_count, sizeof(double)),
             .random = {1, 2, 3},
         };
     }
@@ -121,7 +96,7 @@ static size_t random_below(struct importance *importance, size_t count)
 
 void importance_take_donors(struct importance *importance, const struct dataset *learned)
 {
-    const size_t features = importance->features;
+    const size_t features = importance->spec->feature_count;
     const size_t count = learned->count < MOST_DONORS ? learned->count : MOST_DONORS;
     for (size_t i = 0; i < count; i++) {
         /* One from each stretch, but not at even steps, which could fall in with a daily cycle. */
@@ -134,32 +109,34 @@ void importance_take_donors(struct importance *importance, const struct dataset 
 }
 
 /* A number keeps the correction that it had. */
-static double rise_in_error(const struct importance *importance, const double *outputs,
-                            const struct outcome *outcome, size_t target)
+static double rise_in_error(const struct importance *importance,
+                            const struct correction *corrections, const struct outcome *outcome,
+                            size_t target)
 {
-    const bool classes = feature_spec_classifies(importance->rows);
-    const double swapped =
-        classes
-            ? (double)score_likeliest(importance->outputs, feature_spec_labels(importance->rows))
-            : outcome->predicted + (importance->outputs[target] - outputs[target]);
-    return outcome_error(outcome, swapped, classes) -
-           outcome_error(outcome, outcome->predicted, classes);
+    const struct output_type *type = output_type(importance->spec);
+    const struct estimate swapped =
+        correction_apply(corrections[target],
+                         type->value(importance->outputs, importance->spec->output_count, target));
+    return outcome_error(outcome, swapped.value, type) -
+           outcome_error(outcome, outcome->predicted.value, type);
 }
 
 static void predict_with_swap(struct importance *importance, struct tanhd_predictor *predictor,
                               const double *features, const struct input *input)
 {
-    const double *donor = importance->donors +
-                          random_below(importance, importance->donor_count) * importance->features;
-    memcpy(importance->row, features, importance->features * sizeof(double));
-    memcpy(importance->row + input->first, donor + input->first, input->width * sizeof(double));
+    const double *donor = importance->donors + random_below(importance, importance->donor_count) *
+                                                   importance->spec->feature_count;
+    memcpy(importance->row, features, importance->spec->feature_count * sizeof(double));
+    memcpy(importance->row + input->source->first, donor + input->source->first,
+           input->source->count * sizeof(double));
     tanhd_predict(predictor, importance->row, importance->outputs);
 }
 
 void importance_probe(struct importance *importance, struct tanhd_predictor *predictor,
-                      const double *features, const double *outputs, const struct outcome *outcomes)
+                      const double *features, const struct correction *corrections,
+                      const struct outcome *outcomes)
 {
-    const size_t targets = importance->rows->target_count;
+    const size_t targets = importance->spec->target_count;
     bool has_label = false;
     for (size_t t = 0; t < targets; t++)
         has_label = has_label || !isnan(outcomes[t].actual);
@@ -175,7 +152,7 @@ void importance_probe(struct importance *importance, struct tanhd_predictor *pre
             if (isnan(outcomes[t].actual))
                 continue;
             struct rise *rise = &importance->rises[input * targets + t];
-            rise->sum += weight * rise_in_error(importance, outputs, &outcomes[t], t);
+            rise->sum += weight * rise_in_error(importance, corrections, &outcomes[t], t);
             rise->weight += weight;
         }
     }
@@ -193,6 +170,6 @@ const char *importance_name(const struct importance *importance, size_t input)
 
 double importance_rise(const struct importance *importance, size_t input, size_t target)
 {
-    const struct rise *rise = &importance->rises[input * importance->rows->target_count + target];
+    const struct rise *rise = &importance->rises[input * importance->spec->target_count + target];
     return rise->weight > 0 ? rise->sum / rise->weight : NAN;
 }

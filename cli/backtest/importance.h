@@ -15,16 +15,16 @@
 
 struct importance;
 
-/* The recipe must outlive the result, which the caller releases with importance_free(). */
-struct importance *importance_create(const struct feature_spec *rows, struct error *err);
+/* The spec must outlive the result, which the caller releases with importance_free(). */
+struct importance *importance_create(const struct feature_spec *spec, struct error *err);
 void importance_free(struct importance *importance); /* Accepts NULL. */
 
 /* Copies some of the rows that a new version has learned. Call it before the first probe. */
 void importance_take_donors(struct importance *importance, const struct dataset *learned);
 
-/* Offers a row that `predictor` has turned into `outputs`, and that has had these outcomes. */
+/* Offers a row that `predictor` has predicted, with these corrections and outcomes. */
 void importance_probe(struct importance *importance, struct tanhd_predictor *predictor,
-                      const double *features, const double *outputs,
+                      const double *features, const struct correction *corrections,
                       const struct outcome *outcomes);
 
 /* The inputs, then the targets that have target_lags, then the calendar's cycles. */

@@ -2,59 +2,13 @@
 
 #include <math.h>
 
-#include "backtest/page_parts.h"
+#include "backtest/page_target.h"
 #include "base/times.h"
 #include "base/units.h"
+#include "report/html.h"
 
-#define MOST_LISTED 24 /* Inputs, lags or files. */
-
-const char *page_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-int64_t page_integer(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-const char *page_time(const json_t *object, const char *key, char text[HTML_FIGURE_SIZE])
-{
-    int64_t time;
-    struct error unused;
-    return time_parse(page_text(object, key), &time, &unused) ? html_number(NAN, text)
-                                                              : html_time(time, text);
-}
-
-static double number_in(const json_t *object, const char *key)
-{
-    const json_t *number = json_object_get(object, key);
-    return json_is_number(number) ? json_number_value(number) : NAN;
-}
-
-struct standing page_standing(const struct backtest *backtest, const json_t *result, size_t target)
-{
-    const struct feature_spec *rows = backtest->model->rows;
-    const bool classes = feature_spec_classifies(rows);
-    const json_t *figures =
-        json_object_get(json_object_get(result, "targets"), rows->targets[target].name);
-    struct standing standing = {
-        .scored = page_integer(figures, "scored"),
-        .error = classes ? 1 - number_in(figures, "accuracy") : number_in(figures, "mae"),
-        .rmse = number_in(figures, "rmse"),
-        .coverage = number_in(figures, "coverage"),
-        .interval = number_in(figures, "interval"),
-    };
-    for (enum baseline each = 0; each < BASELINES; each++) {
-        const double score =
-            number_in(json_object_get(figures, "baselines"), baseline_key(each, classes));
-        standing.baselines[each] = classes ? 1 - score : score;
-        if (standing.baselines[each] < standing.baselines[standing.best])
-            standing.best = each;
-    }
-    return standing;
-}
+#define MOST_LISTED 24  /* Inputs, lags or files. */
+#define MOST_ROUNDS 100 /* In each table. */
 
 static void write_labels(FILE *out, int64_t delay)
 {
@@ -67,7 +21,8 @@ static void write_labels(FILE *out, int64_t delay)
         html_textf(out, "Labels became known %s late.", duration_format(delay, text));
 }
 
-static void write_heading(FILE *out, const struct backtest *backtest, const json_t *result)
+static void write_heading(FILE *out, const struct backtest *backtest,
+                          const struct backtest_result *result)
 {
     char count[HTML_FIGURE_SIZE], from[HTML_FIGURE_SIZE], to[HTML_FIGURE_SIZE];
     html_element(out, "h1", "Backtest of %s", backtest->model->name);
@@ -75,39 +30,105 @@ static void write_heading(FILE *out, const struct backtest *backtest, const json
     html_textf(out,
                "%s rows from %s to %s UTC, each predicted by the version that would have been "
                "serving. ",
-               html_count(page_integer(result, "rows"), count), page_time(result, "from", from),
-               page_time(result, "to", to));
+               html_count(result->rows, count), html_time(result->from, from),
+               html_time(result->to, to));
     write_labels(out, backtest->label_delay);
-    if (page_integer(result, "skipped") > 0)
+    if (result->skipped > 0)
         html_textf(out, " Rows skipped for lack of an input: %s.",
-                   html_count(page_integer(result, "skipped"), count));
+                   html_count(result->skipped, count));
     fputs("</p>\n", out);
 }
 
-static void write_overview(FILE *out, const struct backtest *backtest, const json_t *result)
+static void write_overview(FILE *out, const struct backtest *backtest,
+                           const struct backtest_result *result)
 {
-    const struct feature_spec *rows = backtest->model->rows;
+    const struct feature_spec *spec = backtest->model->spec;
     fputs("<section><h2>All targets</h2><div class='scroll'><table>\n<tr><th>Target</th>"
           "<th class='number'>Error</th><th class='number'>Baseline</th>"
           "<th class='number'>Coverage</th><th class='number wide'>Labels</th></tr>\n",
           out);
-    for (size_t t = 0; t < rows->target_count; t++) {
-        const struct standing standing = page_standing(backtest, result, t);
-        const double baseline = standing.baselines[standing.best];
+    for (size_t t = 0; t < spec->target_count; t++) {
+        const struct figure_means means = figures_means(&result->figures[t], 1, spec);
+        const double baseline = means.baselines[means.best];
         char text[HTML_FIGURE_SIZE];
         fputs("<tr>", out);
-        html_element(out, "td class='name'", "%s", rows->targets[t].name);
-        html_element(out, standing.error > baseline ? "td class='number bad'" : "td class='number'",
-                     "%s", html_number(standing.error, text));
+        html_element(out, "td class='name'", "%s", spec->targets[t].name);
+        html_element(out, means.error > baseline ? "td class='number bad'" : "td class='number'",
+                     "%s", html_number(means.error, text));
         html_element(out, "td class='number'", "%s", html_number(baseline, text));
-        html_element(out, "td class='number'", "%s", html_share(standing.coverage, text));
-        html_element(out, "td class='number wide'", "%s", html_count(standing.scored, text));
+        html_element(out, "td class='number'", "%s", html_share(means.coverage, text));
+        html_element(out, "td class='number wide'", "%s", html_count(means.scored, text));
         fputs("</tr>\n", out);
     }
     fputs("</table></div><p class='note'>Mean absolute errors, beside the best baseline's.", out);
-    if (rows->target_count > backtest->report_data->target_count)
+    if (spec->target_count > backtest->report_data->target_count)
         fprintf(out, " Only the first %zu targets are drawn.", backtest->report_data->target_count);
     fputs("</p></section>\n", out);
+}
+
+static void write_round(FILE *out, const struct round_report *round)
+{
+    const enum verdict_outcome outcome = round->verdict.outcome;
+    char text[HTML_FIGURE_SIZE];
+    fputs("<tr>", out);
+    html_element(out, "td class='time'", "%s", html_time(round->time, text));
+    html_element(out, "td class='wide'", "%s", round->cause);
+    html_element(out, "td class='number wide'", "%s",
+                 round->rows > 0 ? html_count(round->rows, text) : "");
+    html_element(out, "td class='number'", "v%lld", (long long)round->version);
+    fputs("<td>", out);
+    if (outcome == VERDICT_ROLLED_BACK)
+        html_element(out, "span class='bad'", "rolled back");
+    else
+        html_element(out, outcome == VERDICT_PROMOTED ? "span class='good'" : "span class='warn'",
+                     "%s", verdict_names[outcome]);
+    html_textf(out, ": %s", round->verdict.reason);
+    fputs("</td></tr>\n", out);
+}
+
+static void write_history(FILE *out, const struct backtest_result *result, bool with_promotions)
+{
+    size_t count =
+        result->history_count - (with_promotions ? 0 : (size_t)result->verdicts[VERDICT_PROMOTED]);
+    if (count == 0)
+        return;
+    fprintf(out, "<details><summary>%s", with_promotions ? "All verdicts" : "Only the setbacks");
+    if (count > MOST_ROUNDS)
+        fprintf(out, ": the last %d", MOST_ROUNDS);
+    fputs("</summary><div class='scroll'><table>\n<tr><th>Time</th><th class='wide'>Cause</th>"
+          "<th class='number wide'>Rows</th><th class='number'>Serving</th><th>Verdict</th></tr>\n",
+          out);
+    for (size_t i = 0; i < result->history_count; i++)
+        if ((with_promotions || result->history[i].verdict.outcome != VERDICT_PROMOTED) &&
+            count-- <= MOST_ROUNDS)
+            write_round(out, &result->history[i]);
+    fputs("</table></div></details>\n", out);
+}
+
+static void write_rounds(FILE *out, const struct backtest *backtest,
+                         const struct backtest_result *result)
+{
+    char text[HTML_FIGURE_SIZE], remark[2 * HTML_FIGURE_SIZE];
+    fputs("<section><h2>Rounds and events</h2><div class='tiles'>", out);
+    snprintf(remark, sizeof remark, "%s refused by the gate",
+             html_count(result->verdicts[VERDICT_REFUSED], text));
+    html_tile(out, "Rounds", html_count(result->rounds, text), remark);
+    snprintf(remark, sizeof remark, "%s rolled back",
+             html_count(result->verdicts[VERDICT_ROLLED_BACK], text));
+    html_tile(out, "Versions", html_count(result->verdicts[VERDICT_PROMOTED], text), remark);
+    html_tile(out, "Drift", html_count(result->finding_counts[FINDING_DRIFT], text),
+              "lasting rises in error");
+    if (!output_type(backtest->model->spec)->is_categorical)
+        html_tile(out, "Anomalies", html_count(result->finding_counts[FINDING_ANOMALY], text),
+                  "labels far outside their interval");
+    fputs("</div>\n", out);
+    if (backtest->label_delay == BACKTEST_AT_NEXT_ROUND)
+        html_element(out, "p class='note'",
+                     "When many thousands of labels come at one round, only the newest raise "
+                     "events. With --label-delay, all do.");
+    write_history(out, result, true);
+    write_history(out, result, false);
+    fputs("</section>\n", out);
 }
 
 /* Writes what comes before an item of a list, and says whether the item should follow. */
@@ -149,21 +170,21 @@ static void write_item(FILE *out, const char *key, const char *value)
 
 static void write_model(FILE *out, const struct model_settings *model)
 {
-    const struct feature_spec *rows = model->rows;
+    const struct feature_spec *spec = model->spec;
     char text[UNITS_TEXT_SIZE], count[HTML_FIGURE_SIZE];
-    if (rows->input_count > 0) {
+    if (spec->input_count > 0) {
         fputs("<dt>inputs</dt><dd>", out);
-        for (size_t i = 0; list_goes_on(out, i, rows->input_count); i++)
-            html_text(out, rows->inputs[i].name);
+        for (size_t i = 0; list_goes_on(out, i, spec->input_count); i++)
+            html_text(out, spec->inputs[i].name);
         fputs("</dd>\n", out);
-        write_lags(out, "lags", &rows->lags);
-        write_choices(out, "summary", rows->summaries, row_summary_names);
+        write_lags(out, "lags", &spec->lags);
+        write_choices(out, "summary", spec->summaries, row_summary_names);
     }
-    write_lags(out, "target_lags", &rows->target_lags);
-    write_choices(out, "calendar", rows->calendar, row_cycle_names);
-    write_item(out, "step", duration_format(rows->step, text));
-    if (rows->horizon > 0)
-        write_item(out, "horizon", duration_format(rows->horizon, text));
+    write_lags(out, "target_lags", &spec->target_lags);
+    write_choices(out, "calendar", spec->calendar, row_cycle_names);
+    write_item(out, "step", duration_format(spec->step, text));
+    if (spec->horizon > 0)
+        write_item(out, "horizon", duration_format(spec->horizon, text));
     write_item(out, "window",
                model->window.span > 0 ? duration_format(model->window.span, text)
                                       : html_count((int64_t)model->window.rows, count));
@@ -176,35 +197,38 @@ static void write_model(FILE *out, const struct model_settings *model)
         write_item(out, "layers", model->train.layers);
 }
 
-static void write_setup(FILE *out, const struct backtest *backtest, const json_t *result)
+static void write_setup(FILE *out, const struct backtest_page *page)
 {
+    const struct backtest *backtest = page->backtest;
     char text[UNITS_TEXT_SIZE];
     fputs("<section><h2>What was run</h2><dl>\n", out);
     write_model(out, backtest->model);
     write_item(out, "warm-up", duration_format(backtest->warm_up, text));
-    const json_t *files = json_object_get(result, "files");
+
     fputs("<dt>files</dt><dd>", out);
-    for (size_t i = 0; list_goes_on(out, i, json_array_size(files)); i++)
-        html_text(out, page_text(json_array_get(files, i), "file"));
+    for (size_t i = 0; list_goes_on(out, i, page->file_count); i++)
+        html_text(out, page->files[i]);
     fputs("</dd>\n", out);
-    write_item(out, "back end", page_text(result, "backend"));
+    write_item(out, "back end", page->backend);
     write_item(out, "tanhd", TANHD_VERSION);
     fputs("</dl></section>\n", out);
 }
 
-int page_write(FILE *out, const struct backtest *backtest, const json_t *result, struct error *err)
+int page_write(FILE *out, const struct backtest_page *page, struct error *err)
 {
+    const struct backtest *backtest = page->backtest;
+    const struct backtest_result *result = page->result;
     char title[NAME_SIZE + sizeof "Backtest of "];
     snprintf(title, sizeof title, "Backtest of %s", backtest->model->name);
     html_begin(out, title, 0);
     write_heading(out, backtest, result);
-    if (backtest->model->rows->target_count > 1)
+    if (backtest->model->spec->target_count > 1)
         write_overview(out, backtest, result);
     for (size_t t = 0; t < backtest->report_data->target_count; t++)
         if (page_write_target(out, backtest, result, t, err))
             return -1;
-    page_write_rounds(out, backtest, result);
-    write_setup(out, backtest, result);
+    write_rounds(out, backtest, result);
+    write_setup(out, page);
     html_end(out);
     return 0;
 }

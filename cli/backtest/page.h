@@ -2,14 +2,18 @@
 #ifndef BACKTEST_PAGE_H
 #define BACKTEST_PAGE_H
 
+#include "backtest/backtest.h"
 #include <stdio.h>
 
-#include <jansson.h>
+struct backtest_page {
+    const struct backtest *backtest; /* It had `report_data`, and has run. */
+    const struct backtest_result *result;
+    const char *const *files;
+    size_t file_count;
+    const char *backend;
+};
 
-#include "backtest/backtest.h"
-
-/* For a backtest that had `evidence`, and has run. It also shows the result's `files` and
- * `backend`, if they are there. Fails only without memory; look at ferror(out) too. */
-int page_write(FILE *out, const struct backtest *backtest, const json_t *result, struct error *err);
+/* Fails only without memory; look at ferror(out) too. */
+int page_write(FILE *out, const struct backtest_page *page, struct error *err);
 
 #endif

@@ -7,38 +7,36 @@
 
 #define COVERAGE_COLUMNS 40 /* A share needs more labels than an error does. */
 
-static void start_target(struct target_data *target, const struct feature_spec *rows,
+static void start_target(struct target_data *target, const struct feature_spec *spec,
                          struct plot_span span)
 {
-    target_plot_init(&target->plot, rows, span);
+    target_plot_init(&target->plot, spec, span);
     plot_marks_init(&target->marks, span);
-    plot_trace_init(&target->errors, plot_grid_over(span, PLOT_MEAN_COLUMNS), rows->step);
+    plot_trace_init(&target->errors, plot_grid_over(span, PLOT_MEAN_COLUMNS), spec->step);
     for (size_t i = 0; i < BASELINES; i++)
         target->baseline_errors[i] = target->errors;
-    plot_trace_init(&target->covered, plot_grid_over(span, COVERAGE_COLUMNS), rows->step);
-    target->stretches.step = rows->step;
-    target->stretches.classes = feature_spec_classifies(rows);
+    plot_trace_init(&target->covered, plot_grid_over(span, COVERAGE_COLUMNS), spec->step);
 }
 
-int report_data_start(struct report_data *data, const struct feature_spec *rows, int64_t from,
+int report_data_start(struct report_data *data, const struct feature_spec *spec, int64_t from,
                       int64_t to, struct error *err)
 {
-    data->rows = rows;
+    data->spec = spec;
     data->target_count =
-        rows->target_count < REPORT_MOST_TARGETS ? rows->target_count : REPORT_MOST_TARGETS;
+        spec->target_count < REPORT_MOST_TARGETS ? spec->target_count : REPORT_MOST_TARGETS;
     data->targets = calloc(data->target_count, sizeof *data->targets);
     if (!data->targets)
         return error_no_memory(err);
     for (size_t t = 0; t < data->target_count; t++)
-        start_target(&data->targets[t], rows,
-                     (struct plot_span){from, time_add(to, rows->horizon)});
-    if (feature_spec_classifies(rows)) {
-        const size_t classes = feature_spec_labels(rows);
+        start_target(&data->targets[t], spec,
+                     (struct plot_span){from, time_add(to, spec->horizon)});
+    if (output_type(spec)->is_categorical) {
+        const size_t classes = spec->output_count;
         data->confusion = calloc(classes * classes, sizeof *data->confusion);
         if (!data->confusion)
             return error_no_memory(err);
     }
-    data->importance = importance_create(rows, err);
+    data->importance = importance_create(spec, err);
     return data->importance ? 0 : -1;
 }
 
@@ -49,65 +47,90 @@ void report_data_free(struct report_data *data)
     importance_free(data->importance);
 }
 
-static void add_errors(struct target_data *target, int64_t time, const struct outcome *outcome,
-                       bool classes)
+const struct stretch_row *stretch_row(const struct stretch *stretch, size_t index)
 {
-    plot_trace_add(&target->errors, time, outcome_error(outcome, outcome->predicted, classes));
-    for (enum baseline each = 0; each < BASELINES; each++)
-        plot_trace_add(&target->baseline_errors[each], time,
-                       outcome_error(outcome, outcome_baseline(outcome, each), classes));
-    plot_trace_add(&target->covered, time, outcome_is_covered(outcome));
+    return &stretch->ring[(stretch->first + index) % STRETCH_STEPS];
+}
+
+static void weigh_last_stretch(struct stretches *stretches, const struct output_type *type)
+{
+    double errors = 0;
+    for (size_t i = 0; i < stretches->last.count; i++) {
+        const struct outcome *outcome = &stretch_row(&stretches->last, i)->outcome;
+        /* The middle counts double, so that the trouble is shown with what led to it and followed.
+         */
+        const double weight = 2 - fabs(2 * (double)i / STRETCH_STEPS - 1);
+        if (!isnan(outcome->actual))
+            errors += weight * outcome_error(outcome, outcome->predicted.value, type);
+    }
+    if (errors > stretches->worst_errors) {
+        stretches->worst_errors = errors;
+        stretches->worst = stretches->last;
+    }
+    stretches->unweighed = 0;
+}
+
+static void add_to_stretch(struct stretches *stretches, const struct feature_spec *spec,
+                           int64_t time, const struct outcome *outcome)
+{
+    struct stretch *last = &stretches->last;
+    const bool follows_gap =
+        last->count > 0 && time_add(stretch_row(last, last->count - 1)->time, spec->step) < time;
+    if (follows_gap || stretches->unweighed == STRETCH_STEPS / 4)
+        weigh_last_stretch(stretches, output_type(spec));
+    while (last->count > 0 &&
+           time_add(time, -stretch_row(last, 0)->time) / spec->step >= STRETCH_STEPS) {
+        last->first++;
+        last->count--;
+    }
+    last->ring[(last->first + last->count++) % STRETCH_STEPS] =
+        (struct stretch_row){time, *outcome};
+    stretches->unweighed++;
 }
 
 void report_data_add_row(struct report_data *data, int64_t time, const struct outcome *outcomes)
 {
-    const bool classes = feature_spec_classifies(data->rows);
-    time = time_add(time, data->rows->horizon);
+    const struct output_type *type = output_type(data->spec);
+    time = time_add(time, data->spec->horizon);
     for (size_t t = 0; t < data->target_count; t++) {
         struct target_data *target = &data->targets[t];
         const struct outcome *outcome = &outcomes[t];
-        target_plot_add(&target->plot, data->rows, time, outcome);
-        stretches_add(&target->stretches, time, outcome);
-        if (!isnan(outcome->actual))
-            add_errors(target, time, outcome, classes);
+        target_plot_add(&target->plot, data->spec, time, outcome);
+        add_to_stretch(&target->stretches, data->spec, time, outcome);
+        if (isnan(outcome->actual))
+            continue;
+        plot_trace_add(&target->errors, time,
+                       outcome_error(outcome, outcome->predicted.value, type));
+        for (enum baseline each = 0; each < BASELINES; each++)
+            plot_trace_add(&target->baseline_errors[each], time,
+                           outcome_error(outcome, outcome->baselines[each], type));
+        plot_trace_add(&target->covered, time, outcome_is_covered(outcome));
     }
-    if (classes && !isnan(outcomes->actual))
-        data->confusion[(size_t)outcomes->actual * feature_spec_labels(data->rows) +
-                        (size_t)outcomes->predicted]++;
+    if (data->confusion && !isnan(outcomes->actual))
+        data->confusion[(size_t)outcomes->actual * data->spec->output_count +
+                        (size_t)outcomes->predicted.value]++;
 }
 
-void report_data_add_mark(struct report_data *data, json_t *entry)
+void report_data_add_round(struct report_data *data, const struct round_report *report,
+                           const struct dataset *learned)
 {
-    const char *when, *event = NULL, *verdict = "", *target = NULL;
-    json_int_t version;
-    int64_t time;
-    struct error unused;
-    if (json_unpack(entry, "{s:s, s:I, s?s, s?s, s?s}", "time", &when, "version", &version, "event",
-                    &event, "verdict", &verdict, "target", &target) ||
-        time_parse(when, &time, &unused))
-        return;
+    if (learned)
+        importance_take_donors(data->importance, learned);
     for (size_t t = 0; t < data->target_count; t++)
-        if (!target || name_equal(target, data->rows->targets[t].name))
-            plot_marks_add(&data->targets[t].marks, event ? event : verdict, time, version);
+        plot_marks_add_verdict(&data->targets[t].marks, report->verdict.outcome, report->time,
+                               report->version);
 }
 
-static json_t *describe_importance(const struct importance *importance, size_t target)
+void report_data_add_finding(struct report_data *data, const struct finding *finding)
 {
-    json_t *rises = json_object();
-    for (size_t i = 0; i < importance_inputs(importance); i++)
-        figures_set(rises, importance_name(importance, i), importance_rise(importance, i, target));
-    return rises;
-}
-
-void report_data_finish(struct report_data *data, json_t *result)
-{
-    const json_t *history = json_object_get(result, "history");
-    for (size_t i = 0; i < json_array_size(history); i++)
-        report_data_add_mark(data, json_array_get(history, i));
     for (size_t t = 0; t < data->target_count; t++)
-        stretches_finish(&data->targets[t].stretches);
-    const json_t *targets = json_object_get(result, "targets");
-    for (size_t t = 0; t < data->rows->target_count; t++)
-        json_object_set_new(json_object_get(targets, data->rows->targets[t].name), "importance",
-                            describe_importance(data->importance, t));
+        if (name_equal(finding->target, data->spec->targets[t].name))
+            plot_marks_add_finding(&data->targets[t].marks, finding->kind, finding->time,
+                                   finding->version);
+}
+
+void report_data_finish(struct report_data *data)
+{
+    for (size_t t = 0; t < data->target_count; t++)
+        weigh_last_stretch(&data->targets[t].stretches, output_type(data->spec));
 }

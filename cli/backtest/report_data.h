@@ -4,14 +4,35 @@
 
 #include <stdint.h>
 
-#include <jansson.h>
-
 #include "backtest/importance.h"
-#include "backtest/stretch.h"
 #include "evaluate/figures.h"
 #include "report/target_plot.h"
+#include "train/round_report.h"
 
 #define REPORT_MOST_TARGETS 8 /* Later ones get figures, but no plots. */
+
+#define STRETCH_STEPS 240
+
+struct stretch_row {
+    int64_t time;
+    struct outcome outcome;
+};
+
+/* The rows of up to STRETCH_STEPS steps in a row. */
+struct stretch {
+    struct stretch_row ring[STRETCH_STEPS];
+    size_t first, count;
+};
+
+/* Two stretches are kept whole, for close-ups. */
+struct stretches {
+    struct stretch last;
+    struct stretch worst; /* By the sum of its errors. Empty while there has been no error. */
+    double worst_errors;
+    size_t unweighed; /* Rows at the end of `last`. */
+};
+
+const struct stretch_row *stretch_row(const struct stretch *stretch, size_t index); /* 0: oldest. */
 
 /* Its times are those of the labels, so a forecast is drawn where it came true. */
 struct target_data {
@@ -23,24 +44,24 @@ struct target_data {
 
 /* Start from {0}, and release with report_data_free() whatever has happened. */
 struct report_data {
-    const struct feature_spec *rows;
+    const struct feature_spec *spec;
     struct target_data *targets;
     size_t target_count;
     int64_t *confusion; /* [measured][predicted], for classes. */
     struct importance *importance;
 };
 
-/* For the rows from one time to another. The recipe must outlive the evidence. */
-int report_data_start(struct report_data *data, const struct feature_spec *rows, int64_t from,
+/* For the rows from one time to another. The spec must outlive the data. */
+int report_data_start(struct report_data *data, const struct feature_spec *spec, int64_t from,
                       int64_t to, struct error *err);
 void report_data_free(struct report_data *data);
 
 void report_data_add_row(struct report_data *data, int64_t time, const struct outcome *outcomes);
 
-/* Takes an event, or an entry of the history. */
-void report_data_add_mark(struct report_data *data, json_t *entry);
-
-/* Marks the result's `history`, and adds `importance` to each of its `targets`. */
-void report_data_finish(struct report_data *data, json_t *result);
+/* `learned` is the dataset of a version that has been promoted, or NULL. */
+void report_data_add_round(struct report_data *data, const struct round_report *report,
+                           const struct dataset *learned);
+void report_data_add_finding(struct report_data *data, const struct finding *finding);
+void report_data_finish(struct report_data *data); /* After the last row. */
 
 #endif

@@ -1,186 +1,14 @@
 #include "backtest/simulator.h"
 
+#include "base/array.h"
 #include "base/times.h"
-#include "train/round.h"
+#include <stdlib.h>
 
-struct step_count {
-    int64_t step, delay;
-    int64_t last, count;
-};
-
-static bool count_step(void *context, const struct sample *sample)
+int simulator_start(struct simulator *simulator, struct error *err)
 {
-    struct step_count *steps = context;
-    const int64_t end = time_step_end(time_add(sample->time, steps->delay), steps->step);
-    steps->count += end != steps->last;
-    steps->last = end;
-    return true;
-}
-
-static int count_labels(struct simulator *simulator, int64_t after, int64_t until,
-                        struct error *err)
-{
-    const struct feature_spec *rows = simulator->settings->rows;
-    const struct channel_spec *target = &rows->targets[0];
-    struct step_count steps = {rows->step, channel_spec_delay(target, rows->step), INT64_MAX, 0};
-    for (size_t i = 0; i <= target->from.count; i++) {
-        const char *name = i == 0 ? target->name : target->from.items[i - 1];
-        if (simulator->source.scan(simulator->source.context, name, time_add(after, -steps.delay),
-                                   time_add(until, -steps.delay), count_step, &steps, err))
-            return -1;
-    }
-    simulator->labels += steps.count;
-    return 0;
-}
-
-/* Takes over `report`. */
-static void record(const struct simulator *simulator, json_t *report, const char *cause,
-                   int64_t now)
-{
-    char time[TIME_TEXT_SIZE];
-    json_t *entry = json_pack("{s:s, s:s, s:I}", "time", time_format(now, time), "cause", cause,
-                              "version", (json_int_t)simulator->version);
-    json_object_update(entry, report);
-    json_array_append_new(simulator->history, entry);
-    json_decref(report);
-}
-
-static int follow_anew(struct simulator *simulator, struct evaluator_models models,
-                       struct error *err)
-{
-    struct evaluator *next =
-        evaluator_start(models, simulator->evaluator, &simulator->source, simulator->known, err);
-    if (!next)
-        return -1;
-    evaluator_free(simulator->evaluator);
-    simulator->evaluator = next;
-    return 0;
-}
-
-static int roll_back(struct simulator *simulator, const struct verdict *verdict, int64_t now,
-                     struct error *err)
-{
-    if (follow_anew(simulator, (struct evaluator_models){simulator->predecessor, NULL}, err))
-        return -1;
-    json_t *report = json_pack("{s:I}", "replaced", (json_int_t)simulator->version);
-    model_bundle_free(simulator->serving);
-    simulator->serving = simulator->predecessor;
-    simulator->version = simulator->predecessor_version;
-    simulator->predecessor = NULL;
-    verdict_report(verdict, report);
-    record(simulator, report, "rollback", now);
-    return 0;
-}
-
-static int promote(struct simulator *simulator, struct tanhd_model *model, struct error *err)
-{
-    const bool keeps_predecessor =
-        simulator->evaluator && evaluator_is_in_doubt(simulator->evaluator);
-    struct model_bundle *bundle = model_bundle_open(model, err);
-    const struct evaluator_models models = {bundle, keeps_predecessor ? simulator->predecessor
-                                                                      : simulator->serving};
-    if (!bundle || follow_anew(simulator, models, err)) {
-        model_bundle_free(bundle);
-        return -1;
-    }
-    model_bundle_free(keeps_predecessor ? simulator->serving : simulator->predecessor);
-    if (!keeps_predecessor) {
-        simulator->predecessor = simulator->serving;
-        simulator->predecessor_version = simulator->version;
-    }
-    simulator->serving = bundle;
-    simulator->version = ++simulator->newest_version;
-    return 0;
-}
-
-static int train(struct simulator *simulator, const struct schedule_plan *plan,
-                 const struct dataset *dataset, int64_t now, struct error *err)
-{
-    const struct round_task task = {
-        .config = &simulator->settings->train,
-        .rows = simulator->settings->rows,
-        .dataset = dataset,
-        .incumbent = simulator->serving,
-        .trainer = simulator->trainer,
-    };
-    json_t *report = json_pack("{s:I}", "rows", (json_int_t)dataset->count);
-    struct tanhd_model *model;
-    if (round_run(&task, &model, report, err) || (model && promote(simulator, model, err))) {
-        json_decref(report);
-        return -1;
-    }
-    if (model && simulator->importance)
-        importance_take_donors(simulator->importance, dataset);
-    simulator->rounds++;
-    record(simulator, report, schedule_cause_name(plan->cause), now);
-    if (simulator->serving)
-        schedule_trained(&simulator->schedule, (int64_t)dataset->count, now);
-    else
-        schedule_failed(&simulator->schedule, plan, now);
-    return 0;
-}
-
-static int run_round_if_due(struct simulator *simulator, int64_t now, struct error *err)
-{
-    const struct model_settings *settings = simulator->settings;
-    const struct schedule_rules rules = settings_schedule_rules(settings);
-    const struct schedule_data data = {
-        .labels = simulator->labels,
-        .label_revision = simulator->labels,
-        .revision = simulator->labels,
-        .drifting =
-            simulator->serving &&
-            eval_snapshot_is_drifting(evaluator_snapshot(simulator->evaluator), simulator->serving),
-    };
-    const struct schedule_plan plan = schedule_plan(&simulator->schedule, &rules, &data, now);
-    if (plan.at > now)
-        return 0;
-    schedule_started(&simulator->schedule, &data);
-    struct dataset dataset;
-    if (dataset_build(&dataset, settings->rows, &settings->window, &simulator->source,
-                      simulator->known, err))
-        return -1;
-    int result = 0;
-    if ((int64_t)dataset.count >= plan.least_rows)
-        result = train(simulator, &plan, &dataset, now, err);
-    else
-        schedule_looked(&simulator->schedule, &plan, (int64_t)dataset.count, now);
-    dataset_free(&dataset);
-    return result;
-}
-
-static int follow(struct simulator *simulator, int64_t now, struct error *err)
-{
-    const size_t first = json_array_size(simulator->events);
-    if (evaluator_update(simulator->evaluator, &simulator->source, simulator->known,
-                         EVALUATOR_NO_CHANGE, simulator->events, err))
-        return -1;
-    for (size_t i = first; i < json_array_size(simulator->events); i++)
-        json_object_set_new(json_array_get(simulator->events, i), "version",
-                            json_integer(simulator->version));
-    struct verdict verdict;
-    return evaluator_calls_for_rollback(simulator->evaluator, &verdict)
-               ? roll_back(simulator, &verdict, now, err)
-               : 0;
-}
-
-int simulator_evaluate(struct simulator *simulator, int64_t now, int64_t known, struct error *err)
-{
-    if (!simulator->has_started) {
-        simulator->has_started = true;
-        simulator->known = simulator->schedule.not_before = INT64_MIN;
-    }
-    const int64_t labels = simulator->labels, before = simulator->known;
-    simulator->known = time_add(known, -time_phase(known, simulator->settings->rows->step));
-    if (simulator->known > before && count_labels(simulator, before, simulator->known, err))
-        return -1;
-    return simulator->labels > labels && simulator->evaluator ? follow(simulator, now, err) : 0;
-}
-
-int simulator_advance(struct simulator *simulator, int64_t now, int64_t known, struct error *err)
-{
-    return simulator_evaluate(simulator, now, known, err) ? -1
-                                                          : run_round_if_due(simulator, now, err);
+    simulator->known = simulator->schedule.not_before = INT64_MIN;
+    simulator->stocks = calloc(simulator->settings->spec->target_count, sizeof *simulator->stocks);
+    return simulator->stocks ? 0 : error_no_memory(err);
 }
 
 void simulator_free(struct simulator *simulator)
@@ -188,4 +16,186 @@ void simulator_free(struct simulator *simulator)
     evaluator_free(simulator->evaluator);
     model_bundle_free(simulator->serving);
     model_bundle_free(simulator->predecessor);
+    free(simulator->stocks);
+}
+
+/* Puts a deployment into effect. It may name the two versions that are held, and `newest`, which
+ * this takes over. */
+static int deploy(struct simulator *simulator, const struct deployment *next,
+                  struct model_bundle *newest, struct error *err)
+{
+    struct model_bundle *const held[] = {simulator->serving, simulator->predecessor, newest};
+    const int64_t versions[] = {simulator->deployment.serving, simulator->deployment.predecessor,
+                                next->serving};
+    struct model_bundle *serving = NULL, *predecessor = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(held); i++) {
+        if (held[i] && versions[i] == next->serving)
+            serving = held[i];
+        if (held[i] && versions[i] == next->predecessor)
+            predecessor = held[i];
+    }
+    struct evaluator *evaluator =
+        evaluator_start((struct evaluator_models){serving, predecessor}, simulator->evaluator,
+                        &simulator->source, simulator->known, err);
+    if (!evaluator) {
+        model_bundle_free(newest);
+        return -1;
+    }
+    evaluator_free(simulator->evaluator);
+    for (size_t i = 0; i < ARRAY_LENGTH(held); i++)
+        if (held[i] != serving && held[i] != predecessor)
+            model_bundle_free(held[i]);
+    simulator->evaluator = evaluator;
+    simulator->serving = serving;
+    simulator->predecessor = predecessor;
+    simulator->deployment = *next;
+    return 0;
+}
+
+static int announce(const struct simulator *simulator, struct round_report *report,
+                    const struct dataset *learned, struct error *err)
+{
+    report->version = simulator->deployment.serving;
+    return simulator->listener.on_report(simulator->listener.context, report, learned, err);
+}
+
+static int roll_back_if_worse(struct simulator *simulator, int64_t now, struct error *err)
+{
+    struct round_report report = ROUND_REPORT_EMPTY;
+    if (!evaluator_calls_for_rollback(simulator->evaluator, &report.verdict))
+        return 0;
+    round_report_set_cause(&report, now, "rollback");
+    struct deployment next = simulator->deployment;
+    report.replaced = next.serving;
+    deployment_roll_back(&next, next.predecessor, false);
+    return deploy(simulator, &next, NULL, err) ? -1 : announce(simulator, &report, NULL, err);
+}
+
+struct step_count {
+    int64_t step, delay;
+    int64_t last_end;
+    struct channel_stock *stock;
+};
+
+static bool count_step(void *context, const struct sample *sample)
+{
+    struct step_count *steps = context;
+    struct channel_stock *stock = steps->stock;
+    const int64_t end = time_step_end(time_add(sample->time, steps->delay), steps->step);
+    if (stock->count == 0 || sample->time < stock->first)
+        stock->first = sample->time;
+    if (stock->count == 0 || sample->time > stock->last)
+        stock->last = sample->time;
+    stock->revision = stock->count += end != steps->last_end;
+    steps->last_end = end;
+    return true;
+}
+
+/* Counts the steps since `after` that have a label, and says whether there are any. Or returns -1.
+ */
+static int count_labels(struct simulator *simulator, int64_t after, struct error *err)
+{
+    const struct feature_spec *spec = simulator->settings->spec;
+    bool has_new = false;
+    for (size_t t = 0; t < spec->target_count; t++) {
+        const struct channel_spec *target = &spec->targets[t];
+        struct step_count steps = {spec->step, channel_spec_delay(target, spec->step), INT64_MAX,
+                                   &simulator->stocks[t]};
+        for (size_t i = 0; i < channel_spec_names(target); i++)
+            if (simulator->source.scan(simulator->source.context, channel_spec_name(target, i),
+                                       time_add(after, -steps.delay),
+                                       time_add(simulator->known, -steps.delay), count_step, &steps,
+                                       err))
+                return -1;
+        has_new |= steps.last_end != INT64_MAX;
+    }
+    return has_new;
+}
+
+int simulator_evaluate(struct simulator *simulator, int64_t now, int64_t known, struct error *err)
+{
+    const int64_t before = simulator->known;
+    simulator->known = time_add(known, -time_phase(known, simulator->settings->spec->step));
+    const int has_new = simulator->known > before ? count_labels(simulator, before, err) : 0;
+    if (has_new <= 0 || !simulator->evaluator)
+        return has_new < 0 ? -1 : 0;
+
+    struct findings findings = {0};
+    int result = evaluator_update(simulator->evaluator, &simulator->source, simulator->known,
+                                  EVALUATOR_NO_CHANGE, &findings, err);
+    for (size_t i = 0; result == 0 && i < findings.count; i++) {
+        findings.items[i].version = simulator->deployment.serving;
+        result =
+            simulator->listener.on_finding(simulator->listener.context, &findings.items[i], err);
+    }
+    free(findings.items);
+    return result ? -1 : roll_back_if_worse(simulator, now, err);
+}
+
+static int promote(struct simulator *simulator, struct tanhd_model *model, struct error *err)
+{
+    struct deployment next = simulator->deployment;
+    deployment_promote(&next, ++simulator->newest_version,
+                       simulator->evaluator && evaluator_is_in_doubt(simulator->evaluator));
+    struct model_bundle *bundle = model_bundle_open(model, err);
+    return bundle ? deploy(simulator, &next, bundle, err) : -1;
+}
+
+static int run_round(struct simulator *simulator, enum schedule_cause cause,
+                     const struct dataset *dataset, int64_t now, struct error *err)
+{
+    const struct round_task task = {
+        .config = &simulator->settings->train,
+        .spec = simulator->settings->spec,
+        .dataset = dataset,
+        .incumbent = simulator->serving,
+        .trainer = simulator->trainer,
+    };
+    struct round_report report = ROUND_REPORT_EMPTY;
+    round_report_set_cause(&report, now, schedule_cause_name(cause));
+    report.rows = (int64_t)dataset->count;
+    struct tanhd_model *model;
+    int result = round_run(&task, &model, &report, err);
+    const bool promoted = model != NULL;
+    if (promoted)
+        result = promote(simulator, model, err);
+    if (result == 0)
+        result = announce(simulator, &report, promoted ? dataset : NULL, err);
+    round_report_free(&report);
+    return result;
+}
+
+/* The inputs are all there from the start. */
+static struct channel_stock read_stock(const void *context, const struct feature_source *source)
+{
+    const struct simulator *simulator = context;
+    if (source->role != SOURCE_TARGET)
+        return (struct channel_stock){.count = 1};
+    return simulator->stocks[source->channel - simulator->settings->spec->targets];
+}
+
+int simulator_train(struct simulator *simulator, int64_t now, struct error *err)
+{
+    const struct model_settings *settings = simulator->settings;
+    const struct schedule_rules rules = settings_schedule_rules(settings);
+    struct schedule_data data =
+        schedule_survey(settings->spec, read_stock, simulator, simulator->known, now);
+    data.drifting =
+        simulator->serving &&
+        eval_snapshot_is_drifting(evaluator_snapshot(simulator->evaluator), simulator->serving);
+    const struct schedule_plan plan = schedule_plan(&simulator->schedule, &rules, &data, now);
+    if (plan.at > now)
+        return 0;
+
+    schedule_started(&simulator->schedule, &data);
+    struct dataset dataset;
+    if (dataset_build(&dataset, settings->spec, &settings->window, &simulator->source,
+                      simulator->known, err))
+        return -1;
+    const int64_t rows = (int64_t)dataset.count;
+    const int result =
+        rows >= plan.least_rows ? run_round(simulator, plan.cause, &dataset, now, err) : 0;
+    schedule_ended(&simulator->schedule, &plan, rows, simulator->serving != NULL, now);
+    dataset_free(&dataset);
+    return result;
 }

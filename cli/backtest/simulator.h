@@ -1,44 +1,49 @@
-/* What the daemon does for one model, on a simulated clock: it follows labels, runs the rounds that
- * fall due, and rolls back. */
+/* What the daemon does for one model, on a simulated clock: it evaluates labels, runs the rounds
+ * that fall due, and rolls back. The rules are those of core/evaluate; only the keeping of
+ * versions, in memory here, is its own. */
 #ifndef BACKTEST_SIMULATOR_H
 #define BACKTEST_SIMULATOR_H
 
-#include <stdint.h>
-
-#include <jansson.h>
-
-#include "backtest/importance.h"
 #include "config/settings.h"
+#include "evaluate/deployment.h"
 #include "evaluate/evaluator.h"
 #include "evaluate/schedule.h"
-#include "train/training_set.h"
+#include "train/round.h"
+
+/* What they are given is borrowed. A failure ends the simulation. */
+struct simulator_listener {
+    /* `learned` is the dataset of a version that has been promoted, or NULL. */
+    int (*on_report)(void *context, const struct round_report *report,
+                     const struct dataset *learned, struct error *err);
+    int (*on_finding)(void *context, const struct finding *finding, struct error *err);
+    void *context;
+};
 
 struct simulator {
-    /* Set by the caller, with the rest zero. */
     const struct model_settings *settings;
     struct sample_source source;
     struct trainer trainer;
-    json_t *history, *events;      /* Lists to append to. */
-    struct importance *importance; /* Is shown what each version learned. May be NULL. */
+    struct simulator_listener listener;
 
-    /* For the caller to read. NULL before the first version. */
-    struct model_bundle *serving;
+    /* For the caller to read. The pointers are NULL before the first version. */
+    struct deployment deployment;
+    struct model_bundle *serving, *predecessor;
     struct evaluator *evaluator;
-    int64_t rounds;
 
-    struct model_bundle *predecessor;
-    int64_t version, predecessor_version, newest_version;
+    int64_t newest_version;
     struct schedule schedule;
-    bool has_started;
-    int64_t known;  /* The last step whose labels are known. */
-    int64_t labels; /* Steps up to it with a sample of the first target. */
+    int64_t known;                /* The last step whose labels are known. */
+    struct channel_stock *stocks; /* Of each target, up to that step. */
 };
 
-/* Moves the clock to `now`, when the labels up to the time `known` have come. */
-int simulator_advance(struct simulator *simulator, int64_t now, int64_t known, struct error *err);
-/* The same, but starts no round. */
-int simulator_evaluate(struct simulator *simulator, int64_t now, int64_t known, struct error *err);
-
+/* Starts one whose first four fields are set, and whose others are zero. Release it with
+ * simulator_free(), also after a failure. */
+int simulator_start(struct simulator *simulator, struct error *err);
 void simulator_free(struct simulator *simulator);
+
+/* Moves the clock to `now`, when the labels up to the time `known` have come. */
+int simulator_evaluate(struct simulator *simulator, int64_t now, int64_t known, struct error *err);
+/* After that, runs a round if one is due. */
+int simulator_train(struct simulator *simulator, int64_t now, struct error *err);
 
 #endif

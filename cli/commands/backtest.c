@@ -12,36 +12,34 @@
 #include "commands/remote.h"
 #include "commands/report.h"
 #include "protocol/message.h"
-#include "trainer/setup.h"
+#include "protocol/reports.h"
+#include <inttypes.h>
+#include <stdlib.h>
 
 struct listener {
-    const struct feature_spec *rows;
+    const struct feature_spec *spec;
     struct output_file output, page;
     bool shows_progress;
     int percent_shown;
 };
 
-static void print_class(FILE *file, const struct feature_spec *rows, double index)
+static void print_value(FILE *file, const struct feature_spec *spec, double value)
 {
-    if (isnan(index))
-        putc(',', file);
+    const char *class = output_class(spec, value);
+    if (class)
+        csv_print_text(file, class);
     else
-        csv_print_text(file, feature_spec_label_name(rows, (size_t)index));
+        csv_print_number(file, value);
 }
 
-static void print_outcome(FILE *file, const struct feature_spec *rows,
+static void print_outcome(FILE *file, const struct feature_spec *spec,
                           const struct outcome *outcome)
 {
-    if (feature_spec_classifies(rows)) {
-        print_class(file, rows, outcome->actual);
-        print_class(file, rows, outcome->predicted);
-        fputs(",,\n", file);
-        return;
-    }
-    csv_print_number(file, outcome->actual);
-    csv_print_number(file, outcome->predicted);
-    csv_print_number(file, outcome->low);
-    csv_print_number(file, outcome->high);
+    const bool has_interval = !output_type(spec)->is_categorical;
+    print_value(file, spec, outcome->actual);
+    print_value(file, spec, outcome->predicted.value);
+    csv_print_number(file, has_interval ? outcome->predicted.low : NAN);
+    csv_print_number(file, has_interval ? outcome->predicted.high : NAN);
     putc('\n', file);
 }
 
@@ -50,11 +48,11 @@ static int on_row(void *context, int64_t time, const struct outcome *outcomes, d
 {
     struct listener *listener = context;
     FILE *file = listener->output.file;
-    for (size_t t = 0; file && t < listener->rows->target_count; t++) {
+    for (size_t t = 0; file && t < listener->spec->target_count; t++) {
         char text[TIME_TEXT_SIZE];
         fputs(time_format(time, text), file);
-        csv_print_text(file, listener->rows->targets[t].name);
-        print_outcome(file, listener->rows, &outcomes[t]);
+        csv_print_text(file, listener->spec->targets[t].name);
+        print_outcome(file, listener->spec, &outcomes[t]);
     }
     if (listener->shows_progress && (int)(100 * done) != listener->percent_shown) {
         listener->percent_shown = (int)(100 * done);
@@ -63,21 +61,174 @@ static int on_row(void *context, int64_t time, const struct outcome *outcomes, d
     return file && ferror(file) ? output_file_keep(&listener->output, err) : 0;
 }
 
-static int write_page(struct output_file *page, const struct backtest *backtest, json_t *result,
-                      struct error *err)
+static int write_page(struct output_file *file, const struct offline *offline,
+                      struct backtest_page *page, struct error *err)
 {
-    json_object_set_new(result, "report", page->file ? message_text(page->path) : json_null());
-    if (!page->file)
-        return 0;
-    return page_write(page->file, backtest, result, err) ? -1 : output_file_keep(page, err);
+    const char **files = calloc(offline->tables.table_count, sizeof *files);
+    if (!files)
+        return error_no_memory(err);
+    for (; page->file_count < offline->tables.table_count; page->file_count++)
+        files[page->file_count] = table_summary(offline->tables.tables[page->file_count])->name;
+    page->files = files;
+    const int result = page_write(file->file, page, err);
+    free(files);
+    return result ? -1 : output_file_keep(file, err);
 }
 
-static int replay(const struct offline *offline, struct listener *listener, json_t *result,
-                  struct error *err)
+static void add_figures(json_t *object, const struct figures *figures, size_t count,
+                        const struct feature_spec *spec)
 {
+    const struct output_type *type = output_type(spec);
+    const struct figure_means means = figures_means(figures, count, spec);
+    json_object_set_new(object, type->words->score_key,
+                        message_number(output_score(type, means.error)));
+    if (!type->is_categorical) {
+        json_object_set_new(object, "rmse", message_number(means.rmse));
+        json_object_set_new(object, "coverage", message_number(means.coverage));
+        json_object_set_new(object, "interval", message_number(means.interval));
+    }
+    json_t *baselines = json_object();
+    for (enum baseline each = 0; each < BASELINES; each++)
+        if (baseline_applies(each, spec))
+            json_object_set_new(baselines, type->words->baselines[each].key,
+                                message_number(output_score(type, means.baselines[each])));
+    json_object_set_new(object, "baselines", baselines);
+    json_object_set_new(object, "scored", json_integer(means.scored));
+}
+
+static json_t *describe_targets(const struct backtest *backtest,
+                                const struct backtest_result *result)
+{
+    const struct feature_spec *spec = backtest->model->spec;
+    const struct importance *importance =
+        backtest->report_data ? backtest->report_data->importance : NULL;
+    json_t *targets = json_object();
+    for (size_t t = 0; t < spec->target_count; t++) {
+        json_t *target = json_object(), *rises = importance ? json_object() : NULL;
+        add_figures(target, &result->figures[t], 1, spec);
+        for (size_t i = 0; importance && i < importance_inputs(importance); i++)
+            json_object_set_new(rises, importance_name(importance, i),
+                                message_number(importance_rise(importance, i, t)));
+        json_object_set_new(target, "importance", rises);
+        json_object_set_new(targets, spec->targets[t].name, target);
+    }
+    return targets;
+}
+
+/* Adds the fields that docs/backtest.md lists. */
+static void describe_result(json_t *json, const struct backtest *backtest,
+                            const struct backtest_result *result)
+{
+    json_t *history = json_array(), *events = json_array();
+    for (size_t i = 0; i < result->history_count; i++)
+        json_array_append_new(history, round_report_to_json(&result->history[i]));
+    for (size_t i = 0; i < result->findings.count; i++)
+        json_array_append_new(events, finding_to_json(&result->findings.items[i], NULL));
+    add_figures(json, result->figures, backtest->model->spec->target_count, backtest->model->spec);
+    json_t *fields = json_pack(
+        "{so so so sI sI sI sI sI so so}", "targets", describe_targets(backtest, result), "from",
+        message_time(result->from), "to", message_time(result->to), "rows",
+        (json_int_t)result->rows, "skipped", (json_int_t)result->skipped, "rounds",
+        (json_int_t)result->rounds, "drifts", (json_int_t)result->finding_counts[FINDING_DRIFT],
+        "anomalies", (json_int_t)result->finding_counts[FINDING_ANOMALY], "history", history,
+        "events", events);
+    json_object_update(json, fields);
+    json_decref(fields);
+}
+
+static void show_score(const struct output_type *type, const char *method, double error)
+{
+    ctl_say("  %-28s %.4g%s", method, (type->is_categorical ? 100 : 1) * output_score(type, error),
+            type->is_categorical ? "%" : "");
+}
+
+static void show_target(const struct feature_spec *spec, size_t t, const struct figures *figures)
+{
+    const struct output_type *type = output_type(spec);
+    const struct figure_means means = figures_means(figures, 1, spec);
+    ctl_say("%s", "");
+    if (means.scored == 0) {
+        ctl_say("%s: none of the predicted rows has a label", spec->targets[t].name);
+        return;
+    }
+    ctl_say("%s: %s on %" PRId64 " labels", spec->targets[t].name, type->words->score_name,
+            means.scored);
+    show_score(type, "the model", means.error);
+    for (enum baseline each = 0; each < BASELINES; each++)
+        if (baseline_applies(each, spec))
+            show_score(type, type->words->baselines[each].name, means.baselines[each]);
+    if (!type->is_categorical)
+        ctl_say("  %.1f%% of the labels lay within their interval, which was %.4g wide on average",
+                100 * means.coverage, means.interval);
+}
+
+static void show_result(const struct offline *offline, const struct backtest_result *result,
+                        const json_t *backend, double seconds)
+{
+    char from[TIME_TEXT_SIZE], to[TIME_TEXT_SIZE];
+    ctl_say("%s: %" PRId64 " rows predicted, from %s to %s, in %.1f s", offline->model->name,
+            result->rows, time_format(result->from, from), time_format(result->to, to), seconds);
+    ctl_say(REPORT_ITEM "%" PRId64 ", of which %" PRId64 " were refused and %" PRId64
+                        " rolled back",
+            "rounds", result->rounds, result->verdicts[VERDICT_REFUSED],
+            result->verdicts[VERDICT_ROLLED_BACK]);
+    ctl_say(REPORT_ITEM "%" PRId64 " of drift, %" PRId64 " of an anomaly", "events",
+            result->finding_counts[FINDING_DRIFT], result->finding_counts[FINDING_ANOMALY]);
+    if (result->skipped > 0)
+        ctl_say(REPORT_ITEM "%" PRId64 " rows that lack an input", "skipped", result->skipped);
+    report_backend(backend);
+    if (offline->output)
+        ctl_say(REPORT_ITEM "%s", "saved as", offline->output);
+    if (offline->report)
+        ctl_say(REPORT_ITEM "%s", "report", offline->report);
+    for (size_t t = 0; t < offline->model->spec->target_count; t++)
+        show_target(offline->model->spec, t, &result->figures[t]);
+}
+
+static int print_result(const struct ctl *ctl, const struct offline *offline,
+                        const struct backtest_page *run, const struct runner_result *backend,
+                        double seconds)
+{
+    json_t *json = offline_result(offline);
+    runner_result_add_to(json, backend);
+    int status = EXIT_DONE;
+    if (ctl->json) {
+        describe_result(json, run->backtest, run->result);
+        json_object_set_new(json, "seconds", json_real(seconds));
+        json_object_set_new(json, "output",
+                            offline->output ? message_text(offline->output) : json_null());
+        json_object_set_new(json, "report",
+                            offline->report ? message_text(offline->report) : json_null());
+        status = ctl_print_json(json);
+    } else {
+        show_result(offline, run->result, json, seconds);
+    }
+    json_decref(json);
+    return status;
+}
+
+static int open_files(const struct offline *offline, struct listener *listener, struct error *err)
+{
+    /* So that files which give no row at all are refused with the reason. */
+    struct dataset dataset;
+    if (offline_window(offline, &(struct window_size){.rows = 1}, &dataset, err))
+        return -1;
+    dataset_free(&dataset);
+
+    if ((offline->output && output_file_open(&listener->output, offline->output, err)) ||
+        (offline->report && output_file_open(&listener->page, offline->report, err)))
+        return -1;
+    if (offline->output)
+        fputs("time,target,actual,predicted,low,high\n", listener->output.file);
+    return 0;
+}
+
+static int replay(const struct ctl *ctl, const struct offline *offline)
+{
+    struct listener listener = {offline->model->spec, .shows_progress = isatty(STDERR_FILENO),
+                                .percent_shown = -1};
     struct report_data data = {0};
-    struct runner runner;
-    runner_setup(&runner, offline->settings, user_kernel_cache());
+    struct runner runner = settings_runner(offline->settings, user_kernel_cache());
     const struct backtest backtest = {
         .model = offline->model,
         .samples = offline->samples,
@@ -85,124 +236,38 @@ static int replay(const struct offline *offline, struct listener *listener, json
         .warm_up = offline->warm_up,
         .label_delay = offline->label_delay < 0 ? BACKTEST_AT_NEXT_ROUND : offline->label_delay,
         .on_row = on_row,
-        .context = listener,
-        .report_data = listener->page.file ? &data : NULL,
+        .context = &listener,
+        .report_data = offline->report ? &data : NULL,
     };
+    struct backtest_result result = {0};
+    struct error err;
     const double start = runner_clock();
-    int status = backtest_run(&backtest, result, err);
-    if (listener->shows_progress)
+    bool failed = open_files(offline, &listener, &err) || backtest_run(&backtest, &result, &err);
+    const double seconds = runner_clock() - start;
+    if (listener.shows_progress)
         fputs(CTL_CLEAR_LINE, stderr);
-    json_object_set_new(result, "seconds", json_real(runner_clock() - start));
-    json_object_set_new(result, "output",
-                        offline->output ? message_text(offline->output) : json_null());
-    runner_report(&runner, result);
-    if (status == 0 && listener->output.file)
-        status = output_file_keep(&listener->output, err);
-    if (status == 0)
-        status = write_page(&listener->page, &backtest, result, err);
-    report_data_free(&data);
-    return status;
-}
 
-static int replay_to_files(const struct offline *offline, json_t *result, struct error *err)
-{
-    struct listener listener = {offline->model->rows, .shows_progress = isatty(STDERR_FILENO),
-                                .percent_shown = -1};
-    int status = offline->output ? output_file_open(&listener.output, offline->output, err) : 0;
-    if (status == 0 && offline->report)
-        status = output_file_open(&listener.page, offline->report, err);
-    if (status == 0 && listener.output.file)
-        fputs("time,target,actual,predicted,low,high\n", listener.output.file);
-    if (status == 0)
-        status = replay(offline, &listener, result, err);
+    struct backtest_page page = {&backtest, &result,
+                                 .backend = tanhd_backend_name(runner.result.used)};
+    if (!failed && offline->output)
+        failed = output_file_keep(&listener.output, &err);
+    if (!failed && offline->report)
+        failed = write_page(&listener.page, offline, &page, &err);
+    const int status =
+        failed ? ctl_fail(ctl, &err) : print_result(ctl, offline, &page, &runner.result, seconds);
     output_file_discard(&listener.output);
     output_file_discard(&listener.page);
+    backtest_result_free(&result);
+    report_data_free(&data);
     return status;
-}
-
-static void show_score(const char *method, double score, bool classes)
-{
-    ctl_say("  %-28s %.4g%s", method, classes ? 100 * score : score, classes ? "%" : "");
-}
-
-static void show_target(const char *name, const json_t *target)
-{
-    const bool classes = json_object_get(target, "accuracy");
-    ctl_say("%s", "");
-    if (field_integer(target, "scored") == 0) {
-        ctl_say("%s: none of the predicted rows has a label", name);
-        return;
-    }
-    ctl_say("%s: %s on %lld labels", name, classes ? "accuracy" : "mean absolute error",
-            field_integer(target, "scored"));
-    show_score("the model", field_number(target, classes ? "accuracy" : "mae"), classes);
-    for (enum baseline each = 0; each < BASELINES; each++) {
-        const json_t *score =
-            json_object_get(json_object_get(target, "baselines"), baseline_key(each, classes));
-        if (score)
-            show_score(baseline_name(each, classes), json_number_value(score), classes);
-    }
-    if (!classes)
-        ctl_say("  %.1f%% of the labels lay within their interval, which was %.4g wide on average",
-                100 * field_number(target, "coverage"), field_number(target, "interval"));
-}
-
-static void show_rounds(const json_t *result)
-{
-    const json_t *history = json_object_get(result, "history");
-    long long refused = 0, undone = 0;
-    for (size_t i = 0; i < json_array_size(history); i++) {
-        const char *verdict = field_text(json_array_get(history, i), "verdict");
-        refused += strcmp(verdict, "refused") == 0;
-        undone += strcmp(verdict, "rolled_back") == 0;
-    }
-    ctl_say(REPORT_ITEM "%lld, of which %lld were refused and %lld rolled back", "rounds",
-            field_integer(result, "rounds"), refused, undone);
-}
-
-static void show_result(json_t *result)
-{
-    ctl_say("%s: %lld rows predicted, from %s to %s, in %.1f s", field_text(result, "model"),
-            field_integer(result, "rows"), field_text(result, "from"), field_text(result, "to"),
-            field_number(result, "seconds"));
-    show_rounds(result);
-    ctl_say(REPORT_ITEM "%lld of drift, %lld of an anomaly", "events",
-            field_integer(result, "drifts"), field_integer(result, "anomalies"));
-    if (field_integer(result, "skipped") > 0)
-        ctl_say(REPORT_ITEM "%lld rows that lack an input", "skipped",
-                field_integer(result, "skipped"));
-    report_backend(result);
-    if (*field_text(result, "output"))
-        ctl_say(REPORT_ITEM "%s", "saved as", field_text(result, "output"));
-    if (*field_text(result, "report"))
-        ctl_say(REPORT_ITEM "%s", "report", field_text(result, "report"));
-    json_t *targets = json_object_get(result, "targets");
-    for (void *at = json_object_iter(targets); at; at = json_object_iter_next(targets, at))
-        show_target(json_object_iter_key(at), json_object_iter_value(at));
-}
-
-/* So that files which give no row at all are refused with the reason. */
-static int check_for_rows(const struct offline *offline, struct error *err)
-{
-    struct dataset dataset;
-    if (offline_window(offline, &(struct window_size){.rows = 1}, &dataset, err))
-        return -1;
-    dataset_free(&dataset);
-    return 0;
 }
 
 static int run_backtest(const struct ctl *ctl, int argc, char **argv)
 {
     struct offline offline;
     int status = offline_open(&offline, ctl, argc, argv, OFFLINE_BACKTEST);
-    if (status == EXIT_DONE) {
-        struct error err;
-        json_t *result = offline_result(&offline);
-        status = check_for_rows(&offline, &err) || replay_to_files(&offline, result, &err)
-                     ? ctl_fail(ctl, &err)
-                     : remote_show(ctl, json_incref(result), show_result);
-        json_decref(result);
-    }
+    if (status == EXIT_DONE)
+        status = replay(ctl, &offline);
     offline_close(&offline);
     return status;
 }

@@ -102,17 +102,18 @@ static int read_arguments(struct bench *bench, int argc, char **argv)
 static void note_timing(struct bench *bench, const struct workload *workload,
                         const struct runner *runner, const struct workload_timing *timing)
 {
-    const char *name = tanhd_backend_name(runner->backend);
+    const char *name = tanhd_backend_name(runner->result.used);
     json_array_append_new(
         bench->results,
         json_pack("{ss ss sI sI sI sI ss so sI sf so?}", "workload", workload->name, "layers",
                   workload->layers, "inputs", (json_int_t)workload->inputs, "batch",
                   (json_int_t)workload->batch, "rows", (json_int_t)workload->rows, "members",
                   (json_int_t)workload->members, "backend", name, "details",
-                  message_text(runner->details), "steps", (json_int_t)timing->steps, "microseconds",
-                  timing->step_seconds * 1e6, "loss", json_real(timing->loss)));
-    if (!*bench->details[runner->backend])
-        memcpy(bench->details[runner->backend], runner->details, sizeof runner->details);
+                  message_text(runner->result.details), "steps", (json_int_t)timing->steps,
+                  "microseconds", timing->step_seconds * 1e6, "loss", json_real(timing->loss)));
+    if (!*bench->details[runner->result.used])
+        memcpy(bench->details[runner->result.used], runner->result.details,
+               sizeof runner->result.details);
     if (!bench->ctl->json)
         ctl_say("%-12s %-14s %12.2f %9u %9.1e", workload->name, name, timing->step_seconds * 1e6,
                 timing->steps, timing->loss);
@@ -123,14 +124,14 @@ static void time_on(struct bench *bench, const struct workload *workload,
 {
     struct runner runner = bench->runner;
     for (enum tanhd_backend other = 0; other < TANHD_BACKENDS; other++)
-        runner.passed_over.of[other].code = other == backend ? TANHD_OK : TANHD_DECLINED;
+        runner.result.passed_over.of[other].code = other == backend ? TANHD_OK : TANHD_DECLINED;
     struct workload_timing timing;
     struct error err;
     if (workload_time(workload, &runner, bench->steps, bench->seconds, &timing, &err) == 0) {
         note_timing(bench, workload, &runner, &timing);
         return;
     }
-    const struct tanhd_error *reason = &runner.passed_over.of[backend];
+    const struct tanhd_error *reason = &runner.result.passed_over.of[backend];
     const char *name = tanhd_backend_name(backend),
                *why = reason->code ? reason->message : err.message;
     json_array_append_new(bench->passed_over,

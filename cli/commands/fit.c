@@ -2,14 +2,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "commands/command.h"
 #include "commands/model_output.h"
 #include "commands/offline.h"
 #include "commands/remote.h"
 #include "commands/report.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 #include "train/round.h"
-#include "trainer/setup.h"
 
 struct fit {
     const struct offline *offline;
@@ -40,38 +41,43 @@ static int save(const struct tanhd_model *model, const char *path, struct error 
     return result;
 }
 
-static int learn(struct fit *fit, json_t *report, struct error *err)
+static int learn(struct fit *fit, struct round_report *report, struct error *err)
 {
     const struct model_settings *settings = fit->offline->model;
     const struct round_task task = {
         .config = &settings->train,
-        .rows = settings->rows,
+        .spec = settings->spec,
         .dataset = &fit->dataset,
         .trainer = {runner_train, &fit->runner},
     };
     struct tanhd_model *model;
     const double start = runner_clock();
     int result = round_run(&task, &model, report, err);
-    json_object_set_new(report, "seconds", json_real(runner_clock() - start));
+    report->seconds = runner_clock() - start;
     if (fit->runner.on_progress)
         fputs(CTL_CLEAR_LINE, stderr);
     if (result == 0 && !model)
-        result = error_set(err, ERROR_TRAINING, "%s", field_text(report, "reason"));
+        result = error_set(err, ERROR_TRAINING, "%s", report->verdict.reason);
     if (result == 0 && fit->offline->output)
         result = save(model, fit->offline->output, err);
     tanhd_model_free(model);
-    return result;
+    if (result || round_report_set_window(report, &fit->dataset, err))
+        return -1;
+    return round_report_set_backend(report, &fit->runner.result, err);
 }
 
-static void complete_report(const struct fit *fit, json_t *report)
+/* A fit is no part of a history, and has no version to be judged against. */
+static json_t *describe(const struct offline *offline, const struct round_report *report)
 {
-    const char *output = fit->offline->output;
-    json_object_del(report, "verdict");
-    json_object_del(report, "promoted");
-    json_object_del(report, "reason");
-    dataset_report(&fit->dataset, report);
-    runner_report(&fit->runner, report);
-    json_object_set_new(report, "output", output ? message_text(output) : json_null());
+    static const char *const left_out[] = {"time", "cause", "verdict", "promoted", "reason"};
+    json_t *result = offline_result(offline), *fields = round_report_to_json(report);
+    for (size_t i = 0; i < ARRAY_LENGTH(left_out); i++)
+        json_object_del(fields, left_out[i]);
+    json_object_update(result, fields);
+    json_decref(fields);
+    json_object_set_new(result, "output",
+                        offline->output ? message_text(offline->output) : json_null());
+    return result;
 }
 
 static void show_report(json_t *report)
@@ -90,7 +96,7 @@ static int fit_model(const struct ctl *ctl, const struct offline *offline)
 {
     struct fit fit = {.offline = offline};
     struct error err;
-    if (offline->output && model_output_check(offline->output, offline->model->rows, &err))
+    if (offline->output && model_output_check(offline->output, offline->model->spec, &err))
         return ctl_fail(ctl, &err);
     if (offline_window(offline, &offline->model->window, &fit.dataset, &err) < 0)
         return ctl_fail(ctl, &err);
@@ -98,17 +104,16 @@ static int fit_model(const struct ctl *ctl, const struct offline *offline)
         ctl_remark("warning: only %zu rows; the daemon would wait for min_rows, which is %u",
                    fit.dataset.count, offline->model->min_rows);
 
-    runner_setup(&fit.runner, offline->settings, user_kernel_cache());
+    fit.runner = settings_runner(offline->settings, user_kernel_cache());
     fit.runner.on_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     fit.runner.context = &fit;
-    json_t *report = offline_result(offline);
-    const int result = learn(&fit, report, &err);
-    complete_report(&fit, report);
+    struct round_report report = ROUND_REPORT_EMPTY;
+    const int status = learn(&fit, &report, &err)
+                           ? ctl_fail(ctl, &err)
+                           : remote_show(ctl, describe(offline, &report), show_report);
+    round_report_free(&report);
     dataset_free(&fit.dataset);
-    if (result == 0)
-        return remote_show(ctl, report, show_report);
-    json_decref(report);
-    return ctl_fail(ctl, &err);
+    return status;
 }
 
 static int run_fit(const struct ctl *ctl, int argc, char **argv)

@@ -10,6 +10,7 @@
 #include "commands/command.h"
 #include "commands/output.h"
 #include "model/model_bundle.h"
+#include "model/output_type.h"
 
 /* The share of a column's range that rounding may cost without a warning. */
 #define TOLERANCE 1e-5
@@ -41,15 +42,16 @@ static bool warn_if_coarse(const char *name, double middle, double range)
 }
 
 /* One input is enough to name, since its lags would all say the same. */
-static void warn_of_rounding(const struct model_bundle *bundle, char **features)
+static void warn_of_rounding(const struct model_bundle *bundle)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(bundle->model);
-    for (size_t i = 0; features[i]; i++)
-        if (warn_if_coarse(features[i], parts->input_low[i] / 2 + parts->input_high[i] / 2,
+    for (size_t i = 0; i < bundle->spec->feature_count; i++)
+        if (warn_if_coarse(bundle->spec->features[i].name,
+                           parts->input_low[i] / 2 + parts->input_high[i] / 2,
                            parts->input_high[i] - parts->input_low[i]))
             break;
-    for (size_t t = 0; !parts->classifies && t < bundle->rows->target_count; t++)
-        warn_if_coarse(bundle->rows->targets[t].name, parts->output_offset[t],
+    for (size_t t = 0; !parts->classifies && t < bundle->spec->target_count; t++)
+        warn_if_coarse(bundle->spec->targets[t].name, parts->output_offset[t],
                        DEVIATIONS_IN_RANGE * fabs(parts->output_scale[t]));
 }
 
@@ -61,31 +63,29 @@ static char *list_text(json_t *list, size_t expected)
     return text;
 }
 
-static char *feature_list(char **features)
+static char *feature_list(const struct feature_spec *spec)
 {
     json_t *list = json_array();
-    size_t count = 0;
-    while (features[count])
-        json_array_append_new(list, json_string(features[count++]));
-    return list_text(list, count);
+    for (size_t i = 0; i < spec->feature_count; i++)
+        json_array_append_new(list, json_string(spec->features[i].name));
+    return list_text(list, spec->feature_count);
 }
 
-static char *output_list(const struct feature_spec *rows)
+static char *output_list(const struct feature_spec *spec)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < feature_spec_labels(rows); i++)
-        json_array_append_new(list, json_string(feature_spec_label_name(rows, i)));
-    return list_text(list, feature_spec_labels(rows));
+    for (size_t i = 0; i < spec->output_count; i++)
+        json_array_append_new(list, json_string(spec->outputs[i].name));
+    return list_text(list, spec->output_count);
 }
 
 /* Returns bytes that the caller frees, or NULL. */
-static void *to_onnx(const struct model_bundle *bundle, char **features, size_t *size,
-                     struct error *err)
+static void *to_onnx(const struct model_bundle *bundle, size_t *size, struct error *err)
 {
     double *widths = calloc(bundle->stats->target_count, sizeof *widths);
     for (size_t t = 0; widths && t < bundle->stats->target_count; t++)
         widths[t] = bundle->stats->targets[t].width;
-    char *inputs = feature_list(features), *outputs = output_list(bundle->rows);
+    char *inputs = feature_list(bundle->spec), *outputs = output_list(bundle->spec);
     const struct tanhd_note notes[] = {{"features", inputs}, {"outputs", outputs}};
     const struct tanhd_onnx_extras extras = {widths, notes, sizeof notes / sizeof *notes};
 
@@ -102,9 +102,9 @@ static void *to_onnx(const struct model_bundle *bundle, char **features, size_t 
     return bytes;
 }
 
-int model_output_check(const char *path, const struct feature_spec *rows, struct error *err)
+int model_output_check(const char *path, const struct feature_spec *spec, struct error *err)
 {
-    if (rows->is_dynamic && ends_in(path, ".onnx"))
+    if (output_type(spec)->has_trajectory && ends_in(path, ".onnx"))
         return error_set(err, ERROR_BAD_REQUEST,
                          "a model of equations has no ONNX form; save it as safetensors");
     return 0;
@@ -115,14 +115,12 @@ int model_output_write(const char *path, const void *file, size_t *size, struct 
     if (!ends_in(path, ".onnx"))
         return output_file_write(path, file, *size, err);
     struct model_bundle *bundle = model_bundle_load(file, *size, err);
-    char **features = bundle ? feature_spec_feature_names(bundle->rows, err) : NULL;
-    void *bytes = features ? to_onnx(bundle, features, size, err) : NULL;
+    void *bytes = bundle ? to_onnx(bundle, size, err) : NULL;
     const int result =
         bytes ? output_file_write(path, bytes, *size, err) : error_prefix(err, "write %s", path);
     if (bytes && result == 0)
-        warn_of_rounding(bundle, features);
+        warn_of_rounding(bundle);
     free(bytes);
-    free(features);
     model_bundle_free(bundle);
     return result;
 }

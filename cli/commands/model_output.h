@@ -16,6 +16,6 @@ bool model_output_has_format(const char *path);
 int model_output_write(const char *path, const void *file, size_t *size, struct error *err);
 
 /* Fails if a model of these rows could not be written there, so that it is not trained in vain. */
-int model_output_check(const char *path, const struct feature_spec *rows, struct error *err);
+int model_output_check(const char *path, const struct feature_spec *spec, struct error *err);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/name_map.h"
 #include "base/units.h"
+#include "config/load.h"
 
 #define OPTION_SET 's'
 #define OPTION_WARM_UP 'w'
@@ -116,9 +117,9 @@ static int check_all_found(const struct table_args *tables, const struct channel
                            size_t count, const struct name_map *found, struct error *err)
 {
     for (size_t i = 0; i < count;) {
-        const struct channel_spec *channel = needs[i].channel;
+        const struct channel_spec *channel = needs[i].source->channel;
         bool is_found = false;
-        for (; i < count && needs[i].channel == channel; i++)
+        for (; i < count && needs[i].source->channel == channel; i++)
             is_found = is_found || name_map_get(found, needs[i].name);
         if (!is_found)
             return refuse_absent(tables, channel->name, err);
@@ -156,12 +157,12 @@ static int load_table(struct sample_set *samples, struct table *table,
 
 static int load_samples(struct offline *offline, struct error *err)
 {
-    size_t count = 0;
+    const size_t count = offline->model->spec->need_count;
     offline->samples = sample_set_create(err);
-    struct channel_need *needs = feature_spec_needs(offline->model->rows, &count, err);
+    struct channel_need *needs = offline->model->spec->needs;
     struct name_map wanted = {0};
     struct name_map found = {0};
-    int result = offline->samples && needs ? 0 : -1;
+    int result = offline->samples ? 0 : -1;
     for (size_t i = 0; result == 0 && i < count; i++)
         result = name_map_put(&wanted, needs[i].name, &needs[i], err);
     for (size_t i = 0; result == 0 && i < offline->tables.table_count; i++)
@@ -170,7 +171,6 @@ static int load_samples(struct offline *offline, struct error *err)
         result = check_all_found(&offline->tables, needs, count, &found, err);
     name_map_clear(&wanted, NULL);
     name_map_clear(&found, NULL);
-    free(needs);
     return result;
 }
 
@@ -219,7 +219,7 @@ void offline_close(struct offline *offline)
 int offline_window(const struct offline *offline, const struct window_size *size,
                    struct dataset *dataset, struct error *err)
 {
-    const struct feature_spec *spec = offline->model->rows;
+    const struct feature_spec *spec = offline->model->spec;
     const struct sample_source source = sample_set_source(offline->samples);
     if (dataset_build(dataset, spec, size, &source, INT64_MAX, err) < 0)
         return -1;

@@ -6,6 +6,9 @@
 #include "base/times.h"
 #include "commands/offline.h"
 #include "commands/output.h"
+#include "model/score.h"
+#include "protocol/message.h"
+#include "protocol/reports.h"
 
 #define LABEL_NAME_SIZE (NAME_SIZE + 32)
 
@@ -20,28 +23,18 @@ static const char *label_name(const struct feature_spec *spec, size_t target,
     return name;
 }
 
-static const char *category_of_row(const struct feature_spec *spec, const struct dataset *dataset,
-                                   size_t row)
-{
-    size_t label = 0;
-    while (dataset->labels[row * dataset->outputs + label] == 0)
-        label++;
-    return feature_spec_label_name(spec, label);
-}
-
 static void print_numbers(const double *numbers, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         csv_print_number(stdout, numbers[i]);
 }
 
-static void print_csv(const struct feature_spec *spec, const struct dataset *dataset,
-                      char **features)
+static void print_csv(const struct feature_spec *spec, const struct dataset *dataset)
 {
     char name[LABEL_NAME_SIZE];
     fputs("time", stdout);
     for (size_t i = 0; i < dataset->inputs; i++)
-        csv_print_text(stdout, features[i]);
+        csv_print_text(stdout, spec->features[i].name);
     for (size_t i = 0; i < spec->target_count; i++)
         csv_print_text(stdout, label_name(spec, i, name));
     putchar('\n');
@@ -50,8 +43,8 @@ static void print_csv(const struct feature_spec *spec, const struct dataset *dat
         char time[TIME_TEXT_SIZE];
         fputs(time_format(dataset->times[row], time), stdout);
         print_numbers(dataset->features + row * dataset->inputs, dataset->inputs);
-        if (dataset->classes)
-            csv_print_text(stdout, category_of_row(spec, dataset, row));
+        if (output_type(spec)->is_categorical)
+            csv_print_text(stdout, output_class(spec, score_label(dataset, row, 0)));
         else
             print_numbers(dataset->labels + row * dataset->outputs, dataset->outputs);
         putchar('\n');
@@ -66,27 +59,27 @@ static json_t *list_numbers(const double *numbers, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, isnan(numbers[i]) ? json_null() : json_real(numbers[i]));
+        json_array_append_new(list, message_number(numbers[i]));
     return list;
 }
 
 static json_t *row_json(const struct feature_spec *spec, const struct dataset *dataset, size_t row)
 {
     char time[TIME_TEXT_SIZE];
-    json_t *labels = dataset->classes
-                         ? json_pack("[s]", category_of_row(spec, dataset, row))
+    json_t *labels = output_type(spec)->is_categorical
+                         ? json_pack("[s]", output_class(spec, score_label(dataset, row, 0)))
                          : list_numbers(dataset->labels + row * dataset->outputs, dataset->outputs);
     return json_pack("{ss so so}", "time", time_format(dataset->times[row], time), "features",
                      list_numbers(dataset->features + row * dataset->inputs, dataset->inputs),
                      "labels", labels);
 }
 
-static int print_json(const struct offline *offline, const struct dataset *dataset, char **features)
+static int print_json(const struct offline *offline, const struct dataset *dataset)
 {
-    const struct feature_spec *spec = offline->model->rows;
+    const struct feature_spec *spec = offline->model->spec;
     json_t *feature_names = json_array();
     for (size_t i = 0; i < dataset->inputs; i++)
-        json_array_append_new(feature_names, json_string(features[i]));
+        json_array_append_new(feature_names, json_string(spec->features[i].name));
     json_t *label_names = json_array();
     char name[LABEL_NAME_SIZE];
     for (size_t i = 0; i < spec->target_count; i++)
@@ -96,7 +89,8 @@ static int print_json(const struct offline *offline, const struct dataset *datas
         json_array_append_new(rows, row_json(spec, dataset, row));
 
     json_t *result = offline_result(offline);
-    json_object_set_new(result, "left_out", dataset_losses_json(dataset));
+    json_object_set_new(result, "left_out",
+                        dataset_losses_to_json(dataset->losses, dataset->loss_count));
     json_object_set_new(result, "features", feature_names);
     json_object_set_new(result, "labels", label_names);
     json_object_set_new(result, "rows", rows);
@@ -112,15 +106,11 @@ static int print_rows(const struct ctl *ctl, const struct offline *offline)
     struct error err;
     if (offline_window(offline, &all, &dataset, &err) < 0)
         return ctl_fail(ctl, &err);
-    char **features = feature_spec_feature_names(offline->model->rows, &err);
     int status = EXIT_DONE;
-    if (!features)
-        status = ctl_fail(ctl, &err);
-    else if (ctl->json)
-        status = print_json(offline, &dataset, features);
+    if (ctl->json)
+        status = print_json(offline, &dataset);
     else
-        print_csv(offline->model->rows, &dataset, features);
-    free(features);
+        print_csv(offline->model->spec, &dataset);
     dataset_free(&dataset);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "base/array.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void *array_grow(void *items, size_t *capacity, size_t needed, size_t size)
 {
@@ -13,4 +14,10 @@ void *array_grow(void *items, size_t *capacity, size_t needed, size_t size)
     if (grown)
         *capacity = room;
     return grown;
+}
+
+void *array_copy(const void *items, size_t count, size_t size)
+{
+    void *copy = count > 0 ? reallocarray(NULL, count, size) : NULL;
+    return copy ? memcpy(copy, items, count * size) : NULL;
 }

@@ -10,4 +10,7 @@
  * updates *capacity. Start from NULL and 0. Returns NULL, and changes nothing, without memory. */
 void *array_grow(void *items, size_t *capacity, size_t needed, size_t size);
 
+/* A copy that the caller releases with free(). NULL without memory, and if `count` is 0. */
+void *array_copy(const void *items, size_t count, size_t size);
+
 #endif

@@ -18,6 +18,11 @@ int error_no_memory(struct error *err)
     return error_set(err, ERROR_SYSTEM, "out of memory");
 }
 
+int error_stopping(struct error *err)
+{
+    return error_set(err, ERROR_BUSY, "tanhd is stopping");
+}
+
 int error_from_engine(struct error *err, enum error_code code, const struct tanhd_error *cause)
 {
     return error_set(err, code, "%s", cause->message);

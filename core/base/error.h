@@ -28,6 +28,7 @@ struct error {
 int error_set(struct error *err, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 int error_no_memory(struct error *err);
+int error_stopping(struct error *err);
 int error_from_engine(struct error *err, enum error_code code, const struct tanhd_error *cause);
 
 /* Puts context and ": " in front of the message, and keeps the code. */

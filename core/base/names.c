@@ -1,5 +1,6 @@
 #include "base/names.h"
 
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -63,6 +64,15 @@ static const char *skip_spaces(const char *text)
     while (*text == ' ')
         text++;
     return text;
+}
+
+void text_append(char *text, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(text);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text + used, size - used, format, args);
+    va_end(args);
 }
 
 int name_check(const char *name, struct error *err)

@@ -22,6 +22,10 @@ size_t text_cut(const char *text, size_t length, size_t most);
  * neither send commands to a terminal nor forge a log line. Returns `text`. */
 char *make_printable(char *text);
 
+/* Adds to the string in `text`, which has room for `size` bytes, as much as fits. */
+void text_append(char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 /* A name is UTF-8, not blank and free of control characters (ERROR_BAD_REQUEST), and has at most
  * NAME_MAX_BYTES (ERROR_TOO_LARGE). */
 int name_check(const char *name, struct error *err);

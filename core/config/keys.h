@@ -44,7 +44,7 @@ struct channel_fields {
 
 struct model_fields {
     struct model_settings model;
-    struct feature_spec rows; /* Without its channels and zone, which are named below. */
+    struct feature_spec spec; /* Without its channels and zone, which are named below. */
     struct word_list inputs, targets;
     const char *zone;
     uint32_t history;

@@ -3,24 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "config/sections.h"
+#include "train/model_kind.h"
 
-/* Some keys go only with equations, and others only without. Sets *key to one that is misplaced. */
-static int check_kind(const struct outline_section *section, bool has_equations, const char **key,
-                      struct error *err)
+/* Sets *misplaced to a key that does not go with this kind of model. */
+static int check_scopes(const struct outline_section *section, bool has_equations,
+                        const char **misplaced, struct error *err)
 {
-    static const char *const with[] = {"states", "parameters", "time_unit", "substeps", "history"};
-    static const char *const without[] = {"lags", "target_lags", "summary", "calendar"};
-    for (size_t i = 0; !has_equations && i < ARRAY_LENGTH(with); i++)
-        if (outline_find(section, *key = with[i]))
-            return error_set(err, ERROR_CONFIG, "%s needs equations", *key);
-    for (size_t i = 0; has_equations && i < ARRAY_LENGTH(without); i++)
-        if (outline_find(section, *key = without[i]))
-            return error_set(err, ERROR_CONFIG,
-                             "%s does not go with equations, which take each channel's mean over "
-                             "the last steps (history)",
-                             *key);
+    const struct section_kind *kind = &section_kinds[SECTION_MODEL];
+    for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++) {
+        if (key->scope != (has_equations ? KEY_WITHOUT_EQUATIONS : KEY_WITH_EQUATIONS) ||
+            !outline_find(section, key->name))
+            continue;
+        *misplaced = key->name;
+        if (!has_equations)
+            return error_set(err, ERROR_CONFIG, "%s needs equations", key->name);
+        return error_set(err, ERROR_CONFIG,
+                         "%s does not go with equations, which take each channel's mean over "
+                         "the last steps (history)",
+                         key->name);
+    }
     return 0;
 }
 
@@ -31,28 +33,18 @@ static int use_history(struct settings *settings, struct model_fields *fields, s
         fields->history};
     for (uint32_t lag = 0; lags.items && lag < lags.count; lag++)
         lags.items[lag] = lag;
-    fields->rows.lags = fields->rows.target_lags = lags;
-    fields->rows.is_dynamic = fields->model.window.has_series = true;
+    fields->spec.lags = fields->spec.target_lags = lags;
+    fields->spec.is_dynamic = fields->model.window.has_series = true;
     return lags.items ? 0 : -1;
-}
-
-/* The engine starts a message about equations with the key at fault. */
-static const char *key_at_fault(const struct error *err)
-{
-    static const char *const keys[] = {"states", "inputs", "parameters", "equations", "horizon"};
-    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
-        if (strncmp(err->message, keys[i], strlen(keys[i])) == 0)
-            return keys[i];
-    return "layers";
 }
 
 static int check_required(const struct model_fields *fields, struct error *err)
 {
     if (fields->targets.count == 0)
         return error_set(err, ERROR_CONFIG, "it needs a target: the channel to predict");
-    if (fields->inputs.count == 0 && fields->rows.target_lags.count == 0 && !fields->rows.calendar)
+    if (fields->inputs.count == 0 && fields->spec.target_lags.count == 0 && !fields->spec.calendar)
         return error_set(err, ERROR_CONFIG, "it needs inputs: the channels to predict from");
-    if (fields->rows.step == 0)
+    if (fields->spec.step == 0)
         return error_set(err, ERROR_CONFIG, "it needs a step, such as 1m: the time between rows");
     return 0;
 }
@@ -81,34 +73,32 @@ static int copy_lags(struct lag_list *copy, const struct lag_list *lags, struct 
     return 0;
 }
 
-static int make_rows(const struct settings *settings, const struct model_fields *fields,
+static int make_spec(const struct settings *settings, const struct model_fields *fields,
                      struct feature_spec **made, struct error *err)
 {
-    struct feature_spec *rows = *made = calloc(1, sizeof *rows);
-    if (!rows)
+    struct feature_spec *spec = *made = calloc(1, sizeof *spec);
+    if (!spec)
         return error_no_memory(err);
-    *rows = (struct feature_spec){.step = fields->rows.step,
-                                  .horizon = fields->rows.horizon,
-                                  .summaries = fields->rows.summaries,
-                                  .calendar = fields->rows.calendar,
-                                  .is_dynamic = fields->rows.is_dynamic,
+    *spec = (struct feature_spec){.step = fields->spec.step,
+                                  .horizon = fields->spec.horizon,
+                                  .summaries = fields->spec.summaries,
+                                  .calendar = fields->spec.calendar,
+                                  .is_dynamic = fields->spec.is_dynamic,
                                   .zone = zone_load(fields->zone, err)};
-    if (!rows->zone || copy_lags(&rows->lags, &fields->rows.lags, err) < 0 ||
-        copy_lags(&rows->target_lags, &fields->rows.target_lags, err) < 0 ||
-        resolve_channels(settings, &fields->inputs, rows->step, &rows->inputs, &rows->input_count,
+    if (!spec->zone || copy_lags(&spec->lags, &fields->spec.lags, err) < 0 ||
+        copy_lags(&spec->target_lags, &fields->spec.target_lags, err) < 0 ||
+        resolve_channels(settings, &fields->inputs, spec->step, &spec->inputs, &spec->input_count,
                          err) < 0 ||
-        resolve_channels(settings, &fields->targets, rows->step, &rows->targets,
-                         &rows->target_count, err) < 0)
+        resolve_channels(settings, &fields->targets, spec->step, &spec->targets,
+                         &spec->target_count, err) < 0)
         return -1;
-    return feature_spec_check(rows, err);
+    return feature_spec_complete(spec, err);
 }
 
 /* A model whose window cannot hold min_rows would wait for ever. */
 static int fit_min_rows(struct model_settings *model, bool is_given, struct error *err)
 {
-    const int64_t step = model->rows->step;
-    const size_t most =
-        model->window.rows ? model->window.rows : (size_t)((model->window.span + step - 1) / step);
+    const size_t most = window_rows(&model->window, model->spec->step);
     if (model->min_rows <= most)
         return 0;
     if (is_given)
@@ -134,8 +124,8 @@ int models_add(struct settings *settings, const struct outline_section *section,
     if (section_set_defaults(settings, SECTION_MODEL, &fields, err) < 0 ||
         section_apply(settings, section, SECTION_MODEL, &fields, err) < 0)
         return -1;
-    const char *key;
-    if (check_kind(section, fields.model.train.equations != NULL, &key, err) < 0)
+    const char *key = NULL;
+    if (check_scopes(section, fields.model.train.equations != NULL, &key, err) < 0)
         return section_blame(settings, section, key, err);
     if (fields.model.train.equations && use_history(settings, &fields, err) < 0)
         return -1;
@@ -144,21 +134,68 @@ int models_add(struct settings *settings, const struct outline_section *section,
 
     struct model_settings *model = &settings->models[settings->model_count++];
     *model = fields.model;
-    if (make_rows(settings, &fields, &model->rows, err) < 0)
+    if (make_spec(settings, &fields, &model->spec, err) < 0)
         return section_blame(settings, section, NULL, err);
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
         return section_blame(settings, section, "min_rows", err);
-    if (train_config_check(&model->train, model->rows, err) < 0)
-        return section_blame(settings, section, key_at_fault(err), err);
+    struct train_config whole = model->train;
+    struct tanhd_graph *graph = model_kind_build(&whole, model->spec, &key, err);
+    if (!graph)
+        return section_blame(settings, section, key, err);
+    tanhd_graph_free(graph);
     return 0;
+}
+
+static void add_training_key(json_t *keys, const struct key *key, const void *field)
+{
+    json_t *value;
+    if (key->parse == value_window) {
+        const struct window_size *window = field;
+        json_object_set_new(keys, "window_rows", json_integer((json_int_t)window->rows));
+        json_object_set_new(keys, "window_span", json_integer(window->span));
+        return;
+    }
+    if (key->parse == value_text)
+        value = json_string(*(const char *const *)field ? *(const char *const *)field : "");
+    else if (key->parse == value_choice)
+        value = json_string(key->choices[*(const int *)field]);
+    else if (key->parse == value_number || key->parse == value_share)
+        value = json_real(*(const double *)field);
+    else
+        value = json_integer(key->size == sizeof(uint32_t) ? *(const uint32_t *)field
+                                                           : *(const int64_t *)field);
+    json_object_set_new(keys, key->name, value);
+}
+
+json_t *settings_training_keys(const struct model_settings *model)
+{
+    const struct section_kind *kind = &section_kinds[SECTION_MODEL];
+    const struct model_fields fields = {.model = *model};
+    json_t *keys = json_object(), *dynamics = model->train.equations ? json_object() : NULL;
+    for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++)
+        if (key->outdates)
+            add_training_key(key->scope == KEY_WITH_EQUATIONS ? dynamics : keys, key,
+                             (const char *)&fields + key->offset);
+    json_object_set_new(keys, "dynamics", dynamics);
+    return keys;
+}
+
+struct runner settings_runner(const struct settings *settings, const char *kernel_cache)
+{
+    return (struct runner){
+        .device = settings->device,
+        .gpu_share = settings->gpu_share,
+        .engine = {.threads = settings->threads,
+                   .fp32 = settings->precision == SETTINGS_PRECISION_FP32,
+                   .kernel_cache = kernel_cache},
+    };
 }
 
 struct schedule_rules settings_schedule_rules(const struct model_settings *model)
 {
     return (struct schedule_rules){
         .min_rows = model->min_rows,
-        .most_rows = model->window.rows ? (int64_t)model->window.rows
-                                        : model->window.span / model->rows->step,
+        .most_rows = (int64_t)window_rows(&model->window, model->spec->step),
         .retrain_every = model->retrain_every,
         .retrains_on_drift = model->on_drift == SETTINGS_DRIFT_RETRAIN,
     };

@@ -43,7 +43,7 @@ int brokers_add(struct settings *settings, const struct outline_section *section
 /* Completes settings->sysfs, once all channels are there. */
 int sysfs_add_files(struct settings *settings, struct error *err);
 
-/* Makes a channel of a row recipe from all the sections that match its name. After a failure,
+/* Makes a channel of a feature spec from all the sections that match its name. After a failure,
  * *channel is still fit for feature_spec_free(). */
 int channels_resolve(const struct settings *settings, const char *name, int64_t step,
                      struct channel_spec *channel, struct error *err);

@@ -11,6 +11,8 @@
 #include "features/dataset.h"
 #include "features/feature_spec.h"
 #include "model/train_config.h"
+#include "train/runner.h"
+#include <jansson.h>
 
 #define SETTINGS_DEFAULT_PATH "/etc/tanhd/tanhd.ini"
 #define SETTINGS_DEFAULT_SOCKET "/run/tanhd/tanhd.sock"
@@ -18,11 +20,6 @@
 #define SETTINGS_MAX_BROKERS 32
 #define SETTINGS_MAX_FILES 256
 
-enum settings_device {
-    SETTINGS_DEVICE_AUTO,
-    SETTINGS_DEVICE_GPU,
-    SETTINGS_DEVICE_CPU
-};
 enum settings_precision {
     SETTINGS_PRECISION_AUTO,
     SETTINGS_PRECISION_FP32
@@ -34,7 +31,7 @@ enum settings_on_drift {
 
 struct model_settings {
     const char *name;
-    struct feature_spec *rows;
+    struct feature_spec *spec;
     struct train_config train;
     struct window_size window; /* With `bytes` at DATASET_MAX_BYTES. */
     uint32_t min_rows;
@@ -90,7 +87,7 @@ struct settings {
     int64_t max_size; /* Bytes. */
     int64_t commit_every;
 
-    enum settings_device device;
+    enum runner_device device;
     enum settings_precision precision;
     uint32_t threads;
     double gpu_share; /* Above 0 and up to 1. */
@@ -106,27 +103,17 @@ struct settings {
     struct settings_private *private;
 };
 
-/* Keys of one model that replace the file's, each as "KEY=VALUE". */
-struct settings_overrides {
-    const char *model;
-    const char *const *items;
-    size_t count;
-};
-
-/* Each returns settings that the caller releases with settings_free(), or NULL with ERROR_CONFIG
- * and a message that starts with the file and line. Arguments are copied; `overrides` may be NULL.
- * Call them from one thread at a time, since inih's options are global. */
-struct settings *settings_load(const char *path, const struct settings_overrides *overrides,
-                               struct error *err);
-struct settings *settings_parse(const char *text, const char *origin, const char *folder,
-                                const struct settings_overrides *overrides, struct error *err);
-void settings_free(struct settings *settings); /* Accepts NULL. */
-
 /* The model of that name, or NULL with ERROR_UNKNOWN_MODEL: `no model "co"; configured: nox`. */
 const struct model_settings *settings_model(const struct settings *settings, const char *name,
                                             struct error *err);
 
 struct schedule_rules settings_schedule_rules(const struct model_settings *model);
+
+/* A new reference to the values of the keys that outdate a version, as they are stored with it. */
+json_t *settings_training_keys(const struct model_settings *model);
+
+/* A runner that trains as [training] says. `kernel_cache` is borrowed, and may be NULL. */
+struct runner settings_runner(const struct settings *settings, const char *kernel_cache);
 
 /* In nanoseconds, or 0 if it is left to the size of each number. */
 int64_t settings_time_unit(const struct mqtt_settings *broker);

@@ -21,6 +21,13 @@ struct value {
 /* Fills `field`, or fails with what was expected. */
 typedef int (*value_parser)(const struct value *value, void *field, struct error *err);
 
+/* The models that a key goes with. */
+enum key_scope {
+    KEY_FOR_ALL,
+    KEY_WITH_EQUATIONS,
+    KEY_WITHOUT_EQUATIONS
+};
+
 /* One row drives a key's parsing, default, range check and message. */
 struct key {
     const char *name;
@@ -31,6 +38,10 @@ struct key {
     const char *const *choices; /* For value_choice() and value_flags(). */
     size_t choice_count;
     bool is_list; /* It may go on over several lines. */
+    /* A version that was trained with another value is outdated. Keys that shape the features need
+     * no mark, since a version carries its own feature spec. */
+    bool outdates;
+    enum key_scope scope;
 };
 
 /* Each comment gives the field's type. */

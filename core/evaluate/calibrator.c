@@ -3,13 +3,16 @@
 #include <math.h>
 #include <string.h>
 
+/* The weight of the newest error in each running mean: from that error alone to about 80 of them.
+ */
 static const double rates[CALIBRATOR_RATES] = {1, 0.3, 0.06, 0.012};
 
-/* In labels. An age must remember several times its own length, or it judges by one stretch. */
+/* How many labels the choices' scores and the spread remember. An age remembers at least
+ * MEMORY_IN_AGES times its own length. */
 #define SCORE_MEMORY 200
 #define SPREAD_MEMORY 50
 #define MEMORY_IN_AGES 4
-#define CARD_WORTH 20 /* What the card's figures count for at the start. */
+#define PRIOR_LABELS 20 /* How many labels the model's own figures count for at the start. */
 
 /* The part of the error that a correction must have saved, and how much more for each older age,
  * whose record rests on fewer separate stretches. */
@@ -17,11 +20,19 @@ static const double rates[CALIBRATOR_RATES] = {1, 0.3, 0.06, 0.012};
 #define GAIN_OF_AGE 0.02
 
 #define MOST_SPREADS 10 /* That one error counts for. */
+
+/* The step of the multiple's logarithm, once there are many labels, and the multiple's range. */
 #define MULTIPLE_RATE 0.02
 #define LEAST_MULTIPLE 0.01
 #define MOST_MULTIPLE 50
 
-#define SEED_FAR_WIDTHS 4
+#define SEED_FAR_WIDTHS 4 /* In seeding, an error this many widths from the recent ones is far. */
+
+struct estimate correction_apply(struct correction correction, double value)
+{
+    value += correction.bias;
+    return (struct estimate){value, value - correction.width, value + correction.width};
+}
 
 static double correction_by(const double means[CALIBRATOR_RATES], size_t choice)
 {
@@ -94,8 +105,8 @@ static size_t age_of(double labels_ahead)
     return age;
 }
 
-static struct correction advice_of(const struct calibrator_age *age,
-                                   const struct calibrator_snapshot *snapshot)
+static struct correction correction_of(const struct calibrator_age *age,
+                                       const struct calibrator_snapshot *snapshot)
 {
     return (struct correction){snapshot->correction, age->multiple * snapshot->spread};
 }
@@ -104,29 +115,29 @@ struct correction calibrator_correction(const struct calibrator *calibrator, dou
 {
     const size_t age = age_of(labels_ahead);
     const struct calibrator_snapshot snapshot = snapshot_of(calibrator, age);
-    return advice_of(&calibrator->ages[age], &snapshot);
+    return correction_of(&calibrator->ages[age], &snapshot);
 }
 
 struct correction calibrator_past_correction(const struct calibrator *calibrator,
                                              double labels_ahead)
 {
     const struct calibrator_age *age = &calibrator->ages[age_of(labels_ahead)];
-    return advice_of(age, &age->older);
+    return correction_of(age, &age->older);
 }
 
 /* The weight of the newest label in a running mean, which is a plain mean while it is young. */
 static double weight_in(const struct calibrator *calibrator, double memory, size_t age)
 {
-    return 1 / fmin(fmax(memory, MEMORY_IN_AGES << age), (double)calibrator->labels + CARD_WORTH);
+    return 1 / fmin(fmax(memory, MEMORY_IN_AGES << age), (double)calibrator->labels + PRIOR_LABELS);
 }
 
 /* The width grows on a miss and shrinks on a hit, by steps that balance at the coverage asked. */
 static void calibrate(struct calibrator *calibrator, size_t index, double coverage, double size)
 {
     struct calibrator_age *age = &calibrator->ages[index];
-    const bool missed = size > advice_of(age, &age->older).width;
+    const bool missed = size > correction_of(age, &age->older).width;
     const double rate =
-        fmax(MULTIPLE_RATE / sqrt(1 << index), 2 / ((double)calibrator->labels + 2 * CARD_WORTH));
+        fmax(MULTIPLE_RATE / sqrt(1 << index), 2 / ((double)calibrator->labels + 2 * PRIOR_LABELS));
     age->multiple *= exp(rate * (missed - (1 - coverage)));
     age->multiple = fmax(LEAST_MULTIPLE, fmin(age->multiple, MOST_MULTIPLE));
 }

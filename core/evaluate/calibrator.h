@@ -1,6 +1,15 @@
 /* One target's recent errors, and what they say of the next: a correction to the model's
  * prediction, and an interval around the result.
  *
+ * The correction is a bias update, as soft sensors use: an exponentially weighted mean of the
+ * model's errors. No one rate suits every process, so several run side by side, each whole and
+ * halved, and the one with the least recent error is used. If none has clearly beaten no
+ * correction, there is none.
+ *
+ * The interval is a multiple of the recent mean error. The multiple follows adaptive conformal
+ * inference (Gibbs and Candes, 2021): it grows on a miss and shrinks on a hit, by steps that
+ * balance at the coverage asked for. That needs no assumption about how the errors are distributed.
+ *
  * How much the last errors say depends on how many labels ago they were. So every label is used to
  * try each correction as it stood 1, 2, 4, ... labels earlier, and each of these *ages* keeps its
  * own choice of correction and its own interval. */
@@ -20,10 +29,17 @@ enum {
         1 + 2 * CALIBRATOR_RATES, /* None, and each running mean whole and halved. */
 };
 
-/* A prediction is the model's plus the correction, give or take the width. */
 struct correction {
-    double correction, width;
+    double bias;  /* To add to the model's value. Always 0 for classes. */
+    double width; /* From the result to either end of its interval. */
 };
+
+/* What users are given for one target. */
+struct estimate {
+    double value, low, high;
+};
+
+struct estimate correction_apply(struct correction correction, double value);
 
 struct calibrator_snapshot {
     double means[CALIBRATOR_RATES];
@@ -55,7 +71,7 @@ void calibrator_reseed(struct calibrator *calibrator, const struct target_stats 
 /* For a label that is so many labels after the last one known; 1 is the very next. */
 struct correction calibrator_correction(const struct calibrator *calibrator, double labels_ahead);
 
-/* What that advice was when the label that comes next was so far ahead. */
+/* What that correction was when the label that comes next was so far ahead. */
 struct correction calibrator_past_correction(const struct calibrator *calibrator,
                                              double labels_ahead);
 

@@ -3,13 +3,19 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "model/score.h"
+#include <stdio.h>
+#include <stdlib.h>
 
+/* Live figures are of the last one to two tallies of this many labels. */
 #define TALLY_LABELS 250
 
-/* Errors above twice the expected are evidence of drift, and smaller ones against it. One label
- * counts for at most 1, which it does at four times the expected error. */
+/* Drift is found by a one-sided CUSUM (Page, 1954). Errors above DRIFT_FACTOR times the expected
+ * one add to a sum, and smaller ones take from it, down to 0. One label adds at most 1, which it
+ * does at four times the expected error, so no single glitch is drift. The sum must reach
+ * DRIFT_LABELS. A classifier that is expected to be nearly always right gets a margin as well. */
 #define DRIFT_FACTOR 2
 #define DRIFT_LABELS 20
 #define DRIFT_CLASS_MARGIN 0.1
@@ -17,13 +23,26 @@
 /* A label is an anomaly this many widths of a 90% interval from its prediction. */
 #define ANOMALY_WIDTHS 4
 
+const char *const finding_names[FINDING_KINDS] = {"drift", "anomaly"};
+
+int findings_add(struct findings *findings, const struct finding *finding, struct error *err)
+{
+    struct finding *items =
+        array_grow(findings->items, &findings->capacity, findings->count + 1, sizeof *items);
+    if (!items)
+        return error_no_memory(err);
+    findings->items = items;
+    items[findings->count++] = *finding;
+    return 0;
+}
+
 size_t error_tracker_size(const struct model_bundle *serving)
 {
     return sizeof(struct error_tracker) +
            serving->stats->target_count * sizeof(struct error_tracker_target);
 }
 
-void error_tracker_init(struct error_tracker *tracker, const struct model_bundle *serving)
+static void start_afresh(struct error_tracker *tracker, const struct model_bundle *serving)
 {
     memset(tracker, 0, error_tracker_size(serving));
     tracker->format = ERROR_TRACKER_FORMAT;
@@ -46,24 +65,44 @@ static void forget_drift(struct error_tracker_target *target)
     target->drifting = false;
 }
 
-void error_tracker_hand_over(struct error_tracker *tracker, const struct model_bundle *serving,
-                             const struct dataset *rows, const double *errors)
+/* A version whose members started afresh may err quite differently from the one before. */
+static bool continues(const struct model_bundle *serving, const struct model_bundle *previous)
 {
+    return previous && serving->stats->rounds > 1 &&
+           serving->stats->coverage == previous->stats->coverage &&
+           feature_spec_equal(serving->spec, previous->spec);
+}
+
+int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
+                        const struct model_bundle *previous, const struct error_tracker *known,
+                        const struct dataset *rows, struct error *err)
+{
+    double *errors = score_errors(serving->model, rows, err);
+    if (!errors)
+        return -1;
+    if (continues(serving, previous))
+        memmove(tracker, known, error_tracker_size(serving));
+    else
+        start_afresh(tracker, serving);
+
     const size_t targets = serving->stats->target_count;
     tracker->has_label = false;
     tracker->through = INT64_MIN;
     for (size_t row = 0; row < rows->count; row++)
-        note_time(tracker, time_add(rows->times[row], serving->rows->horizon));
+        note_time(tracker, time_add(rows->times[row], serving->spec->horizon));
     for (size_t t = 0; t < targets; t++) {
         struct error_tracker_target *target = &tracker->targets[t];
         calibrator_reseed(&target->calibrator, &serving->stats->targets[t], errors + t, rows->count,
                           targets);
+        target->paired = (struct paired_errors){0};
         if (rows->count > 0)
             target->last_label = score_label(rows, rows->count - 1, t);
         /* Evidence that is still gathering stays, or frequent rounds would hide all drift. */
         if (target->drifting)
             forget_drift(target);
     }
+    free(errors);
+    return 0;
 }
 
 /* How many labels are due from the newest one up to `time`, at their usual spacing. */
@@ -77,17 +116,17 @@ static double labels_ahead(const struct error_tracker *tracker, const struct mod
     for (; count < ERROR_TRACKER_GAPS && tracker->gaps[count] > 0; count++)
         gaps[count] = (double)tracker->gaps[count];
     score_sort(gaps, count);
-    const double spacing = count ? gaps[count / 2] : (double)serving->rows->step;
+    const double spacing = count ? gaps[count / 2] : (double)serving->spec->step;
     return (double)time_add(time, -tracker->through) / spacing;
 }
 
 void error_tracker_correction(const struct error_tracker *tracker,
                               const struct model_bundle *serving, int64_t time,
-                              struct correction *correction)
+                              struct correction *corrections)
 {
     const double ahead = labels_ahead(tracker, serving, time);
     for (size_t t = 0; t < serving->stats->target_count; t++)
-        correction[t] = calibrator_correction(&tracker->targets[t].calibrator, ahead);
+        corrections[t] = calibrator_correction(&tracker->targets[t].calibrator, ahead);
 }
 
 /* The half-width of a normal distribution's interval, in units of the root of 2 deviations. */
@@ -99,32 +138,12 @@ static double normal_width(double coverage)
     return width;
 }
 
-static json_t *add_event(json_t *events, const char *kind, const struct model_bundle *serving,
-                         size_t t, int64_t time)
+/* Returns true when drift sets in. It is over once the sum is back at 0. */
+static bool weigh_drift(struct error_tracker_target *target, const struct output_type *type,
+                        double expected, double size)
 {
-    char text[TIME_TEXT_SIZE];
-    json_t *event = json_pack("{s:s, s:s, s:s}", "event", kind, "time", time_format(time, text),
-                              "target", serving->rows->targets[t].name);
-    return json_array_append_new(events, event) == 0 ? event : NULL;
-}
-
-bool error_tracker_event_is_drift(const json_t *event)
-{
-    const char *kind = json_string_value(json_object_get(event, "event"));
-    return kind && strcmp(kind, "drift") == 0;
-}
-
-static void add_number(json_t *event, const char *key, double number)
-{
-    json_object_set_new(event, key, json_real(number));
-}
-
-/* Returns true when drift sets in. It is over once the evidence has gone. */
-static bool weigh_drift(struct error_tracker_target *target, double expected, bool classes,
-                        double size)
-{
-    const double margin = classes ? DRIFT_CLASS_MARGIN : 0;
-    const double most = classes ? 1 : 2 * DRIFT_FACTOR * expected;
+    const double margin = type->is_categorical ? DRIFT_CLASS_MARGIN : 0;
+    const double most = type->is_categorical ? 1 : 2 * DRIFT_FACTOR * expected;
     const double neutral =
         fmin(DRIFT_FACTOR * expected + margin, (most + fmin(expected, 0.9 * most)) / 2);
     target->drift =
@@ -136,12 +155,6 @@ static bool weigh_drift(struct error_tracker_target *target, double expected, bo
     const bool sets_in = target->drift >= DRIFT_LABELS && !target->drifting;
     target->drifting |= sets_in;
     return sets_in;
-}
-
-/* Bounded, so that one glitch does not make every method look equally bad. */
-static double distance(const struct target_stats *expected, bool classes, double a, double b)
-{
-    return classes ? a != b : fmin(fabs(a - b), model_stats_wild_error(expected));
 }
 
 static void count_label(struct error_tracker_target *target,
@@ -167,72 +180,90 @@ static bool is_anomaly(const struct model_stats *stats, size_t t, double size, d
            score > ANOMALY_WIDTHS * normal_width(0.9) / normal_width(stats->coverage);
 }
 
-/* Corrects and calibrates by one number, and returns the advice that it had been given. */
-static struct correction calibrator_value(struct error_tracker *tracker,
-                                          const struct model_bundle *serving,
-                                          const struct error_tracker_row *row, size_t t,
-                                          json_t *events)
+/* One target of one row. */
+struct label {
+    const struct model_bundle *serving;
+    const struct error_tracker_row *row;
+    size_t target;
+};
+
+static int report(const struct label *label, struct finding *finding, struct findings *findings,
+                  struct error *err)
 {
-    const struct model_stats *stats = serving->stats;
+    finding->time = label->row->time;
+    snprintf(finding->target, sizeof finding->target, "%s",
+             label->serving->spec->targets[label->target].name);
+    return findings_add(findings, finding, err);
+}
+
+/* Calibrates by a number, and gives the correction that it had. */
+static int calibrate(struct error_tracker *tracker, const struct label *label,
+                     struct correction *correction, struct findings *findings, struct error *err)
+{
+    const struct model_stats *stats = label->serving->stats;
+    const size_t t = label->target;
+    const double actual = label->row->labels[t], error = label->row->errors[t];
     struct calibrator *calibrator = &tracker->targets[t].calibrator;
     /* A forecast was made before the labels of its last horizon came. */
-    const double ahead =
-        labels_ahead(tracker, serving, time_add(row->time, serving->rows->horizon));
-    const struct correction correction = calibrator_past_correction(calibrator, ahead);
-    const double size = fabs(row->errors[t] - correction.correction),
-                 score = size / correction.width;
+    const double ahead = labels_ahead(tracker, label->serving,
+                                      time_add(label->row->time, label->serving->spec->horizon));
+    *correction = calibrator_past_correction(calibrator, ahead);
+    const double size = fabs(error - correction->bias), score = size / correction->width;
     const bool is_far = is_anomaly(stats, t, size, score);
-    calibrator_add(calibrator, &stats->targets[t], stats->coverage, row->errors[t], is_far);
-    if (is_far && events) {
-        const double value = row->labels[t] - row->errors[t] + correction.correction;
-        json_t *event = add_event(events, "anomaly", serving, t, row->time);
-        add_number(event, "actual", row->labels[t]);
-        add_number(event, "value", value);
-        add_number(event, "low", value - correction.width);
-        add_number(event, "high", value + correction.width);
-        add_number(event, "score", fmin(score, 1e300));
-    }
-    return correction;
+    calibrator_add(calibrator, &stats->targets[t], stats->coverage, error, is_far);
+    if (!is_far)
+        return 0;
+    struct finding anomaly = {FINDING_ANOMALY, .actual = actual, .score = fmin(score, 1e300),
+                              .estimate = correction_apply(*correction, actual - error)};
+    return report(label, &anomaly, findings, err);
 }
 
-static void add_label(struct error_tracker *tracker, const struct model_bundle *serving,
-                      const struct error_tracker_row *row, size_t t, json_t *events)
+static int add_label(struct error_tracker *tracker, const struct label *label,
+                     struct findings *findings, struct error *err)
 {
-    const bool classes = feature_spec_classifies(serving->rows);
-    const struct target_stats *expected = &serving->stats->targets[t];
+    const struct error_tracker_row *row = label->row;
+    const size_t t = label->target;
+    const struct output_type *type = output_type(label->serving->spec);
+    const struct target_stats *expected = &label->serving->stats->targets[t];
     struct error_tracker_target *target = &tracker->targets[t];
-    const struct correction correction =
-        classes ? (struct correction){0} : calibrator_value(tracker, serving, row, t, events);
-    if (row->advised)
-        row->advised[t] = correction;
+    struct correction correction = {0};
+    if (!type->is_categorical && calibrate(tracker, label, &correction, findings, err))
+        return -1;
+    if (row->corrections)
+        row->corrections[t] = correction;
 
-    const double label = row->labels[t], size = fabs(row->errors[t] - correction.correction);
-    const double last = !isnan(row->present[t]) ? row->present[t]
-                        : tracker->has_label    ? target->last_label
-                                                : expected->usual;
+    /* Errors are bounded, so that one glitch does not make every method look equally bad. */
+    const double most = type->is_categorical ? 1 : model_stats_wild_error(expected);
+    const double actual = row->labels[t], size = fabs(row->errors[t] - correction.bias);
+    double last = row->present[t];
+    if (isnan(last))
+        last = tracker->has_label ? target->last_label : expected->usual;
     count_label(target, &(struct error_tracker_tally){
                             .covered = size <= correction.width,
-                            .error = classes ? size : fmin(size, model_stats_wild_error(expected)),
-                            .last_label_error = distance(expected, classes, label, last),
-                            .usual_error = distance(expected, classes, label, expected->usual),
+                            .error = fmin(size, most),
+                            .last_label_error = fmin(fabs(type->error(actual, last)), most),
+                            .usual_error = fmin(fabs(type->error(actual, expected->usual)), most),
                         });
-    target->last_label = label;
+    target->last_label = actual;
 
-    if (weigh_drift(target, expected->error, classes, fabs(row->errors[t])) && events) {
-        json_t *event = add_event(events, "drift", serving, t, row->time);
-        add_number(event, "error", target->drift_errors / target->drift_labels);
-        add_number(event, "expected", expected->error);
-    }
+    if (!weigh_drift(target, type, expected->error, fabs(row->errors[t])))
+        return 0;
+    struct finding drift = {FINDING_DRIFT, .error = target->drift_errors / target->drift_labels,
+                            .expected = expected->error};
+    return report(label, &drift, findings, err);
 }
 
-void error_tracker_add(struct error_tracker *tracker, const struct model_bundle *serving,
-                       const struct model_bundle *rival, const struct error_tracker_row *row,
-                       json_t *events)
+int error_tracker_add(struct error_tracker *tracker, const struct model_bundle *serving,
+                      const struct model_bundle *rival, const struct error_tracker_row *row,
+                      struct findings *findings, struct error *err)
 {
-    for (size_t t = 0; t < serving->stats->target_count; t++)
-        add_label(tracker, serving, row, t, events);
-    for (size_t t = 0; row->rival_errors && t < serving->stats->target_count; t++)
-        paired_errors_add(&tracker->targets[t].paired, &rival->stats->targets[t], row->errors[t],
-                          row->rival_errors[t]);
+    for (size_t t = 0; t < serving->stats->target_count; t++) {
+        if (add_label(tracker, &(struct label){serving, row, t}, findings, err))
+            return -1;
+        if (row->rival_errors)
+            paired_errors_add(&tracker->targets[t].paired, &rival->stats->targets[t],
+                              row->errors[t], row->rival_errors[t]);
+    }
     note_time(tracker, row->time);
+    return 0;
 }

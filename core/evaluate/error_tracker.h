@@ -1,5 +1,5 @@
 /* How the serving version fares on the labels that come after it: corrections and intervals, its
- * error beside a naive baseline's, drift, anomalies, and its duel with its predecessor. */
+ * error beside a naive baseline's and beside its predecessor's, drift, and anomalies. */
 #ifndef EVALUATE_ERROR_TRACKER_H
 #define EVALUATE_ERROR_TRACKER_H
 
@@ -7,15 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <jansson.h>
-
 #include "base/error.h"
 #include "evaluate/calibrator.h"
 #include "model/model_bundle.h"
 #include "train/gate.h"
 
-/* Raise it with any change to these structures. A stored monitor of another format is dropped, and
- * the next one starts from the model's card. */
+/* Raise it with any change to these structures. A stored tracker of another format is dropped, and
+ * the next one starts from the model's own statistics. */
 #define ERROR_TRACKER_FORMAT 1
 
 #define ERROR_TRACKER_GAPS 7
@@ -49,33 +47,60 @@ struct error_tracker {
 struct error_tracker_row {
     int64_t time; /* Of its label. */
     const double *labels;
-    const double *errors;       /* As score_errors() gives them. */
-    const double *rival_errors; /* The predecessor's, or NULL. */
-    const double *present;      /* A forecast's targets when it was made; NaN if unknown. */
-    struct correction *advised; /* Gets the advice that the row had, unless NULL. */
+    const double *errors;           /* As score_errors() gives them. */
+    const double *rival_errors;     /* The predecessor's, or NULL. */
+    const double *present;          /* A forecast's targets when it was made; NaN if unknown. */
+    struct correction *corrections; /* Gets those that the row had, unless NULL. */
 };
+
+enum finding_kind {
+    FINDING_DRIFT,   /* The error has risen for good. */
+    FINDING_ANOMALY, /* One label lay far outside its interval. */
+    FINDING_KINDS
+};
+
+extern const char *const finding_names[FINDING_KINDS]; /* As events spell them. */
+
+struct finding {
+    enum finding_kind kind;
+    int64_t time;    /* Of the label. */
+    int64_t version; /* Left to whoever knows it. */
+    char target[NAME_SIZE];
+    double error, expected; /* For drift: mean errors. */
+    double actual, score;   /* For an anomaly: the label, and how many widths it was off. */
+    struct estimate estimate;
+};
+
+/* Start from {0}, and release `items` with free(). */
+struct findings {
+    struct finding *items;
+    size_t count, capacity;
+};
+
+int findings_add(struct findings *findings, const struct finding *finding, struct error *err);
+
+/* How many of the newest rows to show a version that takes over. */
+#define ERROR_TRACKER_SEED_ROWS 64
 
 size_t error_tracker_size(const struct model_bundle *serving);
 
-/* Starts from what the model's card says. */
-void error_tracker_init(struct error_tracker *tracker, const struct model_bundle *serving);
+/* Starts a tracker for a new version. Its errors on `rows`, the newest, seed the corrections. If it
+ * continues the work of the version `previous`, it inherits all else that `known` has found out
+ * about that one. Both may be NULL, and `known` may be the tracker itself. */
+int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
+                        const struct model_bundle *previous, const struct error_tracker *known,
+                        const struct dataset *rows, struct error *err);
 
-/* Carries on under a new version. `rows` are the newest, and `errors` its errors on them. Duels
- * are left as they are. */
-void error_tracker_hand_over(struct error_tracker *tracker, const struct model_bundle *serving,
-                             const struct dataset *rows, const double *errors);
+/* Takes the next row, and adds what it finds to `findings`. `rival` is the predecessor if the row
+ * has its errors. */
+int error_tracker_add(struct error_tracker *tracker, const struct model_bundle *serving,
+                      const struct model_bundle *rival, const struct error_tracker_row *row,
+                      struct findings *findings, struct error *err);
 
-/* Takes the next row. Appends any `anomaly` and `drift` to `events`, unless that is NULL. `rival`
- * is the predecessor if the row has its errors. */
-void error_tracker_add(struct error_tracker *tracker, const struct model_bundle *serving,
-                       const struct model_bundle *rival, const struct error_tracker_row *row,
-                       json_t *events);
-
-bool error_tracker_event_is_drift(const json_t *event); /* Or else an anomaly. */
-
-/* Advice for each target, on a label at `time`, which is later than the newest one taken. */
+/* Writes each target's correction for a label at `time`, which is later than the newest one taken.
+ */
 void error_tracker_correction(const struct error_tracker *tracker,
                               const struct model_bundle *serving, int64_t time,
-                              struct correction *correction);
+                              struct correction *corrections);
 
 #endif

@@ -22,24 +22,19 @@ struct eval_snapshot *eval_snapshot_copy(const struct eval_snapshot *snapshot,
     return copy;
 }
 
-void eval_snapshot_free(struct eval_snapshot *snapshot)
-{
-    free(snapshot);
-}
-
 void eval_snapshot_correction(const struct eval_snapshot *snapshot,
                               const struct model_bundle *serving, int64_t time,
-                              struct correction *correction)
+                              struct correction *corrections)
 {
     if (snapshot && snapshot->before->through < time) {
         const struct error_tracker *known =
             snapshot->after->through < time ? snapshot->after : snapshot->before;
-        error_tracker_correction(known, serving, time_add(time, serving->rows->horizon),
-                                 correction);
+        error_tracker_correction(known, serving, time_add(time, serving->spec->horizon),
+                                 corrections);
         return;
     }
     for (size_t t = 0; t < serving->stats->target_count; t++)
-        correction[t] = (struct correction){.width = serving->stats->targets[t].width};
+        corrections[t] = (struct correction){.width = serving->stats->targets[t].width};
 }
 
 bool eval_snapshot_is_drifting(const struct eval_snapshot *snapshot,
@@ -51,60 +46,50 @@ bool eval_snapshot_is_drifting(const struct eval_snapshot *snapshot,
     return false;
 }
 
-/* A model's error beside a baseline's. Whether it is better is open while there are few labels. */
-static json_t *compare(bool classes, double error, const char *baseline, double baseline_error,
-                       double labels)
+/* Whether the model is better stays unknown while there are few labels. */
+static struct skill compare(double error, enum baseline baseline, double baseline_error,
+                            double labels)
 {
-    return json_pack("{s:s, s:f, s:s, s:f, s:o}", "metric", classes ? "error_rate" : "mae", "error",
-                     error, "baseline",
-                     baseline  ? baseline
-                     : classes ? "majority"
-                               : "mean",
-                     "baseline_error", baseline_error, "better",
-                     labels < FEWEST_FOR_A_VERDICT
-                         ? json_null()
-                         : json_boolean(error < LEAST_GAIN * baseline_error));
+    struct skill skill = {labels, error, baseline_error, baseline, SKILL_UNKNOWN};
+    if (labels >= FEWEST_FOR_A_VERDICT)
+        skill.verdict = error < LEAST_GAIN * baseline_error ? SKILL_BETTER : SKILL_NO_BETTER;
+    return skill;
 }
 
-/* A class usually stays the same from one row to the next, so its last label is no fair match. */
-static json_t *describe_live(const struct error_tracker_target *target, bool classes)
+struct target_skill eval_snapshot_skill(const struct eval_snapshot *snapshot,
+                                        const struct model_bundle *serving, size_t target)
 {
-    const struct error_tracker_tally *a = &target->older, *b = &target->newer;
+    const struct target_stats *stats = &serving->stats->targets[target];
+    struct target_skill skill = {
+        .expected =
+            compare(stats->error, BASELINE_USUAL, stats->usual_error, serving->stats->error_rows)};
+    if (!snapshot || snapshot->after->targets[target].newer.labels == 0)
+        return skill;
+
+    const struct error_tracker_target *live = &snapshot->after->targets[target];
+    const struct error_tracker_tally *a = &live->older, *b = &live->newer;
     const double labels = a->labels + b->labels;
     const double last = a->last_label_error + b->last_label_error,
                  usual = a->usual_error + b->usual_error;
-    const bool repeats = !classes && last < usual;
-    json_t *fields = compare(classes, (a->error + b->error) / labels, repeats ? "last_label" : NULL,
-                             (repeats ? last : usual) / labels, labels);
-    json_object_set_new(fields, "labels", json_integer((json_int_t)labels));
-    json_object_set_new(fields, "drifting", json_boolean(target->drifting));
-    if (!classes)
-        json_object_set_new(fields, "coverage", json_real((a->covered + b->covered) / labels));
-    return fields;
+    /* A class usually stays the same from one row to the next, so its last label is no fair match.
+     */
+    const bool repeats = !output_type(serving->spec)->is_categorical && last < usual;
+    skill.live =
+        compare((a->error + b->error) / labels, repeats ? BASELINE_LAST_LABEL : BASELINE_USUAL,
+                (repeats ? last : usual) / labels, labels);
+    skill.coverage = (a->covered + b->covered) / labels;
+    skill.drifting = live->drifting;
+    return skill;
 }
 
-void eval_snapshot_report(const struct eval_snapshot *snapshot, const struct model_bundle *serving,
-                          json_t *status)
+bool eval_snapshot_is_no_better(const struct eval_snapshot *snapshot,
+                                const struct model_bundle *serving)
 {
-    json_t *expected = json_object(), *live = json_object();
-    bool no_better = false;
-    for (size_t t = 0; serving && t < serving->stats->target_count; t++) {
-        const char *name = serving->rows->targets[t].name;
-        const bool classes = feature_spec_classifies(serving->rows);
-        const struct target_stats *stats = &serving->stats->targets[t];
-        json_object_set_new(
-            expected, name,
-            compare(classes, stats->error, NULL, stats->usual_error, serving->stats->error_rows));
-        if (snapshot && snapshot->after->targets[t].newer.labels > 0)
-            json_object_set_new(live, name, describe_live(&snapshot->after->targets[t], classes));
-        const json_t *better = json_object_get(json_object_get(live, name), "better");
-        no_better |= json_is_false(
-            json_is_boolean(better) ? better
-                                    : json_object_get(json_object_get(expected, name), "better"));
+    for (size_t t = 0; t < serving->stats->target_count; t++) {
+        const struct target_skill skill = eval_snapshot_skill(snapshot, serving, t);
+        if ((skill.live.verdict == SKILL_UNKNOWN ? skill.expected : skill.live).verdict ==
+            SKILL_NO_BETTER)
+            return true;
     }
-    json_object_set_new(status, "expected", expected);
-    json_object_set_new(status, "live", live);
-    json_object_set_new(status, "no_better", json_boolean(no_better));
-    json_object_set_new(status, "drifting",
-                        json_boolean(serving && eval_snapshot_is_drifting(snapshot, serving)));
+    return false;
 }

@@ -9,24 +9,23 @@
 #include "features/buckets.h"
 #include "model/score.h"
 
-#define SEED_ROWS 64
-#define MOST_DYNAMIC_ROWS 500 /* At once: commits wait while each is integrated. */
-#define CHECKPOINT_ROWS 256   /* So a late label costs at most this many rows of work. */
+#define CHECKPOINT_ROWS 256 /* So a late label costs at most this many rows of work. */
 
-/* Of a flood of labels, such as an import, only the newest are followed. */
-static const struct window_size most_at_once = {.rows = 5000, .bytes = (size_t)16 << 20};
+/* Of a flood of labels, such as an import, only the newest are taken: a commit waits for them. */
+#define MOST_BYTES_AT_ONCE ((size_t)16 << 20)
 
 struct evaluator {
     const struct model_bundle *serving;
     const struct model_bundle *rival; /* The predecessor, if it reads the same rows. */
-    size_t size;                      /* Of a monitor. */
+    size_t size;                      /* Of a tracker. */
     struct error_tracker *checkpoint;
     struct eval_snapshot snapshot;
-    size_t rows_since_checkpoint; /* Up to outlook.before. */
+    size_t rows_since_checkpoint; /* Up to snapshot.before. */
     int64_t newest_taken;
     int64_t announced[CHECKPOINT_ROWS + 1]; /* A ring of the times of the newest anomalies. */
     size_t announced_count;
-    double *labels, *present; /* [targets] each, of the row at hand. */
+    struct findings found;    /* In the row at hand. */
+    double *labels, *present; /* [targets] each, of that row. */
 };
 
 static struct evaluator *create(struct evaluator_models models, struct error *err)
@@ -37,7 +36,7 @@ static struct evaluator *create(struct evaluator_models models, struct error *er
         return NULL;
     }
     evaluator->serving = models.serving;
-    if (models.predecessor && feature_spec_equal(models.predecessor->rows, models.serving->rows))
+    if (models.predecessor && feature_spec_equal(models.predecessor->spec, models.serving->spec))
         evaluator->rival = models.predecessor;
     evaluator->size = error_tracker_size(models.serving);
     evaluator->checkpoint = malloc(evaluator->size);
@@ -61,6 +60,7 @@ void evaluator_free(struct evaluator *evaluator)
     free(evaluator->snapshot.before);
     free(evaluator->labels);
     free(evaluator->present);
+    free(evaluator->found.items);
     free(evaluator);
 }
 
@@ -71,31 +71,27 @@ static void rewind_to_checkpoint(struct evaluator *evaluator)
     evaluator->rows_since_checkpoint = 0;
 }
 
-/* A version whose members started afresh may err quite differently from the one before. */
-static bool carries_on(const struct model_bundle *serving, const struct evaluator *previous)
-{
-    return previous && serving->stats->rounds > 1 &&
-           serving->stats->coverage == previous->serving->stats->coverage &&
-           feature_spec_equal(serving->rows, previous->serving->rows);
-}
-
-static int seed(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
-                struct error *err)
+static int start_tracker(struct evaluator *evaluator, const struct evaluator *previous,
+                         const struct sample_source *source, int64_t now, struct error *err)
 {
     const struct model_bundle *serving = evaluator->serving;
     struct dataset rows;
-    if (dataset_build(&rows, serving->rows, &(struct window_size){.rows = SEED_ROWS}, source, now,
-                      err))
+    if (dataset_build(&rows, serving->spec, &(struct window_size){.rows = ERROR_TRACKER_SEED_ROWS},
+                      source, now, err))
         return -1;
-    double *errors = score_errors(serving->model, &rows, err);
-    const int result = errors ? 0 : -1;
-    if (errors)
-        error_tracker_hand_over(evaluator->checkpoint, serving, &rows, errors);
+    const int result =
+        error_tracker_start(evaluator->checkpoint, serving, previous ? previous->serving : NULL,
+                            previous ? previous->snapshot.after : NULL, &rows, err);
+    dataset_free(&rows);
+    if (result)
+        return -1;
+    if (evaluator->rival && previous && evaluator_is_in_doubt(previous) &&
+        feature_spec_equal(serving->spec, previous->serving->spec))
+        for (size_t t = 0; t < serving->stats->target_count; t++)
+            evaluator->checkpoint->targets[t].paired = previous->snapshot.after->targets[t].paired;
     rewind_to_checkpoint(evaluator);
     evaluator->newest_taken = evaluator->checkpoint->through;
-    free(errors);
-    dataset_free(&rows);
-    return result;
+    return 0;
 }
 
 struct evaluator *evaluator_start(struct evaluator_models models, const struct evaluator *previous,
@@ -103,18 +99,7 @@ struct evaluator *evaluator_start(struct evaluator_models models, const struct e
                                   struct error *err)
 {
     struct evaluator *evaluator = create(models, err);
-    if (!evaluator)
-        return NULL;
-    if (carries_on(models.serving, previous))
-        memcpy(evaluator->checkpoint, previous->snapshot.after, evaluator->size);
-    else
-        error_tracker_init(evaluator->checkpoint, models.serving);
-    const bool duels_on = evaluator->rival && previous && evaluator_is_in_doubt(previous) &&
-                          feature_spec_equal(models.serving->rows, previous->serving->rows);
-    for (size_t t = 0; t < models.serving->stats->target_count; t++)
-        evaluator->checkpoint->targets[t].paired =
-            duels_on ? previous->snapshot.after->targets[t].paired : (struct paired_errors){0};
-    if (seed(evaluator, source, now, err) == 0)
+    if (evaluator && start_tracker(evaluator, previous, source, now, err) == 0)
         return evaluator;
     evaluator_free(evaluator);
     return NULL;
@@ -141,7 +126,7 @@ struct evaluator *evaluator_resume(struct evaluator_models models, const void *c
 }
 
 /* The newest rows, with each side's errors on them. */
-struct news {
+struct scored_rows {
     struct dataset rows;
     double *errors, *rival_errors;
 };
@@ -149,7 +134,7 @@ struct news {
 static int read_targets(struct evaluator *evaluator, const struct dataset *rows, size_t row,
                         const struct sample_source *source, struct error *err)
 {
-    const struct feature_spec *spec = evaluator->serving->rows;
+    const struct feature_spec *spec = evaluator->serving->spec;
     for (size_t t = 0; t < spec->target_count; t++) {
         struct bucket bucket = {0};
         if (spec->horizon > 0 &&
@@ -186,95 +171,99 @@ static bool was_announced(const struct evaluator *evaluator, int64_t time)
 }
 
 /* Passes on those of a row's findings that are news. Rows are taken again after a late label. */
-static void announce(struct evaluator *evaluator, int64_t time, json_t *found, bool may_be_anomaly,
-                     json_t *events)
+static int announce(struct evaluator *evaluator, int64_t time, bool may_be_anomaly,
+                    struct findings *findings, struct error *err)
 {
     const bool is_new_anomaly = may_be_anomaly && !was_announced(evaluator, time);
     bool has_anomaly = false;
-    for (size_t i = 0; i < json_array_size(found); i++) {
-        json_t *event = json_array_get(found, i);
-        const bool is_drift = error_tracker_event_is_drift(event);
-        has_anomaly |= !is_drift;
-        if (events && (is_drift ? time > evaluator->newest_taken : is_new_anomaly))
-            json_array_append(events, event);
+    for (size_t i = 0; i < evaluator->found.count; i++) {
+        const struct finding *finding = &evaluator->found.items[i];
+        const bool is_news =
+            finding->kind == FINDING_DRIFT ? time > evaluator->newest_taken : is_new_anomaly;
+        has_anomaly |= finding->kind == FINDING_ANOMALY;
+        if (findings && is_news && findings_add(findings, finding, err))
+            return -1;
     }
     if (has_anomaly && is_new_anomaly)
         evaluator->announced[evaluator->announced_count++ % ARRAY_LENGTH(evaluator->announced)] =
             time;
+    return 0;
 }
 
-static int take_row(struct evaluator *evaluator, const struct news *news, size_t index,
-                    const struct sample_source *source, json_t *events, struct error *err)
+static int take_row(struct evaluator *evaluator, const struct scored_rows *scored, size_t index,
+                    const struct sample_source *source, struct findings *findings,
+                    struct error *err)
 {
     const struct model_bundle *serving = evaluator->serving;
     const size_t first = index * serving->stats->target_count;
-    if (read_targets(evaluator, &news->rows, index, source, err))
+    if (read_targets(evaluator, &scored->rows, index, source, err))
         return -1;
     const struct error_tracker_row row = {
-        .time = time_add(news->rows.times[index], serving->rows->horizon),
+        .time = time_add(scored->rows.times[index], serving->spec->horizon),
         .labels = evaluator->labels,
-        .errors = news->errors + first,
-        .rival_errors = news->rival_errors ? news->rival_errors + first : NULL,
+        .errors = scored->errors + first,
+        .rival_errors = scored->rival_errors ? scored->rival_errors + first : NULL,
         .present = evaluator->present,
     };
-    json_t *found = json_array();
-    error_tracker_add(evaluator->snapshot.after, serving, evaluator->rival, &row, found);
+    evaluator->found.count = 0;
+    if (error_tracker_add(evaluator->snapshot.after, serving, evaluator->rival, &row,
+                          &evaluator->found, err))
+        return -1;
     /* A label that has overtaken its inputs has been compared with the step before. */
-    const int awaits = json_array_size(found) > 0 && index == news->rows.count - 1
-                           ? awaits_input(serving->rows, news->rows.times[index], source, err)
-                           : 0;
-    announce(evaluator, row.time, found, awaits == 0, events);
-    json_decref(found);
+    int awaits = 0;
+    if (evaluator->found.count > 0 && index == scored->rows.count - 1)
+        awaits = awaits_input(serving->spec, scored->rows.times[index], source, err);
+    if (awaits < 0 || announce(evaluator, row.time, awaits == 0, findings, err))
+        return -1;
     if (row.time > evaluator->newest_taken)
         evaluator->newest_taken = row.time;
-    return awaits < 0 ? -1 : 0;
+    return 0;
 }
 
 /* The newest row is taken again by the next call, in case its label has changed by then. */
-static int take_news(struct evaluator *evaluator, const struct news *news,
-                     const struct sample_source *source, json_t *events, struct error *err)
+static int take_rows(struct evaluator *evaluator, const struct scored_rows *scored,
+                     const struct sample_source *source, struct findings *findings,
+                     struct error *err)
 {
     struct eval_snapshot *snapshot = &evaluator->snapshot;
     memcpy(snapshot->after, snapshot->before, evaluator->size);
-    for (size_t row = 0; row < news->rows.count; row++) {
+    for (size_t row = 0; row < scored->rows.count; row++) {
         if (row > 0 && ++evaluator->rows_since_checkpoint == CHECKPOINT_ROWS) {
             memcpy(evaluator->checkpoint, snapshot->after, evaluator->size);
             evaluator->rows_since_checkpoint = 0;
         }
-        if (row == news->rows.count - 1)
+        if (row == scored->rows.count - 1)
             memcpy(snapshot->before, snapshot->after, evaluator->size);
-        if (take_row(evaluator, news, row, source, events, err))
+        if (take_row(evaluator, scored, row, source, findings, err))
             return -1;
     }
     return 0;
 }
 
 int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
-                     int64_t changed, json_t *events, struct error *err)
+                     int64_t changed, struct findings *findings, struct error *err)
 {
-    if (evaluator->snapshot.after->through > time_add(now, evaluator->serving->rows->step)) {
-        /* It has followed labels by a clock that was far ahead, and would ignore all true ones. */
-        error_tracker_init(evaluator->checkpoint, evaluator->serving);
-        if (seed(evaluator, source, now, err))
+    if (evaluator->snapshot.after->through > time_add(now, evaluator->serving->spec->step)) {
+        /* It has taken labels by a clock that was far ahead, and would ignore all true ones. */
+        if (start_tracker(evaluator, NULL, source, now, err))
             return -1;
     }
     if (changed <= evaluator->snapshot.before->through)
         rewind_to_checkpoint(evaluator);
-    struct news news = {0};
-    struct window_size size = most_at_once;
-    if (evaluator->serving->rows->is_dynamic)
-        size.rows = MOST_DYNAMIC_ROWS;
-    if (dataset_build_after(&news.rows, evaluator->serving->rows, &size, source,
+    struct scored_rows scored = {0};
+    const struct window_size size = {.rows = output_type(evaluator->serving->spec)->rows_in_commit,
+                                     .bytes = MOST_BYTES_AT_ONCE};
+    if (dataset_build_after(&scored.rows, evaluator->serving->spec, &size, source,
                             evaluator->snapshot.before->through, now, err))
         return -1;
-    news.errors = score_errors(evaluator->serving->model, &news.rows, err);
+    scored.errors = score_errors(evaluator->serving->model, &scored.rows, err);
     if (evaluator->rival)
-        news.rival_errors = score_errors(evaluator->rival->model, &news.rows, err);
-    const bool scored = news.errors && (news.rival_errors || !evaluator->rival);
-    const int result = scored ? take_news(evaluator, &news, source, events, err) : -1;
-    free(news.errors);
-    free(news.rival_errors);
-    dataset_free(&news.rows);
+        scored.rival_errors = score_errors(evaluator->rival->model, &scored.rows, err);
+    const bool has_errors = scored.errors && (scored.rival_errors || !evaluator->rival);
+    const int result = has_errors ? take_rows(evaluator, &scored, source, findings, err) : -1;
+    free(scored.errors);
+    free(scored.rival_errors);
+    dataset_free(&scored.rows);
     return result;
 }
 
@@ -293,7 +282,7 @@ bool evaluator_calls_for_rollback(const struct evaluator *evaluator, struct verd
     for (size_t t = 0; evaluator->rival && t < evaluator->rival->stats->target_count; t++) {
         const struct paired_errors *pair = &evaluator->snapshot.after->targets[t].paired;
         if (paired_errors_calls_for_rollback(pair, &evaluator->rival->stats->targets[t])) {
-            *verdict = verdict_of_rollback(pair, evaluator->serving->rows, t);
+            *verdict = verdict_of_rollback(pair, evaluator->serving->spec, t);
             return true;
         }
     }

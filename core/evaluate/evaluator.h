@@ -1,4 +1,4 @@
-/* Feeds a monitor with the labelled rows that come while one version serves.
+/* Feeds an error tracker with the labelled rows that come while one version serves.
  *
  * What it finds follows from a checkpoint and the samples since, however they were spread over the
  * calls. So a late label is put in its place, and a restart changes no prediction. */
@@ -18,32 +18,33 @@
 
 struct evaluator; /* Use it from one thread at a time. */
 
-/* Which versions to follow. They must outlive the follower. `predecessor` may be NULL. */
+/* The versions to evaluate. They must outlive the evaluator. `predecessor` may be NULL. */
 struct evaluator_models {
     const struct model_bundle *serving, *predecessor;
 };
 
-/* Each returns a follower that the caller releases with evaluator_free(), or NULL. */
+/* Each returns an evaluator that the caller releases with evaluator_free(), or NULL. */
 
-/* For a version that begins to serve at `now`. `previous` followed the one before, or is NULL. */
+/* For a version that begins to serve at `now`. `previous` evaluated the one before, or is NULL. */
 struct evaluator *evaluator_start(struct evaluator_models models, const struct evaluator *previous,
                                   const struct sample_source *source, int64_t now,
                                   struct error *err);
 
-/* Goes on from a stored checkpoint, or starts anew if that does not fit. It raises no event for the
- * labels up to `now`. */
+/* Goes on from a stored checkpoint, or starts anew if that does not fit. It reports no finding for
+ * the labels up to `now`. */
 struct evaluator *evaluator_resume(struct evaluator_models models, const void *checkpoint,
                                    size_t size, const struct sample_source *source, int64_t now,
                                    struct error *err);
 
 void evaluator_free(struct evaluator *evaluator); /* Accepts NULL. */
 
-/* Takes in the labels up to `now`, and appends their events to the list `events`. `changed` is the
- * earliest time of a sample that has come since the last call. After a failure, free it. */
+/* Takes in the labels up to `now`, and adds what is news to `findings`, unless that is NULL.
+ * `changed` is the earliest time of a sample that has come since the last call. After a failure,
+ * free it. */
 int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
-                     int64_t changed, json_t *events, struct error *err);
+                     int64_t changed, struct findings *findings, struct error *err);
 
-/* These are valid until the next call that changes the follower. */
+/* These are valid until the next call that changes the evaluator. */
 const struct eval_snapshot *evaluator_snapshot(const struct evaluator *evaluator);
 const struct error_tracker *
 evaluator_checkpoint(const struct evaluator *evaluator); /* It seldom moves. */
@@ -52,7 +53,8 @@ evaluator_checkpoint(const struct evaluator *evaluator); /* It seldom moves. */
 bool evaluator_calls_for_rollback(const struct evaluator *evaluator, struct verdict *verdict);
 
 /* Whether it leans that way on too few labels. The next version must then be given this one's
- * predecessor, and goes on with the same duel: frequent rounds would otherwise never finish one. */
+ * predecessor, and goes on with the same comparison: frequent rounds would otherwise never finish
+ * one. */
 bool evaluator_is_in_doubt(const struct evaluator *evaluator);
 
 #endif

@@ -1,38 +1,21 @@
-/* A backtest's predictions, summed up. */
+/* Predictions beside what really came, and their sums: the figures of a backtest and of the status
+ * page. */
 #ifndef EVALUATE_FIGURES_H
 #define EVALUATE_FIGURES_H
 
-#include <stddef.h>
+#include "evaluate/calibrator.h"
+#include "model/output_type.h"
 
-#include <jansson.h>
-
-#include "features/feature_spec.h"
-
-/* One target in one row. A class is given by its index, and has no interval. */
+/* One target in one row. A class is given by its index, and its interval means nothing. */
 struct outcome {
     double actual; /* NaN if the row has no label. */
-    double predicted, low, high;
-
-    /* What naive methods would have predicted. */
-    double usual;       /* The window's mean, or its commonest class. */
-    double last_label;  /* The newest that was known. */
-    double persistence; /* The target's value at the row's own time. For forecasts. */
+    struct estimate predicted;
+    double baselines[BASELINES]; /* What each naive method would have predicted. */
 };
 
-enum baseline {
-    BASELINE_LAST_LABEL,
-    BASELINE_PERSISTENCE,
-    BASELINE_USUAL,
-    BASELINES
-};
-
-const char *baseline_key(enum baseline baseline, bool classes);  /* In a result: "last_label". */
-const char *baseline_name(enum baseline baseline, bool classes); /* "the last known label" */
-
-double outcome_baseline(const struct outcome *outcome, enum baseline baseline);
-
-/* These are for a row that has a label. An error is absolute or, for classes, 1 or 0. */
-double outcome_error(const struct outcome *outcome, double predicted, bool classes);
+/* These two are for a row that has a label. An error is absolute or, for classes, 1 or 0. */
+double outcome_error(const struct outcome *outcome, double predicted,
+                     const struct output_type *type);
 bool outcome_is_covered(const struct outcome *outcome);
 
 /* Sums for one target. Start from {0}. */
@@ -42,12 +25,21 @@ struct figures {
     double baselines[BASELINES]; /* Their errors. */
 };
 
-void figures_add(struct figures *figures, const struct outcome *outcome, bool classes);
+void figures_add(struct figures *figures, const struct outcome *outcome,
+                 const struct output_type *type);
 
-/* Adds each target's figures to a result, under "targets", and their means beside that. */
-void figures_report(const struct figures *figures, const struct feature_spec *rows, json_t *result);
+/* All but the count are NaN without labels. */
+struct figure_means {
+    int64_t scored;
+    double error, rmse, coverage, interval;
+    double baselines[BASELINES]; /* NaN for one that does not apply. */
+    enum baseline best;
+};
 
-/* Sets a field to a number, or to null if that is not finite. */
-void figures_set(json_t *object, const char *key, double number);
+bool baseline_applies(enum baseline baseline, const struct feature_spec *spec);
+
+/* Over `count` targets together. */
+struct figure_means figures_means(const struct figures *figures, size_t count,
+                                  const struct feature_spec *spec);
 
 #endif

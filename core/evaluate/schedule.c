@@ -2,6 +2,7 @@
 
 #include "base/times.h"
 
+/* The shortest and the longest rest after a look, and after a failure. */
 #define FIRST_LOOK_DELAY SECOND
 #define LONGEST_LOOK_DELAY MINUTE
 #define FIRST_FAILURE_DELAY (10 * SECOND)
@@ -25,6 +26,41 @@ const char *schedule_cause_name(enum schedule_cause cause)
         [SCHEDULE_DRIFT] = "drift", [SCHEDULE_REGULAR] = "regular", [SCHEDULE_ASKED] = "asked",
     };
     return names[cause];
+}
+
+/* Step n ends at n * step. */
+static int64_t step_number(int64_t time, int64_t step)
+{
+    return time / step + (time % step > 0);
+}
+
+struct schedule_data schedule_survey(const struct feature_spec *spec, stock_reader read,
+                                     const void *context, int64_t ended, int64_t now)
+{
+    struct schedule_data data = {.labels = INT64_MAX};
+    for (const struct feature_source *source = spec->sources;
+         source < spec->sources + spec->channel_count; source++) {
+        const struct channel_stock stock = read(context, source);
+        data.revision += stock.revision;
+        if (stock.count == 0)
+            data.labels = 0;
+        if (source->role != SOURCE_TARGET)
+            continue;
+        data.label_revision += stock.revision;
+        const uint64_t spanned = (uint64_t)step_number(stock.last, spec->step) -
+                                 (uint64_t)step_number(stock.first, spec->step) + 1;
+        data.labels =
+            smaller(data.labels, spanned < (uint64_t)stock.count ? (int64_t)spanned : stock.count);
+
+        const int64_t counts_from =
+            time_add(stock.last, channel_spec_delay(source->channel, spec->step));
+        const int64_t closes = time_step_end(counts_from, spec->step);
+        if (stock.count > 0 && closes > ended) {
+            data.open = true;
+            data.closes_at = larger(data.closes_at, time_add(now, time_add(closes, -ended)));
+        }
+    }
+    return data;
 }
 
 /* From when there is something that a round which saw `then` did not. */
@@ -89,7 +125,7 @@ static int64_t next_drift_delay(const struct schedule *schedule, int64_t now)
                         : FIRST_DRIFT_DELAY;
 }
 
-void schedule_trained(struct schedule *schedule, int64_t rows, int64_t now)
+static void note_trained(struct schedule *schedule, int64_t rows, int64_t now)
 {
     schedule->drift_delay = next_drift_delay(schedule, now);
     schedule->has_model = true;
@@ -106,8 +142,8 @@ static void rest(struct schedule *schedule, int64_t shortest, int64_t longest, i
     schedule->not_before = now + schedule->delay;
 }
 
-void schedule_looked(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,
-                     int64_t now)
+static void note_look(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,
+                      int64_t now)
 {
     if (rows > schedule->seen_rows)
         schedule->delay = 0;
@@ -124,6 +160,25 @@ void schedule_failed(struct schedule *schedule, const struct schedule_plan *plan
     schedule->has_looked = false;
     schedule->import_ended |= plan->cause == SCHEDULE_IMPORT;
     rest(schedule, FIRST_FAILURE_DELAY, LONGEST_FAILURE_DELAY, now);
+}
+
+void schedule_ended(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,
+                    bool has_version, int64_t now)
+{
+    if (rows < plan->least_rows)
+        note_look(schedule, plan, rows, now);
+    else if (has_version)
+        note_trained(schedule, rows, now);
+    else
+        schedule_failed(schedule, plan, now);
+}
+
+void schedule_resume(struct schedule *schedule, const struct schedule_data *data, int64_t rows,
+                     int64_t then)
+{
+    *schedule = (struct schedule){0};
+    schedule_started(schedule, data);
+    note_trained(schedule, rows, then);
 }
 
 void schedule_import_ended(struct schedule *schedule, const struct schedule_data *data)

@@ -1,12 +1,17 @@
 /* When a model's next round is due. It reads no clock: times are nanoseconds on the caller's, which
  * must never step.
  *
+ * The first round comes at `min_rows`. Later ones need new labels, and come every `retrain_every`,
+ * or sooner: when an import ends, when the rows have doubled, or on drift. After a round that gave
+ * no model the schedule backs off, twice as long each time.
+ *
  * Only building the rows tells how many there are, and that is the trainer's work. So the schedule
- * goes by a cheap upper bound, and a round that it asks for may turn out to be a mere look, which
+ * goes by a cheap upper bound, and a round that it asks for may turn out to be a mere *look*, which
  * counts the rows and finds too few. */
 #ifndef EVALUATE_SCHEDULE_H
 #define EVALUATE_SCHEDULE_H
 
+#include "features/feature_spec.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -28,6 +33,21 @@ struct schedule_data {
     int64_t closes_at;      /* When it ends. */
     bool drifting;          /* The serving version's error has risen for good. */
 };
+
+/* What there is of one channel, under all of its names. */
+struct channel_stock {
+    int64_t count;       /* Of samples, or of the steps that have any. */
+    int64_t revision;    /* Changes when a sample does. */
+    int64_t first, last; /* Their times. */
+};
+
+typedef struct channel_stock (*stock_reader)(const void *context,
+                                             const struct feature_source *source);
+
+/* Sums up a model's channels, and leaves `drifting` to the caller. Steps up to the samples' time
+ * `ended` are over, and that is `now` on the schedule's clock. */
+struct schedule_data schedule_survey(const struct feature_spec *spec, stock_reader read,
+                                     const void *context, int64_t ended, int64_t now);
 
 /* Start from {0}. */
 struct schedule {
@@ -70,13 +90,18 @@ struct schedule_plan schedule_plan(const struct schedule *schedule,
                                    const struct schedule_rules *rules,
                                    const struct schedule_data *data, int64_t now);
 
-/* A round starts, planned or asked for. It ends in one of the three calls that follow. A refused
- * model counts as trained, if another serves. */
+/* A round starts, planned or asked for. One of the next two calls ends it. */
 void schedule_started(struct schedule *schedule, const struct schedule_data *data);
-void schedule_trained(struct schedule *schedule, int64_t rows, int64_t now);
-void schedule_looked(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,
-                     int64_t now);
+/* It found so many rows, and trained if they were enough for the plan. A refusal counts as a
+ * failure only if it leaves the model with no version. */
+void schedule_ended(struct schedule *schedule, const struct schedule_plan *plan, int64_t rows,
+                    bool has_version, int64_t now);
 void schedule_failed(struct schedule *schedule, const struct schedule_plan *plan, int64_t now);
+
+/* Starts anew from a version that learned so many rows of `data`, in a round that ended at `then`.
+ */
+void schedule_resume(struct schedule *schedule, const struct schedule_data *data, int64_t rows,
+                     int64_t then);
 
 void schedule_import_ended(struct schedule *schedule, const struct schedule_data *data);
 

@@ -5,7 +5,7 @@
 
 #include "base/times.h"
 #include "base/units.h"
-#include "features/parts.h"
+#include "features/feature_spec.h"
 
 struct sweep {
     const struct channel_spec *channel;
@@ -13,8 +13,8 @@ struct sweep {
     const int64_t *timestamps;
     struct bucket *buckets;
     size_t count;
-    size_t next;    /* The newest cell that is not complete. */
-    size_t skipped; /* Samples in a row that fell between two cells. */
+    size_t next;    /* The newest bucket that is not complete. */
+    size_t skipped; /* Samples in a row that fell between two buckets. */
 };
 
 static double category_of(const struct word_list *categories, const char *word, double number)
@@ -93,7 +93,7 @@ static bool sweep_sample(void *context, const struct sample *sample)
     return true;
 }
 
-/* Scans once through cells that lie close together, and again for each that lies far on. */
+/* Scans once through buckets that lie close together, and again for each that lies far on. */
 static int sweep_name(struct sweep *sweep, const char *name, const struct sample_source *source,
                       struct error *err)
 {
@@ -147,55 +147,56 @@ int bucket_read_newest(struct bucket *bucket, int64_t timestamp, const struct ch
     return 0;
 }
 
-static double summarise(const struct bucket *bucket, enum row_summary summary)
+int bucket_skip_silence(const struct channel_spec *channel, int64_t step, int64_t label,
+                        int64_t back, int64_t lasts, const struct sample_source *source,
+                        struct bucket *newest, int64_t *limit, struct error *err)
 {
+    if (bucket_read_newest(newest, time_add(label, -back), channel, step, source, err))
+        return -1;
+    const int64_t reached = time_add(time_add(newest->last_time, lasts), back);
+    *limit =
+        newest->has_last && reached < label ? time_add(reached, -time_phase(reached, step)) : label;
+    return 0;
+}
+
+bool bucket_has_value(const struct bucket *bucket, int64_t timestamp,
+                      const struct channel_spec *channel)
+{
+    if (!bucket->has_last || isnan(bucket->last))
+        return false;
+    return bucket->count > 0 || bucket->last_time >= time_add(timestamp, -channel->hold);
+}
+
+double bucket_transform(const struct bucket *bucket, enum transform transform, size_t category)
+{
+    if (transform == TRANSFORM_ONE_HOT)
+        return (double)category == bucket->last;
     if (bucket->count == 0)
-        return summary == ROW_STD ? 0 : bucket->last;
+        return transform == TRANSFORM_STD ? 0 : bucket->last;
     const double shift = bucket->sum / (double)bucket->count;
-    if (summary == ROW_MEAN)
+    if (transform == TRANSFORM_MEAN)
         return bucket->pivot + shift;
-    if (summary == ROW_STD) {
+    if (transform == TRANSFORM_STD) {
         const double variance = bucket->squares / (double)bucket->count - shift * shift;
         return variance < 0 ? 0 : sqrt(variance);
     }
-    return summary == ROW_MIN ? bucket->min : bucket->max;
+    return transform == TRANSFORM_MIN ? bucket->min : bucket->max;
 }
 
 double bucket_label(const struct bucket *bucket, const struct channel_spec *channel)
 {
     if (bucket->count == 0)
         return NAN;
-    const double label = channel->categories.count > 0 ? bucket->last : summarise(bucket, ROW_MEAN);
+    const double label =
+        channel->categories.count > 0 ? bucket->last : bucket_transform(bucket, TRANSFORM_MEAN, 0);
     return isfinite(label) ? label : NAN;
 }
 
-bool bucket_write(const struct bucket *bucket, int64_t timestamp,
-                  const struct channel_spec *channel, unsigned summaries, double *values)
-{
-    if (!bucket->has_last || isnan(bucket->last))
-        return false;
-    if (bucket->count == 0 && bucket->last_time < time_add(timestamp, -channel->hold))
-        return false;
-    if (channel->categories.count > 0) {
-        for (size_t i = 0; i < channel->categories.count; i++)
-            values[i] = (double)i == bucket->last;
-        return true;
-    }
-    for (enum row_summary summary = 0; summary < ROW_SUMMARIES; summary++) {
-        if (!(summaries & 1U << summary))
-            continue;
-        *values = summarise(bucket, summary);
-        if (!isfinite(*values++))
-            return false;
-    }
-    return true;
-}
-
 double bucket_dynamic_value(const struct bucket *bucket, int64_t timestamp,
-                            const struct channel_spec *channel, bool is_target)
+                            const struct feature_source *source)
 {
-    double value;
-    if (is_target)
-        return bucket_label(bucket, channel);
-    return bucket_write(bucket, timestamp, channel, 1U << ROW_MEAN, &value) ? value : NAN;
+    if (source->role == SOURCE_TARGET)
+        return bucket_label(bucket, source->channel);
+    const double mean = bucket_transform(bucket, TRANSFORM_MEAN, 0);
+    return bucket_has_value(bucket, timestamp, source->channel) && isfinite(mean) ? mean : NAN;
 }

@@ -1,4 +1,7 @@
-/* One channel's samples, reduced to the steps that end at given moments. */
+/* Resampling: one channel's samples, reduced to the steps that end at given timestamps.
+ *
+ * A bucket is the step (timestamp - step, timestamp]. One without a reading takes the newest
+ * earlier sample, for as long as the channel's `hold` allows: a zero-order hold. */
 #ifndef FEATURES_BUCKETS_H
 #define FEATURES_BUCKETS_H
 
@@ -31,24 +34,34 @@ double bucket_value_of(const struct channel_spec *channel, const struct sample *
 
 void bucket_add_reading(struct bucket *bucket, int64_t time, double value);
 
-/* Fills a cell for each of the `moments`, which are newest first and at least a step apart. */
+/* Fills a bucket for each of the timestamps, which are newest first and at least a step apart. */
 int buckets_read(struct bucket *buckets, const int64_t *timestamps, size_t count,
                  const struct channel_spec *channel, int64_t step,
                  const struct sample_source *source, struct error *err);
 
-/* Fills only `last` and its like, with the newest sample up to `moment` however old it is. */
+/* Fills only `last` and its like, with the newest sample up to `timestamp` however old it is. */
 int bucket_read_newest(struct bucket *bucket, int64_t timestamp, const struct channel_spec *channel,
                        int64_t step, const struct sample_source *source, struct error *err);
 
-/* The label that a cell gives, which is never a held value: its mean or last category, or NaN. */
-double bucket_label(const struct bucket *bucket, const struct channel_spec *channel);
+/* Whether the channel has a value at the bucket's end, be it read or held. */
+bool bucket_has_value(const struct bucket *bucket, int64_t timestamp,
+                      const struct channel_spec *channel);
 
-/* Writes the summaries, or a category as one-hot. False if the channel has no value at `moment`. */
-bool bucket_write(const struct bucket *bucket, int64_t timestamp,
-                  const struct channel_spec *channel, unsigned summaries, double *values);
+/* For a bucket that has. The result may overflow, and is then no value either. */
+double bucket_transform(const struct bucket *bucket, enum transform transform, size_t category);
+
+/* The label that a bucket gives, which is never a held value: its mean or last category, or NaN. */
+double bucket_label(const struct bucket *bucket, const struct channel_spec *channel);
 
 /* What equations get of a step: an observed target's label, an input's mean, or NaN. */
 double bucket_dynamic_value(const struct bucket *bucket, int64_t timestamp,
-                            const struct channel_spec *channel, bool is_target);
+                            const struct feature_source *source);
+
+/* Skips a channel's silence on a walk back through time. Reads into *newest its last sample for a
+ * row whose label's step ends at `label`, which reads the channel `back` earlier. That sample gives
+ * a value for `lasts`. Sets *limit to the newest such step that it still reaches, or to `label`. */
+int bucket_skip_silence(const struct channel_spec *channel, int64_t step, int64_t label,
+                        int64_t back, int64_t lasts, const struct sample_source *source,
+                        struct bucket *newest, int64_t *limit, struct error *err);
 
 #endif

@@ -3,9 +3,11 @@
 #include "features/dataset.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "features/row_batch.h"
 
@@ -24,14 +26,14 @@ struct builder {
     size_t wanted, fitting;
     int64_t span;
 
-    /* Labels at moments in (oldest, newest] are still to be looked at. */
+    /* Labels at times in (oldest, newest] are still to be looked at. */
     int64_t oldest, newest;
 
     struct row_batch batch;
     size_t batch_capacity;
     int64_t *label_times; /* [2 * batch_capacity] */
     double *labels;       /* [batch_capacity][outputs] */
-    size_t *lost;         /* Rows by cause: each part's feature, and then each target's label. */
+    size_t *lost;         /* Rows by cause: each channel's features, and then each one's label. */
 };
 
 /* Gathers the ends of the steps in which one name of the first target has readings. */
@@ -100,17 +102,18 @@ static int read_labels(struct builder *builder, struct error *err)
 {
     const struct feature_spec *spec = builder->spec;
     struct row_batch *batch = &builder->batch;
-    for (size_t i = spec->target_count; i-- > 0;) {
-        const struct channel_spec *target = &spec->targets[i];
-        if (buckets_read(batch->buckets, builder->label_times, batch->count, target, spec->step,
-                         builder->source, err) < 0)
+    for (size_t i = spec->output_count; i-- > 0;) {
+        const struct output *output = &spec->outputs[i];
+        const bool is_read = i + 1 < spec->output_count && output[1].source == output->source;
+        if (!is_read && buckets_read(batch->buckets, builder->label_times, batch->count,
+                                     output->source->channel, spec->step, builder->source, err))
             return -1;
         for (size_t row = 0; row < batch->count; row++) {
-            double *label = builder->labels + row * builder->dataset->outputs + i;
-            if (batch->buckets[row].count == 0 ||
-                !bucket_write(&batch->buckets[row], builder->label_times[row], target,
-                              1U << ROW_MEAN, label))
-                batch->lacks[row] = feature_spec_parts(spec) + i;
+            const struct bucket *bucket = &batch->buckets[row];
+            const double label = bucket_transform(bucket, output->transform, output->category);
+            builder->labels[row * spec->output_count + i] = label;
+            if (bucket->count == 0 || !isfinite(label))
+                batch->lacks[row] = spec->channel_count + (size_t)(output->source - spec->sources);
         }
     }
     return 0;
@@ -193,18 +196,12 @@ static int take_batch(struct builder *builder, struct error *err)
 static int skip_silence_of(struct builder *builder, const struct channel_spec *channel,
                            int64_t back, int64_t reach, struct error *err)
 {
-    const int64_t step = builder->spec->step;
     struct bucket newest;
-    if (bucket_read_newest(&newest, time_add(builder->newest, -back), channel, step,
-                           builder->source, err) < 0)
+    if (bucket_skip_silence(channel, builder->spec->step, builder->newest, back, reach,
+                            builder->source, &newest, &builder->newest, err))
         return -1;
-    if (!newest.has_last) {
+    if (!newest.has_last)
         builder->newest = builder->oldest;
-        return 0;
-    }
-    const int64_t limit = time_add(time_add(newest.last_time, reach), back);
-    if (limit < builder->newest)
-        builder->newest = time_add(limit, -time_phase(limit, step));
     return 0;
 }
 
@@ -212,16 +209,16 @@ static int skip_silence_of(struct builder *builder, const struct channel_spec *c
 static int skip_silence(struct builder *builder, struct error *err)
 {
     const struct feature_spec *spec = builder->spec;
-    for (size_t i = 0; i < feature_spec_parts(spec) && !is_done(builder); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        if (part.is_target && skip_silence_of(builder, part.channel, 0, spec->step, err) < 0)
+    for (size_t i = 0; i < spec->channel_count && !is_done(builder); i++) {
+        const struct feature_source *source = &spec->sources[i];
+        const bool is_target = source->role == SOURCE_TARGET;
+        if (is_target && skip_silence_of(builder, source->channel, 0, spec->step, err))
             return -1;
-        const int64_t reach = spec->is_dynamic && part.is_target
-                                  ? (int64_t)part.lags->count * spec->step
-                                  : channel_spec_reach(part.channel, spec->step);
-        if (part.lags->count > 0 &&
-            skip_silence_of(builder, part.channel, spec->horizon + part.lags->items[0] * spec->step,
-                            reach, err) < 0)
+        const int64_t reach = spec->is_dynamic && is_target
+                                  ? source->furthest + spec->step
+                                  : channel_spec_reach(source->channel, spec->step);
+        if (source->count > 0 &&
+            skip_silence_of(builder, source->channel, spec->horizon + source->nearest, reach, err))
             return -1;
     }
     return 0;
@@ -268,7 +265,7 @@ static void reverse_rows(void *rows, size_t count, size_t row_size)
     }
 }
 
-static void finish(const struct builder *builder)
+static int finish(const struct builder *builder, struct error *err)
 {
     struct dataset *dataset = builder->dataset;
     reverse_rows(dataset->features, dataset->count, dataset->inputs * sizeof(double));
@@ -276,21 +273,27 @@ static void finish(const struct builder *builder)
     reverse_rows(dataset->times, dataset->count, sizeof(int64_t));
 
     const struct feature_spec *spec = builder->spec;
-    const size_t parts = feature_spec_parts(spec);
-    for (size_t cause = 0; cause < parts + spec->target_count; cause++) {
-        const bool label = cause >= parts;
-        const struct channel_spec *channel =
-            label ? &spec->targets[cause - parts] : feature_spec_part(spec, cause).channel;
-        if (builder->lost[cause] > 0)
-            dataset->losses[dataset->loss_count++] =
-                (struct dataset_loss){channel->name, label, builder->lost[cause]};
+    for (size_t cause = 0, capacity = 0; cause < 2 * spec->channel_count; cause++) {
+        if (builder->lost[cause] == 0)
+            continue;
+        struct dataset_loss *losses =
+            array_grow(dataset->losses, &capacity, dataset->loss_count + 1, sizeof *losses);
+        if (!losses)
+            return error_no_memory(err);
+        dataset->losses = losses;
+        struct dataset_loss *loss = &losses[dataset->loss_count++];
+        *loss = (struct dataset_loss){.label = cause >= spec->channel_count,
+                                      .rows = builder->lost[cause]};
+        snprintf(loss->channel, sizeof loss->channel, "%s",
+                 spec->sources[cause % spec->channel_count].name);
     }
+    return 0;
 }
 
 static int allocate(struct builder *builder, struct error *err)
 {
     struct dataset *dataset = builder->dataset;
-    const size_t causes = feature_spec_parts(builder->spec) + builder->spec->target_count;
+    const size_t causes = 2 * builder->spec->channel_count;
     const uint64_t steps =
         ((uint64_t)builder->newest - (uint64_t)builder->oldest) / (uint64_t)builder->spec->step;
     const size_t capacity = clamp(VALUES_IN_A_BATCH / (dataset->inputs + dataset->outputs),
@@ -299,10 +302,15 @@ static int allocate(struct builder *builder, struct error *err)
     builder->label_times = calloc(2 * capacity, sizeof *builder->label_times);
     builder->labels = calloc(capacity * dataset->outputs, sizeof *builder->labels);
     builder->lost = calloc(causes, sizeof *builder->lost);
-    dataset->losses = calloc(causes, sizeof *dataset->losses);
-    if (!builder->label_times || !builder->labels || !builder->lost || !dataset->losses)
+
+    if (!builder->label_times || !builder->labels || !builder->lost)
         return error_no_memory(err);
     return row_batch_init(&builder->batch, builder->spec, capacity, err);
+}
+
+size_t window_rows(const struct window_size *size, int64_t step)
+{
+    return size->rows ? size->rows : (size_t)(time_step_end(size->span, step) / step);
 }
 
 int dataset_build(struct dataset *dataset, const struct feature_spec *spec,
@@ -316,9 +324,9 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
                         const struct window_size *size, const struct sample_source *source,
                         int64_t after, int64_t now, struct error *err)
 {
-    *dataset = (struct dataset){.inputs = feature_spec_features(spec),
-                                .outputs = feature_spec_labels(spec),
-                                .classes = feature_spec_classifies(spec)};
+    *dataset = (struct dataset){.inputs = spec->feature_count,
+                                .outputs = spec->output_count,
+                                .output_kind = spec->output_kind};
     const size_t row_bytes =
         (dataset->inputs + dataset->outputs) * sizeof(double) + sizeof(int64_t);
     struct builder builder = {.spec = spec,
@@ -331,7 +339,7 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
                               .newest = time_add(now, -time_phase(now, spec->step))};
     int result = allocate(&builder, err) < 0 ? -1 : gather_rows(&builder, err);
     if (result == 0)
-        finish(&builder);
+        result = finish(&builder, err);
     if (result == 0 && size->has_series)
         result = series_read(&dataset->series, spec, dataset->times, dataset->count, source, err);
     if (result < 0)
@@ -351,7 +359,7 @@ struct dataset dataset_slice(const struct dataset *dataset, size_t first, size_t
                             .features = dataset->features + first * dataset->inputs,
                             .labels = dataset->labels + first * dataset->outputs,
                             .times = dataset->times + first,
-                            .classes = dataset->classes};
+                            .output_kind = dataset->output_kind};
 }
 
 void dataset_free(struct dataset *dataset)
@@ -362,4 +370,21 @@ void dataset_free(struct dataset *dataset)
     free(dataset->losses);
     series_free(&dataset->series);
     *dataset = (struct dataset){0};
+}
+
+void dataset_describe_losses(const struct dataset *dataset, char *text, size_t size)
+{
+    static const char more[] = ", ...";
+    text[0] = '\0';
+    for (size_t i = 0, length = 0; i < dataset->loss_count; i++) {
+        const struct dataset_loss *loss = &dataset->losses[i];
+        const size_t added = (size_t)snprintf(
+            text + length, size - length, "%s%zu %s %s%s", i ? ", " : "", loss->rows,
+            loss->rows == 1 ? "lacks" : "lack", loss->label ? "the label " : "", loss->channel);
+        if (length + added + sizeof more > size) {
+            snprintf(text + length, size - length, "%s", i ? more : "...");
+            return;
+        }
+        length += added;
+    }
 }

@@ -6,8 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <jansson.h>
-
 #include "base/error.h"
 #include "features/feature_spec.h"
 #include "features/series.h"
@@ -23,20 +21,23 @@ struct window_size {
     bool has_series; /* Whether to read the series too. */
 };
 
+/* The most rows that a window holds, whether it is given as a count or as a span. */
+size_t window_rows(const struct window_size *size, int64_t step);
+
 /* Rows that were passed over for one cause. Each row counts once, under its first cause. */
 struct dataset_loss {
-    const char *channel; /* Valid as long as the recipe. */
-    bool label;          /* It lacked this target's label, rather than this channel as an input. */
+    char channel[NAME_SIZE];
+    bool label; /* It lacked this target's label, rather than this channel as an input. */
     size_t rows;
 };
 
-/* Oldest first. All values are finite, but for the features that a dynamic recipe leaves NaN. */
+/* Oldest first. All values are finite, but for the features that a dynamic spec leaves NaN. */
 struct dataset {
     size_t count, inputs, outputs;
     double *features; /* [count][inputs] */
-    double *labels;   /* [count][outputs]; one-hot if `classes` */
+    double *labels;   /* [count][outputs] */
     int64_t *times;   /* [count]. A row's t; its label lies one horizon later. */
-    bool classes;
+    enum output_kind output_kind;
     bool capped; /* There were more rows to take than fit in window_size.bytes. */
 
     /* The causes that cost any rows, and the sum of those rows. Counts are exact up to 20,000 in
@@ -49,7 +50,7 @@ struct dataset {
 
 /* Builds the rows whose label's step ended at or before `now`, which is INT64_MAX for all. The cost
  * follows the rows taken, not the samples stored. Finding no row is not an error. Release the
- * window with dataset_free(); a failure leaves nothing to release. */
+ * dataset with dataset_free(); a failure leaves nothing to release. */
 int dataset_build(struct dataset *dataset, const struct feature_spec *spec,
                   const struct window_size *size, const struct sample_source *source, int64_t now,
                   struct error *err);
@@ -64,11 +65,5 @@ struct dataset dataset_slice(const struct dataset *dataset, size_t first, size_t
 
 /* Writes, for people, "12 lack AT, 3 lack the label CO", or "" if no row was left out. */
 void dataset_describe_losses(const struct dataset *dataset, char *text, size_t size);
-
-/* A new list of {"channel": "AT", "missing": "input" or "label", "rows": 12}. */
-json_t *dataset_losses_json(const struct dataset *dataset);
-
-/* Adds "rows", "left_out" and "capped" to a round's report. */
-void dataset_report(const struct dataset *dataset, json_t *report);
 
 #endif

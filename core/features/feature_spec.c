@@ -4,11 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/times.h"
-#include "features/parts.h"
-
-/* A channel, a category, a summary and a lag. */
-#define FEATURE_NAME_SIZE (2 * NAME_SIZE + 32)
+#include "base/units.h"
 
 const char *const row_summary_names[ROW_SUMMARIES] = {"mean", "std", "min", "max"};
 const char *const row_cycle_names[ROW_CYCLES] = {"day", "week"};
@@ -40,25 +36,13 @@ void feature_spec_free(struct feature_spec *spec)
     free(spec->lags.items);
     free(spec->target_lags.items);
     zone_free(spec->zone);
+    for (size_t i = 0; i < spec->feature_count; i++)
+        free(spec->features[i].name);
+    free(spec->features);
+    free(spec->sources);
+    free(spec->outputs);
+    free(spec->needs);
     free(spec);
-}
-
-size_t feature_spec_parts(const struct feature_spec *spec)
-{
-    return spec->input_count + spec->target_count;
-}
-
-struct row_part feature_spec_part(const struct feature_spec *spec, size_t index)
-{
-    struct row_part part;
-    if (index < spec->input_count)
-        part = (struct row_part){&spec->inputs[index], &spec->lags, spec->summaries, 0, false};
-    else
-        part = (struct row_part){&spec->targets[index - spec->input_count], &spec->target_lags,
-                                 1U << ROW_MEAN, 0, true};
-    const size_t categories = part.channel->categories.count;
-    part.width = categories ? categories : (size_t)__builtin_popcount(part.summaries);
-    return part;
 }
 
 size_t channel_spec_names(const struct channel_spec *channel)
@@ -71,107 +55,26 @@ const char *channel_spec_name(const struct channel_spec *channel, size_t index)
     return index == 0 ? channel->name : channel->from.items[index - 1];
 }
 
-bool feature_spec_classifies(const struct feature_spec *spec)
+const struct feature *feature_spec_own_feature(const struct feature_spec *spec, size_t target)
 {
-    return spec->targets[0].categories.count > 0;
-}
-
-size_t feature_spec_features(const struct feature_spec *spec)
-{
-    size_t count = 2 * (size_t)__builtin_popcount(spec->calendar);
-    for (size_t i = 0; i < feature_spec_parts(spec); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        count += part.lags->count * part.width;
+    for (size_t i = 0; i < spec->feature_count; i++) {
+        const struct feature *feature = &spec->features[i];
+        if (feature->transform == TRANSFORM_MEAN &&
+            name_equal(feature->source->name, spec->targets[target].name))
+            return feature;
     }
-    return count;
+    return NULL;
 }
 
-size_t feature_spec_own_feature(const struct feature_spec *spec, size_t target)
+const struct feature_source *feature_spec_find(const struct feature_spec *spec, const char *name,
+                                               const struct feature_source *after)
 {
-    for (size_t i = 0, first = 0; i < feature_spec_parts(spec); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        if (part.lags->count > 0 && part.summaries & 1U << ROW_MEAN &&
-            name_equal(part.channel->name, spec->targets[target].name))
-            return first;
-        first += part.lags->count * part.width;
-    }
-    return ROW_NO_FEATURE;
-}
-
-size_t feature_spec_labels(const struct feature_spec *spec)
-{
-    return feature_spec_classifies(spec) ? spec->targets[0].categories.count : spec->target_count;
-}
-
-const char *feature_spec_label_name(const struct feature_spec *spec, size_t label)
-{
-    return feature_spec_classifies(spec) ? spec->targets[0].categories.items[label]
-                                         : spec->targets[label].name;
-}
-
-/* With no `names`, it only counts the bytes that they need. */
-struct name_list {
-    char **names;
-    char *text;
-    size_t count, bytes;
-};
-
-static void add_name(struct name_list *list, const char *base, const char *joint,
-                     const char *detail, uint32_t lag)
-{
-    char name[FEATURE_NAME_SIZE];
-    size_t length = (size_t)snprintf(name, sizeof name, "%s%s%s", base, joint, detail);
-    if (lag > 0)
-        length += (size_t)snprintf(name + length, sizeof name - length, "[-%u]", lag);
-    if (list->names)
-        list->names[list->count] = memcpy(list->text + list->bytes, name, length + 1);
-    list->count++;
-    list->bytes += length + 1;
-}
-
-static void add_names_at_lag(struct name_list *list, const struct row_part *part, uint32_t lag)
-{
-    const struct channel_spec *channel = part->channel;
-    if (channel->categories.count > 0) {
-        for (size_t i = 0; i < channel->categories.count; i++)
-            add_name(list, channel->name, "=", channel->categories.items[i], lag);
-    } else if (part->summaries == 1U << ROW_MEAN) {
-        add_name(list, channel->name, "", "", lag);
-    } else {
-        for (unsigned summary = 0; summary < ROW_SUMMARIES; summary++)
-            if (part->summaries & 1U << summary)
-                add_name(list, channel->name, ".", row_summary_names[summary], lag);
-    }
-}
-
-static void add_all_names(struct name_list *list, const struct feature_spec *spec)
-{
-    for (size_t i = 0; i < feature_spec_parts(spec); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        for (size_t lag = 0; lag < part.lags->count; lag++)
-            add_names_at_lag(list, &part, part.lags->items[lag]);
-    }
-    for (unsigned cycle = 0; cycle < ROW_CYCLES; cycle++) {
-        if (spec->calendar & 1U << cycle) {
-            add_name(list, row_cycle_names[cycle], ".", "sin", 0);
-            add_name(list, row_cycle_names[cycle], ".", "cos", 0);
-        }
-    }
-}
-
-char **feature_spec_feature_names(const struct feature_spec *spec, struct error *err)
-{
-    struct name_list sizes = {0};
-    add_all_names(&sizes, spec);
-    char **names = malloc((sizes.count + 1) * sizeof *names + sizes.bytes);
-    if (!names) {
-        error_no_memory(err);
-        return NULL;
-    }
-    names[sizes.count] = NULL;
-    struct name_list list = {.names = names, .text = (char *)(names + sizes.count + 1)};
-    add_all_names(&list, spec);
-    return names;
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++)
+        if ((!after || need->source > after) && need->source->count > 0 &&
+            name_equal(need->name, name))
+            return need->source;
+    return NULL;
 }
 
 int64_t channel_spec_delay(const struct channel_spec *channel, int64_t step)
@@ -182,37 +85,6 @@ int64_t channel_spec_delay(const struct channel_spec *channel, int64_t step)
 int64_t channel_spec_reach(const struct channel_spec *channel, int64_t step)
 {
     return channel->hold < step ? step : channel->hold + 1;
-}
-
-static int64_t reach_of(const struct row_part *part, int64_t step)
-{
-    if (part->lags->count == 0)
-        return 0;
-    const int64_t oldest = part->lags->items[part->lags->count - 1] * step;
-    return time_add(oldest + channel_spec_delay(part->channel, step),
-                    channel_spec_reach(part->channel, step));
-}
-
-struct channel_need *feature_spec_needs(const struct feature_spec *spec, size_t *count,
-                                        struct error *err)
-{
-    size_t room = 1;
-    for (size_t i = 0; i < feature_spec_parts(spec); i++)
-        room += channel_spec_names(feature_spec_part(spec, i).channel);
-    struct channel_need *needs = calloc(room, sizeof *needs);
-    if (!needs) {
-        error_no_memory(err);
-        return NULL;
-    }
-    *count = 0;
-    for (size_t i = 0; i < feature_spec_parts(spec); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        for (size_t name = 0; name < channel_spec_names(part.channel); name++)
-            needs[(*count)++] =
-                (struct channel_need){channel_spec_name(part.channel, name), part.channel,
-                                      part.is_target, reach_of(&part, spec->step)};
-    }
-    return needs;
 }
 
 static bool same_words(const struct word_list *a, const struct word_list *b)
@@ -243,13 +115,13 @@ static bool same_channel(const struct channel_spec *a, const struct channel_spec
 
 size_t feature_spec_series_length(const struct feature_spec *spec)
 {
-    const struct lag_list *lags = spec->input_count > 0 ? &spec->lags : &spec->target_lags;
-    for (size_t i = 0; i < feature_spec_parts(spec); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        if (part.lags->count > 0 && (part.width > 1 || part.lags->count != lags->count))
+    const size_t lags = spec->input_count > 0 ? spec->lags.count : spec->target_lags.count;
+    for (size_t i = 0; i < spec->channel_count; i++) {
+        const struct feature_source *source = &spec->sources[i];
+        if (source->count > 0 && (source->count != lags || source->lags->count != lags))
             return 0;
     }
-    return spec->calendar ? 0 : lags->count;
+    return spec->calendar ? 0 : lags;
 }
 
 bool feature_spec_equal(const struct feature_spec *a, const struct feature_spec *b)
@@ -260,7 +132,45 @@ bool feature_spec_equal(const struct feature_spec *a, const struct feature_spec 
                 a->summaries == b->summaries && a->calendar == b->calendar &&
                 a->is_dynamic == b->is_dynamic &&
                 (!a->calendar || name_equal(zone_name(a->zone), zone_name(b->zone)));
-    for (size_t i = 0; same && i < feature_spec_parts(a); i++)
-        same = same_channel(feature_spec_part(a, i).channel, feature_spec_part(b, i).channel);
+    for (size_t i = 0; same && i < a->channel_count; i++)
+        same = same_channel(a->sources[i].channel, b->sources[i].channel);
     return same;
+}
+
+static int compare_duration(const char *key, int64_t given, int64_t wanted, struct error *err)
+{
+    char a[UNITS_TEXT_SIZE], b[UNITS_TEXT_SIZE];
+    if (given == wanted)
+        return 0;
+    return error_set(err, ERROR_BAD_REQUEST, "its %s is %s, not %s", key, duration_format(given, a),
+                     duration_format(wanted, b));
+}
+
+static int compare_target(const struct channel_spec *given, const struct channel_spec *wanted,
+                          struct error *err)
+{
+    if (!name_equal(given->name, wanted->name))
+        return error_set(err, ERROR_BAD_REQUEST, "it predicts %s, not %s", given->name,
+                         wanted->name);
+    bool same = given->scale == wanted->scale && given->offset == wanted->offset &&
+                given->categories.count == wanted->categories.count;
+    for (size_t i = 0; same && i < given->categories.count; i++)
+        same = name_equal(given->categories.items[i], wanted->categories.items[i]);
+    return same ? 0
+                : error_set(err, ERROR_BAD_REQUEST,
+                            "its %s has another scale, offset or list of categories", given->name);
+}
+
+int feature_spec_compare_labels(const struct feature_spec *given, const struct feature_spec *wanted,
+                                struct error *err)
+{
+    if (given->target_count != wanted->target_count)
+        return error_set(err, ERROR_BAD_REQUEST, "the number of its targets is %zu, not %zu",
+                         given->target_count, wanted->target_count);
+    for (size_t i = 0; i < given->target_count; i++)
+        if (compare_target(&given->targets[i], &wanted->targets[i], err))
+            return -1;
+    if (compare_duration("step", given->step, wanted->step, err))
+        return -1;
+    return compare_duration("horizon", given->horizon, wanted->horizon, err);
 }

@@ -1,4 +1,4 @@
-/* The stored form of a row recipe, as docs/rows.md describes it. Model files carry it, so it may
+/* The stored form of a feature spec, as docs/rows.md describes it. Model files carry it, so it may
  * gain optional fields but never change the meaning of one. A reader refuses fields that it does
  * not know: it could not make the rows that the model was trained on. */
 #include <jansson.h>
@@ -222,7 +222,7 @@ static int read_channels(const json_t *array, const char *field, struct channel_
     return 0;
 }
 
-static int read_recipe(json_t *root, struct feature_spec *spec, struct error *err)
+static int read_spec(json_t *root, struct feature_spec *spec, struct error *err)
 {
     if (json_integer_value(json_object_get(root, "format")) > FORMAT)
         return error_set(err, ERROR_BAD_REQUEST, "it needs a later release of tanhd");
@@ -247,7 +247,7 @@ static int read_recipe(json_t *root, struct feature_spec *spec, struct error *er
         read_flags(calendar, "calendar", row_cycle_names, ROW_CYCLES, &spec->calendar, err) < 0)
         return -1;
     spec->zone = zone_load(zone, err);
-    return spec->zone ? feature_spec_check(spec, err) : -1;
+    return spec->zone ? feature_spec_complete(spec, err) : -1;
 }
 
 static int read_text(const char *text, struct feature_spec *spec, struct error *err)
@@ -258,7 +258,7 @@ static int read_text(const char *text, struct feature_spec *spec, struct error *
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
     if (!root)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
-    const int result = read_recipe(root, spec, err);
+    const int result = read_spec(root, spec, err);
     json_decref(root);
     return result;
 }
@@ -277,4 +277,12 @@ struct feature_spec *feature_spec_from_json(const char *text, struct error *err)
         err->code = ERROR_BAD_REQUEST;
     error_prefix(err, "the model's row recipe");
     return NULL;
+}
+
+struct feature_spec *feature_spec_copy(const struct feature_spec *spec, struct error *err)
+{
+    char *text = feature_spec_to_json(spec, err);
+    struct feature_spec *copy = text ? feature_spec_from_json(text, err) : NULL;
+    free(text);
+    return copy;
 }

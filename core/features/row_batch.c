@@ -14,7 +14,7 @@ int row_batch_init(struct row_batch *batch, const struct feature_spec *spec, siz
     size_t lags = spec->lags.count;
     if (spec->target_lags.count > lags)
         lags = spec->target_lags.count;
-    *batch = (struct row_batch){.spec = spec, .width = feature_spec_features(spec)};
+    *batch = (struct row_batch){.spec = spec, .width = spec->feature_count};
     batch->times = calloc(capacity, sizeof *batch->times);
     batch->features = calloc(capacity * batch->width, sizeof *batch->features);
     batch->lacks = calloc(capacity, sizeof *batch->lacks);
@@ -64,7 +64,7 @@ static int64_t timestamp_at(const struct row_batch *batch, size_t row, uint32_t 
     return time_add(batch->times[row], -(lag * batch->spec->step));
 }
 
-/* Neighbouring rows share most of their lagged moments, so each is read only once. */
+/* Neighbouring rows share most of their lagged timestamps, so each is read only once. */
 static void list_timestamps(struct row_batch *batch, const struct lag_list *lags)
 {
     for (size_t row = 0; row < batch->count; row++)
@@ -82,7 +82,7 @@ static void list_timestamps(struct row_batch *batch, const struct lag_list *lags
     }
 }
 
-static void fill_cells(struct row_batch *batch, double value)
+static void fill_buckets(struct row_batch *batch, double value)
 {
     for (size_t i = 0; i < batch->timestamp_count; i++) {
         batch->buckets[i] = (struct bucket){0};
@@ -90,18 +90,17 @@ static void fill_cells(struct row_batch *batch, double value)
     }
 }
 
-static void write_part(struct row_batch *batch, size_t index, size_t column)
+/* Of one row's feature. It is not finite if the feature has no value. */
+static double value_of(const struct row_batch *batch, size_t row, const struct feature *feature)
 {
-    const struct row_part part = feature_spec_part(batch->spec, index);
-    for (size_t row = 0; row < batch->count; row++) {
-        double *values = batch->features + row * batch->width + column;
-        for (size_t i = 0; batch->lacks[row] == ROW_COMPLETE && i < part.lags->count; i++) {
-            const uint32_t at = batch->timestamp_of[row * part.lags->count + i];
-            if (!bucket_write(&batch->buckets[at], batch->timestamps[at], part.channel,
-                              part.summaries, values + i * part.width))
-                batch->lacks[row] = index;
-        }
-    }
+    const struct feature_source *source = feature->source;
+    const uint32_t at = batch->timestamp_of[row * source->lags->count + feature->lag_index];
+    const struct bucket *bucket = &batch->buckets[at];
+    if (batch->spec->is_dynamic)
+        return bucket_dynamic_value(bucket, batch->timestamps[at], source);
+    if (!bucket_has_value(bucket, batch->timestamps[at], source->channel))
+        return NAN;
+    return bucket_transform(bucket, feature->transform, feature->category);
 }
 
 /* How many lags the inputs lead up to the present from, with no gap. */
@@ -116,45 +115,69 @@ static size_t unbroken_lags(const struct row_batch *batch, size_t row)
     return history;
 }
 
-bool row_batch_has_history(const struct row_batch *batch, size_t row, size_t part)
+const struct feature *row_batch_find_lack(const struct row_batch *batch, size_t row,
+                                          const struct feature_source *source)
 {
-    const size_t history = batch->spec->lags.count;
-    const double *values = batch->features + row * batch->width + part * history;
-    for (size_t lag = part < batch->spec->input_count ? 1 : unbroken_lags(batch, row); lag-- > 0;)
+    const double *values = batch->features + row * batch->width + source->first;
+    const struct feature *features = batch->spec->features + source->first;
+    if (!batch->spec->is_dynamic) {
+        for (size_t i = 0; i < source->count; i++)
+            if (!isfinite(values[i]))
+                return &features[i];
+        return NULL;
+    }
+    for (size_t lag = source->role == SOURCE_INPUT ? 1 : unbroken_lags(batch, row); lag-- > 0;)
         if (!isnan(values[lag]))
-            return true;
-    return false;
+            return NULL;
+    return features;
 }
 
 /* A given value must not rewrite the past that the state is estimated from. So it only fills an
  * input's gaps, and is a target's one observation. */
-static void write_history(struct row_batch *batch, size_t index, size_t column, double given)
+static void give_history(double *values, const struct feature_source *source, double given)
 {
-    const struct row_part part = feature_spec_part(batch->spec, index);
-    for (size_t row = 0; row < batch->count; row++) {
-        double *values = batch->features + row * batch->width + column;
-        for (size_t i = 0; i < part.lags->count; i++) {
-            const uint32_t at = batch->timestamp_of[row * part.lags->count + i];
-            values[i] = bucket_dynamic_value(&batch->buckets[at], batch->timestamps[at],
-                                             part.channel, part.is_target);
-            if (!isnan(given) && (part.is_target || isnan(values[i])))
-                values[i] = part.is_target && i > 0 ? NAN : given;
-        }
-        if (batch->lacks[row] == ROW_COMPLETE && !row_batch_has_history(batch, row, index))
-            batch->lacks[row] = index;
+    for (size_t i = 0; i < source->count; i++) {
+        if (source->role == SOURCE_TARGET)
+            values[i] = i == 0 ? given : NAN;
+        else if (isnan(values[i]))
+            values[i] = given;
     }
 }
 
+static int read_channel(struct row_batch *batch, size_t index, const struct sample_source *samples,
+                        double given, struct error *err)
+{
+    const struct feature_spec *spec = batch->spec;
+    const struct feature_source *source = &spec->sources[index];
+    if (index == 0 || source->lags != source[-1].lags)
+        list_timestamps(batch, source->lags);
+    if (!isnan(given) && !spec->is_dynamic)
+        fill_buckets(batch, given);
+    else if (buckets_read(batch->buckets, batch->timestamps, batch->timestamp_count,
+                          source->channel, spec->step, samples, err))
+        return -1;
+    for (size_t row = 0; row < batch->count; row++) {
+        double *values = batch->features + row * batch->width + source->first;
+        for (size_t i = 0; i < source->count; i++)
+            values[i] = value_of(batch, row, &spec->features[source->first + i]);
+        if (!isnan(given) && spec->is_dynamic)
+            give_history(values, source, given);
+        if (batch->lacks[row] == ROW_COMPLETE && row_batch_find_lack(batch, row, source))
+            batch->lacks[row] = index;
+    }
+    return 0;
+}
+
+/* A sine and a cosine, so that the end of a cycle lies beside its start. */
 static void write_calendar(const struct feature_spec *spec, int64_t time, double *values)
 {
     static const int64_t periods[ROW_CYCLES] = {[ROW_DAY] = DAY, [ROW_WEEK] = 7 * DAY};
     const int64_t wall = time_add(time, zone_offset(spec->zone, time) - WEEK_START);
-    for (unsigned cycle = 0; cycle < ROW_CYCLES; cycle++) {
-        if (!(spec->calendar & 1U << cycle))
-            continue;
-        const double turns = (double)time_phase(wall, periods[cycle]) / (double)periods[cycle];
-        *values++ = sin(2 * M_PI * turns);
-        *values++ = cos(2 * M_PI * turns);
+    for (size_t i = spec->sources[spec->channel_count].first; i < spec->feature_count; i++) {
+        const struct feature *feature = &spec->features[i];
+        const int64_t period = periods[feature->source->cycle];
+        const double angle = 2 * M_PI * ((double)time_phase(wall, period) / (double)period);
+        values[i] = feature->transform == TRANSFORM_SINE ? sin(angle) : cos(angle);
     }
 }
 
@@ -164,24 +187,10 @@ int row_batch_read(struct row_batch *batch, const struct sample_source *source, 
     const struct feature_spec *spec = batch->spec;
     for (size_t row = 0; row < batch->count; row++)
         batch->lacks[row] = ROW_COMPLETE;
-
-    size_t column = 0;
-    for (size_t i = 0; i < feature_spec_parts(spec); i++) {
-        const struct row_part part = feature_spec_part(spec, i);
-        if (i == 0 || i == spec->input_count) /* Inputs share their lags, as do targets. */
-            list_timestamps(batch, part.lags);
-        if (given && !isnan(given[i]) && !spec->is_dynamic)
-            fill_cells(batch, given[i]);
-        else if (buckets_read(batch->buckets, batch->timestamps, batch->timestamp_count,
-                              part.channel, spec->step, source, err) < 0)
+    for (size_t i = 0; i < spec->channel_count; i++)
+        if (read_channel(batch, i, source, given ? given[i] : NAN, err))
             return -1;
-        if (spec->is_dynamic)
-            write_history(batch, i, column, given ? given[i] : NAN);
-        else
-            write_part(batch, i, column);
-        column += part.lags->count * part.width;
-    }
     for (size_t row = 0; spec->calendar && row < batch->count; row++)
-        write_calendar(spec, batch->times[row], batch->features + row * batch->width + column);
+        write_calendar(spec, batch->times[row], batch->features + row * batch->width);
     return 0;
 }

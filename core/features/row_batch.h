@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "features/buckets.h"
-#include "features/parts.h"
+#include "features/feature_spec.h"
 
 struct row_batch {
     const struct feature_spec *spec;
@@ -18,9 +18,9 @@ struct row_batch {
     size_t count;
 
     double *features; /* [count][width]. Complete only in rows that lack nothing. */
-    size_t *lacks;    /* [count]. The first part that has no value, or ROW_COMPLETE. */
+    size_t *lacks;    /* [count]. The first source that has no value, or ROW_COMPLETE. */
 
-    /* Working memory: the moments that the rows need of one part, and their cells. */
+    /* Working memory: the timestamps that the rows need of one source, and their buckets. */
     int64_t *timestamps;
     size_t timestamp_count;
     uint32_t *timestamp_of; /* [count][lags] */
@@ -34,13 +34,14 @@ int row_batch_init(struct row_batch *batch, const struct feature_spec *spec, siz
                    struct error *err);
 void row_batch_free(struct row_batch *batch);
 
-/* Fills `features` and `lacks`. `given` is NULL, or has for each part a value to use instead of its
- * samples, or NaN. */
+/* Fills `features` and `lacks`. `given` is NULL, or has for each channel a value to use instead of
+ * its samples, or NaN. */
 int row_batch_read(struct row_batch *batch, const struct sample_source *source, const double *given,
                    struct error *err);
 
-/* For a dynamic recipe, after that: whether a part has the values that equations need. */
-bool row_batch_has_history(const struct row_batch *batch, size_t row, size_t part);
+/* After that: the first of a source's features that keeps a row from being complete, or NULL. */
+const struct feature *row_batch_find_lack(const struct row_batch *batch, size_t row,
+                                          const struct feature_source *source);
 
 /* Puts times newest first, each once, and returns how many are left. */
 size_t row_batch_sort_times(int64_t *times, size_t count);

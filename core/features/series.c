@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "features/buckets.h"
-#include "features/parts.h"
+#include "features/feature_spec.h"
 
 #define STEPS_AT_ONCE 4096
 
@@ -38,11 +38,11 @@ static int read_piece(const struct series *series, const struct feature_spec *sp
         timestamps[i] = series->steps[end - 1 - i] * spec->step;
     int result = 0;
     for (size_t c = 0; result == 0 && c < series->width; c++) {
-        const struct row_part part = feature_spec_part(spec, c);
-        result = buckets_read(buckets, timestamps, count, part.channel, spec->step, source, err);
+        const struct feature_source *column = &spec->sources[c];
+        result = buckets_read(buckets, timestamps, count, column->channel, spec->step, source, err);
         for (size_t i = 0; result == 0 && i < count; i++)
             series->values[(end - 1 - i) * series->width + c] =
-                bucket_dynamic_value(&buckets[i], timestamps[i], part.channel, part.is_target);
+                bucket_dynamic_value(&buckets[i], timestamps[i], column);
     }
     free(timestamps);
     free(buckets);
@@ -52,8 +52,8 @@ static int read_piece(const struct series *series, const struct feature_spec *sp
 int series_read(struct series *series, const struct feature_spec *spec, const int64_t *times,
                 size_t rows, const struct sample_source *source, struct error *err)
 {
-    *series = (struct series){.count = list_steps(spec, times, rows, NULL),
-                              .width = feature_spec_parts(spec)};
+    *series =
+        (struct series){.count = list_steps(spec, times, rows, NULL), .width = spec->channel_count};
     series->steps = calloc(series->count + 1, sizeof *series->steps);
     series->values = calloc(series->count + 1, series->width * sizeof *series->values);
     if (!series->steps || !series->values)

@@ -3,12 +3,46 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
 #include <tanhd/dynamics.h>
 
+#include "base/array.h"
 #include "model/score.h"
 
-/* A kind's share goes as (least error / its error) to a power, which grows with the evidence. */
+const struct member_preset member_presets[PRESETS] = {
+    /* Smooth, and remembers what has left the window. */
+    [PRESET_STEADY] = {"steady", .continues = true, .steps = 0.75, .rate = 1, .decay = 0.2F},
+    /* For clean data with fine detail. */
+    [PRESET_SHARP] = {"sharp", .continues = true, .starts_steep = true, .steps = 1, .rate = 1.4,
+                      .decay = 0.005F},
+    /* For when what the others remember is no longer true. */
+    [PRESET_FRESH] = {"fresh", .steps = 0.5, .rate = 1, .decay = 0.2F},
+    /* For a machine that drifts. */
+    [PRESET_RECENT] = {"recent", .continues = true, .steps = 0.5, .rate = 1, .decay = 0.3F,
+                       .half_life = 0.2},
+    /* For few rows, and for conditions beyond those seen. */
+    [PRESET_LINEAR] = {"linear", .half_life = 0.15},
+};
+
+enum preset_id member_preset(size_t member, size_t networks)
+{
+    /* Sharp networks differ most among themselves, and so gain most from being averaged. */
+    static const enum preset_id turns[] = {PRESET_STEADY, PRESET_SHARP, PRESET_FRESH, PRESET_RECENT,
+                                           PRESET_SHARP};
+    return member < networks ? turns[member % ARRAY_LENGTH(turns)] : PRESET_LINEAR;
+}
+
+void member_preset_weigh_rows(const struct member_preset *preset, float *weights, size_t rows)
+{
+    const double growth = exp2(1 / (preset->half_life * (double)rows));
+    double weight = (double)rows * (growth - 1) / (pow(growth, (double)rows) - 1);
+    for (size_t row = 0; row < rows; row++, weight *= growth)
+        weights[row] = (float)weight;
+}
+
+/* Inverse-error weighting: a preset's weight is (least error / its error) to a power. The power is
+ * POWER_OF_ROOT_ROWS times the root of the rows scored, as chance differences shrink with that
+ * root. So few rows give a near-equal blend, and at HIGHEST_POWER a preset that is 3% worse than
+ * the best gets half its weight. */
 #define HIGHEST_POWER 24
 #define POWER_OF_ROOT_ROWS 1.5
 
@@ -19,7 +53,7 @@
 #define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
 #define CLASS_LINEAR_WEIGHT 8
 
-#define LEAST_WEIGHT 0.005 /* Below it, a kind is not worth its time in a prediction. */
+#define LEAST_WEIGHT 0.005 /* Below it, a preset is not worth its time in a prediction. */
 
 static size_t count_members(const struct tanhd_model_parts *parts, double counts[PRESETS])
 {
@@ -30,7 +64,7 @@ static size_t count_members(const struct tanhd_model_parts *parts, double counts
     return members;
 }
 
-/* `outputs` is each member's. A kind predicts the mean of its members. */
+/* `outputs` is each member's. A preset predicts the mean of its members. */
 static void score_row(const struct tanhd_model_parts *parts, const double *outputs,
                       const double *labels, double sums[PRESETS])
 {
@@ -40,8 +74,8 @@ static void score_row(const struct tanhd_model_parts *parts, const double *outpu
     for (size_t o = 0; o < count; o++) {
         double errors[PRESETS] = {0};
         for (size_t m = 0; m < members; m++) {
-            const enum preset_id kind = member_preset(m, parts->members);
-            errors[kind] += (outputs[m * count + o] - labels[o]) / counts[kind];
+            const enum preset_id preset = member_preset(m, parts->members);
+            errors[preset] += (outputs[m * count + o] - labels[o]) / counts[preset];
         }
         const double weight = parts->output_scale[0] / parts->output_scale[o] / (double)count;
         for (size_t k = 0; k < PRESETS; k++)
@@ -53,8 +87,6 @@ int blend_score(struct blend *blend, const struct tanhd_model *model, const stru
                 struct error *err)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
-    if (tanhd_graph_is_dynamic(parts->graph))
-        return 0;
     struct tanhd_error cause;
     struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
     double *outputs =
@@ -93,12 +125,13 @@ double blend_naive_score(const struct dataset *rows)
 }
 
 /* `naive` is 0 unless the model classifies. */
-static double weight_of(const struct blend *blend, enum preset_id kind, double least, double naive)
+static double weight_of(const struct blend *blend, enum preset_id preset, double least,
+                        double naive)
 {
-    const double error = blend->errors[kind];
+    const double error = blend->errors[preset];
     if (naive > 0) {
         const double floor = CLASS_ERROR_FLOOR * naive, skill = fmax(1 - error / naive, 0.1);
-        return (kind == PRESET_LINEAR ? CLASS_LINEAR_WEIGHT * skill * skill : 1) *
+        return (preset == PRESET_LINEAR ? CLASS_LINEAR_WEIGHT * skill * skill : 1) *
                pow((least + floor) / (error + floor), CLASS_POWER);
     }
     const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
@@ -119,7 +152,7 @@ void blend_shares(const struct blend *blend, const struct tanhd_model_parts *par
     }
     normalise(weights);
     for (size_t m = 0; m < members; m++) {
-        const enum preset_id kind = member_preset(m, parts->members);
-        shares[m] = weights[kind] / counts[kind];
+        const enum preset_id preset = member_preset(m, parts->members);
+        shares[m] = weights[preset] / counts[preset];
     }
 }

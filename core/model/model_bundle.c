@@ -2,31 +2,34 @@
 
 #include <stdlib.h>
 
+#include "base/times.h"
+#include "model/output_type.h"
+
 #include <tanhd/dynamics.h>
 
-static bool has_same_times(const struct tanhd_graph *graph, const struct feature_spec *rows)
+static bool has_same_times(const struct tanhd_graph *graph, const struct feature_spec *spec)
 {
-    if (!rows->is_dynamic)
+    if (!spec->is_dynamic)
         return !tanhd_graph_is_dynamic(graph);
-    return tanhd_dynamics_history(graph) == rows->lags.count &&
-           tanhd_dynamics_horizon(graph) == (size_t)(rows->horizon / rows->step);
+    return tanhd_dynamics_history(graph) == spec->lags.count &&
+           tanhd_dynamics_horizon(graph) == (size_t)(spec->horizon / spec->step);
 }
 
 static int read_notes(struct model_bundle *bundle, struct error *err)
 {
-    bundle->rows =
+    bundle->spec =
         feature_spec_from_json(tanhd_model_note(bundle->model, MODEL_FEATURES_NOTE), err);
-    if (!bundle->rows)
+    if (!bundle->spec)
         return -1;
     bundle->stats = model_stats_from_json(tanhd_model_note(bundle->model, MODEL_STATS_NOTE), err);
     if (!bundle->stats)
         return -1;
     const struct tanhd_model_parts *parts = tanhd_model_parts(bundle->model);
-    if (tanhd_graph_inputs(parts->graph) != feature_spec_features(bundle->rows) ||
-        tanhd_graph_outputs(parts->graph) != feature_spec_labels(bundle->rows) ||
-        !has_same_times(parts->graph, bundle->rows) ||
-        parts->classifies != feature_spec_classifies(bundle->rows) ||
-        bundle->stats->target_count != bundle->rows->target_count)
+    if (tanhd_graph_inputs(parts->graph) != bundle->spec->feature_count ||
+        tanhd_graph_outputs(parts->graph) != bundle->spec->output_count ||
+        !has_same_times(parts->graph, bundle->spec) ||
+        parts->classifies != output_type(bundle->spec)->is_categorical ||
+        bundle->stats->target_count != bundle->spec->target_count)
         return error_set(err, ERROR_BAD_REQUEST, "its network does not fit its rows");
     return 0;
 }
@@ -62,7 +65,13 @@ void model_bundle_free(struct model_bundle *bundle)
     if (!bundle)
         return;
     tanhd_model_free(bundle->model);
-    feature_spec_free(bundle->rows);
+    feature_spec_free(bundle->spec);
     free(bundle->stats);
     free(bundle);
+}
+
+bool model_bundle_is_unseen(const struct model_bundle *bundle, int64_t time)
+{
+    const int64_t through = bundle->stats->through;
+    return time > through && time >= time_add(through, bundle->spec->horizon);
 }

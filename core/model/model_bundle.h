@@ -16,7 +16,7 @@
 /* Immutable, so threads may share it. */
 struct model_bundle {
     struct tanhd_model *model;
-    struct feature_spec *rows;
+    struct feature_spec *spec;
     struct model_stats *stats;
 };
 
@@ -27,5 +27,9 @@ struct model_bundle *model_bundle_open(struct tanhd_model *model,
                                        struct error *err); /* Takes it over. */
 
 void model_bundle_free(struct model_bundle *bundle); /* Accepts NULL. */
+
+/* Whether the model could have predicted the row of this time: it has learned neither that row nor,
+ * for a forecast, any label that came after the time. */
+bool model_bundle_is_unseen(const struct model_bundle *bundle, int64_t time);
 
 #endif

@@ -9,6 +9,10 @@
 #include "base/times.h"
 #include "model/score.h"
 
+/* Errors are measured on rows that the model has not learned, and averaged over rounds with
+ * exponential forgetting. The interval is split-conformal: of n such errors, the one of rank
+ * (n + 1) * coverage bounds the next as often as asked. */
+
 /* Old evidence counts for at most this many times the new, or else for this part of the window. */
 #define REMEMBERED_ROUNDS 4
 #define REMEMBERED_WINDOW 0.15
@@ -71,10 +75,12 @@ struct model_stats *model_stats_create(const struct dataset *dataset, double cov
     stats->rows = (int64_t)dataset->count;
     stats->rounds++;
     stats->coverage = coverage;
-    if (dataset->classes)
-        find_usual_class(&stats->targets[0], dataset);
-    for (size_t t = 0; !dataset->classes && t < stats->target_count; t++)
-        find_usual_value(&stats->targets[t], dataset, t);
+    for (size_t t = 0; t < stats->target_count; t++) {
+        if (output_types[dataset->output_kind].is_categorical)
+            find_usual_class(&stats->targets[t], dataset);
+        else
+            find_usual_value(&stats->targets[t], dataset, t);
+    }
     return stats;
 }
 
@@ -120,7 +126,7 @@ int model_stats_score(struct model_stats *stats, const struct tanhd_model *model
             sizes[row] = fabs(errors[row * stats->target_count + t]);
         take_in(&stats->targets[t], sizes, rows->count, stats->coverage,
                 (double)rows->count / stats->error_rows);
-        if (rows->classes)
+        if (output_types[rows->output_kind].is_categorical)
             stats->targets[t].width = 0;
     }
     const int result = sizes ? 0 : error_no_memory(err);
@@ -143,7 +149,7 @@ double model_stats_slight_error(const struct target_stats *target)
 
 char *model_stats_to_json(const struct model_stats *stats, struct error *err)
 {
-    json_t *targets = json_array(), *kinds = json_object();
+    json_t *targets = json_array(), *presets = json_object();
     for (const struct target_stats *each = stats->targets;
          each < stats->targets + stats->target_count; each++)
         json_array_append_new(targets,
@@ -151,13 +157,13 @@ char *model_stats_to_json(const struct model_stats *stats, struct error *err)
                                         each->width, "usual", each->usual, "usual_error",
                                         each->usual_error, "resolution", each->resolution));
     for (size_t k = 0; k < PRESETS; k++)
-        json_object_set_new(kinds, population_kinds[k].name, json_real(stats->blend.errors[k]));
+        json_object_set_new(presets, member_presets[k].name, json_real(stats->blend.errors[k]));
     char through[TIME_TEXT_SIZE];
-    json_t *object = json_pack("{s:s, s:I, s:I, s:f, s:f, s:o, s:f, s:o}", "through",
-                               time_format(stats->through, through), "rows",
-                               (json_int_t)stats->rows, "rounds", (json_int_t)stats->rounds,
-                               "coverage", stats->coverage, "error_rows", stats->error_rows,
-                               "targets", targets, "kind_rows", stats->blend.rows, "kinds", kinds);
+    json_t *object = json_pack(
+        "{s:s, s:I, s:I, s:f, s:f, s:o, s:f, s:o}", "through", time_format(stats->through, through),
+        "rows", (json_int_t)stats->rows, "rounds", (json_int_t)stats->rounds, "coverage",
+        stats->coverage, "error_rows", stats->error_rows, "targets", targets, "kind_rows",
+        stats->blend.rows, "kinds", presets);
     char *text = object ? json_dumps(object, JSON_COMPACT) : NULL;
     json_decref(object);
     if (!text)
@@ -173,16 +179,16 @@ static bool read_target(json_t *object, struct target_stats *target)
            target->error > 0 && target->width >= 0 && target->usual_error >= 0;
 }
 
-static bool read_card(json_t *object, struct model_stats *stats)
+static bool read_stats(json_t *object, struct model_stats *stats)
 {
     const char *through;
     json_int_t rows, rounds;
-    json_t *targets, *kinds;
+    json_t *targets, *presets;
     struct error ignored;
     if (json_unpack(object, "{s:s, s:I, s:I, s:F, s:F, s:o, s:F, s:o}", "through", &through, "rows",
                     &rows, "rounds", &rounds, "coverage", &stats->coverage, "error_rows",
                     &stats->error_rows, "targets", &targets, "kind_rows", &stats->blend.rows,
-                    "kinds", &kinds) != 0 ||
+                    "kinds", &presets) != 0 ||
         time_parse(through, &stats->through, &ignored) != 0)
         return false;
     stats->rows = rows;
@@ -192,7 +198,7 @@ static bool read_card(json_t *object, struct model_stats *stats)
                  stats->blend.rows >= 0;
     for (size_t k = 0; k < PRESETS; k++)
         stats->blend.errors[k] =
-            fabs(json_number_value(json_object_get(kinds, population_kinds[k].name)));
+            fabs(json_number_value(json_object_get(presets, member_presets[k].name)));
     for (size_t t = 0; valid && t < stats->target_count; t++)
         valid = read_target(json_array_get(targets, t), &stats->targets[t]);
     return valid;
@@ -202,7 +208,7 @@ struct model_stats *model_stats_from_json(const char *text, struct error *err)
 {
     json_t *object = text ? json_loads(text, 0, NULL) : NULL;
     struct model_stats *stats = allocate(json_array_size(json_object_get(object, "targets")), err);
-    if (stats && !read_card(object, stats)) {
+    if (stats && !read_stats(object, stats)) {
         error_set(err, ERROR_BAD_REQUEST,
                   "it has no valid \"card\" in its metadata; make it with \"tanhctl fit\"");
         free(stats);

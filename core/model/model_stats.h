@@ -1,5 +1,5 @@
-/* What a model knows of itself: what it learned from, and how wrong it expects to be. The card
- * travels in the model file, and each round hands it on to the next. */
+/* What a model knows of itself: what it learned from, and how wrong it expects to be. This travels
+ * in the model file, as the note "card", and each round hands it on to the next. */
 #ifndef MODEL_MODEL_STATS_H
 #define MODEL_MODEL_STATS_H
 
@@ -30,9 +30,9 @@ struct model_stats {
     struct target_stats targets[];
 };
 
-/* Each returns a card that the caller releases with free(), or NULL. */
+/* Each returns statistics that the caller releases with free(), or NULL. */
 
-/* The card of a model that is about to learn from `dataset`, which is not empty. It inherits what
+/* Those of a model that is about to learn from `dataset`, which is not empty. It inherits what
  * `before` has found out, unless that is NULL. */
 struct model_stats *model_stats_create(const struct dataset *dataset, double coverage,
                                        const struct model_stats *before, struct error *err);

@@ -8,26 +8,15 @@
 /* Errors are kept below this, so that sums of their squares stay finite. */
 #define LARGEST_ERROR 1e140
 
-/* In a target's scale. */
-#define BLOWN_UP_FORECAST 100
-
 size_t score_targets(const struct dataset *rows)
 {
-    return rows->classes ? 1 : rows->outputs;
-}
-
-size_t score_likeliest(const double *values, size_t count)
-{
-    size_t best = 0;
-    for (size_t i = 1; i < count; i++)
-        best = values[i] > values[best] ? i : best;
-    return best;
+    return output_types[rows->output_kind].is_categorical ? 1 : rows->outputs;
 }
 
 double score_label(const struct dataset *rows, size_t row, size_t target)
 {
     const double *labels = rows->labels + row * rows->outputs;
-    return rows->classes ? (double)score_likeliest(labels, rows->outputs) : labels[target];
+    return output_types[rows->output_kind].value(labels, rows->outputs, target);
 }
 
 double score_mean_label(const struct dataset *rows, size_t output)
@@ -38,24 +27,18 @@ double score_mean_label(const struct dataset *rows, size_t output)
     return mean;
 }
 
-static void compare_row(const struct dataset *rows, size_t row, const double *outputs,
-                        double *errors)
+static double error_of(const struct dataset *rows, size_t row, size_t target, const double *outputs,
+                       const struct tanhd_model_parts *parts)
 {
-    const double *labels = rows->labels + row * rows->outputs;
-    if (rows->classes)
-        errors[0] = 1 - labels[score_likeliest(outputs, rows->outputs)];
-    for (size_t o = 0; !rows->classes && o < rows->outputs; o++)
-        errors[o] = fmax(-LARGEST_ERROR, fmin(labels[o] - outputs[o], LARGEST_ERROR));
-}
-
-/* Nothing bounds equations, and one forecast that blows up would own the mean error for ever. */
-static void rein_in(const struct tanhd_model_parts *parts, double *outputs, size_t count)
-{
-    for (size_t o = 0; tanhd_graph_is_dynamic(parts->graph) && o < count; o++) {
-        const double middle = parts->output_offset[o],
-                     reach = BLOWN_UP_FORECAST * parts->output_scale[o];
-        outputs[o] = fmax(fmin(outputs[o], middle + reach), middle - reach);
+    const struct output_type *type = &output_types[rows->output_kind];
+    double value = type->value(outputs, rows->outputs, target);
+    if (type->most_scales > 0) {
+        const double middle = parts->output_offset[target];
+        const double reach = type->most_scales * parts->output_scale[target];
+        value = fmax(fmin(value, middle + reach), middle - reach);
     }
+    return fmax(-LARGEST_ERROR,
+                fmin(type->error(score_label(rows, row, target), value), LARGEST_ERROR));
 }
 
 double *score_errors(const struct tanhd_model *model, const struct dataset *rows, struct error *err)
@@ -67,8 +50,8 @@ double *score_errors(const struct tanhd_model *model, const struct dataset *rows
     double *errors = outputs ? calloc(rows->count * targets + 1, sizeof *errors) : NULL;
     for (size_t row = 0; errors && row < rows->count; row++) {
         tanhd_predict(predictor, rows->features + row * rows->inputs, outputs);
-        rein_in(tanhd_model_parts(model), outputs, rows->outputs);
-        compare_row(rows, row, outputs, errors + row * targets);
+        for (size_t t = 0; t < targets; t++)
+            errors[row * targets + t] = error_of(rows, row, t, outputs, tanhd_model_parts(model));
     }
     tanhd_predictor_free(predictor);
     free(outputs);
@@ -87,7 +70,7 @@ int score_fit(const struct tanhd_model *model, const struct dataset *rows, doubl
     for (size_t i = 0; i < count; i++)
         squares += errors[i] * errors[i];
     free(errors);
-    *score = rows->classes ? 1 - squares / (double)count : squares / (double)count;
+    *score = output_score(&output_types[rows->output_kind], squares / (double)count);
     return 0;
 }
 

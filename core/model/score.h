@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "features/dataset.h"
+#include "model/output_type.h"
 
 size_t score_targets(const struct dataset *rows);
 
@@ -25,9 +26,6 @@ int score_fit(const struct tanhd_model *model, const struct dataset *rows, doubl
 double score_label(const struct dataset *rows, size_t row, size_t target);
 
 double score_mean_label(const struct dataset *rows, size_t output);
-
-/* The index of the largest value: the class that probabilities or a one-hot label stand for. */
-size_t score_likeliest(const double *values, size_t count);
 
 void score_sort(double *values, size_t count); /* Ascending. */
 

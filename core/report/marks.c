@@ -24,15 +24,15 @@ enum lane {
 static const char *const lane_names[LANES] = {"rounds", "drift", "anomaly"};
 
 static const struct {
-    const char *name, *words, *style, *shape;
+    const char *words, *style, *shape;
     enum lane lane;
 } kinds[PLOT_MARK_KINDS] = {
-    [PLOT_PROMOTED] = {"promoted", "new version", "solid good", "M-1-5H1V5H-1Z", ROUNDS},
-    [PLOT_REFUSED] = {"refused", "refused", "hollow warn", CIRCLE, ROUNDS},
-    [PLOT_FAILED] = {"failed", "failed", "line bad", "M-4-4L4 4M-4 4L4-4", ROUNDS},
-    [PLOT_ROLLED_BACK] = {"rolled_back", "rolled back", "solid bad", "M-5 0L4-5V5Z", ROUNDS},
-    [PLOT_DRIFT] = {"drift", "drift", "solid baseline", "M0-5L5 4H-5Z", DRIFT},
-    [PLOT_ANOMALY] = {"anomaly", "anomaly", "solid bad", "M0-4L3 0 0 4-3 0Z", ANOMALIES},
+    [PLOT_PROMOTED] = {"new version", "solid good", "M-1-5H1V5H-1Z", ROUNDS},
+    [PLOT_REFUSED] = {"refused", "hollow warn", CIRCLE, ROUNDS},
+    [PLOT_FAILED] = {"failed", "line bad", "M-4-4L4 4M-4 4L4-4", ROUNDS},
+    [PLOT_ROLLED_BACK] = {"rolled back", "solid bad", "M-5 0L4-5V5Z", ROUNDS},
+    [PLOT_DRIFT] = {"drift", "solid baseline", "M0-5L5 4H-5Z", DRIFT},
+    [PLOT_ANOMALY] = {"anomaly", "solid bad", "M0-4L3 0 0 4-3 0Z", ANOMALIES},
 };
 
 void plot_marks_init(struct plot_marks *marks, struct plot_span span)
@@ -42,18 +42,34 @@ void plot_marks_init(struct plot_marks *marks, struct plot_span span)
     marks->learned_until = INT64_MIN;
 }
 
-void plot_marks_add(struct plot_marks *marks, const char *name, int64_t time, int64_t version)
+static void add(struct plot_marks *marks, enum plot_mark_kind kind, int64_t time, int64_t version)
 {
-    size_t kind = 0, column;
-    while (kind < PLOT_MARK_KINDS && strcmp(kinds[kind].name, name) != 0)
-        kind++;
-    if (kind == PLOT_MARK_KINDS || !plot_grid_find(&marks->grid, time, &column))
+    size_t column;
+    if (!plot_grid_find(&marks->grid, time, &column))
         return;
     struct plot_mark *mark = &marks->marks[kind][column];
     if (mark->count++ == 0 || time < mark->time) {
         mark->time = time;
         mark->version = version;
     }
+}
+
+void plot_marks_add_verdict(struct plot_marks *marks, enum verdict_outcome outcome, int64_t time,
+                            int64_t version)
+{
+    static const enum plot_mark_kind marked_as[VERDICT_OUTCOMES] = {
+        [VERDICT_PROMOTED] = PLOT_PROMOTED,
+        [VERDICT_REFUSED] = PLOT_REFUSED,
+        [VERDICT_ROLLED_BACK] = PLOT_ROLLED_BACK,
+        [VERDICT_FAILED] = PLOT_FAILED,
+    };
+    add(marks, marked_as[outcome], time, version);
+}
+
+void plot_marks_add_finding(struct plot_marks *marks, enum finding_kind kind, int64_t time,
+                            int64_t version)
+{
+    add(marks, kind == FINDING_DRIFT ? PLOT_DRIFT : PLOT_ANOMALY, time, version);
 }
 
 static bool has_kind(const struct plot_marks *marks, size_t kind)

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "evaluate/error_tracker.h"
 #include "report/grid.h"
 
 #define PLOT_MARK_COLUMNS 100
@@ -33,9 +34,11 @@ struct plot_marks {
 
 void plot_marks_init(struct plot_marks *marks, struct plot_span span);
 
-/* `name` is a round's `verdict` or an `event`, as the socket spells it, and `version` the one that
- * serves afterwards. In any order. Leaves out other names, and a time outside the span. */
-void plot_marks_add(struct plot_marks *marks, const char *name, int64_t time, int64_t version);
+/* In any order. These leave out a time outside the span. `version` is the one that serves then. */
+void plot_marks_add_verdict(struct plot_marks *marks, enum verdict_outcome outcome, int64_t time,
+                            int64_t version);
+void plot_marks_add_finding(struct plot_marks *marks, enum finding_kind kind, int64_t time,
+                            int64_t version);
 
 /* For the plots of this folder, which may have another span than the marks. These accept NULL. */
 void plot_marks_keys(FILE *out, const struct plot_marks *marks);

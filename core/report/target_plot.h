@@ -8,19 +8,19 @@
 #include "report/chart.h"
 #include "report/classes.h"
 
-/* The recipe says which, so give every call the same. */
+/* The spec says which, so give every call the same. */
 union target_plot {
     struct plot_predictions numbers;
     struct plot_classes classes;
 };
 
-void target_plot_init(union target_plot *plot, const struct feature_spec *rows,
+void target_plot_init(union target_plot *plot, const struct feature_spec *spec,
                       struct plot_span span);
-void target_plot_add(union target_plot *plot, const struct feature_spec *rows, int64_t time,
+void target_plot_add(union target_plot *plot, const struct feature_spec *spec, int64_t time,
                      const struct outcome *outcome);
 
 /* `marks` may be NULL. `height` is for numbers. */
-void target_plot_draw(FILE *out, const union target_plot *plot, const struct feature_spec *rows,
+void target_plot_draw(FILE *out, const union target_plot *plot, const struct feature_spec *spec,
                       const struct plot_marks *marks, int height);
 
 #endif

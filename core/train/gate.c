@@ -17,8 +17,12 @@
 #define LOPSIDED_FACTOR 2
 #define FEWEST_LIVE_ROWS 16
 
-#define STRANGER_ROWS 2000
-#define STRANGER_BYTES ((size_t)32 << 20)
+/* The most that an adopted model is judged on. */
+#define ADOPTED_ROWS 2000
+#define ADOPTED_BYTES ((size_t)32 << 20)
+
+const char *const verdict_names[VERDICT_OUTCOMES] = {"promoted", "refused", "rolled_back",
+                                                     "failed"};
 
 void paired_errors_add(struct paired_errors *pair, const struct target_stats *usual,
                        double candidate, double incumbent)
@@ -67,80 +71,60 @@ void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const ch
     snprintf(verdict->reason, sizeof verdict->reason, "%s", reason);
 }
 
-static void set_duel(struct verdict *verdict, const struct paired_errors *pair,
-                     const struct feature_spec *rows, size_t target)
+/* Sets the scores, and a reason that gives them. `rows` says what they were measured on. */
+static void explain(struct verdict *verdict, const struct paired_errors *pair,
+                    const struct feature_spec *spec, size_t target, const char *finding,
+                    const char *rows)
 {
-    verdict->paired = *pair;
-    verdict->classes = feature_spec_classifies(rows);
-    snprintf(verdict->target, sizeof verdict->target, "%s", rows->targets[target].name);
-}
+    const struct output_type *type = output_type(spec);
+    struct verdict_scores *scores = &verdict->scores;
+    *scores =
+        (struct verdict_scores){(int64_t)pair->rows, .candidate = pair->candidate / pair->rows,
+                                .incumbent = pair->incumbent / pair->rows};
+    snprintf(scores->target, sizeof scores->target, "%s", spec->targets[target].name);
+    snprintf(scores->metric, sizeof scores->metric, "%s", type->words->error_key);
 
-static void explain(struct verdict *verdict, const char *finding, const char *rows)
-{
-    const struct paired_errors *pair = &verdict->paired;
-    const double factor = (verdict->classes ? 100 : 1) / pair->rows;
-    const char *unit = verdict->classes ? "%" : "";
+    const double factor = type->is_categorical ? 100 : 1;
+    const char *unit = type->is_categorical ? "%" : "";
     snprintf(verdict->reason, sizeof verdict->reason,
-             "%s: error in %s %.4g%s against %.4g%s on %.0f %s", finding, verdict->target,
-             factor * pair->candidate, unit, factor * pair->incumbent, unit, pair->rows, rows);
+             "%s: error in %s %.4g%s against %.4g%s on %.0f %s", finding, scores->target,
+             factor * scores->candidate, unit, factor * scores->incumbent, unit, pair->rows, rows);
 }
 
 struct verdict verdict_of_rollback(const struct paired_errors *pair,
-                                   const struct feature_spec *rows, size_t target)
+                                   const struct feature_spec *spec, size_t target)
 {
     struct verdict verdict = {.outcome = VERDICT_ROLLED_BACK};
-    set_duel(&verdict, pair, rows, target);
-    explain(&verdict, "clearly worse than its predecessor", "live labels");
+    explain(&verdict, pair, spec, target, "clearly worse than its predecessor", "live labels");
     return verdict;
 }
 
-/* Takes in one target's duel. The verdict keeps the one that went worst. */
+/* Takes in one target's comparison. The verdict keeps the one that went worst. */
 static void weigh(struct verdict *verdict, const struct paired_errors *pair,
                   const struct model_bundle *incumbent, size_t target, double factor,
                   const char *rows)
 {
-    const struct paired_errors *worst = &verdict->paired;
-    const bool refuses = is_clearly_worse(pair, &incumbent->stats->targets[target], factor);
-    const bool is_worst =
-        worst->rows == 0 || pair->candidate * worst->incumbent > worst->candidate * pair->incumbent;
-    if (verdict->outcome == VERDICT_REFUSED || pair->rows < GATE_FEWEST_ROWS ||
-        !(refuses || is_worst))
+    if (verdict->outcome == VERDICT_REFUSED || pair->rows < GATE_FEWEST_ROWS)
         return;
-    set_duel(verdict, pair, incumbent->rows, target);
-    verdict->outcome = refuses ? VERDICT_REFUSED : VERDICT_PROMOTED;
-    explain(verdict,
-            refuses                             ? "clearly worse than the serving version"
-            : pair->candidate < pair->incumbent ? "better than the serving version"
-                                                : "not clearly worse than the serving version",
-            rows);
-}
-
-void verdict_report(const struct verdict *verdict, json_t *report)
-{
-    static const char *const names[] = {"promoted", "refused", "rolled_back", "failed"};
-    const struct paired_errors *pair = &verdict->paired;
-    json_object_set_new(report, "verdict", json_string(names[verdict->outcome]));
-    json_object_set_new(report, "promoted", json_boolean(verdict->outcome == VERDICT_PROMOTED));
-    json_object_set_new(report, "reason", json_string(verdict->reason));
-    if (pair->rows >= GATE_FEWEST_ROWS)
-        json_object_set_new(report, "scores",
-                            json_pack("{s:s, s:s, s:I, s:f, s:f}", "target", verdict->target,
-                                      "metric", verdict->classes ? "error_rate" : "mae", "rows",
-                                      (json_int_t)pair->rows, "candidate",
-                                      pair->candidate / pair->rows, "incumbent",
-                                      pair->incumbent / pair->rows));
-}
-
-static bool is_unseen(const struct model_bundle *bundle, int64_t time)
-{
-    const int64_t through = bundle->stats->through;
-    return time > through && time >= time_add(through, bundle->rows->horizon);
+    const struct verdict_scores *worst = &verdict->scores;
+    if (is_clearly_worse(pair, &incumbent->stats->targets[target], factor)) {
+        verdict->outcome = VERDICT_REFUSED;
+        explain(verdict, pair, incumbent->spec, target, "clearly worse than the serving version",
+                rows);
+    } else if (worst->rows == 0 ||
+               pair->candidate * worst->incumbent > worst->candidate * pair->incumbent) {
+        explain(verdict, pair, incumbent->spec, target,
+                pair->candidate < pair->incumbent ? "better than the serving version"
+                                                  : "not clearly worse than the serving version",
+                rows);
+    }
 }
 
 size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset *dataset)
 {
     size_t count = 0;
-    while (count < dataset->count && is_unseen(bundle, dataset->times[dataset->count - 1 - count]))
+    while (count < dataset->count &&
+           model_bundle_is_unseen(bundle, dataset->times[dataset->count - 1 - count]))
         count++;
     return count;
 }
@@ -174,8 +158,8 @@ struct side {
 static int score_side(struct side *side, const struct sample_source *source, int64_t now,
                       struct error *err)
 {
-    const struct window_size size = {.rows = STRANGER_ROWS, .bytes = STRANGER_BYTES};
-    if (dataset_build(&side->rows, side->bundle->rows, &size, source, now, err))
+    const struct window_size size = {.rows = ADOPTED_ROWS, .bytes = ADOPTED_BYTES};
+    if (dataset_build(&side->rows, side->bundle->spec, &size, source, now, err))
         return -1;
     side->errors = score_errors(side->bundle->model, &side->rows, err);
     return side->errors ? 0 : -1;
@@ -198,9 +182,9 @@ static void compare_sides(struct verdict *verdict, const struct side *ours,
         if (time != other)
             continue;
         paired_errors_add(&all, usual, our_error, their_error);
-        if (is_unseen(incumbent, time))
+        if (model_bundle_is_unseen(incumbent, time))
             paired_errors_add(&new_to_incumbent, usual, our_error, their_error);
-        if (is_unseen(incumbent, time) && is_unseen(ours->bundle, time))
+        if (model_bundle_is_unseen(incumbent, time) && model_bundle_is_unseen(ours->bundle, time))
             paired_errors_add(&new_to_both, usual, our_error, their_error);
     }
     if (new_to_both.rows >= GATE_FEWEST_ROWS)
@@ -222,9 +206,9 @@ static void refuse_without_inputs(struct verdict *verdict, const struct dataset 
     snprintf(verdict->reason, sizeof verdict->reason, "its inputs make no row here: %s", losses);
 }
 
-int gate_judge_stranger(struct verdict *verdict, const struct model_bundle *candidate,
-                        const struct model_bundle *incumbent, const struct sample_source *source,
-                        int64_t now, struct error *err)
+int gate_judge_adopted(struct verdict *verdict, const struct model_bundle *candidate,
+                       const struct model_bundle *incumbent, const struct sample_source *source,
+                       int64_t now, struct error *err)
 {
     struct side ours = {.bundle = candidate}, theirs = {.bundle = incumbent};
     *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};

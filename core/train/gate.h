@@ -1,16 +1,16 @@
-/* Whether one model is clearly worse than another, on the same labels. */
+/* The gate: whether one model is clearly worse than another on the same labels.
+ *
+ * This is a champion and challenger test. Both predict the same rows, and their absolute errors are
+ * compared in pairs, as in a paired t-test. The benefit of the doubt goes to the newer model, since
+ * it has learned from newer rows. The same test, on live labels, decides on a rollback. */
 #ifndef TRAIN_GATE_H
 #define TRAIN_GATE_H
-
-#include <stdbool.h>
-#include <stddef.h>
-
-#include <jansson.h>
 
 #include "base/error.h"
 #include "features/dataset.h"
 #include "features/source.h"
 #include "model/model_bundle.h"
+#include <stdbool.h>
 
 #define GATE_FEWEST_ROWS 8
 #define GATE_UNJUDGED "sound, with too few unseen rows to compare it on"
@@ -23,15 +23,13 @@ struct paired_errors {
     double squares; /* Of the differences between the two. */
 };
 
-/* Adds each side's error, as score_errors() gives it. Here and below, `usual` is from the
- * incumbent's card. */
+/* Adds each side's error, as score_errors() gives it. Here and below, `usual` is the incumbent's.
+ */
 void paired_errors_add(struct paired_errors *pair, const struct target_stats *usual,
                        double candidate, double incumbent);
-
 /* Whether live labels speak so clearly against the candidate that the incumbent should return. */
 bool paired_errors_calls_for_rollback(const struct paired_errors *pair,
                                       const struct target_stats *usual);
-
 /* Whether they lean that way, but are too few to tell. */
 bool paired_errors_is_in_doubt(const struct paired_errors *pair, const struct target_stats *usual);
 
@@ -40,38 +38,39 @@ enum verdict_outcome {
     VERDICT_REFUSED,
     VERDICT_ROLLED_BACK,
     VERDICT_FAILED,
+    VERDICT_OUTCOMES
 };
+
+extern const char *const verdict_names[VERDICT_OUTCOMES]; /* As `history` spells them. */
 
 struct verdict {
     enum verdict_outcome outcome;
-    char reason[NAME_SIZE + 512];
-    bool classes;
-    struct paired_errors paired; /* Has no rows if nothing was compared. */
-    char target[NAME_SIZE];      /* Of that duel: of several, the one that went worst. */
+    char reason[2048];
+    /* The comparison behind it: of several targets, the one that went worst. */
+    struct verdict_scores {
+        int64_t rows; /* 0 if nothing was compared. */
+        char target[NAME_SIZE], metric[16];
+        double candidate, incumbent; /* Mean errors. */
+    } scores;
 };
 
 void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const char *reason);
-
 /* The verdict that undoes a promotion. */
 struct verdict verdict_of_rollback(const struct paired_errors *pair,
-                                   const struct feature_spec *rows, size_t target);
+                                   const struct feature_spec *spec, size_t target);
 
-/* Adds "verdict", "promoted", "reason" and, if there was a comparison, "scores" to a round's
- * report. */
-void verdict_report(const struct verdict *verdict, json_t *report);
-
-/* How many of the window's newest rows lie a horizon or more past all that the model learned. */
+/* How many of the dataset's newest rows lie a horizon or more past all that the model learned. */
 size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset *dataset);
 
-/* Judges a model that has not learned from `rows` against an incumbent of the same row recipe that
+/* Judges a model that has not learned from `rows` against an incumbent with the same features that
  * has not either. */
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
                const struct model_bundle *incumbent, const struct dataset *rows, struct error *err);
 
 /* Judges a model that was made elsewhere, on the newest rows up to `now`. Both sides have the same
  * labels, but may read different inputs. */
-int gate_judge_stranger(struct verdict *verdict, const struct model_bundle *candidate,
-                        const struct model_bundle *incumbent, const struct sample_source *source,
-                        int64_t now, struct error *err);
+int gate_judge_adopted(struct verdict *verdict, const struct model_bundle *candidate,
+                       const struct model_bundle *incumbent, const struct sample_source *source,
+                       int64_t now, struct error *err);
 
 #endif

@@ -1,10 +1,23 @@
-#include "train/ode_trainer.h"
+/* The kinds of model that have equations, with a network for what those leave out.
+ *
+ * They are fitted by multiple shooting: the series is cut into stretches, each with starting states
+ * of its own that are learned too, so that an early error cannot spoil all that follows. Members
+ * count equally. A forecast mostly errs by how the inputs moved on, which says nothing of them. */
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <tanhd/dynamics.h>
+
+#include "base/array.h"
+#include "train/training_set.h"
+
+/* A forecast that is off by this many times the target's spread, on average, has blown up. */
+#define ODE_BLOWN_UP 10
+
+#define MOST_INTEGRATED 1000 /* Rows. Scoring more could outlast the training. */
 
 /* Training starts on short stretches: they cannot stray far from the data, whatever the guesses. */
 #define SHORT_PART 0.25 /* Of the steps. */
@@ -18,9 +31,57 @@
 /* What one forecast counts for at most, so that a glitch in a few rows condemns nobody. */
 #define WORST_ERROR (10 * ODE_BLOWN_UP)
 
+/* Has room for more names than equations take, so that it is they which refuse too many. */
+struct name_list {
+    char text[4 * TANHD_MAX_STATES * (NAME_SIZE + 2)];
+};
+
+static void list_names(struct name_list *list, const struct channel_spec *channels, size_t count)
+{
+    list->text[0] = '\0';
+    for (size_t i = 0, length = 0; i < count && length + NAME_SIZE + 2 < sizeof list->text; i++)
+        length += (size_t)sprintf(list->text + length, "%s%s", i ? ", " : "", channels[i].name);
+}
+
+/* The engine starts a message about equations with the field at fault, and those are our keys. */
+static const char *key_at_fault(const struct tanhd_error *cause)
+{
+    static const char *const keys[] = {"states", "inputs", "parameters", "equations", "horizon"};
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        if (strncmp(cause->message, keys[i], strlen(keys[i])) == 0)
+            return keys[i];
+    return "layers";
+}
+
+static struct tanhd_graph *parse_equations(const struct train_config *config,
+                                           const struct feature_spec *spec, const char **key,
+                                           struct tanhd_error *cause)
+{
+    struct name_list inputs, targets;
+    list_names(&inputs, spec->inputs, spec->input_count);
+    list_names(&targets, spec->targets, spec->target_count);
+    const int64_t horizon = spec->horizon / spec->step;
+    const struct tanhd_dynamics dynamics = {
+        .states = config->states ? config->states : targets.text,
+        .inputs = inputs.text,
+        .targets = targets.text,
+        .parameters = config->parameters,
+        .equations = config->equations,
+        .layers = config->layers,
+        .step = (double)spec->step / (double)config->time_unit,
+        .substeps = config->substeps,
+        .history = (unsigned)spec->lags.count,
+        .horizon = horizon < INT32_MAX ? (unsigned)horizon : INT32_MAX,
+    };
+    struct tanhd_graph *graph = tanhd_dynamics_parse(&dynamics, cause);
+    if (!graph)
+        *key = key_at_fault(cause);
+    return graph;
+}
+
 static struct tanhd_series series_until(const struct training_set *set, size_t rows)
 {
-    const int64_t last = (set->rows.times[rows - 1] + set->horizon) / set->step;
+    const int64_t last = (set->rows.times[rows - 1] + set->spec->horizon) / set->spec->step;
     struct tanhd_series series = {set->series.count, set->series.steps, set->series.values};
     while (series.steps[series.count - 1] > last)
         series.count--;
@@ -38,11 +99,10 @@ static int fit_present(struct scaling *inputs, struct training_set *set,
         error_no_memory(err);
         return -1;
     }
-    const size_t history = dataset->inputs / dataset->series.width;
-    for (size_t at = 0; at < dataset->count * present.inputs; at++)
-        present.features[at] =
-            dataset
-                ->features[at / present.inputs * dataset->inputs + at % present.inputs * history];
+    for (size_t row = 0; row < dataset->count; row++)
+        for (size_t i = 0; i < present.inputs; i++)
+            present.features[row * present.inputs + i] =
+                dataset->features[row * dataset->inputs + set->spec->sources[i].first];
     const int result = scaling_fit(inputs, &set->outputs, &present, true, err);
     free(present.features);
     return result;
@@ -59,8 +119,7 @@ static bool is_glitch(const struct scaling *scaling, size_t column, double value
 static void clean_series(struct training_set *set, const struct scaling *present)
 {
     const struct series *series = &set->series;
-    const size_t inputs = series->width - set->rows.outputs,
-                 history = set->rows.inputs / series->width;
+    const size_t inputs = set->spec->input_count;
     for (size_t c = 0; c < series->width; c++) {
         double low = INFINITY, high = -INFINITY;
         for (double *value = series->values + c;
@@ -71,7 +130,8 @@ static void clean_series(struct training_set *set, const struct scaling *present
             low = fmin(low, *value);
             high = fmax(high, *value);
         }
-        for (size_t feature = c * history; feature < (c + 1) * history; feature++) {
+        const struct feature_source *source = &set->spec->sources[c];
+        for (size_t feature = source->first; feature < source->first + source->count; feature++) {
             set->inputs.scale[feature] = 1;
             set->inputs.low[feature] = low;
             set->inputs.high[feature] = high;
@@ -97,10 +157,11 @@ static int take_series(struct training_set *set, const struct dataset *dataset, 
     return failed ? -1 : 0;
 }
 
-int ode_trainer_prepare(struct training_set *set, const struct dataset *dataset, struct error *err)
+static int prepare(struct training_set *set, const struct dataset *dataset, struct error *err)
 {
     if (take_series(set, dataset, err))
         return -1;
+    training_set_clamp_labels(set, dataset);
     struct tanhd_error cause;
     const struct tanhd_series series = series_until(set, dataset->count);
     struct tanhd_graph *scaled = tanhd_dynamics_scale(set->graph, &series, &cause);
@@ -111,10 +172,17 @@ int ode_trainer_prepare(struct training_set *set, const struct dataset *dataset,
     return 0;
 }
 
+static int start(struct training_set *set, size_t rows, const struct tanhd_model *previous,
+                 struct error *err)
+{
+    (void)rows, (void)err;
+    training_set_initialise(set, previous);
+    return 0;
+}
+
 /* One run of the engine, on stretches of one length. */
 struct phase {
     struct training_set *set;
-    const struct trainer *trainer;
     struct tanhd_series series;
     size_t length;
     uint32_t steps;
@@ -130,7 +198,7 @@ static int run_job(const struct phase *phase, const struct tanhd_shooting *shoot
                  size = tanhd_graph_parameters(job.graph);
     const size_t count = set->config.members;
     float *start = room, *end = start + count * size;
-    const bool is_tuned = set->config.kind == TRAIN_AUTO;
+    const bool is_tuned = set->kind->is_tuned;
     for (size_t m = 0; m < count; m++) {
         if (is_tuned) {
             set->members[m].steps = phase->steps; /* The rate falls to zero. */
@@ -144,7 +212,7 @@ static int run_job(const struct phase *phase, const struct tanhd_shooting *shoot
     job.batch = set->config.batch;
     job.members = set->members;
     job.member_count = count;
-    if (phase->trainer->train(phase->trainer->context, &job, phase->steps, start, end, err))
+    if (set->trainer.train(set->trainer.context, &job, phase->steps, start, end, err))
         return -1;
     for (size_t m = 0; m < count; m++) {
         memcpy(set->parameters + m * kept, end + m * size, kept * sizeof *end);
@@ -169,13 +237,12 @@ static int run_phase(const struct phase *phase, struct error *err)
     return result;
 }
 
-int ode_trainer_train(struct training_set *set, size_t rows, uint32_t steps,
-                      const struct trainer *trainer, struct error *err)
+static int train(struct training_set *set, size_t rows, uint32_t steps, struct error *err)
 {
     const size_t length = tanhd_dynamics_stretch(set->graph);
     const uint32_t early = (uint32_t)(SHORT_PART * steps);
-    struct phase phase = {set, trainer, series_until(set, rows),
-                          (length + SHORT_FACTOR - 1) / SHORT_FACTOR, early};
+    struct phase phase = {set, series_until(set, rows), (length + SHORT_FACTOR - 1) / SHORT_FACTOR,
+                          early};
     if (early > 0 && run_phase(&phase, err))
         return -1;
     phase.length = length;
@@ -202,7 +269,9 @@ static void try_members(const struct training_set *set, struct tanhd_predictor *
     }
 }
 
-int ode_trainer_weed(struct training_set *set, double *error, struct error *err)
+/* Tries each member on rows from all over the window, and puts the best in place of any that blows
+ * up. Sets *error to that best one's, in spreads of the targets. */
+static int replace_failed_members(struct training_set *set, double *error, struct error *err)
 {
     const size_t count = set->config.members, size = tanhd_graph_parameters(set->graph);
     double errors[TANHD_MAX_MEMBERS] = {0}, outputs[TANHD_MAX_MEMBERS * TANHD_MAX_STATES];
@@ -226,16 +295,33 @@ int ode_trainer_weed(struct training_set *set, double *error, struct error *err)
     return result;
 }
 
-json_t *ode_trainer_parameters(const struct tanhd_model *model)
+static int check(struct training_set *set, struct soundness *soundness, struct error *err)
 {
-    const struct tanhd_graph *graph = tanhd_model_parts(model)->graph;
-    if (!tanhd_graph_is_dynamic(graph))
-        return NULL;
-    double values[TANHD_MAX_PHYSICAL];
-    tanhd_model_physical(model, values);
-    json_t *parameters = json_object();
-    for (size_t i = 0; tanhd_physical_name(graph, i); i++)
-        json_object_set_new(parameters, tanhd_physical_name(graph, i),
-                            isfinite(values[i]) ? json_real(values[i]) : json_null());
-    return parameters;
+    double error = INFINITY;
+    if (training_set_is_finite(set) && replace_failed_members(set, &error, err))
+        return -1;
+    *soundness = (struct soundness){.error = error * set->outputs.scale[0]};
+    if (error > ODE_BLOWN_UP)
+        soundness->fault =
+            "the equations blow up: their forecasts are not finite, or lie far outside the "
+            "data; check their signs, first guesses, typical values and time_unit, raise "
+            "substeps, or lower learning_rate";
+    return 0;
 }
+
+#define WITH_EQUATIONS                                                                             \
+    .most_scored = MOST_INTEGRATED, .most_fitted = MOST_INTEGRATED,                                \
+    .diverged = "training diverged; lower learning_rate", .parse = parse_equations,                \
+    .prepare = prepare, .start = start, .train = train, .check = check
+
+/* A step goes through the solver hundreds of times, and its batch is of stretches. */
+const struct model_kind ode_kind = {
+    .defaults = {.members = 4, .steps = 3000, .batch = 16, .learning_rate = 0.05},
+    .is_tuned = true,
+    WITH_EQUATIONS,
+};
+
+const struct model_kind plain_ode_kind = {
+    .defaults = {.members = 1, .steps = 2000, .batch = 16, .learning_rate = 0.005},
+    WITH_EQUATIONS,
+};

@@ -8,16 +8,14 @@
 
 #include <stdbool.h>
 
-#include <jansson.h>
-
 #include "base/error.h"
 #include "model/model_bundle.h"
-#include "train/gate.h"
+#include "train/round_report.h"
 #include "train/training_set.h"
 
 struct round_task {
     const struct train_config *config;
-    const struct feature_spec *rows;
+    const struct feature_spec *spec;
     const struct dataset *dataset;        /* Not empty. */
     const struct model_bundle *incumbent; /* Or NULL. */
     bool forced;                          /* Promote any sound model. */
@@ -25,9 +23,9 @@ struct round_task {
 };
 
 /* Sets *model to one that the caller releases with tanhd_model_free(), or to NULL if the verdict
- * is a refusal. Adds the round's figures and its verdict to `report`. The same task on the same
+ * is a refusal. Fills in the verdict and the round's figures in `report`. The same task on the same
  * back end gives the same model. */
-int round_run(const struct round_task *task, struct tanhd_model **model, json_t *report,
-              struct error *err);
+int round_run(const struct round_task *task, struct tanhd_model **model,
+              struct round_report *report, struct error *err);
 
 #endif

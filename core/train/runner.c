@@ -39,7 +39,7 @@ static void rest(double seconds)
 static void report(const struct runner *runner, uint32_t done)
 {
     if (runner->on_progress)
-        runner->on_progress(runner->context, runner->backend, done, runner->steps);
+        runner->on_progress(runner->context, runner->result.used, done, runner->steps);
 }
 
 /* Takes `steps` in slices of at most `slice`, and sleeps once. */
@@ -62,7 +62,7 @@ static uint32_t next_slice(uint32_t slice, double step_seconds, double target)
 
 static int take_steps(struct runner *runner, struct tanhd_run *run, struct tanhd_error *err)
 {
-    const bool on_gpu = tanhd_backend_is_gpu(runner->backend);
+    const bool on_gpu = tanhd_backend_is_gpu(runner->result.used);
     const bool rests = on_gpu && runner->gpu_share > 0 && runner->gpu_share < 1;
     const double target = on_gpu ? GPU_SLICE_SECONDS : CPU_SLICE_SECONDS, start = runner_clock();
     uint32_t slice = 1, in_a_row = 1;
@@ -88,7 +88,7 @@ static int train_on_backend(struct runner *runner, const struct tanhd_job *job, 
                             float *parameters, struct tanhd_error *err)
 {
     report(runner, 0);
-    struct tanhd_run *run = tanhd_run_open(job, runner->backend, &runner->engine, err);
+    struct tanhd_run *run = tanhd_run_open(job, runner->result.used, &runner->engine, err);
     if (!run)
         return -1;
     const size_t size = tanhd_graph_parameters(job->graph);
@@ -101,8 +101,9 @@ static int train_on_backend(struct runner *runner, const struct tanhd_job *job, 
     for (size_t i = 0; result == 0 && i < job->member_count; i++)
         result =
             tanhd_run_get(run, i, &(struct tanhd_state){.parameters = parameters + i * size}, err);
-    if (result == 0 && !runner->details[0])
-        snprintf(runner->details, sizeof runner->details, "%s", tanhd_run_details(run));
+    if (result == 0 && !runner->result.details[0])
+        snprintf(runner->result.details, sizeof runner->result.details, "%s",
+                 tanhd_run_details(run));
     tanhd_run_close(run);
     return result;
 }
@@ -137,7 +138,7 @@ static int fail_with_reasons(const struct runner *runner, enum tanhd_backend for
                                              : "no back end can train");
     const char *previous = "";
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
-        const char *reason = runner->passed_over.of[backend].message;
+        const char *reason = runner->result.passed_over.of[backend].message;
         if (ruled_out_by(runner, backend, forced) || strcmp(reason, previous) == 0)
             continue;
         const size_t used = strlen(err->message);
@@ -158,7 +159,7 @@ int runner_train(void *context, const struct tanhd_job *job, uint32_t steps, con
         return error_prefix(err, "TANHD_BACKEND");
     runner->steps = steps;
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
-        struct tanhd_error *reason = &runner->passed_over.of[backend];
+        struct tanhd_error *reason = &runner->result.passed_over.of[backend];
         const char *setting = ruled_out_by(runner, backend, forced);
         if (setting) {
             reason->code = TANHD_DECLINED;
@@ -166,9 +167,9 @@ int runner_train(void *context, const struct tanhd_job *job, uint32_t steps, con
         }
         if (reason->code != TANHD_OK)
             continue;
-        if (backend != runner->backend)
-            runner->details[0] = '\0';
-        runner->backend = backend;
+        if (backend != runner->result.used)
+            runner->result.details[0] = '\0';
+        runner->result.used = backend;
         struct tanhd_error cause;
         if (train_on_backend(runner, job, start, parameters, &cause) == 0)
             return 0;

@@ -22,6 +22,15 @@ struct runner_reasons {
     struct tanhd_error of[TANHD_BACKENDS];
 };
 
+/* Where the training ran, and where it could not. */
+struct runner_result {
+    struct runner_reasons passed_over;
+    enum tanhd_backend used; /* The last that was tried. */
+    /* Hardware, precision and libraries, for people. From the first job on that back end, which is
+     * the one to meet any trouble in starting it. */
+    char details[TANHD_MESSAGE_SIZE];
+};
+
 struct runner {
     /* Set by the caller. The environment variable TANHD_BACKEND overrides `device`. */
     enum runner_device device;
@@ -33,20 +42,14 @@ struct runner {
     void (*on_progress)(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps);
     void *context;
 
-    /* Back ends that have a reason on entry are not tried. The others' reasons are added. */
-    struct runner_reasons passed_over;
-
-    /* Results. */
-    enum tanhd_backend backend;
-    /* Hardware, precision and libraries, for people. From the first job on that back end, which is
-     * the one to meet any trouble in starting it. */
-    char details[TANHD_MESSAGE_SIZE];
+    /* Back ends that are passed over on entry are not tried. The others' reasons are added. */
+    struct runner_result result;
     uint32_t steps;
     double stepping_seconds; /* From the first step to the last: without opening the back end. */
 };
 
-/* A training_set_trainer, whose context is a struct runner. Fails with ERROR_TRAINING, and a
- * message that gives the reasons, when no allowed back end is left. */
+/* The function of a struct trainer, whose context is a struct runner. Fails with ERROR_TRAINING,
+ * and a message that gives the reasons, when no allowed back end is left. */
 int runner_train(void *runner, const struct tanhd_job *job, uint32_t steps, const float *start,
                  float *parameters, struct error *err);
 

@@ -1,4 +1,4 @@
-/* Where each column of a table lies, and how widely it spreads. */
+/* Where each column of a table lies and how widely it spreads, leaving out a sensor's glitches. */
 #ifndef TRAIN_SCALING_H
 #define TRAIN_SCALING_H
 

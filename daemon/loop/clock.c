@@ -59,6 +59,12 @@ int64_t clock_to_wall(int64_t monotonic)
     return time_add(clock_wall(), monotonic - clock_monotonic());
 }
 
+int64_t clock_wall_ms(void)
+{
+    const int64_t now = clock_wall();
+    return now - time_phase(now, MILLISECOND);
+}
+
 bool clock_is_trusted(void)
 {
     const struct timeline now = clock_timeline();

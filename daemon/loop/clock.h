@@ -18,6 +18,7 @@
 void clock_start(const struct timeline_marks *marks);
 
 int64_t clock_wall(void);      /* Since 1970, on the timeline. */
+int64_t clock_wall_ms(void);   /* The same, cut to a millisecond: for people. */
 int64_t clock_monotonic(void); /* Since an arbitrary moment of this boot. */
 
 /* The timeline as it stands now. */
@@ -34,7 +35,8 @@ int64_t clock_rows_until(void);
 /* What the wall clock will show at a monotonic time, if it does not step. */
 int64_t clock_to_wall(int64_t monotonic);
 
-/* Makes the timer fire once, when `delay` has passed. For the loop's thread. */
+/* Makes the timer fire once, when `delay` has passed, unless it has been closed. For the loop's
+ * thread. */
 void clock_set_timer(uv_timer_t *timer, uv_timer_cb on_time, int64_t delay);
 
 #endif

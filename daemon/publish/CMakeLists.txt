@@ -1,1 +1,1 @@
-tanhd_module(publish USES protocol report sources store)
+tanhd_module(publish USES models report rpc sources)

@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include <jansson.h>
-
 #define LATENCY_BOUNDS 10
+
+extern const int64_t latency_bounds[LATENCY_BOUNDS]; /* Ascending, in nanoseconds. */
 
 /* Start from {0}. */
 struct latency {
@@ -15,10 +15,12 @@ struct latency {
     atomic_llong sum;
 };
 
-void latency_add(struct latency *latency, int64_t duration);
+struct latency_totals {
+    int64_t within[LATENCY_BOUNDS]; /* How many took no longer than each bound. */
+    int64_t count, sum;
+};
 
-/* A new reference to {"count", "seconds", "buckets": [{"within", "count"}]}, where each bucket
- * includes those before it. */
-json_t *latency_report(const struct latency *latency);
+void latency_add(struct latency *latency, int64_t duration);
+struct latency_totals latency_read(const struct latency *latency);
 
 #endif

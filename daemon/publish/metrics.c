@@ -1,114 +1,149 @@
+/* A metric is one row of a table here. Prometheus wants all series of a metric together, so each
+ * table is a function that gives one row for one source, model or target. */
 #include "publish/metrics.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "base/array.h"
-#include "base/units.h"
-#include "publish/reading.h"
-
-/* What a metric has one series for, and so where its path starts. */
-enum scope {
-    DAEMON,
-    SOURCE,
-    MODEL,
-    LIVE,     /* Each target of each model, under "live"... */
-    EXPECTED, /* ...under "expected"... */
-    OUTPUT,   /* ...and under the prediction's "outputs". */
-};
-
-/* Gives a series' value, or NaN to leave it out. */
-typedef double (*reader)(const json_t *status, const json_t *object, const char *path);
+#include "base/times.h"
+#include "publish/problems.h"
 
 struct metric {
-    const char *name; /* After "tanhd_". A counter's ends in "_total". */
-    enum scope scope;
-    reader read;
-    const char *path, *help;
+    const char *name; /* After "tanhd_". A counter's ends in "_total". NULL ends a table. */
+    double value;     /* NaN leaves the series out. */
+    const char *help;
 };
 
-static double number(const json_t *status, const json_t *object, const char *path)
+static double only_if(bool is_known, double value)
 {
-    (void)status;
-    const json_t *value = value_at(object, path);
-    return json_is_boolean(value) ? json_is_true(value) : number_at(object, path);
+    return is_known ? value : NAN;
 }
 
-static double is_there(const json_t *status, const json_t *object, const char *path)
+static double seconds_since(const struct status *status, int64_t time)
 {
-    (void)status;
-    return value_at(object, path) != NULL;
+    return time == STATUS_NO_TIME ? NAN : (double)time_add(status->time, -time) / SECOND;
 }
 
-static double is_up(const json_t *status, const json_t *source, const char *path)
+static struct metric daemon_metric(const struct status *status, size_t row)
 {
-    (void)status;
-    return !text_at_is(source, path, "failed") && !text_at_is(source, path, "connecting");
+    const struct store_status *store = &status->store;
+    double failed_backends = 0;
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++)
+        failed_backends += status->failed_backends.of[backend].code != TANHD_OK;
+    const struct metric table[] = {
+        {"store_samples", (double)status->samples, "Samples in the store."},
+        {"store_channels", (double)status->channels, "Channels that have samples."},
+        {"store_size_bytes", (double)store->bytes, "The size of the database and its log."},
+        {"store_max_size_bytes", (double)store->max_size, "The size that it is held to."},
+        {"store_disk_free_bytes", (double)store->disk_free, "What its disk has left."},
+        {"store_failing", store->failure.code != ERROR_NONE, "1 while samples are being refused."},
+        {"store_damaged", store->damaged_folder != NULL, "1 if a database has been set aside."},
+        {"store_held_samples", (double)store->held, "Samples that wait for a failing disk."},
+        {"store_lost_samples_total", (double)store->lost, "Samples that were not stored."},
+        {"store_pruned_samples_total", (double)store->pruned, "Samples that made room."},
+        {"store_expired_samples_total", (double)store->expired, "Samples past their keep."},
+        {"clock_trusted", status->is_clock_trusted, "0 while the clock is in doubt."},
+        {"reload_failed", status->reload_failure.code != ERROR_NONE,
+         "1 if the last reload changed nothing."},
+        {"failed_backends", failed_backends, "Back ends that are left out."},
+        {0},
+    };
+    return table[row];
 }
 
-static double length(const json_t *status, const json_t *object, const char *path)
+static struct metric source_metric(const struct status *status, const struct source_status *source,
+                                   size_t row)
 {
-    (void)status;
-    return (double)json_array_size(value_at(object, path));
+    const int64_t last = source->last_sample - time_phase(source->last_sample, MILLISECOND);
+    const struct metric table[] = {
+        {"source_up", source->state != SOURCE_FAILED && source->state != SOURCE_CONNECTING,
+         "0 while a source has failed or is connecting."},
+        {"source_samples_total", (double)source->samples, "Samples taken."},
+        {"source_rejects_total", (double)source->rejected.count,
+         "Lines, messages or requests refused."},
+        {"source_ignored_total", (double)source->ignored.count, "Values that were no reading."},
+        {"source_published_total", only_if(source->publishes, (double)source->published),
+         "Messages sent to a broker."},
+        {"source_unpublished_total", only_if(source->publishes, (double)source->unpublished),
+         "Those that could not be."},
+        {"source_sample_age_seconds", only_if(source->samples > 0, seconds_since(status, last)),
+         "Since its last sample came."},
+        {0},
+    };
+    return table[row];
 }
 
-static double can_predict(const json_t *status, const json_t *model, const char *path)
+static struct metric model_metric(const struct status *status, const struct model_status *model,
+                                  size_t row)
 {
-    return integer_at(model, "version") > 0 && !is_there(status, model, path);
+    const struct round_report *last = &model->last_round;
+    const int64_t *findings = model->journal.findings;
+    const struct metric table[] = {
+        {"model_version", (double)model_version_number(model->version),
+         "The version that serves, or 0."},
+        {"model_can_predict", model_status_can_predict(model), "0 without version or input."},
+        {"model_age_seconds", seconds_since(status, model->trained_at),
+         "Since the serving version was trained."},
+        {"model_outdated", model->outdated, "1 if the configuration has changed since."},
+        {"model_paused", model->paused, "1 while its rounds are paused."},
+        {"model_pinned", model->pinned, "1 while a rollback pins its version."},
+        {"model_training", model->training, "1 during a round."},
+        {"model_drifting", model->drifting, "1 while its error stays far too high."},
+        {"model_no_better", model->no_better, "1 if it does not beat a naive baseline."},
+        {"model_round_failed", last->failure != NULL, "1 if its last round failed."},
+        {"model_round_seconds",
+         only_if(*last->cause && last->seconds != REPORT_NONE, last->seconds),
+         "What its last round took."},
+        {"model_round_rows", only_if(*last->cause && last->rows != REPORT_NONE, (double)last->rows),
+         "The rows that its last round found."},
+        {"model_drifts_total", (double)findings[FINDING_DRIFT], "Times that drift has set in."},
+        {"model_anomalies_total", (double)findings[FINDING_ANOMALY],
+         "Labels far from the prediction."},
+        {0},
+    };
+    return table[row];
 }
 
-static const struct metric metrics[] = {
-    {"store_samples", DAEMON, number, "samples", "Samples in the store."},
-    {"store_channels", DAEMON, number, "channels", "Channels that have samples."},
-    {"store_size_bytes", DAEMON, number, "store.bytes", "The size of the database and its log."},
-    {"store_max_size_bytes", DAEMON, number, "store.max_size", "The size that it is held to."},
-    {"store_disk_free_bytes", DAEMON, number, "store.disk_free", "What its disk has left."},
-    {"store_failing", DAEMON, is_there, "store.error", "1 while samples are being refused."},
-    {"store_damaged", DAEMON, is_there, "store.damaged", "1 if a database has been set aside."},
-    {"store_held_samples", DAEMON, number, "store.held", "Samples that wait for a failing disk."},
-    {"store_lost_samples_total", DAEMON, number, "store.lost", "Samples that were not stored."},
-    {"store_pruned_samples_total", DAEMON, number, "store.pruned", "Samples that made room."},
-    {"store_expired_samples_total", DAEMON, number, "store.expired", "Samples past their keep."},
-    {"clock_trusted", DAEMON, number, "clock.trusted", "0 while the clock is in doubt."},
-    {"reload_failed", DAEMON, is_there, "reload_error", "1 if the last reload changed nothing."},
-    {"failed_backends", DAEMON, length, "training.passed_over", "Back ends that are left out."},
-
-    {"source_up", SOURCE, is_up, "state", "0 while a source has failed or is connecting."},
-    {"source_samples_total", SOURCE, number, "samples", "Samples taken."},
-    {"source_rejects_total", SOURCE, number, "rejects", "Lines, messages or requests refused."},
-    {"source_ignored_total", SOURCE, number, "ignored", "Values that were no reading."},
-    {"source_published_total", SOURCE, number, "published", "Messages sent to a broker."},
-    {"source_unpublished_total", SOURCE, number, "unpublished", "Those that could not be."},
-    {"source_sample_age_seconds", SOURCE, age_at, "last_sample", "Since its last sample came."},
-
-    {"model_version", MODEL, number, "version", "The version that serves, or 0."},
-    {"model_can_predict", MODEL, can_predict, "prediction.error", "0 without version or input."},
-    {"model_age_seconds", MODEL, age_at, "trained_at", "Since the serving version was trained."},
-    {"model_outdated", MODEL, number, "outdated", "1 if the configuration has changed since."},
-    {"model_paused", MODEL, number, "paused", "1 while its rounds are paused."},
-    {"model_pinned", MODEL, number, "pinned", "1 while a rollback pins its version."},
-    {"model_training", MODEL, number, "training", "1 during a round."},
-    {"model_drifting", MODEL, number, "drifting", "1 while its error stays far too high."},
-    {"model_no_better", MODEL, number, "no_better", "1 if it does not beat a naive baseline."},
-    {"model_round_failed", MODEL, is_there, "last_round.error", "1 if its last round failed."},
-    {"model_round_seconds", MODEL, number, "last_round.seconds", "What its last round took."},
-    {"model_round_rows", MODEL, number, "last_round.rows", "The rows that its last round found."},
-    {"model_drifts_total", MODEL, number, "counts.drifts", "Times that drift has set in."},
-    {"model_anomalies_total", MODEL, number, "counts.anomalies", "Labels far from the prediction."},
-
-    {"live_error", LIVE, number, "error", "Mean absolute error, or the share of wrong classes."},
-    {"live_baseline_error", LIVE, number, "baseline_error", "The same for a naive baseline."},
-    {"live_coverage_ratio", LIVE, number, "coverage", "The share of labels in their interval."},
-    {"live_labels", LIVE, number, "labels", "The newest labels, which the live figures are of."},
-    {"expected_error", EXPECTED, number, "error", "The error on held-back rows."},
-    {"prediction", OUTPUT, number, "value", "The prediction of the present moment."},
-    {"prediction_low", OUTPUT, number, "low", "The lower end of its interval."},
-    {"prediction_high", OUTPUT, number, "high", "The upper end of its interval."},
-};
+/* A `model` of NULL gives only the name and the help. */
+static struct metric target_metric(const struct model_status *model, size_t target, size_t row)
+{
+    const struct target_skill skill = model ? model->skills[target] : (struct target_skill){0};
+    const bool is_live = skill.live.labels > 0;
+    const bool is_number = model && !output_type(model->version->spec)->is_categorical;
+    struct estimate now = {NAN, NAN, NAN};
+    if (is_number && model->prediction)
+        now = prediction_estimate(model->prediction, target);
+    const struct metric table[] = {
+        {"live_error", only_if(is_live, skill.live.error),
+         "Mean absolute error, or the share of wrong classes."},
+        {"live_baseline_error", only_if(is_live, skill.live.baseline_error),
+         "The same for a naive baseline."},
+        {"live_coverage_ratio", only_if(is_live && is_number, skill.coverage),
+         "The share of labels in their interval."},
+        {"live_labels", only_if(is_live, trunc(skill.live.labels)),
+         "The newest labels, which the live figures are of."},
+        {"expected_error", skill.expected.error, "The error on held-back rows."},
+        {"prediction", now.value, "The prediction of the present moment."},
+        {"prediction_low", now.low, "The lower end of its interval."},
+        {"prediction_high", now.high, "The upper end of its interval."},
+        {0},
+    };
+    return table[row];
+}
 
 static void write_heading(FILE *out, const char *name, const char *type, const char *help)
 {
     fprintf(out, "# HELP tanhd_%s %s\n# TYPE tanhd_%s %s\n", name, help, name, type);
+}
+
+/* Writes its heading, or returns false at the end of a table. */
+static bool begin_metric(FILE *out, struct metric metric)
+{
+    if (!metric.name)
+        return false;
+    write_heading(out, metric.name, strstr(metric.name, "_total") ? "counter" : "gauge",
+                  metric.help);
+    return true;
 }
 
 static void write_label_value(FILE *out, const char *text)
@@ -120,7 +155,10 @@ static void write_label_value(FILE *out, const char *text)
     }
 }
 
-/* `labels` is names and values in turn, and then NULL. */
+/* Names and values in turn. */
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define NO_LABELS ((const char *const[]){NULL})
+
 static void write_series(FILE *out, const char *name, const char *const *labels, double value)
 {
     if (isnan(value))
@@ -135,99 +173,88 @@ static void write_series(FILE *out, const char *name, const char *const *labels,
     fprintf(out, " %s\n", number_format(value, text));
 }
 
-#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define NO_LABELS ((const char *const[]){NULL})
-
-static void write_targets(FILE *out, const struct metric *metric, const json_t *status,
-                          const char *name, const json_t *model)
+static void write_metric(FILE *out, struct metric metric, const char *const *labels)
 {
-    json_t *targets = value_at(model, metric->scope == LIVE       ? "live"
-                                      : metric->scope == EXPECTED ? "expected"
-                                                                  : "prediction.outputs");
-    const char *target;
-    json_t *each;
-    json_object_foreach (targets, target, each) {
-        write_series(out, metric->name, LABELS("model", name, "target", target),
-                     metric->read(status, each, metric->path));
-    }
+    write_series(out, metric.name, labels, metric.value);
 }
 
-static void write_metric(FILE *out, const struct metric *metric, const json_t *status)
+/* Headings come from blank items, since a metric has one even if it has no series. */
+static void write_tables(FILE *out, const struct status *status)
 {
-    write_heading(out, metric->name, strstr(metric->name, "_total") ? "counter" : "gauge",
-                  metric->help);
-    if (metric->scope == DAEMON) {
-        write_series(out, metric->name, NO_LABELS, metric->read(status, status, metric->path));
-        return;
-    }
-    const bool of_sources = metric->scope == SOURCE;
-    const char *name;
-    json_t *each;
-    json_object_foreach (value_at(status, of_sources ? "sources" : "models"), name, each) {
-        if (of_sources || metric->scope == MODEL)
-            write_series(out, metric->name, LABELS(of_sources ? "source" : "model", name),
-                         metric->read(status, each, metric->path));
-        else
-            write_targets(out, metric, status, name, each);
-    }
+    static const struct source_status no_source;
+    static const struct model_status no_model;
+    const struct source_status *sources = status->sources;
+    const struct model_status *models = status->models;
+
+    for (size_t row = 0; begin_metric(out, daemon_metric(status, row)); row++)
+        write_metric(out, daemon_metric(status, row), NO_LABELS);
+    for (size_t row = 0; begin_metric(out, source_metric(status, &no_source, row)); row++)
+        for (size_t i = 0; i < status->source_count; i++)
+            write_metric(out, source_metric(status, &sources[i], row),
+                         LABELS("source", sources[i].name));
+    for (size_t row = 0; begin_metric(out, model_metric(status, &no_model, row)); row++)
+        for (size_t i = 0; i < status->model_count; i++)
+            write_metric(out, model_metric(status, &models[i], row),
+                         LABELS("model", models[i].name));
+    for (size_t row = 0; begin_metric(out, target_metric(NULL, 0, row)); row++)
+        for (const struct model_status *model = models; model < models + status->model_count;
+             model++)
+            for (size_t t = 0; t < model->target_count; t++)
+                write_metric(
+                    out, target_metric(model, t, row),
+                    LABELS("model", model->name, "target", model->version->spec->targets[t].name));
 }
 
-static void write_rounds(FILE *out, json_t *models)
+static void write_rounds(FILE *out, const struct model_status *models, size_t count)
 {
-    const char *name, *verdict;
-    json_t *model, *count;
     write_heading(out, "model_rounds_total", "counter", "Rounds, adoptions and rollbacks.");
-    json_object_foreach (models, name, model) {
-        json_object_foreach (value_at(model, "counts.rounds"), verdict, count) {
-            write_series(out, "model_rounds_total", LABELS("model", name, "verdict", verdict),
-                         json_number_value(count));
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        for (enum verdict_outcome outcome = 0; outcome < VERDICT_OUTCOMES; outcome++)
+            write_series(out, "model_rounds_total",
+                         LABELS("model", models[i].name, "verdict", verdict_names[outcome]),
+                         (double)models[i].journal.verdicts[outcome]);
     write_heading(out, "model_backend_info", "gauge", "What trained the serving version.");
-    json_object_foreach (models, name, model) {
-        const char *backend = text_at(model, "backend");
-        write_series(out, "model_backend_info", LABELS("model", name, "backend", backend),
-                     *backend ? 1 : NAN);
+    for (size_t i = 0; i < count; i++) {
+        const struct runner_result *backend = model_status_backend(&models[i]);
+        if (backend)
+            write_series(
+                out, "model_backend_info",
+                LABELS("model", models[i].name, "backend", tanhd_backend_name(backend->used)), 1);
     }
 }
 
-static void write_problems(FILE *out, const json_t *problems)
+static void write_problems(FILE *out, const struct status *status)
 {
-    size_t errors = 0;
-    for (size_t i = 0; i < json_array_size(problems); i++)
-        errors += text_at_is(json_array_get(problems, i), "level", "error");
+    struct problems problems = problems_find(status);
     write_heading(out, "problems", "gauge", "What the status lists as wrong.");
-    write_series(out, "problems", LABELS("level", "error"), (double)errors);
-    write_series(out, "problems", LABELS("level", "warning"),
-                 (double)(json_array_size(problems) - errors));
+    for (enum problem_level level = 0; level < PROBLEM_LEVELS; level++)
+        write_series(out, "problems", LABELS("level", problem_level_names[level]),
+                     (double)problems.totals[level]);
+    problems_free(&problems);
 }
 
-static void write_latency(FILE *out, const json_t *latency)
+static void write_latency(FILE *out, const struct latency_totals *latency)
 {
-    const json_t *buckets = value_at(latency, "buckets");
-    const double count = number_at(latency, "count");
+    const double count = (double)latency->count;
     write_heading(out, "predict_duration_seconds", "histogram",
                   "From reading a predict request to having its answer.");
-    for (size_t i = 0; i < json_array_size(buckets); i++) {
-        const json_t *bucket = json_array_get(buckets, i);
+    for (size_t i = 0; i < LATENCY_BOUNDS; i++) {
         char bound[UNITS_TEXT_SIZE];
         write_series(out, "predict_duration_seconds_bucket",
-                     LABELS("le", number_format(number_at(bucket, "within"), bound)),
-                     number_at(bucket, "count"));
+                     LABELS("le", number_format((double)latency_bounds[i] / SECOND, bound)),
+                     (double)latency->within[i]);
     }
     write_series(out, "predict_duration_seconds_bucket", LABELS("le", "+Inf"), count);
-    write_series(out, "predict_duration_seconds_sum", NO_LABELS, number_at(latency, "seconds"));
+    write_series(out, "predict_duration_seconds_sum", NO_LABELS, (double)latency->sum / SECOND);
     write_series(out, "predict_duration_seconds_count", NO_LABELS, count);
 }
 
-void metrics_write(FILE *out, const struct snapshot *snapshot)
+void metrics_write(FILE *out, const struct status *status)
 {
-    const json_t *status = snapshot->status;
     write_heading(out, "build_info", "gauge", "The release of tanhd.");
-    write_series(out, "build_info", LABELS("release", text_at(status, "release")), 1);
-    write_problems(out, value_at(status, "problems"));
-    for (size_t i = 0; i < ARRAY_LENGTH(metrics); i++)
-        write_metric(out, &metrics[i], status);
-    write_rounds(out, value_at(status, "models"));
-    write_latency(out, snapshot->latency);
+    write_series(out, "build_info", LABELS("release", TANHD_VERSION), 1);
+    write_problems(out, status);
+    write_tables(out, status);
+    write_rounds(out, status->models, status->model_count);
+    write_latency(out, &status->predict_latency);
 }

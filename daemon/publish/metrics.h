@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "publish/snapshot.h"
+#include "publish/status.h"
 
-void metrics_write(FILE *out, const struct snapshot *snapshot);
+void metrics_write(FILE *out, const struct status *status);
 
 #endif

@@ -15,8 +15,11 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/name_map.h"
 #include "base/names.h"
+#include "base/times.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 
 #define DISCOVERY "homeassistant/sensor"
 #define READABLE_BYTES 24 /* Of each name in an id. */
@@ -35,7 +38,14 @@ struct mqtt_session {
     char prefix[NAME_SIZE]; /* Empty if it publishes nothing. */
     char status_topic[NAME_SIZE + 8];
     char discovery_filter[ID_SIZE + 32]; /* Matches all its sensors' configurations. */
-    json_t *sensors; /* The state topics of those announced, by their discovery topic. */
+    bool has_announced;
+    struct name_map sensors; /* Of struct sensor_topics, by discovery topic. */
+};
+
+/* Of a sensor that has been announced. */
+struct sensor_topics {
+    char discovery[2 * ID_SIZE + 32];
+    char state[];
 };
 
 /* Adds a name as one level: what has a meaning in a topic, or is not allowed in one, becomes %XX.
@@ -94,15 +104,6 @@ static const char *sensor_id(const char *prefix, const char *model, const char *
                    add_to_hash(add_to_hash(add_to_hash(0, prefix), model_key), target_key), id);
 }
 
-static const char *discovery_topic(const char *prefix, const char *model, const char *target,
-                                   char topic[TOPIC_SIZE])
-{
-    char device[ID_SIZE], sensor[ID_SIZE];
-    snprintf(topic, TOPIC_SIZE, DISCOVERY "/%s/%s/config", device_id(prefix, device),
-             sensor_id(prefix, model, target, sensor));
-    return topic;
-}
-
 static bool is_below(const char *prefix, const char *topic)
 {
     return strncmp(topic, prefix, strlen(prefix)) == 0 && topic[strlen(prefix)] == '/';
@@ -159,18 +160,27 @@ static json_t *describe_sensor(const struct mqtt_session *session, const char *m
 static void announce_sensor(struct mqtt_session *session, const char *model,
                             const struct channel_spec *target)
 {
-    char topic[TOPIC_SIZE], state_topic[TOPIC_SIZE];
-    discovery_topic(session->prefix, model, target->name, topic);
-    target_topic(session->prefix, model, target->name, NULL, state_topic);
-    send_json(session, topic, describe_sensor(session, model, target, state_topic), true);
-    json_object_set_new(session->sensors, topic, json_string(state_topic));
+    char state[TOPIC_SIZE], device[ID_SIZE], sensor[ID_SIZE];
+    const size_t size = strlen(target_topic(session->prefix, model, target->name, NULL, state)) + 1;
+    struct sensor_topics *topics = malloc(sizeof *topics + size);
+    if (!topics)
+        return;
+    memcpy(topics->state, state, size);
+    snprintf(topics->discovery, sizeof topics->discovery, DISCOVERY "/%s/%s/config",
+             device_id(session->prefix, device),
+             sensor_id(session->prefix, model, target->name, sensor));
+    send_json(session, topics->discovery, describe_sensor(session, model, target, state), true);
+    struct error unused;
+    if (name_map_get(&session->sensors, topics->discovery) ||
+        name_map_put(&session->sensors, topics->discovery, topics, &unused))
+        free(topics);
 }
 
 /* An empty message removes what the broker has retained. `state_topic` may be NULL. */
 static void withdraw_unless_current(struct mqtt_session *session, const char *topic,
                                     const char *state_topic)
 {
-    if (json_object_get(session->sensors, topic))
+    if (name_map_get(&session->sensors, topic))
         return;
     mqtt_send(session->mqtt, topic, "", true);
     if (state_topic && is_below(session->prefix, state_topic))
@@ -183,36 +193,68 @@ static void announce(void *context, const struct settings *settings)
     struct mqtt_session *session = context;
     if (!*session->prefix)
         return;
-    json_t *before = session->sensors, *state_topic;
-    const char *topic;
-    session->sensors = json_object();
+    struct name_map before = session->sensors;
+    session->sensors = (struct name_map){0};
+    session->has_announced = true;
     for (size_t i = 0; i < settings->model_count; i++) {
         const struct model_settings *model = &settings->models[i];
-        for (size_t t = 0; t < model->rows->target_count; t++)
-            announce_sensor(session, model->name, &model->rows->targets[t]);
+        for (size_t t = 0; t < model->spec->target_count; t++)
+            announce_sensor(session, model->name, &model->spec->targets[t]);
     }
-    json_object_foreach (before, topic, state_topic)
-        withdraw_unless_current(session, topic, json_string_value(state_topic));
-    json_decref(before);
+    size_t cursor = 0;
+    for (const struct sensor_topics *old; (old = name_map_next(&before, &cursor));)
+        withdraw_unless_current(session, old->discovery, old->state);
+    name_map_clear(&before, free);
     mqtt_send(session->mqtt, session->status_topic, ONLINE, true);
     session->publisher->feed.ask_for_all(session->publisher->feed.context);
 }
 
-/* A value of null makes the sensor unknown, so an old one never stands. */
-static json_t *describe_state(const char *model, const char *target, const json_t *prediction)
+/* The serving version may be outdated, and so have other targets than the configuration. */
+static void add_estimate(json_t *state, const struct prediction *prediction, const char *target)
 {
-    json_t *output = json_object_get(json_object_get(prediction, "outputs"), target);
-    json_t *why = json_object_get(json_object_get(prediction, "error"), "message");
-    json_t *state =
-        json_pack("{s:s, s:s, s:n, s:O*, s:O*, s:O*, s:O*, s:O*}", FIRST_KEY, model, "target",
-                  target, "value", "version", json_object_get(prediction, "version"), "time",
-                  json_object_get(prediction, "time"), "target_time",
-                  json_object_get(prediction, "target_time"), "outdated",
-                  json_object_get(prediction, "outdated"), "error", why);
-    if (output)
-        json_object_update(state, output);
-    else if (!why)
+    const struct feature_spec *spec = prediction->version->spec;
+    size_t t = 0;
+    while (t < spec->target_count && strcmp(spec->targets[t].name, target) != 0)
+        t++;
+    if (t == spec->target_count) {
         json_object_set_new(state, "error", json_string("the serving version lacks this target"));
+        return;
+    }
+    const struct estimate estimate = prediction_estimate(prediction, t);
+    const char *class = output_class(spec, estimate.value);
+    if (class) {
+        json_t *probabilities = json_object();
+        for (size_t i = 0; i < spec->output_count; i++)
+            json_object_set_new(probabilities, spec->outputs[i].name,
+                                json_real(prediction->outputs[i]));
+        json_object_set_new(state, "value", json_string(class));
+        json_object_set_new(state, "probabilities", probabilities);
+    } else {
+        json_object_set_new(state, "value", json_real(estimate.value));
+        json_object_set_new(state, "low", json_real(estimate.low));
+        json_object_set_new(state, "high", json_real(estimate.high));
+        json_object_set_new(state, "correction", json_real(prediction->corrections[t].bias));
+    }
+}
+
+/* A value of null makes the sensor unknown, so an old one never stands. */
+static json_t *describe_state(const char *model, const char *target,
+                              const struct prediction *prediction, const struct error *failure)
+{
+    const json_int_t version = prediction ? model_version_number(prediction->version) : 0;
+    json_t *state = json_pack("{s:s, s:s, s:n, s:I}", FIRST_KEY, model, "target", target, "value",
+                              "version", version);
+    if (prediction)
+        json_object_set_new(state, "time", message_time(prediction->time));
+    if (failure)
+        json_object_set_new(state, "error", message_text(failure->message));
+    if (failure || !prediction)
+        return state;
+    const int64_t target_time = time_add(prediction->time, prediction->version->spec->horizon);
+    json_object_set_new(state, "target_time", message_time(target_time));
+    if (prediction->outdated)
+        json_object_set_new(state, "outdated", json_true());
+    add_estimate(state, prediction, target);
     return state;
 }
 
@@ -227,7 +269,7 @@ static bool take_own_topic(struct mqtt_session *session, const struct mqtt_event
     if (is_status && !message->retained && strcmp(message->text, OFFLINE) == 0)
         mqtt_send(session->mqtt, message->topic, ONLINE, true);
     /* A sensor from an earlier run, whose model may have gone since. */
-    if (is_discovery && message->retained && session->sensors) {
+    if (is_discovery && message->retained && session->has_announced) {
         json_t *sensor = json_loads(message->text, 0, NULL);
         withdraw_unless_current(session, message->topic,
                                 json_string_value(json_object_get(sensor, "state_topic")));
@@ -281,7 +323,7 @@ static void close_session(void *context)
     struct mqtt_session *session = context;
     if (*session->prefix)
         LIST_REMOVE(session, link);
-    json_decref(session->sensors);
+    name_map_clear(&session->sensors, free);
     free(session);
 }
 
@@ -297,29 +339,32 @@ bool mqtt_publisher_is_active(const struct mqtt_publisher *publisher)
 }
 
 void mqtt_publisher_send_prediction(struct mqtt_publisher *publisher,
-                                    const struct model_settings *model, const json_t *prediction)
+                                    const struct model_settings *model,
+                                    const struct prediction *prediction,
+                                    const struct error *failure)
 {
     for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
          each = LIST_NEXT(each, link)) {
-        for (size_t t = 0; t < model->rows->target_count; t++) {
-            const char *target = model->rows->targets[t].name;
+        for (size_t t = 0; t < model->spec->target_count; t++) {
+            const char *target = model->spec->targets[t].name;
             char topic[TOPIC_SIZE];
             send_json(each, target_topic(each->prefix, model->name, target, NULL, topic),
-                      describe_state(model->name, target, prediction), true);
+                      describe_state(model->name, target, prediction, failure), true);
         }
     }
 }
 
-void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, json_t *event)
+void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, const char *model,
+                                 const struct finding *finding)
 {
-    const char *model, *target, *kind;
-    if (json_unpack(event, "{s:s, s:s, s:s}", "model", &model, "target", &target, "event", &kind))
-        return;
     for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
          each = LIST_NEXT(each, link)) {
         json_t *message = json_pack("{s:s}", FIRST_KEY, model);
-        json_object_update(message, event);
+        json_t *fields = finding_to_json(finding, NULL);
+        json_object_update(message, fields);
+        json_decref(fields);
         char topic[TOPIC_SIZE];
-        send_json(each, target_topic(each->prefix, model, target, kind, topic), message, false);
+        target_topic(each->prefix, model, finding->target, finding_names[finding->kind], topic);
+        send_json(each, topic, message, false);
     }
 }

@@ -7,9 +7,8 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-#include <jansson.h>
-
 #include "config/settings.h"
+#include "models/prediction.h"
 #include "sources/mqtt.h"
 
 /* Where predictions come from. */
@@ -30,9 +29,13 @@ struct mqtt_handler mqtt_publisher_handler(struct mqtt_publisher *publisher, str
 /* Whether any section has `publish`. */
 bool mqtt_publisher_is_active(const struct mqtt_publisher *publisher);
 
-/* These borrow a `prediction` event's fields, and a `drift` or an `anomaly`. */
+/* Without a failure, the prediction has been answered. It is NULL for a model that has no version.
+ */
 void mqtt_publisher_send_prediction(struct mqtt_publisher *publisher,
-                                    const struct model_settings *model, const json_t *prediction);
-void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, json_t *event);
+                                    const struct model_settings *model,
+                                    const struct prediction *prediction,
+                                    const struct error *failure);
+void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, const char *model,
+                                 const struct finding *finding);
 
 #endif

@@ -1,218 +1,247 @@
 #include "publish/page.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/times.h"
-#include "base/units.h"
-#include "publish/page_parts.h"
+#include "model/score.h"
+#include "publish/page_model.h"
+#include "publish/problems.h"
+#include "report/chart.h"
+#include "report/html.h"
 
 #define REFRESH_SECONDS 15
-#define MOST_SAMPLES 2000000 /* Read for all models of one page together. */
 #define MOST_PROBLEMS 12
 
-const char *sheet_age(const struct sheet *sheet, const json_t *object, const char *path,
-                      char text[SHEET_AGE_SIZE])
-{
-    int64_t time;
-    if (!time_at(object, path, &time))
-        return html_number(NAN, text);
-    const int64_t age = time_add(sheet->now, -time);
-    char duration[UNITS_TEXT_SIZE];
-    if (age <= -SECOND)
-        snprintf(text, SHEET_AGE_SIZE, "in %s",
-                 duration_format_rounded(time_add(time, -sheet->now), duration));
-    else if (age < SECOND)
-        snprintf(text, SHEET_AGE_SIZE, "just now");
-    else
-        snprintf(text, SHEET_AGE_SIZE, "%s ago",
-                 duration_format_rounded(age - age % SECOND, duration));
-    return text;
-}
-
-void sheet_link_model(const struct sheet *sheet, const char *name)
-{
-    fputs("<a href='?model=", sheet->out);
-    html_query_value(sheet->out, name);
-    fputs("'>", sheet->out);
-    html_text(sheet->out, name);
-    fputs("</a>", sheet->out);
-}
-
-const char *sheet_error(const json_t *comparison, const char *key, char text[HTML_FIGURE_SIZE])
-{
-    const double error = number_at(comparison, key);
-    return text_at_is(comparison, "metric", "error_rate") ? html_share(error, text)
-                                                          : html_number(error, text);
-}
-
-const char *sheet_prediction(const json_t *model, const char *target, char text[HTML_FIGURE_SIZE])
-{
-    const json_t *output = json_object_get(value_at(model, "prediction.outputs"), target);
-    const char *class = text_at(output, "value");
-    return *class ? class : html_number(number_at(output, "value"), text);
-}
+/* Of a channel's sparkline. */
+#define SPARK_SAMPLES 1000
+#define MOST_WORDS 8
+#define GAP_IN_SPACINGS 5
 
 /* On a model's own page, those of other models are left out. */
-static bool is_shown(const struct snapshot *snapshot, const json_t *problem)
+static void write_problems(FILE *out, const struct status *status)
 {
-    return !snapshot->is_of_one_model || !value_at(problem, "model") ||
-           json_object_get(snapshot->journals, text_at(problem, "model"));
-}
+    struct problems problems = problems_find(status);
+    const char *lead = "p class='lead good'";
+    if (problems.totals[PROBLEM_ERROR] > 0)
+        lead = "p class='lead bad'";
+    else if (problems.totals[PROBLEM_WARNING] > 0)
+        lead = "p class='lead warn'";
+    html_element(out, lead, "%s", problems.summary);
 
-static void write_problems(const struct sheet *sheet)
-{
-    const json_t *status = sheet->snapshot->status, *problems = value_at(status, "problems");
-    const json_t *worst = json_array_get(problems, 0);
-    html_element(sheet->out,
-                 text_at_is(worst, "level", "error") ? "p class='lead bad'"
-                 : worst                             ? "p class='lead warn'"
-                                                     : "p class='lead good'",
-                 "%s", text_at(status, "summary"));
     size_t count = 0;
-    fputs("<ul class='problems'>", sheet->out);
-    for (size_t i = 0; i < json_array_size(problems); i++) {
-        const json_t *problem = json_array_get(problems, i);
-        if (is_shown(sheet->snapshot, problem) && ++count <= MOST_PROBLEMS)
-            html_element(sheet->out,
-                         text_at_is(problem, "level", "error") ? "li class='bad'" : "li", "%s",
-                         text_at(problem, "message"));
+    fputs("<ul class='problems'>", out);
+    for (size_t i = 0; i < problems.count; i++) {
+        const struct problem *problem = &problems.items[i];
+        if (status->page.only && problem->model && problem->model != status->page.only)
+            continue;
+        if (++count <= MOST_PROBLEMS)
+            html_element(out, problem->level == PROBLEM_ERROR ? "li class='bad'" : "li", "%s",
+                         problem->message);
     }
     if (count > MOST_PROBLEMS)
-        html_element(sheet->out, "li", "And %zu more. Each model's page has its own.",
+        html_element(out, "li", "And %zu more. Each model's page has its own.",
                      count - MOST_PROBLEMS);
-    fputs("</ul>\n", sheet->out);
+    fputs("</ul>\n", out);
+    problems_free(&problems);
 }
 
-static void write_next_steps(const struct sheet *sheet)
+static void write_next_steps(FILE *out, const struct status *status)
 {
-    const json_t *status = sheet->snapshot->status;
-    const bool has_samples = integer_at(status, "samples") > 0,
-               has_models = json_object_size(value_at(status, "models")) > 0;
+    const bool has_samples = status->samples > 0, has_models = status->model_count > 0;
     if (has_samples && has_models)
         return;
-    fputs("<section><h2>What to do next</h2>", sheet->out);
+    fputs("<section><h2>What to do next</h2>", out);
     if (!has_samples)
         fputs("<p>Send some samples: a file of history, or single values. For live sensors, add an "
               "<code>[mqtt NAME]</code> or a <code>[sysfs]</code> section to tanhd.ini.</p>"
               "<pre>tanhctl import history.csv\ntanhctl write flow=3.5 level=0.8</pre>",
-              sheet->out);
+              out);
     if (!has_models)
         fputs("<p>Say in tanhd.ini which channel to predict from which, and run <code>tanhctl "
               "reload</code>.</p>"
               "<pre>[model level]\ninputs = flow, pressure\ntarget = level\nstep = 1m</pre>",
-              sheet->out);
+              out);
     fputs("<p>A model trains by itself once it has enough labelled rows, and its plots appear "
           "here.</p></section>\n",
-          sheet->out);
+          out);
 }
 
-/* Its figures are those of its first target. */
-static void write_model_row(const struct sheet *sheet, const char *name, const json_t *model)
+/* A channel's newest samples, newest first. A word is drawn as a level of its own. */
+struct spark {
+    size_t count;
+    int64_t times[SPARK_SAMPLES];
+    double values[SPARK_SAMPLES];
+    char words[MOST_WORDS][NAME_SIZE];
+    size_t word_count;
+    struct plot_trace trace;
+};
+
+static double level_of(struct spark *spark, const char *word)
 {
-    FILE *out = sheet->out;
-    const char *first = json_object_iter_key(json_object_iter(value_at(model, "expected")));
-    const char *target = first ? first : "";
-    const json_t *live = json_object_get(value_at(model, "live"), target);
-    char text[SHEET_AGE_SIZE];
-    fputs("<tr><td class='name'>", out);
-    sheet_link_model(sheet, name);
-    fputs("</td>", out);
-    html_element(out, "td class='number'", "%s", html_count(integer_at(model, "version"), text));
-    html_element(out, "td class='number wide'", "%s", sheet_age(sheet, model, "trained_at", text));
-    html_element(out, "td class='number'", "%s", sheet_prediction(model, target, text));
-    html_element(out, flag_at(model, "no_better") ? "td class='number warn'" : "td class='number'",
-                 "%s", sheet_error(live, "error", text));
-    html_element(out, "td class='number wide'", "%s", sheet_error(live, "baseline_error", text));
-    fputs("</tr>\n", out);
+    size_t level = 0;
+    while (level < spark->word_count && !name_equal(spark->words[level], word))
+        level++;
+    if (level == spark->word_count && level < MOST_WORDS)
+        snprintf(spark->words[spark->word_count++], NAME_SIZE, "%s", word);
+    return (double)level;
 }
 
-static void write_models(const struct sheet *sheet)
+static bool take_sample(void *context, const struct sample *sample)
 {
-    json_t *models = value_at(sheet->snapshot->status, "models"), *each;
-    const size_t drawn = json_object_size(sheet->snapshot->journals);
-    const char *name;
-    if (!sheet->snapshot->is_of_one_model && json_object_size(models) > drawn) {
-        fputs("<section><h2>Models</h2><div class='scroll'><table><tr><th>Model</th>"
-              "<th class='number'>Version</th><th class='number wide'>Trained</th>"
-              "<th class='number'>Now</th><th class='number'>Live error</th>"
-              "<th class='number wide'>Baseline's</th></tr>\n",
-              sheet->out);
-        json_object_foreach (models, name, each)
-            write_model_row(sheet, name, each);
-        fprintf(sheet->out,
-                "</table></div><p class='note'>A name leads to that model's own page. Up to %d "
-                "that have a version are drawn below.</p></section>\n",
-                PAGE_MOST_MODELS);
+    struct spark *spark = context;
+    spark->times[spark->count] = sample->time;
+    if (sample->kind == SAMPLE_WORD)
+        spark->values[spark->count] = level_of(spark, sample->word);
+    else
+        spark->values[spark->count] = sample->kind == SAMPLE_NUMBER ? sample->number : NAN;
+    return ++spark->count < SPARK_SAMPLES;
+}
+
+/* The line breaks where the channel was silent for much longer than usual. */
+static int64_t longest_pause(const struct spark *spark)
+{
+    double pauses[SPARK_SAMPLES] = {0};
+    for (size_t i = 1; i < spark->count; i++)
+        pauses[i] = (double)time_add(spark->times[i - 1], -spark->times[i]);
+    score_sort(pauses, spark->count);
+    return (int64_t)fmin(GAP_IN_SPACINGS * pauses[spark->count / 2], 1e18);
+}
+
+static void write_spark(FILE *out, struct store_reader *reader, const char *channel,
+                        struct spark *spark)
+{
+    const struct sample_source source = store_reader_source(reader);
+    struct error err;
+    spark->count = spark->word_count = 0;
+    if (source.scan(source.context, channel, INT64_MIN, INT64_MAX, take_sample, spark, &err)) {
+        html_element(out, "span class='bad'", "%s", err.message);
+        return;
     }
-    json_object_foreach (sheet->snapshot->journals, name, each) {
-        sheet_write_model(sheet, name, MOST_SAMPLES / (int64_t)drawn);
-    }
+    if (spark->count < 2)
+        return;
+    const struct plot_span span = {spark->times[spark->count - 1], spark->times[0]};
+    plot_trace_init(&spark->trace, plot_grid_over(span, PLOT_SPARK_COLUMNS), longest_pause(spark));
+    for (size_t i = 0; i < spark->count; i++)
+        plot_trace_add(&spark->trace, spark->times[i], spark->values[i]);
+    plot_sparkline_draw(out, &spark->trace);
+    char text[UNITS_TEXT_SIZE];
+    html_element(out, "span class='note wide'", " over %s",
+                 duration_format_rounded(time_add(span.to, -span.from), text));
 }
 
-static void write_source(const struct sheet *sheet, const char *name, const json_t *source)
+/* The result need not be `text`. */
+static const char *format_newest(const struct channel_status *channel, char text[HTML_FIGURE_SIZE])
 {
-    FILE *out = sheet->out;
-    char text[SHEET_AGE_SIZE], age[SHEET_AGE_SIZE];
+    if (channel->count == 0)
+        return "no samples";
+    if (channel->newest.kind == SAMPLE_NUMBER)
+        return html_number(channel->newest.number, text);
+    return channel->newest.kind == SAMPLE_WORD ? channel->newest.word : "a gap";
+}
+
+static void write_page_link(FILE *out, const struct page_status *page, size_t number,
+                            const char *words)
+{
+    fprintf(out, " <a href='?page=%zu", number + 1);
+    if (page->only) {
+        fputs("&amp;model=", out);
+        html_query_value(out, page->only->name);
+    }
+    fprintf(out, "#channels'>%s</a>", words);
+}
+
+static void write_channels(FILE *out, const struct status *status, struct store_reader *reader)
+{
+    const struct page_status *page = &status->page;
+    if (page->pages == 0)
+        return;
+    fprintf(out,
+            "<section id='channels'><h2>%s</h2><div class='scroll'><table class='channels'><tr>"
+            "<th>Channel</th><th class='number'>Value</th><th class='number'>Age</th>"
+            "<th class='number wide'>Samples</th><th class='trend'>Lately</th></tr>\n",
+            page->only ? "Its channels" : "Channels");
+    struct spark *spark = malloc(sizeof *spark);
+    for (size_t i = 0; i < page->channel_count; i++) {
+        const struct channel_status *channel = &page->channels[i];
+        const int64_t time = channel->count > 0 ? channel->newest.time : STATUS_NO_TIME;
+        char text[STATUS_AGE_SIZE];
+        fputs("<tr>", out);
+        html_element(out, "td class='name'", "%s", channel->name);
+        html_element(out, "td class='number'", "%.20s", format_newest(channel, text));
+        html_element(out, "td class='number'", "%s", status_format_age(status, time, text));
+        html_element(out, "td class='number wide'", "%s", html_count(channel->count, text));
+        fputs("<td class='trend'>", out);
+        if (reader && spark)
+            write_spark(out, reader, channel->name, spark);
+        fputs("</td></tr>\n", out);
+    }
+    free(spark);
+    fputs("</table></div><p class='note'>As stored, before any channel's rules.", out);
+    if (page->pages > 1)
+        fprintf(out, " Page %zu of %zu.", page->number + 1, page->pages);
+    if (page->number > 0)
+        write_page_link(out, page, page->number - 1, "Previous");
+    if (page->number + 1 < page->pages)
+        write_page_link(out, page, page->number + 1, "Next");
+    fputs("</p></section>\n", out);
+}
+
+static void write_source(FILE *out, const struct status *status, const struct source_status *source)
+{
+    const int64_t last_sample = source->samples > 0 ? source->last_sample : STATUS_NO_TIME;
+    char text[HTML_FIGURE_SIZE], age[STATUS_AGE_SIZE];
     fputs("<tr>", out);
-    html_element(out, "td", "%s", name);
+    html_element(out, "td", "%s", source->name);
     fputs("<td class='name'>", out);
-    html_element(out, text_at_is(source, "state", "failed") ? "span class='bad'" : "span", "%s: %s",
-                 text_at(source, "state"), text_at(source, "detail"));
-    if (integer_at(source, "rejects") > 0)
+    html_element(out, source->state == SOURCE_FAILED ? "span class='bad'" : "span", "%s: %s",
+                 source_state_names[source->state], source->detail);
+    if (source->rejected.count > 0)
         html_element(out, "p class='note warn'", "%s rejected; the last %s: %s",
-                     html_count(integer_at(source, "rejects"), text),
-                     sheet_age(sheet, source, "last_reject.time", age),
-                     text_at(source, "last_reject.message"));
+                     html_count((int64_t)source->rejected.count, text),
+                     status_format_age(status, source->rejected.time, age),
+                     source->rejected.message);
     fputs("</td>", out);
-    html_element(out, "td class='number'", "%s", html_count(integer_at(source, "samples"), text));
-    html_element(out, "td class='number wide'", "%s", sheet_age(sheet, source, "last_sample", age));
+    html_element(out, "td class='number'", "%s", html_count((int64_t)source->samples, text));
+    html_element(out, "td class='number wide'", "%s", status_format_age(status, last_sample, age));
     fputs("</tr>\n", out);
 }
 
-static void write_store(const struct sheet *sheet)
+static void write_store(FILE *out, const struct status *status)
 {
-    FILE *out = sheet->out;
-    const json_t *status = sheet->snapshot->status;
+    const struct store_status *store = &status->store;
     char figure[HTML_FIGURE_SIZE], text[HTML_FIGURE_SIZE], remark[2 * HTML_FIGURE_SIZE];
     fputs("<section><h2>Store and sources</h2><div class='tiles'>", out);
-    snprintf(remark, sizeof remark, "of %s channels",
-             html_count(integer_at(status, "channels"), text));
-    html_tile(out, "Samples", html_count(integer_at(status, "samples"), figure), remark);
-    snprintf(remark, sizeof remark, "of at most %s",
-             size_format(integer_at(status, "store.max_size"), text));
-    html_tile(out, "Size", size_format(integer_at(status, "store.bytes"), figure), remark);
-    html_tile(out, "Disk", size_format(integer_at(status, "store.disk_free"), figure), "free");
-    html_tile(out, "Pruned", html_count(integer_at(status, "store.pruned"), figure),
-              "old samples, since the start");
+    snprintf(remark, sizeof remark, "of %s channels", html_count(status->channels, text));
+    html_tile(out, "Samples", html_count(status->samples, figure), remark);
+    snprintf(remark, sizeof remark, "of at most %s", size_format(store->max_size, text));
+    html_tile(out, "Size", size_format(store->bytes, figure), remark);
+    html_tile(out, "Disk", size_format(store->disk_free, figure), "free");
+    html_tile(out, "Pruned", html_count(store->pruned, figure), "old samples, since the start");
     fputs("</div><h3>Sources</h3><div class='scroll'><table><tr><th>Source</th><th>State</th>"
           "<th class='number'>Samples</th><th class='number wide'>The last</th></tr>\n",
           out);
-    const char *name;
-    json_t *source;
-    json_object_foreach (value_at(status, "sources"), name, source)
-        write_source(sheet, name, source);
+    for (size_t i = 0; i < status->source_count; i++)
+        write_source(out, status, &status->sources[i]);
     fputs("</table></div></section>\n", out);
 }
 
-void status_page_write(FILE *out, const struct snapshot *snapshot)
+void page_write(FILE *out, const struct status *status)
 {
-    const json_t *status = snapshot->status;
     struct error err;
-    struct sheet sheet = {out, snapshot, store_reader_open(text_at(status, "store.folder"), &err),
-                          0};
-    time_at(status, "clock.time", &sheet.now);
+    struct store_reader *reader = store_reader_open(status->store.folder, &err);
     char text[HTML_FIGURE_SIZE];
     html_begin(out, "tanhd", REFRESH_SECONDS);
-    fputs(snapshot->is_of_one_model ? "<h1><a href='?'>tanhd</a></h1>" : "<h1>tanhd</h1>", out);
-    html_element(out, "p class='note'", "Release %s, at %s. Times are in UTC.",
-                 text_at(status, "release"), html_time(sheet.now - sheet.now % SECOND, text));
-    write_problems(&sheet);
-    if (!sheet.reader)
+    fputs(status->page.only ? "<h1><a href='?'>tanhd</a></h1>" : "<h1>tanhd</h1>", out);
+    html_element(out, "p class='note'", "Release %s, at %s. Times are in UTC.", TANHD_VERSION,
+                 html_time(status->time - status->time % SECOND, text));
+    write_problems(out, status);
+    if (!reader)
         html_element(out, "p class='lead bad'", "There are no plots: %s", err.message);
-    write_next_steps(&sheet);
-    write_models(&sheet);
-    sheet_write_channels(&sheet);
-    write_store(&sheet);
+    write_next_steps(out, status);
+    page_models_write(out, status, reader);
+    write_channels(out, status, reader);
+    write_store(out, status);
     html_end(out);
-    store_reader_close(sheet.reader);
+    store_reader_close(reader);
 }

@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 
-#include "publish/snapshot.h"
+#include "publish/status.h"
 
 /* The work has a bound that does not depend on the store's size. What cannot be read is named on
  * the page, in its place. */
-void status_page_write(FILE *out, const struct snapshot *snapshot);
+void page_write(FILE *out, const struct status *status);
 
 #endif

@@ -1,9 +1,17 @@
-/* The status page's section on one model. */
+#include "publish/page_model.h"
+
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
-#include "base/units.h"
-#include "publish/page_parts.h"
+#include "protocol/reports.h"
+#include "publish/page_plots.h"
+#include "report/html.h"
+
+#define MOST_SECTIONS 4
+#define MOST_SAMPLES 2000000 /* Read for all sections together. */
 
 /* On the overview, and on a model's own page. */
 #define FEW_TARGETS 1
@@ -11,216 +19,314 @@
 #define FEW_ROUNDS 3
 #define MOST_ROUNDS 50
 
-static void write_now(const struct sheet *sheet, const json_t *model, const char *target,
-                      int64_t horizon)
+struct section {
+    FILE *out;
+    const struct status *status;
+    const struct model_status *model;
+    struct store_reader *reader;
+    int64_t most_samples;
+    struct page_history history;
+};
+
+static void write_link(FILE *out, const struct model_status *model)
 {
-    const json_t *output = json_object_get(value_at(model, "prediction.outputs"), target);
-    const json_t *probability =
-        json_object_get(value_at(output, "probabilities"), text_at(output, "value"));
-    char name[2 * UNITS_TEXT_SIZE] = "Predicted now", remark[3 * HTML_FIGURE_SIZE];
-    char text[HTML_FIGURE_SIZE], high[HTML_FIGURE_SIZE];
-    if (horizon > 0)
-        snprintf(name, sizeof name, "Forecast for %s from now", duration_format(horizon, text));
-    if (probability)
-        snprintf(remark, sizeof remark, "%s likely",
-                 html_share(json_number_value(probability), text));
-    else if (output)
-        snprintf(remark, sizeof remark, "from %s to %s",
-                 html_number(number_at(output, "low"), text),
-                 html_number(number_at(output, "high"), high));
-    else
-        snprintf(remark, sizeof remark, "%s",
-                 value_at(model, "prediction.error") ? "it lacks a fresh input"
-                                                     : "see tanhctl predict");
-    html_tile(sheet->out, name, sheet_prediction(model, target, text), remark);
+    fputs("<a href='?model=", out);
+    html_query_value(out, model->name);
+    fputs("'>", out);
+    html_text(out, model->name);
+    fputs("</a>", out);
 }
 
-static void write_tiles(const struct sheet *sheet, const json_t *model, const char *target,
-                        int64_t horizon)
+static const char *format_error(const struct model_status *model, double error,
+                                char text[HTML_FIGURE_SIZE])
 {
-    const json_t *live = json_object_get(value_at(model, "live"), target);
-    const json_t *comparison = deciding_comparison(model, target);
-    const bool classes = text_at_is(comparison, "metric", "error_rate");
+    if (model->version && output_type(model->version->spec)->is_categorical)
+        return html_share(error, text);
+    return html_number(error, text);
+}
+
+/* The value that it predicts now, or a dash. The result need not be `text`. */
+static const char *format_prediction(const struct model_status *model, size_t target,
+                                     char text[HTML_FIGURE_SIZE])
+{
+    if (!model->prediction)
+        return html_number(NAN, text);
+    const double value = prediction_estimate(model->prediction, target).value;
+    const char *class = output_class(model->version->spec, value);
+    return class ? class : html_number(value, text);
+}
+
+static void write_prediction_tile(FILE *out, const struct model_status *model, size_t target)
+{
+    const struct feature_spec *spec = model->version->spec;
+    char name[2 * UNITS_TEXT_SIZE] = "Predicted now";
+    char remark[3 * HTML_FIGURE_SIZE] = "see tanhctl predict";
+    char text[HTML_FIGURE_SIZE], high[HTML_FIGURE_SIZE];
+    if (spec->horizon > 0)
+        snprintf(name, sizeof name, "Forecast for %s from now",
+                 duration_format(spec->horizon, text));
+    if (model->prediction) {
+        const struct estimate estimate = prediction_estimate(model->prediction, target);
+        if (output_type(spec)->is_categorical)
+            snprintf(remark, sizeof remark, "%s likely",
+                     html_share(model->prediction->outputs[(size_t)estimate.value], text));
+        else
+            snprintf(remark, sizeof remark, "from %s to %s", html_number(estimate.low, text),
+                     html_number(estimate.high, high));
+    } else if (!model_status_can_predict(model)) {
+        snprintf(remark, sizeof remark, "it lacks a fresh input");
+    }
+    html_tile(out, name, format_prediction(model, target, text), remark);
+}
+
+static void write_tiles(FILE *out, const struct model_status *model, size_t target)
+{
+    const struct output_type *type = output_type(model->version->spec);
+    const struct skill *skill = model_status_skill(model, target);
+    const bool is_live = skill == &model->skills[target].live;
+    const char *metric = type->is_categorical ? "wrong classes" : "mean absolute";
     char text[HTML_FIGURE_SIZE], remark[3 * HTML_FIGURE_SIZE];
-    fputs("<div class='tiles'>", sheet->out);
-    write_now(sheet, model, target, horizon);
-    const char *metric = classes ? "wrong classes" : "mean absolute";
-    if (comparison == live)
+    fputs("<div class='tiles'>", out);
+    write_prediction_tile(out, model, target);
+    if (is_live)
         snprintf(remark, sizeof remark, "%s, last %" PRId64 " labels", metric,
-                 integer_at(live, "labels"));
+                 (int64_t)skill->labels);
     else
         snprintf(remark, sizeof remark, "%s, held-back rows", metric);
-    html_tile(sheet->out, comparison == live ? "Live error" : "Expected error",
-              sheet_error(comparison, "error", text), remark);
-    html_tile(sheet->out, "Baseline's error", sheet_error(comparison, "baseline_error", text),
-              baseline_words(comparison));
-    if (comparison == live && !classes)
-        html_tile(sheet->out, "Coverage", html_share(number_at(live, "coverage"), text),
+    html_tile(out, is_live ? "Live error" : "Expected error",
+              format_error(model, skill->error, text), remark);
+    html_tile(out, "Baseline's error", format_error(model, skill->baseline_error, text),
+              type->words->baselines[skill->baseline].method);
+    if (is_live && !type->is_categorical)
+        html_tile(out, "Coverage", html_share(model->skills[target].coverage, text),
                   "of labels within their interval");
-    fputs("</div>\n", sheet->out);
+    fputs("</div>\n", out);
 }
 
-/* `failure` says why there are no plots, or is NULL. */
-static void write_targets(const struct sheet *sheet, const struct plotted_model *model,
-                          const char *failure)
+static void write_targets(const struct section *section)
 {
-    const size_t most = sheet->snapshot->is_of_one_model ? MOST_TARGETS : FEW_TARGETS;
-    const struct model_bundle *serving = model->material->versions[0].bundle;
-    json_t *targets = value_at(model->status, "expected"), *expected;
-    const char *target;
-    size_t index = 0;
-    json_object_foreach (targets, target, expected) {
-        if (index == most)
-            break;
-        if (json_object_size(targets) > 1)
-            html_element(sheet->out, "h3", "%s", target);
-        write_tiles(sheet, model->status, target, serving ? serving->rows->horizon : 0);
-        if (!failure)
-            sheet_write_plots(sheet, model, index);
-        index++;
-    }
-    if (failure)
-        html_element(sheet->out, "p class='note warn'", "There is no plot: %s.", failure);
-    if (json_object_size(targets) > most)
-        html_element(sheet->out, "p class='note'", "It has %zu targets in all. %s",
-                     json_object_size(targets),
-                     most == FEW_TARGETS ? "Its name leads to its own page, which shows more."
-                                         : "The metrics have the errors of all.");
-}
-
-static void write_evidence(const struct sheet *sheet, struct plotted_model model, int64_t samples)
-{
-    const json_t *status = sheet->snapshot->status;
-    const int64_t until = flag_at(status, "clock.trusted") ? sheet->now : INT64_MAX;
-    struct ration ration = {store_reader_source(sheet->reader), samples};
-    struct material material = {0};
+    FILE *out = section->out;
+    const struct status *status = section->status;
+    const struct model_status *model = section->model;
+    const struct replay_request request = {
+        .reader = section->reader,
+        .model = model->name,
+        .serving = model->version,
+        .now = status->is_clock_trusted ? status->time : INT64_MAX,
+        .most_samples = section->most_samples,
+    };
     struct replay replay = {0};
     struct error err = {.message = "the store cannot be read"};
-    bool has_plots =
-        sheet->reader && material_read(&material, sheet->reader, &ration, model.name,
-                                       integer_at(model.status, "version"), until, &err) == 0;
-    if (has_plots && material.rows.count == 0)
-        has_plots = !error_set(&err, ERROR_MISSING_INPUT, "the store has no labelled row for it");
-    has_plots = has_plots && replay_run(&replay, &material, &ration, until, &err) == 0;
-    model.material = &material;
-    model.replay = &replay;
-    write_targets(sheet, &model, has_plots ? NULL : err.message);
+    const bool has_plots = section->reader && replay_run(&replay, &request, &err) == 0;
+    const struct plotted_model plotted = {model, &section->history, &replay, status->time};
+
+    const size_t most = status->page.only ? MOST_TARGETS : FEW_TARGETS;
+    for (size_t t = 0; t < model->target_count && t < most; t++) {
+        if (model->target_count > 1)
+            html_element(out, "h3", "%s", model->version->spec->targets[t].name);
+        write_tiles(out, model, t);
+        if (has_plots)
+            page_plots_write(out, &plotted, t);
+    }
+    if (!has_plots)
+        html_element(out, "p class='note warn'", "There is no plot: %s.", err.message);
+    if (model->target_count > most)
+        html_element(out, "p class='note'", "It has %zu targets in all. %s", model->target_count,
+                     status->page.only ? "The metrics have the errors of all."
+                                       : "Its name leads to its own page, which shows more.");
     replay_free(&replay);
-    material_free(&material);
 }
 
-static void write_training(const struct sheet *sheet, const json_t *model)
+static void write_training(FILE *out, const struct model_status *model)
 {
-    FILE *out = sheet->out;
-    const json_t *passed_over = value_at(model, "passed_over");
+    const struct runner_result *backend = model_status_backend(model);
     fputs("<h3>Training</h3><dl><dt>Waiting for</dt>", out);
-    html_element(out, "dd", "%s", text_at(model, "waiting_for"));
-    if (*text_at(model, "backend")) {
+    html_element(out, "dd", "%s", model->waiting.text);
+    if (backend) {
         fputs("<dt>Back end</dt>", out);
-        html_element(out, "dd", "%s: %s", text_at(model, "backend"), text_at(model, "details"));
+        html_element(out, "dd", "%s: %s", tanhd_backend_name(backend->used), backend->details);
     }
-    const char *name;
-    json_t *value;
-    json_object_foreach (value_at(model, "parameters"), name, value) {
+    for (size_t i = 0; i < model->parameters.count; i++) {
         char number[HTML_FIGURE_SIZE];
-        html_element(out, "dt", "Parameter %s", name);
-        html_element(out, "dd", "%s", html_number(json_number_value(value), number));
+        html_element(out, "dt", "Parameter %s", model->parameters.items[i].name);
+        html_element(out, "dd", "%s", html_number(model->parameters.items[i].value, number));
     }
-    const char *previous = "";
-    for (size_t i = 0; i < json_array_size(passed_over); i++) {
-        const json_t *each = json_array_get(passed_over, i);
-        html_element(out, "dt", "%s", i == 0 ? "Passed over" : "");
-        html_element(out, "dd", "%s: %s", text_at(each, "backend"),
-                     text_at_is(each, "reason", previous) ? "the same" : text_at(each, "reason"));
-        previous = text_at(each, "reason");
+    const char *previous = NULL;
+    for (enum tanhd_backend each = 0; each < TANHD_BACKENDS; each++) {
+        const struct tanhd_error *reason = &model_status_passed_over(model)->of[each];
+        if (reason->code == TANHD_OK)
+            continue;
+        const bool repeats = previous && strcmp(reason->message, previous) == 0;
+        html_element(out, "dt", "%s", previous ? "" : "Passed over");
+        html_element(out, "dd", "%s: %s", tanhd_backend_name(each),
+                     repeats ? "the same" : reason->message);
+        previous = reason->message;
     }
     fputs("</dl>\n", out);
 }
 
-static void write_round(const struct sheet *sheet, const json_t *round)
+/* If memory is short, the page goes without the entry. */
+static void keep_round(void *context, const char *entry)
 {
-    FILE *out = sheet->out;
-    const bool is_undone = text_at_is(round, "verdict", "rolled_back");
-    const char *failure = text_at(round, "error.message");
-    char text[SHEET_AGE_SIZE];
+    struct page_history *history = context;
+    struct page_round *rounds =
+        array_grow(history->rounds, &history->capacity, history->count + 1, sizeof *rounds);
+    if (!rounds)
+        return;
+    history->rounds = rounds;
+
+    json_t *json = entry ? json_loads(entry, 0, NULL) : NULL;
+    struct round_report report;
+    struct error unused;
+    round_report_from_json(&report, json, &unused);
+    json_decref(json);
+    struct page_round *round = &rounds[history->count];
+    *round = (struct page_round){
+        .time = *report.cause ? report.time : STATUS_NO_TIME,
+        .version = report.version == REPORT_NONE ? 0 : report.version,
+        .outcome = report.verdict.outcome,
+        .reason = strdup(report.failure ? report.failure->message : report.verdict.reason),
+    };
+    snprintf(round->cause, sizeof round->cause, "%s", report.cause);
+    history->count += round->reason != NULL;
+    round_report_free(&report);
+}
+
+static void write_round(const struct section *section, const struct page_round *round)
+{
+    static const char *const tags[VERDICT_OUTCOMES] = {
+        [VERDICT_PROMOTED] = "span class='good'",
+        [VERDICT_REFUSED] = "span class='warn'",
+        [VERDICT_ROLLED_BACK] = "span class='bad'",
+        [VERDICT_FAILED] = "span class='bad'",
+    };
+    FILE *out = section->out;
+    char age[STATUS_AGE_SIZE];
     fputs("<tr>", out);
-    html_element(out, "td class='number'", "%s", sheet_age(sheet, round, "time", text));
-    html_element(out, "td class='wide'", "%s", text_at(round, "cause"));
-    html_element(out, "td class='number'", "v%" PRId64, integer_at(round, "version"));
+    html_element(out, "td class='number'", "%s",
+                 status_format_age(section->status, round->time, age));
+    html_element(out, "td class='wide'", "%s", round->cause);
+    html_element(out, "td class='number'", "v%" PRId64, round->version);
     fputs("<td class='name'>", out);
-    html_element(out,
-                 flag_at(round, "promoted") ? "span class='good'"
-                 : is_undone || *failure    ? "span class='bad'"
-                                            : "span class='warn'",
-                 "%s", is_undone ? "rolled back" : text_at(round, "verdict"));
-    html_textf(out, ": %s", *failure ? failure : text_at(round, "reason"));
+    if (round->time != STATUS_NO_TIME) {
+        html_element(out, tags[round->outcome], "%s",
+                     round->outcome == VERDICT_ROLLED_BACK ? "rolled back"
+                                                           : verdict_names[round->outcome]);
+        html_textf(out, ": %s", round->reason);
+    }
     fputs("</td></tr>\n", out);
 }
 
-static void write_rounds(const struct sheet *sheet, const json_t *history)
+static void write_rounds(const struct section *section)
 {
-    const size_t count = json_array_size(history),
-                 most = sheet->snapshot->is_of_one_model ? MOST_ROUNDS : FEW_ROUNDS;
-    if (count == 0)
+    const struct page_history *history = &section->history;
+    const size_t most = section->status->page.only ? MOST_ROUNDS : FEW_ROUNDS;
+    if (history->count == 0)
         return;
     fputs("<h3>The gate's latest verdicts</h3><div class='scroll'><table><tr>"
           "<th class='number'>When</th><th class='wide'>Cause</th><th class='number'>Serving</th>"
           "<th>Verdict</th></tr>\n",
-          sheet->out);
-    for (size_t i = 0; i < count && i < most; i++)
-        write_round(sheet, json_array_get(history, count - 1 - i));
-    fputs("</table></div>\n", sheet->out);
+          section->out);
+    for (size_t i = 0; i < history->count && i < most; i++)
+        write_round(section, &history->rounds[history->count - 1 - i]);
+    fputs("</table></div>\n", section->out);
 }
 
-/* Keeps only what is shown, since a thousand whole entries would take megabytes. */
-static void keep_round(void *history, const char *entry)
+static void write_heading(FILE *out, const struct status *status, const struct model_status *model)
 {
-    static const char *const keys[] = {"time",     "cause",  "version", "verdict",
-                                       "promoted", "reason", "error"};
-    json_t *whole = entry ? json_loads(entry, 0, NULL) : NULL, *kept = json_object();
-    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
-        json_object_set(kept, keys[i], json_object_get(whole, keys[i]));
-    json_decref(whole);
-    json_array_append_new(history, kept);
-}
-
-static void write_heading(const struct sheet *sheet, const char *name, const json_t *model)
-{
-    char age[SHEET_AGE_SIZE];
-    fputs("<h2>", sheet->out);
-    sheet_link_model(sheet, name);
-    if (integer_at(model, "version") == 0)
-        html_element(sheet->out, "span class='note'", "has no version yet");
+    const char *hold = "";
+    if (model->pinned)
+        hold = ", pinned";
+    else if (model->paused)
+        hold = ", paused";
+    char age[STATUS_AGE_SIZE];
+    fputs("<h2>", out);
+    write_link(out, model);
+    if (model->version)
+        html_element(out, "span class='note'", "version %" PRId64 ", trained %s%s%s",
+                     model_version_number(model->version),
+                     status_format_age(status, model->trained_at, age),
+                     model->outdated ? ", outdated" : "", hold);
     else
-        html_element(sheet->out, "span class='note'", "version %" PRId64 ", trained %s%s%s",
-                     integer_at(model, "version"), sheet_age(sheet, model, "trained_at", age),
-                     flag_at(model, "outdated") ? ", outdated" : "",
-                     flag_at(model, "pinned")   ? ", pinned"
-                     : flag_at(model, "paused") ? ", paused"
-                                                : "");
-    fputs("</h2>\n", sheet->out);
+        html_element(out, "span class='note'", "has no version yet");
+    fputs("</h2>\n", out);
 }
 
-void sheet_write_model(const struct sheet *sheet, const char *name, int64_t samples)
+static void write_section(struct section *section)
 {
-    json_t *history = json_array();
-    const struct plotted_model model = {
-        .name = name,
-        .status = json_object_get(value_at(sheet->snapshot->status, "models"), name),
-        .journal = json_object_get(sheet->snapshot->journals, name),
-        .history = history,
-    };
+    FILE *out = section->out;
+    const struct model_status *model = section->model;
+    struct page_history *history = &section->history;
     struct error err;
-    const bool lacks_history =
-        sheet->reader && store_read_history(sheet->reader, name, keep_round, history, &err);
-    fputs("<section class='of-model'>", sheet->out);
-    write_heading(sheet, name, model.status);
-    if (integer_at(model.status, "version") > 0)
-        write_evidence(sheet, model, samples);
-    write_training(sheet, model.status);
-    write_rounds(sheet, history);
+    const bool lacks_history = section->reader && store_read_history(section->reader, model->name,
+                                                                     keep_round, history, &err);
+    fputs("<section class='of-model'>", out);
+    write_heading(out, section->status, model);
+    if (model->version)
+        write_targets(section);
+    write_training(out, model);
+    write_rounds(section);
     if (lacks_history)
-        html_element(sheet->out, "p class='note warn'", "Its history: %s.", err.message);
-    fputs("</section>\n", sheet->out);
-    json_decref(history);
+        html_element(out, "p class='note warn'", "Its history: %s.", err.message);
+    fputs("</section>\n", out);
+    for (size_t i = 0; i < history->count; i++)
+        free(history->rounds[i].reason);
+    free(history->rounds);
+}
+
+/* Its figures are those of its first target. */
+static void write_table_row(FILE *out, const struct status *status,
+                            const struct model_status *model)
+{
+    struct skill live = {.error = NAN, .baseline_error = NAN};
+    if (model->target_count > 0 && model->skills[0].live.labels > 0)
+        live = model->skills[0].live;
+    char text[STATUS_AGE_SIZE];
+    fputs("<tr><td class='name'>", out);
+    write_link(out, model);
+    fputs("</td>", out);
+    html_element(out, "td class='number'", "%s",
+                 html_count(model_version_number(model->version), text));
+    html_element(out, "td class='number wide'", "%s",
+                 status_format_age(status, model->trained_at, text));
+    html_element(out, "td class='number'", "%s", format_prediction(model, 0, text));
+    html_element(out, model->no_better ? "td class='number warn'" : "td class='number'", "%s",
+                 format_error(model, live.error, text));
+    html_element(out, "td class='number wide'", "%s",
+                 format_error(model, live.baseline_error, text));
+    fputs("</tr>\n", out);
+}
+
+static void write_table(FILE *out, const struct status *status)
+{
+    fputs("<section><h2>Models</h2><div class='scroll'><table><tr><th>Model</th>"
+          "<th class='number'>Version</th><th class='number wide'>Trained</th>"
+          "<th class='number'>Now</th><th class='number'>Live error</th>"
+          "<th class='number wide'>Baseline's</th></tr>\n",
+          out);
+    for (size_t i = 0; i < status->model_count; i++)
+        write_table_row(out, status, &status->models[i]);
+    fprintf(out,
+            "</table></div><p class='note'>A name leads to that model's own page. Up to %d "
+            "that have a version are drawn below.</p></section>\n",
+            MOST_SECTIONS);
+}
+
+void page_models_write(FILE *out, const struct status *status, struct store_reader *reader)
+{
+    const struct model_status *drawn[MOST_SECTIONS];
+    size_t count = 0;
+    if (status->page.only) {
+        drawn[count++] = status->page.only;
+    } else {
+        const bool all_fit = status->model_count <= MOST_SECTIONS;
+        for (size_t i = 0; i < status->model_count && count < MOST_SECTIONS; i++)
+            if (all_fit || status->models[i].version)
+                drawn[count++] = &status->models[i];
+        if (!all_fit)
+            write_table(out, status);
+    }
+    for (size_t i = 0; i < count; i++)
+        write_section(&(struct section){out, status, drawn[i], reader,
+                                        .most_samples = MOST_SAMPLES / (int64_t)count});
 }

@@ -3,18 +3,17 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "base/units.h"
+#include "base/array.h"
 #include "protocol/message.h"
-#include "publish/reading.h"
 
-struct findings {
-    json_t *errors, *warnings;
-    const char *model; /* The one at hand, or NULL. */
-};
+const char *const problem_level_names[PROBLEM_LEVELS] = {"error", "warning"};
 
-__attribute__((format(printf, 3, 4))) static void add(const struct findings *found, json_t *list,
+__attribute__((format(printf, 4, 5))) static void add(struct problems *problems,
+                                                      enum problem_level level,
+                                                      const struct model_status *model,
                                                       const char *format, ...)
 {
     char text[3000];
@@ -22,138 +21,177 @@ __attribute__((format(printf, 3, 4))) static void add(const struct findings *fou
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    json_array_append_new(list, json_pack("{s:s, s:s*, s:o}", "level",
-                                          list == found->errors ? "error" : "warning", "model",
-                                          found->model, "message", message_text(text)));
+
+    problems->totals[level]++;
+    struct problem *items =
+        array_grow(problems->items, &problems->capacity, problems->count + 1, sizeof *items);
+    if (!items)
+        return;
+    problems->items = items;
+    char *message = strdup(text);
+    if (!message)
+        return;
+    size_t at = problems->count++;
+    for (; at > 0 && items[at - 1].level > level; at--)
+        items[at] = items[at - 1];
+    items[at] = (struct problem){level, model, message};
 }
 
-static void check_store(const struct findings *found, const json_t *store)
+static void check_store(struct problems *found, const struct store_status *store)
 {
-    const int64_t disk_free = integer_at(store, "disk_free");
     char size[UNITS_TEXT_SIZE];
-    if (value_at(store, "error"))
-        add(found, found->errors, "Samples are being refused: %s", text_at(store, "error.message"));
-    else if (integer_at(store, "bytes") + disk_free < integer_at(store, "max_size"))
-        add(found, found->warnings,
+    if (store->failure.code != ERROR_NONE)
+        add(found, PROBLEM_ERROR, NULL, "Samples are being refused: %s", store->failure.message);
+    else if (store->bytes + store->disk_free < store->max_size)
+        add(found, PROBLEM_WARNING, NULL,
             "The disk has only %s left, and will be full before max_size is reached.",
-            size_format(disk_free, size));
-    if (integer_at(store, "held") > 0)
-        add(found, found->warnings,
-            "%" PRId64 " samples from live sources wait in memory for the disk.",
-            integer_at(store, "held"));
-    if (integer_at(store, "lost") > 0)
-        add(found, found->warnings, "%" PRId64 " samples from live sources could not be stored.",
-            integer_at(store, "lost"));
-    if (value_at(store, "damaged"))
-        add(found, found->warnings,
+            size_format(store->disk_free, size));
+    if (store->held > 0)
+        add(found, PROBLEM_WARNING, NULL,
+            "%" PRId64 " samples from live sources wait in memory for the disk.", store->held);
+    if (store->lost > 0)
+        add(found, PROBLEM_WARNING, NULL,
+            "%" PRId64 " samples from live sources could not be stored.", store->lost);
+    if (store->damaged_folder)
+        add(found, PROBLEM_WARNING, NULL,
             "A damaged database has been moved to %s; %" PRId64
             " samples have been copied from it.",
-            text_at(store, "damaged.folder"), integer_at(store, "damaged.salvaged"));
+            store->damaged_folder, store->salvaged);
 }
 
-static void check_daemon(const struct findings *found, const json_t *status)
+static void check_source(struct problems *found, const struct source_status *source)
 {
-    const json_t *fallback = json_array_get(value_at(status, "training.passed_over"), 0);
-    if (*text_at(status, "clock.doubt"))
-        add(found, found->warnings, "The clock is in doubt: %s.", text_at(status, "clock.doubt"));
-    if (value_at(status, "reload_error"))
-        add(found, found->warnings, "The last reload changed nothing: %s",
-            text_at(status, "reload_error.message"));
-    if (fallback)
-        add(found, found->warnings, "Training does without %s: %s", text_at(fallback, "backend"),
-            text_at(fallback, "reason"));
+    if (source->state == SOURCE_FAILED)
+        add(found, PROBLEM_ERROR, NULL, "%s: %s", source->name, source->detail);
+    else if (source->rejected.count > 0 && source->samples == 0)
+        add(found, PROBLEM_WARNING, NULL, "%s has rejected all that came: %s", source->name,
+            source->rejected.message);
 }
 
-static void check_source(const struct findings *found, const char *name, const json_t *source)
+static void check_daemon(struct problems *found, const struct status *status)
 {
-    if (text_at_is(source, "state", "failed"))
-        add(found, found->errors, "%s: %s", name, text_at(source, "detail"));
-    else if (integer_at(source, "rejects") > 0 && integer_at(source, "samples") == 0)
-        add(found, found->warnings, "%s has rejected all that came: %s", name,
-            text_at(source, "last_reject.message"));
-}
-
-static void check_skill(const struct findings *found, const json_t *model)
-{
-    const char *target;
-    json_t *expected;
-    json_object_foreach (value_at(model, "expected"), target, expected) {
-        const json_t *comparison = deciding_comparison(model, target);
-        const json_t *better = value_at(comparison, "better");
-        if (json_is_false(better)) {
-            add(found, found->warnings, "%s predicts %s no better than %s.", found->model, target,
-                baseline_words(comparison));
-            return;
+    if (*status->clock_doubt)
+        add(found, PROBLEM_WARNING, NULL, "The clock is in doubt: %s.", status->clock_doubt);
+    if (status->reload_failure.code != ERROR_NONE)
+        add(found, PROBLEM_WARNING, NULL, "The last reload changed nothing: %s",
+            status->reload_failure.message);
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
+        const struct tanhd_error *reason = &status->failed_backends.of[backend];
+        if (reason->code != TANHD_OK) {
+            add(found, PROBLEM_WARNING, NULL, "Training does without %s: %s",
+                tanhd_backend_name(backend), reason->message);
+            break;
         }
     }
 }
 
 /* The message lists every input that is missing, and they mostly go together. */
-static void add_missing_input(const struct findings *found, const char *message)
+static void check_prediction(struct problems *found, const struct model_status *model)
 {
-    const char *next = strstr(message, "), ");
-    add(found, found->warnings, "%s cannot predict now: %.*s%s", found->model,
-        (int)(next ? (size_t)(next + 1 - message) : strlen(message)), message,
-        next ? ", and more" : "");
+    if (model->prediction_failure.code == ERROR_NONE)
+        return;
+    const char *message = model->prediction_failure.message, *next = strstr(message, "), ");
+    const size_t length = next ? (size_t)(next + 1 - message) : strlen(message);
+    add(found, PROBLEM_WARNING, model, "%s cannot predict now: %.*s%s", model->name, (int)length,
+        message, next ? ", and more" : "");
 }
 
-static void check_model(const struct findings *found, const json_t *model)
+static void check_skill(struct problems *found, const struct model_status *model)
 {
-    const char *name = found->model, *failure = text_at(model, "last_round.error.message");
-    if (integer_at(model, "version") == 0) {
-        add(found, *failure ? found->errors : found->warnings,
-            "%s has no version yet; it is waiting for %s", name, text_at(model, "waiting_for"));
+    const struct feature_spec *spec = model->version->spec;
+    for (size_t t = 0; t < model->target_count; t++) {
+        const struct skill *skill = model_status_skill(model, t);
+        if (skill->verdict == SKILL_NO_BETTER) {
+            add(found, PROBLEM_WARNING, model, "%s predicts %s no better than %s.", model->name,
+                spec->targets[t].name, output_type(spec)->words->baselines[skill->baseline].method);
+            return;
+        }
+    }
+}
+
+static void check_model(struct problems *found, const struct model_status *model)
+{
+    const struct error *failure = model->last_round.failure;
+    if (!model->version) {
+        add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
+            "%s has no version yet; it is waiting for %s", model->name, model->waiting.text);
         return;
     }
-    if (value_at(model, "prediction.error"))
-        add_missing_input(found, text_at(model, "prediction.error.message"));
-    if (*failure)
-        add(found, found->errors, "The last round of %s failed: %s", name, failure);
-    if (flag_at(model, "drifting"))
-        add(found, found->warnings,
-            "%s is drifting: its error has stayed far above what was expected.", name);
+    check_prediction(found, model);
+    if (failure)
+        add(found, PROBLEM_ERROR, model, "The last round of %s failed: %s", model->name,
+            failure->message);
+    if (model->drifting)
+        add(found, PROBLEM_WARNING, model,
+            "%s is drifting: its error has stayed far above what was expected.", model->name);
     check_skill(found, model);
-    if (flag_at(model, "outdated"))
-        add(found, found->warnings,
-            "%s is outdated, since the configuration has changed; it is waiting for %s", name,
-            text_at(model, "waiting_for"));
+    if (model->outdated)
+        add(found, PROBLEM_WARNING, model,
+            "%s is outdated, since the configuration has changed; it is waiting for %s",
+            model->name, model->waiting.text);
 }
 
-static json_t *summarise(const struct findings *found, size_t predicting, size_t models)
+static void summarise(struct problems *found, size_t predicting, size_t models)
 {
-    const char *verdict = json_array_size(found->errors) > 0     ? "Something is failing"
-                          : models == 0                          ? "Running"
-                          : predicting == 0                      ? "Not predicting"
-                          : json_array_size(found->warnings) > 0 ? "Working, with warnings"
-                                                                 : "Working";
-    const char *link = json_array_size(found->errors) > 0 && predicting > 0 ? ", though" : ":";
+    const char *verdict = "Working";
+    if (found->totals[PROBLEM_ERROR] > 0)
+        verdict = "Something is failing";
+    else if (models == 0)
+        verdict = "Running";
+    else if (predicting == 0)
+        verdict = "Not predicting";
+    else if (found->totals[PROBLEM_WARNING] > 0)
+        verdict = "Working, with warnings";
+
+    const char *link = found->totals[PROBLEM_ERROR] > 0 && predicting > 0 ? ", though" : ":";
     if (models == 0)
-        return json_sprintf("%s. No model is configured.", verdict);
-    if (models == 1)
-        return json_sprintf("%s%s the model %s predict now.", verdict, link,
-                            predicting ? "can" : "cannot");
-    return json_sprintf("%s%s %zu of %zu models can predict now.", verdict, link, predicting,
-                        models);
+        snprintf(found->summary, sizeof found->summary, "%s. No model is configured.", verdict);
+    else if (models == 1)
+        snprintf(found->summary, sizeof found->summary, "%s%s the model %s predict now.", verdict,
+                 link, predicting ? "can" : "cannot");
+    else
+        snprintf(found->summary, sizeof found->summary, "%s%s %zu of %zu models can predict now.",
+                 verdict, link, predicting, models);
 }
 
-void problems_add(json_t *status)
+struct problems problems_find(const struct status *status)
 {
-    struct findings found = {json_array(), json_array(), NULL};
-    const char *name;
-    json_t *each;
-    check_store(&found, value_at(status, "store"));
-    json_object_foreach (value_at(status, "sources"), name, each)
-        check_source(&found, name, each);
+    struct problems found = {0};
+    check_store(&found, &status->store);
+    for (size_t i = 0; i < status->source_count; i++)
+        check_source(&found, &status->sources[i]);
     check_daemon(&found, status);
 
     size_t predicting = 0;
-    json_object_foreach (value_at(status, "models"), found.model, each) {
-        check_model(&found, each);
-        predicting += integer_at(each, "version") > 0 && !value_at(each, "prediction.error");
+    for (size_t i = 0; i < status->model_count; i++) {
+        check_model(&found, &status->models[i]);
+        predicting += model_status_can_predict(&status->models[i]);
     }
-    const size_t models = json_object_size(value_at(status, "models"));
-    json_object_set_new(status, "summary", summarise(&found, predicting, models));
-    json_array_extend(found.errors, found.warnings);
-    json_object_set_new(status, "problems", found.errors);
-    json_decref(found.warnings);
+    summarise(&found, predicting, status->model_count);
+    return found;
+}
+
+void problems_free(struct problems *problems)
+{
+    for (size_t i = 0; i < problems->count; i++)
+        free(problems->items[i].message);
+    free(problems->items);
+}
+
+void problems_write(struct json_writer *writer, const struct status *status)
+{
+    struct problems problems = problems_find(status);
+    json_writer_text(writer, "summary", problems.summary);
+    json_writer_open(writer, "problems", '[');
+    for (size_t i = 0; i < problems.count; i++) {
+        const struct problem *problem = &problems.items[i];
+        json_writer_open(writer, NULL, '{');
+        json_writer_text(writer, "level", problem_level_names[problem->level]);
+        if (problem->model)
+            json_writer_text(writer, "model", problem->model->name);
+        json_writer_value(writer, "message", message_text(problem->message));
+        json_writer_close(writer, "}");
+    }
+    json_writer_close(writer, "]");
+    problems_free(&problems);
 }

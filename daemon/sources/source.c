@@ -14,7 +14,7 @@
 #define LOG_EVERY MINUTE            /* At most one reject of a source is logged in this time. */
 #define MOST_REJECTED_CHANNELS 1000 /* That have a count of their own. */
 
-static const char *const state_names[] = {
+const char *const source_state_names[] = {
     [SOURCE_STARTING] = "starting",     [SOURCE_LISTENING] = "listening",
     [SOURCE_CONNECTING] = "connecting", [SOURCE_CONNECTED] = "connected",
     [SOURCE_READING] = "reading",       [SOURCE_FAILED] = "failed",
@@ -119,7 +119,7 @@ void source_set_state(struct source *source, enum source_state state, const char
     if (state == SOURCE_FAILED && !is_repeat)
         log_warning("%s: %s", status->name, detail);
     else if (state != SOURCE_FAILED && had_failed)
-        log_info("%s: %s, %s", status->name, state_names[state], detail);
+        log_info("%s: %s, %s", status->name, source_state_names[state], detail);
     status->state = state;
     snprintf(status->detail, sizeof status->detail, "%.*s", (int)sizeof status->detail - 1, detail);
 }
@@ -140,12 +140,12 @@ json_t *reject_count_last(const struct reject_count *rejects)
 json_t *source_status_to_json(const struct source_status *status)
 {
     json_t *fields = json_pack(
-        "{s:s, s:o, s:I, s:o, s:I, s:o, s:I, s:o}", "state", state_names[status->state], "detail",
-        message_text(status->detail), "samples", (json_int_t)status->samples, "last_sample",
-        status->samples ? describe_time(status->last_sample) : json_null(), "rejects",
-        (json_int_t)status->rejected.count, "last_reject", reject_count_last(&status->rejected),
-        "ignored", (json_int_t)status->ignored.count, "last_ignored",
-        reject_count_last(&status->ignored));
+        "{s:s, s:o, s:I, s:o, s:I, s:o, s:I, s:o}", "state", source_state_names[status->state],
+        "detail", message_text(status->detail), "samples", (json_int_t)status->samples,
+        "last_sample", status->samples ? describe_time(status->last_sample) : json_null(),
+        "rejects", (json_int_t)status->rejected.count, "last_reject",
+        reject_count_last(&status->rejected), "ignored", (json_int_t)status->ignored.count,
+        "last_ignored", reject_count_last(&status->ignored));
     if (status->publishes) {
         json_object_set_new(fields, "published", json_integer((json_int_t)status->published));
         json_object_set_new(fields, "unpublished", json_integer((json_int_t)status->unpublished));

@@ -14,7 +14,7 @@
 #include <jansson.h>
 
 #include "base/names.h"
-#include "sources/intake.h"
+#include "samples/intake.h"
 #include "sources/sink.h"
 
 #define SOURCE_TEXT_SIZE 768
@@ -27,6 +27,8 @@ enum source_state {
     SOURCE_READING,
     SOURCE_FAILED,
 };
+
+extern const char *const source_state_names[]; /* As `status` spells them. */
 
 /* How often something was rejected or ignored, and the last case. */
 struct reject_count {

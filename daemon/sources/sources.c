@@ -20,9 +20,9 @@ static const struct source_driver *const drivers[] = {
     &sysfs_driver,
 };
 
-static void on_room(struct intake *intake)
+static void on_room(void *context)
 {
-    const struct sources *sources = (struct sources *)intake;
+    const struct sources *sources = context;
     for (struct source *source = sources->running; source; source = source->next) {
         if (source->driver->resume)
             source->driver->resume(source);
@@ -37,7 +37,7 @@ static struct source *start_source(struct sources *sources, const struct source_
         error_no_memory(err);
         return NULL;
     }
-    source_init(source, &sources->intake, driver->name, section->name);
+    source_init(source, sources->intake, driver->name, section->name);
     source->driver = driver;
     source->section = *section;
     if (driver->start(source, &sources->environment, err)) {
@@ -62,7 +62,7 @@ static struct source *take_matching(struct source **list, const struct source_dr
     return NULL;
 }
 
-static void stop_running(struct sources *sources)
+void sources_stop(struct sources *sources)
 {
     while (sources->running) {
         struct source *source = sources->running;
@@ -86,7 +86,7 @@ static struct source *stop_changed(struct sources *sources, const struct setting
             unchanged = source;
         }
     }
-    stop_running(sources);
+    sources_stop(sources);
     return unchanged;
 }
 
@@ -94,7 +94,7 @@ static struct source *stop_changed(struct sources *sources, const struct setting
  * want the same port. Fails only for a required source, which no reload restarts. */
 static int apply_settings(struct sources *sources, struct error *err)
 {
-    const struct settings *settings = *sources->intake.host.settings;
+    const struct settings *settings = *sources->intake->host.settings;
     struct source *unchanged = stop_changed(sources, settings);
     struct source **end = &sources->running;
     struct source_section section;
@@ -123,15 +123,15 @@ static int apply_settings(struct sources *sources, struct error *err)
     return 0;
 }
 
-int sources_start(struct sources *sources, const struct intake_host *host, const char *socket,
+int sources_start(struct sources *sources, struct intake *intake, const char *socket,
                   struct error *err)
 {
     sources->environment =
         (struct source_environment){socket, &sources->http_handler, &sources->mqtt_handler};
-    sources->intake.host = *host;
-    sources->intake.on_room = on_room;
-    intake_start(&sources->intake);
-    source_init(&sources->socket, &sources->intake, "socket", NULL);
+    sources->intake = intake;
+    intake->on_room = on_room;
+    intake->room_context = sources;
+    source_init(&sources->socket, sources->intake, "socket", NULL);
     source_set_state(&sources->socket, SOURCE_LISTENING, socket);
     return apply_settings(sources, err);
 }
@@ -142,16 +142,9 @@ void sources_reconfigure(struct sources *sources)
     apply_settings(sources, &ignored);
 }
 
-void sources_stop(struct sources *sources)
-{
-    stop_running(sources);
-    intake_stop(&sources->intake);
-}
-
-void sources_free(struct sources *sources)
+void sources_await_threads(void)
 {
     mailbox_await_threads(THREAD_EXIT_TIMEOUT);
-    intake_free(&sources->intake);
 }
 
 const struct source_status *sources_status(const struct sources *sources, size_t index)

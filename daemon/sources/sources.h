@@ -11,7 +11,7 @@
 
 /* Start from {0}, and set both handlers. It must not move once it has started. */
 struct sources {
-    struct intake intake;
+    struct intake *intake;
     struct source socket; /* Only the counts of the `write` operation. It has no driver. */
 
     struct http_handler http_handler;
@@ -24,18 +24,19 @@ struct sources {
 /* Fails only if ingest.sock cannot be opened, in the folder of `socket`. Any other source's trouble
  * is its state, or is logged. Call sources_stop() after a failure too. `socket` must outlast them.
  */
-int sources_start(struct sources *sources, const struct intake_host *host, const char *socket,
+int sources_start(struct sources *sources, struct intake *intake, const char *socket,
                   struct error *err);
 
 /* Restarts the sources whose settings have changed. Call it after each reload, while the old
  * settings still exist. */
 void sources_reconfigure(struct sources *sources);
 
-/* Closes them and flushes what they have brought. Accepts sources that were never started. */
+/* Closes them, and leaves what they have brought in the intake. Accepts sources that were never
+ * started. */
 void sources_stop(struct sources *sources);
 
 /* After the loop has ended. */
-void sources_free(struct sources *sources);
+void sources_await_threads(void);
 
 /* The status of the source of that index, from 0, or NULL. Valid until a reload or the stop. */
 const struct source_status *sources_status(const struct sources *sources, size_t index);

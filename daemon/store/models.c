@@ -156,36 +156,37 @@ int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_
     return earlier;
 }
 
-int store_read_standing(struct store_reader *reader, const char *name, struct standing *standing,
-                        struct error *err)
+int store_read_deployment(struct store_reader *reader, const char *name,
+                          struct deployment *deployment, struct error *err)
 {
     static const char sql[] =
         "SELECT serving, predecessor, pinned, paused FROM standing WHERE name = ?1";
-    *standing = (struct standing){0};
+    *deployment = (struct deployment){0};
     sqlite3_stmt *query = about_model(&reader->db, sql, name, 0, err);
     const int found = database_step(&reader->db, query, err);
     if (found != 1)
         return found;
-    *standing = (struct standing){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
-                                  sqlite3_column_int(query, 2), sqlite3_column_int(query, 3)};
+    *deployment =
+        (struct deployment){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
+                            sqlite3_column_int(query, 2), sqlite3_column_int(query, 3)};
     sqlite3_reset(query);
     return 0;
 }
 
-int store_save_standing(struct store *store, const char *name, const struct standing *standing,
-                        struct error *err)
+int store_save_deployment(struct store *store, const char *name,
+                          const struct deployment *deployment, struct error *err)
 {
     static const char sql[] =
         "INSERT INTO standing(name, serving, predecessor, pinned, paused) VALUES(?1, ?2, ?3, ?4, "
         "?5) "
         "ON CONFLICT(name) DO UPDATE SET serving = ?2, predecessor = ?3, pinned = ?4, paused = ?5";
-    sqlite3_stmt *save = about_model(&store->reader.db, sql, name, standing->serving, err);
+    sqlite3_stmt *save = about_model(&store->reader.db, sql, name, deployment->serving, err);
     if (!save)
         return -1;
     store->backup_is_behind = store->shares_are_stale = true;
-    sqlite3_bind_int64(save, 3, standing->predecessor);
-    sqlite3_bind_int(save, 4, standing->pinned);
-    sqlite3_bind_int(save, 5, standing->paused);
+    sqlite3_bind_int64(save, 3, deployment->predecessor);
+    sqlite3_bind_int(save, 4, deployment->pinned);
+    sqlite3_bind_int(save, 5, deployment->paused);
     return database_step(&store->reader.db, save, err);
 }
 

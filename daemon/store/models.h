@@ -7,9 +7,10 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "evaluate/deployment.h"
 #include "store/store.h"
 
-#define STORE_VERSIONS_KEPT 16 /* And those of its standing, however old. */
+#define STORE_VERSIONS_KEPT 16 /* And those of its deployment, however old. */
 #define STORE_HISTORY_KEPT 1000
 
 /* One version of a model. It owns `round` and `file`. */
@@ -30,7 +31,7 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
 int store_save_model(struct store *store, const char *name, struct stored_model *model,
                      struct error *err);
 
-/* For a store that is full: drops some of the oldest versions that no standing names, if all
+/* For a store that is full: drops some of the oldest versions that no deployment names, if all
  * versions take more than `version_bytes`, and likewise of the history. Returns 1 if any went, 0 or
  * -1. */
 int store_drop_old(struct store *store, int64_t version_bytes, int64_t history_bytes,
@@ -44,19 +45,13 @@ int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_
                            struct error *err);
 
 /* All zero for a model that has none stored. */
-struct standing {
-    int64_t serving;
-    int64_t predecessor; /* The version to fall back on, or 0. */
-    bool pinned, paused;
-};
+int store_read_deployment(struct store_reader *reader, const char *name,
+                          struct deployment *deployment, struct error *err);
+int store_save_deployment(struct store *store, const char *name,
+                          const struct deployment *deployment, struct error *err);
 
-int store_read_standing(struct store_reader *reader, const char *name, struct standing *standing,
-                        struct error *err);
-int store_save_standing(struct store *store, const char *name, const struct standing *standing,
-                        struct error *err);
-
-/* The evaluator's checkpoint, which is saved only for a model that has a standing. Reading returns
- * bytes that the caller frees, perhaps none, or NULL. */
+/* The evaluator's checkpoint, which is saved only for a model that has a deployment. Reading
+ * returns bytes that the caller frees, perhaps none, or NULL. */
 void *store_read_checkpoint(struct store_reader *reader, const char *name, size_t *size,
                             struct error *err);
 int store_save_checkpoint(struct store *store, const char *name, const void *bytes, size_t size,

@@ -6,8 +6,8 @@
 
 #include "base/array.h"
 #include "base/times.h"
+#include "features/retention.h"
 #include "store/owned_sample.h"
-#include "store/retention.h"
 #include "store/sample_tables.h"
 
 /* Needed samples go before the loose ones fall below this part of the store. That leaves room for
@@ -60,7 +60,7 @@ struct store_rules *store_rules_create(int64_t max_size, struct error *err)
     return rules;
 }
 
-int store_rules_add(struct store_rules *rules, const struct feature_spec *rows,
+int store_rules_add(struct store_rules *rules, const struct feature_spec *spec,
                     const struct window_size *window, struct error *err)
 {
     struct store_model *models =
@@ -69,20 +69,16 @@ int store_rules_add(struct store_rules *rules, const struct feature_spec *rows,
         return error_no_memory(err);
     rules->models = models;
     struct store_model *model = &models[rules->model_count++];
-    *model = (struct store_model){.rows = feature_spec_copy(rows, err), .window = *window};
-    if (model->rows)
-        model->needs = feature_spec_needs(model->rows, &model->need_count, err);
-    return model->needs ? 0 : -1;
+    *model = (struct store_model){.spec = feature_spec_copy(spec, err), .window = *window};
+    return model->spec ? 0 : -1;
 }
 
 void store_rules_free(struct store_rules *rules)
 {
     if (!rules)
         return;
-    for (size_t i = 0; i < rules->model_count; i++) {
-        free(rules->models[i].needs);
-        feature_spec_free(rules->models[i].rows);
-    }
+    for (size_t i = 0; i < rules->model_count; i++)
+        feature_spec_free(rules->models[i].spec);
     free(rules->models);
     free(rules);
 }
@@ -157,11 +153,12 @@ int64_t pruning_removed(const struct pruning *pruning)
 
 static int find_retained(struct pruning *pruning, const struct holding *channel, struct error *err)
 {
+    const struct sample_source source = store_reader_source(pruning->reader);
     if (pruning->has_retained)
         return 0;
     for (size_t i = 0; i < pruning->model_count; i++) {
-        if (retention_add(&pruning->retained, channel->name, &pruning->rules->models[i],
-                          &pruning->labels[i], pruning->reader, err))
+        if (retention_add(&pruning->retained, channel->name, pruning->rules->models[i].spec,
+                          &pruning->labels[i], &source, err))
             return -1;
     }
     pruning->has_retained = true;
@@ -299,10 +296,11 @@ static int remove_quota(struct pruning *pruning, struct holding *channel, struct
 
 static int find_labels(struct pruning *pruning, struct error *err)
 {
+    const struct sample_source source = store_reader_source(pruning->reader);
     const size_t model = pruning->at++;
     if (model < pruning->model_count)
-        return retention_find_labels(&pruning->labels[model], &pruning->rules->models[model],
-                                     pruning->reader, err);
+        return retention_find_labels(&pruning->labels[model], pruning->rules->models[model].spec,
+                                     &pruning->rules->models[model].window, &source, err);
     pruning->stage = COUNTING;
     pruning->at = 0;
     return 0;

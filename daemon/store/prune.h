@@ -17,10 +17,8 @@
 #include "store/reader.h"
 
 struct store_model {
-    struct feature_spec *rows;
+    struct feature_spec *spec;
     struct window_size window;
-    struct channel_need *needs;
-    size_t need_count;
 };
 
 /* How much the store may keep, and the models whose rows it keeps longest. */
@@ -32,7 +30,7 @@ struct store_rules {
 
 /* Returns rules that the caller releases with store_rules_free(), or NULL. */
 struct store_rules *store_rules_create(int64_t max_size, struct error *err);
-int store_rules_add(struct store_rules *rules, const struct feature_spec *rows,
+int store_rules_add(struct store_rules *rules, const struct feature_spec *spec,
                     const struct window_size *window, struct error *err); /* Copies them. */
 void store_rules_free(struct store_rules *rules);                         /* Accepts NULL. */
 

@@ -18,7 +18,7 @@ struct batch_channel {
     int64_t first, last;     /* The earliest and the latest time among its samples. */
     bool is_disordered;      /* Some sample is not later than all before it. */
     struct channel *channel; /* Set by catalog_resolve(). */
-    struct tail *tail;       /* For recent_apply()'s use. */
+    struct tail *tail;       /* For cache_apply()'s use. */
     size_t index;            /* In batch.channels. */
     char name[];             /* As first spelt, without needless spaces. */
 };

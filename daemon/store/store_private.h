@@ -8,7 +8,6 @@
 #include "store/prune.h"
 #include "store/sample_tables.h"
 #include "store/space.h"
-#include "store/store.h"
 
 struct store {
     struct store_reader reader;

@@ -7,8 +7,8 @@
 
 #include "base/units.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 #include "trainer/child.h"
-#include "trainer/setup.h"
 
 /* How long the trainer may be silent. A slice on the GPU lasts milliseconds, but opening a back end
  * loads libraries and compiles. On the CPU only a bug hangs, and a starved process must not be
@@ -29,7 +29,7 @@ struct supervisor {
     struct child *child;
     bool child_has_trained; /* It may have cached a library's failure. */
 
-    /* The round. `order` is NULL when there is none. */
+    /* The round. `request` is NULL when there is none. */
     json_t *request;
     uint64_t started_at;
     struct runner_reasons left_out, passed_over;
@@ -72,23 +72,26 @@ static void finish(struct supervisor *supervisor, struct round_result *result,
 {
     if (supervisor->reached_training) {
         learn_health(supervisor, used);
-        json_object_set_new(result->report, "passed_over",
-                            runner_reasons_json(&supervisor->passed_over));
+        struct runner_result backend =
+            result->report.backend ? *result->report.backend : (struct runner_result){0};
+        backend.passed_over = supervisor->passed_over;
+        if (round_report_set_backend(&result->report, &backend, &result->failure))
+            result->end = ROUND_FAILED;
     }
     const double milliseconds = (double)(uv_hrtime() - supervisor->started_at) / MILLISECOND;
-    json_object_set_new(result->report, "seconds", json_real(round(milliseconds) / 1000));
+    result->report.seconds = round(milliseconds) / 1000;
     json_decref(supervisor->request);
     supervisor->request = NULL;
     uv_timer_start(&supervisor->timer, on_idle, IDLE_EXIT_AFTER / MILLISECOND, 0);
     supervisor->listener.on_result(supervisor->listener.context, result);
+    round_report_free(&result->report);
 }
 
 static void fail(struct supervisor *supervisor, const struct error *err)
 {
-    struct round_result result = {.failure = err, .report = json_object()};
+    struct round_result result = {ROUND_FAILED, *err, .report = ROUND_REPORT_EMPTY};
     dismiss_child(supervisor, true);
     finish(supervisor, &result, TANHD_BACKENDS);
-    json_decref(result.report);
 }
 
 static bool is_on_gpu(const struct supervisor *supervisor)
@@ -166,16 +169,17 @@ static void on_message(void *context, json_t *message, const struct line *bytes)
         watch(supervisor);
         return;
     }
-    struct error err;
-    struct round_result result = {
-        .failure = message_check(message, &err) ? &err : NULL,
-        .report = json_object_get(message, "report"),
-        .file = bytes->text,
-        .size = bytes->size,
-    };
+    struct round_result result = {.file = bytes->text, .size = bytes->size};
+    if (round_report_from_json(&result.report, json_object_get(message, "report"),
+                               &result.failure) ||
+        message_check(message, &result.failure))
+        result.end = ROUND_FAILED;
+    else
+        result.end =
+            json_is_true(json_object_get(message, "judged")) ? ROUND_JUDGED : ROUND_TOO_FEW_ROWS;
     if (has_new_fault(supervisor))
         dismiss_child(supervisor, true);
-    const bool trained = !result.failure && supervisor->reached_training;
+    const bool trained = result.end != ROUND_FAILED && supervisor->reached_training;
     finish(supervisor, &result, trained ? (enum tanhd_backend)backend : TANHD_BACKENDS);
 }
 

@@ -10,20 +10,26 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "train/round_report.h"
 #include "trainer/backoff.h"
 #include "trainer/wire.h"
 
 /* All of it is borrowed for the call that it is given to. */
 struct round_result {
-    const struct error *failure; /* NULL unless the round failed. */
-    json_t *report;              /* Its figures, as `last_round` in docs/protocol.md has them. */
-    const void *file;            /* The model. Its size is 0 unless the report says "promoted". */
+    enum {
+        ROUND_JUDGED,
+        ROUND_TOO_FEW_ROWS,
+        ROUND_FAILED
+    } end;
+    struct error failure;
+    struct round_report report; /* Its verdict is set only if it was judged. */
+    const void *file;           /* The model. Its size is 0 unless that was promoted. */
     size_t size;
 };
 
 struct supervisor_listener {
     /* Must not start the next round before it returns. */
-    void (*on_result)(void *context, const struct round_result *result);
+    void (*on_result)(void *context, struct round_result *result);
     /* A back end has failed in a way that it had not before or, with no reason, works again. */
     void (*on_health)(void *context, enum tanhd_backend backend, const char *reason);
     void *context;
@@ -38,7 +44,7 @@ struct supervisor *supervisor_start(uv_loop_t *loop, const struct supervisor_lis
 /* Abandons a running round, with no result. The loop must run once more. Accepts NULL. */
 void supervisor_stop(struct supervisor *supervisor);
 
-/* Starts a round, whose result may come before this returns. The order is copied. */
+/* Starts a round, whose result may come before this returns. The request is copied. */
 void supervisor_run(struct supervisor *supervisor, const struct train_request *request);
 
 /* Kills the running round, which then gives no result. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/load.h"
 #include "protocol/message.h"
 
 /* Paths, and a configuration's comments, need not be UTF-8. */

@@ -1,7 +1,7 @@
 /* What the daemon and its trainer say to each other, as JSON lines on a socket. Both are the same
  * program, so this is no public format.
  *
- * The daemon sends an order. The trainer sends any number of progress lines, then one result
+ * The daemon sends a request. The trainer sends any number of progress lines, then one result
  * line and the `size` bytes of the model file. It exits when the daemon hangs up. */
 #ifndef TRAINER_WIRE_H
 #define TRAINER_WIRE_H
@@ -31,7 +31,7 @@ struct train_request {
 
 json_t *wire_write_request(const struct train_request *request);
 
-/* Release what a successful read leaves in *order with wire_free_request(). */
+/* Release what a successful read leaves in *request with wire_free_request(). */
 int wire_read_request(const json_t *message, struct train_request *request, struct error *err);
 void wire_free_request(struct train_request *request);
 

@@ -15,9 +15,9 @@
 #include "base/times.h"
 #include "protocol/client.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 #include "store/models.h"
 #include "train/round.h"
-#include "trainer/setup.h"
 #include "trainer/wire.h"
 
 #define NICENESS 10
@@ -34,7 +34,8 @@ struct round {
     struct dataset dataset;
     struct model_bundle *incumbent;
 
-    json_t *report;
+    struct round_report report;
+    bool is_judged;
     void *file;
     size_t size;
 };
@@ -42,7 +43,7 @@ struct round {
 static void send_progress(struct round *round, int backend)
 {
     json_t *message = json_pack("{s:i, s:b}", "backend", backend, "opening", round->opening);
-    wire_write_reasons(message, &round->runner.passed_over);
+    wire_write_reasons(message, &round->runner.result.passed_over);
     struct error ignored; /* If the daemon has gone, this process is about to be killed. */
     stream_send(round->daemon, message, &ignored);
     json_decref(message);
@@ -91,7 +92,7 @@ static int read_store(struct round *round, const struct train_request *request,
     const struct sample_source source = store_reader_source(reader);
     const bool failed =
         read_incumbent(round, reader, request, err) ||
-        dataset_build(&round->dataset, model->rows, &model->window, &source, request->now, err);
+        dataset_build(&round->dataset, model->spec, &model->window, &source, request->now, err);
     store_reader_close(reader);
     return failed ? -1 : 0;
 }
@@ -101,16 +102,16 @@ static int learn(struct round *round, const struct train_request *request,
 {
     const struct round_task task = {
         .config = &model->train,
-        .rows = model->rows,
+        .spec = model->spec,
         .dataset = &round->dataset,
         .incumbent = round->incumbent,
         .forced = request->forced,
         .trainer = {train, round},
     };
     struct tanhd_model *learned;
-    if (round_run(&task, &learned, round->report, err))
+    if (round_run(&task, &learned, &round->report, err))
         return -1;
-    runner_report(&round->runner, round->report);
+    round->is_judged = true;
     if (!learned)
         return 0;
     struct tanhd_error cause;
@@ -124,25 +125,27 @@ static int run_round(struct round *round, const struct train_request *request, s
     const struct model_settings *model = settings_model(request->settings, request->model, err);
     int result = model ? read_store(round, request, model, err) : -1;
     if (result == 0)
-        dataset_report(&round->dataset, round->report);
+        result = round_report_set_window(&round->report, &round->dataset, err);
     if (result == 0 && round->dataset.count > 0 && round->dataset.count >= request->least_rows)
         result = learn(round, request, model, err);
+    if (result == 0 && round->is_judged)
+        result = round_report_set_backend(&round->report, &round->runner.result, err);
     dataset_free(&round->dataset);
     model_bundle_free(round->incumbent);
     return result;
 }
 
-static int follow_order(struct round *round, const json_t *message, struct error *err)
+static int run_request(struct round *round, const json_t *message, struct error *err)
 {
     struct train_request request;
     if (wire_read_request(message, &request, err))
         return -1;
     snprintf(round->kernel_cache, sizeof round->kernel_cache, "%s/kernels", request.state);
     setenv("CUDA_CACHE_PATH", round->kernel_cache, 1); /* The service has no home folder. */
-    runner_setup(&round->runner, request.settings, round->kernel_cache);
+    round->runner = settings_runner(request.settings, round->kernel_cache);
     round->runner.on_progress = on_progress;
     round->runner.context = round;
-    wire_read_reasons(message, &round->runner.passed_over);
+    wire_read_reasons(message, &round->runner.result.passed_over);
 
     const int result = run_round(round, &request, err);
     wire_free_request(&request);
@@ -152,19 +155,21 @@ static int follow_order(struct round *round, const json_t *message, struct error
 /* Fails only if the result cannot be sent. */
 static int answer(struct stream *daemon, const json_t *request, struct error *err)
 {
-    struct round round = {.daemon = daemon, .report = json_object()};
-    const bool failed = follow_order(&round, request, err) != 0;
+    struct round round = {.daemon = daemon, .report = ROUND_REPORT_EMPTY};
+    const bool failed = run_request(&round, request, err) != 0;
     json_t *message = failed ? message_failure(err) : json_pack("{s:b}", "ok", true);
-    json_object_set_new(message, "report", round.report);
+    json_object_set_new(message, "report", round_report_to_json(&round.report));
+    json_object_set_new(message, "judged", json_boolean(round.is_judged));
     json_object_set_new(message, "size", json_integer(failed ? 0 : (json_int_t)round.size));
-    json_object_set_new(message, "backend", json_integer(round.runner.backend));
-    wire_write_reasons(message, &round.runner.passed_over);
+    json_object_set_new(message, "backend", json_integer(round.runner.result.used));
+    wire_write_reasons(message, &round.runner.result.passed_over);
 
     int result = stream_send(daemon, message, err);
     if (result == 0 && round.file)
         result = stream_send_bytes(daemon, round.file, round.size, err);
     json_decref(message);
     free(round.file);
+    round_report_free(&round.report);
     return result;
 }
 

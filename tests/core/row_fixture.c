@@ -1,4 +1,5 @@
 #include "row_fixture.h"
+#include "config/load.h"
 
 struct counted_scan {
     struct fixture *fixture;
@@ -29,7 +30,7 @@ struct fixture *fixture_open(const char *text)
     fixture = (struct fixture){.source = {scan_counting, &fixture}};
     fixture.settings = settings_parse(whole, "test.ini", "/", NULL, &fixture.err);
     expect_success(fixture.settings ? 0 : -1, &fixture.err);
-    fixture.spec = settings_model(fixture.settings, "m", &fixture.err)->rows;
+    fixture.spec = settings_model(fixture.settings, "m", &fixture.err)->spec;
     fixture.set = sample_set_create(&fixture.err);
     fixture.live = live_row_create(fixture.spec, &fixture.err);
     return &fixture;

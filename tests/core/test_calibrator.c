@@ -40,7 +40,7 @@ static struct result replay(size_t ahead, double coverage)
     for (size_t i = 0; i + ahead < LABELS; i++) {
         calibrator_add(&calibrator, &expected, coverage, errors[i], false);
         const struct correction correction = calibrator_correction(&calibrator, (double)ahead);
-        const double left = fabs(errors[i + ahead] - correction.correction);
+        const double left = fabs(errors[i + ahead] - correction.bias);
         covered += left <= correction.width;
         corrected += left;
         raw += fabs(errors[i + ahead]);
@@ -90,10 +90,9 @@ static void a_single_spike_corrects_nothing_but_a_second_does(void **state)
     for (int i = 0; i < 10; i++)
         calibrator_add(&calibrator, &expected, 0.9, 3, false);
     calibrator_add(&calibrator, &expected, 0.9, 1e30, true);
-    expect_near(calibrator_correction(&calibrator, 1).correction, 3);
+    expect_near(calibrator_correction(&calibrator, 1).bias, 3);
     calibrator_add(&calibrator, &expected, 0.9, 1e30, true);
-    expect_near(calibrator_correction(&calibrator, 1).correction,
-                model_stats_wild_error(&expected));
+    expect_near(calibrator_correction(&calibrator, 1).bias, model_stats_wild_error(&expected));
 }
 
 int main(void)

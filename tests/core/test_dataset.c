@@ -92,7 +92,7 @@ static void a_classifier_gets_one_hot_labels(void **state)
     struct fixture *f = fixture_open(PLAIN "[channel y]\ncategories = 0, -10, -20");
     add_ramp(f, 0, 30);
     const struct dataset *dataset = build_window(f, ALL, NO_END);
-    assert_true(dataset->classes);
+    assert_int_equal(dataset->output_kind, OUTPUT_CLASSES);
     assert_int_equal(dataset->count, 3);
     expect_values(dataset->labels, 1, 0, 0, 0, 1, 0, 0, 0, 1);
     fixture_close(f);

@@ -144,11 +144,10 @@ static void features_are_inputs_then_targets_then_the_calendar(void **state)
                                 "mode=a", "mode=b",   "mode=a[-2]", "mode=b[-2]",
                                 "y[-1]",  "week.sin", "week.cos"};
     struct fixture *f = fixture_open(EVERYTHING);
-    char **names = feature_spec_feature_names(f->spec, &f->err);
-    assert_int_equal(feature_spec_features(f->spec), ARRAY_LENGTH(want));
+
+    assert_int_equal(f->spec->feature_count, ARRAY_LENGTH(want));
     for (size_t i = 0; i < ARRAY_LENGTH(want); i++)
-        assert_string_equal(names[i], want[i]);
-    free(names);
+        assert_string_equal(f->spec->features[i].name, want[i]);
     fixture_close(f);
 }
 
@@ -156,13 +155,12 @@ static void needs_reach_as_far_back_as_a_feature_can(void **state)
 {
     (void)state;
     struct fixture *f = fixture_open(EVERYTHING);
-    size_t count;
-    struct channel_need *needs = feature_spec_needs(f->spec, &count, &f->err);
-    assert_int_equal(count, 4);
+    const struct channel_need *needs = f->spec->needs;
+    assert_int_equal(f->spec->need_count, 4);
     assert_string_equal(needs[1].name, "raw");
-    assert_int_equal(needs[1].reach, (20 + 10 + 30) * SECOND + 1);
-    assert_true(needs[3].is_target);
-    free(needs);
+    assert_int_equal(needs[1].source->reach, (20 + 10 + 30) * SECOND + 1);
+    assert_int_equal(needs[3].source->role, SOURCE_TARGET);
+    assert_int_equal(f->spec->features[0].reach, (10 + 30) * SECOND + 1);
     fixture_close(f);
 }
 

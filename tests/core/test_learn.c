@@ -1,4 +1,4 @@
-/* The parts of a round: scaling, the linear fit, shares, the card and the gate. */
+/* The parts of a round: scaling, the linear fit, shares, a model's statistics and the gate. */
 #include <stdlib.h>
 
 #include "expect.h"
@@ -143,7 +143,7 @@ static void shares_go_to_the_best_kind_as_evidence_grows(void **state)
     expect_near(shares[5], 0);
 }
 
-static struct model_stats *model_stats_of_error(double error)
+static struct model_stats *stats_with_error(double error)
 {
     double labels[] = {0, 20};
     int64_t times[] = {1, 2};
@@ -154,10 +154,10 @@ static struct model_stats *model_stats_of_error(double error)
     return stats;
 }
 
-static void a_card_survives_its_text_and_a_bad_one_is_refused(void **state)
+static void statistics_survive_their_text_and_bad_ones_are_refused(void **state)
 {
     (void)state;
-    struct model_stats *stats = model_stats_of_error(1.0 / 3);
+    struct model_stats *stats = stats_with_error(1.0 / 3);
     stats->blend = (struct blend){{1, 2, 3, 4, 5}, 77};
     char *text = model_stats_to_json(stats, &err);
     struct model_stats *again = model_stats_from_json(text, &err);
@@ -176,7 +176,7 @@ static void a_card_survives_its_text_and_a_bad_one_is_refused(void **state)
 
 static bool rolls_back(double usual, size_t rows, double candidate, double incumbent)
 {
-    struct model_stats *stats = model_stats_of_error(usual);
+    struct model_stats *stats = stats_with_error(usual);
     struct paired_errors pair = {0};
     for (size_t row = 0; row < rows; row++)
         paired_errors_add(&pair, stats->targets, candidate * (1 + wave(row, 1) / 2), incumbent);
@@ -205,7 +205,7 @@ int main(void)
         cmocka_unit_test(a_glitch_is_found_in_a_column_that_mostly_rests),
         cmocka_unit_test(the_linear_fit_ignores_outliers_and_splits_twin_inputs),
         cmocka_unit_test(shares_go_to_the_best_kind_as_evidence_grows),
-        cmocka_unit_test(a_card_survives_its_text_and_a_bad_one_is_refused),
+        cmocka_unit_test(statistics_survive_their_text_and_bad_ones_are_refused),
         cmocka_unit_test(only_a_clear_loss_calls_for_a_rollback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -208,9 +208,9 @@ static void marks_in_one_column_are_counted(void **state)
     const struct plot_span span = {0, 100 * DAY};
     plot_marks_init(&marks, span);
     for (int i = 500; i-- > 0;)
-        plot_marks_add(&marks, "anomaly", 50 * DAY + i * MINUTE, 2);
-    plot_marks_add(&marks, "promoted", 25 * DAY, 2);
-    plot_marks_add(&marks, "drift", 101 * DAY, 2);
+        plot_marks_add_finding(&marks, FINDING_ANOMALY, 50 * DAY + i * MINUTE, 2);
+    plot_marks_add_verdict(&marks, VERDICT_PROMOTED, 25 * DAY, 2);
+    plot_marks_add_finding(&marks, FINDING_DRIFT, 101 * DAY, 2);
     plot_marks_draw(out, &marks, span, 0);
     assert_int_equal(occurrences("<title>"), 2);
     expect_text_has(drawn(), "1970-02-20 00:00: anomaly (v2), and 499 more");

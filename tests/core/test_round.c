@@ -41,24 +41,23 @@ static struct fixture *open_with_rows(const char *text)
 /* Runs a round on the first `rows` rows. Returns NULL for a refusal. */
 static struct model_bundle *run(struct fixture *fixture, int rows,
                                 const struct model_bundle *incumbent, struct spy *spy,
-                                json_t *report)
+                                struct verdict *verdict)
 {
     const struct round_task task = {
         .config = &fixture->settings->models[0].train,
-        .rows = fixture->spec,
+        .spec = fixture->spec,
         .dataset = build_window(fixture, (struct window_size){0}, (rows + 10) * SECOND),
         .incumbent = incumbent,
         .trainer = {pretend_to_train, spy},
     };
     struct tanhd_model *model;
     assert_int_equal(task.dataset->count, rows);
-    expect_success(round_run(&task, &model, report, &fixture->err), &fixture->err);
+    struct round_report report = ROUND_REPORT_EMPTY;
+    expect_success(round_run(&task, &model, &report, &fixture->err), &fixture->err);
+    if (verdict)
+        *verdict = report.verdict;
+    round_report_free(&report);
     return model ? model_bundle_open(model, &fixture->err) : NULL;
-}
-
-static json_int_t judged_rows(const json_t *report)
-{
-    return json_integer_value(json_object_get(json_object_get(report, "scores"), "rows"));
 }
 
 static void the_shadow_stays_a_horizon_short_and_the_model_learns_every_row(void **state)
@@ -86,13 +85,12 @@ static void the_verdict_rests_on_rows_a_horizon_past_both_sides(void **state)
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const size_t rows = 1000 + cases[i].new_rows, judged = cases[i].judged;
         struct spy spy = {0};
-        json_t *report = json_object();
-        struct model_bundle *next = run(fixture, (int)rows, first, &spy, report);
+        struct verdict verdict;
+        struct model_bundle *next = run(fixture, (int)rows, first, &spy, &verdict);
         assert_non_null(next);
-        assert_int_equal(judged_rows(report), judged);
+        assert_int_equal(verdict.scores.rows, judged);
         assert_int_equal(spy.rows[0], judged ? rows - judged - 9 : rows);
         model_bundle_free(next);
-        json_decref(report);
     }
     model_bundle_free(first);
     fixture_close(fixture);
@@ -111,7 +109,7 @@ static void members_continue_only_when_there_is_something_newer(void **state)
     assert_memory_equal(outgrown.first_start, cold.first_start, sizeof cold.first_start);
     for (size_t m = 0; m < 4; m++)
         assert_int_equal(warm.first_start[m] != cold.first_start[m],
-                         population_kinds[member_preset(m, 4)].continues);
+                         member_presets[member_preset(m, 4)].continues);
     model_bundle_free(first);
     fixture_close(fixture);
 }
@@ -133,10 +131,9 @@ static void a_run_is_refused_if_it_blows_up_even_to_finite_numbers(void **state)
     static const float poisons[] = {NAN, 1e38F, 50};
     for (size_t i = 0; i < 6; i++) {
         struct fixture *fixture = open_with_rows(recipes[i % 2]);
-        json_t *report = json_object();
-        assert_null(run(fixture, 100, NULL, &(struct spy){.poison = poisons[i / 2]}, report));
-        expect_text_has(json_string_value(json_object_get(report, "reason")), "diverged");
-        json_decref(report);
+        struct verdict verdict;
+        assert_null(run(fixture, 100, NULL, &(struct spy){.poison = poisons[i / 2]}, &verdict));
+        expect_text_has(verdict.reason, "diverged");
         fixture_close(fixture);
     }
 }

@@ -43,11 +43,9 @@ static void pass_a_second(struct world *world)
     schedule_started(&world->schedule, &world->data);
     if (world->broken) {
         schedule_failed(&world->schedule, &plan, world->now);
-    } else if (world->rows < plan.least_rows) {
-        schedule_looked(&world->schedule, &plan, world->rows, world->now);
     } else {
-        schedule_trained(&world->schedule, world->rows, world->now);
-        world->versions++;
+        world->versions += world->rows >= plan.least_rows;
+        schedule_ended(&world->schedule, &plan, world->rows, world->versions > 0, world->now);
     }
 }
 
@@ -140,8 +138,7 @@ static void a_label_whose_step_was_open_is_new_when_the_step_ends(void **state)
     struct world world = trained_world();
     world.data.open = true;
     world.data.closes_at = 7 * DAY;
-    schedule_started(&world.schedule, &world.data);
-    schedule_trained(&world.schedule, world.rows, world.now);
+    schedule_resume(&world.schedule, &world.data, world.rows, world.now);
     assert_int_equal(plan_of(&world).at, 7 * DAY);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "base/times.h"
-#include "config/settings.h"
+#include "config/load.h"
 #include "expect.h"
 
 #define MODEL "[model m]\ninputs = a, b\ntarget = y\nstep = 1h\n"
@@ -46,7 +46,7 @@ static void keys_that_are_left_out_have_their_defaults(void **state)
     assert_int_equal(model->window.bytes, DATASET_MAX_BYTES);
     assert_int_equal(model->min_rows, 30);
     assert_int_equal(model->retrain_every, HOUR);
-    assert_int_equal(model->rows->inputs[0].hold, 3 * HOUR);
+    assert_int_equal(model->spec->inputs[0].hold, 3 * HOUR);
     settings_free(settings);
 }
 
@@ -60,12 +60,12 @@ static void keys_reach_their_fields(void **state)
               "layers = dense(8, tanh)\n  dense(1)\n");
     const struct model_settings *model = &settings->models[0];
     assert_string_equal(settings->state, "/etc/here/data");
-    assert_int_equal(settings->device, SETTINGS_DEVICE_CPU);
+    assert_int_equal(settings->device, RUNNER_CPU);
     assert_int_equal(settings->precision, SETTINGS_PRECISION_FP32);
     expect_near(settings->gpu_share, 0.25);
     assert_int_equal(model->window.span, 10 * HOUR);
     assert_int_equal(model->min_rows, 10);
-    assert_int_equal(model->train.kind, TRAIN_PLAIN);
+    assert_int_equal(model->train.method, TRAIN_PLAIN);
     assert_int_equal(model->train.members, 3);
     assert_int_equal(model->train.steps, 10000);
     assert_int_equal(model->train.batch, 50);
@@ -88,7 +88,7 @@ static void a_file_reads_the_same_however_it_was_typed(void **state)
     struct settings *clean = parse(MODEL);
     for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
         struct settings *typed = parse(texts[i]);
-        assert_true(feature_spec_equal(typed->models[0].rows, clean->models[0].rows));
+        assert_true(feature_spec_equal(typed->models[0].spec, clean->models[0].spec));
         settings_free(typed);
     }
     settings_free(clean);
@@ -103,11 +103,11 @@ static void names_keep_their_punctuation(void **state)
         parse("[model m]\ntarget = y\nstep = 1s\ninputs = \"a, b ; c\", Pump #1, 5\" pipe\n"
               "  boiler.unit=a.flow,\n  14:Wind, p{08-10}, Flow [l/s]\n"
               "[channel Flow [l/s]]\nscale = 2\n");
-    const struct feature_spec *rows = settings->models[0].rows;
-    assert_int_equal(rows->input_count, ARRAY_LENGTH(want));
+    const struct feature_spec *spec = settings->models[0].spec;
+    assert_int_equal(spec->input_count, ARRAY_LENGTH(want));
     for (size_t i = 0; i < ARRAY_LENGTH(want); i++)
-        assert_string_equal(rows->inputs[i].name, want[i]);
-    expect_near(rows->inputs[8].scale, 2);
+        assert_string_equal(spec->inputs[i].name, want[i]);
+    expect_near(spec->inputs[8].scale, 2);
     settings_free(settings);
 }
 
@@ -120,7 +120,7 @@ static void long_lines_and_section_names_are_not_cut(void **state)
         length += (size_t)sprintf(text + length, "sensor%04d, ", i);
     struct settings *settings = parse(text);
     assert_int_equal(strlen(settings->models[0].name), 300);
-    assert_int_equal(settings->models[0].rows->input_count, 5000);
+    assert_int_equal(settings->models[0].spec->input_count, 5000);
     settings_free(settings);
     memset(text + length, 'a', 6000);
     expect_refusal(text, "t.ini:4: the line is longer than the limit of 64 KiB");
@@ -133,7 +133,7 @@ static void later_channel_sections_override_earlier_ones_key_by_key(void **state
                                       "[model m]\ninputs = a{0-2}\ntarget = y\nstep = 1h\n"
                                       "[channel a{1-2}]\nscale = 3\n[channel A2]\nhold = 0s\n"
                                       "[channel door]\nfrom = z2m/door\ncategories = open, shut\n");
-    const struct channel_spec *inputs = settings->models[0].rows->inputs;
+    const struct channel_spec *inputs = settings->models[0].spec->inputs;
     expect_near(inputs[0].scale, 2);
     expect_near(inputs[2].scale, 3);
     assert_int_equal(inputs[1].hold, DAY);
@@ -241,9 +241,9 @@ static void overrides_replace_the_keys_of_one_model(void **state)
     const struct settings_overrides overrides = {"M", items, 3};
     const char *text = MODEL "[model other]\ninputs = a\ntarget = y\nstep = 1h";
     struct settings *settings = parse_with(text, &overrides);
-    assert_int_equal(settings->models[0].rows->step, 3 * HOUR);
-    assert_int_equal(settings->models[0].rows->lags.count, 4);
-    assert_int_equal(settings->models[1].rows->step, HOUR);
+    assert_int_equal(settings->models[0].spec->step, 3 * HOUR);
+    assert_int_equal(settings->models[0].spec->lags.count, 4);
+    assert_int_equal(settings->models[1].spec->step, HOUR);
 
     struct error err;
     assert_null(settings_model(settings, "co", &err));

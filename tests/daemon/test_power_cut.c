@@ -62,7 +62,7 @@ static int commit_model(struct life *life)
     memset(file, (int)life->ledger.version + 1, sizeof file);
     if (store_begin(store, (struct store_need){sizeof file, false}, err) ||
         store_save_model(store, "m", &model, err) ||
-        store_save_standing(store, "m", &(struct standing){.serving = model.version}, err) ||
+        store_save_deployment(store, "m", &(struct deployment){.serving = model.version}, err) ||
         store_commit(store, err)) {
         store_rollback(store, err);
         return -1;
@@ -119,17 +119,17 @@ static bool has_everything(struct store *store, const struct ledger *ledger)
 {
     struct error err;
     struct catalog catalog = {0};
-    struct standing standing;
+    struct deployment deployment;
     assert_null(store_take_set_aside(store));
     assert_int_equal(ask(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
     assert_int_equal(store_read_catalog(store_reader(store), &catalog, &err), 0);
     assert_int_equal(ask(store, "SELECT sum(CAST(value AS INTEGER) = time) FROM samples"),
                      catalog.samples);
-    assert_int_equal(store_read_standing(store_reader(store), "m", &standing, &err), 0);
-    check_model(store, standing.serving);
+    assert_int_equal(store_read_deployment(store_reader(store), "m", &deployment, &err), 0);
+    check_model(store, deployment.serving);
     const bool has_all = check_channel(&catalog, "bulk", BULK_RUN) >= ledger->bulk &&
                          check_channel(&catalog, "trickle", TRICKLE_RUN) >= ledger->trickle &&
-                         standing.serving >= ledger->version;
+                         deployment.serving >= ledger->version;
     catalog_free(&catalog);
     return has_all;
 }

@@ -241,9 +241,9 @@ static void the_serving_version_is_kept_however_old(void **state)
 {
     struct store_fixture *fixture = *state;
     struct stored_model model = {.round = "{}", .file = "a\0b", .size = 3};
-    assert_int_equal(
-        store_save_standing(fixture->store, "NOx", &(struct standing){.serving = 1}, &fixture->err),
-        0);
+    assert_int_equal(store_save_deployment(fixture->store, "NOx",
+                                           &(struct deployment){.serving = 1}, &fixture->err),
+                     0);
     for (int version = 1; version <= STORE_VERSIONS_KEPT + 2; version++)
         assert_int_equal(store_save_model(fixture->store, "nox", &model, &fixture->err), 0);
     assert_int_equal(version_up_to(fixture, "nox", 2), 1);

@@ -13,8 +13,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "config/load.h"
 #include "protocol/client.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 #include "trainer/supervisor.h"
 
 static void send_line(struct stream *daemon, json_t *message, const struct runner_reasons *reasons)
@@ -24,6 +26,10 @@ static void send_line(struct stream *daemon, json_t *message, const struct runne
     stream_send(daemon, message, &err);
     json_decref(message);
 }
+
+/* The stand-in trainer passes these two in fields of its report. */
+#define BACKEND_USED "steps"
+#define TRAINER_PID "rows"
 
 /* The script has a letter for each back end: works, crashes, hangs, reports a fault, declines. */
 static int act_out(struct stream *daemon, const char *script, struct runner_reasons *reasons)
@@ -57,7 +63,7 @@ static int play_trainer(void)
         const int used = act_out(&daemon, request.model, &reasons);
         send_line(&daemon,
                   json_pack("{s:b, s:i, s:i, s:{s:i, s:i}}", "ok", true, "backend", used, "size", 3,
-                            "report", "used", used, "pid", (int)getpid()),
+                            "report", BACKEND_USED, used, TRAINER_PID, (int)getpid()),
                   &reasons);
         stream_send_bytes(&daemon, "a\nb", 3, &err);
         wire_free_request(&request);
@@ -75,12 +81,12 @@ static struct {
     int failures_logged, recoveries_logged;
 } rig;
 
-static void on_result(void *context, const struct round_result *result)
+static void on_result(void *context, struct round_result *result)
 {
     (void)context;
-    rig.report = json_incref(result->report);
-    rig.failure = result->failure ? *result->failure : (struct error){0};
-    if (!result->failure)
+    rig.report = round_report_to_json(&result->report);
+    rig.failure = result->end == ROUND_FAILED ? result->failure : (struct error){0};
+    if (result->end != ROUND_FAILED)
         assert_memory_equal(result->file, "a\nb", 3);
 }
 
@@ -132,7 +138,7 @@ static json_int_t run_round(const char *script)
                    &(struct train_request){rig.settings, "/", script, 0, 0, 0, false});
     while (!rig.report)
         uv_run(&rig.loop, UV_RUN_ONCE);
-    return reported("used");
+    return reported(BACKEND_USED);
 }
 
 static void check_reason(size_t index, const char *words)
@@ -168,9 +174,9 @@ static void a_back_end_that_declines_is_asked_again_in_the_same_process(void **s
 {
     (void)state;
     assert_int_equal(run_round("dwww"), TANHD_CUDA_BLAS);
-    const json_int_t pid = reported("pid");
+    const json_int_t pid = reported(TRAINER_PID);
     assert_int_equal(run_round("wwww"), TANHD_CUDA_FUSED);
-    assert_int_equal(reported("pid"), pid);
+    assert_int_equal(reported(TRAINER_PID), pid);
     assert_int_equal(rig.failures_logged, 0);
 }
 
@@ -178,15 +184,15 @@ static void a_fault_is_left_out_until_its_retry_each_time_in_a_new_process(void 
 {
     (void)state;
     assert_int_equal(run_round("fwww"), TANHD_CUDA_BLAS);
-    json_int_t pid = reported("pid");
+    json_int_t pid = reported(TRAINER_PID);
     assert_int_equal(run_round("wwww"), TANHD_CUDA_BLAS);
     check_reason(0, "scripted");
-    assert_int_not_equal(reported("pid"), pid);
+    assert_int_not_equal(reported(TRAINER_PID), pid);
 
-    pid = reported("pid");
+    pid = reported(TRAINER_PID);
     backoff_reset(supervisor_backoff(rig.supervisor));
     assert_int_equal(run_round("fwww"), TANHD_CUDA_BLAS);
-    assert_int_not_equal(reported("pid"), pid);
+    assert_int_not_equal(reported(TRAINER_PID), pid);
     backoff_reset(supervisor_backoff(rig.supervisor));
     assert_int_equal(run_round("wwww"), TANHD_CUDA_FUSED);
     assert_int_equal(rig.failures_logged, 1);

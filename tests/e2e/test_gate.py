@@ -104,6 +104,30 @@ def test_a_rollback_pins_its_version_until_resume_even_across_a_restart(trained)
     assert trained.client.ok("train", model="y")["version"] == 4
 
 
+@pytest.mark.parametrize("way", ["rollback", "adopt"])
+def test_a_version_with_other_inputs_sees_samples_before_they_are_committed(start_daemon, way):
+    config = "[store]\ncommit_every = 1d\n[channel *]\nhold = 1h\n" + QUICK_MODEL
+    daemon = start_daemon(config.replace("a, b", "live.a, b"))
+    rows = plant_rows(200)
+    for row in rows:
+        row["values"]["live.a"] = row["values"]["a"]
+    daemon.client.ok("write", samples=rows)
+    daemon.wait_for_version("y")
+    file = daemon.client.ok("get_model", model="y")["data"]
+    daemon.configure(config)
+    daemon.client.ok("reload")
+    daemon.wait_for_version("y", 2)
+    daemon.client.ok("reload")
+    daemon.client.ok("write", values={"b": 0.5})
+
+    fields = {"data": file, "force": True} if way == "adopt" else {"version": 1}
+    daemon.client.ok(way, model="y", **fields)
+    daemon.client.ok("pause")
+    daemon.feed("live a=1\n")
+    given = daemon.client.ok("predict", model="y", inputs={"live.a": 1})["outputs"]
+    assert daemon.client.ok("predict", model="y")["outputs"] == given
+
+
 def test_a_pause_holds_rounds_back_across_a_restart_and_a_reload(daemon):
     assert daemon.client.ok("pause")["models"] == ["y"]
     daemon.client.ok("write", samples=plant_rows(200), import_end=True)

@@ -218,3 +218,16 @@ def test_a_new_socket_is_said_to_need_a_restart(daemon):
     daemon.config.write_text("[daemon]\nstate = state\nsocket = moved.sock\n")
     assert "next start" in daemon.ctl("reload").stderr
     assert daemon.connect().ok("status")["models"] == {}
+
+
+def test_a_round_is_over_for_the_request_that_follows_its_reply(trained):
+    ask = {"op": "predict", "model": "new"}
+    trained.configure(QUICK_MODEL + QUICK_MODEL.replace("model y", "model new") + "min_rows = 999")
+    trained.client.ok("reload")
+    trained.client.send({"op": "train", "model": "new"}, ask)
+    assert "too few" in trained.client.receive()["error"]["message"]
+    assert "waiting for labelled rows" in trained.client.receive()["error"]["message"]
+
+    trained.client.send({"op": "train", "model": "y"}, {"op": "status"})
+    assert trained.client.receive()["promoted"]
+    assert not trained.client.receive()["models"]["y"]["training"]

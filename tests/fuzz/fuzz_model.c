@@ -1,5 +1,5 @@
 /* Model files. So that seeds can be written and mutated as text, an input has four lines: the
- * safetensors header, its data as a list of doubles, the row recipe and the card. */
+ * safetensors header, its data as a list of doubles, the feature spec and the card. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "fuzz.h"
 #include "model/model_bundle.h"
 #include "train/gate.h"
-#include "use_recipe.h"
+#include "use_spec.h"
 
 #define MOST_NUMBERS 256
 
@@ -104,12 +104,12 @@ static void use_card(const struct model_stats *stats)
 static void read_notes(const char *rows_text, const char *model_stats_text)
 {
     struct error err = {0};
-    struct feature_spec *rows = feature_spec_from_json(rows_text, &err);
-    if (rows)
-        use_recipe(rows);
+    struct feature_spec *spec = feature_spec_from_json(rows_text, &err);
+    if (spec)
+        use_spec(spec);
     else
         require_refusal(&err);
-    feature_spec_free(rows);
+    feature_spec_free(spec);
 
     err = (struct error){0};
     struct model_stats *stats = model_stats_from_json(model_stats_text, &err);
@@ -125,7 +125,7 @@ static void judge(const struct model_bundle *bundle)
 {
     struct verdict verdict;
     struct error err = {0};
-    if (gate_judge_stranger(&verdict, bundle, bundle, &steady_source, FUZZ_NOW, &err))
+    if (gate_judge_adopted(&verdict, bundle, bundle, &steady_source, FUZZ_NOW, &err))
         require_refusal(&err);
 }
 

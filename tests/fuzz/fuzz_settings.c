@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/settings.h"
+#include "config/load.h"
 #include "fuzz.h"
-#include "use_recipe.h"
+#include "use_spec.h"
 
 #define ORIGIN "tanhd.ini"
 
@@ -19,7 +19,7 @@ static void use_settings(const struct settings *settings)
         settings_schedule_rules(model);
         settings_other_names(settings, model->rows->targets[0].name);
         settings_categories(settings, model->rows->targets[0].name);
-        use_recipe(model->rows);
+        use_spec(model->rows);
     }
     for (size_t i = 0; i < settings->broker_count; i++)
         REQUIRE(settings->brokers[i].url.host && settings_time_unit(&settings->brokers[i]) >= 0);

@@ -8,9 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "app/daemon.h"
+#include "config/load.h"
 #include "fuzz.h"
 #include "protocol/client.h"
-#include "serve/daemon.h"
 #include "trainer/wire.h"
 #include "trainer/worker.h"
 

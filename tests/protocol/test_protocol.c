@@ -13,6 +13,7 @@
 #include "protocol/json_writer.h"
 #include "protocol/lines.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 
 /* Feeds `input` in pieces, and writes each line followed by '|', or '!' for one that is too long.
  */
@@ -128,10 +129,11 @@ static void a_draft_reads_back_as_what_was_put_in(void **state)
                                   ? edges[i]
                                   : ldexp((double)(int64_t)seed, i % 80 - 85);
         struct json_writer writer = {0};
-        json_writer_number(&writer, "[", number);
-        json_writer_integer(&writer, ",", i ? (int64_t)seed : INT64_MIN);
-        json_writer_text(&writer, ",", text);
-        json_writer_add(&writer, "]");
+        json_writer_open(&writer, NULL, '[');
+        json_writer_number(&writer, NULL, number);
+        json_writer_integer(&writer, NULL, i ? (int64_t)seed : INT64_MIN);
+        json_writer_text(&writer, NULL, text);
+        json_writer_close(&writer, "]");
         json_t *read = json_loadb(writer.text, writer.size, 0, NULL);
         assert_true(json_is_real(json_array_get(read, 0)));
         assert_true(json_real_value(json_array_get(read, 0)) == number);
@@ -142,9 +144,50 @@ static void a_draft_reads_back_as_what_was_put_in(void **state)
     }
 }
 
+/* Reports are stored with versions and in the history, so each of these must read back for ever. */
+static void a_stored_report_reads_back_whole(void **state)
+{
+    (void)state;
+    static const char *const stored[] = {
+        "{'time':'2026-01-01T00:00:00.250Z','cause':'regular','rows':900,'capped':true,"
+        "'left_out':[{'channel':'AT','missing':'label','rows':3}],'verdict':'promoted',"
+        "'promoted':true,'reason':'better','steps':4000,'outliers':2,'mse':0.25,"
+        "'scores':{'target':'y','metric':'mae','rows':40,'candidate':0.5,'incumbent':0.75},"
+        "'shares':{'steady':0.0,'linear':1.0},'parameters':{'k':2.5,'lost':null},"
+        "'backend':'cuda-blas','details':'a GPU','seconds':0.125,'version':7,"
+        "'passed_over':[{'backend':'cuda-fused','reason':'too wide'}]}",
+        "{'time':'2026-01-01T00:00:00Z','cause':'asked','verdict':'failed','promoted':false,"
+        "'reason':'the round failed','error':{'code':'storage','message':'full'},'version':0,"
+        "'passed_over':[]}",
+        "{'time':'2026-01-01T00:00:00Z','cause':'rollback','verdict':'rolled_back',"
+        "'promoted':false,'reason':'asked for','replaced':2,'version':1}",
+        "{'time':'2026-01-01T00:00:00Z','cause':'first','verdict':'promoted','promoted':true,"
+        "'reason':'sound','accuracy':0.5}",
+    };
+    for (size_t i = 0; i < sizeof stored / sizeof *stored; i++) {
+        char text[1024];
+        snprintf(text, sizeof text, "%s", stored[i]);
+        for (char *quote = text; (quote = strchr(quote, '\''));)
+            *quote = '"';
+        json_t *json = json_loads(text, 0, NULL);
+        struct round_report report, copy;
+        struct error err;
+        assert_int_equal(round_report_from_json(&report, json, &err), 0);
+        assert_int_equal(round_report_copy(&copy, &report, &err), 0);
+        round_report_free(&report);
+        json_t *again = round_report_to_json(&copy);
+        if (!json_equal(json, again))
+            fail_msg("report %zu came back as %s", i, json_dumps(again, 0));
+        round_report_free(&copy);
+        json_decref(json);
+        json_decref(again);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_stored_report_reads_back_whole),
         cmocka_unit_test(a_draft_reads_back_as_what_was_put_in),
         cmocka_unit_test(lines_are_the_same_however_the_bytes_are_split),
         cmocka_unit_test(an_endless_line_takes_bounded_memory),

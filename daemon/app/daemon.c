@@ -1,0 +1,369 @@
+#include "app/daemon.h"
+
+#include "app/heartbeat.h"
+#include "base/array.h"
+#include "config/load.h"
+#include "loop/clock.h"
+#include "loop/heap.h"
+#include "loop/listen.h"
+#include "loop/log.h"
+#include "loop/service.h"
+#include "models/eval_scheduler.h"
+#include "ops/operations.h"
+#include "protocol/message.h"
+#include "publish/http_renderer.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* No part knows of this struct. Each is given the handles that it needs, and all last until the
+ * loop has ended. */
+struct daemon {
+    uv_loop_t loop;
+    uv_signal_t signals[3];
+    const char *config_path;
+    struct settings *settings; /* A reload replaces them. */
+    char *state, *socket;      /* A reload changes neither. */
+    int state_lock;
+
+    /* These two are used only by the writer's jobs, once that has started. */
+    struct store *store;
+    struct evaluators evaluators;
+
+    struct samples samples;
+    struct housekeeping housekeeping;
+
+    struct registry registry;
+    struct deployer deployer;
+    struct eval_scheduler eval_scheduler;
+    struct rounds rounds;
+    struct cache_planner cache_planner;
+
+    struct sources sources;
+    struct server server;
+    struct services services;
+
+    struct events events;
+    struct latency predict_latency;
+    struct snapshot_builder snapshots;
+    struct http_renderer renderer;
+    struct heartbeat heartbeat;
+};
+
+/* Settings, with what the store has of their models. It is whole before any of it takes effect. */
+struct configuration {
+    struct settings *settings;
+    struct model_state states[MODEL_SLOTS];
+};
+
+static void free_states(struct configuration *configuration)
+{
+    for (size_t i = 0; i < MODEL_SLOTS; i++)
+        model_state_free(&configuration->states[i]);
+}
+
+/* Puts `next` into effect, and leaves the old settings in its place. */
+static int configure(struct daemon *daemon, struct configuration *next, struct error *err)
+{
+    struct settings *old = daemon->settings;
+    daemon->samples.settings = daemon->settings = next->settings;
+    next->settings = old;
+    registry_configure(&daemon->registry, daemon->settings, next->states);
+    for (size_t i = 0; i < daemon->registry.count; i++)
+        if (daemon->registry.models[i]->outdated)
+            log_info("model %s: the configuration has changed; the old version serves until a "
+                     "round replaces it",
+                     daemon->settings->models[i].name);
+    return cache_planner_plan(&daemon->cache_planner, err);
+}
+
+/* It is a job of the writer because that puts it in order with the commits: the versions that it
+ * reads are exactly those that the loop has seen when it ends. */
+struct reload {
+    struct store_job job;
+    struct daemon *daemon;
+    struct request *request; /* NULL for a signal. */
+    int64_t now;
+    struct configuration next;
+    bool failed;
+    struct error err;
+};
+
+/* Its own failure must not undo the writes that share its transaction. */
+static int run_reload(struct store_job *job, struct store *store, struct error *err)
+{
+    (void)err;
+    struct reload *reload = (struct reload *)job;
+    struct configuration *next = &reload->next;
+    next->settings = settings_load(reload->daemon->config_path, NULL, &reload->err);
+    reload->failed =
+        !next->settings || evaluators_load(&reload->daemon->evaluators, store, next->settings,
+                                           reload->now, next->states, &reload->err);
+    return 0;
+}
+
+static void warn(json_t *warnings, const char *text)
+{
+    log_warning("%s", text);
+    json_array_append_new(warnings, message_text(text));
+}
+
+static void complete_reload(struct reload *reload)
+{
+    struct daemon *daemon = reload->daemon;
+    json_t *warnings = json_array();
+    if (configure(daemon, &reload->next, &reload->err))
+        warn(warnings, "predictions from new inputs will have to read the store: out of memory");
+    if (!daemon->samples.stopping) {
+        sources_reconfigure(&daemon->sources);
+        housekeeping_reconfigure(&daemon->housekeeping);
+    }
+    backoff_reset(supervisor_backoff(daemon->rounds.supervisor));
+    log_info("reloaded %s", daemon->config_path);
+
+    if (strcmp(daemon->settings->state, daemon->state) != 0)
+        warn(warnings, "[daemon] state has changed; that takes effect at the next start");
+    if (strcmp(daemon->settings->socket, daemon->socket) != 0)
+        warn(warnings, "[daemon] socket has changed; that takes effect at the next start");
+    if (reload->request)
+        json_writer_value(&reload->request->reply, "warnings", warnings);
+    else
+        json_decref(warnings);
+}
+
+static void after_reload(struct store_job *job, const struct error *failure)
+{
+    struct reload *reload = (struct reload *)job;
+    if (!failure && reload->failed)
+        failure = &reload->err;
+    if (failure)
+        log_error("keeping the old configuration: %s", failure->message);
+    else
+        complete_reload(reload);
+    heartbeat_end_reload(&reload->daemon->heartbeat, failure);
+    if (reload->request && failure)
+        request_fail(reload->request, failure);
+    else if (reload->request)
+        request_succeed(reload->request);
+    free_states(&reload->next);
+    settings_free(reload->next.settings);
+    free(reload);
+}
+
+/* Reads the file again, off the loop. A failure changes nothing. */
+static void start_reload(void *context, struct request *request)
+{
+    struct daemon *daemon = context;
+    struct reload *reload = malloc(sizeof *reload);
+    if (!reload) {
+        log_error("keeping the old configuration: out of memory");
+        if (request)
+            request_reply(request, NULL);
+        return;
+    }
+    *reload = (struct reload){
+        {.run = run_reload, .done = after_reload}, daemon, request, .now = clock_rows_until()};
+    heartbeat_begin_reload(&daemon->heartbeat);
+    intake_flush(&daemon->samples.intake);
+    writer_submit(daemon->samples.writer, &reload->job);
+}
+
+static void close_handle(uv_handle_t *handle, void *server)
+{
+    if (!uv_is_closing(handle) && !server_needs(server, handle))
+        uv_close(handle, NULL);
+}
+
+/* In this order, so that every write that was taken is committed and then acknowledged. */
+static void stop(struct daemon *daemon)
+{
+    service_notify("STOPPING=1");
+    server_stop(&daemon->server);
+    snapshot_builder_stop(&daemon->snapshots);
+    http_renderer_stop(&daemon->renderer);
+    sources_stop(&daemon->sources);
+    samples_stop(&daemon->samples);
+    writer_stop(daemon->samples.writer);
+    rounds_stop(&daemon->rounds);
+    server_close(&daemon->server);
+    uv_walk(&daemon->loop, close_handle, &daemon->server);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct daemon *daemon = handle->data;
+    if (daemon->samples.stopping)
+        return;
+    if (number == SIGHUP) {
+        start_reload(daemon, NULL);
+        return;
+    }
+    log_info("stopping");
+    stop(daemon);
+}
+
+static void watch_signals(struct daemon *daemon)
+{
+    static const int numbers[ARRAY_LENGTH(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    /* Both are better met as the error of the write that caused them. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
+        uv_signal_init(&daemon->loop, &daemon->signals[i]);
+        daemon->signals[i].data = daemon;
+        uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
+    }
+}
+
+/* Gives each part the handles that it needs. Nothing here touches the disk. */
+static int join_parts(struct daemon *daemon, struct error *err)
+{
+    struct registry *registry = &daemon->registry;
+    struct samples *samples = &daemon->samples;
+    samples->loop = &daemon->loop;
+    daemon->deployer = (struct deployer){registry, &daemon->evaluators, samples};
+    daemon->heartbeat = (struct heartbeat){registry, .samples = samples};
+    /* One at a time, which leaves the pages of unused journals untouched. */
+    daemon->snapshots.registry = registry;
+    daemon->snapshots.samples = samples;
+    daemon->snapshots.housekeeping = &daemon->housekeeping;
+    daemon->snapshots.rounds = &daemon->rounds;
+    daemon->snapshots.sources = &daemon->sources;
+    daemon->snapshots.predict_latency = &daemon->predict_latency;
+    daemon->snapshots.reload_failure = &daemon->heartbeat.reload_failure;
+    daemon->services = (struct services){
+        .registry = registry,
+        .samples = samples,
+        .housekeeping = &daemon->housekeeping,
+        .deployer = &daemon->deployer,
+        .rounds = &daemon->rounds,
+        .sources = &daemon->sources,
+        .events = &daemon->events,
+        .snapshots = &daemon->snapshots,
+        .predict_latency = &daemon->predict_latency,
+        .reload = start_reload,
+        .reload_context = daemon,
+    };
+    daemon->server.dispatcher = operations_dispatcher(&daemon->loop, &daemon->services);
+
+    /* The registry tells its last listener first. Rounds come last, since they answer clients. */
+    if (rounds_start(&daemon->rounds, &daemon->deployer, err))
+        return -1;
+    eval_scheduler_start(&daemon->eval_scheduler, &daemon->deployer);
+    cache_planner_start(&daemon->cache_planner, registry, samples);
+    daemon->sources.mqtt_handler =
+        events_start(&daemon->events, registry, samples, &daemon->server);
+    snapshot_builder_start(&daemon->snapshots);
+    return http_renderer_start(&daemon->renderer, &daemon->snapshots, &daemon->sources.http_handler,
+                               err);
+}
+
+/* The kernel drops the lock however the process ends, so none is ever stale. */
+static int lock_state(struct daemon *daemon, struct error *err)
+{
+    if (make_parent_folders(daemon->state, err))
+        return -1;
+    if (mkdir(daemon->state, 0750) == 0 || errno == EEXIST)
+        daemon->state_lock = open(daemon->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (daemon->state_lock >= 0 && flock(daemon->state_lock, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return error_set(err, ERROR_BUSY, "another tanhd is already using %s", daemon->state);
+    return error_set(err, ERROR_SYSTEM, "use the state folder %s: %s", daemon->state,
+                     strerror(errno));
+}
+
+static int read_store(struct daemon *daemon, struct configuration *first, struct error *err)
+{
+    free_states(first);
+    evaluators_clear(&daemon->evaluators);
+    if (samples_load(&daemon->samples, daemon->store, err))
+        return -1;
+    return evaluators_load(&daemon->evaluators, daemon->store, first->settings, clock_rows_until(),
+                           first->states, err);
+}
+
+static int open_state(struct daemon *daemon, struct configuration *first, struct error *err)
+{
+    daemon->samples.folder = daemon->state = strdup(first->settings->state);
+    daemon->socket = strdup(first->settings->socket);
+    if (!daemon->state || !daemon->socket)
+        return error_no_memory(err);
+    if (lock_state(daemon, err))
+        return -1;
+    daemon->store = store_open(daemon->state, first->settings->max_size, err);
+    if (!daemon->store)
+        return -1;
+    if (read_store(daemon, first, err) &&
+        (store_replace_if_damaged(daemon->store, err) || read_store(daemon, first, err)))
+        return -1;
+    if (configure(daemon, first, err))
+        return -1;
+    if (samples_fill_cache(&daemon->samples, daemon->store, err) == 0)
+        return 0;
+    return store_replace_if_damaged(daemon->store, err)
+               ? -1
+               : samples_fill_cache(&daemon->samples, daemon->store, err);
+}
+
+/* The main socket comes last, so whoever can reach it finds the others open too. */
+static int start(struct daemon *daemon, struct configuration *first, struct error *err)
+{
+    heap_start(&daemon->loop);
+    watch_signals(daemon);
+    if (join_parts(daemon, err) || open_state(daemon, first, err) ||
+        housekeeping_start(&daemon->housekeeping, &daemon->samples, daemon->store, err) ||
+        sources_start(&daemon->sources, &daemon->samples.intake, daemon->socket, err) ||
+        server_listen(&daemon->server, daemon->socket, err))
+        return -1;
+    log_info("version " TANHD_VERSION " is listening on %s, with %" PRId64 " samples in %s",
+             daemon->socket, daemon->samples.catalog.samples, daemon->state);
+    heartbeat_start(&daemon->heartbeat);
+    return 0;
+}
+
+static void release(struct daemon *daemon)
+{
+    sources_await_threads();
+    salvage_free(&daemon->housekeeping.salvage);
+    rounds_free(&daemon->rounds);
+    registry_free(&daemon->registry);
+    evaluators_clear(&daemon->evaluators);
+    samples_free(&daemon->samples);
+    settings_free(daemon->settings);
+    store_close(daemon->store);
+    if (daemon->state_lock >= 0)
+        close(daemon->state_lock);
+    free(daemon->state);
+    free(daemon->socket);
+    uv_loop_close(&daemon->loop);
+    free(daemon);
+}
+
+int daemon_run(const char *config_path, struct settings *settings, struct error *err)
+{
+    struct daemon *daemon = calloc(1, sizeof *daemon);
+    const int cause = daemon ? uv_loop_init(&daemon->loop) : UV_ENOMEM;
+    if (cause) {
+        free(daemon);
+        settings_free(settings);
+        return error_set(err, ERROR_SYSTEM, "start the event loop: %s", uv_strerror(cause));
+    }
+    daemon->config_path = config_path;
+    daemon->state_lock = -1;
+    struct configuration first = {.settings = settings};
+    const int result = start(daemon, &first, err);
+    free_states(&first);
+    settings_free(first.settings);
+    if (result)
+        stop(daemon);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    release(daemon);
+    return result;
+}

@@ -1,0 +1,1 @@
+tanhd_module(models USES samples trainer)

@@ -1,0 +1,214 @@
+#include "models/evaluators.h"
+
+#include "evaluate/evaluator.h"
+#include "loop/log.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of one update. More would overrun a subscriber after an import. The newest are kept. */
+#define MOST_FINDINGS 1000
+
+struct entry {
+    struct model_version *serving, *predecessor;
+    bool stands_in;              /* For a newer version, which should serve but is damaged. */
+    struct evaluator *evaluator; /* NULL without a version, and after a failure. */
+    int64_t saved_through;       /* Of the stored checkpoint. */
+    char name[NAME_SIZE];
+};
+
+static void empty_entry(struct entry *entry)
+{
+    evaluator_free(entry->evaluator);
+    model_version_release(entry->serving);
+    model_version_release(entry->predecessor);
+    entry->evaluator = NULL;
+    entry->serving = entry->predecessor = NULL;
+}
+
+static void free_entry(void *entry)
+{
+    empty_entry(entry);
+    free(entry);
+}
+
+void evaluators_clear(struct evaluators *evaluators)
+{
+    name_map_clear(&evaluators->by_model, free_entry);
+}
+
+/* An entry that has no version is read from the store whenever it is used. */
+static struct entry *find(struct evaluators *evaluators, const struct store *store,
+                          const char *name, struct error *err)
+{
+    if (evaluators->rollbacks != store_rollbacks(store))
+        evaluators_clear(evaluators);
+    evaluators->rollbacks = store_rollbacks(store);
+    struct entry *entry = name_map_get(&evaluators->by_model, name);
+    if (entry)
+        return entry;
+    entry = calloc(1, sizeof *entry);
+    if (!entry || name_map_put(&evaluators->by_model, name, entry, err)) {
+        free(entry);
+        error_no_memory(err);
+        return NULL;
+    }
+    snprintf(entry->name, sizeof entry->name, "%s", name);
+    return entry;
+}
+
+static int read_versions(struct entry *entry, struct store_reader *reader, bool logs_damage,
+                         struct error *err)
+{
+    struct deployment deployment;
+    if (entry->serving)
+        return 0;
+    if (store_read_deployment(reader, entry->name, &deployment, err) ||
+        model_version_load(reader, entry->name, deployment.serving, logs_damage, &entry->serving,
+                           err))
+        return -1;
+    entry->stands_in = model_version_number(entry->serving) != deployment.serving;
+    if (entry->serving && !entry->stands_in && deployment.predecessor)
+        entry->predecessor = model_version_read(reader, entry->name, deployment.predecessor, err);
+    return 0;
+}
+
+static struct evaluator_models models_of(const struct entry *entry)
+{
+    return (struct evaluator_models){entry->serving->bundle,
+                                     entry->predecessor ? entry->predecessor->bundle : NULL};
+}
+
+static int resume(struct entry *entry, struct store_reader *reader, int64_t now, struct error *err)
+{
+    if (entry->evaluator || !entry->serving)
+        return 0;
+    const struct sample_source source = store_reader_source(reader);
+    size_t size;
+    void *checkpoint = store_read_checkpoint(reader, entry->name, &size, err);
+    if (checkpoint)
+        entry->evaluator = evaluator_resume(models_of(entry), checkpoint,
+                                            entry->stands_in ? 0 : size, &source, now, err);
+    free(checkpoint);
+    if (!entry->evaluator)
+        return -1;
+    entry->saved_through = evaluator_checkpoint(entry->evaluator)->through;
+    return 0;
+}
+
+static void note_health(struct evaluators *evaluators, const char *name,
+                        const struct error *failure)
+{
+    if (failure && !evaluators->has_complained)
+        log_error("model %s: its labels cannot be followed, so predictions go uncorrected: %s",
+                  name, failure->message);
+    evaluators->has_complained = failure != NULL;
+}
+
+int evaluators_load(struct evaluators *evaluators, struct store *store,
+                    const struct settings *settings, int64_t now, struct model_state *states,
+                    struct error *err)
+{
+    size_t cursor = 0;
+    for (struct entry *entry; (entry = name_map_next(&evaluators->by_model, &cursor));)
+        if (!settings_model(settings, entry->name, err))
+            empty_entry(entry);
+
+    struct store_reader *reader = store_reader(store);
+    for (size_t i = 0; i < settings->model_count; i++) {
+        const char *name = settings->models[i].name;
+        struct entry *entry = find(evaluators, store, name, err);
+        if (!entry || store_read_deployment(reader, name, &states[i].deployment, err) ||
+            read_versions(entry, reader, true, err))
+            return -1;
+        states[i].serving = model_version_retain(entry->serving);
+        note_health(evaluators, name, resume(entry, reader, now, err) ? err : NULL);
+        if (entry->evaluator)
+            states[i].snapshot = eval_snapshot_copy(evaluator_snapshot(entry->evaluator),
+                                                    entry->serving->bundle, err);
+    }
+    return 0;
+}
+
+static int update(struct entry *entry, struct store_reader *reader, int64_t now, int64_t changed,
+                  struct eval_result *result, struct error *err)
+{
+    if (read_versions(entry, reader, false, err) || resume(entry, reader, now, err))
+        return -1;
+    if (!entry->serving)
+        return 0;
+    const struct sample_source source = store_reader_source(reader);
+    struct findings *findings = &result->findings;
+    const size_t first = findings->count;
+    const int status = evaluator_update(entry->evaluator, &source, now, changed, findings, err);
+    result->version = model_version_number(entry->serving);
+    if (findings->count - first > MOST_FINDINGS) {
+        memmove(findings->items + first, findings->items + findings->count - MOST_FINDINGS,
+                MOST_FINDINGS * sizeof *findings->items);
+        findings->count = first + MOST_FINDINGS;
+    }
+    for (size_t i = first; i < findings->count; i++)
+        findings->items[i].version = result->version;
+    if (status) {
+        evaluator_free(entry->evaluator);
+        entry->evaluator = NULL;
+        return -1;
+    }
+    result->is_in_doubt = evaluator_is_in_doubt(entry->evaluator);
+    result->calls_for_rollback = evaluator_calls_for_rollback(entry->evaluator, &result->verdict);
+    result->snapshot =
+        eval_snapshot_copy(evaluator_snapshot(entry->evaluator), entry->serving->bundle, err);
+    return result->snapshot ? 0 : -1;
+}
+
+void evaluators_update(struct evaluators *evaluators, struct store *store, const char *name,
+                       int64_t now, int64_t changed, struct eval_result *result)
+{
+    free(result->snapshot);
+    result->snapshot = NULL;
+    result->is_in_doubt = result->calls_for_rollback = false;
+    struct error err;
+    struct entry *entry = find(evaluators, store, name, &err);
+    const bool failed = !entry || update(entry, store_reader(store), now, changed, result, &err);
+    note_health(evaluators, name, failed ? &err : NULL);
+}
+
+static int save(struct entry *entry, struct store *store, struct error *err)
+{
+    const struct error_tracker *checkpoint = evaluator_checkpoint(entry->evaluator);
+    entry->saved_through = checkpoint->through;
+    return store_save_checkpoint(store, entry->name, checkpoint,
+                                 error_tracker_size(entry->serving->bundle), err);
+}
+
+int evaluators_save(struct evaluators *evaluators, struct store *store, const char *name,
+                    struct error *err)
+{
+    struct entry *entry = find(evaluators, store, name, err);
+    if (!entry || !entry->evaluator ||
+        evaluator_checkpoint(entry->evaluator)->through == entry->saved_through)
+        return 0;
+    return save(entry, store, err);
+}
+
+int evaluators_deploy(struct evaluators *evaluators, struct store *store, const char *name,
+                      const struct deployment *deployment, struct model_version *serving,
+                      int64_t now, struct error *err)
+{
+    struct entry *entry = find(evaluators, store, name, err);
+    if (!entry)
+        return -1;
+    struct entry old = *entry;
+    entry->serving = model_version_retain(serving);
+    entry->predecessor = NULL;
+    entry->stands_in = false;
+    if (deployment->predecessor == model_version_number(old.serving))
+        entry->predecessor = model_version_retain(old.serving);
+    else if (deployment->predecessor)
+        entry->predecessor =
+            model_version_read(store_reader(store), name, deployment->predecessor, err);
+    const struct sample_source source = store_reader_source(store_reader(store));
+    entry->evaluator = evaluator_start(models_of(entry), old.evaluator, &source, now, err);
+    empty_entry(&old);
+    return entry->evaluator ? save(entry, store, err) : -1;
+}

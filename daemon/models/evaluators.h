@@ -1,0 +1,42 @@
+/* The evaluators of all models. They work in the writer's jobs, so that a label has had its effect
+ * on predictions by the time that it is acknowledged. All they hold can be made again from the
+ * store, and is whenever a transaction has failed. */
+#ifndef MODELS_EVALUATORS_H
+#define MODELS_EVALUATORS_H
+
+#include "base/name_map.h"
+#include "models/registry.h"
+#include "store/store.h"
+
+/* Start from {0}. For the thread that has the store. */
+struct evaluators {
+    struct name_map by_model;
+    uint64_t rollbacks;  /* The store's, when last seen. */
+    bool has_complained; /* Of a failure, with no success since. */
+};
+
+void evaluators_clear(struct evaluators *evaluators);
+
+/* Here and below, `now` is from clock_rows_until(). */
+
+/* Fills in the state of each model of the settings, and forgets all other models. */
+int evaluators_load(struct evaluators *evaluators, struct store *store,
+                    const struct settings *settings, int64_t now, struct model_state *states,
+                    struct error *err);
+
+/* Takes in a model's labels; `changed` is as evaluator_update() takes it. It adds to the result's
+ * findings, replaces the rest, and writes nothing. A failure is only logged, since predictions can
+ * do without corrections. */
+void evaluators_update(struct evaluators *evaluators, struct store *store, const char *name,
+                       int64_t now, int64_t changed, struct eval_result *result);
+
+/* Stores the model's checkpoint if that has moved. */
+int evaluators_save(struct evaluators *evaluators, struct store *store, const char *name,
+                    struct error *err);
+
+/* Goes on under a new deployment, whose serving version is `serving`. */
+int evaluators_deploy(struct evaluators *evaluators, struct store *store, const char *name,
+                      const struct deployment *deployment, struct model_version *serving,
+                      int64_t now, struct error *err);
+
+#endif

@@ -1,0 +1,236 @@
+#include "models/prediction.h"
+
+#include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
+#include "protocol/limits.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CACHE_SAMPLES 500000 /* 16 MB at the most. */
+
+int cache_planner_plan(const struct cache_planner *planner, struct error *err)
+{
+    struct cache *plan = cache_create(CACHE_SAMPLES, err);
+    if (!plan)
+        return -1;
+    for (size_t i = 0; i < planner->registry->count; i++) {
+        const struct model *model = planner->registry->models[i];
+        if (cache_track(plan, model->settings->spec, err) ||
+            (model->serving && cache_track(plan, model->serving->spec, err))) {
+            cache_free(plan);
+            return -1;
+        }
+    }
+    samples_plan_cache(planner->samples, plan);
+    return 0;
+}
+
+static void on_model(void *context, const struct model_event *event)
+{
+    const struct cache_planner *planner = context;
+    struct error err;
+    if (event->kind == MODEL_DEPLOYED && event->has_new_version &&
+        !cache_covers(planner->samples->plan, event->model->serving->spec) &&
+        cache_planner_plan(planner, &err))
+        log_warning("model %s: its predictions will have to read the store: %s",
+                    event->model->settings->name, err.message);
+}
+
+void cache_planner_start(struct cache_planner *planner, struct registry *registry,
+                         struct samples *samples)
+{
+    *planner = (struct cache_planner){registry, samples, {on_model, .context = planner}};
+    registry_listen(registry, &planner->listener);
+}
+
+struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
+{
+    const struct feature_spec *spec = model->serving->spec;
+    struct prediction *prediction =
+        malloc(sizeof *prediction + spec->target_count * sizeof(struct correction) +
+               (spec->feature_count + spec->output_count) * sizeof(double));
+    if (!prediction) {
+        error_no_memory(err);
+        return NULL;
+    }
+    *prediction = (struct prediction){
+        .version = model_version_retain(model->serving),
+        .outdated = model->outdated,
+        .time = time,
+        .after = INT64_MIN,
+        .corrections = (struct correction *)(prediction + 1),
+    };
+    memcpy(prediction->name, model->settings->name, strnlen(model->settings->name, NAME_SIZE - 1));
+    prediction->features = (double *)(prediction->corrections + spec->target_count);
+    prediction->outputs = prediction->features + spec->feature_count;
+    eval_snapshot_correction(model->snapshot, model->serving->bundle, time,
+                             prediction->corrections);
+    return prediction;
+}
+
+void prediction_free(struct prediction *prediction)
+{
+    if (!prediction)
+        return;
+    model_version_release(prediction->version);
+    free(prediction->overrides);
+    free(prediction->trajectory);
+    free(prediction);
+}
+
+struct estimate prediction_estimate(const struct prediction *prediction, size_t target)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    return correction_apply(
+        prediction->corrections[target],
+        output_type(spec)->value(prediction->outputs, spec->output_count, target));
+}
+
+bool prediction_is_out_of_range(const struct prediction *prediction, size_t feature)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(prediction->version->bundle->model);
+    return prediction->features[feature] < parts->input_low[feature] ||
+           prediction->features[feature] > parts->input_high[feature] ||
+           (prediction->trajectory && trajectory_leaves_range(prediction->trajectory, feature));
+}
+
+static bool has_plan(const struct prediction *prediction)
+{
+    return prediction->trajectory && prediction->trajectory->has_plan;
+}
+
+static int run(struct prediction *prediction, struct tanhd_predictor *predictor, struct error *err)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    const struct output_type *type = output_type(spec);
+    if (!prediction->trajectory)
+        tanhd_predict(predictor, prediction->features, prediction->outputs);
+    else if (trajectory_run(prediction->trajectory, predictor, prediction->features,
+                            prediction->outputs, err))
+        return -1;
+    bool is_finite = true;
+    for (size_t i = 0; i < spec->output_count; i++)
+        is_finite &= isfinite(prediction->outputs[i]) != 0;
+    for (size_t t = 0; is_finite && !type->is_categorical && t < spec->target_count; t++) {
+        const struct estimate estimate = prediction_estimate(prediction, t);
+        is_finite = isfinite(estimate.low) && isfinite(estimate.high);
+    }
+    return is_finite ? 0 : error_set(err, ERROR_BAD_REQUEST, "%s", type->not_finite);
+}
+
+int prediction_run_row(struct prediction *prediction, struct tanhd_predictor *predictor,
+                       struct error *err)
+{
+    eval_snapshot_correction(NULL, prediction->version->bundle, prediction->time,
+                             prediction->corrections);
+    return run(prediction, predictor, err);
+}
+
+struct known_samples {
+    const struct sample_source *all;
+    int64_t after;
+};
+
+static int scan_known(void *context, const char *channel, int64_t after, int64_t until,
+                      sample_visitor visit, void *visit_context, struct error *err)
+{
+    const struct known_samples *known = context;
+    return known->all->scan(known->all->context, channel,
+                            after > known->after ? after : known->after, until, visit,
+                            visit_context, err);
+}
+
+static int find_features(struct prediction *prediction, struct live_row *row,
+                         const struct sample_source *source, struct error *err)
+{
+    struct known_samples known = {source, prediction->after};
+    const double *features =
+        live_row_build(row, &(struct sample_source){scan_known, &known}, prediction->time,
+                       prediction->overrides, prediction->override_count, err);
+    if (!features && err->code == ERROR_MISSING_INPUT && prediction->after != INT64_MIN)
+        error_prefix(err, "the clock had gone back, so samples from before that do not count");
+    if (!features)
+        return -1;
+    memcpy(prediction->features, features,
+           prediction->version->spec->feature_count * sizeof *features);
+    prediction->has_features = true;
+    return 0;
+}
+
+static bool is_overridden(const struct prediction *prediction, const struct channel_spec *channel)
+{
+    for (size_t i = 0; i < prediction->override_count; i++) {
+        if (name_equal(prediction->overrides[i].channel, channel->name))
+            return true;
+    }
+    return false;
+}
+
+/* Of a sender that is days ahead, the samples that are dated now are days old. */
+static int check_senders(const struct prediction *prediction, const struct catalog *catalog,
+                         const struct timeline *now, struct error *err)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++) {
+        const struct channel *channel =
+            need->source->reach > 0 ? catalog_find(catalog, need->name) : NULL;
+        if (channel && channel->is_ahead && !is_overridden(prediction, need->source->channel) &&
+            (!timeline_is_trusted(now) || channel->newest.time <= now->time))
+            return error_set(err, ERROR_MISSING_INPUT,
+                             "the age of %s is unknown: its last sample was dated far ahead of "
+                             "the clock; check that and the sender's",
+                             channel->name);
+    }
+    return 0;
+}
+
+enum prediction_state prediction_try(struct prediction *prediction, struct samples *samples,
+                                     bool is_live, struct error *err)
+{
+    const struct timeline now = clock_timeline();
+    struct cache_reader reader = {.cache = samples_cache(samples, &now)};
+    if (prediction->time > time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE))
+        reader.cache = NULL;
+    const struct workspace *workspace = model_version_workspace(prediction->version, err);
+    if (!workspace || (is_live && check_senders(prediction, &samples->catalog, &now, err)))
+        return PREDICTION_FAILED;
+    if (is_live && now.ages_known_from > time_add(now.time, -prediction->version->spec->reach))
+        prediction->after = now.ages_known_from - 1;
+
+    const struct sample_source source = cache_source(&reader);
+    if (find_features(prediction, workspace->row, &source, err))
+        return reader.missed ? PREDICTION_DEFERRED : PREDICTION_FAILED;
+    if (has_plan(prediction))
+        return PREDICTION_DEFERRED;
+    return run(prediction, workspace->predictor, err) ? PREDICTION_FAILED : PREDICTION_DONE;
+}
+
+static int read_features(struct prediction *prediction, struct live_row *row, const char *folder,
+                         struct error *err)
+{
+    struct store_reader *reader = store_reader_open(folder, err);
+    if (!reader)
+        return -1;
+    const struct sample_source source = store_reader_source(reader);
+    const int result = find_features(prediction, row, &source, err);
+    store_reader_close(reader);
+    return result;
+}
+
+int prediction_finish(struct prediction *prediction, const char *folder, struct error *err)
+{
+    struct workspace workspace;
+    if (workspace_init(&workspace, prediction->version, err))
+        return -1;
+    int result =
+        prediction->has_features ? 0 : read_features(prediction, workspace.row, folder, err);
+    /* The running correction is that of forecasts with the inputs held, so a plan gets none. */
+    if (result == 0)
+        result =
+            (has_plan(prediction) ? prediction_run_row : run)(prediction, workspace.predictor, err);
+    workspace_free(&workspace);
+    return result;
+}

@@ -1,0 +1,177 @@
+#include "models/registry.h"
+
+#include <stdlib.h>
+
+void model_state_free(struct model_state *state)
+{
+    model_version_release(state->serving);
+    free(state->snapshot);
+    *state = (struct model_state){0};
+}
+
+void eval_result_free(struct eval_result *result)
+{
+    free(result->snapshot);
+    free(result->findings.items);
+    *result = (struct eval_result){0};
+}
+
+void registry_listen(struct registry *registry, struct registry_listener *listener)
+{
+    SLIST_INSERT_HEAD(&registry->listeners, listener, link);
+}
+
+static void announce(const struct registry *registry, const struct model_event *event)
+{
+    for (const struct registry_listener *each = SLIST_FIRST(&registry->listeners); each;
+         each = SLIST_NEXT(each, link))
+        each->on_event(each->context, event);
+}
+
+static struct model *find(const struct registry *registry, const char *name)
+{
+    for (size_t i = 0; i < registry->count; i++)
+        if (name_equal(registry->models[i]->settings->name, name))
+            return registry->models[i];
+    return NULL;
+}
+
+const struct model *registry_find(const struct registry *registry, const char *name,
+                                  struct error *err)
+{
+    const struct model *model = find(registry, name);
+    if (!model && err)
+        settings_model(registry->settings, name, err);
+    return model;
+}
+
+/* Takes over the reference, which may be NULL. */
+static void serve(struct model *model, struct model_version *version)
+{
+    if (model_version_number(version) != model_version_number(model->serving)) {
+        free(model->snapshot);
+        model->snapshot = NULL;
+    }
+    if (model->serving)
+        workspace_free(&model->serving->workspace);
+    model_version_release(model->serving);
+    model->serving = version;
+}
+
+static void compare_with_settings(struct model *model)
+{
+    json_t *keys = settings_training_keys(model->settings);
+    model->outdated =
+        model->serving && !(feature_spec_equal(model->serving->spec, model->settings->spec) &&
+                            json_equal(keys, model->serving->record.keys));
+    json_decref(keys);
+}
+
+static void free_slot(struct model *model)
+{
+    serve(model, NULL);
+    *model = (struct model){0};
+}
+
+void registry_free(struct registry *registry)
+{
+    while (registry->count > 0)
+        free_slot(registry->models[--registry->count]);
+}
+
+static struct model *add(struct registry *registry, const struct model_settings *settings,
+                         struct model_state *state)
+{
+    size_t slot = 0;
+    while (registry->slots[slot].settings)
+        slot++;
+    registry->slots[slot] = (struct model){slot, settings, state->deployment, state->serving,
+                                           .snapshot = state->snapshot};
+    *state = (struct model_state){0};
+    return &registry->slots[slot];
+}
+
+void registry_configure(struct registry *registry, const struct settings *settings,
+                        struct model_state *states)
+{
+    struct model *kept[MODEL_SLOTS];
+    bool stays[MODEL_SLOTS] = {0};
+    for (size_t i = 0; i < settings->model_count; i++) {
+        kept[i] = find(registry, settings->models[i].name);
+        if (kept[i])
+            stays[kept[i]->slot] = true;
+    }
+    registry->settings = settings;
+    registry->configurations++;
+    for (size_t i = registry->count; i-- > 0;) {
+        struct model *model = registry->models[i];
+        if (stays[model->slot])
+            continue;
+        registry->models[i] = registry->models[--registry->count];
+        announce(registry, &(struct model_event){MODEL_REMOVED, .model = model});
+        free_slot(model);
+    }
+
+    /* Listeners hear of the rest only when all is in place. */
+    const struct model_settings *old[MODEL_SLOTS];
+    for (size_t i = 0; i < settings->model_count; i++) {
+        old[i] = kept[i] ? kept[i]->settings : NULL;
+        registry->models[i] = kept[i] ? kept[i] : add(registry, &settings->models[i], &states[i]);
+        registry->models[i]->settings = &settings->models[i];
+        compare_with_settings(registry->models[i]);
+    }
+    registry->count = settings->model_count;
+    for (size_t i = 0; i < settings->model_count; i++) {
+        const struct model *model = registry->models[i];
+        announce(registry, &(struct model_event){old[i] ? MODEL_RECONFIGURED : MODEL_ADDED, model,
+                                                 .has_new_version = !old[i] && model->serving,
+                                                 .old_settings = old[i]});
+    }
+}
+
+void registry_deploy(struct registry *registry, const char *name, enum deployment_action action,
+                     const struct deployment *deployment, struct model_version *version,
+                     const struct round_report *report)
+{
+    struct model *model = find(registry, name);
+    if (!model)
+        return;
+    model->deployment = *deployment;
+    if (version) {
+        serve(model, model_version_retain(version));
+        compare_with_settings(model);
+    }
+    announce(registry,
+             &(struct model_event){MODEL_DEPLOYED, model, .has_new_version = version != NULL,
+                                   .action = action, .report = report});
+}
+
+void registry_evaluate(struct registry *registry, const char *name, struct eval_result *result)
+{
+    struct model *model = find(registry, name);
+    if (!model || !model->serving)
+        return;
+    for (size_t i = 0; i < result->findings.count; i++)
+        announce(registry, &(struct model_event){MODEL_FINDING, model,
+                                                 .finding = &result->findings.items[i]});
+    if (model_version_number(model->serving) != result->version)
+        return;
+    free(model->snapshot);
+    model->snapshot = result->snapshot;
+    result->snapshot = NULL;
+    announce(registry, &(struct model_event){MODEL_EVALUATED, model, .result = result});
+}
+
+bool model_is_drifting(const struct model *model)
+{
+    return model->serving && eval_snapshot_is_drifting(model->snapshot, model->serving->bundle);
+}
+
+bool model_needs(const struct model *model, const char *channel)
+{
+    const struct feature_spec *spec = model->settings->spec;
+    for (size_t i = 0; i < spec->need_count; i++)
+        if (name_equal(spec->needs[i].name, channel))
+            return true;
+    return false;
+}

@@ -1,0 +1,120 @@
+/* The configured models, and the version that serves for each. For the loop's thread.
+ *
+ * Every change to a model is announced here, and nowhere else. A part of the daemon that must
+ * follow models listens, and keeps whatever it needs of each one in an array of its own, by `slot`.
+ * The registry does no I/O. */
+#ifndef MODELS_REGISTRY_H
+#define MODELS_REGISTRY_H
+
+#include "config/settings.h"
+#include "evaluate/deployment.h"
+#include "evaluate/eval_snapshot.h"
+#include "models/version.h"
+#include <sys/queue.h>
+
+#define MODEL_SLOTS SETTINGS_MAX_MODELS
+
+/* It lasts, at one address, for as long as reloads keep its name. Only the registry changes it. */
+struct model {
+    size_t slot; /* Below MODEL_SLOTS. Another model may get it once this one is removed. */
+    const struct model_settings *settings;
+    struct deployment deployment;
+    struct model_version *serving;  /* NULL before the first version. */
+    bool outdated;                  /* That was trained under another configuration. */
+    struct eval_snapshot *snapshot; /* Of that version, or NULL. */
+};
+
+/* What the store has of a model. Start from {0}, and release with model_state_free(). */
+struct model_state {
+    struct deployment deployment;
+    struct model_version *serving;
+    struct eval_snapshot *snapshot;
+};
+
+void model_state_free(struct model_state *state);
+
+/* What an evaluator has found. Start from {0}, and release with eval_result_free(). */
+struct eval_result {
+    int64_t version;
+    struct eval_snapshot *snapshot; /* NULL if there is no version, or it could not be evaluated. */
+    struct findings findings;
+    bool is_in_doubt, calls_for_rollback;
+    struct verdict verdict; /* Why. */
+};
+
+void eval_result_free(struct eval_result *result);
+
+enum deployment_action {
+    DEPLOY_ROUND,    /* A round has ended. Its model takes over if the verdict says so. */
+    DEPLOY_ADOPT,    /* The same for a model from elsewhere. */
+    DEPLOY_ROLLBACK, /* By the operator. */
+    DEPLOY_UNDO,     /* A rollback that live labels have called for. */
+    DEPLOY_PAUSE,
+    DEPLOY_RESUME,
+};
+
+struct model_event {
+    enum {
+        MODEL_ADDED,
+        MODEL_RECONFIGURED, /* A reload has kept it, with `old_settings` replaced. */
+        MODEL_REMOVED,      /* It is freed after this. */
+        MODEL_DEPLOYED, /* `action` is on the disk. `report` is its entry in the history, if any. */
+        MODEL_FINDING,  /* Drift or an anomaly: `finding`. */
+        MODEL_EVALUATED, /* It has a new snapshot, from `result`. */
+    } kind;
+    const struct model *model;
+    bool has_new_version; /* One has begun to serve with this event. */
+
+    const struct model_settings *old_settings;
+    enum deployment_action action;
+    const struct round_report *report;
+    const struct finding *finding;
+    const struct eval_result *result;
+};
+
+/* `on_event` must not change the registry. */
+struct registry_listener {
+    void (*on_event)(void *context, const struct model_event *event);
+    void *context;
+    SLIST_ENTRY(registry_listener) link;
+};
+
+/* Start from {0}. */
+struct registry {
+    /* For others to read. */
+    const struct settings *settings;
+    struct model *models[MODEL_SLOTS]; /* One for each of settings->models, in that order. */
+    size_t count;
+    uint64_t configurations; /* So far. */
+
+    struct model slots[MODEL_SLOTS]; /* A free one has no settings. */
+    SLIST_HEAD(, registry_listener) listeners;
+};
+
+void registry_listen(struct registry *registry,
+                     struct registry_listener *listener); /* Borrows it. */
+void registry_free(struct registry *registry);            /* Announces nothing. */
+
+/* Puts settings into effect. They are borrowed, and the ones before must last until this returns.
+ * `states` has one for each model. A new model takes what its state holds. One that stays keeps its
+ * version, even if the stored copy has since been damaged. */
+void registry_configure(struct registry *registry, const struct settings *settings,
+                        struct model_state *states);
+
+/* NULL, with ERROR_UNKNOWN_MODEL, if none is configured by that name. `err` may be NULL. */
+const struct model *registry_find(const struct registry *registry, const char *name,
+                                  struct error *err);
+
+/* The next two do nothing for a model that has been removed. */
+
+/* Takes in a committed deployment. `version` is NULL unless another one serves now. */
+void registry_deploy(struct registry *registry, const char *name, enum deployment_action action,
+                     const struct deployment *deployment, struct model_version *version,
+                     const struct round_report *report);
+/* Announces the findings, and takes the snapshot if that is of the serving version. */
+void registry_evaluate(struct registry *registry, const char *name, struct eval_result *result);
+
+bool model_is_drifting(const struct model *model);
+bool model_needs(const struct model *model, const char *channel); /* As it is configured. */
+
+#endif

@@ -1,0 +1,453 @@
+#include "models/rounds.h"
+
+#include "base/array.h"
+#include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Lets a burst of writes pass before the schedules are looked at. */
+#define RECONSIDER_AFTER (50 * MILLISECOND)
+
+static struct channel_stock read_stock(const void *catalog, const struct feature_source *source)
+{
+    struct channel_stock stock = {0};
+    for (size_t i = 0; i < channel_spec_names(source->channel); i++) {
+        const struct channel *channel =
+            catalog_find(catalog, channel_spec_name(source->channel, i));
+        if (!channel)
+            continue;
+        if (stock.count == 0 || channel->first < stock.first)
+            stock.first = channel->first;
+        if (stock.count == 0 || channel->newest.time > stock.last)
+            stock.last = channel->newest.time;
+        stock.count += channel->count;
+        stock.revision += channel->revision;
+    }
+    return stock;
+}
+
+struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model)
+{
+    const int64_t ended = clock_rows_until();
+    struct schedule_data data =
+        schedule_survey(model->settings->spec, read_stock, &rounds->deployer->samples->catalog,
+                        ended, clock_monotonic());
+    data.drifting = model_is_drifting(model);
+    return data;
+}
+
+struct schedule_plan rounds_plan(const struct rounds *rounds, const struct model *model,
+                                 const struct schedule_data *data)
+{
+    const struct schedule_rules rules = settings_schedule_rules(model->settings);
+    return schedule_plan(&rounds->of[model->slot].schedule, &rules, data, clock_monotonic());
+}
+
+const char *rounds_absent_channel(const struct rounds *rounds, const struct model *model)
+{
+    const struct feature_spec *spec = model->settings->spec;
+    for (size_t i = 0; i < spec->channel_count; i++)
+        if (read_stock(&rounds->deployer->samples->catalog, &spec->sources[i]).count == 0)
+            return spec->sources[i].name;
+    return NULL;
+}
+
+bool rounds_is_training(const struct rounds *rounds, const struct model *model)
+{
+    return rounds->running.stage != ROUND_NONE &&
+           name_equal(rounds->running.name, model->settings->name);
+}
+
+static void on_timer(uv_timer_t *timer);
+
+/* It is cheap: the look comes a moment later. */
+static void reconsider(struct rounds *rounds)
+{
+    if (!rounds->reconsidering)
+        clock_set_timer(&rounds->timer, on_timer, RECONSIDER_AFTER);
+    rounds->reconsidering = true;
+}
+
+static void answer(struct round_waiters *waiters, const struct round_report *report,
+                   const struct error *failure)
+{
+    for (struct round_waiter *waiter; (waiter = STAILQ_FIRST(waiters));) {
+        STAILQ_REMOVE_HEAD(waiters, link);
+        waiter->done(waiter, report, failure);
+    }
+}
+
+/* The round is over before anyone hears of it, since a waiter's next request may ask about it. */
+static void end_round(struct rounds *rounds, const struct round_report *report,
+                      const struct error *failure)
+{
+    json_decref(rounds->running.keys);
+    rounds->running.keys = NULL;
+    rounds->running.stage = ROUND_NONE;
+    reconsider(rounds);
+    answer(&rounds->running.waiters, report, failure);
+}
+
+static const struct model *running_model(const struct rounds *rounds)
+{
+    return registry_find(rounds->deployer->registry, rounds->running.name, NULL);
+}
+
+/* If memory is short, `status` goes without it. */
+static void keep_report(struct model_rounds *state, const struct round_report *report)
+{
+    struct error err;
+    round_report_free(&state->last);
+    round_report_copy(&state->last, report, &err);
+}
+
+static struct deployment_txn *create_txn(const struct rounds *rounds,
+                                         const struct round_report *report, struct error *err)
+{
+    struct deployment_txn *txn =
+        deployment_txn_create(rounds->deployer, rounds->running.name, DEPLOY_ROUND, NULL, err);
+    if (txn && round_report_copy(&txn->report, report, err) == 0)
+        return txn;
+    free(txn);
+    return NULL;
+}
+
+static void end_in_failure(struct rounds *rounds, struct round_report *report,
+                           const struct error *failure)
+{
+    log_error("model %s: the round failed: %s", rounds->running.name, failure->message);
+    round_report_fail(report, failure);
+    const struct model *model = running_model(rounds);
+    if (model) {
+        schedule_failed(&rounds->of[model->slot].schedule, &rounds->running.plan,
+                        clock_monotonic());
+        keep_report(&rounds->of[model->slot], report);
+    }
+    struct error err;
+    struct deployment_txn *txn = create_txn(rounds, report, &err);
+    if (txn)
+        deployment_txn_submit(txn);
+    end_round(rounds, NULL, failure);
+}
+
+static void end_with_too_few_rows(struct rounds *rounds, struct round_report *report)
+{
+    const struct schedule_plan *plan = &rounds->running.plan;
+    struct error err = {.code = ERROR_TRAINING};
+    round_report_describe_rows(report, plan->least_rows, err.message, sizeof err.message);
+    error_prefix(&err, "too few labelled rows");
+    verdict_set(&report->verdict, VERDICT_FAILED, err.message);
+    const struct model *model = running_model(rounds);
+    if (model)
+        schedule_ended(&rounds->of[model->slot].schedule, plan, report->rows,
+                       model->serving != NULL, clock_monotonic());
+    /* That the rows have not doubled after all is no news. */
+    if (model && plan->cause != SCHEDULE_DOUBLED)
+        keep_report(&rounds->of[model->slot], report);
+    end_round(rounds, NULL, &err);
+}
+
+/* The details name any slower path that a back end had to take, so a change in them is news. */
+static void log_verdict(const struct running_round *running, const struct round_report *report)
+{
+    if (report->verdict.outcome != VERDICT_PROMOTED) {
+        log_warning("model %s: the round was refused: %s", running->name, report->verdict.reason);
+        return;
+    }
+    log_info("model %s: version %" PRId64 ", from %" PRId64 " rows in %.2f s on %s; %s",
+             running->name, report->version, report->rows, report->seconds,
+             tanhd_backend_name(report->backend->used), report->verdict.reason);
+    if (strcmp(report->backend->details, running->details) != 0)
+        log_info("model %s: trained with %s", running->name, report->backend->details);
+}
+
+static void after_commit(struct deployment_txn *txn, const struct error *failure)
+{
+    struct rounds *rounds = txn->context;
+    if (failure) {
+        end_in_failure(rounds, &txn->report, failure);
+        return;
+    }
+    log_verdict(&rounds->running, &txn->report);
+    const struct model *model = running_model(rounds);
+    if (model) {
+        struct model_rounds *state = &rounds->of[model->slot];
+        keep_report(state, &txn->report);
+        /* A reload during the round may have left its result outdated, or begun a new schedule. */
+        if (txn->serving ? model->outdated : !state->schedule.has_looked)
+            state->schedule = (struct schedule){0};
+        else
+            schedule_ended(&state->schedule, &rounds->running.plan, txn->report.rows,
+                           model->serving != NULL, clock_monotonic());
+    }
+    end_round(rounds, &txn->report, NULL);
+}
+
+static int commit(struct rounds *rounds, const struct round_result *result, struct error *err)
+{
+    struct stored_model stored = {
+        .round =
+            version_record_format(&result->report, rounds->running.keys, &rounds->running.data),
+        .file = array_copy(result->file, result->size, 1),
+        .size = result->size,
+    };
+    struct deployment_txn *txn = NULL;
+    if (!stored.round || (!stored.file && stored.size > 0))
+        error_no_memory(err);
+    else
+        txn = create_txn(rounds, &result->report, err);
+    if (!txn) {
+        stored_model_free(&stored);
+        return -1;
+    }
+    txn->stored = stored;
+    txn->done = after_commit;
+    txn->context = rounds;
+    rounds->running.stage = ROUND_COMMITTING;
+    deployment_txn_submit(txn);
+    return 0;
+}
+
+static void on_result(void *context, struct round_result *result)
+{
+    struct rounds *rounds = context;
+    round_report_set_cause(&result->report, clock_wall_ms(), rounds->running.cause);
+    if (result->end == ROUND_TOO_FEW_ROWS)
+        end_with_too_few_rows(rounds, &result->report);
+    else if (result->end == ROUND_FAILED || commit(rounds, result, &result->failure))
+        end_in_failure(rounds, &result->report, &result->failure);
+}
+
+static void on_health(void *context, enum tanhd_backend backend, const char *reason)
+{
+    (void)context;
+    if (reason)
+        log_warning("passing over %s: %s", tanhd_backend_name(backend), reason);
+    else
+        log_info("%s is working again", tanhd_backend_name(backend));
+}
+
+static void run_round(struct rounds *rounds, const struct model *model,
+                      const struct schedule_plan *plan)
+{
+    struct running_round *running = &rounds->running;
+    struct model_rounds *state = &rounds->of[model->slot];
+    const struct runner_result *backend =
+        model->serving ? model->serving->record.report.backend : NULL;
+    running->stage = ROUND_TRAINING;
+    snprintf(running->name, sizeof running->name, "%s", model->settings->name);
+    snprintf(running->details, sizeof running->details, "%s", backend ? backend->details : "");
+    running->cause = plan->cause == SCHEDULE_FIRST && model->serving
+                         ? "outdated"
+                         : schedule_cause_name(plan->cause);
+    running->plan = *plan;
+    running->data = rounds_survey(rounds, model);
+    running->keys = settings_training_keys(model->settings);
+    STAILQ_CONCAT(&running->waiters, &state->waiters);
+    schedule_started(&state->schedule, &running->data);
+
+    struct train_request request = {
+        .settings = rounds->deployer->registry->settings,
+        .state = rounds->deployer->samples->folder,
+        .model = running->name,
+        .now = clock_rows_until(),
+        .least_rows = (size_t)plan->least_rows,
+        .incumbent = model_version_number(model->serving),
+    };
+    for (const struct round_waiter *each = STAILQ_FIRST(&running->waiters); each;
+         each = STAILQ_NEXT(each, link))
+        request.forced |= each->force;
+    supervisor_run(rounds->supervisor, &request);
+}
+
+/* The schedule's plan, unless a client has asked for a round or for none, or an import is under
+ * way. */
+static struct schedule_plan plan_for(const struct rounds *rounds, const struct model *model,
+                                     int64_t importing_until)
+{
+    if (!STAILQ_EMPTY(&rounds->of[model->slot].waiters))
+        return (struct schedule_plan){SCHEDULE_ASKED, INT64_MIN, model->settings->min_rows};
+    const struct schedule_data data = rounds_survey(rounds, model);
+    struct schedule_plan plan = rounds_plan(rounds, model, &data);
+    if (plan.at < importing_until)
+        plan.at = importing_until;
+    if (model->deployment.paused || model->deployment.pinned)
+        plan.at = SCHEDULE_NEVER;
+    return plan;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct rounds *rounds = timer->data;
+    const struct registry *registry = rounds->deployer->registry;
+    rounds->reconsidering = false;
+    if (rounds->running.stage != ROUND_NONE)
+        return;
+    const int64_t importing_until = samples_importing_until(rounds->deployer->samples);
+    const struct model *next = NULL;
+    struct schedule_plan soonest = {.at = SCHEDULE_NEVER};
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct schedule_plan plan = plan_for(rounds, registry->models[i], importing_until);
+        if (plan.at < soonest.at) {
+            soonest = plan;
+            next = registry->models[i];
+        }
+    }
+    const int64_t now = clock_monotonic();
+    if (next && soonest.at <= now)
+        run_round(rounds, next, &soonest);
+    else if (next)
+        clock_set_timer(timer, on_timer, soonest.at - now);
+}
+
+void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter)
+{
+    STAILQ_INSERT_TAIL(&rounds->of[model->slot].waiters, waiter, link);
+    reconsider(rounds);
+}
+
+/* Ends the model's round, if one is training, with no verdict but this reason. */
+static void abandon(struct rounds *rounds, const struct model *model, const char *reason)
+{
+    if (!rounds_is_training(rounds, model) || rounds->running.stage != ROUND_TRAINING)
+        return;
+    supervisor_abandon(rounds->supervisor);
+    schedule_failed(&rounds->of[model->slot].schedule, &rounds->running.plan, clock_monotonic());
+    struct round_report report = ROUND_REPORT_EMPTY;
+    round_report_set_cause(&report, clock_wall_ms(), rounds->running.cause);
+    verdict_set(&report.verdict, VERDICT_REFUSED, reason);
+    report.version = model_version_number(model->serving);
+    end_round(rounds, &report, NULL);
+}
+
+/* Picks the schedule up from the serving version's record. */
+static void resume_schedule(struct model_rounds *state, const struct model *model)
+{
+    state->schedule = (struct schedule){0};
+    round_report_free(&state->last);
+    if (!model->serving)
+        return;
+    const struct version_record *record = &model->serving->record;
+    keep_report(state, &record->report);
+    if (model->outdated)
+        return;
+    const int64_t now = clock_monotonic(), wall = clock_wall();
+    const int64_t every = model->settings->retrain_every;
+    /* If the clock has gone back there is no telling how old the model is, so it counts as due. */
+    const int64_t age = time_add(wall, -record->ended);
+    struct schedule_data data = record->data;
+    data.closes_at = time_add(now, time_add(data.closes_at, -wall));
+    schedule_resume(&state->schedule, &data, record->report.rows,
+                    now - (age < 0 || age > every ? every : age));
+}
+
+static bool trains_alike(const struct model_settings *a, const struct model_settings *b)
+{
+    json_t *a_keys = settings_training_keys(a), *b_keys = settings_training_keys(b);
+    const bool alike = json_equal(a_keys, b_keys) && feature_spec_equal(a->spec, b->spec) &&
+                       a->min_rows == b->min_rows;
+    json_decref(a_keys);
+    json_decref(b_keys);
+    return alike;
+}
+
+static void follow_deployment(struct rounds *rounds, const struct model_event *event)
+{
+    const struct model *model = event->model;
+    struct model_rounds *state = &rounds->of[model->slot];
+    if (event->action == DEPLOY_ADOPT && event->has_new_version) {
+        abandon(rounds, model, "abandoned for an adopted model");
+        resume_schedule(state, model);
+    } else if (event->action == DEPLOY_ROLLBACK || event->action == DEPLOY_UNDO) {
+        abandon(rounds, model, "abandoned for a rollback");
+        keep_report(state, event->report);
+        if (model->outdated)
+            state->schedule = (struct schedule){0};
+    } else if (event->action == DEPLOY_PAUSE) {
+        abandon(rounds, model, "abandoned for a pause");
+    } else if (event->action == DEPLOY_RESUME) {
+        state->schedule.not_before = 0;
+    }
+}
+
+static void on_model(void *context, const struct model_event *event)
+{
+    struct rounds *rounds = context;
+    const struct model *model = event->model;
+    struct model_rounds *state = &rounds->of[model->slot];
+    struct error removed;
+    switch (event->kind) {
+    case MODEL_ADDED:
+        STAILQ_INIT(&state->waiters);
+        resume_schedule(state, model);
+        break;
+    case MODEL_RECONFIGURED:
+        state->schedule.not_before = 0; /* The reload may have mended what made a round fail. */
+        if (!trains_alike(model->settings, event->old_settings))
+            resume_schedule(state, model);
+        break;
+    case MODEL_REMOVED:
+        registry_find(rounds->deployer->registry, model->settings->name, &removed);
+        answer(&state->waiters, NULL, &removed);
+        round_report_free(&state->last);
+        break;
+    case MODEL_DEPLOYED:
+        follow_deployment(rounds, event);
+        break;
+    case MODEL_FINDING:
+    case MODEL_EVALUATED:
+        if (!model_is_drifting(model))
+            return;
+    }
+    reconsider(rounds);
+}
+
+static void on_samples(void *context, struct samples_change change)
+{
+    struct rounds *rounds = context;
+    const struct registry *registry = rounds->deployer->registry;
+    for (size_t i = 0; change.calls_for_round && i < registry->count; i++) {
+        const struct schedule_data data = rounds_survey(rounds, registry->models[i]);
+        schedule_import_ended(&rounds->of[registry->models[i]->slot].schedule, &data);
+    }
+    reconsider(rounds);
+}
+
+int rounds_start(struct rounds *rounds, const struct deployer *deployer, struct error *err)
+{
+    rounds->supervisor = supervisor_start(
+        deployer->samples->loop, &(struct supervisor_listener){on_result, on_health, rounds}, err);
+    if (!rounds->supervisor)
+        return -1;
+    rounds->deployer = deployer;
+    rounds->model_listener = (struct registry_listener){on_model, .context = rounds};
+    rounds->samples_listener = (struct samples_listener){on_samples, .context = rounds};
+    registry_listen(deployer->registry, &rounds->model_listener);
+    samples_listen(deployer->samples, &rounds->samples_listener);
+    STAILQ_INIT(&rounds->running.waiters);
+    uv_timer_init(deployer->samples->loop, &rounds->timer);
+    rounds->timer.data = rounds;
+    return 0;
+}
+
+void rounds_stop(struct rounds *rounds)
+{
+    if (!rounds->supervisor)
+        return;
+    struct error err;
+    error_stopping(&err);
+    end_round(rounds, NULL, &err);
+    for (size_t slot = 0; slot < MODEL_SLOTS; slot++)
+        answer(&rounds->of[slot].waiters, NULL, &err);
+    supervisor_stop(rounds->supervisor);
+}
+
+void rounds_free(struct rounds *rounds)
+{
+    for (size_t slot = 0; slot < MODEL_SLOTS; slot++)
+        round_report_free(&rounds->of[slot].last);
+}

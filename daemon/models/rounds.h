@@ -1,0 +1,72 @@
+/* Decides which model trains when, runs one round at a time in the trainer, and hands the result to
+ * the deployer. evaluate/schedule.h has the rules of when. For the loop's thread. */
+#ifndef MODELS_ROUNDS_H
+#define MODELS_ROUNDS_H
+
+#include "models/deployer.h"
+#include "trainer/supervisor.h"
+
+/* One who has asked for a round. */
+struct round_waiter {
+    bool force; /* Promote any sound model. */
+    /* Gets either a report with a verdict, or a failure. */
+    void (*done)(struct round_waiter *waiter, const struct round_report *report,
+                 const struct error *failure);
+    void *context;
+    STAILQ_ENTRY(round_waiter) link;
+};
+
+STAILQ_HEAD(round_waiters, round_waiter);
+
+struct model_rounds {
+    struct schedule schedule;
+    struct round_report last;     /* Its cause is empty if there is none. */
+    struct round_waiters waiters; /* For a round that has yet to start. */
+};
+
+/* Start from {0}. It must not move. */
+struct rounds {
+    const struct deployer *deployer;
+    struct supervisor *supervisor;
+    struct registry_listener model_listener;
+    struct samples_listener samples_listener;
+    uv_timer_t timer;
+    bool reconsidering;
+    struct model_rounds of[MODEL_SLOTS]; /* For others to read. */
+
+    /* Its model goes by name, since a reload may remove it. */
+    struct running_round {
+        enum {
+            ROUND_NONE,
+            ROUND_TRAINING,
+            ROUND_COMMITTING
+        } stage;
+        char name[NAME_SIZE];
+        const char *cause;
+        struct schedule_plan plan;
+        struct schedule_data data;
+        json_t *keys;
+        char details[TANHD_MESSAGE_SIZE]; /* Of the back end that trained the serving version. */
+        struct round_waiters waiters;
+    } running;
+};
+
+/* Before the registry has any model. */
+int rounds_start(struct rounds *rounds, const struct deployer *deployer, struct error *err);
+/* Abandons a running round, and fails all waiters. The writer must have stopped. */
+void rounds_stop(struct rounds *rounds);
+void rounds_free(struct rounds *rounds); /* After the loop has ended. */
+
+/* The waiter is borrowed until its `done`. */
+void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter);
+
+bool rounds_is_training(const struct rounds *rounds, const struct model *model);
+
+/* How a model's samples stand, and what its schedule makes of that. */
+struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model);
+struct schedule_plan rounds_plan(const struct rounds *rounds, const struct model *model,
+                                 const struct schedule_data *data);
+/* A channel that it needs and that has no sample under any of its names, or NULL. */
+const char *rounds_absent_channel(const struct rounds *rounds, const struct model *model);
+
+#endif

@@ -1,0 +1,40 @@
+/* The operations of the main socket. Each has a file in this folder, and a row in the table. */
+#ifndef OPS_OPERATIONS_H
+#define OPS_OPERATIONS_H
+
+#include "models/rounds.h"
+#include "publish/events.h"
+#include "publish/snapshot_builder.h"
+#include "rpc/server.h"
+
+/* The parts of the daemon that operations work with: each request's `context`. */
+struct services {
+    const struct registry *registry;
+    struct samples *samples;
+    const struct housekeeping *housekeeping;
+    const struct deployer *deployer;
+    struct rounds *rounds;
+    struct sources *sources;
+    struct events *events;
+    struct snapshot_builder *snapshots;
+    struct latency *predict_latency; /* For any thread. */
+
+    /* Reads the configuration again, and ends the request. */
+    void (*reload)(void *context, struct request *request);
+    void *reload_context;
+};
+
+/* One that serves all the operations. */
+struct dispatcher operations_dispatcher(uv_loop_t *loop, struct services *services);
+
+/* The model that the request names, or NULL with ERROR_UNKNOWN_MODEL. */
+const struct model *request_model(const struct request *request, struct error *err);
+/* The same, and NULL with ERROR_NOT_TRAINED if it has no version. */
+const struct model *request_trained_model(const struct request *request, struct error *err);
+
+extern const struct operation predict_operation, write_operation, status_operation,
+    channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
+    history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation,
+    erase_operation, read_operation;
+
+#endif

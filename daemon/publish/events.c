@@ -1,0 +1,216 @@
+#include "publish/events.h"
+
+#include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
+#include "protocol/message.h"
+#include "protocol/reports.h"
+#include "publish/messages.h"
+#include <stdlib.h>
+
+/* Steps are counted on the wall clock, so the timer must not sleep through its being set. */
+#define LONGEST_SLEEP MINUTE
+
+const char *const event_names[EVENT_KINDS] = {"model", "prediction", "drift", "anomaly", "round"};
+
+static struct json_writer begin_event(enum event_kind kind)
+{
+    struct json_writer line = {0};
+    json_writer_open(&line, NULL, '{');
+    json_writer_text(&line, "event", event_names[kind]);
+    return line;
+}
+
+/* Frees the line. */
+static void broadcast(const struct events *events, enum event_kind kind, const char *model,
+                      struct json_writer *line)
+{
+    json_writer_close(line, "}\n");
+    server_broadcast(events->server, kind, model, line);
+    free(line->text);
+}
+
+/* A step with no prediction is an event too, which says why. One that is not due is for a broker
+ * that has just come. */
+static void publish_prediction(struct events *events, const struct prediction *prediction,
+                               bool is_due, const struct error *failure)
+{
+    const struct model *model = registry_find(events->registry, prediction->name, NULL);
+    if (model)
+        mqtt_publisher_send_prediction(&events->mqtt, model->settings, prediction, failure);
+    if (!is_due || !server_has_subscriber(events->server, EVENT_PREDICTION, prediction->name))
+        return;
+    struct json_writer line = begin_event(EVENT_PREDICTION);
+    if (failure) {
+        message_add_heading(&line, prediction->name, prediction->version);
+        json_writer_value(&line, "time", message_time(prediction->time));
+        json_writer_value(&line, "error", message_error(failure));
+    } else {
+        message_add_prediction(&line, prediction);
+    }
+    broadcast(events, EVENT_PREDICTION, prediction->name, &line);
+}
+
+struct deferred {
+    uv_work_t job;
+    struct events *events;
+    struct prediction *prediction;
+    bool is_due, failed;
+    struct error err;
+};
+
+static void finish_off_loop(uv_work_t *job)
+{
+    struct deferred *deferred = job->data;
+    deferred->failed =
+        prediction_finish(deferred->prediction, deferred->events->samples->folder, &deferred->err);
+}
+
+static void after_finishing(uv_work_t *job, int status)
+{
+    (void)status;
+    struct deferred *deferred = job->data;
+    struct events *events = deferred->events;
+    publish_prediction(events, deferred->prediction, deferred->is_due,
+                       deferred->failed ? &deferred->err : NULL);
+    const struct model *model = registry_find(events->registry, deferred->prediction->name, NULL);
+    if (model)
+        events->states[model->slot].predicting = false;
+    prediction_free(deferred->prediction);
+    free(deferred);
+}
+
+static void predict_step(struct events *events, const struct model *model, int64_t time,
+                         bool is_due)
+{
+    struct error err;
+    struct prediction *prediction = prediction_create(model, time, &err);
+    if (!prediction)
+        return;
+    const enum prediction_state state = prediction_try(prediction, events->samples, true, &err);
+    struct deferred *deferred = state == PREDICTION_DEFERRED ? malloc(sizeof *deferred) : NULL;
+    if (deferred) {
+        *deferred = (struct deferred){{.data = deferred}, events, prediction, .is_due = is_due};
+        events->states[model->slot].predicting = true;
+        uv_queue_work(events->samples->loop, &deferred->job, finish_off_loop, after_finishing);
+        return;
+    }
+    if (state == PREDICTION_DEFERRED)
+        error_no_memory(&err);
+    publish_prediction(events, prediction, is_due, state == PREDICTION_DONE ? NULL : &err);
+    prediction_free(prediction);
+}
+
+/* Predicts if a step has ended, and returns the time until the next one does, or INT64_MAX. */
+static int64_t attend(struct events *events, const struct model *model, int64_t now)
+{
+    struct event_state *state = &events->states[model->slot];
+    const bool publishes = mqtt_publisher_is_active(&events->mqtt);
+    const bool is_owed = publishes && !state->is_published;
+    state->is_published = true;
+    if (!model->serving && is_owed) {
+        struct error err; /* It takes the place of whatever a broker has retained. */
+        error_set(&err, ERROR_NOT_TRAINED, "it has no version yet");
+        mqtt_publisher_send_prediction(&events->mqtt, model->settings, NULL, &err);
+    }
+    if (!model->serving || !(publishes || server_has_subscriber(events->server, EVENT_PREDICTION,
+                                                                model->settings->name))) {
+        state->next_prediction = 0;
+        return INT64_MAX;
+    }
+    const int64_t step = model->serving->spec->step, ended = now - time_phase(now, step);
+    const bool is_due = state->next_prediction != 0 && now >= state->next_prediction;
+    if ((is_due || is_owed) && !state->predicting)
+        predict_step(events, model, is_due ? ended : now, is_due);
+    state->next_prediction = time_add(ended, step);
+    return state->next_prediction - now;
+}
+
+/* The timer runs only while somebody listens, so an idle daemon sleeps. */
+static void on_timer(uv_timer_t *timer)
+{
+    struct events *events = timer->data;
+    const int64_t now = clock_wall();
+    int64_t sleep = INT64_MAX;
+    for (size_t i = 0; i < events->registry->count; i++) {
+        const int64_t remaining = attend(events, events->registry->models[i], now);
+        sleep = remaining < sleep ? remaining : sleep;
+    }
+    if (sleep != INT64_MAX)
+        clock_set_timer(timer, on_timer, sleep < LONGEST_SLEEP ? sleep : LONGEST_SLEEP);
+}
+
+static void publish_all(void *context)
+{
+    struct events *events = context;
+    for (size_t slot = 0; slot < MODEL_SLOTS; slot++)
+        events->states[slot].is_published = false;
+    clock_set_timer(&events->timer, on_timer, 0);
+}
+
+static void publish_finding(struct events *events, const char *name, const struct finding *finding)
+{
+    const enum event_kind kind = finding->kind == FINDING_DRIFT ? EVENT_DRIFT : EVENT_ANOMALY;
+    if (finding->kind == FINDING_DRIFT)
+        log_warning("model %s: drift: the error on %s has risen to %.4g, from %.4g", name,
+                    finding->target, finding->error, finding->expected);
+    mqtt_publisher_send_finding(&events->mqtt, name, finding);
+    if (!server_has_subscriber(events->server, kind, name))
+        return;
+    struct json_writer line = {0};
+    json_writer_open(&line, NULL, '{');
+    json_writer_fields(&line, finding_to_json(finding, name));
+    broadcast(events, kind, name, &line);
+}
+
+static void on_model(void *context, const struct model_event *event)
+{
+    struct events *events = context;
+    const char *name = event->model->settings->name;
+    struct event_state *state = &events->states[event->model->slot];
+    if (event->kind == MODEL_ADDED)
+        *state = (struct event_state){0};
+    if (event->kind == MODEL_RECONFIGURED || (event->has_new_version && !state->has_version))
+        state->is_published = false;
+    state->has_version = event->model->serving != NULL;
+
+    if (event->finding)
+        publish_finding(events, name, event->finding);
+    if (event->report && server_has_subscriber(events->server, EVENT_ROUND, name)) {
+        struct json_writer line = begin_event(EVENT_ROUND);
+        message_add_round(&line, name, event->report);
+        broadcast(events, EVENT_ROUND, name, &line);
+    }
+    if (event->has_new_version && server_has_subscriber(events->server, EVENT_MODEL, name)) {
+        struct json_writer line = begin_event(EVENT_MODEL);
+        message_add_model_file(&line, name, event->model->serving);
+        broadcast(events, EVENT_MODEL, name, &line);
+    }
+    if (event->has_new_version)
+        clock_set_timer(&events->timer, on_timer, 0);
+}
+
+void events_welcome(struct events *events, struct client *client)
+{
+    for (size_t i = 0; i < events->registry->count; i++) {
+        const struct model *model = events->registry->models[i];
+        if (!model->serving || !client_wants(client, EVENT_MODEL, model->settings->name))
+            continue;
+        struct json_writer line = begin_event(EVENT_MODEL);
+        message_add_model_file(&line, model->settings->name, model->serving);
+        json_writer_close(&line, "}\n");
+        client_send_sequel(client, &line);
+        free(line.text);
+    }
+    clock_set_timer(&events->timer, on_timer, 0);
+}
+
+struct mqtt_handler events_start(struct events *events, struct registry *registry,
+                                 struct samples *samples, struct server *server)
+{
+    *events = (struct events){
+        .registry = registry, samples, server, {on_model, .context = events}, .timer.data = events};
+    registry_listen(registry, &events->listener);
+    uv_timer_init(samples->loop, &events->timer);
+    return mqtt_publisher_handler(&events->mqtt, (struct mqtt_feed){publish_all, events});
+}

@@ -1,0 +1,47 @@
+/* What subscribers and brokers are told: each new version and round, a prediction once a step,
+ * drift and anomalies. For the loop's thread. */
+#ifndef PUBLISH_EVENTS_H
+#define PUBLISH_EVENTS_H
+
+#include "models/prediction.h"
+#include "publish/mqtt_publisher.h"
+#include "rpc/server.h"
+
+enum event_kind {
+    EVENT_MODEL,
+    EVENT_PREDICTION,
+    EVENT_DRIFT,
+    EVENT_ANOMALY,
+    EVENT_ROUND, /* From here on, only for those who name them. */
+    EVENT_KINDS
+};
+
+#define EVENTS_BY_DEFAULT ((1U << EVENT_ROUND) - 1)
+
+extern const char *const event_names[EVENT_KINDS];
+
+/* Start from {0}. It must not move. */
+struct events {
+    struct mqtt_publisher mqtt;
+
+    const struct registry *registry;
+    struct samples *samples;
+    struct server *server;
+    struct registry_listener listener;
+    uv_timer_t timer;
+    struct event_state {
+        int64_t next_prediction; /* The wall time of its next `prediction` event, or 0. */
+        bool has_version;
+        bool is_published; /* The brokers have its newest prediction. */
+        bool predicting;   /* One is being finished off the loop. */
+    } states[MODEL_SLOTS];
+};
+
+/* Before the registry has any model. Returns the handler to give to the sources. */
+struct mqtt_handler events_start(struct events *events, struct registry *registry,
+                                 struct samples *samples, struct server *server);
+
+/* Sends a client that has just subscribed the versions that serve, if it wants those. */
+void events_welcome(struct events *events, struct client *client);
+
+#endif

@@ -1,0 +1,32 @@
+/* The status page's plots of one target, and the words that say what they show. */
+#ifndef PUBLISH_PAGE_PLOTS_H
+#define PUBLISH_PAGE_PLOTS_H
+
+#include <stdio.h>
+
+#include "publish/replay.h"
+#include "publish/status.h"
+
+/* What the page shows of a model's history, oldest first. A thousand whole reports would take
+ * megabytes. */
+struct page_history {
+    struct page_round {
+        int64_t time; /* STATUS_NO_TIME if the entry is damaged. */
+        int64_t version;
+        enum verdict_outcome outcome;
+        char cause[16];
+        char *reason; /* Or the failure. */
+    } * rounds;
+    size_t count, capacity;
+};
+
+struct plotted_model {
+    const struct model_status *status; /* It has a version. */
+    const struct page_history *history;
+    const struct replay *replay;
+    int64_t now;
+};
+
+void page_plots_write(FILE *out, const struct plotted_model *model, size_t target);
+
+#endif

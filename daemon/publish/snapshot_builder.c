@@ -1,0 +1,282 @@
+#include "publish/snapshot_builder.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/times.h"
+#include "loop/clock.h"
+#include "store/owned_sample.h"
+#include "store/store.h"
+
+/* A monotonic time to come, by the wall clock and to the second. One that is past is now. */
+static int64_t deadline_to_wall(int64_t monotonic)
+{
+    const int64_t time = monotonic > clock_monotonic() ? clock_to_wall(monotonic) : clock_wall();
+    return time - time_phase(time, SECOND);
+}
+
+static int describe_store(struct store_status *store, const struct snapshot_builder *builder,
+                          struct error *err)
+{
+    const struct samples *samples = builder->samples;
+    const struct housekeeping *housekeeping = builder->housekeeping;
+    const struct salvage *salvage = &housekeeping->salvage;
+    *store = (struct store_status){
+        .folder = strdup(samples->folder),
+        .bytes = store_size(housekeeping->store),
+        .max_size = samples->settings->max_size,
+        .disk_free = store_disk_free(housekeeping->store),
+        .held = (int64_t)samples->intake.held_count,
+        .lost = (int64_t)samples->intake.lost,
+        .pruned = housekeeping->pruned,
+        .expired = housekeeping->expired,
+        .failure = samples->failure,
+        .damaged_folder = salvage->folder ? strdup(salvage->folder) : NULL,
+        .salvaged = salvage->copied,
+        .is_salvaging = salvage->run != NULL,
+    };
+    if (!store->folder || (salvage->folder && !store->damaged_folder))
+        return error_no_memory(err);
+    return 0;
+}
+
+static int describe_sources(struct status *status, const struct sources *sources, struct error *err)
+{
+    size_t count = 1; /* The main socket is always there. */
+    while (sources_status(sources, count))
+        count++;
+    status->sources = calloc(count, sizeof *status->sources);
+    if (!status->sources)
+        return error_no_memory(err);
+    for (; status->source_count < count; status->source_count++)
+        status->sources[status->source_count] = *sources_status(sources, status->source_count);
+    return 0;
+}
+
+static int describe_daemon(struct status *status, const struct snapshot_builder *builder,
+                           struct error *err)
+{
+    const struct timeline now = clock_timeline();
+    status->time = now.time - time_phase(now.time, MILLISECOND);
+    status->is_clock_trusted = timeline_is_trusted(&now);
+    if (!timeline_describe_doubt(&now, status->clock_doubt, sizeof status->clock_doubt))
+        *status->clock_doubt = '\0';
+
+    const struct catalog *catalog = &builder->samples->catalog;
+    status->samples = catalog->samples;
+    for (size_t i = 0; i < catalog->count; i++)
+        status->channels += catalog->channels[i]->count > 0;
+
+    const struct backoff *backoff = supervisor_backoff(builder->rounds->supervisor);
+    int64_t retry_at;
+    status->failed_backends = backoff->failed;
+    status->gpu_retry_at =
+        backoff_gpu_retry(backoff, &retry_at) ? deadline_to_wall(retry_at) : STATUS_NO_TIME;
+
+    status->reload_failure = *builder->reload_failure;
+    status->predict_latency = latency_read(builder->predict_latency);
+    if (describe_store(&status->store, builder, err))
+        return -1;
+    return describe_sources(status, builder->sources, err);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return name_compare(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Those that `spec` needs or, if it is NULL, all. Sorting very many would take long, so they are
+ * put on pages in the order in which they first came, and only the page is sorted. */
+static int describe_channels(struct page_status *page, const struct catalog *catalog,
+                             const struct feature_spec *spec, size_t number, struct error *err)
+{
+    const size_t total = spec ? spec->need_count : catalog->count;
+    page->pages = (total + STATUS_PAGE_CHANNELS - 1) / STATUS_PAGE_CHANNELS;
+    page->number = number < page->pages ? number : 0;
+    page->channels = calloc(STATUS_PAGE_CHANNELS, sizeof *page->channels);
+    if (!page->channels)
+        return error_no_memory(err);
+
+    const char *names[STATUS_PAGE_CHANNELS];
+    size_t count = 0;
+    for (size_t i = page->number * STATUS_PAGE_CHANNELS; i < total && count < STATUS_PAGE_CHANNELS;
+         i++)
+        names[count++] = spec ? spec->needs[i].name : catalog->channels[i]->name;
+    qsort((void *)names, count, sizeof *names, compare_names);
+
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && name_equal(names[i], names[i - 1]))
+            continue;
+        const struct channel *channel = catalog_find(catalog, names[i]);
+        struct channel_status *out = &page->channels[page->channel_count++];
+        snprintf(out->name, sizeof out->name, "%s", channel ? channel->name : names[i]);
+        if (!channel)
+            continue;
+        out->count = channel->count;
+        if (sample_copy(&out->newest, &channel->newest))
+            return error_no_memory(err);
+    }
+    return 0;
+}
+
+static int describe_version(struct model_status *out, const struct model *model,
+                            struct samples *samples, struct error *err)
+{
+    const struct model_bundle *bundle = model->serving->bundle;
+    const struct round_report *report = &model->serving->record.report;
+    out->version = model_version_retain(model->serving);
+    out->step = bundle->spec->step;
+    if (*report->cause)
+        out->trained_at = report->time;
+    out->drifting = model_is_drifting(model);
+    out->no_better = eval_snapshot_is_no_better(model->snapshot, bundle);
+    if (fitted_parameters_of(&out->parameters, bundle->model, err))
+        return -1;
+
+    out->skills = calloc(bundle->spec->target_count, sizeof *out->skills);
+    if (!out->skills)
+        return error_no_memory(err);
+    out->target_count = bundle->spec->target_count;
+    for (size_t t = 0; t < out->target_count; t++)
+        out->skills[t] = eval_snapshot_skill(model->snapshot, bundle, t);
+
+    struct prediction *prediction =
+        prediction_create(model, time_step_end(clock_wall(), MILLISECOND), err);
+    if (!prediction)
+        return -1;
+    struct error failure;
+    const enum prediction_state state = prediction_try(prediction, samples, true, &failure);
+    if (state == PREDICTION_FAILED)
+        out->prediction_failure = failure;
+    if (state == PREDICTION_DONE)
+        out->prediction = prediction;
+    else
+        prediction_free(prediction);
+    return 0;
+}
+
+static int describe_model(struct model_status *out, const struct model *model,
+                          const struct snapshot_builder *builder, struct error *err)
+{
+    const struct rounds *rounds = builder->rounds;
+    snprintf(out->name, sizeof out->name, "%s", model->settings->name);
+    out->step = model->settings->spec->step;
+    out->trained_at = STATUS_NO_TIME;
+    out->outdated = model->outdated;
+    out->pinned = model->deployment.pinned;
+    out->paused = model->deployment.paused;
+    out->training = rounds_is_training(rounds, model);
+    out->journal = builder->journals.of[model->slot];
+    waiting_describe(&out->waiting, rounds, model);
+    out->next_round_at = out->waiting.until == SCHEDULE_NEVER
+                             ? STATUS_NO_TIME
+                             : deadline_to_wall(out->waiting.until);
+    if (round_report_copy(&out->last_round, &rounds->of[model->slot].last, err))
+        return -1;
+    return model->serving ? describe_version(out, model, builder->samples, err) : 0;
+}
+
+/* Makes a status that lacks only its models. If a reload has removed the job's model, a page falls
+ * back on the overview, and any other job fails. */
+static int begin(struct snapshot_builder *builder, const struct status_job *job, struct error *err)
+{
+    const struct registry *registry = builder->registry;
+    const struct model *only = job->model ? registry_find(registry, job->model, err) : NULL;
+    const size_t index = only ? (size_t)(only->settings - registry->settings->models) : 0;
+    const bool takes_all = !job->model || job->is_for_page;
+    if (!takes_all && !only)
+        return -1;
+    const size_t count = takes_all ? registry->count : 1;
+    builder->configurations = registry->configurations;
+    builder->next_model = takes_all ? 0 : index;
+    builder->end_model = builder->next_model + count;
+
+    status_free(builder->status);
+    struct status *status = calloc(1, sizeof *status + count * sizeof *status->models);
+    builder->status = status;
+    if (!status)
+        return error_no_memory(err);
+    if (describe_daemon(status, builder, err))
+        return -1;
+    if (!job->is_for_page)
+        return 0;
+    status->page.only = only ? &status->models[index] : NULL;
+    return describe_channels(&status->page, &builder->samples->catalog,
+                             only ? only->settings->spec : NULL, job->page, err);
+}
+
+/* Does one turn's share of the first job. */
+static int advance(struct snapshot_builder *builder, struct error *err)
+{
+    const struct registry *registry = builder->registry;
+    const int64_t until = clock_monotonic() + LOOP_TURN;
+    if (!builder->status || builder->configurations != registry->configurations) {
+        if (begin(builder, STAILQ_FIRST(&builder->jobs), err))
+            return -1;
+    }
+    struct status *status = builder->status;
+    while (builder->next_model < builder->end_model && clock_monotonic() < until) {
+        if (describe_model(&status->models[status->model_count++],
+                           registry->models[builder->next_model++], builder, err))
+            return -1;
+    }
+    return 0;
+}
+
+/* `failure` is NULL if the status is whole. */
+static void end_first_job(struct snapshot_builder *builder, const struct error *failure)
+{
+    struct status_job *job = STAILQ_FIRST(&builder->jobs);
+    struct status *status = builder->status;
+    builder->status = NULL;
+    STAILQ_REMOVE_HEAD(&builder->jobs, link);
+    if (STAILQ_EMPTY(&builder->jobs))
+        uv_idle_stop(&builder->idle);
+    if (failure) {
+        status_free(status);
+        status = NULL;
+    }
+    job->done(job, status, failure);
+}
+
+static void on_idle(uv_idle_t *idle)
+{
+    struct snapshot_builder *builder = idle->data;
+    struct error err;
+    if (advance(builder, &err))
+        end_first_job(builder, &err);
+    else if (builder->next_model == builder->end_model)
+        end_first_job(builder, NULL);
+}
+
+void snapshot_builder_start(struct snapshot_builder *builder)
+{
+    STAILQ_INIT(&builder->jobs);
+    uv_idle_init(builder->samples->loop, &builder->idle);
+    builder->idle.data = builder;
+    journals_start(&builder->journals, builder->registry);
+}
+
+void snapshot_builder_stop(struct snapshot_builder *builder)
+{
+    struct error why;
+    error_stopping(&why);
+    builder->stopping = true;
+    while (!STAILQ_EMPTY(&builder->jobs))
+        end_first_job(builder, &why);
+}
+
+int snapshot_builder_add(struct snapshot_builder *builder, struct status_job *job,
+                         struct error *err)
+{
+    if (builder->stopping) /* The handle may be closed, and libuv would start it all the same. */
+        return error_stopping(err);
+    if (job->model && !registry_find(builder->registry, job->model, err))
+        return -1;
+    STAILQ_INSERT_TAIL(&builder->jobs, job, link);
+    uv_idle_start(&builder->idle, on_idle);
+    if (job->may_end_at_once && STAILQ_FIRST(&builder->jobs) == job)
+        on_idle(&builder->idle);
+    return 0;
+}

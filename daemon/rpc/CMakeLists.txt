@@ -1,0 +1,1 @@
+tanhd_module(rpc USES loop protocol)

@@ -1,0 +1,83 @@
+#include "rpc/outbox.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+
+struct sending {
+    uv_write_t request;
+    struct outbox *outbox;
+    char *bytes;
+};
+
+void outbox_free(struct outbox *outbox)
+{
+    free(outbox->bytes);
+    outbox->bytes = NULL;
+    outbox->size = outbox->capacity = 0;
+}
+
+int outbox_add(struct outbox *outbox, const char *line, size_t size)
+{
+    if (outbox->is_deaf)
+        return 0;
+    char *bytes =
+        line ? array_grow(outbox->bytes, &outbox->capacity, outbox->size + size, 1) : NULL;
+    if (!bytes)
+        return -1;
+    memcpy(bytes + outbox->size, line, size);
+    outbox->bytes = bytes;
+    outbox->size += size;
+    return 0;
+}
+
+static void on_written(uv_write_t *request, int status)
+{
+    struct sending *sending = (struct sending *)request;
+    struct outbox *outbox = sending->outbox;
+    free(sending->bytes);
+    free(sending);
+    outbox->open_writes--;
+    outbox->is_deaf |= status < 0;
+    outbox->on_sent(outbox->stream);
+}
+
+/* Hands the bytes from `start` on to libuv, which waits for the client. */
+static int queue_rest(struct outbox *outbox, size_t start)
+{
+    struct sending *sending = malloc(sizeof *sending);
+    if (!sending)
+        return -1;
+    *sending = (struct sending){.outbox = outbox, .bytes = outbox->bytes};
+    const uv_buf_t rest = {.base = outbox->bytes + start, .len = outbox->size - start};
+    if (uv_write(&sending->request, outbox->stream, &rest, 1, on_written) != 0) {
+        free(sending);
+        return -1;
+    }
+    outbox->open_writes++;
+    outbox->bytes = NULL;
+    return 0;
+}
+
+void outbox_flush_now(struct outbox *outbox)
+{
+    if (outbox->size > 0 && !outbox->is_deaf) {
+        const uv_buf_t all = {.base = outbox->bytes, .len = outbox->size};
+        const int sent = uv_try_write(outbox->stream, &all, 1);
+        const size_t start = sent > 0 ? (size_t)sent : 0;
+        outbox->is_deaf = start < outbox->size && queue_rest(outbox, start) != 0;
+    }
+    outbox_free(outbox);
+}
+
+void outbox_flush(struct outbox *outbox)
+{
+    if (outbox->open_writes == 0)
+        outbox_flush_now(outbox);
+}
+
+size_t outbox_waiting(const struct outbox *outbox)
+{
+    return outbox->size + uv_stream_get_write_queue_size(outbox->stream);
+}

@@ -1,0 +1,1 @@
+tanhd_module(samples USES config loop protocol store)

@@ -1,0 +1,290 @@
+#include "samples/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/name_map.h"
+#include "base/times.h"
+#include "store/owned_sample.h"
+
+/* Of one channel, which also bounds the time that a prediction keeps the loop. */
+#define MOST_SAMPLES 65536
+#define FEWEST_SAMPLES 4
+/* Kept beyond the reach, for a prediction of a moment that has just passed. */
+#define SLACK SECOND
+
+struct tail {
+    int64_t reach;
+    int64_t known_after;    /* Every stored sample later than this is here. */
+    struct sample *samples; /* Oldest first, from `start` to `end`. */
+    size_t start, end, capacity;
+    char name[];
+};
+
+struct cache {
+    struct name_map tails;
+    size_t budget;
+};
+
+struct cache *cache_create(size_t budget, struct error *err)
+{
+    struct cache *cache = calloc(1, sizeof *cache);
+    if (cache)
+        cache->budget = budget;
+    else
+        error_no_memory(err);
+    return cache;
+}
+
+static void drop_oldest(struct tail *tail)
+{
+    tail->known_after = tail->samples[tail->start].time;
+    sample_release(&tail->samples[tail->start++]);
+}
+
+static void drop_all(struct tail *tail)
+{
+    while (tail->start < tail->end)
+        drop_oldest(tail);
+}
+
+static void free_tail(void *value)
+{
+    struct tail *tail = value;
+    drop_all(tail);
+    free(tail->samples);
+    free(tail);
+}
+
+void cache_free(struct cache *cache)
+{
+    if (!cache)
+        return;
+    name_map_clear(&cache->tails, free_tail);
+    free(cache);
+}
+
+static int track_channel(struct cache *cache, const char *name, int64_t reach, struct error *err)
+{
+    struct tail *tail = name_map_get(&cache->tails, name);
+    if (!tail) {
+        const size_t name_size = strlen(name) + 1;
+        tail = calloc(1, sizeof *tail + name_size);
+        if (!tail || name_map_put(&cache->tails, name, tail, err)) {
+            free(tail);
+            return error_no_memory(err);
+        }
+        memcpy(tail->name, name, name_size);
+        tail->known_after = INT64_MIN;
+    }
+    if (reach > tail->reach)
+        tail->reach = reach;
+    return 0;
+}
+
+int cache_track(struct cache *cache, const struct feature_spec *spec, struct error *err)
+{
+    for (size_t i = 0; i < spec->need_count; i++)
+        if (spec->needs[i].source->reach > 0 &&
+            track_channel(cache, spec->needs[i].name, spec->needs[i].source->reach, err))
+            return -1;
+    return 0;
+}
+
+struct cache *cache_create_like(const struct cache *cache, struct error *err)
+{
+    struct cache *copy = cache_create(cache->budget, err);
+    size_t cursor = 0;
+    for (const struct tail *tail; copy && (tail = name_map_next(&cache->tails, &cursor));) {
+        if (track_channel(copy, tail->name, tail->reach, err)) {
+            cache_free(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
+bool cache_covers(const struct cache *cache, const struct feature_spec *spec)
+{
+    for (size_t i = 0; i < spec->need_count; i++) {
+        const struct tail *tail = name_map_get(&cache->tails, spec->needs[i].name);
+        if (spec->needs[i].source->reach > (tail ? tail->reach : 0))
+            return false;
+    }
+    return true;
+}
+
+static size_t share_of_budget(const struct cache *cache)
+{
+    const size_t share = cache->budget / cache->tails.count;
+    return share > MOST_SAMPLES ? MOST_SAMPLES : share < FEWEST_SAMPLES ? FEWEST_SAMPLES : share;
+}
+
+/* Of the samples up to this time only the last is kept, which gives a silent channel its age. */
+static int64_t stale_until(const struct tail *tail, int64_t now)
+{
+    return time_add(time_add(now, -tail->reach), -SLACK);
+}
+
+static int make_room(struct tail *tail)
+{
+    const size_t count = tail->end - tail->start;
+    if (tail->end == tail->capacity && tail->start > count / 4) {
+        memmove(tail->samples, tail->samples + tail->start, count * sizeof *tail->samples);
+        tail->start = 0;
+        tail->end = count;
+    }
+    struct sample *samples =
+        array_grow(tail->samples, &tail->capacity, tail->end + 1, sizeof *samples);
+    if (!samples)
+        return -1;
+    tail->samples = samples;
+    return 0;
+}
+
+struct filling {
+    struct tail *tail;
+    size_t limit;
+    int64_t stale_until;
+};
+
+static bool fill_with(void *context, const struct sample *sample)
+{
+    const struct filling *filling = context;
+    struct tail *tail = filling->tail;
+    const bool enough =
+        tail->end == filling->limit ||
+        (tail->end > 0 && tail->samples[tail->end - 1].time <= filling->stale_until);
+    if (enough || make_room(tail) || sample_copy(&tail->samples[tail->end], sample)) {
+        tail->known_after = sample->time;
+        return false;
+    }
+    tail->end++;
+    return true;
+}
+
+static void reverse(struct sample *samples, size_t count)
+{
+    for (size_t i = 0; i < count / 2; i++) {
+        const struct sample moved = samples[i];
+        samples[i] = samples[count - 1 - i];
+        samples[count - 1 - i] = moved;
+    }
+}
+
+int cache_fill(struct cache *cache, const struct sample_source *store, int64_t now,
+               struct error *err)
+{
+    size_t cursor = 0;
+    for (struct tail *tail; (tail = name_map_next(&cache->tails, &cursor));) {
+        struct filling filling = {tail, share_of_budget(cache), stale_until(tail, now)};
+        if (store->scan(store->context, tail->name, INT64_MIN, time_add(now, CACHE_AHEAD),
+                        fill_with, &filling, err))
+            return -1;
+        reverse(tail->samples, tail->end);
+    }
+    return 0;
+}
+
+/* The index of the first sample that is later than `time`. */
+static size_t first_after(const struct tail *tail, int64_t time)
+{
+    size_t low = tail->start, high = tail->end;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (tail->samples[middle].time > time)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static int insert(struct tail *tail, const struct sample *sample)
+{
+    struct sample copy;
+    if (make_room(tail) || sample_copy(&copy, sample))
+        return -1;
+    const size_t at = first_after(tail, sample->time);
+    if (at > tail->start && tail->samples[at - 1].time == sample->time) {
+        sample_release(&tail->samples[at - 1]);
+        tail->samples[at - 1] = copy;
+        return 0;
+    }
+    memmove(&tail->samples[at + 1], &tail->samples[at], (tail->end++ - at) * sizeof copy);
+    tail->samples[at] = copy;
+    return 0;
+}
+
+static void remember(struct tail *tail, const struct sample *sample, size_t limit, int64_t now)
+{
+    if (sample->time <= tail->known_after || sample->time > time_add(now, CACHE_AHEAD))
+        return;
+    if (insert(tail, sample)) {
+        drop_all(tail);
+        if (sample->time > tail->known_after)
+            tail->known_after = sample->time;
+    }
+    const int64_t stale = stale_until(tail, now);
+    while (tail->end - tail->start > limit ||
+           (tail->end - tail->start > 1 && tail->samples[tail->start + 1].time <= stale))
+        drop_oldest(tail);
+}
+
+void cache_add(struct cache *cache, const char *channel, const struct sample *sample,
+               const struct timeline *now)
+{
+    struct tail *tail = name_map_get(&cache->tails, channel);
+    struct sample aligned = *sample;
+    aligned.time = timeline_align(now, sample->time);
+    if (tail)
+        remember(tail, &aligned, share_of_budget(cache), now->time);
+}
+
+void cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now)
+{
+    for (size_t i = 0; i < batch->channel_count; i++)
+        batch->channels[i]->tail = name_map_get(&cache->tails, batch->channels[i]->name);
+    for (size_t i = 0; i < batch->count; i++) {
+        struct tail *tail = batch->channels[batch->entries[i].channel]->tail;
+        if (tail && !(batch->only_adds && batch->entries[i].outcome == BATCH_UNCHANGED))
+            remember(tail, &batch->entries[i].sample, share_of_budget(cache), now);
+    }
+}
+
+void cache_erase(struct cache *cache, const char *channel, int64_t from, int64_t to)
+{
+    struct tail *tail = name_map_get(&cache->tails, channel);
+    if (!tail)
+        return;
+    size_t kept = tail->start;
+    for (size_t i = tail->start; i < tail->end; i++) {
+        if (tail->samples[i].time >= from && tail->samples[i].time <= to)
+            sample_release(&tail->samples[i]);
+        else
+            tail->samples[kept++] = tail->samples[i];
+    }
+    tail->end = kept;
+}
+
+static int scan(void *context, const char *channel, int64_t after, int64_t until,
+                sample_visitor visit, void *visit_context, struct error *err)
+{
+    struct cache_reader *reader = context;
+    const struct tail *tail = reader->cache ? name_map_get(&reader->cache->tails, channel) : NULL;
+    for (size_t i = tail ? first_after(tail, until) : 0; tail && i > tail->start; i--) {
+        const struct sample *sample = &tail->samples[i - 1];
+        if (sample->time <= after || !visit(visit_context, sample))
+            return 0;
+    }
+    if (tail && after >= tail->known_after)
+        return 0;
+    reader->missed = true;
+    return error_set(err, ERROR_BUSY, "these samples of %s are not in memory", channel);
+}
+
+struct sample_source cache_source(struct cache_reader *reader)
+{
+    return (struct sample_source){.scan = scan, .context = reader};
+}

@@ -1,0 +1,183 @@
+#include "samples/intake.h"
+
+#include <stdlib.h>
+
+#include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
+#include "protocol/limits.h"
+#include "samples/cache.h"
+#include "store/store.h"
+
+/* One batch is filled while one is written and one waits, which bounds the memory. */
+#define BATCH_BYTES (INT64_C(1) << 20)
+#define MOST_COMMITTING 2
+#define RETRY_EVERY SECOND
+#define TIME_TO_COMMIT (250 * MILLISECOND)
+
+struct delivery {
+    struct intake *intake;
+    struct sample_batch batch;
+    bool is_retry;
+    intake_done done;
+    void *context;
+};
+
+void intake_start(struct intake *intake)
+{
+    uv_timer_init(intake->host.loop, &intake->timer);
+    uv_timer_init(intake->host.loop, &intake->retry_timer);
+    intake->timer.data = intake->retry_timer.data = intake;
+}
+
+static int64_t batch_bytes(const struct intake *intake)
+{
+    const int64_t fitting =
+        store_largest_write((*intake->host.settings)->max_size) / LIMIT_BATCHES_IN_A_WRITE;
+    return fitting < BATCH_BYTES ? fitting : BATCH_BYTES;
+}
+
+bool intake_is_full(const struct intake *intake)
+{
+    return intake->committing >= MOST_COMMITTING * batch_bytes(intake);
+}
+
+static void on_retry(uv_timer_t *timer);
+
+static void hold(struct intake *intake, const struct sample_batch *batch, bool is_hopeless)
+{
+    struct error err;
+    size_t kept = 0;
+    while (!is_hopeless && kept < batch->count && intake->held.bytes < batch_bytes(intake) &&
+           sample_batch_add(&intake->held, batch->channels[batch->entries[kept].channel]->name,
+                            &batch->entries[kept].sample, &err) == 0)
+        kept++;
+    intake->held_count += kept;
+    intake->lost += batch->count - kept;
+}
+
+static void note_end(struct intake *intake, struct delivery *delivery, const struct error *failure)
+{
+    if (delivery->is_retry) {
+        intake->is_retrying = false;
+        intake->held_count -= delivery->batch.count;
+    } else if (failure) {
+        intake->failures++;
+        intake->failure = *failure;
+    }
+    if (failure)
+        hold(intake, &delivery->batch, delivery->is_retry && failure->code != ERROR_STORAGE);
+    if (intake->held.count > 0 && !intake->is_retrying && !intake->is_stopping &&
+        !uv_is_active((uv_handle_t *)&intake->retry_timer))
+        clock_set_timer(&intake->retry_timer, on_retry, RETRY_EVERY);
+    if (delivery->done)
+        delivery->done(delivery->context, failure);
+    sample_batch_free(&delivery->batch);
+}
+
+static void end_delivery(void *context, const struct error *failure)
+{
+    struct delivery *delivery = context;
+    struct intake *intake = delivery->intake;
+    intake->committing -= delivery->batch.bytes;
+    note_end(intake, delivery, failure);
+    free(delivery);
+    if (intake->on_room && !intake_is_full(intake))
+        intake->on_room(intake->room_context);
+}
+
+/* Takes over the delivery's batch. */
+static void deliver(struct delivery wanted)
+{
+    struct intake *intake = wanted.intake;
+    struct error err;
+    error_no_memory(&err);
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (delivery)
+        *delivery = wanted;
+    if (delivery && intake->host.commit(intake->host.context, &delivery->batch, end_delivery,
+                                        delivery, &err) == 0) {
+        intake->committing += wanted.batch.bytes;
+        return;
+    }
+    note_end(intake, &wanted, &err);
+    free(delivery);
+}
+
+static void retry(struct intake *intake)
+{
+    const struct sample_batch batch = intake->held;
+    intake->held = (struct sample_batch){0};
+    intake->is_retrying = true;
+    deliver((struct delivery){intake, batch, .is_retry = true});
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+    retry(timer->data);
+}
+
+void intake_flush_then(struct intake *intake, intake_done done, void *context)
+{
+    uv_timer_stop(&intake->timer);
+    const struct sample_batch batch = intake->pending;
+    intake->pending = (struct sample_batch){0};
+    deliver((struct delivery){intake, batch, false, done, context});
+}
+
+void intake_flush(struct intake *intake)
+{
+    if (intake->pending.count > 0)
+        intake_flush_then(intake, NULL, NULL);
+}
+
+void intake_stop(struct intake *intake)
+{
+    intake->is_stopping = true;
+    if (intake->held.count > 0)
+        retry(intake);
+    intake_flush(intake);
+}
+
+void intake_free(struct intake *intake)
+{
+    if (intake->held.count > 0)
+        log_error("%zu samples could not be stored, and are lost", intake->held.count);
+    sample_batch_free(&intake->held);
+    sample_batch_free(&intake->pending);
+    name_map_clear(&intake->rejects, free);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    intake_flush(timer->data);
+}
+
+/* A little early, so that the commit has ended within `commit_every`. */
+static void set_timer(struct intake *intake)
+{
+    const int64_t every = (*intake->host.settings)->commit_every;
+    clock_set_timer(&intake->timer, on_timer,
+                    every - (every / 10 < TIME_TO_COMMIT ? every / 10 : TIME_TO_COMMIT));
+}
+
+int intake_add(struct intake *intake, const char *channel, const struct sample *sample, int64_t now,
+               struct error *err)
+{
+    struct sample_batch *batch = &intake->pending;
+    /* Admitted one by one, so that a channel too many does not refuse the whole batch. */
+    if (!name_map_get(&batch->by_name, channel) &&
+        catalog_admit(intake->host.catalog, channel,
+                      store_most_channels((*intake->host.settings)->max_size), err))
+        return -1;
+    if (sample_batch_add(batch, channel, sample, err))
+        return -1;
+    if (llabs(now - intake->clock.time) > MILLISECOND)
+        intake->clock = clock_timeline();
+    cache_add(*intake->host.cache, channel, sample, &intake->clock);
+    if (batch->count == 1)
+        set_timer(intake);
+    if (batch->bytes >= batch_bytes(intake))
+        intake_flush(intake);
+    return 0;
+}

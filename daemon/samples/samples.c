@@ -1,0 +1,328 @@
+#include "samples/samples.h"
+
+#include "base/times.h"
+#include "base/units.h"
+#include "loop/clock.h"
+#include "loop/heap.h"
+#include "loop/log.h"
+#include "store/owned_sample.h"
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* So that an import which never ends cannot stop all training. */
+#define LONGEST_IMPORT (10 * MINUTE)
+
+void samples_listen(struct samples *samples, struct samples_listener *listener)
+{
+    SLIST_INSERT_HEAD(&samples->listeners, listener, link);
+}
+
+void samples_announce(const struct samples *samples, struct samples_change change)
+{
+    for (const struct samples_listener *each = SLIST_FIRST(&samples->listeners); each;
+         each = SLIST_NEXT(each, link))
+        each->on_change(each->context, change);
+}
+
+struct commit {
+    struct store_job job;
+    struct samples *samples;
+    struct sample_batch *batch;
+    struct timeline_marks marks;
+    struct store_job *hooked; /* Or NULL. */
+    intake_done done;
+    void *context;
+};
+
+static int run_commit(struct store_job *job, struct store *store, struct error *err)
+{
+    const struct commit *commit = (struct commit *)job;
+    if (store_append(store, commit->batch, err) ||
+        (commit->batch->count > 0 && store_note_arrival(store, &commit->marks, err)))
+        return -1;
+    return commit->hooked ? commit->hooked->run(commit->hooked, store, err) : 0;
+}
+
+/* A full disk fails every write, so only the changes are logged. */
+static void note_health(struct samples *samples, const struct error *failure)
+{
+    const bool was_failing = samples->failure.code != ERROR_NONE;
+    if (failure && failure->code == ERROR_TOO_LARGE)
+        return;
+    if (failure && !was_failing)
+        log_error("refusing samples: %s", failure->message);
+    else if (!failure && was_failing)
+        log_info("storing samples again");
+    if (failure)
+        samples->failure = *failure;
+    else
+        samples->failure.code = ERROR_NONE;
+}
+
+static void end_commit(struct store_job *job, const struct error *failure)
+{
+    struct commit *commit = (struct commit *)job;
+    struct samples *samples = commit->samples;
+    const struct sample_batch *batch = commit->batch;
+    if (batch->count > 0)
+        note_health(samples, failure);
+    if (!failure) {
+        catalog_apply(&samples->catalog, batch);
+        cache_apply(samples->cache, batch, clock_wall());
+        for (size_t i = 0; i < batch->channel_count; i++)
+            batch->channels[i]->channel->is_ahead =
+                batch->channels[i]->last > time_add(commit->marks.newest, CACHE_AHEAD);
+        heap_note_freed((size_t)batch->bytes);
+    }
+    if (commit->hooked)
+        commit->hooked->done(commit->hooked, failure);
+    samples_announce(samples, SAMPLES_ADDED);
+    commit->done(commit->context, failure);
+    free(commit);
+}
+
+int samples_commit(struct samples *samples, struct sample_batch *batch, bool importing,
+                   intake_done done, void *context, struct error *err)
+{
+    const int64_t max_size = samples->settings->max_size, largest = store_largest_write(max_size);
+    char size[UNITS_TEXT_SIZE];
+    if (batch->bytes > largest)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "with a max_size of %s, one write may hold about %" PRId64
+                         " samples; split it up",
+                         size_format(max_size, size), largest / SAMPLE_STORED_BYTES);
+    if (catalog_resolve(&samples->catalog, batch, store_most_channels(max_size), err))
+        return -1;
+    struct commit *commit = malloc(sizeof *commit);
+    if (!commit)
+        return error_no_memory(err);
+    const struct timeline now = clock_timeline();
+    *commit = (struct commit){
+        .job = {.run = run_commit, .done = end_commit, .need.bytes = batch->bytes},
+        .samples = samples,
+        .batch = batch,
+        .marks = {now.time, now.steps},
+        .hooked =
+            samples->hook.plan ? samples->hook.plan(samples->hook.context, batch, importing) : NULL,
+        .done = done,
+        .context = context,
+    };
+    writer_submit(samples->writer, &commit->job);
+    return 0;
+}
+
+struct removing {
+    struct store_job job;
+    struct samples *samples;
+    struct removal removal;
+    struct erasure erasure; /* The part that is with the writer. */
+};
+
+static int run_removal(struct store_job *job, struct store *store, struct error *err)
+{
+    return store_erase(store, &((struct removing *)job)->erasure, err);
+}
+
+static void end_removal(struct store_job *job, const struct error *failure)
+{
+    struct removing *removing = (struct removing *)job;
+    struct samples *samples = removing->samples;
+    struct removal *removal = &removing->removal;
+    struct erasure *erasure = &removing->erasure;
+    if (!failure) {
+        removal->count += erasure->count;
+        catalog_erase(&samples->catalog, erasure);
+        cache_erase(samples->cache, removal->channel->name, erasure->from, erasure->reached);
+    }
+    const bool has_more = !failure && erasure->reached < erasure->to;
+    if (has_more && !samples->stopping) {
+        erasure->from = erasure->reached + 1;
+        writer_submit(samples->writer, job);
+        return;
+    }
+    /* Models that learned from the samples train again, as after an import. */
+    if (removal->count > 0 && !removal->is_routine)
+        samples_announce(samples, (struct samples_change){removal->from, .calls_for_round = true});
+    struct error stopping;
+    error_stopping(&stopping);
+    removal->done(removal, has_more ? &stopping : failure);
+    sample_release(&erasure->newest);
+    free(removing);
+}
+
+int samples_remove(struct samples *samples, const struct removal *removal, struct error *err)
+{
+    struct removing *removing = malloc(sizeof *removing);
+    if (!removing)
+        return error_no_memory(err);
+    *removing = (struct removing){
+        .job = {.run = run_removal, .done = end_removal, .need.frees = true},
+        .samples = samples,
+        .removal = *removal,
+        .erasure = {removal->channel->id, removal->from, removal->to,
+                    .is_routine = removal->is_routine},
+    };
+    writer_submit(samples->writer, &removing->job);
+    return 0;
+}
+
+void samples_begin_import(struct samples *samples, struct import *import)
+{
+    if (import->since)
+        return;
+    import->since = clock_monotonic();
+    LIST_INSERT_HEAD(&samples->imports, import, link);
+}
+
+void samples_end_import(struct samples *samples, struct import *import, bool is_complete)
+{
+    if (import->since)
+        LIST_REMOVE(import, link);
+    import->since = 0;
+    samples_announce(samples, (struct samples_change){INT64_MAX, .calls_for_round = is_complete});
+}
+
+int64_t samples_importing_until(const struct samples *samples)
+{
+    int64_t until = 0;
+    for (const struct import *each = LIST_FIRST(&samples->imports); each;
+         each = LIST_NEXT(each, link))
+        if (each->since + LONGEST_IMPORT > until)
+            until = each->since + LONGEST_IMPORT;
+    return until > clock_monotonic() ? until : 0;
+}
+
+/* It is a job of the writer, so it reads exactly the commits that the loop has seen when it ends.
+ */
+struct cache_refill {
+    struct store_job job;
+    struct samples *samples;
+    struct cache *cache;
+    uint64_t plan, jumps;
+};
+
+static int run_refill(struct store_job *job, struct store *store, struct error *err)
+{
+    struct cache_refill *refill = (struct cache_refill *)job;
+    const struct timeline now = clock_timeline();
+    const struct sample_source source = store_reader_source(store_reader(store));
+    refill->jumps = now.jumps;
+    return cache_fill(refill->cache, &source, now.time, err);
+}
+
+/* Leaves the old cache in the refill. */
+static void exchange_caches(struct samples *samples, struct cache_refill *refill)
+{
+    struct cache *old = samples->cache;
+    samples->cache = refill->cache;
+    samples->filled = refill->plan;
+    samples->jumps = refill->jumps;
+    refill->cache = old;
+    cache_apply(samples->cache, &samples->intake.pending, clock_wall());
+}
+
+static void start_refill(struct samples *samples);
+
+/* After a failure, the next prediction tries again. */
+static void end_refill(struct store_job *job, const struct error *failure)
+{
+    struct cache_refill *refill = (struct cache_refill *)job;
+    struct samples *samples = refill->samples;
+    if (!failure)
+        exchange_caches(samples, refill);
+    cache_free(refill->cache);
+    free(refill);
+    samples->is_refilling = false;
+    if (!failure && samples->filled != samples->plans)
+        start_refill(samples);
+}
+
+static void start_refill(struct samples *samples)
+{
+    if (!samples->writer || samples->is_refilling || samples->stopping)
+        return;
+    struct error err;
+    struct cache_refill *refill = malloc(sizeof *refill);
+    struct cache *cache = refill ? cache_create_like(samples->plan, &err) : NULL;
+    if (!cache) {
+        free(refill);
+        return;
+    }
+    *refill = (struct cache_refill){
+        {.run = run_refill, .done = end_refill}, samples, cache, .plan = samples->plans};
+    samples->is_refilling = true;
+    intake_flush(&samples->intake);
+    writer_submit(samples->writer, &refill->job);
+}
+
+void samples_plan_cache(struct samples *samples, struct cache *plan)
+{
+    cache_free(samples->plan);
+    samples->plan = plan;
+    samples->plans++;
+    start_refill(samples);
+}
+
+const struct cache *samples_cache(struct samples *samples, const struct timeline *now)
+{
+    const bool has_jumped = samples->jumps != now->jumps;
+    if (has_jumped && !samples->is_refilling)
+        catalog_mark_ahead(&samples->catalog, time_add(now->time, CACHE_AHEAD));
+    if (has_jumped || samples->filled != samples->plans)
+        start_refill(samples);
+    return has_jumped ? NULL : samples->cache;
+}
+
+int samples_load(struct samples *samples, struct store *store, struct error *err)
+{
+    struct timeline_marks marks;
+    catalog_free(&samples->catalog);
+    if (store_read_catalog(store_reader(store), &samples->catalog, err) ||
+        store_read_arrival(store_reader(store), &marks, err))
+        return -1;
+    clock_start(&marks);
+    /* By the last arrival, since the date of such a sample may have come by now. */
+    const int64_t last = marks.newest < clock_wall() ? marks.newest + MINUTE : clock_wall();
+    catalog_mark_ahead(&samples->catalog, time_add(last, CACHE_AHEAD));
+    return 0;
+}
+
+int samples_fill_cache(struct samples *samples, struct store *store, struct error *err)
+{
+    struct cache_refill refill = {.cache = cache_create_like(samples->plan, err),
+                                  .plan = samples->plans};
+    const int result = refill.cache ? run_refill(&refill.job, store, err) : -1;
+    if (result == 0)
+        exchange_caches(samples, &refill);
+    cache_free(refill.cache);
+    return result;
+}
+
+static int commit_intake(void *samples, struct sample_batch *batch, intake_done done, void *context,
+                         struct error *err)
+{
+    return samples_commit(samples, batch, false, done, context, err);
+}
+
+void samples_start(struct samples *samples)
+{
+    samples->intake.host =
+        (struct intake_host){samples->loop,   &samples->catalog, &samples->settings,
+                             &samples->cache, commit_intake,     samples};
+    intake_start(&samples->intake);
+}
+
+void samples_stop(struct samples *samples)
+{
+    samples->stopping = true;
+    if (samples->intake.host.loop)
+        intake_stop(&samples->intake);
+}
+
+void samples_free(struct samples *samples)
+{
+    intake_free(&samples->intake);
+    cache_free(samples->cache);
+    cache_free(samples->plan);
+    catalog_free(&samples->catalog);
+}

@@ -1,0 +1,107 @@
+/* The one path of samples to the store and back, whatever their source. It keeps the catalog and
+ * the cache true to each commit, and tells its listeners. For the loop's thread. */
+#ifndef SAMPLES_SAMPLES_H
+#define SAMPLES_SAMPLES_H
+
+#include "samples/cache.h"
+#include "samples/intake.h"
+#include "store/writer.h"
+#include <sys/queue.h>
+
+struct samples_change {
+    /* Stored samples from this time on have changed in some other way than by a batch that the
+     * commit hook has seen. Or INT64_MAX. */
+    int64_t rewritten_from;
+    bool calls_for_round; /* An import has ended, or samples have been erased. */
+};
+
+#define SAMPLES_ADDED ((struct samples_change){INT64_MAX, false})
+
+struct samples_listener {
+    void (*on_change)(void *context, struct samples_change change);
+    void *context;
+    SLIST_ENTRY(samples_listener) link;
+};
+
+/* Sees each batch before it is stored. It may return a job, which then runs after the batch in the
+ * same transaction, and ends before the batch is acknowledged. */
+struct commit_hook {
+    struct store_job *(*plan)(void *context, const struct sample_batch *batch, bool importing);
+    void *context;
+};
+
+/* Samples that come in bulk. Start from {0}. */
+struct import {
+    int64_t since; /* By the monotonic clock, or 0 if it is not under way. */
+    LIST_ENTRY(import) link;
+};
+
+/* Start from {0}. It must not move. */
+struct samples {
+    /* For others to read. Any thread may read `folder`. */
+    uv_loop_t *loop;
+    const char *folder;
+    struct writer *writer;
+    const struct settings *settings; /* A reload sets it. */
+    struct catalog catalog;
+    struct error failure; /* Of the last commit. */
+    bool stopping;
+
+    struct intake intake; /* For live sources. */
+    struct commit_hook hook;
+
+    SLIST_HEAD(, samples_listener) listeners;
+    LIST_HEAD(, import) imports;
+    struct cache *cache;
+    struct cache *plan;     /* An empty cache that tracks what is wanted. */
+    uint64_t plans, filled; /* How many there have been, and which `cache` was made from. */
+    uint64_t jumps;         /* The clock's, when it was filled. */
+    bool is_refilling;
+};
+
+/* Before the writer starts: reads the catalog, and starts the clock. It may be called again. */
+int samples_load(struct samples *samples, struct store *store, struct error *err);
+/* After that and samples_plan_cache(). */
+int samples_fill_cache(struct samples *samples, struct store *store, struct error *err);
+/* Once `loop`, `folder`, `writer` and `settings` are set. */
+void samples_start(struct samples *samples);
+/* Sends what the intake has on its way, and starts no more work of its own. */
+void samples_stop(struct samples *samples);
+void samples_free(struct samples *samples); /* After the loop has ended. */
+
+void samples_listen(struct samples *samples, struct samples_listener *listener); /* Borrows it. */
+void samples_announce(const struct samples *samples, struct samples_change change);
+
+/* Stores a batch whole or not at all. It is borrowed until `done`, by when the catalog, the cache
+ * and the listeners have taken it in. */
+int samples_commit(struct samples *samples, struct sample_batch *batch, bool importing,
+                   intake_done done, void *context, struct error *err);
+
+/* The removal of a stretch of one channel's samples, in as many commits as that takes. */
+struct removal {
+    const struct channel *channel;
+    int64_t from, to;
+    bool is_routine; /* As struct erasure has it. */
+    /* After a failure, the oldest `count` are gone all the same. */
+    void (*done)(const struct removal *removal, const struct error *failure);
+    void *context;
+    int64_t count;
+};
+
+/* Copies the removal. If it returns 0, `done` is called later. */
+int samples_remove(struct samples *samples, const struct removal *removal, struct error *err);
+
+/* Scheduled rounds and evaluation wait while an import is under way. Both calls may be repeated. */
+void samples_begin_import(struct samples *samples, struct import *import);
+void samples_end_import(struct samples *samples, struct import *import, bool is_complete);
+/* The monotonic time until which imports make them wait at the latest, or 0. */
+int64_t samples_importing_until(const struct samples *samples);
+
+/* Takes over an empty cache, which tracks all that is wanted from now on. The present one serves
+ * until that has been filled. */
+void samples_plan_cache(struct samples *samples, struct cache *plan);
+/* It holds the samples around the present, so after a jump of the clock this is NULL until it has
+ * been read anew. */
+const struct cache *samples_cache(struct samples *samples, const struct timeline *now);
+
+#endif
