@@ -9,8 +9,8 @@
 #define STEPS_HELD 3
 #define LONGEST_HOLD (36525 * DAY)
 
-static int check_section(const struct settings *settings, const struct channel_section *channel,
-                         bool is_one_channel, struct error *err)
+static int check_section(const struct channel_section *channel, bool is_one_channel,
+                         struct error *err)
 {
     const struct outline_section *section = channel->section;
     const struct channel_spec *rules = &channel->fields.rules;
@@ -27,7 +27,7 @@ static int check_section(const struct settings *settings, const struct channel_s
         key = "min";
         error_set(err, ERROR_CONFIG, "min %g is above max %g", rules->min, rules->max);
     }
-    return key ? section_blame(settings, section, key, err) : 0;
+    return key ? section_blame(section, key, err) : 0;
 }
 
 int channels_add(struct settings *settings, const struct outline_section *section,
@@ -42,11 +42,11 @@ int channels_add(struct settings *settings, const struct outline_section *sectio
     struct word_list names = {0};
     if (!name_is_pattern(section->name) &&
         value_expand_name(section->name, &names, &private->pool, err) < 0)
-        return section_blame(settings, section, NULL, err);
+        return section_blame(section, NULL, err);
     for (size_t i = 0; i < names.count; i++)
         if (name_map_put(&channel->names, names.items[i], channel, err) < 0)
             return -1;
-    return check_section(settings, channel, names.count == 1, err);
+    return check_section(channel, names.count == 1, err);
 }
 
 static bool applies_to(const struct channel_section *channel, const char *name)

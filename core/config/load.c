@@ -7,8 +7,11 @@
 #include <string.h>
 
 #include "config/sections.h"
+#include <dirent.h>
+#include <fnmatch.h>
 
 #define ALL_SENSORS (~0U)
+#define DROP_IN_FOLDER "conf.d"
 
 static int apply_overrides(struct settings *settings, struct outline_section *section,
                            const struct settings_overrides *overrides, struct error *err)
@@ -25,7 +28,7 @@ static int apply_overrides(struct settings *settings, struct outline_section *se
 static int read_section(struct settings *settings, const struct outline_section *section,
                         struct error *err)
 {
-    const int id = section_identify(settings, section, err);
+    const int id = section_identify(section, err);
     switch (id) {
     case SECTION_DAEMON:
     case SECTION_STORE:
@@ -46,13 +49,47 @@ static int read_section(struct settings *settings, const struct outline_section 
     }
 }
 
+/* The earlier section that one of a later file amends, or NULL. Only models and brokers need that:
+ * any other section may come twice, and its later keys then count. */
+static struct outline_section *find_amended(const struct outline *outline, size_t earlier,
+                                            const struct outline_section *later)
+{
+    if (!name_equal(later->kind, section_kinds[SECTION_MODEL].name) &&
+        !name_equal(later->kind, section_kinds[SECTION_MQTT].name))
+        return NULL;
+    for (struct outline_section *each = outline->sections; each < outline->sections + earlier;
+         each++)
+        if (name_equal(each->kind, later->kind) && name_equal(each->name, later->name))
+            return each;
+    return NULL;
+}
+
+static int add_file(struct outline *outline, const struct config_file *file, struct pool *pool,
+                    struct error *err)
+{
+    const size_t earlier = outline->count;
+    if (outline_read(outline, file->text, file->origin, pool, err))
+        return -1;
+    size_t kept = earlier;
+    for (size_t i = earlier; i < outline->count; i++) {
+        struct outline_section *amended = find_amended(outline, earlier, &outline->sections[i]);
+        if (!amended)
+            outline->sections[kept++] = outline->sections[i];
+        else if (outline_amend(amended, &outline->sections[i], pool, err))
+            return -1;
+    }
+    outline->count = kept;
+    return 0;
+}
+
 static int read_text(struct settings *settings, const struct settings_overrides *overrides,
                      struct error *err)
 {
     struct settings_private *private = settings->private;
-    struct outline outline;
-    if (outline_read(&outline, settings->text, settings->origin, &private->pool, err) < 0)
-        return -1;
+    struct outline outline = {0};
+    for (size_t i = 0; i < settings->file_count; i++)
+        if (add_file(&outline, &settings->files[i], &private->pool, err))
+            return -1;
     private->channels = pool_array(&private->pool, outline.count, sizeof *private->channels, err);
     settings->models = pool_array(&private->pool, outline.count, sizeof *settings->models, err);
     settings->brokers = pool_array(&private->pool, outline.count, sizeof *settings->brokers, err);
@@ -67,7 +104,7 @@ static int read_text(struct settings *settings, const struct settings_overrides 
             return -1;
     for (size_t i = 0; i < outline.count; i++) {
         struct outline_section *section = &outline.sections[i];
-        if (section_identify(settings, section, err) == SECTION_MODEL &&
+        if (section_identify(section, err) == SECTION_MODEL &&
             (apply_overrides(settings, section, overrides, err) < 0 ||
              models_add(settings, section, err) < 0))
             return -1;
@@ -75,8 +112,25 @@ static int read_text(struct settings *settings, const struct settings_overrides 
     return sysfs_add_files(settings, err);
 }
 
-struct settings *settings_parse(const char *text, const char *origin, const char *folder,
-                                const struct settings_overrides *overrides, struct error *err)
+static int copy_files(struct settings *settings, const struct config_file *files, size_t count,
+                      struct error *err)
+{
+    struct pool *pool = &settings->private->pool;
+    struct config_file *copies = pool_array(pool, count, sizeof *copies, err);
+    for (size_t i = 0; copies && i < count; i++) {
+        copies[i].origin = pool_printf(pool, err, "%s", files[i].origin);
+        copies[i].text = pool_printf(pool, err, "%s", files[i].text);
+        if (!copies[i].origin || !copies[i].text)
+            return -1;
+    }
+    settings->files = copies;
+    settings->file_count = count;
+    return copies ? 0 : -1;
+}
+
+struct settings *settings_parse_files(const struct config_file *files, size_t count,
+                                      const char *folder,
+                                      const struct settings_overrides *overrides, struct error *err)
 {
     struct settings *settings = calloc(1, sizeof *settings);
     struct settings_private *private = calloc(1, sizeof *private);
@@ -87,14 +141,18 @@ struct settings *settings_parse(const char *text, const char *origin, const char
         return NULL;
     }
     settings->private = private;
-    settings->text = pool_printf(&private->pool, err, "%s", text);
-    settings->origin = pool_printf(&private->pool, err, "%s", origin);
     settings->folder = pool_printf(&private->pool, err, "%s", folder);
-    if (settings->text && settings->origin && settings->folder &&
+    if (settings->folder && copy_files(settings, files, count, err) == 0 &&
         read_text(settings, overrides, err) == 0)
         return settings;
     settings_free(settings);
     return NULL;
+}
+
+struct settings *settings_parse(const char *text, const char *origin, const char *folder,
+                                const struct settings_overrides *overrides, struct error *err)
+{
+    return settings_parse_files(&(struct config_file){origin, text}, 1, folder, overrides, err);
 }
 
 /* Returns the text, which the caller releases with free(), or NULL. */
@@ -136,12 +194,51 @@ static char *folder_of(const char *path, struct error *err)
     return folder;
 }
 
+/* Hidden files are editors' locks and copies. */
+static int is_drop_in(const struct dirent *entry)
+{
+    return fnmatch("*.ini", entry->d_name, FNM_PERIOD | FNM_CASEFOLD) == 0;
+}
+
 struct settings *settings_load(const char *path, const struct settings_overrides *overrides,
                                struct error *err)
 {
+    struct settings *settings = NULL;
+    struct pool pool = {0};
+    struct dirent **names = NULL;
+    struct config_file *files = NULL;
+    int count = 0;
     char *text = read_file(path, err);
     char *folder = text ? folder_of(path, err) : NULL;
-    struct settings *settings = folder ? settings_parse(text, path, folder, overrides, err) : NULL;
+    const char *drop_ins = folder ? pool_printf(&pool, err, "%s/" DROP_IN_FOLDER, folder) : NULL;
+    if (!drop_ins)
+        goto done;
+    count = scandir(drop_ins, &names, is_drop_in, alphasort);
+    if (count < 0 && errno != ENOENT && errno != ENOTDIR) {
+        error_set(err, ERROR_CONFIG, "%s: %s", drop_ins, strerror(errno));
+        goto done;
+    }
+    count = count < 0 ? 0 : count;
+    files = pool_array(&pool, (size_t)count + 1, sizeof *files, err);
+    if (!files)
+        goto done;
+    files[0] = (struct config_file){path, text};
+    for (int i = 0; i < count; i++) {
+        struct config_file *file = &files[i + 1];
+        file->origin = pool_printf(&pool, err, "%s/%s", drop_ins, names[i]->d_name);
+        file->text = file->origin ? read_file(file->origin, err) : NULL;
+        if (!file->text)
+            goto done;
+    }
+    settings = settings_parse_files(files, (size_t)count + 1, folder, overrides, err);
+done:
+    for (int i = 0; i < count; i++) {
+        free(names[i]);
+        if (files)
+            free((char *)files[i + 1].text);
+    }
+    free((void *)names);
+    pool_clear(&pool);
     free(folder);
     free(text);
     return settings;

@@ -126,22 +126,22 @@ int models_add(struct settings *settings, const struct outline_section *section,
         return -1;
     const char *key = NULL;
     if (check_scopes(section, fields.model.train.equations != NULL, &key, err) < 0)
-        return section_blame(settings, section, key, err);
+        return section_blame(section, key, err);
     if (fields.model.train.equations && use_history(settings, &fields, err) < 0)
         return -1;
     if (check_place(settings, section->name, err) < 0 || check_required(&fields, err) < 0)
-        return section_blame(settings, section, NULL, err);
+        return section_blame(section, NULL, err);
 
     struct model_settings *model = &settings->models[settings->model_count++];
     *model = fields.model;
     if (make_spec(settings, &fields, &model->spec, err) < 0)
-        return section_blame(settings, section, NULL, err);
+        return section_blame(section, NULL, err);
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
-        return section_blame(settings, section, "min_rows", err);
+        return section_blame(section, "min_rows", err);
     struct train_config whole = model->train;
     struct tanhd_graph *graph = model_kind_build(&whole, model->spec, &key, err);
     if (!graph)
-        return section_blame(settings, section, key, err);
+        return section_blame(section, key, err);
     tanhd_graph_free(graph);
     return 0;
 }

@@ -16,7 +16,8 @@
 struct reader {
     struct outline *outline;
     struct pool *pool;
-    const char *rest;
+    const char *origin, *rest;
+    size_t first_section; /* Of this file. */
     int line;
     bool continues; /* The present line belongs to the value above. */
     struct error *err;
@@ -106,6 +107,7 @@ static int open_section(struct reader *reader, char *line)
         (struct outline_section){.title = title,
                                  .kind = kind,
                                  .name = outline_unquote(outline_trim(name)),
+                                 .origin = reader->origin,
                                  .line = reader->line};
     return 0;
 }
@@ -113,7 +115,7 @@ static int open_section(struct reader *reader, char *line)
 static struct outline_section *present_section(const struct reader *reader)
 {
     const struct outline *outline = reader->outline;
-    return outline->count ? &outline->sections[outline->count - 1] : NULL;
+    return outline->count > reader->first_section ? &outline->sections[outline->count - 1] : NULL;
 }
 
 /* "step = 1h" and "step: 1h" do; channels such as "boiler.unit=a.flow" and "switch:0" do not. */
@@ -208,7 +210,8 @@ static int add_entry(struct outline_section *section, const char *key, const cha
         return -1;
     section->entries = entries;
     struct outline_entry *entry = &entries[section->count++];
-    *entry = (struct outline_entry){.key = pool_printf(pool, err, "%s", key), .line = line};
+    *entry = (struct outline_entry){
+        .key = pool_printf(pool, err, "%s", key), .origin = section->origin, .line = line};
     return entry->key ? extend_value(entry, value, pool, err) : -1;
 }
 
@@ -249,10 +252,15 @@ static int on_pair(void *user, const char *cut_section, const char *key, const c
 int outline_read(struct outline *outline, const char *text, const char *origin, struct pool *pool,
                  struct error *err)
 {
-    *outline = (struct outline){0};
+
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
-    struct reader reader = {.outline = outline, .pool = pool, .rest = text, .err = err};
+    struct reader reader = {.outline = outline,
+                            .pool = pool,
+                            .origin = origin,
+                            .rest = text,
+                            .first_section = outline->count,
+                            .err = err};
     ini_max_line = OUTLINE_MAX_LINE + 3;
     ini_allow_inline_comments = false;
     const int bad_line = ini_parse_stream(feed_line, &reader, on_pair, &reader);
@@ -260,6 +268,29 @@ int outline_read(struct outline *outline, const char *text, const char *origin, 
         return error_prefix(err, "%s:%d", origin, reader.line);
     if (bad_line != 0)
         return error_set(err, ERROR_CONFIG, "%s:%d: expected KEY = VALUE", origin, bad_line);
+    return 0;
+}
+
+static void remove_entry(struct outline_section *section, const char *key)
+{
+    const struct outline_entry *old = outline_find(section, key);
+    if (old)
+        section->entries[old - section->entries] = section->entries[--section->count];
+}
+
+int outline_amend(struct outline_section *section, const struct outline_section *later,
+                  struct pool *pool, struct error *err)
+{
+    struct outline_entry *entries =
+        pool_grow(pool, section->entries, &section->capacity, section->count + later->count + 1,
+                  sizeof *entries, err);
+    if (!entries)
+        return -1;
+    section->entries = entries;
+    for (size_t i = 0; i < later->count; i++) {
+        remove_entry(section, later->entries[i].key);
+        entries[section->count++] = later->entries[i];
+    }
     return 0;
 }
 
@@ -273,8 +304,6 @@ int outline_override(struct outline_section *section, const char *assignment, st
     if (!sign)
         return error_set(err, ERROR_CONFIG, "--set takes KEY=VALUE, not \"%s\"", assignment);
     *sign = '\0';
-    const struct outline_entry *old = outline_find(section, key);
-    if (old)
-        section->entries[old - section->entries] = section->entries[--section->count];
+    remove_entry(section, key);
     return add_entry(section, outline_trim(key), outline_trim(sign + 1), 0, pool, err);
 }

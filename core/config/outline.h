@@ -14,14 +14,16 @@ struct outline_entry {
     const char *key;
     char *value; /* Without comments. Continued lines are joined with commas. */
     size_t length, capacity;
-    bool continued; /* The value has text on more than one line. */
-    int line;       /* 0 for an entry that came from the command line. */
+    bool continued;     /* The value has text on more than one line. */
+    const char *origin; /* Its file, as messages name it. */
+    int line;           /* 0 for an entry that came from the command line. */
 };
 
 struct outline_section {
     const char *title; /* "model nox" */
     const char *kind;  /* "model" */
     const char *name;  /* "nox", or "" */
+    const char *origin;
     int line;
     struct outline_entry *entries;
     size_t count, capacity;
@@ -32,9 +34,14 @@ struct outline {
     size_t count, capacity;
 };
 
-/* All that it makes lives in `pool`. A failure's message starts with `origin` and the line. */
+/* Adds a file's sections to an outline that starts from {0}. It borrows `origin`, and all that it
+ * makes lives in `pool`. A failure's message starts with `origin` and the line. */
 int outline_read(struct outline *outline, const char *text, const char *origin, struct pool *pool,
                  struct error *err);
+
+/* Replaces or adds each entry that `later` has. */
+int outline_amend(struct outline_section *section, const struct outline_section *later,
+                  struct pool *pool, struct error *err);
 
 /* Replaces or adds an entry, from "KEY=VALUE". */
 int outline_override(struct outline_section *section, const char *assignment, struct pool *pool,

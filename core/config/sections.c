@@ -1,20 +1,20 @@
 #include "config/sections.h"
 
-static int blame_line(const struct settings *settings, int line, struct error *err)
+static int blame_line(const char *origin, int line, struct error *err)
 {
     if (err->code != ERROR_SYSTEM)
         err->code = ERROR_CONFIG;
     if (line == 0)
         return error_prefix(err, "--set");
-    return error_prefix(err, "%s:%d", settings->origin, line);
+    return error_prefix(err, "%s:%d", origin, line);
 }
 
-int section_blame(const struct settings *settings, const struct outline_section *section,
-                  const char *key, struct error *err)
+int section_blame(const struct outline_section *section, const char *key, struct error *err)
 {
     const struct outline_entry *entry = key ? outline_find(section, key) : NULL;
     error_prefix(err, "[%.600s]", section->title);
-    return blame_line(settings, entry ? entry->line : section->line, err);
+    return entry ? blame_line(entry->origin, entry->line, err)
+                 : blame_line(section->origin, section->line, err);
 }
 
 static int check_name(const struct outline_section *section, const struct section_kind *kind,
@@ -27,21 +27,19 @@ static int check_name(const struct outline_section *section, const struct sectio
     return kind->is_named ? name_check(section->name, err) : 0;
 }
 
-int section_identify(const struct settings *settings, const struct outline_section *section,
-                     struct error *err)
+int section_identify(const struct outline_section *section, struct error *err)
 {
     struct nearest_name nearest = {.wanted = section->kind};
     for (int id = 0; id < SECTION_KINDS; id++) {
         const struct section_kind *kind = &section_kinds[id];
         if (name_equal(section->kind, kind->name))
-            return check_name(section, kind, err) < 0 ? section_blame(settings, section, NULL, err)
-                                                      : id;
+            return check_name(section, kind, err) < 0 ? section_blame(section, NULL, err) : id;
         nearest_name_offer(&nearest, kind->name);
     }
     error_set(err, ERROR_CONFIG, "there is no section [%.80s]%s", section->kind,
               nearest.best ? "" : "; a model starts with [model NAME]");
     nearest_name_suggest(&nearest, err);
-    return blame_line(settings, section->line, err);
+    return blame_line(section->origin, section->line, err);
 }
 
 static const struct key *find_key(const struct section_kind *kind, const char *name)
@@ -117,6 +115,6 @@ int section_apply(struct settings *settings, const struct outline_section *secti
     const struct section_kind *kind = &section_kinds[id];
     for (size_t i = 0; i < section->count; i++)
         if (apply_entry(settings, section, kind, &section->entries[i], fields, err) < 0)
-            return blame_line(settings, section->entries[i].line, err);
+            return blame_line(section->entries[i].origin, section->entries[i].line, err);
     return 0;
 }

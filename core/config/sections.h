@@ -20,8 +20,7 @@ struct settings_private {
 };
 
 /* A failure's message starts with the file and line, here and below. Returns an enum section_id. */
-int section_identify(const struct settings *settings, const struct outline_section *section,
-                     struct error *err);
+int section_identify(const struct outline_section *section, struct error *err);
 
 /* `fields` is the structure that enum section_id names for the kind. */
 int section_set_defaults(struct settings *settings, enum section_id id, void *fields,
@@ -30,8 +29,7 @@ int section_apply(struct settings *settings, const struct outline_section *secti
                   enum section_id id, void *fields, struct error *err);
 
 /* Puts the place of `key`, or of the section if that is NULL or absent, before the message. */
-int section_blame(const struct settings *settings, const struct outline_section *section,
-                  const char *key, struct error *err);
+int section_blame(const struct outline_section *section, const char *key, struct error *err);
 
 /* Each adds one item to an array that has room for it. Channels must come before models. */
 int channels_add(struct settings *settings, const struct outline_section *section,

@@ -75,11 +75,16 @@ struct http_settings {
     const char *token_file;
 };
 
+struct config_file {
+    const char *origin; /* Its name in messages. */
+    const char *text;
+};
+
 /* Owns all that it points to. Immutable, so threads may share it. */
 struct settings {
-    /* Given these, settings_parse() makes the same settings again, in any process. */
-    const char *text;   /* The whole file. */
-    const char *origin; /* Its name in messages. */
+    /* Given these, settings_parse_files() makes the same settings again, in any process. */
+    const struct config_file *files; /* The main one, and then those of conf.d. */
+    size_t file_count;
     const char *folder; /* Absolute. Where relative paths start. */
 
     const char *state, *socket; /* Absolute. */

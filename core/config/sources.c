@@ -67,7 +67,7 @@ int brokers_add(struct settings *settings, const struct outline_section *section
     if (section_apply(settings, section, SECTION_MQTT, &broker, err) < 0)
         return -1;
     if (check_place(settings, section->name, err) || check_broker(&broker, &key, err))
-        return section_blame(settings, section, key, err);
+        return section_blame(section, key, err);
     for (size_t i = 0; broker.signature && i < section->count; i++)
         broker.signature = pool_printf(pool, err, "%s\n%s=%s", broker.signature,
                                        section->entries[i].key, section->entries[i].value);
@@ -97,7 +97,7 @@ int sysfs_add_files(struct settings *settings, struct error *err)
         if (sysfs->file_count == SETTINGS_MAX_FILES) {
             error_set(err, ERROR_CONFIG, "the limit is %d channels with a file",
                       SETTINGS_MAX_FILES);
-            return section_blame(settings, channel->section, "file", err);
+            return section_blame(channel->section, "file", err);
         }
         sysfs->files[sysfs->file_count++] =
             (struct channel_file){channel->section->name, channel->fields.file};

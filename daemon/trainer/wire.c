@@ -22,8 +22,12 @@ static char *read_bytes(const json_t *message, const char *key)
 json_t *wire_write_request(const struct train_request *request)
 {
     const struct settings *settings = request->settings;
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b}", "text",
-                     write_bytes(settings->text), "origin", write_bytes(settings->origin), "folder",
+    json_t *files = json_array();
+    for (size_t i = 0; i < settings->file_count; i++)
+        json_array_append_new(files, json_pack("{s:o, s:o}", "origin",
+                                               write_bytes(settings->files[i].origin), "text",
+                                               write_bytes(settings->files[i].text)));
+    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b}", "files", files, "folder",
                      write_bytes(settings->folder), "state", write_bytes(request->state), "model",
                      write_bytes(request->model), "now", (json_int_t)request->now, "least_rows",
                      (json_int_t)request->least_rows, "incumbent", (json_int_t)request->incumbent,
@@ -32,16 +36,24 @@ json_t *wire_write_request(const struct train_request *request)
 
 static struct settings *read_settings(const json_t *message, struct error *err)
 {
-    char *text = read_bytes(message, "text");
-    char *origin = read_bytes(message, "origin");
+    const json_t *list = json_object_get(message, "files");
+    const size_t count = json_array_size(list);
+    struct config_file *files = calloc(count, sizeof *files);
     char *folder = read_bytes(message, "folder");
-    struct settings *settings = NULL;
-    if (text && origin && folder)
-        settings = settings_parse(text, origin, folder, NULL, err);
-    else
-        error_no_memory(err);
-    free(text);
-    free(origin);
+    bool is_whole = files && folder;
+    for (size_t i = 0; is_whole && i < count; i++) {
+        files[i] = (struct config_file){read_bytes(json_array_get(list, i), "origin"),
+                                        read_bytes(json_array_get(list, i), "text")};
+        is_whole = files[i].origin && files[i].text;
+    }
+    error_no_memory(err);
+    struct settings *settings =
+        is_whole ? settings_parse_files(files, count, folder, NULL, err) : NULL;
+    for (size_t i = 0; files && i < count; i++) {
+        free((char *)files[i].origin);
+        free((char *)files[i].text);
+    }
+    free(files);
     free(folder);
     return settings;
 }
