@@ -142,6 +142,16 @@ int64_t sample_set_next(struct sample_set *set, int64_t after)
     return next;
 }
 
+bool sample_set_has(struct sample_set *set, const char *channel, int64_t time)
+{
+    struct series *series = name_map_get(&set->channels, channel);
+    if (!series)
+        return false;
+    put_in_order(series);
+    const size_t count = count_until(series, time);
+    return count > 0 && series->entries[count - 1].time == time;
+}
+
 int64_t sample_set_last(struct sample_set *set)
 {
     int64_t last = INT64_MIN;

@@ -18,6 +18,8 @@ int sample_set_add(struct sample_set *set, const char *channel, const struct sam
 
 /* The time of the earliest sample of any channel that is later than `after`, or INT64_MAX. */
 int64_t sample_set_next(struct sample_set *set, int64_t after);
+bool sample_set_has(struct sample_set *set, const char *channel, int64_t time);
+
 /* The time of the newest sample, or INT64_MIN. */
 int64_t sample_set_last(struct sample_set *set);
 

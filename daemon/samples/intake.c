@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "features/sample_set.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
@@ -54,6 +55,75 @@ static void hold(struct intake *intake, const struct sample_batch *batch, bool i
         kept++;
     intake->held_count += kept;
     intake->lost += batch->count - kept;
+    if (intake->held.count > 0 && !intake->is_retrying && !intake->is_stopping &&
+        !uv_is_active((uv_handle_t *)&intake->retry_timer))
+        clock_set_timer(&intake->retry_timer, on_retry, RETRY_EVERY);
+}
+
+void intake_restore(struct intake *intake, const struct sample_batch *displaced)
+{
+    hold(intake, displaced, false);
+}
+
+/* Takes the held samples that match out, and adds them to `taken` unless that is NULL. */
+static void take_held(struct intake *intake,
+                      bool (*matches)(void *context, const char *channel, int64_t time),
+                      void *context, struct sample_batch *taken)
+{
+    struct sample_batch all = intake->held;
+    struct error err;
+    intake->held = (struct sample_batch){0};
+    for (const struct batch_entry *entry = all.entries; entry < all.entries + all.count; entry++) {
+        const char *channel = all.channels[entry->channel]->name;
+        struct sample_batch *place =
+            matches(context, channel, entry->sample.time) ? taken : &intake->held;
+        intake->lost += place && sample_batch_add(place, channel, &entry->sample, &err);
+    }
+    intake->held_count -= all.count - intake->held.count;
+    sample_batch_free(&all);
+}
+
+static bool is_in_set(void *set, const char *channel, int64_t time)
+{
+    return sample_set_has(set, channel, time);
+}
+
+void intake_displace(struct intake *intake, const struct sample_batch *batch,
+                     struct sample_batch *displaced)
+{
+    struct error err;
+    struct sample_set *rivals = NULL;
+    for (size_t i = 0; intake->held.count > 0 && !batch->only_adds && i < batch->count; i++) {
+        const struct sample *sample = &batch->entries[i].sample;
+        const struct batch_channel *held =
+            name_map_get(&intake->held.by_name, batch->channels[batch->entries[i].channel]->name);
+        if (!held || sample->time < held->first || sample->time > held->last)
+            continue;
+        if (!rivals)
+            rivals = sample_set_create(&err);
+        if (!rivals || sample_set_add(rivals, held->name, sample, &err))
+            intake_erase(intake, held->name, sample->time, sample->time);
+    }
+    if (rivals)
+        take_held(intake, is_in_set, rivals, displaced);
+    sample_set_free(rivals);
+}
+
+struct erased {
+    const char *channel;
+    int64_t from, to;
+};
+
+static bool is_erased(void *context, const char *channel, int64_t time)
+{
+    const struct erased *erased = context;
+    return time >= erased->from && time <= erased->to && name_equal(channel, erased->channel);
+}
+
+void intake_erase(struct intake *intake, const char *channel, int64_t from, int64_t to)
+{
+    if (name_map_get(&intake->held.by_name, channel))
+        take_held(intake, is_erased, &(struct erased){channel, from, to}, NULL);
 }
 
 static void note_end(struct intake *intake, struct delivery *delivery, const struct error *failure)
@@ -65,11 +135,8 @@ static void note_end(struct intake *intake, struct delivery *delivery, const str
         intake->failures++;
         intake->failure = *failure;
     }
-    if (failure)
-        hold(intake, &delivery->batch, delivery->is_retry && failure->code != ERROR_STORAGE);
-    if (intake->held.count > 0 && !intake->is_retrying && !intake->is_stopping &&
-        !uv_is_active((uv_handle_t *)&intake->retry_timer))
-        clock_set_timer(&intake->retry_timer, on_retry, RETRY_EVERY);
+    hold(intake, failure ? &delivery->batch : &(struct sample_batch){0},
+         failure && delivery->is_retry && failure->code != ERROR_STORAGE);
     if (delivery->done)
         delivery->done(delivery->context, failure);
     sample_batch_free(&delivery->batch);
@@ -114,7 +181,9 @@ static void retry(struct intake *intake)
 
 static void on_retry(uv_timer_t *timer)
 {
-    retry(timer->data);
+    struct intake *intake = timer->data;
+    if (intake->held.count > 0)
+        retry(intake);
 }
 
 void intake_flush_then(struct intake *intake, intake_done done, void *context)

@@ -67,6 +67,14 @@ void intake_flush(struct intake *intake);
 /* The same, with one last try for what is held. */
 void intake_stop(struct intake *intake);
 
+/* A held sample is tried again later, so it must not undo what has been done to its channel and
+ * time since. The first of these moves those that a batch replaces to `displaced`, and the second
+ * takes them back if that batch fails. The third drops those that are erased. */
+void intake_displace(struct intake *intake, const struct sample_batch *batch,
+                     struct sample_batch *displaced);
+void intake_restore(struct intake *intake, const struct sample_batch *displaced);
+void intake_erase(struct intake *intake, const char *channel, int64_t from, int64_t to);
+
 /* After the loop has ended. */
 void intake_free(struct intake *intake);
 

@@ -32,6 +32,16 @@ struct commit {
     struct store_job *hooked; /* Or NULL. */
     intake_done done;
     void *context;
+    struct sample_batch displaced; /* From those that the intake holds. */
+    STAILQ_ENTRY(commit) link;
+};
+
+struct removing {
+    struct store_job job;
+    struct samples *samples;
+    struct removal removal;
+    struct erasure erasure; /* The part that is with the writer. */
+    LIST_ENTRY(removing) link;
 };
 
 static int run_commit(struct store_job *job, struct store *store, struct error *err)
@@ -59,14 +69,29 @@ static void note_health(struct samples *samples, const struct error *failure)
         samples->failure.code = ERROR_NONE;
 }
 
+/* After a failure the intake holds more, which the jobs behind it have not been compared with. */
+static void displace_again(struct samples *samples)
+{
+    for (struct commit *each = STAILQ_FIRST(&samples->commits); each;
+         each = STAILQ_NEXT(each, link))
+        intake_displace(&samples->intake, each->batch, &each->displaced);
+    for (const struct removing *each = LIST_FIRST(&samples->removals); each;
+         each = LIST_NEXT(each, link))
+        intake_erase(&samples->intake, each->removal.channel->name, each->removal.from,
+                     each->removal.to);
+}
+
 static void end_commit(struct store_job *job, const struct error *failure)
 {
     struct commit *commit = (struct commit *)job;
     struct samples *samples = commit->samples;
     const struct sample_batch *batch = commit->batch;
+    STAILQ_REMOVE_HEAD(&samples->commits, link);
     if (batch->count > 0)
         note_health(samples, failure);
-    if (!failure) {
+    if (failure) {
+        intake_restore(&samples->intake, &commit->displaced);
+    } else {
         catalog_apply(&samples->catalog, batch);
         cache_apply(samples->cache, batch, clock_wall());
         for (size_t i = 0; i < batch->channel_count; i++)
@@ -78,6 +103,9 @@ static void end_commit(struct store_job *job, const struct error *failure)
         commit->hooked->done(commit->hooked, failure);
     samples_announce(samples, SAMPLES_ADDED);
     commit->done(commit->context, failure);
+    if (failure)
+        displace_again(samples);
+    sample_batch_free(&commit->displaced);
     free(commit);
 }
 
@@ -107,16 +135,11 @@ int samples_commit(struct samples *samples, struct sample_batch *batch, bool imp
         .done = done,
         .context = context,
     };
+    intake_displace(&samples->intake, batch, &commit->displaced);
+    STAILQ_INSERT_TAIL(&samples->commits, commit, link);
     writer_submit(samples->writer, &commit->job);
     return 0;
 }
-
-struct removing {
-    struct store_job job;
-    struct samples *samples;
-    struct removal removal;
-    struct erasure erasure; /* The part that is with the writer. */
-};
 
 static int run_removal(struct store_job *job, struct store *store, struct error *err)
 {
@@ -140,6 +163,7 @@ static void end_removal(struct store_job *job, const struct error *failure)
         writer_submit(samples->writer, job);
         return;
     }
+    LIST_REMOVE(removing, link);
     /* Models that learned from the samples train again, as after an import. */
     if (removal->count > 0 && !removal->is_routine)
         samples_announce(samples, (struct samples_change){removal->from, .calls_for_round = true});
@@ -162,6 +186,8 @@ int samples_remove(struct samples *samples, const struct removal *removal, struc
         .erasure = {removal->channel->id, removal->from, removal->to,
                     .is_routine = removal->is_routine},
     };
+    intake_erase(&samples->intake, removal->channel->name, removal->from, removal->to);
+    LIST_INSERT_HEAD(&samples->removals, removing, link);
     writer_submit(samples->writer, &removing->job);
     return 0;
 }
@@ -309,6 +335,7 @@ void samples_start(struct samples *samples)
     samples->intake.host =
         (struct intake_host){samples->loop,   &samples->catalog, &samples->settings,
                              &samples->cache, commit_intake,     samples};
+    STAILQ_INIT(&samples->commits);
     intake_start(&samples->intake);
 }
 

@@ -52,6 +52,8 @@ struct samples {
 
     SLIST_HEAD(, samples_listener) listeners;
     LIST_HEAD(, import) imports;
+    STAILQ_HEAD(, commit) commits; /* Those that are with the writer, oldest first. */
+    LIST_HEAD(, removing) removals;
     struct cache *cache;
     struct cache *plan;     /* An empty cache that tracks what is wanted. */
     uint64_t plans, filled; /* How many there have been, and which `cache` was made from. */
