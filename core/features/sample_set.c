@@ -164,29 +164,76 @@ int64_t sample_set_last(struct sample_set *set)
     return last;
 }
 
-static int scan(void *context, const char *channel, int64_t after, int64_t until,
-                sample_visitor visit, void *visit_context, struct error *err)
+/* A scan of one series, newest first. */
+struct cursor {
+    const struct entry *entries;
+    size_t left;
+    sample_visitor visit;
+    void *context;
+    bool has_ended; /* By the visitor. */
+};
+
+static struct cursor start_cursor(const struct sample_set *set, const char *channel, int64_t until,
+                                  sample_visitor visit, void *context)
 {
-    (void)err;
-    const struct sample_set *set = context;
     struct series *series = name_map_get(&set->channels, channel);
     if (!series)
-        return 0;
+        return (struct cursor){.visit = visit, .context = context};
     put_in_order(series);
-    for (size_t i = count_until(series, until); i > 0 && series->entries[i - 1].time > after; i--) {
-        const struct entry *entry = &series->entries[i - 1];
+    return (struct cursor){series->entries, count_until(series, until), visit, context, false};
+}
+
+static void visit_later_than(struct cursor *cursor, int64_t after)
+{
+    while (!cursor->has_ended && cursor->left > 0 &&
+           cursor->entries[cursor->left - 1].time > after) {
+        const struct entry *entry = &cursor->entries[--cursor->left];
         struct sample sample = {.time = entry->time, .kind = entry->kind};
         if (entry->kind == SAMPLE_WORD)
             sample.word = entry->word;
         else
             sample.number = entry->number;
-        if (!visit(visit_context, &sample))
-            break;
+        cursor->has_ended = !cursor->visit(cursor->context, &sample);
     }
+}
+
+static int scan(void *set, const char *channel, int64_t after, int64_t until, sample_visitor visit,
+                void *visit_context, struct error *err)
+{
+    (void)err;
+    struct cursor cursor = start_cursor(set, channel, until, visit, visit_context);
+    visit_later_than(&cursor, after);
     return 0;
 }
 
 struct sample_source sample_set_source(struct sample_set *set)
 {
     return (struct sample_source){scan, set};
+}
+
+/* A sample of the base that the set has too is left out, and the set's comes with the next. */
+static bool merge(void *context, const struct sample *sample)
+{
+    struct cursor *cursor = context;
+    visit_later_than(cursor, sample->time);
+    if (!cursor->has_ended &&
+        (cursor->left == 0 || cursor->entries[cursor->left - 1].time != sample->time))
+        cursor->has_ended = !cursor->visit(cursor->context, sample);
+    return !cursor->has_ended;
+}
+
+static int scan_overlay(void *context, const char *channel, int64_t after, int64_t until,
+                        sample_visitor visit, void *visit_context, struct error *err)
+{
+    const struct sample_overlay *overlay = context;
+    struct cursor cursor = start_cursor(overlay->set, channel, until, visit, visit_context);
+    if (overlay->base->scan(overlay->base->context, channel, after, until, merge, &cursor, err))
+        return -1;
+    visit_later_than(&cursor, after);
+    return 0;
+}
+
+struct sample_source sample_overlay_source(struct sample_overlay *overlay)
+{
+    return (struct sample_source){.scan = scan_overlay, .context = overlay};
 }

@@ -1,4 +1,4 @@
-/* Samples held in memory, for the commands that work without a daemon. */
+/* Samples held in memory, such as those of a file or those on their way to the store. */
 #ifndef FEATURES_SAMPLE_SET_H
 #define FEATURES_SAMPLE_SET_H
 
@@ -25,5 +25,13 @@ int64_t sample_set_last(struct sample_set *set);
 
 /* Valid as long as the set, to which samples may be added between scans. */
 struct sample_source sample_set_source(struct sample_set *set);
+
+/* A set laid over another source: both together, and the set's sample where both have one. */
+struct sample_overlay {
+    struct sample_set *set;
+    const struct sample_source *base;
+};
+
+struct sample_source sample_overlay_source(struct sample_overlay *overlay);
 
 #endif

@@ -1,6 +1,7 @@
 #include "models/prediction.h"
 
 #include "base/times.h"
+#include "features/sample_set.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
@@ -77,6 +78,7 @@ void prediction_free(struct prediction *prediction)
     model_version_release(prediction->version);
     free(prediction->overrides);
     free(prediction->trajectory);
+    uncommitted_free(&prediction->uncommitted);
     free(prediction);
 }
 
@@ -201,22 +203,34 @@ enum prediction_state prediction_try(struct prediction *prediction, struct sampl
         prediction->after = now.ages_known_from - 1;
 
     const struct sample_source source = cache_source(&reader);
-    if (find_features(prediction, workspace->row, &source, err))
-        return reader.missed ? PREDICTION_DEFERRED : PREDICTION_FAILED;
-    if (has_plan(prediction))
+    if (find_features(prediction, workspace->row, &source, err) &&
+        (!reader.missed || samples_copy_uncommitted(samples, prediction->version->spec,
+                                                    &prediction->uncommitted, err)))
+        return PREDICTION_FAILED;
+    if (!prediction->has_features || has_plan(prediction))
         return PREDICTION_DEFERRED;
     return run(prediction, workspace->predictor, err) ? PREDICTION_FAILED : PREDICTION_DONE;
 }
 
+/* From the store, with the samples that were on their way there laid over it. */
 static int read_features(struct prediction *prediction, struct live_row *row, const char *folder,
                          struct error *err)
 {
-    struct store_reader *reader = store_reader_open(folder, err);
-    if (!reader)
-        return -1;
-    const struct sample_source source = store_reader_source(reader);
-    const int result = find_features(prediction, row, &source, err);
+    struct sample_set *set = sample_set_create(err);
+    struct store_reader *reader = set ? store_reader_open(folder, err) : NULL;
+    int result = reader ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < prediction->uncommitted.count; i++) {
+        const struct uncommitted_sample *item = &prediction->uncommitted.items[i];
+        result = sample_set_add(set, item->channel, &item->sample, err);
+    }
+    if (result == 0) {
+        const struct sample_source stored = store_reader_source(reader);
+        struct sample_overlay overlay = {set, &stored};
+        const struct sample_source source = sample_overlay_source(&overlay);
+        result = find_features(prediction, row, &source, err);
+    }
     store_reader_close(reader);
+    sample_set_free(set);
     return result;
 }
 

@@ -38,6 +38,7 @@ struct prediction {
     struct correction *corrections; /* For each target. */
     double *features, *outputs;
     bool has_features;
+    struct uncommitted uncommitted; /* For one that has to read the store. */
 };
 
 /* On the loop. The model must have a version. Release the result with prediction_free(). */

@@ -1,5 +1,6 @@
 #include "samples/samples.h"
 
+#include "base/array.h"
 #include "base/times.h"
 #include "base/units.h"
 #include "loop/clock.h"
@@ -32,6 +33,7 @@ struct commit {
     struct store_job *hooked; /* Or NULL. */
     intake_done done;
     void *context;
+    bool is_from_intake;
     struct sample_batch displaced; /* From those that the intake holds. */
     STAILQ_ENTRY(commit) link;
 };
@@ -109,8 +111,8 @@ static void end_commit(struct store_job *job, const struct error *failure)
     free(commit);
 }
 
-int samples_commit(struct samples *samples, struct sample_batch *batch, bool importing,
-                   intake_done done, void *context, struct error *err)
+static int submit(struct samples *samples, struct sample_batch *batch, bool importing,
+                  bool is_from_intake, intake_done done, void *context, struct error *err)
 {
     const int64_t max_size = samples->settings->max_size, largest = store_largest_write(max_size);
     char size[UNITS_TEXT_SIZE];
@@ -134,11 +136,67 @@ int samples_commit(struct samples *samples, struct sample_batch *batch, bool imp
             samples->hook.plan ? samples->hook.plan(samples->hook.context, batch, importing) : NULL,
         .done = done,
         .context = context,
+        .is_from_intake = is_from_intake,
     };
     intake_displace(&samples->intake, batch, &commit->displaced);
     STAILQ_INSERT_TAIL(&samples->commits, commit, link);
     writer_submit(samples->writer, &commit->job);
     return 0;
+}
+
+int samples_commit(struct samples *samples, struct sample_batch *batch, bool importing,
+                   intake_done done, void *context, struct error *err)
+{
+    return submit(samples, batch, importing, false, done, context, err);
+}
+
+void uncommitted_free(struct uncommitted *copies)
+{
+    for (size_t i = 0; i < copies->count; i++)
+        sample_release(&copies->items[i].sample);
+    free(copies->items);
+}
+
+/* It runs on the loop, so it looks each name up once, and leaves sorting to the reader. */
+static int copy_needed(const struct sample_batch *batch, const struct feature_spec *spec,
+                       struct uncommitted *copies, struct error *err)
+{
+    const char **needed = calloc(batch->channel_count + 1, sizeof *needed);
+    if (!needed)
+        return error_no_memory(err);
+    for (size_t i = 0; batch->count > 0 && i < spec->need_count; i++) {
+        const struct batch_channel *channel = name_map_get(&batch->by_name, spec->needs[i].name);
+        if (channel && spec->needs[i].source->reach > 0)
+            needed[channel->index] = spec->needs[i].name;
+    }
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < batch->count; i++) {
+        const struct batch_entry *entry = &batch->entries[i];
+        if (!needed[entry->channel])
+            continue;
+        struct uncommitted_sample *items =
+            array_grow(copies->items, &copies->capacity, copies->count + 1, sizeof *items);
+        if (items)
+            copies->items = items;
+        if (items && sample_copy(&items[copies->count].sample, &entry->sample) == 0)
+            items[copies->count++].channel = needed[entry->channel];
+        else
+            result = error_no_memory(err);
+    }
+    free((void *)needed);
+    return result;
+}
+
+int samples_copy_uncommitted(const struct samples *samples, const struct feature_spec *spec,
+                             struct uncommitted *copies, struct error *err)
+{
+    if (copy_needed(&samples->intake.held, spec, copies, err))
+        return -1;
+    for (const struct commit *each = STAILQ_FIRST(&samples->commits); each;
+         each = STAILQ_NEXT(each, link))
+        if (each->is_from_intake && copy_needed(each->batch, spec, copies, err))
+            return -1;
+    return copy_needed(&samples->intake.pending, spec, copies, err);
 }
 
 static int run_removal(struct store_job *job, struct store *store, struct error *err)
@@ -327,7 +385,7 @@ int samples_fill_cache(struct samples *samples, struct store *store, struct erro
 static int commit_intake(void *samples, struct sample_batch *batch, intake_done done, void *context,
                          struct error *err)
 {
-    return samples_commit(samples, batch, false, done, context, err);
+    return submit(samples, batch, false, true, done, context, err);
 }
 
 void samples_start(struct samples *samples)

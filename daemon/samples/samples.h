@@ -93,6 +93,21 @@ struct removal {
 /* Copies the removal. If it returns 0, `done` is called later. */
 int samples_remove(struct samples *samples, const struct removal *removal, struct error *err);
 
+/* Copies of samples that live sources have brought and the store may not have yet, oldest arrival
+ * first. Start from {0}. Any thread may have it. */
+struct uncommitted {
+    struct uncommitted_sample {
+        const char *channel; /* The spec's. */
+        struct sample sample;
+    } * items;
+    size_t count, capacity;
+};
+
+/* Adds those that the spec's features read. Release them after a failure too. */
+int samples_copy_uncommitted(const struct samples *samples, const struct feature_spec *spec,
+                             struct uncommitted *copies, struct error *err);
+void uncommitted_free(struct uncommitted *copies);
+
 /* Scheduled rounds and evaluation wait while an import is under way. Both calls may be repeated. */
 void samples_begin_import(struct samples *samples, struct import *import);
 void samples_end_import(struct samples *samples, struct import *import, bool is_complete);
