@@ -10,6 +10,9 @@
 #include <string.h>
 
 #define CACHE_SAMPLES 500000 /* 16 MB at the most. */
+#define SAMPLES_ON_LOOP                                                                            \
+    20000 /* That a prediction may read there: some tenths of a millisecond.                       \
+           */
 
 int cache_planner_plan(const struct cache_planner *planner, struct error *err)
 {
@@ -78,6 +81,7 @@ void prediction_free(struct prediction *prediction)
     model_version_release(prediction->version);
     free(prediction->overrides);
     free(prediction->trajectory);
+    cache_free(prediction->cache);
     uncommitted_free(&prediction->uncommitted);
     free(prediction);
 }
@@ -193,7 +197,7 @@ enum prediction_state prediction_try(struct prediction *prediction, struct sampl
                                      bool is_live, struct error *err)
 {
     const struct timeline now = clock_timeline();
-    struct cache_reader reader = {.cache = samples_cache(samples, &now)};
+    struct cache_reader reader = {samples_cache(samples, &now), .budget = SAMPLES_ON_LOOP};
     if (prediction->time > time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE))
         reader.cache = NULL;
     const struct workspace *workspace = model_version_workspace(prediction->version, err);
@@ -203,18 +207,23 @@ enum prediction_state prediction_try(struct prediction *prediction, struct sampl
         prediction->after = now.ages_known_from - 1;
 
     const struct sample_source source = cache_source(&reader);
-    if (find_features(prediction, workspace->row, &source, err) &&
-        (!reader.missed || samples_copy_uncommitted(samples, prediction->version->spec,
-                                                    &prediction->uncommitted, err)))
-        return PREDICTION_FAILED;
-    if (!prediction->has_features || has_plan(prediction))
+    if (find_features(prediction, workspace->row, &source, err)) {
+        if (!reader.missed && !reader.is_spent)
+            return PREDICTION_FAILED;
+        prediction->cache = reader.missed ? NULL : cache_share(reader.cache);
+        return samples_copy_uncommitted(samples, prediction->version->spec,
+                                        &prediction->uncommitted, err)
+                   ? PREDICTION_FAILED
+                   : PREDICTION_DEFERRED;
+    }
+    if (has_plan(prediction))
         return PREDICTION_DEFERRED;
     return run(prediction, workspace->predictor, err) ? PREDICTION_FAILED : PREDICTION_DONE;
 }
 
 /* From the store, with the samples that were on their way there laid over it. */
-static int read_features(struct prediction *prediction, struct live_row *row, const char *folder,
-                         struct error *err)
+static int read_store(struct prediction *prediction, struct live_row *row, const char *folder,
+                      struct error *err)
 {
     struct sample_set *set = sample_set_create(err);
     struct store_reader *reader = set ? store_reader_open(folder, err) : NULL;
@@ -232,6 +241,16 @@ static int read_features(struct prediction *prediction, struct live_row *row, co
     store_reader_close(reader);
     sample_set_free(set);
     return result;
+}
+
+static int read_features(struct prediction *prediction, struct live_row *row, const char *folder,
+                         struct error *err)
+{
+    struct cache_reader reader = {.cache = prediction->cache};
+    const struct sample_source source = cache_shared_source(&reader);
+    if (reader.cache && find_features(prediction, row, &source, err) == 0)
+        return 0;
+    return reader.cache && !reader.missed ? -1 : read_store(prediction, row, folder, err);
 }
 
 int prediction_finish(struct prediction *prediction, const char *folder, struct error *err)

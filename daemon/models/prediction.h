@@ -38,6 +38,7 @@ struct prediction {
     struct correction *corrections; /* For each target. */
     double *features, *outputs;
     bool has_features;
+    struct cache *cache; /* A share of it, if it has more samples to read than suit the loop. */
     struct uncommitted uncommitted; /* For one that has to read the store. */
 };
 

@@ -15,10 +15,19 @@ static int write_reply(struct request *request, struct error *err)
 {
     (void)err;
     const struct asking *asking = request->data;
+    status_finish(asking->status);
     status_write(&request->reply, asking->status);
     problems_write(&request->reply, asking->status);
     status_free(asking->status);
     return 0;
+}
+
+static bool suits_the_loop(const struct status *status)
+{
+    for (size_t i = 0; i < status->model_count; i++)
+        if (i == MOST_MODELS_ON_LOOP || status->models[i].is_predicting)
+            return false;
+    return true;
 }
 
 static void take_snapshot(struct status_job *job, struct status *status,
@@ -27,7 +36,7 @@ static void take_snapshot(struct status_job *job, struct status *status,
     ((struct asking *)job)->status = status;
     if (failure) {
         request_fail(job->context, failure);
-    } else if (status->model_count > MOST_MODELS_ON_LOOP) {
+    } else if (!suits_the_loop(status)) {
         request_offload(job->context, write_reply);
     } else {
         write_reply(job->context, NULL);

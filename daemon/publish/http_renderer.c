@@ -40,6 +40,7 @@ static void render(struct mailbox *mailbox, void *argument)
     const id_t thread = (id_t)syscall(SYS_gettid);
     setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + NICENESS);
 
+    status_finish(task->status);
     struct answer *answer = task->empty;
     char *block = NULL;
     size_t size = 0;

@@ -149,7 +149,8 @@ static int describe_version(struct model_status *out, const struct model *model,
     const enum prediction_state state = prediction_try(prediction, samples, true, &failure);
     if (state == PREDICTION_FAILED)
         out->prediction_failure = failure;
-    if (state == PREDICTION_DONE)
+    out->is_predicting = state == PREDICTION_DEFERRED && prediction->cache;
+    if (state == PREDICTION_DONE || out->is_predicting)
         out->prediction = prediction;
     else
         prediction_free(prediction);

@@ -50,6 +50,21 @@ const char *status_format_age(const struct status *status, int64_t time, char te
     return text;
 }
 
+void status_finish(struct status *status)
+{
+    for (struct model_status *model = status->models; model < status->models + status->model_count;
+         model++) {
+        struct error failure;
+        if (model->is_predicting &&
+            prediction_finish(model->prediction, status->store.folder, &failure)) {
+            model->prediction_failure = failure;
+            prediction_free(model->prediction);
+            model->prediction = NULL;
+        }
+        model->is_predicting = false;
+    }
+}
+
 bool model_status_can_predict(const struct model_status *model)
 {
     return model->version && model->prediction_failure.code == ERROR_NONE;

@@ -46,6 +46,7 @@ struct model_status {
     /* Of the present. It has neither if only the store has the samples. */
     struct prediction *prediction;
     struct error prediction_failure;
+    bool is_predicting; /* It has been deferred to status_finish(). */
 };
 
 struct channel_status {
@@ -81,6 +82,10 @@ struct status {
 };
 
 void status_free(struct status *status); /* Accepts NULL. */
+
+/* Makes the predictions that would have held the loop up. Call it before the status is read: off
+ * the loop, unless none of its models `is_predicting`. */
+void status_finish(struct status *status);
 
 /* Adds the fields of the reply to an open object, but for those of problems_write(). */
 void status_write(struct json_writer *writer, const struct status *status);

@@ -7,12 +7,16 @@
 #include "base/name_map.h"
 #include "base/times.h"
 #include "store/owned_sample.h"
+#include <pthread.h>
+#include <stdatomic.h>
 
-/* Of one channel, which also bounds the time that a prediction keeps the loop. */
+/* Of one channel. */
 #define MOST_SAMPLES 65536
 #define FEWEST_SAMPLES 4
 /* Kept beyond the reach, for a prediction of a moment that has just passed. */
 #define SLACK SECOND
+
+#define VISITS_UNDER_LOCK 256 /* So the owner waits some microseconds at most. */
 
 struct tail {
     int64_t reach;
@@ -25,13 +29,16 @@ struct tail {
 struct cache {
     struct name_map tails;
     size_t budget;
+    atomic_size_t references;
+    pthread_mutex_t lock; /* Over the tails' samples, for their writer and for other threads. */
 };
 
 struct cache *cache_create(size_t budget, struct error *err)
 {
     struct cache *cache = calloc(1, sizeof *cache);
     if (cache)
-        cache->budget = budget;
+        *cache =
+            (struct cache){.budget = budget, .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
     else
         error_no_memory(err);
     return cache;
@@ -57,9 +64,15 @@ static void free_tail(void *value)
     free(tail);
 }
 
+struct cache *cache_share(struct cache *cache)
+{
+    cache->references++;
+    return cache;
+}
+
 void cache_free(struct cache *cache)
 {
-    if (!cache)
+    if (!cache || --cache->references > 0)
         return;
     name_map_clear(&cache->tails, free_tail);
     free(cache);
@@ -238,19 +251,24 @@ void cache_add(struct cache *cache, const char *channel, const struct sample *sa
     struct tail *tail = name_map_get(&cache->tails, channel);
     struct sample aligned = *sample;
     aligned.time = timeline_align(now, sample->time);
-    if (tail)
-        remember(tail, &aligned, share_of_budget(cache), now->time);
+    if (!tail)
+        return;
+    pthread_mutex_lock(&cache->lock);
+    remember(tail, &aligned, share_of_budget(cache), now->time);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now)
 {
     for (size_t i = 0; i < batch->channel_count; i++)
         batch->channels[i]->tail = name_map_get(&cache->tails, batch->channels[i]->name);
+    pthread_mutex_lock(&cache->lock);
     for (size_t i = 0; i < batch->count; i++) {
         struct tail *tail = batch->channels[batch->entries[i].channel]->tail;
         if (tail && !(batch->only_adds && batch->entries[i].outcome == BATCH_UNCHANGED))
             remember(tail, &batch->entries[i].sample, share_of_budget(cache), now);
     }
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void cache_erase(struct cache *cache, const char *channel, int64_t from, int64_t to)
@@ -258,6 +276,7 @@ void cache_erase(struct cache *cache, const char *channel, int64_t from, int64_t
     struct tail *tail = name_map_get(&cache->tails, channel);
     if (!tail)
         return;
+    pthread_mutex_lock(&cache->lock);
     size_t kept = tail->start;
     for (size_t i = tail->start; i < tail->end; i++) {
         if (tail->samples[i].time >= from && tail->samples[i].time <= to)
@@ -266,25 +285,62 @@ void cache_erase(struct cache *cache, const char *channel, int64_t from, int64_t
             tail->samples[kept++] = tail->samples[i];
     }
     tail->end = kept;
+    pthread_mutex_unlock(&cache->lock);
+}
+
+/* Returns true if the scan is complete. Otherwise *until says where it has to go on. */
+static bool scan_within_budget(struct cache_reader *reader, const char *channel, int64_t after,
+                               int64_t *until, sample_visitor visit, void *visit_context)
+{
+    const struct tail *tail = reader->cache ? name_map_get(&reader->cache->tails, channel) : NULL;
+    for (size_t i = tail ? first_after(tail, *until) : 0; tail && i > tail->start; i--) {
+        const struct sample *sample = &tail->samples[i - 1];
+        if (sample->time <= after)
+            return true;
+        if (reader->budget == 0) {
+            *until = sample->time;
+            return false;
+        }
+        reader->budget--;
+        if (!visit(visit_context, sample))
+            return true;
+    }
+    const bool is_whole = tail && after >= tail->known_after;
+    reader->missed |= !is_whole;
+    return is_whole;
 }
 
 static int scan(void *context, const char *channel, int64_t after, int64_t until,
                 sample_visitor visit, void *visit_context, struct error *err)
 {
     struct cache_reader *reader = context;
-    const struct tail *tail = reader->cache ? name_map_get(&reader->cache->tails, channel) : NULL;
-    for (size_t i = tail ? first_after(tail, until) : 0; tail && i > tail->start; i--) {
-        const struct sample *sample = &tail->samples[i - 1];
-        if (sample->time <= after || !visit(visit_context, sample))
-            return 0;
-    }
-    if (tail && after >= tail->known_after)
+    if (scan_within_budget(reader, channel, after, &until, visit, visit_context))
         return 0;
-    reader->missed = true;
-    return error_set(err, ERROR_BUSY, "these samples of %s are not in memory", channel);
+    reader->is_spent = !reader->missed;
+    return error_set(err, ERROR_BUSY, "these samples of %s are not at hand", channel);
+}
+
+static int scan_shared(void *context, const char *channel, int64_t after, int64_t until,
+                       sample_visitor visit, void *visit_context, struct error *err)
+{
+    struct cache_reader *reader = context;
+    for (bool is_complete = false; !is_complete && !reader->missed;) {
+        reader->budget = VISITS_UNDER_LOCK;
+        pthread_mutex_lock(&reader->cache->lock);
+        is_complete = scan_within_budget(reader, channel, after, &until, visit, visit_context);
+        pthread_mutex_unlock(&reader->cache->lock);
+    }
+    return reader->missed
+               ? error_set(err, ERROR_BUSY, "these samples of %s are not at hand", channel)
+               : 0;
 }
 
 struct sample_source cache_source(struct cache_reader *reader)
 {
     return (struct sample_source){.scan = scan, .context = reader};
+}
+
+struct sample_source cache_shared_source(struct cache_reader *reader)
+{
+    return (struct sample_source){.scan = scan_shared, .context = reader};
 }

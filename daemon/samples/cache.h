@@ -19,11 +19,14 @@
  * such times. When the clock jumps, make it anew. */
 #define CACHE_AHEAD (6 * MINUTE)
 
-struct cache; /* Use it from one thread at a time. */
+/* One thread owns it. Others may scan it while it changes, through cache_shared_source(). */
+struct cache;
 
 /* Returns a handle that the caller releases with cache_free(), or NULL. It will hold at most about
  * `budget` samples. */
 struct cache *cache_create(size_t budget, struct error *err);
+/* Each share needs a cache_free() too, on any thread. */
+struct cache *cache_share(struct cache *cache);
 void cache_free(struct cache *cache); /* Accepts NULL. */
 
 /* First name every feature spec to be served, then fill once from the store, then apply every batch
@@ -45,12 +48,15 @@ void cache_add(struct cache *cache, const char *channel, const struct sample *sa
 /* Forgets the samples with from <= time <= to, which the store has lost too. */
 void cache_erase(struct cache *cache, const char *channel, int64_t from, int64_t to);
 
-/* `cache` may be NULL, which holds nothing. */
+/* A scan that cannot be completed fails, and sets one of the flags. Nothing is wrong then. */
 struct cache_reader {
-    const struct cache *cache;
-    bool missed; /* A scan went beyond what is held, and failed for that alone. Ask the store. */
+    struct cache *cache; /* May be NULL, which holds nothing. */
+    size_t budget;       /* How many more samples its scans may visit. */
+    bool missed;         /* It went beyond what is held. Ask the store. */
+    bool is_spent;       /* It ran out of budget. */
 };
 
-struct sample_source cache_source(struct cache_reader *reader);
+struct sample_source cache_source(struct cache_reader *reader);        /* For the owner's thread. */
+struct sample_source cache_shared_source(struct cache_reader *reader); /* It needs no budget. */
 
 #endif

@@ -347,7 +347,7 @@ void samples_plan_cache(struct samples *samples, struct cache *plan)
     start_refill(samples);
 }
 
-const struct cache *samples_cache(struct samples *samples, const struct timeline *now)
+struct cache *samples_cache(struct samples *samples, const struct timeline *now)
 {
     const bool has_jumped = samples->jumps != now->jumps;
     if (has_jumped && !samples->is_refilling)

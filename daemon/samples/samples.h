@@ -119,6 +119,6 @@ int64_t samples_importing_until(const struct samples *samples);
 void samples_plan_cache(struct samples *samples, struct cache *plan);
 /* It holds the samples around the present, so after a jump of the clock this is NULL until it has
  * been read anew. */
-const struct cache *samples_cache(struct samples *samples, const struct timeline *now);
+struct cache *samples_cache(struct samples *samples, const struct timeline *now);
 
 #endif

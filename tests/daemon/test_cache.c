@@ -45,7 +45,7 @@ static void commit(struct store_fixture *fixture, struct cache *cache, struct sa
 static bool answers(struct store_fixture *fixture, struct cache *cache, int64_t after,
                     int64_t until, size_t limit)
 {
-    struct cache_reader reader = {.cache = cache};
+    struct cache_reader reader = {cache, .budget = SIZE_MAX};
     const struct sample_source memory = cache_source(&reader);
     const struct sample_source store = store_reader_source(store_reader(fixture->store));
     struct digest got = {.limit = limit}, wanted = {.limit = limit};
@@ -115,9 +115,36 @@ static void a_flood_is_held_only_up_to_the_budget(void **state)
     }
 }
 
+static void a_scan_that_is_too_long_for_its_budget_is_whole_when_shared(void **state)
+{
+    struct store_fixture *fixture = *state;
+    struct cache *cache = load_cache(fixture, 100000, 0);
+    struct sample_batch batch = {0};
+    for (int i = 1; i <= 3000; i++)
+        add_number(&batch, "a", i * MILLISECOND, i);
+    commit(fixture, cache, &batch, 3 * SECOND);
+
+    struct cache_reader brief = {cache, .budget = 2999}, shared = {.cache = cache_share(cache)};
+    const struct sample_source sources[] = {cache_source(&brief), cache_shared_source(&shared),
+                                            store_reader_source(store_reader(fixture->store))};
+    struct digest digests[3];
+    for (size_t i = 0; i < 3; i++) {
+        digests[i] = (struct digest){.limit = SIZE_MAX};
+        assert_int_equal(sources[i].scan(sources[i].context, "a", 0, INT64_MAX, digest_sample,
+                                         &digests[i], &fixture->err),
+                         i == 0 ? -1 : 0);
+        if (i < 2)
+            cache_free(cache); /* The share outlasts the owner. */
+    }
+    assert_true(brief.is_spent && !brief.missed);
+    assert_int_equal(digests[1].count, 3000);
+    assert_int_equal(digests[1].hash, digests[2].hash);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        store_test(a_scan_that_is_too_long_for_its_budget_is_whole_when_shared),
         store_test(memory_gives_what_the_store_would_or_says_that_it_cannot),
         store_test(the_last_sample_of_a_silent_channel_is_kept),
         store_test(a_flood_is_held_only_up_to_the_budget),

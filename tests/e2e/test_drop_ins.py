@@ -38,4 +38,4 @@ def test_a_mistake_is_reported_with_the_file_that_it_is_in(daemon):
     drop_in(daemon, "a.ini", "")
     (daemon.folder / "conf.d" / "b.ini").symlink_to("nowhere")
     assert "conf.d/b.ini: No such file" in complaint()
-    assert "conf.d/b.ini" in daemon.client.refused("config", "reload")
+    assert "conf.d/b.ini" in daemon.client.refused("bad_config", "reload")
