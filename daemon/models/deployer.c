@@ -28,6 +28,7 @@ static int promote(struct deployment_txn *txn, struct store *store, struct error
     }
     if (store_save_model(store, txn->name, &txn->serving->stored, err))
         return error_prefix(err, "save model %s", txn->name);
+    model_version_compact(txn->serving);
     deployment_promote(&txn->deployment, model_version_number(txn->serving),
                        txn->result.is_in_doubt);
     return 0;

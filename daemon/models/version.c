@@ -1,10 +1,12 @@
 #include "models/version.h"
 
+#include "base/array.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/reports.h"
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 int workspace_init(struct workspace *workspace, const struct model_version *version,
                    struct error *err)
@@ -115,6 +117,30 @@ int64_t model_version_number(const struct model_version *version)
     return version ? version->stored.version : 0;
 }
 
+void model_version_compact(struct model_version *version)
+{
+    struct stored_model *stored = &version->stored;
+    struct tanhd_error cause;
+    size_t size;
+    void *saved = tanhd_model_save(version->bundle->model, &size, &cause);
+    if (saved && size == stored->size && memcmp(saved, stored->file, size) == 0) {
+        free(stored->file);
+        stored->file = NULL;
+    }
+    free(saved);
+    free(stored->round);
+    stored->round = NULL;
+}
+
+void *model_version_file(const struct model_version *version, size_t *size)
+{
+    struct tanhd_error cause;
+    *size = version->stored.size;
+    if (version->stored.file)
+        return array_copy(version->stored.file, *size, 1);
+    return tanhd_model_save(version->bundle->model, size, &cause);
+}
+
 int model_version_load(struct store_reader *reader, const char *name, int64_t latest,
                        bool logs_damage, struct model_version **version, struct error *err)
 {
@@ -126,8 +152,10 @@ int model_version_load(struct store_reader *reader, const char *name, int64_t la
             return found;
         const int64_t number = stored.version;
         *version = model_version_create(&stored, err);
-        if (*version)
+        if (*version) {
+            model_version_compact(*version);
             return 0;
+        }
         if (err->code == ERROR_SYSTEM)
             return -1;
         if (logs_damage)
@@ -151,7 +179,9 @@ struct model_version *model_version_read(struct store_reader *reader, const char
         return NULL;
     }
     struct model_version *version = model_version_create(&stored, err);
-    if (!version)
+    if (version)
+        model_version_compact(version);
+    else
         error_prefix(err, "version %" PRId64 " of model \"%s\"", number, name);
     return version;
 }

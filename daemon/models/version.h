@@ -27,7 +27,7 @@ struct version_record {
 
 /* Any thread that holds a reference may read it, and release that. */
 struct model_version {
-    struct stored_model stored;
+    struct stored_model stored; /* Its texts may be gone: see model_version_compact(). */
     struct model_bundle *bundle;
     const struct feature_spec *spec; /* The bundle's. */
     struct version_record record;
@@ -43,6 +43,12 @@ struct model_version *model_version_retain(struct model_version *version); /* Ac
 void model_version_release(struct model_version *version);                 /* Accepts NULL. */
 
 int64_t model_version_number(const struct model_version *version); /* 0 for NULL. */
+
+/* Before it is shared: frees the stored record, and the file too if saving the model gives the very
+ * same bytes. That halves its memory. Versions that are loaded or read come that way. */
+void model_version_compact(struct model_version *version);
+/* The bytes of its file, which the caller frees, or NULL. */
+void *model_version_file(const struct model_version *version, size_t *size);
 
 /* Finds the newest version up to `latest` that can be served. *version is NULL if there is none. */
 int model_version_load(struct store_reader *reader, const char *name, int64_t latest,

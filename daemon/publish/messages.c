@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include <stdlib.h>
 
 void message_add_heading(struct json_writer *writer, const char *model,
                          const struct model_version *version)
@@ -16,7 +17,10 @@ void message_add_model_file(struct json_writer *writer, const char *model,
                             const struct model_version *version)
 {
     message_add_heading(writer, model, version);
-    json_writer_value(writer, "data", message_base64(version->stored.file, version->stored.size));
+    size_t size;
+    void *file = model_version_file(version, &size);
+    json_writer_value(writer, "data", file ? message_base64(file, size) : NULL);
+    free(file);
 }
 
 void message_add_round(struct json_writer *writer, const char *model,
