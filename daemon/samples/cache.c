@@ -16,6 +16,10 @@
 /* Kept beyond the reach, for a prediction of a moment that has just passed. */
 #define SLACK SECOND
 
+/* Each late sample moves all that are newer. One batch may move this many, in about a millisecond.
+ */
+#define MOST_MOVES 200000
+
 #define VISITS_UNDER_LOCK 256 /* So the owner waits some microseconds at most. */
 
 struct tail {
@@ -214,31 +218,42 @@ static size_t first_after(const struct tail *tail, int64_t time)
     return low;
 }
 
-static int insert(struct tail *tail, const struct sample *sample)
+static int insert(struct tail *tail, const struct sample *sample, size_t *moves)
 {
     struct sample copy;
     if (make_room(tail) || sample_copy(&copy, sample))
         return -1;
-    const size_t at = first_after(tail, sample->time);
+    const bool is_newest =
+        tail->end == tail->start || tail->samples[tail->end - 1].time < sample->time;
+    const size_t at = is_newest ? tail->end : first_after(tail, sample->time);
     if (at > tail->start && tail->samples[at - 1].time == sample->time) {
         sample_release(&tail->samples[at - 1]);
         tail->samples[at - 1] = copy;
         return 0;
     }
+    *moves += tail->end - at;
     memmove(&tail->samples[at + 1], &tail->samples[at], (tail->end++ - at) * sizeof copy);
     tail->samples[at] = copy;
     return 0;
 }
 
-static void remember(struct tail *tail, const struct sample *sample, size_t limit, int64_t now)
+/* Leaves only what is later than `time`. */
+static void forget_until(struct tail *tail, int64_t time)
+{
+    while (tail->start < tail->end && tail->samples[tail->start].time <= time)
+        drop_oldest(tail);
+    if (time > tail->known_after)
+        tail->known_after = time;
+}
+
+/* Adds the samples that it had to move to *moves. */
+static void remember(struct tail *tail, const struct sample *sample, size_t limit, int64_t now,
+                     size_t *moves)
 {
     if (sample->time <= tail->known_after || sample->time > time_add(now, CACHE_AHEAD))
         return;
-    if (insert(tail, sample)) {
-        drop_all(tail);
-        if (sample->time > tail->known_after)
-            tail->known_after = sample->time;
-    }
+    if (insert(tail, sample, moves))
+        forget_until(tail, sample->time);
     const int64_t stale = stale_until(tail, now);
     while (tail->end - tail->start > limit ||
            (tail->end - tail->start > 1 && tail->samples[tail->start + 1].time <= stale))
@@ -254,21 +269,35 @@ void cache_add(struct cache *cache, const char *channel, const struct sample *sa
     if (!tail)
         return;
     pthread_mutex_lock(&cache->lock);
-    remember(tail, &aligned, share_of_budget(cache), now->time);
+    remember(tail, &aligned, share_of_budget(cache), now->time, &(size_t){0});
     pthread_mutex_unlock(&cache->lock);
 }
 
-void cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now)
+bool cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now)
 {
-    for (size_t i = 0; i < batch->channel_count; i++)
-        batch->channels[i]->tail = name_map_get(&cache->tails, batch->channels[i]->name);
+    bool has_news = false;
+    for (size_t i = 0; i < batch->channel_count; i++) {
+        struct tail *tail = name_map_get(&cache->tails, batch->channels[i]->name);
+        batch->channels[i]->tail = tail;
+        has_news |= tail && batch->channels[i]->last > tail->known_after;
+    }
+    if (!has_news)
+        return true;
+    const size_t limit = share_of_budget(cache);
+    size_t moves = 0;
     pthread_mutex_lock(&cache->lock);
-    for (size_t i = 0; i < batch->count; i++) {
-        struct tail *tail = batch->channels[batch->entries[i].channel]->tail;
-        if (tail && !(batch->only_adds && batch->entries[i].outcome == BATCH_UNCHANGED))
-            remember(tail, &batch->entries[i].sample, share_of_budget(cache), now);
+    for (const struct batch_entry *entry = batch->entries; entry < batch->entries + batch->count;
+         entry++) {
+        struct tail *tail = batch->channels[entry->channel]->tail;
+        if (!tail || (batch->only_adds && entry->outcome == BATCH_UNCHANGED))
+            continue;
+        if (moves > MOST_MOVES && tail->start < tail->end &&
+            entry->sample.time < tail->samples[tail->end - 1].time)
+            forget_until(tail, entry->sample.time);
+        remember(tail, &entry->sample, limit, now, &moves);
     }
     pthread_mutex_unlock(&cache->lock);
+    return moves <= MOST_MOVES;
 }
 
 void cache_erase(struct cache *cache, const char *channel, int64_t from, int64_t to)

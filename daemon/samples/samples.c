@@ -95,7 +95,7 @@ static void end_commit(struct store_job *job, const struct error *failure)
         intake_restore(&samples->intake, &commit->displaced);
     } else {
         catalog_apply(&samples->catalog, batch);
-        cache_apply(samples->cache, batch, clock_wall());
+        samples->plans += !cache_apply(samples->cache, batch, clock_wall());
         for (size_t i = 0; i < batch->channel_count; i++)
             batch->channels[i]->channel->is_ahead =
                 batch->channels[i]->last > time_add(commit->marks.newest, CACHE_AHEAD);

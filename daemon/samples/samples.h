@@ -56,7 +56,7 @@ struct samples {
     LIST_HEAD(, removing) removals;
     struct cache *cache;
     struct cache *plan;     /* An empty cache that tracks what is wanted. */
-    uint64_t plans, filled; /* How many there have been, and which `cache` was made from. */
+    uint64_t plans, filled; /* They differ while `cache` is due to be filled anew. */
     uint64_t jumps;         /* The clock's, when it was filled. */
     bool is_refilling;
 };

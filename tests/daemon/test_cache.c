@@ -141,9 +141,28 @@ static void a_scan_that_is_too_long_for_its_budget_is_whole_when_shared(void **s
     assert_int_equal(digests[1].hash, digests[2].hash);
 }
 
+static void many_late_samples_cost_what_lies_before_them(void **state)
+{
+    struct store_fixture *fixture = *state;
+    struct cache *cache = load_cache(fixture, 100000, 0);
+    struct sample_batch batch = {0};
+    for (int i = 1; i <= 3000; i++)
+        add_number(&batch, "a", i * MILLISECOND, i);
+    commit(fixture, cache, &batch, 3 * SECOND);
+    for (int i = 1; i <= 2000; i++)
+        add_number(&batch, "a", i * MILLISECOND + 1, -i);
+    assert_int_equal(store_fixture_commit(fixture, &batch), 0);
+    assert_false(cache_apply(cache, &batch, 3 * SECOND));
+    assert_false(answers(fixture, cache, SECOND, 3 * SECOND, SIZE_MAX));
+    assert_true(answers(fixture, cache, 2 * SECOND + 1, 3 * SECOND, SIZE_MAX));
+    sample_batch_free(&batch);
+    cache_free(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        store_test(many_late_samples_cost_what_lies_before_them),
         store_test(a_scan_that_is_too_long_for_its_budget_is_whole_when_shared),
         store_test(memory_gives_what_the_store_would_or_says_that_it_cannot),
         store_test(the_last_sample_of_a_silent_channel_is_kept),
