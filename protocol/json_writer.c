@@ -58,7 +58,7 @@ static void add_string(struct json_writer *writer, const char *text)
 static void add_key(struct json_writer *writer, const char *key)
 {
     if (writer->size > 0 && writer->text[writer->size - 1] != '{' &&
-        writer->text[writer->size - 1] != '[')
+        writer->text[writer->size - 1] != '[' && writer->text[writer->size - 1] != '\n')
         add_bytes(writer, ",", 1);
     if (!key)
         return;

@@ -190,18 +190,8 @@ static void on_model(void *context, const struct model_event *event)
         clock_set_timer(&events->timer, on_timer, 0);
 }
 
-void events_welcome(struct events *events, struct client *client)
+void events_note_subscriber(struct events *events)
 {
-    for (size_t i = 0; i < events->registry->count; i++) {
-        const struct model *model = events->registry->models[i];
-        if (!model->serving || !client_wants(client, EVENT_MODEL, model->settings->name))
-            continue;
-        struct json_writer line = begin_event(EVENT_MODEL);
-        message_add_model_file(&line, model->settings->name, model->serving);
-        json_writer_close(&line, "}\n");
-        client_send_sequel(client, &line);
-        free(line.text);
-    }
     clock_set_timer(&events->timer, on_timer, 0);
 }
 

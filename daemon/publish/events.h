@@ -41,7 +41,6 @@ struct events {
 struct mqtt_handler events_start(struct events *events, struct registry *registry,
                                  struct samples *samples, struct server *server);
 
-/* Sends a client that has just subscribed the versions that serve, if it wants those. */
-void events_welcome(struct events *events, struct client *client);
+void events_note_subscriber(struct events *events); /* After client_subscribe(). */
 
 #endif

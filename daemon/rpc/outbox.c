@@ -5,6 +5,8 @@
 
 #include "base/array.h"
 
+#define LONG_LINE (256 << 10)
+
 struct sending {
     uv_write_t request;
     struct outbox *outbox;
@@ -18,17 +20,31 @@ void outbox_free(struct outbox *outbox)
     outbox->size = outbox->capacity = 0;
 }
 
-int outbox_add(struct outbox *outbox, const char *line, size_t size)
+int outbox_add(struct outbox *outbox, const struct json_writer *line)
 {
     if (outbox->is_deaf)
         return 0;
-    char *bytes =
-        line ? array_grow(outbox->bytes, &outbox->capacity, outbox->size + size, 1) : NULL;
+    char *bytes = line->failed
+                      ? NULL
+                      : array_grow(outbox->bytes, &outbox->capacity, outbox->size + line->size, 1);
     if (!bytes)
         return -1;
-    memcpy(bytes + outbox->size, line, size);
+    memcpy(bytes + outbox->size, line->text, line->size);
     outbox->bytes = bytes;
-    outbox->size += size;
+    outbox->size += line->size;
+    return 0;
+}
+
+int outbox_take(struct outbox *outbox, struct json_writer *line)
+{
+    if (line->size < LONG_LINE || line->failed)
+        return outbox_add(outbox, line);
+    outbox_flush_now(outbox);
+    outbox->bytes = line->text;
+    outbox->size = line->size;
+    outbox->capacity = line->capacity;
+    *line = (struct json_writer){0};
+    outbox_flush_now(outbox);
     return 0;
 }
 

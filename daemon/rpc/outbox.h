@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "protocol/json_writer.h"
 #include <uv.h>
 
 /* Start with `stream` and `on_sent` set, and the rest zero. It must last until the stream has
@@ -21,8 +22,10 @@ struct outbox {
 
 void outbox_free(struct outbox *outbox);
 
-/* Fails if memory is short, as a NULL line says too. */
-int outbox_add(struct outbox *outbox, const char *line, size_t size);
+/* These fail if memory is short, or was for the line. The second may take the text over, since
+ * copying a long one would hold the loop up. */
+int outbox_add(struct outbox *outbox, const struct json_writer *line);
+int outbox_take(struct outbox *outbox, struct json_writer *line);
 
 /* Sends what has been added, unless a write is under way. Lines gather behind that, since each
  * write costs a system call and takes up far more of the socket's buffer than a short line does. */

@@ -57,8 +57,9 @@ struct request {
     const struct operation *operation;
     json_t *fields;
     struct json_writer
-        reply;  /* An open object, which has "ok" and "id". Once ended, the whole line. */
-    void *data; /* The operation's own. If set, `release` frees it, on the loop. */
+        reply;       /* An open object, which has "ok" and "id". Once ended, the whole line. */
+    bool has_events; /* The operation has put lines of events behind the reply. */
+    void *data;      /* The operation's own. If set, `release` frees it, on the loop. */
     void (*release)(void *data);
 
     /* For its owner. */

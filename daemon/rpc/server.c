@@ -118,9 +118,9 @@ static void release(struct client *client)
     free(client);
 }
 
-static void add_output(struct client *client, const struct json_writer *line)
+static void check_output(struct client *client, int result)
 {
-    if (outbox_add(&client->outbox, line->failed ? NULL : line->text, line->size) == 0)
+    if (result == 0)
         return;
     log_error("dropping a client: out of memory");
     hang_up(client);
@@ -137,7 +137,11 @@ static void collect_replies(struct client *client)
         if (--client->request_count == 0)
             client->newest_request = NULL;
         client->request_bytes -= request->size;
-        add_output(client, &request->reply);
+        /* The client has had no chance to read those events, so they do not count as being behind.
+         */
+        if (request->has_events && request->reply.size > client->event_room)
+            client->event_room = request->reply.size;
+        check_output(client, outbox_take(&client->outbox, &request->reply));
         request_free(request);
     }
 }
@@ -329,7 +333,7 @@ static void send_event(struct client *client, const struct json_writer *line)
         hang_up(client);
         return;
     }
-    add_output(client, line);
+    check_output(client, outbox_add(&client->outbox, line));
     outbox_flush(&client->outbox);
     note_held(client);
 }
@@ -340,13 +344,6 @@ void server_broadcast(struct server *server, unsigned kind, const char *topic,
     for (struct client *each = LIST_FIRST(&server->clients); each; each = LIST_NEXT(each, link))
         if (client_wants(each, kind, topic))
             send_event(each, line);
-}
-
-void client_send_sequel(struct client *client, const struct json_writer *line)
-{
-    add_output(client, line);
-    if (client->outbox.size > client->event_room)
-        client->event_room = client->outbox.size;
 }
 
 static void on_sent(uv_stream_t *stream)

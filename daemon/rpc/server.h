@@ -42,9 +42,6 @@ bool server_has_subscriber(const struct server *server, unsigned kind, const cha
 /* Sends a line to each subscriber, or drops one that has fallen too far behind. */
 void server_broadcast(struct server *server, unsigned kind, const char *topic,
                       const struct json_writer *line);
-/* Sends a line that follows from the request just answered. The client has had no chance to read
- * it, so it does not count as being behind. */
-void client_send_sequel(struct client *client, const struct json_writer *line);
 
 /* What the operations keep of a client. All zero at first. `release` is called when it has gone. */
 struct session {
