@@ -5,6 +5,7 @@
 
 #include "config/sections.h"
 #include "train/model_kind.h"
+#include <jansson.h>
 
 /* Sets *misplaced to a key that does not go with this kind of model. */
 static int check_scopes(const struct outline_section *section, bool has_equations,
@@ -118,6 +119,46 @@ static int check_place(const struct settings *settings, const char *name, struct
     return 0;
 }
 
+static void add_training_key(json_t *keys, const struct key *key, const void *field)
+{
+    json_t *value;
+    if (key->parse == value_window) {
+        const struct window_size *window = field;
+        json_object_set_new(keys, "window_rows", json_integer((json_int_t)window->rows));
+        json_object_set_new(keys, "window_span", json_integer(window->span));
+        return;
+    }
+    if (key->parse == value_text)
+        value = json_string(*(const char *const *)field ? *(const char *const *)field : "");
+    else if (key->parse == value_choice)
+        value = json_string(key->choices[*(const int *)field]);
+    else if (key->parse == value_number || key->parse == value_share)
+        value = json_real(*(const double *)field);
+    else
+        value = json_integer(key->size == sizeof(uint32_t) ? *(const uint32_t *)field
+                                                           : *(const int64_t *)field);
+    json_object_set_new(keys, key->name, value);
+}
+
+static const char *format_training_keys(const struct model_settings *model, struct pool *pool,
+                                        struct error *err)
+{
+    const struct section_kind *kind = &section_kinds[SECTION_MODEL];
+    const struct model_fields fields = {.model = *model};
+    json_t *keys = json_object(), *dynamics = model->train.equations ? json_object() : NULL;
+    for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++)
+        if (key->outdates)
+            add_training_key(key->scope == KEY_WITH_EQUATIONS ? dynamics : keys, key,
+                             (const char *)&fields + key->offset);
+    json_object_set_new(keys, "dynamics", dynamics);
+    char *text = json_dumps(keys, JSON_SORT_KEYS);
+    json_decref(keys);
+    error_no_memory(err);
+    const char *kept = text ? pool_printf(pool, err, "%s", text) : NULL;
+    free(text);
+    return kept;
+}
+
 int models_add(struct settings *settings, const struct outline_section *section, struct error *err)
 {
     struct model_fields fields = {.model.name = section->name};
@@ -143,41 +184,8 @@ int models_add(struct settings *settings, const struct outline_section *section,
     if (!graph)
         return section_blame(section, key, err);
     tanhd_graph_free(graph);
-    return 0;
-}
-
-static void add_training_key(json_t *keys, const struct key *key, const void *field)
-{
-    json_t *value;
-    if (key->parse == value_window) {
-        const struct window_size *window = field;
-        json_object_set_new(keys, "window_rows", json_integer((json_int_t)window->rows));
-        json_object_set_new(keys, "window_span", json_integer(window->span));
-        return;
-    }
-    if (key->parse == value_text)
-        value = json_string(*(const char *const *)field ? *(const char *const *)field : "");
-    else if (key->parse == value_choice)
-        value = json_string(key->choices[*(const int *)field]);
-    else if (key->parse == value_number || key->parse == value_share)
-        value = json_real(*(const double *)field);
-    else
-        value = json_integer(key->size == sizeof(uint32_t) ? *(const uint32_t *)field
-                                                           : *(const int64_t *)field);
-    json_object_set_new(keys, key->name, value);
-}
-
-json_t *settings_training_keys(const struct model_settings *model)
-{
-    const struct section_kind *kind = &section_kinds[SECTION_MODEL];
-    const struct model_fields fields = {.model = *model};
-    json_t *keys = json_object(), *dynamics = model->train.equations ? json_object() : NULL;
-    for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++)
-        if (key->outdates)
-            add_training_key(key->scope == KEY_WITH_EQUATIONS ? dynamics : keys, key,
-                             (const char *)&fields + key->offset);
-    json_object_set_new(keys, "dynamics", dynamics);
-    return keys;
+    model->training_keys = format_training_keys(model, &settings->private->pool, err);
+    return model->training_keys ? 0 : -1;
 }
 
 struct runner settings_runner(const struct settings *settings, const char *kernel_cache)

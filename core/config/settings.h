@@ -12,7 +12,6 @@
 #include "features/feature_spec.h"
 #include "model/train_config.h"
 #include "train/runner.h"
-#include <jansson.h>
 
 #define SETTINGS_DEFAULT_PATH "/etc/tanhd/tanhd.ini"
 #define SETTINGS_DEFAULT_SOCKET "/run/tanhd/tanhd.sock"
@@ -33,6 +32,9 @@ struct model_settings {
     const char *name;
     struct feature_spec *spec;
     struct train_config train;
+    /* The values of the keys that outdate a version, as they are stored with it. It is JSON with
+     * sorted keys, so the same values give the same text. */
+    const char *training_keys;
     struct window_size window; /* With `bytes` at DATASET_MAX_BYTES. */
     uint32_t min_rows;
     int64_t retrain_every;
@@ -113,9 +115,6 @@ const struct model_settings *settings_model(const struct settings *settings, con
                                             struct error *err);
 
 struct schedule_rules settings_schedule_rules(const struct model_settings *model);
-
-/* A new reference to the values of the keys that outdate a version, as they are stored with it. */
-json_t *settings_training_keys(const struct model_settings *model);
 
 /* A runner that trains as [training] says. `kernel_cache` is borrowed, and may be NULL. */
 struct runner settings_runner(const struct settings *settings, const char *kernel_cache);

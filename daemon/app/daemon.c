@@ -91,6 +91,7 @@ struct reload {
     struct request *request; /* NULL for a signal. */
     int64_t now;
     struct configuration next;
+    struct store_rules *rules;
     bool failed;
     struct error err;
 };
@@ -102,9 +103,11 @@ static int run_reload(struct store_job *job, struct store *store, struct error *
     struct reload *reload = (struct reload *)job;
     struct configuration *next = &reload->next;
     next->settings = settings_load(reload->daemon->config_path, NULL, &reload->err);
+    if (next->settings)
+        reload->rules = housekeeping_rules(next->settings, &reload->err);
     reload->failed =
-        !next->settings || evaluators_load(&reload->daemon->evaluators, store, next->settings,
-                                           reload->now, next->states, &reload->err);
+        !reload->rules || evaluators_load(&reload->daemon->evaluators, store, next->settings,
+                                          reload->now, next->states, &reload->err);
     return 0;
 }
 
@@ -122,7 +125,8 @@ static void complete_reload(struct reload *reload)
         warn(warnings, "predictions from new inputs will have to read the store: out of memory");
     if (!daemon->samples.stopping) {
         sources_reconfigure(&daemon->sources);
-        housekeeping_reconfigure(&daemon->housekeeping);
+        housekeeping_reconfigure(&daemon->housekeeping, reload->rules);
+        reload->rules = NULL;
     }
     backoff_reset(supervisor_backoff(daemon->rounds.supervisor));
     log_info("reloaded %s", daemon->config_path);
@@ -135,6 +139,15 @@ static void complete_reload(struct reload *reload)
         json_writer_value(&reload->request->reply, "warnings", warnings);
     else
         json_decref(warnings);
+}
+
+static void free_reload(void *data)
+{
+    struct reload *reload = data;
+    free_states(&reload->next);
+    settings_free(reload->next.settings);
+    store_rules_free(reload->rules);
+    free(reload);
 }
 
 static void after_reload(struct store_job *job, const struct error *failure)
@@ -151,9 +164,7 @@ static void after_reload(struct store_job *job, const struct error *failure)
         request_fail(reload->request, failure);
     else if (reload->request)
         request_succeed(reload->request);
-    free_states(&reload->next);
-    settings_free(reload->next.settings);
-    free(reload);
+    heap_release_later(free_reload, reload);
 }
 
 /* Reads the file again, off the loop. A failure changes nothing. */

@@ -12,6 +12,9 @@ void heap_start(uv_loop_t *loop);
  * the loop's thread. */
 void heap_note_freed(size_t bytes);
 
+/* Calls `release` on another thread, for what takes too long to free on the loop. */
+void heap_release_later(void (*release)(void *data), void *data);
+
 #define HEAP_BURST_BYTES 65536
 
 #endif

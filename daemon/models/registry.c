@@ -1,6 +1,7 @@
 #include "models/registry.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void model_state_free(struct model_state *state)
 {
@@ -60,11 +61,11 @@ static void serve(struct model *model, struct model_version *version)
 
 static void compare_with_settings(struct model *model)
 {
-    json_t *keys = settings_training_keys(model->settings);
+    const struct model_version *serving = model->serving;
     model->outdated =
-        model->serving && !(feature_spec_equal(model->serving->spec, model->settings->spec) &&
-                            json_equal(keys, model->serving->record.keys));
-    json_decref(keys);
+        serving && (!serving->record.keys ||
+                    strcmp(serving->record.keys, model->settings->training_keys) != 0 ||
+                    !feature_spec_equal(serving->spec, model->settings->spec));
 }
 
 static void free_slot(struct model *model)

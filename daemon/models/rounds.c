@@ -85,7 +85,7 @@ static void answer(struct round_waiters *waiters, const struct round_report *rep
 static void end_round(struct rounds *rounds, const struct round_report *report,
                       const struct error *failure)
 {
-    json_decref(rounds->running.keys);
+    free(rounds->running.keys);
     rounds->running.keys = NULL;
     rounds->running.stage = ROUND_NONE;
     reconsider(rounds);
@@ -246,7 +246,7 @@ static void run_round(struct rounds *rounds, const struct model *model,
                          : schedule_cause_name(plan->cause);
     running->plan = *plan;
     running->data = rounds_survey(rounds, model);
-    running->keys = settings_training_keys(model->settings);
+    running->keys = strdup(model->settings->training_keys);
     STAILQ_CONCAT(&running->waiters, &state->waiters);
     schedule_started(&state->schedule, &running->data);
 
@@ -347,12 +347,8 @@ static void resume_schedule(struct model_rounds *state, const struct model *mode
 
 static bool trains_alike(const struct model_settings *a, const struct model_settings *b)
 {
-    json_t *a_keys = settings_training_keys(a), *b_keys = settings_training_keys(b);
-    const bool alike = json_equal(a_keys, b_keys) && feature_spec_equal(a->spec, b->spec) &&
-                       a->min_rows == b->min_rows;
-    json_decref(a_keys);
-    json_decref(b_keys);
-    return alike;
+    return strcmp(a->training_keys, b->training_keys) == 0 &&
+           feature_spec_equal(a->spec, b->spec) && a->min_rows == b->min_rows;
 }
 
 static void follow_deployment(struct rounds *rounds, const struct model_event *event)

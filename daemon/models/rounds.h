@@ -45,7 +45,7 @@ struct rounds {
         const char *cause;
         struct schedule_plan plan;
         struct schedule_data data;
-        json_t *keys;
+        char *keys;
         char details[TANHD_MESSAGE_SIZE]; /* Of the back end that trained the serving version. */
         struct round_waiters waiters;
     } running;

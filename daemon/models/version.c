@@ -34,14 +34,15 @@ const struct workspace *model_version_workspace(struct model_version *version, s
                : NULL;
 }
 
-char *version_record_format(const struct round_report *report, json_t *keys,
+char *version_record_format(const struct round_report *report, const char *keys,
                             const struct schedule_data *data)
 {
-    json_t *record = json_pack(
-        "{s:o, s:O, s:I, s:I, s:I, s:I, s:I}", "report", round_report_to_json(report), "keys", keys,
-        "ended", (json_int_t)clock_wall(), "labels", (json_int_t)data->labels, "label_revision",
-        (json_int_t)data->label_revision, "revision", (json_int_t)data->revision, "closes",
-        (json_int_t)(data->open ? clock_to_wall(data->closes_at) : 0));
+    json_t *record =
+        json_pack("{s:o, s:o, s:I, s:I, s:I, s:I, s:I}", "report", round_report_to_json(report),
+                  "keys", keys ? json_loads(keys, 0, NULL) : NULL, "ended",
+                  (json_int_t)clock_wall(), "labels", (json_int_t)data->labels, "label_revision",
+                  (json_int_t)data->label_revision, "revision", (json_int_t)data->revision,
+                  "closes", (json_int_t)(data->open ? clock_to_wall(data->closes_at) : 0));
     char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
     json_decref(record);
     return text;
@@ -56,7 +57,7 @@ static int64_t integer_at(const json_t *object, const char *key)
 static int parse_record(struct version_record *record, const char *text, struct error *err)
 {
     json_t *json = text ? json_loads(text, 0, NULL) : NULL;
-    record->keys = json_incref(json_object_get(json, "keys"));
+    record->keys = json_dumps(json_object_get(json, "keys"), JSON_SORT_KEYS);
     record->ended = integer_at(json, "ended");
     record->data = (struct schedule_data){
         .labels = integer_at(json, "labels"),
@@ -106,7 +107,7 @@ void model_version_release(struct model_version *version)
         return;
     workspace_free(&version->workspace);
     round_report_free(&version->record.report);
-    json_decref(version->record.keys);
+    free(version->record.keys);
     model_bundle_free(version->bundle);
     stored_model_free(&version->stored);
     free(version);

@@ -8,7 +8,6 @@
 #include "model/model_bundle.h"
 #include "store/models.h"
 #include "train/round_report.h"
-#include <jansson.h>
 #include <stdatomic.h>
 
 /* Working memory for predictions on one thread. */
@@ -20,7 +19,7 @@ struct workspace {
 /* How a version came about, which is what it takes to pick its schedule up after a restart. */
 struct version_record {
     struct round_report report;
-    json_t *keys;              /* From settings_training_keys(), when its round began. Or NULL. */
+    char *keys;                /* The model's `training_keys` when its round began, or NULL. */
     struct schedule_data data; /* What that round saw. Its time is by the wall clock. */
     int64_t ended;
 };
@@ -59,7 +58,7 @@ struct model_version *model_version_read(struct store_reader *reader, const char
 
 /* The text for stored_model.round, which the caller frees, or NULL. `data` is on the monotonic
  * clock. */
-char *version_record_format(const struct round_report *report, json_t *keys,
+char *version_record_format(const struct round_report *report, const char *keys,
                             const struct schedule_data *data);
 
 /* The loop's workspace, which is made when it is first needed; or NULL. */

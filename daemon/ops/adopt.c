@@ -92,9 +92,8 @@ static int commit(struct request *request, struct error *err)
     txn->stored = adoption->stored;
     adoption->stored = (struct stored_model){0};
     const struct schedule_data data = rounds_survey(services->rounds, model);
-    json_t *keys = settings_training_keys(model->settings);
-    txn->stored.round = version_record_format(&txn->report, keys, &data);
-    json_decref(keys);
+
+    txn->stored.round = version_record_format(&txn->report, model->settings->training_keys, &data);
     txn->done = end;
     txn->context = request;
     deployment_txn_submit(txn);

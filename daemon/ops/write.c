@@ -3,12 +3,14 @@
 
 #include "base/times.h"
 #include "loop/clock.h"
+#include "loop/heap.h"
 #include "ops/operations.h"
 #include "protocol/limits.h"
 #include "store/owned_sample.h"
 
 /* Samples that may wait for the disk, from all clients together. */
 #define MOST_BACKLOG 2000000
+#define MOST_FREED_ON_LOOP 5000 /* Samples. */
 
 static int read_values(struct request *request, const json_t *object, struct error *err)
 {
@@ -86,13 +88,21 @@ static void free_batch(void *batch)
     free(batch);
 }
 
+static void release_batch(void *batch)
+{
+    if (((const struct sample_batch *)batch)->count > MOST_FREED_ON_LOOP)
+        heap_release_later(free_batch, batch);
+    else
+        free_batch(batch);
+}
+
 static int prepare(struct request *request, struct error *err)
 {
     const json_t *fields = request->fields;
     const json_t *list = json_object_get(fields, "samples");
     const json_t *rows = json_object_get(fields, "rows");
     if (check_form(fields, err) ||
-        !request_allocate(request, sizeof(struct sample_batch), free_batch, err) ||
+        !request_allocate(request, sizeof(struct sample_batch), release_batch, err) ||
         read_values(request, fields, err))
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {

@@ -16,9 +16,10 @@
 /* Kept beyond the reach, for a prediction of a moment that has just passed. */
 #define SLACK SECOND
 
-/* Each late sample moves all that are newer. One batch may move this many, in about a millisecond.
- */
+/* One batch may move this many samples, in about a millisecond. A late one moves all that are
+ * newer, and adding any costs as much as MOVES_IN_AN_INSERT. */
 #define MOST_MOVES 200000
+#define MOVES_IN_AN_INSERT 5
 
 #define VISITS_UNDER_LOCK 256 /* So the owner waits some microseconds at most. */
 
@@ -231,7 +232,7 @@ static int insert(struct tail *tail, const struct sample *sample, size_t *moves)
         tail->samples[at - 1] = copy;
         return 0;
     }
-    *moves += tail->end - at;
+    *moves += MOVES_IN_AN_INSERT + tail->end - at;
     memmove(&tail->samples[at + 1], &tail->samples[at], (tail->end++ - at) * sizeof copy);
     tail->samples[at] = copy;
     return 0;
@@ -273,29 +274,36 @@ void cache_add(struct cache *cache, const char *channel, const struct sample *sa
     pthread_mutex_unlock(&cache->lock);
 }
 
-bool cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now)
+/* Returns whether any of the batch's samples may belong in the cache. */
+static bool find_tails(struct cache *cache, const struct sample_batch *batch, int64_t now)
 {
     bool has_news = false;
     for (size_t i = 0; i < batch->channel_count; i++) {
-        struct tail *tail = name_map_get(&cache->tails, batch->channels[i]->name);
-        batch->channels[i]->tail = tail;
-        has_news |= tail && batch->channels[i]->last > tail->known_after;
+        struct batch_channel *channel = batch->channels[i];
+        struct tail *tail = channel->tail = name_map_get(&cache->tails, channel->name);
+        has_news |= tail && channel->last > tail->known_after;
+        /* Of history, such as an import's, only the last sample would stay. */
+        if (tail && channel->count > 1 && channel->last <= stale_until(tail, now))
+            forget_until(tail, time_add(channel->last, -1));
     }
-    if (!has_news)
-        return true;
-    const size_t limit = share_of_budget(cache);
+    return has_news;
+}
+
+bool cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now)
+{
     size_t moves = 0;
     pthread_mutex_lock(&cache->lock);
-    for (const struct batch_entry *entry = batch->entries; entry < batch->entries + batch->count;
-         entry++) {
+    const size_t count = find_tails(cache, batch, now) ? batch->count : 0;
+    for (size_t i = 0; i < count && moves <= MOST_MOVES; i++) {
+        const struct batch_entry *entry = &batch->entries[i];
         struct tail *tail = batch->channels[entry->channel]->tail;
-        if (!tail || (batch->only_adds && entry->outcome == BATCH_UNCHANGED))
-            continue;
-        if (moves > MOST_MOVES && tail->start < tail->end &&
-            entry->sample.time < tail->samples[tail->end - 1].time)
-            forget_until(tail, entry->sample.time);
-        remember(tail, &entry->sample, limit, now, &moves);
+        if (tail && entry->sample.time > tail->known_after &&
+            !(batch->only_adds && entry->outcome == BATCH_UNCHANGED))
+            remember(tail, &entry->sample, share_of_budget(cache), now, &moves);
     }
+    for (size_t i = 0; moves > MOST_MOVES && i < batch->channel_count; i++)
+        if (batch->channels[i]->tail)
+            forget_until(batch->channels[i]->tail, batch->channels[i]->last);
     pthread_mutex_unlock(&cache->lock);
     return moves <= MOST_MOVES;
 }

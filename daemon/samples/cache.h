@@ -34,8 +34,8 @@ void cache_free(struct cache *cache); /* Accepts NULL. */
 int cache_track(struct cache *cache, const struct feature_spec *spec, struct error *err);
 int cache_fill(struct cache *cache, const struct sample_source *store, int64_t now,
                struct error *err);
-/* Returns false if a channel had too many late samples to fit in quickly. The cache has then
- * dropped that channel up to them, and is worth filling anew. */
+/* Returns false if there were too many samples to fit in quickly. The cache has then dropped their
+ * channels up to them, and is worth filling anew. */
 bool cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now);
 
 /* An empty cache that tracks what this one does, or NULL. */

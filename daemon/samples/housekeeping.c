@@ -107,7 +107,7 @@ static void on_news(void *context, struct store_news *news, const struct error *
         note_pruned(housekeeping, &news->erasures[i]);
 }
 
-static struct store_rules *make_rules(const struct settings *settings, struct error *err)
+struct store_rules *housekeeping_rules(const struct settings *settings, struct error *err)
 {
     struct store_rules *rules = store_rules_create(settings->max_size, err);
     for (size_t i = 0; rules && i < settings->model_count; i++) {
@@ -136,7 +136,7 @@ static void apply_settings(struct housekeeping *housekeeping)
 int housekeeping_start(struct housekeeping *housekeeping, struct samples *samples,
                        struct store *store, struct error *err)
 {
-    struct store_rules *rules = make_rules(samples->settings, err);
+    struct store_rules *rules = housekeeping_rules(samples->settings, err);
     if (!rules)
         return -1;
     store_set_rules(store, rules);
@@ -179,17 +179,15 @@ static void after_rules(struct store_job *job, const struct error *failure)
     free(handover);
 }
 
-void housekeeping_reconfigure(struct housekeeping *housekeeping)
+void housekeeping_reconfigure(struct housekeeping *housekeeping, struct store_rules *rules)
 {
-    struct error err;
     struct rules_job *handover = malloc(sizeof *handover);
-    struct store_rules *rules = handover ? make_rules(housekeeping->samples->settings, &err) : NULL;
-    if (rules) {
+    if (handover) {
         *handover = (struct rules_job){{.run = hand_over_rules, .done = after_rules}, rules};
         writer_submit(housekeeping->samples->writer, &handover->job);
     } else {
         log_error("the store keeps its old limits until the next reload: out of memory");
-        free(handover);
+        store_rules_free(rules);
     }
     apply_settings(housekeeping);
 }

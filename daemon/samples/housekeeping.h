@@ -24,7 +24,10 @@ struct housekeeping {
 /* Gives the store to a writer, which becomes samples->writer, and starts the samples. */
 int housekeeping_start(struct housekeeping *housekeeping, struct samples *samples,
                        struct store *store, struct error *err);
-void housekeeping_reconfigure(
-    struct housekeeping *housekeeping); /* After samples->settings has changed. */
+
+/* On any thread: the store's rules under these settings, or NULL. */
+struct store_rules *housekeeping_rules(const struct settings *settings, struct error *err);
+/* After samples->settings has changed. Takes over their rules. */
+void housekeeping_reconfigure(struct housekeeping *housekeeping, struct store_rules *rules);
 
 #endif

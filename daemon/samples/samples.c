@@ -83,6 +83,8 @@ static void displace_again(struct samples *samples)
                      each->removal.to);
 }
 
+static void start_refill(struct samples *samples);
+
 static void end_commit(struct store_job *job, const struct error *failure)
 {
     struct commit *commit = (struct commit *)job;
@@ -107,6 +109,8 @@ static void end_commit(struct store_job *job, const struct error *failure)
     commit->done(commit->context, failure);
     if (failure)
         displace_again(samples);
+    else if (samples->filled != samples->plans)
+        start_refill(samples);
     sample_batch_free(&commit->displaced);
     free(commit);
 }
@@ -302,10 +306,14 @@ static void exchange_caches(struct samples *samples, struct cache_refill *refill
     samples->filled = refill->plan;
     samples->jumps = refill->jumps;
     refill->cache = old;
-    cache_apply(samples->cache, &samples->intake.pending, clock_wall());
+    samples->plans += !cache_apply(samples->cache, &samples->intake.pending, clock_wall());
 }
 
-static void start_refill(struct samples *samples);
+static void free_refill(void *refill)
+{
+    cache_free(((struct cache_refill *)refill)->cache);
+    free(refill);
+}
 
 /* After a failure, the next prediction tries again. */
 static void end_refill(struct store_job *job, const struct error *failure)
@@ -314,8 +322,7 @@ static void end_refill(struct store_job *job, const struct error *failure)
     struct samples *samples = refill->samples;
     if (!failure)
         exchange_caches(samples, refill);
-    cache_free(refill->cache);
-    free(refill);
+    heap_release_later(free_refill, refill);
     samples->is_refilling = false;
     if (!failure && samples->filled != samples->plans)
         start_refill(samples);

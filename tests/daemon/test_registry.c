@@ -1,4 +1,5 @@
 /* The registry of models: what it keeps over a reload, and what it announces. */
+#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -97,12 +98,11 @@ static struct model_version *train(const char *text, int64_t number)
     struct tanhd_model *trained;
     expect_success(round_run(&task, &trained, &report, &rig.err), &rig.err);
 
-    json_t *keys = settings_training_keys(model);
     struct stored_model stored = {
-        number, .round = version_record_format(&report, keys, &(struct schedule_data){0})};
+        number,
+        .round = version_record_format(&report, model->training_keys, &(struct schedule_data){0})};
     struct tanhd_error cause;
     stored.file = tanhd_model_save(trained, &stored.size, &cause);
-    json_decref(keys);
     tanhd_model_free(trained);
     round_report_free(&report);
     dataset_free(&dataset);
@@ -208,7 +208,7 @@ static void training_keys_are_spelt_as_stored_versions_have_them(void **state)
 {
     (void)state;
     configure(MODEL("a", "window = 2s\nequations = k * x\nparameters = k=1\nhorizon = 1s\n"), NULL);
-    json_t *keys = settings_training_keys(find("a")->settings);
+    json_t *keys = json_loads(find("a")->settings->training_keys, 0, NULL);
     json_t *stored =
         json_loads("{\"recipe\":\"auto\",\"layers\":\"\",\"members\":0,\"steps\":5,\"batch\":0,"
                    "\"learning_rate\":0.0,\"seed\":0,\"window_rows\":0,\"window_span\":2000000000,"
