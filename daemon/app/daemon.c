@@ -335,6 +335,7 @@ static int start(struct daemon *daemon, struct configuration *first, struct erro
         return -1;
     log_info("version " TANHD_VERSION " is listening on %s, with %" PRId64 " samples in %s",
              daemon->socket, daemon->samples.catalog.samples, daemon->state);
+    heap_note_freed(HEAP_BURST_BYTES); /* By reading the models. */
     heartbeat_start(&daemon->heartbeat);
     return 0;
 }

@@ -9,8 +9,14 @@
 /* Of one update. More would overrun a subscriber after an import. The newest are kept. */
 #define MOST_FINDINGS 1000
 
+/* A predecessor only scores new labels. With more models than this, its networks are read from the
+ * store each time, which takes about as long as finding the labels and halves a model's memory. */
+#define MOST_MODELS_WITH_ALL_IN_MEMORY 16
+
 struct entry {
-    struct model_version *serving, *predecessor;
+    struct model_version *serving;
+    struct model_bundle *predecessor; /* Or NULL. Its `model` is NULL while that is not needed. */
+    int64_t predecessor_number;
     bool stands_in;              /* For a newer version, which should serve but is damaged. */
     struct evaluator *evaluator; /* NULL without a version, and after a failure. */
     int64_t saved_through;       /* Of the stored checkpoint. */
@@ -21,9 +27,10 @@ static void empty_entry(struct entry *entry)
 {
     evaluator_free(entry->evaluator);
     model_version_release(entry->serving);
-    model_version_release(entry->predecessor);
+    model_bundle_free(entry->predecessor);
     entry->evaluator = NULL;
-    entry->serving = entry->predecessor = NULL;
+    entry->serving = NULL;
+    entry->predecessor = NULL;
 }
 
 static void free_entry(void *entry)
@@ -57,6 +64,43 @@ static struct entry *find(struct evaluators *evaluators, const struct store *sto
     return entry;
 }
 
+/* One that cannot be read is done without. */
+static void read_predecessor(struct entry *entry, struct store_reader *reader, int64_t number)
+{
+    struct error err;
+    struct stored_model stored = {0};
+    const bool is_there = number > 0 &&
+                          store_read_model(reader, entry->name, number, &stored, &err) == 1 &&
+                          stored.version == number;
+    entry->predecessor = is_there ? model_bundle_load(stored.file, stored.size, &err) : NULL;
+    entry->predecessor_number = number;
+    stored_model_free(&stored);
+}
+
+static void unload_predecessor(const struct evaluators *evaluators, const struct entry *entry)
+{
+    if (!entry->predecessor || evaluators->model_count <= MOST_MODELS_WITH_ALL_IN_MEMORY)
+        return;
+    tanhd_model_free(entry->predecessor->model);
+    entry->predecessor->model = NULL;
+}
+
+/* If it can no longer be read, the evaluator has to begin again without it. */
+static void reload_predecessor(struct entry *entry, struct store_reader *reader)
+{
+    if (!entry->predecessor || entry->predecessor->model)
+        return;
+    struct error err;
+    struct tanhd_error cause;
+    struct stored_model stored = {0};
+    if (store_read_model(reader, entry->name, entry->predecessor_number, &stored, &err) == 1 &&
+        stored.version == entry->predecessor_number)
+        entry->predecessor->model = tanhd_model_load(stored.file, stored.size, &cause);
+    stored_model_free(&stored);
+    if (!entry->predecessor->model)
+        empty_entry(entry);
+}
+
 static int read_versions(struct entry *entry, struct store_reader *reader, bool logs_damage,
                          struct error *err)
 {
@@ -68,15 +112,14 @@ static int read_versions(struct entry *entry, struct store_reader *reader, bool 
                            err))
         return -1;
     entry->stands_in = model_version_number(entry->serving) != deployment.serving;
-    if (entry->serving && !entry->stands_in && deployment.predecessor)
-        entry->predecessor = model_version_read(reader, entry->name, deployment.predecessor, err);
+    read_predecessor(entry, reader,
+                     entry->serving && !entry->stands_in ? deployment.predecessor : 0);
     return 0;
 }
 
 static struct evaluator_models models_of(const struct entry *entry)
 {
-    return (struct evaluator_models){entry->serving->bundle,
-                                     entry->predecessor ? entry->predecessor->bundle : NULL};
+    return (struct evaluator_models){entry->serving->bundle, entry->predecessor};
 }
 
 static int resume(struct entry *entry, struct store_reader *reader, int64_t now, struct error *err)
@@ -109,6 +152,7 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
                     const struct settings *settings, int64_t now, struct model_state *states,
                     struct error *err)
 {
+    evaluators->model_count = settings->model_count;
     size_t cursor = 0;
     for (struct entry *entry; (entry = name_map_next(&evaluators->by_model, &cursor));)
         if (!settings_model(settings, entry->name, err))
@@ -118,6 +162,8 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
     for (size_t i = 0; i < settings->model_count; i++) {
         const char *name = settings->models[i].name;
         struct entry *entry = find(evaluators, store, name, err);
+        if (entry && !entry->evaluator)
+            reload_predecessor(entry, reader);
         if (!entry || store_read_deployment(reader, name, &states[i].deployment, err) ||
             read_versions(entry, reader, true, err))
             return -1;
@@ -126,6 +172,7 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
         if (entry->evaluator)
             states[i].snapshot = eval_snapshot_copy(evaluator_snapshot(entry->evaluator),
                                                     entry->serving->bundle, err);
+        unload_predecessor(evaluators, entry);
     }
     return 0;
 }
@@ -133,6 +180,7 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
 static int update(struct entry *entry, struct store_reader *reader, int64_t now, int64_t changed,
                   struct eval_result *result, struct error *err)
 {
+    reload_predecessor(entry, reader);
     if (read_versions(entry, reader, false, err) || resume(entry, reader, now, err))
         return -1;
     if (!entry->serving)
@@ -171,6 +219,8 @@ void evaluators_update(struct evaluators *evaluators, struct store *store, const
     struct entry *entry = find(evaluators, store, name, &err);
     const bool failed = !entry || update(entry, store_reader(store), now, changed, result, &err);
     note_health(evaluators, name, failed ? &err : NULL);
+    if (entry)
+        unload_predecessor(evaluators, entry);
 }
 
 static int save(struct entry *entry, struct store *store, struct error *err)
@@ -200,13 +250,8 @@ int evaluators_deploy(struct evaluators *evaluators, struct store *store, const 
         return -1;
     struct entry old = *entry;
     entry->serving = model_version_retain(serving);
-    entry->predecessor = NULL;
     entry->stands_in = false;
-    if (deployment->predecessor == model_version_number(old.serving))
-        entry->predecessor = model_version_retain(old.serving);
-    else if (deployment->predecessor)
-        entry->predecessor =
-            model_version_read(store_reader(store), name, deployment->predecessor, err);
+    read_predecessor(entry, store_reader(store), deployment->predecessor);
     const struct sample_source source = store_reader_source(store_reader(store));
     entry->evaluator = evaluator_start(models_of(entry), old.evaluator, &source, now, err);
     empty_entry(&old);

@@ -11,6 +11,7 @@
 /* Start from {0}. For the thread that has the store. */
 struct evaluators {
     struct name_map by_model;
+    size_t model_count;  /* That are configured. */
     uint64_t rollbacks;  /* The store's, when last seen. */
     bool has_complained; /* Of a failure, with no success since. */
 };

@@ -123,6 +123,7 @@ void model_version_compact(struct model_version *version)
     struct stored_model *stored = &version->stored;
     struct tanhd_error cause;
     size_t size;
+    tanhd_model_trim(version->bundle->model);
     void *saved = tanhd_model_save(version->bundle->model, &size, &cause);
     if (saved && size == stored->size && memcmp(saved, stored->file, size) == 0) {
         free(stored->file);

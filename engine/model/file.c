@@ -224,16 +224,20 @@ static json_t *write_metadata(const struct tanhd_model_parts *parts, struct tanh
 
 void *tanhd_model_save(const struct tanhd_model *model, size_t *size, struct tanhd_error *err)
 {
+    struct tanhd_model_parts parts;
+    float *restored;
     json_t *metadata = write_metadata(&model->parts, err);
     if (!metadata)
         return NULL;
-    struct tensor *tensors = list_tensors(model->parts);
+    struct tensor *tensors =
+        model_whole_parts(model, &parts, &restored, err) == 0 ? list_tensors(parts) : NULL;
     void *file = NULL;
     if (tensors)
         file = safetensors_write(tensors, tensor_count(&model->parts), metadata, size, err);
     else
         fail_no_memory(err);
     free(tensors);
+    free(restored);
     json_decref(metadata);
     return file;
 }

@@ -158,6 +158,32 @@ const struct tanhd_model_parts *tanhd_model_parts(const struct tanhd_model *mode
     return &model->parts;
 }
 
+/* Equations are solved from the packed parameters, and are small. */
+void tanhd_model_trim(struct tanhd_model *model)
+{
+    if (tanhd_graph_is_dynamic(&model->graph))
+        return;
+    free(model->packed);
+    model->parts.parameters = model->packed = NULL;
+}
+
+int model_whole_parts(const struct tanhd_model *model, struct tanhd_model_parts *parts,
+                      float **restored, struct tanhd_error *err)
+{
+    const struct tanhd_graph *graph = &model->graph;
+    *parts = model->parts;
+    *restored = NULL;
+    if (parts->parameters)
+        return 0;
+    parts->parameters = *restored = new_floats(parts->members * graph->packed_size);
+    if (!*restored)
+        return fail_no_memory(err);
+    for (size_t i = 0; i < parts->members; i++)
+        graph_unpad(graph, model->padded + i * graph->padded_size,
+                    *restored + i * graph->packed_size);
+    return 0;
+}
+
 const char *tanhd_model_note(const struct tanhd_model *model, const char *key)
 {
     for (size_t i = 0; i < model->parts.note_count; i++)

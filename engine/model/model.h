@@ -31,6 +31,10 @@ enum {
 /* Lists the arrays of `parts`, whose graph, member count and has_linear are set. */
 void model_arrays(struct tanhd_model_parts *parts, struct model_array arrays[MODEL_ARRAYS]);
 
+/* The parts with their parameters, also of a model that was trimmed. The caller frees *restored. */
+int model_whole_parts(const struct tanhd_model *model, struct tanhd_model_parts *parts,
+                      float **restored, struct tanhd_error *err);
+
 /* Checks the limits on a model with those three. */
 int model_check_size(const struct tanhd_model_parts *parts, struct tanhd_error *err);
 

@@ -1,1 +1,1 @@
-engine_module(engine_onnx SOURCES export.c writer.c USES engine_graph)
+engine_module(engine_onnx SOURCES export.c writer.c USES engine_model)

@@ -5,6 +5,7 @@
 #include <tanhd/onnx.h>
 
 #include "graph/graph.h"
+#include "model/model.h"
 #include "onnx/writer.h"
 #include "support/support.h"
 
@@ -241,13 +242,16 @@ static void write_model(struct exporter *exporter, const struct tanhd_onnx_extra
 void *tanhd_model_to_onnx(const struct tanhd_model *model, const struct tanhd_onnx_extras *extras,
                           size_t *size, struct tanhd_error *err)
 {
-    const struct tanhd_model_parts *parts = tanhd_model_parts(model);
-    if (tanhd_graph_is_dynamic(parts->graph)) {
+    if (tanhd_graph_is_dynamic(&model->graph)) {
         fail_with(err, TANHD_INVALID,
                   "a model of equations has no ONNX form, as it estimates a state and integrates "
                   "from it; export it as safetensors");
         return NULL;
     }
+    struct tanhd_model_parts whole, *parts = &whole;
+    float *restored;
+    if (model_whole_parts(model, parts, &restored, err) < 0)
+        return NULL;
     const size_t inputs = parts->graph->inputs, outputs = tanhd_graph_outputs(parts->graph);
     struct exporter exporter = {
         .parts = parts,
@@ -256,11 +260,13 @@ void *tanhd_model_to_onnx(const struct tanhd_model *model, const struct tanhd_on
         .floats = new_floats(parts->has_linear ? outputs * (inputs + 1) : larger(inputs, outputs)),
     };
     if (!exporter.floats) {
+        free(restored);
         fail_no_memory(err);
         return NULL;
     }
     write_model(&exporter, extras ? extras : &(struct tanhd_onnx_extras){0});
     free(exporter.floats);
+    free(restored);
     void *file = onnx_finish(&exporter.onnx, size);
     if (file && !exporter.unfit)
         return file;

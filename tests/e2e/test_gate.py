@@ -62,7 +62,12 @@ def test_a_round_on_spoilt_labels_is_refused_unless_forced(trained):
     assert trained.ctl_json("train", "y", "--force")["version"] == 2
 
 
-def test_a_version_that_does_worse_on_live_labels_is_rolled_back(trained):
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_version_that_does_worse_on_live_labels_is_rolled_back(trained, others):
+    """Among many models, a predecessor is read from the store whenever it is needed."""
+    idle = "[model m{}]\ninputs = none\ntarget = nothing\nstep = 1h\n"
+    trained.configure(QUICK_MODEL + "".join(idle.format(i) for i in range(others)))
+    trained.client.ok("reload")
     good = answer(trained)
     trained.client.ok("write", samples=mirrored(plant_rows(200)))
     assert trained.client.ok("train", model="y")["promoted"]  # There is no row to judge by.

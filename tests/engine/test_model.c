@@ -5,6 +5,7 @@
 #include <tanhd/model.h>
 
 #include "exact.h"
+#include <tanhd/onnx.h>
 
 enum {
     INPUTS = 3,
@@ -181,6 +182,29 @@ static void a_saved_model_loads_whole(void **unused)
     }
 }
 
+static void a_trimmed_model_predicts_saves_and_exports_the_same(void **unused)
+{
+    (void)unused;
+    struct tanhd_error err;
+    size_t size, sizes[3];
+    char *file = usual_file(false, &size);
+    struct tanhd_model *model = tanhd_model_load(file, size, &err);
+    char *whole_onnx = tanhd_model_to_onnx(model, NULL, &sizes[0], &err);
+    tanhd_model_trim(model);
+    assert_null(tanhd_model_parts(model)->parameters);
+    check_prediction(model, false);
+    char *onnx = tanhd_model_to_onnx(model, NULL, &sizes[1], &err);
+    char *saved = tanhd_model_save(model, &sizes[2], &err);
+    assert_true(sizes[1] == sizes[0] && sizes[2] == size);
+    assert_memory_equal(onnx, whole_onnx, sizes[0]);
+    assert_memory_equal(saved, file, size);
+    tanhd_model_free(model);
+    free(whole_onnx);
+    free(onnx);
+    free(saved);
+    free(file);
+}
+
 static void a_cut_or_flipped_file_never_gives_another_model(void **unused)
 {
     (void)unused;
@@ -241,6 +265,7 @@ int main(void)
         cmocka_unit_test(predictions_scale_clamp_and_blend_without_allocating),
         cmocka_unit_test(linear_maps_reach_one_span_beyond_the_range_and_are_saved),
         cmocka_unit_test(a_saved_model_loads_whole),
+        cmocka_unit_test(a_trimmed_model_predicts_saves_and_exports_the_same),
         cmocka_unit_test(a_cut_or_flipped_file_never_gives_another_model),
         cmocka_unit_test(a_later_format_is_refused_by_name),
         cmocka_unit_test(unsound_parts_make_no_model),

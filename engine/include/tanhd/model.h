@@ -60,6 +60,11 @@ void *tanhd_model_save(const struct tanhd_model *model, size_t *size, struct tan
 /* The model's parts, with every optional array filled in. Valid as long as the model. */
 const struct tanhd_model_parts *tanhd_model_parts(const struct tanhd_model *model);
 
+/* Frees the copy of the parameters that only tanhd_model_parts() gives, which is nearly half of a
+ * model's memory; `parameters` there may then be NULL. All else works as before. Call it before the
+ * model is shared between threads. */
+void tanhd_model_trim(struct tanhd_model *model);
+
 /* The value of a note, or NULL if there is none by that key. */
 const char *tanhd_model_note(const struct tanhd_model *model, const char *key);
 
