@@ -9,67 +9,76 @@
 #include "base/array.h"
 #include "protocol/message.h"
 
-#define FIRST_CAPACITY 512
+#define FIRST_CAPACITY 400 /* Enough for a prediction. */
 #define NUMBER_SIZE 32
+#define ESCAPE_SIZE 6 /* As in \u001f. */
 
 __extension__ typedef unsigned __int128 uint128;
 
+/* Returns the end of the text, with room for so many more bytes; or NULL. */
+static char *make_room(struct json_writer *writer, size_t size)
+{
+    if (!writer->failed && size > writer->capacity - writer->size) {
+        char *text =
+            array_grow(writer->text, &writer->capacity, writer->size + size + FIRST_CAPACITY, 1);
+        writer->failed = !text;
+        writer->text = text ? text : writer->text;
+    }
+    return writer->failed ? NULL : writer->text + writer->size;
+}
+
+static void add_byte(struct json_writer *writer, char byte)
+{
+    if (make_room(writer, 1))
+        writer->text[writer->size++] = byte;
+}
+
 static void add_bytes(struct json_writer *writer, const char *bytes, size_t size)
 {
-    const size_t needed =
-        writer->size + size > FIRST_CAPACITY ? writer->size + size : FIRST_CAPACITY;
-    char *text = needed <= writer->capacity || writer->failed
-                     ? writer->text
-                     : array_grow(writer->text, &writer->capacity, needed, 1);
-    writer->failed |= !text;
-    if (writer->failed)
+    char *end = make_room(writer, size);
+    if (!end)
         return;
-    memcpy(text + writer->size, bytes, size);
-    writer->text = text;
+    memcpy(end, bytes, size);
     writer->size += size;
 }
 
 void json_writer_close(struct json_writer *writer, const char *brackets)
 {
-    add_bytes(writer, brackets, strlen(brackets));
-}
-
-static bool needs_escape(char c)
-{
-    return c == '"' || c == '\\' || (unsigned char)c < ' ';
+    while (*brackets)
+        add_byte(writer, *brackets++);
 }
 
 static void add_string(struct json_writer *writer, const char *text)
 {
-    add_bytes(writer, "\"", 1);
-    while (*text) {
-        size_t plain = 0;
-        while (!needs_escape(text[plain]))
-            plain++;
-        add_bytes(writer, text, plain);
-        text += plain;
-        char escape[8];
-        if (*text)
-            add_bytes(writer, escape, (size_t)snprintf(escape, sizeof escape, "\\u%04x", *text++));
+    char *end = make_room(writer, ESCAPE_SIZE * strlen(text) + 2);
+    if (!end)
+        return;
+    *end++ = '"';
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\' || (unsigned char)*text < ' ')
+            end += snprintf(end, ESCAPE_SIZE + 1, "\\u%04x", *text);
+        else
+            *end++ = *text;
     }
-    add_bytes(writer, "\"", 1);
+    *end++ = '"';
+    writer->size = (size_t)(end - writer->text);
 }
 
 static void add_key(struct json_writer *writer, const char *key)
 {
     if (writer->size > 0 && writer->text[writer->size - 1] != '{' &&
         writer->text[writer->size - 1] != '[' && writer->text[writer->size - 1] != '\n')
-        add_bytes(writer, ",", 1);
+        add_byte(writer, ',');
     if (!key)
         return;
     add_string(writer, key);
-    add_bytes(writer, ":", 1);
+    add_byte(writer, ':');
 }
 
 void json_writer_open(struct json_writer *writer, const char *key, char bracket)
 {
     add_key(writer, key);
-    add_bytes(writer, &bracket, 1);
+    add_byte(writer, bracket);
 }
 
 void json_writer_text(struct json_writer *writer, const char *key, const char *text)

@@ -194,17 +194,16 @@ static int check_senders(const struct prediction *prediction, const struct catal
 }
 
 enum prediction_state prediction_try(struct prediction *prediction, struct samples *samples,
-                                     bool is_live, struct error *err)
+                                     const struct timeline *now, bool is_live, struct error *err)
 {
-    const struct timeline now = clock_timeline();
-    struct cache_reader reader = {samples_cache(samples, &now), .budget = SAMPLES_ON_LOOP};
-    if (prediction->time > time_add(now.time, LIMIT_AHEAD_MINUTES * MINUTE))
+    struct cache_reader reader = {samples_cache(samples, now), .budget = SAMPLES_ON_LOOP};
+    if (prediction->time > time_add(now->time, LIMIT_AHEAD_MINUTES * MINUTE))
         reader.cache = NULL;
     const struct workspace *workspace = model_version_workspace(prediction->version, err);
-    if (!workspace || (is_live && check_senders(prediction, &samples->catalog, &now, err)))
+    if (!workspace || (is_live && check_senders(prediction, &samples->catalog, now, err)))
         return PREDICTION_FAILED;
-    if (is_live && now.ages_known_from > time_add(now.time, -prediction->version->spec->reach))
-        prediction->after = now.ages_known_from - 1;
+    if (is_live && now->ages_known_from > time_add(now->time, -prediction->version->spec->reach))
+        prediction->after = now->ages_known_from - 1;
 
     const struct sample_source source = cache_source(&reader);
     if (find_features(prediction, workspace->row, &source, err)) {

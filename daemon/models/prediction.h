@@ -55,7 +55,7 @@ enum prediction_state {
 /* On the loop. One that `is_live` is of the present, and so takes only samples whose age is known.
  */
 enum prediction_state prediction_try(struct prediction *prediction, struct samples *samples,
-                                     bool is_live, struct error *err);
+                                     const struct timeline *now, bool is_live, struct error *err);
 /* Off the loop, for one that was deferred. `folder` is the store's. */
 int prediction_finish(struct prediction *prediction, const char *folder, struct error *err);
 

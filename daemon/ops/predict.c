@@ -159,7 +159,8 @@ static int start(struct request *request, struct error *err)
     const struct services *services = request->context;
     const struct model *model = request_trained_model(request, err);
     const bool is_live = !json_object_get(request->fields, "at");
-    int64_t time = clock_wall();
+    const struct timeline now = clock_timeline();
+    int64_t time = now.time;
     if (!model || (!is_live && schema_read_time(request->fields, "at", &time, err)))
         return -1;
     struct prediction *prediction = request->data = prediction_create(model, time, err);
@@ -179,7 +180,8 @@ static int start(struct request *request, struct error *err)
         (has_trajectory && read_plan(prediction, plan, err)))
         return -1;
 
-    const enum prediction_state state = prediction_try(prediction, services->samples, is_live, err);
+    const enum prediction_state state =
+        prediction_try(prediction, services->samples, &now, is_live, err);
     if (state == PREDICTION_FAILED)
         return -1;
     if (state == PREDICTION_DEFERRED) {

@@ -87,7 +87,9 @@ static void predict_step(struct events *events, const struct model *model, int64
     struct prediction *prediction = prediction_create(model, time, &err);
     if (!prediction)
         return;
-    const enum prediction_state state = prediction_try(prediction, events->samples, true, &err);
+    const struct timeline now = clock_timeline();
+    const enum prediction_state state =
+        prediction_try(prediction, events->samples, &now, true, &err);
     struct deferred *deferred = state == PREDICTION_DEFERRED ? malloc(sizeof *deferred) : NULL;
     if (deferred) {
         *deferred = (struct deferred){{.data = deferred}, events, prediction, .is_due = is_due};

@@ -141,12 +141,13 @@ static int describe_version(struct model_status *out, const struct model *model,
     for (size_t t = 0; t < out->target_count; t++)
         out->skills[t] = eval_snapshot_skill(model->snapshot, bundle, t);
 
+    const struct timeline now = clock_timeline();
     struct prediction *prediction =
-        prediction_create(model, time_step_end(clock_wall(), MILLISECOND), err);
+        prediction_create(model, time_step_end(now.time, MILLISECOND), err);
     if (!prediction)
         return -1;
     struct error failure;
-    const enum prediction_state state = prediction_try(prediction, samples, true, &failure);
+    const enum prediction_state state = prediction_try(prediction, samples, &now, true, &failure);
     if (state == PREDICTION_FAILED)
         out->prediction_failure = failure;
     out->is_predicting = state == PREDICTION_DEFERRED && prediction->cache;

@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "base/times.h"
 #include "protocol/limits.h"
+#include <assert.h>
 
 int schema_parse_time(const json_t *value, int64_t *time, struct error *err)
 {
@@ -61,32 +62,36 @@ static const char *type_name(enum field_type type)
     }
 }
 
-static int check_known(const char *name, const struct field *fields, struct error *err)
+static const struct field *find_field(const char *name, const struct field *fields,
+                                      struct error *err)
 {
-    for (const struct field *field = fields; field->name; field++) {
+    for (const struct field *field = fields; field->name; field++)
         if (strcmp(field->name, name) == 0)
-            return 0;
-    }
+            return field;
     struct nearest_name nearest = {.wanted = name};
     for (const struct field *field = fields; field->name; field++)
         nearest_name_offer(&nearest, field->name);
     error_set(err, ERROR_BAD_REQUEST, "unknown field \"%.100s\"", name);
-    return nearest_name_suggest(&nearest, err);
+    nearest_name_suggest(&nearest, err);
+    return NULL;
 }
 
 int schema_check(json_t *object, const struct field *fields, struct error *err)
 {
+    const json_t *values[SCHEMA_MOST_FIELDS] = {0};
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        if (check_known(json_object_iter_key(at), fields, err))
+        const struct field *field = find_field(json_object_iter_key(at), fields, err);
+        if (!field)
             return -1;
+        values[field - fields] = json_object_iter_value(at);
     }
-    for (const struct field *field = fields; field->name; field++) {
-        const json_t *value = json_object_get(object, field->name);
-        if (!value && field->required)
-            return error_set(err, ERROR_BAD_REQUEST, "the field \"%s\" is missing", field->name);
-        if (value && !(field->type & 1 << json_typeof(value)))
-            return error_set(err, ERROR_BAD_REQUEST, "\"%s\" must be %s", field->name,
-                             type_name(field->type));
+    for (size_t i = 0; fields[i].name; i++) {
+        assert(i < SCHEMA_MOST_FIELDS);
+        if (!values[i] && fields[i].required)
+            return error_set(err, ERROR_BAD_REQUEST, "the field \"%s\" is missing", fields[i].name);
+        if (values[i] && !(fields[i].type & 1 << json_typeof(values[i])))
+            return error_set(err, ERROR_BAD_REQUEST, "\"%s\" must be %s", fields[i].name,
+                             type_name(fields[i].type));
     }
     return 0;
 }

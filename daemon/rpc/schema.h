@@ -32,6 +32,8 @@ enum field_type {
     FIELD_LIST = 1 << JSON_ARRAY,
 };
 
+#define SCHEMA_MOST_FIELDS 16
+
 struct field {
     const char *name;
     enum field_type type;

@@ -84,10 +84,9 @@ def measure_round_trip(daemon: Daemon) -> None:
         "`predict`, median round trip",
         f"{ours:.1f} µs; {ours / theirs:.2f} of echo's {theirs:.1f} µs",
     )
-    rate = median(time_lines("pipe", own, 200_000)[0] for _ in range(REPEATS))
-    with_id = PREDICT.replace("}", ',"id":7}')  # Which is parsed anew each time.
-    slower = median(time_lines("pipe", own, 200_000, line=with_id)[0] for _ in range(REPEATS))
-    report("Pipelined predictions; each with an `id`", f"{rate:,.0f}; {slower:,.0f} a second")
+    with_id = PREDICT.replace("}", ',"id":7}')
+    rate = median(time_lines("pipe", own, 200_000, line=with_id)[0] for _ in range(REPEATS))
+    report("Pipelined predictions, each with an `id`", f"{rate:,.0f} a second")
 
 
 def measure_under_load(daemon: Daemon) -> None:
@@ -161,6 +160,21 @@ def measure_memory(folder: Path, samples: int) -> None:
         report("Idle CPU", f"{(daemon.cpu_seconds() - before) / 20:.4%}")
 
 
+def measure_many_models(folder: Path, _samples: int) -> None:
+    """Each has a serving version and a predecessor, and has predicted."""
+    names = [f"m{i}" for i in range(100)]
+    config = "".join(CONFIG.replace("model y", f"model {name}") + "steps = 5\n" for name in names)
+    with start_daemon(folder, config) as daemon:
+        daemon.call(op="pause")
+        write_history(daemon, [*INPUTS, "y"])
+        daemon.call(op="write", values=dict.fromkeys(INPUTS, 0.25))
+        for name in names * 2:
+            daemon.call(op="train", model=name, force=True)
+            daemon.call(op="predict", model=name)
+        wait_until_idle(daemon)
+        report(f"Resident memory with {len(names)} models", f"{daemon.megabytes('VmRSS'):.1f} MB")
+
+
 def time_start_and_round(folder: Path) -> tuple[float, float]:
     start = time.perf_counter()
     with start_daemon(folder, CONFIG) as daemon:
@@ -184,7 +198,12 @@ def measure_scaling(folder: Path, _samples: int) -> None:
         report(f"{name}; and with ten times as much unrelated data", figure)
 
 
-PARTS = {"latency": measure_latency, "memory": measure_memory, "scaling": measure_scaling}
+PARTS = {
+    "latency": measure_latency,
+    "memory": measure_memory,
+    "models": measure_many_models,
+    "scaling": measure_scaling,
+}
 
 
 def main() -> None:
