@@ -60,11 +60,9 @@ static int allocate(struct cpu_run *run, const struct device_ops *ops, struct ta
 static void *open_with(const struct device_ops *ops, const struct task *task,
                        const struct tanhd_options *options, char *details, struct tanhd_error *err)
 {
-    struct cpu_run *run = calloc(1, sizeof *run);
-    if (!run) {
-        fail_no_memory(err);
+    struct cpu_run *run = calloc_or_fail(1, sizeof *run, err);
+    if (!run)
         return NULL;
-    }
     run->task = task;
     run->details = details;
     run->usable_workers = run->worker_count =

@@ -92,10 +92,6 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
 const struct backend cuda_blas_backend = {
     .open = open_run,
     .close = close_run,
-    .load = gpu_run_load,
     .advance = advance,
-    .wait = gpu_run_wait,
-    .read = gpu_run_read,
-    .write = gpu_run_write,
-    .drop_cache = gpu_run_drop_cache,
+    GPU_RUN_FUNCTIONS,
 };

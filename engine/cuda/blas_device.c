@@ -59,24 +59,9 @@ static size_t workspace_bytes(const struct gpu *gpu)
     return gpu->limits.architecture >= 90 ? 32 << 20 : 4 << 20;
 }
 
-static void find_layers(struct blas_device *device)
+static void find_kernel(struct gpu_run *run, CUfunction *kernel, const char *name)
 {
-    const struct {
-        CUfunction *kernel;
-        const char *name;
-    } kernels[] = {
-        {&device->layers.conv, "conv"},
-        {&device->layers.conv_weight_gradient, "conv_weight_gradient"},
-        {&device->layers.conv_source_gradient, "conv_source_gradient"},
-        {&device->layers.batchnorm, "batchnorm"},
-        {&device->layers.batchnorm_gradient, "batchnorm_gradient"},
-        {&device->layers.softmax, "softmax_rows"},
-        {&device->layers.softmax_gradient, "softmax_gradient"},
-        {&device->layers.mix, "mix"},
-    };
-    for (size_t i = 0; i < COUNT_OF(kernels); i++)
-        GPU_CALL(&device->run->gpu, find_kernel, kernels[i].kernel, device->run->module,
-                 kernels[i].name);
+    GPU_CALL(&run->gpu, find_kernel, kernel, run->module, name);
 }
 
 void blas_device_init(struct blas_device *device, struct gpu_run *run)
@@ -92,14 +77,22 @@ void blas_device_init(struct blas_device *device, struct gpu_run *run)
     device->side.workspace = gpu_allocate(gpu, workspace_bytes(gpu) / sizeof(float));
     GPU_CALL(gpu, create_stream, &device->side.handle, CU_STREAM_NON_BLOCKING);
     GPU_CALL(gpu, create_event, &device->ordering, CU_EVENT_DISABLE_TIMING);
-    GPU_CALL(gpu, find_kernel, &device->gather, run->module, "gather");
-    GPU_CALL(gpu, find_kernel, &device->thin_dense, run->module, "thin_dense");
-    GPU_CALL(gpu, find_kernel, &device->finish_dense, run->module, "finish_dense");
-    GPU_CALL(gpu, find_kernel, &device->loss_gradient, run->module, "loss_gradient");
-    GPU_CALL(gpu, find_kernel, &device->activation_gradient, run->module, "activation_gradient");
-    GPU_CALL(gpu, find_kernel, &device->update, run->module, "update");
-    if (graph_first_special(&run->task->graph))
-        find_layers(device);
+    find_kernel(run, &device->gather, "gather");
+    find_kernel(run, &device->thin_dense, "thin_dense");
+    find_kernel(run, &device->finish_dense, "finish_dense");
+    find_kernel(run, &device->loss_gradient, "loss_gradient");
+    find_kernel(run, &device->activation_gradient, "activation_gradient");
+    find_kernel(run, &device->update, "update");
+    if (graph_first_special(&run->task->graph)) {
+        find_kernel(run, &device->layers.conv, "conv");
+        find_kernel(run, &device->layers.conv_weight_gradient, "conv_weight_gradient");
+        find_kernel(run, &device->layers.conv_source_gradient, "conv_source_gradient");
+        find_kernel(run, &device->layers.batchnorm, "batchnorm");
+        find_kernel(run, &device->layers.batchnorm_gradient, "batchnorm_gradient");
+        find_kernel(run, &device->layers.softmax, "softmax_rows");
+        find_kernel(run, &device->layers.softmax_gradient, "softmax_gradient");
+        find_kernel(run, &device->layers.mix, "mix");
+    }
     if (gpu_ok(gpu))
         device->gemm = gemm_open(gpu, run->details);
 }
@@ -210,8 +203,16 @@ static void gather(void *context, struct pass pass)
     blas_device_join(device);
 }
 
-static void dense_by_library(struct blas_device *device, const struct node *node, struct pass pass)
+/* The libraries take twice as long over a thin layer; and with one output, CUDA 11's bias epilogue
+ * silently skips some of the results. */
+static void dense(void *context, const struct node *node, struct pass pass)
 {
+    struct blas_device *device = context;
+    struct blas_arguments arguments = about_node(device, node, pass);
+    if (node->outputs <= BLAS_THIN) {
+        launch(device, &device->main, device->thin_dense, arguments, pass.rows * WARP, 1);
+        return;
+    }
     const size_t *values = device->workspace.values;
     const struct gemm_call call = {
         .m = node->outputs,
@@ -222,23 +223,10 @@ static void dense_by_library(struct blas_device *device, const struct node *node
         .c = in_workspace(device, values[node->result], node->outputs, false),
         .bias = device->run->arrays.states + node->biases * sizeof(float),
     };
-    struct blas_arguments arguments = about_node(device, node, pass);
     arguments.add_biases = !multiply_in(device, &device->main, call);
     if (arguments.add_biases || node->activation != ACTIVATION_NONE)
         launch(device, &device->main, device->finish_dense, arguments,
                pass.rows * arguments.stride / 4, 1);
-}
-
-/* The libraries take twice as long over a thin layer; and with one output, CUDA 11's bias epilogue
- * silently skips some of the results. */
-static void dense(void *context, const struct node *node, struct pass pass)
-{
-    struct blas_device *device = context;
-    if (node->outputs <= BLAS_THIN)
-        launch(device, &device->main, device->thin_dense, about_node(device, node, pass),
-               pass.rows * WARP, 1);
-    else
-        dense_by_library(device, node, pass);
 }
 
 static void loss_gradient(void *context, struct pass pass)

@@ -189,8 +189,8 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return hash;
 }
 
-void cache_locate(struct cache_entry *entry, const char *folder, const char *source,
-                  int architecture, int cuda_version)
+void cache_locate(char path[PATH_MAX], const char *folder, const char *source, int architecture,
+                  int cuda_version)
 {
     static const char *const options[] = {COMPILER_OPTIONS};
     uint64_t hash = hash_text(0xCBF29CE484222325U, source);
@@ -198,9 +198,9 @@ void cache_locate(struct cache_entry *entry, const char *folder, const char *sou
         hash = hash_text(hash, options[i]);
     for (int i = 0; i < kernel_source_count; i++)
         hash = hash_text(hash, kernel_sources[i].text);
-    if (!folder || snprintf(entry->path, sizeof entry->path, "%s/sm_%d-%d-%016" PRIx64 ".kernel",
-                            folder, architecture, cuda_version, hash) >= (int)sizeof entry->path)
-        entry->path[0] = '\0';
+    if (!folder || snprintf(path, PATH_MAX, "%s/sm_%d-%d-%016" PRIx64 ".kernel", folder,
+                            architecture, cuda_version, hash) >= PATH_MAX)
+        path[0] = '\0';
 }
 
 static uint32_t checksum_of(const struct cubin *cubin)
@@ -222,9 +222,9 @@ static bool read_cubin(FILE *file, struct cubin *cubin)
     return false;
 }
 
-enum cache_lookup cache_read(const struct cache_entry *entry, struct cubin *cubin)
+enum cache_lookup cache_read(const char *path, struct cubin *cubin)
 {
-    FILE *file = fopen(entry->path, "rbe");
+    FILE *file = fopen(path, "rbe");
     if (!file)
         return CACHE_MISS;
     const bool whole = read_cubin(file, cubin);
@@ -232,23 +232,20 @@ enum cache_lookup cache_read(const struct cache_entry *entry, struct cubin *cubi
     return whole ? CACHE_HIT : CACHE_DAMAGED;
 }
 
-/* A folder that cannot be made shows when the file is opened. */
-static void make_folders_for(char *path)
+int cache_write(const char *path, const struct cubin *cubin)
 {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    if (!path[0])
+        return 0;
+    char temporary[PATH_MAX + 16];
+    snprintf(temporary, sizeof temporary, "%s.%d", path, (int)getpid());
+
+    /* A folder that cannot be made shows when the file is opened. */
+    for (char *slash = strchr(temporary + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(path, 0750);
+        mkdir(temporary, 0750);
         *slash = '/';
     }
-}
 
-int cache_write(const struct cache_entry *entry, const struct cubin *cubin)
-{
-    if (!entry->path[0])
-        return 0;
-    char temporary[sizeof entry->path + 16];
-    snprintf(temporary, sizeof temporary, "%s.%d", entry->path, (int)getpid());
-    make_folders_for(temporary);
     FILE *file = fopen(temporary, "wbe");
     if (!file)
         return -1;
@@ -256,15 +253,10 @@ int cache_write(const struct cache_entry *entry, const struct cubin *cubin)
                                   cubin->compiler_version};
     const bool written = fwrite(&header, sizeof header, 1, file) == 1 &&
                          fwrite(cubin->bytes, cubin->size, 1, file) == 1;
-    if (fclose(file) == 0 && written && rename(temporary, entry->path) == 0)
+    if (fclose(file) == 0 && written && rename(temporary, path) == 0)
         return 0;
     const int cause = errno;
     unlink(temporary);
     errno = cause;
     return -1;
-}
-
-void cache_remove(const struct cache_entry *entry)
-{
-    unlink(entry->path);
 }

@@ -32,9 +32,6 @@ int compile_cubin(const char *source, int architecture, int cuda_version, struct
 char *write_ints(char *source, const void *structure, const void *end);
 
 /* Compiled kernels on disk, each in a file named for all that went into it. */
-struct cache_entry {
-    char path[PATH_MAX]; /* Empty if there is no cache. */
-};
 
 enum cache_lookup {
     CACHE_HIT,
@@ -42,15 +39,13 @@ enum cache_lookup {
     CACHE_DAMAGED,
 };
 
-/* `folder` may be NULL. */
-void cache_locate(struct cache_entry *entry, const char *folder, const char *source,
-                  int architecture, int cuda_version);
+/* `folder` may be NULL. The path is then empty, which stands for no cache. */
+void cache_locate(char path[PATH_MAX], const char *folder, const char *source, int architecture,
+                  int cuda_version);
 
-enum cache_lookup cache_read(const struct cache_entry *entry, struct cubin *cubin);
+enum cache_lookup cache_read(const char *path, struct cubin *cubin);
 
 /* Makes the folders that it needs. Returns 0, or -1 with errno set. */
-int cache_write(const struct cache_entry *entry, const struct cubin *cubin);
-
-void cache_remove(const struct cache_entry *entry);
+int cache_write(const char *path, const struct cubin *cubin);
 
 #endif

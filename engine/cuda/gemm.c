@@ -42,6 +42,7 @@ struct lt {
     cublasLtHandle_t handle;
     cublasLtMatmulPreference_t preference;
     bool tf32;
+    bool works; /* lt_start() has succeeded. */
 };
 
 #define LT_SYMBOL(field, symbol, ...) {symbol, offsetof(struct lt, field)},
@@ -66,18 +67,7 @@ enum {
 #define SET(function, object, attribute, type, value)                                              \
     (lt->function(object, attribute, &(type){value}, sizeof(type)) == CUBLAS_STATUS_SUCCESS)
 
-/* Unless it is told, the library assumes that matrices start at multiples of 256 bytes. */
-static bool set_preferences(struct lt *lt)
-{
-    static const int alignments[] = {
-        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
-    bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(alignments); i++)
-        ok = SET(set_preference, lt->preference, alignments[i], uint32_t, GEMM_ALIGNMENT);
-    return ok;
-}
-
+/* Takes a loaded libcublasLt. If that cannot be used, *err has the cause alone. */
 static int lt_start(struct lt *lt, void *library, struct tanhd_error *err)
 {
     const char *missing = library_bind(library, lt_symbols, COUNT_OF(lt_symbols), lt);
@@ -86,39 +76,15 @@ static int lt_start(struct lt *lt, void *library, struct tanhd_error *err)
     const int status = lt->create(&lt->handle);
     if (status != CUBLAS_STATUS_SUCCESS)
         return fail_with(err, TANHD_UNAVAILABLE, "cuBLASLt does not start (status %d)", status);
-    if (lt->create_preference(&lt->preference) != CUBLAS_STATUS_SUCCESS || !set_preferences(lt))
-        return fail_with(err, TANHD_UNAVAILABLE, "cuBLASLt refuses our alignment");
-    return 0;
-}
 
-static void lt_close(struct lt *lt)
-{
-    if (lt && lt->preference)
-        lt->destroy_preference(lt->preference);
-    if (lt && lt->handle)
-        lt->destroy(lt->handle);
-    free(lt);
-}
-
-/* Takes a loaded libcublasLt. NULL, with the cause alone in *err, if it cannot be used. */
-static struct lt *lt_open(void *library, bool tf32, struct tanhd_error *err)
-{
-    struct lt *lt = calloc(1, sizeof *lt);
-    if (!lt) {
-        fail_no_memory(err);
-        return NULL;
-    }
-    lt->tf32 = tf32;
-    if (lt_start(lt, library, err) == 0)
-        return lt;
-    lt_close(lt);
-    return NULL;
-}
-
-/* 120601 for 12.6.1. */
-static size_t lt_version(const struct lt *lt)
-{
-    return (size_t)lt->version();
+    /* Unless it is told, the library assumes that matrices start at multiples of 256 bytes. */
+    static const int alignments[] = {
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
+    bool ok = lt->create_preference(&lt->preference) == CUBLAS_STATUS_SUCCESS;
+    for (size_t i = 0; ok && i < COUNT_OF(alignments); i++)
+        ok = SET(set_preference, lt->preference, alignments[i], uint32_t, GEMM_ALIGNMENT);
+    return ok ? 0 : fail_with(err, TANHD_UNAVAILABLE, "cuBLASLt refuses our alignment");
 }
 
 static bool describe_matrix(struct lt *lt, cublasLtMatrixLayout_t *layout,
@@ -254,7 +220,7 @@ struct route {
 struct gemm {
     struct gpu *gpu;
     char *details;
-    struct lt *lt;
+    struct lt lt;
     struct tanhd_error lt_trouble; /* Why a product would need cuBLAS. */
     struct cublas cublas;
     struct route routes[MAX_ROUTES];
@@ -279,6 +245,7 @@ static void *open_library(const struct gpu *gpu, const char *stem, struct tanhd_
     return NULL;
 }
 
+/* `version` is 120601 for 12.6.1. */
 static void describe_version(const struct gemm *gemm, const char *name, size_t version)
 {
     add_detail(gemm->details, "%s %zu.%zu.%zu", name, version / 10000, version / 100 % 100,
@@ -287,17 +254,16 @@ static void describe_version(const struct gemm *gemm, const char *name, size_t v
 
 struct gemm *gemm_open(struct gpu *gpu, char *details)
 {
-    struct gemm *gemm = calloc(1, sizeof *gemm);
-    if (!gemm) {
-        fail_no_memory(&gpu->failure);
+    struct gemm *gemm = calloc_or_fail(1, sizeof *gemm, &gpu->failure);
+    if (!gemm)
         return NULL;
-    }
     gemm->gpu = gpu;
     gemm->details = details;
     void *library = open_library(gpu, "libcublasLt", &gemm->lt_trouble);
-    gemm->lt = library ? lt_open(library, gpu->tf32, &gemm->lt_trouble) : NULL;
-    if (gemm->lt) {
-        describe_version(gemm, "cuBLASLt", lt_version(gemm->lt));
+    gemm->lt.tf32 = gpu->tf32;
+    gemm->lt.works = library && lt_start(&gemm->lt, library, &gemm->lt_trouble) == 0;
+    if (gemm->lt.works) {
+        describe_version(gemm, "cuBLASLt", (size_t)gemm->lt.version());
         fail_with(&gemm->lt_trouble, TANHD_UNAVAILABLE, "cuBLASLt has no algorithm for a product");
     }
     return gemm;
@@ -308,8 +274,11 @@ void gemm_close(struct gemm *gemm)
     if (!gemm)
         return;
     for (size_t i = 0; i < gemm->route_count; i++)
-        lt_forget(gemm->lt, gemm->routes[i].product);
-    lt_close(gemm->lt);
+        lt_forget(&gemm->lt, gemm->routes[i].product);
+    if (gemm->lt.preference)
+        gemm->lt.destroy_preference(gemm->lt.preference);
+    if (gemm->lt.handle)
+        gemm->lt.destroy(gemm->lt.handle);
     if (gemm->cublas.handle)
         gemm->cublas.destroy(gemm->cublas.handle);
     free(gemm);
@@ -363,13 +332,13 @@ static void run_on_cublas(struct gemm *gemm, const struct gemm_call *call)
 static struct route choose_route(struct gemm *gemm, struct gemm_call call)
 {
     struct route route = {.result = call.c.address, .n = call.n, .k = call.k};
-    if (gemm->lt && call.bias) {
-        route.product = lt_plan(gemm->lt, &call);
+    if (gemm->lt.works && call.bias) {
+        route.product = lt_plan(&gemm->lt, &call);
         route.adds_bias = route.product != NULL;
     }
     call.bias = 0;
-    if (gemm->lt && !route.product)
-        route.product = lt_plan(gemm->lt, &call);
+    if (gemm->lt.works && !route.product)
+        route.product = lt_plan(&gemm->lt, &call);
     return route;
 }
 
@@ -390,9 +359,9 @@ bool gemm_run(struct gemm *gemm, const struct gemm_call *call)
     if (!gpu_ok(gemm->gpu))
         return false;
     struct route *route = find_route(gemm, call);
-    if (route->product && lt_run(gemm->lt, route->product, call))
+    if (route->product && lt_run(&gemm->lt, route->product, call))
         return route->adds_bias;
-    lt_forget(gemm->lt, route->product);
+    lt_forget(&gemm->lt, route->product);
     route->product = NULL;
     run_on_cublas(gemm, call);
     return false;

@@ -3,17 +3,16 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "support/support.h"
 
 void *gpu_run_open(const struct gpu_run_kind *kind, const struct task *task,
                    const struct tanhd_options *options, char *details, struct tanhd_error *err)
 {
-    struct gpu_run *run = calloc(1, kind->size);
-    if (!run) {
-        fail_no_memory(err);
+    struct gpu_run *run = calloc_or_fail(1, kind->size, err);
+    if (!run)
         return NULL;
-    }
     run->task = task;
     run->details = details;
     if (gpu_open(&run->gpu, options, details))
@@ -33,7 +32,7 @@ static void describe_compiler(const struct gpu_run *run, const struct cubin *cub
 static enum cache_lookup load_cached(struct gpu_run *run)
 {
     struct cubin cubin;
-    enum cache_lookup lookup = cache_read(&run->cached, &cubin);
+    enum cache_lookup lookup = cache_read(run->cache_path, &cubin);
     if (lookup != CACHE_HIT)
         return lookup;
     if (run->gpu.driver.load_module(&run->module, cubin.bytes) == CUDA_SUCCESS)
@@ -47,7 +46,8 @@ static enum cache_lookup load_cached(struct gpu_run *run)
 bool gpu_run_compile(struct gpu_run *run, const char *source, const char *cache_folder)
 {
     struct gpu *gpu = &run->gpu;
-    cache_locate(&run->cached, cache_folder, source, gpu->limits.architecture, gpu->cuda_version);
+    cache_locate(run->cache_path, cache_folder, source, gpu->limits.architecture,
+                 gpu->cuda_version);
     const enum cache_lookup lookup = load_cached(run);
     if (lookup == CACHE_HIT)
         return true;
@@ -59,7 +59,7 @@ bool gpu_run_compile(struct gpu_run *run, const char *source, const char *cache_
     if (lookup == CACHE_DAMAGED)
         add_detail(run->details, "the cached kernel was damaged and has been compiled again");
     if (GPU_CALL(gpu, load_module, &run->module, cubin.bytes) &&
-        cache_write(&run->cached, &cubin) < 0)
+        cache_write(run->cache_path, &cubin) < 0)
         add_detail(run->details, "kernels are compiled every time, as %s cannot be written (%s)",
                    cache_folder, strerror(errno));
     free(cubin.bytes);
@@ -157,5 +157,5 @@ int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_
 void gpu_run_drop_cache(void *handle)
 {
     const struct gpu_run *run = handle;
-    cache_remove(&run->cached);
+    unlink(run->cache_path);
 }

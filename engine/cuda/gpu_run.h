@@ -14,7 +14,7 @@ struct gpu_run {
     char *details;
     struct gpu_task arrays;
     CUmodule module;
-    struct cache_entry cached;
+    char cache_path[PATH_MAX];
 };
 
 /* A handle's size, what readies it once the GPU is open, and what frees it even if half ready. */
@@ -38,5 +38,10 @@ int gpu_run_wait(void *handle, struct tanhd_error *err);
 int gpu_run_read(void *handle, size_t member, float *state, struct tanhd_error *err);
 int gpu_run_write(void *handle, size_t member, const float *state, struct tanhd_error *err);
 void gpu_run_drop_cache(void *handle);
+
+/* The rows of a struct backend that are the same for every GPU back end. */
+#define GPU_RUN_FUNCTIONS                                                                          \
+    .load = gpu_run_load, .wait = gpu_run_wait, .read = gpu_run_read, .write = gpu_run_write,      \
+    .drop_cache = gpu_run_drop_cache
 
 #endif

@@ -23,7 +23,7 @@
 const char *const dynamics_list_names[TEXTS] = {"states", "inputs", "targets", "parameters",
                                                 "equations"};
 
-size_t word_length(const char *text)
+static size_t word_length(const char *text)
 {
     size_t length = 0;
     for (const unsigned char *c = (const unsigned char *)text;

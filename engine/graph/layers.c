@@ -67,9 +67,10 @@ int build_dense(struct builder *builder, size_t width, enum activation activatio
     return append(builder, node, flat(width));
 }
 
-static int check_window(const struct builder *builder, struct extent window)
+int build_conv(struct builder *builder, struct extent window, size_t filters,
+               enum activation activation)
 {
-    const struct extent extent = builder->tip.extent;
+    struct extent extent = builder->tip.extent;
     if (extent.rank != window.rank + 1)
         return fail_with(builder->err, TANHD_INVALID,
                          "layer %zu: conv with the window %s needs a shape %s, but gets %s; put %s "
@@ -82,15 +83,7 @@ static int check_window(const struct builder *builder, struct extent window)
             return fail_with(builder->err, TANHD_INVALID,
                              "layer %zu: conv's window %s does not fit in the shape %s",
                              builder->layer, spell(window).text, spell(extent).text);
-    return 0;
-}
 
-int build_conv(struct builder *builder, struct extent window, size_t filters,
-               enum activation activation)
-{
-    if (check_window(builder, window) < 0)
-        return -1;
-    struct extent extent = builder->tip.extent;
     struct node node = {.kind = NODE_CONV,
                         .units = filters,
                         .activation = activation,

@@ -287,11 +287,9 @@ struct tanhd_graph *tanhd_graph_parse_lagged(const char *layers, size_t inputs, 
         fail_with(err, TANHD_INVALID, "%zu features; expected 1 to %d", inputs, TANHD_MAX_FEATURES);
         return NULL;
     }
-    struct tanhd_graph *graph = calloc(1, sizeof *graph);
-    if (!graph) {
-        fail_no_memory(err);
+    struct tanhd_graph *graph = calloc_or_fail(1, sizeof *graph, err);
+    if (!graph)
         return NULL;
-    }
     graph->inputs = inputs;
     struct parser parser = {
         .at = layers,

@@ -262,11 +262,9 @@ static void leave_unscaled(struct system_numbers *numbers)
 struct tanhd_graph *tanhd_dynamics_parse(const struct tanhd_dynamics *dynamics,
                                          struct tanhd_error *err)
 {
-    struct tanhd_graph *graph = calloc(1, sizeof *graph);
-    if (!graph) {
-        fail_no_memory(err);
+    struct tanhd_graph *graph = calloc_or_fail(1, sizeof *graph, err);
+    if (!graph)
         return NULL;
-    }
     if (read_lists(&graph->dynamics, dynamics, err) < 0 ||
         read_equations(graph, dynamics->layers, err) < 0 ||
         read_times(&graph->dynamics, dynamics, err) < 0) {

@@ -38,23 +38,6 @@ static bool is_amount(float x)
     return isfinite(x) && x >= 0;
 }
 
-static int check_member(const struct tanhd_job *job, size_t index, struct tanhd_error *err)
-{
-    const struct tanhd_member *member = &job->members[index];
-    if (!is_amount(member->rate) || !is_amount(member->final_rate) || !is_amount(member->decay))
-        return fail_with(err, TANHD_INVALID,
-                         "member %zu: rates and decay must be finite and at least 0", index);
-    if (job->loss == TANHD_HUBER && !(member->threshold > 0))
-        return fail_with(err, TANHD_INVALID, "member %zu: the Huber threshold must be above 0",
-                         index);
-    for (size_t r = 0; member->row_weights && r < job->features.rows; r++)
-        if (!is_amount(member->row_weights[r]))
-            return fail_with(err, TANHD_INVALID,
-                             "member %zu: the weight of row %zu must be finite and at least 0",
-                             index, r);
-    return 0;
-}
-
 static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
 {
     if (!job->graph || !job->members)
@@ -73,9 +56,20 @@ static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
                          "or Huber loss");
     if (graph_has_batchnorm(job->graph) && smaller(job->batch, job->features.rows) < 2)
         return fail_with(err, TANHD_INVALID, "batchnorm needs a batch of at least 2 rows");
-    for (size_t i = 0; i < job->member_count; i++)
-        if (check_member(job, i, err) < 0)
-            return -1;
+    for (size_t i = 0; i < job->member_count; i++) {
+        const struct tanhd_member *member = &job->members[i];
+        if (!is_amount(member->rate) || !is_amount(member->final_rate) || !is_amount(member->decay))
+            return fail_with(err, TANHD_INVALID,
+                             "member %zu: rates and decay must be finite and at least 0", i);
+        if (job->loss == TANHD_HUBER && !(member->threshold > 0))
+            return fail_with(err, TANHD_INVALID, "member %zu: the Huber threshold must be above 0",
+                             i);
+        for (size_t r = 0; member->row_weights && r < job->features.rows; r++)
+            if (!is_amount(member->row_weights[r]))
+                return fail_with(err, TANHD_INVALID,
+                                 "member %zu: the weight of row %zu must be finite and at least 0",
+                                 i, r);
+    }
     return 0;
 }
 
@@ -162,11 +156,9 @@ struct task *task_create(const struct tanhd_job *job, struct tanhd_error *err)
 {
     if (check_job(job, err) < 0)
         return NULL;
-    struct task *task = calloc(1, sizeof *task);
-    if (!task) {
-        fail_no_memory(err);
+    struct task *task = calloc_or_fail(1, sizeof *task, err);
+    if (!task)
         return NULL;
-    }
     task->graph = *job->graph;
     task->loss = job->loss;
     if (task->loss == TANHD_CROSS_ENTROPY)

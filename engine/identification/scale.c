@@ -214,24 +214,6 @@ static unsigned choose_substeps(const struct scaler *scaler)
     return (unsigned)fmin(ceil(wanted), (double)most);
 }
 
-static void scale_all(struct scaler *scaler, const float *zeros)
-{
-    const struct system *system = &scaler->dynamics->system;
-    struct system_numbers *numbers = &scaler->dynamics->numbers;
-    scale_observed(scaler);
-    if (scaler->dynamics->chooses_substeps)
-        dynamics_set_substeps(scaler->dynamics, MOST_CHOSEN_SUBSTEPS);
-    integrate_known_terms(scaler, zeros);
-    scale_hidden(scaler);
-    if (scaler->dynamics->chooses_substeps)
-        dynamics_set_substeps(scaler->dynamics, choose_substeps(scaler));
-    for (int k = 0; k < system->nets; k++)
-        numbers->net_scale[k] = scale_or(scale_by_effect(scaler, first_net_slot(system) + k), 1);
-    for (int p = 0; p < system->physical; p++)
-        numbers->physical_scale[p] = scale_or(
-            fabsf(numbers->guess[p]), scale_by_effect(scaler, first_physical_slot(system) + p));
-}
-
 struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
                                          const struct tanhd_series *series, struct tanhd_error *err)
 {
@@ -246,8 +228,25 @@ struct tanhd_graph *tanhd_dynamics_scale(const struct tanhd_graph *graph,
         return NULL;
     }
     *scaled = *graph;
-    scale_all(&(struct scaler){.dynamics = &scaled->dynamics, .series = series}, zeros);
+    struct dynamics *dynamics = &scaled->dynamics;
+    struct scaler scaler = {.dynamics = dynamics, .series = series};
+
+    scale_observed(&scaler);
+    if (dynamics->chooses_substeps)
+        dynamics_set_substeps(dynamics, MOST_CHOSEN_SUBSTEPS);
+    integrate_known_terms(&scaler, zeros);
     free(zeros);
+    scale_hidden(&scaler);
+    if (dynamics->chooses_substeps)
+        dynamics_set_substeps(dynamics, choose_substeps(&scaler));
+
+    const struct system *system = &dynamics->system;
+    struct system_numbers *numbers = &dynamics->numbers;
+    for (int k = 0; k < system->nets; k++)
+        numbers->net_scale[k] = scale_or(scale_by_effect(&scaler, first_net_slot(system) + k), 1);
+    for (int p = 0; p < system->physical; p++)
+        numbers->physical_scale[p] = scale_or(
+            fabsf(numbers->guess[p]), scale_by_effect(&scaler, first_physical_slot(system) + p));
     return scaled;
 }
 

@@ -124,11 +124,9 @@ struct tanhd_shooting *tanhd_shooting_create(const struct tanhd_graph *graph,
         fail_with(err, TANHD_INVALID, "a stretch of %zu steps; expected 1 to %d", length, LONGEST);
         return NULL;
     }
-    struct tanhd_shooting *shooting = calloc(1, sizeof *shooting);
-    if (!shooting) {
-        fail_no_memory(err);
+    struct tanhd_shooting *shooting = calloc_or_fail(1, sizeof *shooting, err);
+    if (!shooting)
         return NULL;
-    }
     shooting->graph = *graph;
     shooting->series = *series;
     if (fill(shooting, length, err) == 0)

@@ -321,17 +321,6 @@ static int read_notes(struct loader *loader, struct tanhd_error *err)
     return 0;
 }
 
-static void release_loader(struct loader *loader)
-{
-    safetensors_close(&loader->file);
-    tanhd_graph_free(loader->graph);
-    free(loader->parameters);
-    for (size_t i = 0; i < MODEL_ARRAYS; i++)
-        free(loader->numbers[i]);
-    free(loader->notes);
-    free(loader->tensors);
-}
-
 struct tanhd_model *tanhd_model_load(const void *file, size_t size, struct tanhd_error *err)
 {
     struct loader loader = {0};
@@ -347,7 +336,14 @@ struct tanhd_model *tanhd_model_load(const void *file, size_t size, struct tanhd
     model = tanhd_model_create(&loader.parts, err);
 
 done:
-    release_loader(&loader);
+    safetensors_close(&loader.file);
+    tanhd_graph_free(loader.graph);
+    free(loader.parameters);
+    for (size_t i = 0; i < MODEL_ARRAYS; i++)
+        free(loader.numbers[i]);
+    free(loader.notes);
+    free(loader.tensors);
+
     if (!model && err->code == TANHD_INVALID) {
         const struct tanhd_error cause = *err;
         fail_with(err, TANHD_CORRUPT, "the model file is damaged: %s", cause.message);

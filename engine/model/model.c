@@ -124,11 +124,9 @@ struct tanhd_model *tanhd_model_create(const struct tanhd_model_parts *parts,
     }
     if (model_check_size(parts, err) < 0)
         return NULL;
-    struct tanhd_model *model = calloc(1, sizeof *model);
-    if (!model) {
-        fail_no_memory(err);
+    struct tanhd_model *model = calloc_or_fail(1, sizeof *model, err);
+    if (!model)
         return NULL;
-    }
     model->graph = *parts->graph;
     if (parts->classifies)
         graph_imply_softmax(&model->graph);

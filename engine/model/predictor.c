@@ -18,11 +18,9 @@ struct tanhd_predictor {
 struct tanhd_predictor *tanhd_predictor_create(const struct tanhd_model *model,
                                                struct tanhd_error *err)
 {
-    struct tanhd_predictor *predictor = calloc(1, sizeof *predictor);
-    if (!predictor) {
-        fail_no_memory(err);
+    struct tanhd_predictor *predictor = calloc_or_fail(1, sizeof *predictor, err);
+    if (!predictor)
         return NULL;
-    }
     predictor->model = model;
     predictor->wide = calloc(model->graph.inputs, sizeof *predictor->wide);
     predictor->shortcut = new_floats(tanhd_graph_outputs(&model->graph));
@@ -106,15 +104,10 @@ static double median_state(const struct ensemble *ensemble, int state)
            numbers->state_scale[state] * median(values, ensemble->count);
 }
 
-/* What is asked for, as tanhd_simulate() has it. */
-struct simulation {
-    const double *features, *plan;
-    size_t steps;
-    double *trajectory, *outputs;
-};
-
+/* As tanhd_simulate(), by the members from `first` to before `end`. */
 static void simulate(const struct tanhd_model *model, size_t first, size_t end,
-                     struct simulation simulation)
+                     const double *features, const double *plan, size_t steps, double *trajectory,
+                     double *outputs)
 {
     const struct dynamics *dynamics = &model->graph.dynamics;
     const struct system *system = &dynamics->system;
@@ -123,37 +116,28 @@ static void simulate(const struct tanhd_model *model, size_t first, size_t end,
     ensemble.count = 0;
     for (size_t m = first; m < end; m++)
         if (end - first == 1 || model->parts.shares[m] != 0)
-            add_member(&ensemble, m, simulation.features);
+            add_member(&ensemble, m, features);
     for (int j = 0; j < system->inputs; j++)
-        ensemble.inputs[j] = (float)simulation.features[(size_t)j * dynamics->history];
+        ensemble.inputs[j] = (float)features[(size_t)j * dynamics->history];
     const struct solver *solver = cpu_fastest_solver();
-    for (size_t step = 1; step <= simulation.steps; step++) {
-        for (int j = 0; simulation.plan && j < system->inputs; j++, simulation.plan++)
-            ensemble.inputs[j] =
-                isnan(*simulation.plan) ? ensemble.inputs[j] : (float)*simulation.plan;
+    for (size_t step = 1; step <= steps; step++) {
+        for (int j = 0; plan && j < system->inputs; j++, plan++)
+            ensemble.inputs[j] = isnan(*plan) ? ensemble.inputs[j] : (float)*plan;
         for (size_t m = 0; m < ensemble.count; m++)
             solver->advance(&(struct integrator){solver, dynamics, ensemble.parameters[m]},
                             &ensemble.states[m], 1, ensemble.inputs);
-        for (int i = 0; simulation.trajectory && i < system->states; i++)
-            *simulation.trajectory++ = median_state(&ensemble, i);
-        for (int t = 0; simulation.outputs && step == dynamics->horizon && t < system->targets; t++)
-            simulation.outputs[t] = median_state(&ensemble, system->observed[t]);
+        for (int i = 0; trajectory && i < system->states; i++)
+            *trajectory++ = median_state(&ensemble, i);
+        for (int t = 0; outputs && step == dynamics->horizon && t < system->targets; t++)
+            outputs[t] = median_state(&ensemble, system->observed[t]);
     }
-}
-
-/* One member's targets at the horizon. */
-static void forecast_member(const struct tanhd_model *model, size_t member, const double *features,
-                            double *outputs)
-{
-    simulate(model, member, member + 1,
-             (struct simulation){features, NULL, model->graph.dynamics.horizon, NULL, outputs});
 }
 
 void tanhd_simulate(struct tanhd_predictor *predictor, const double *features, const double *plan,
                     size_t steps, double *trajectory, double *outputs)
 {
-    simulate(predictor->model, 0, predictor->model->parts.members,
-             (struct simulation){features, plan, steps, trajectory, outputs});
+    simulate(predictor->model, 0, predictor->model->parts.members, features, plan, steps,
+             trajectory, outputs);
 }
 
 void tanhd_model_physical(const struct tanhd_model *model, double values[TANHD_MAX_PHYSICAL])
@@ -258,7 +242,8 @@ void tanhd_predict_members(struct tanhd_predictor *predictor, const double *feat
     const size_t count = tanhd_graph_outputs(parts->graph);
     if (tanhd_graph_is_dynamic(parts->graph)) {
         for (size_t m = 0; m < parts->members; m++)
-            forecast_member(predictor->model, m, features, outputs + m * count);
+            simulate(predictor->model, m, m + 1, features, NULL, parts->graph->dynamics.horizon,
+                     NULL, outputs + m * count);
         return;
     }
     take_features(predictor, features);

@@ -9,20 +9,8 @@
 #include "onnx/writer.h"
 #include "support/support.h"
 
-static struct tensor activate(struct onnx *onnx, enum activation activation, struct tensor x)
-{
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return onnx_unary(onnx, "Tanh", x);
-    case ACTIVATION_RELU:
-        return onnx_unary(onnx, "Relu", x);
-    case ACTIVATION_SIGMOID:
-        return onnx_unary(onnx, "Sigmoid", x);
-    case ACTIVATION_NONE:
-        break;
-    }
-    return x;
-}
+static const char *const activation_types[] = {
+    [ACTIVATION_TANH] = "Tanh", [ACTIVATION_RELU] = "Relu", [ACTIVATION_SIGMOID] = "Sigmoid"};
 
 /* ONNX has channels first. One dimension goes as two, which is all that TensorRT takes. */
 static struct tensor convolve(struct onnx *onnx, const struct node *node, const float *weights,
@@ -89,9 +77,12 @@ static struct tensor apply_network(struct onnx *onnx, const struct tanhd_graph *
                                    const float *parameters, struct tensor x)
 {
     struct tensor values[COUNT_OF(graph->nodes) + 1] = {x};
-    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        x = values[node->result] =
-            activate(onnx, node->activation, apply_node(onnx, node, parameters, values));
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        x = apply_node(onnx, node, parameters, values);
+        if (node->activation != ACTIVATION_NONE)
+            x = onnx_unary(onnx, activation_types[node->activation], x);
+        values[node->result] = x;
+    }
     return x;
 }
 

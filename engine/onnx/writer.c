@@ -138,18 +138,6 @@ struct attribute {
     size_t count;
 };
 
-static void add_attribute(struct protobuf *file, const struct attribute *attribute)
-{
-    const bool is_list = attribute->count > 1;
-    const size_t start = file->size;
-    protobuf_text(file, ATTRIBUTE_NAME, attribute->name);
-    for (size_t i = 0; i < attribute->count; i++)
-        protobuf_integer(file, is_list ? ATTRIBUTE_INTEGERS : ATTRIBUTE_INTEGER,
-                         attribute->values[i]);
-    protobuf_integer(file, ATTRIBUTE_TYPE, is_list ? IS_INTEGERS_ATTRIBUTE : IS_INTEGER_ATTRIBUTE);
-    protobuf_wrap(file, NODE_ATTRIBUTE, start);
-}
-
 /* `attribute` may be NULL. */
 static struct tensor add_node(struct onnx *onnx, const char *type, const struct tensor *inputs,
                               size_t count, const struct attribute *attribute, struct tensor result)
@@ -161,8 +149,17 @@ static struct tensor add_node(struct onnx *onnx, const char *type, const struct 
     protobuf_text(file, NODE_OUTPUT, result.name);
     protobuf_text(file, NODE_NAME, result.name);
     protobuf_text(file, NODE_TYPE, type);
-    if (attribute)
-        add_attribute(file, attribute);
+    if (attribute) {
+        const bool is_list = attribute->count > 1;
+        const size_t start = file->size;
+        protobuf_text(file, ATTRIBUTE_NAME, attribute->name);
+        for (size_t i = 0; i < attribute->count; i++)
+            protobuf_integer(file, is_list ? ATTRIBUTE_INTEGERS : ATTRIBUTE_INTEGER,
+                             attribute->values[i]);
+        protobuf_integer(file, ATTRIBUTE_TYPE,
+                         is_list ? IS_INTEGERS_ATTRIBUTE : IS_INTEGER_ATTRIBUTE);
+        protobuf_wrap(file, NODE_ATTRIBUTE, start);
+    }
     protobuf_wrap(file, GRAPH_NODE, node);
     return result;
 }

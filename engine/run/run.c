@@ -38,21 +38,6 @@ bool tanhd_backend_is_gpu(enum tanhd_backend backend)
     return (unsigned)backend < TANHD_BACKENDS && backends[backend].is_gpu;
 }
 
-static int initialise_members(struct tanhd_run *run, const struct tanhd_job *job,
-                              struct tanhd_error *err)
-{
-    const struct tanhd_state state = {.parameters = new_floats(job->graph->packed_size)};
-    if (!state.parameters)
-        return fail_no_memory(err);
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < job->member_count; i++) {
-        tanhd_graph_initialise(job->graph, job->members[i].seed, state.parameters);
-        result = tanhd_run_set(run, i, &state, err);
-    }
-    free(state.parameters);
-    return result;
-}
-
 static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_backend backend,
                  const struct tanhd_options *options, struct tanhd_error *err)
 {
@@ -74,18 +59,26 @@ static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_
         return -1;
     if (run->backend->load(run->handle, run->task, err) < 0)
         return -1;
-    return initialise_members(run, job, err);
+
+    const struct tanhd_state state = {.parameters = new_floats(job->graph->packed_size)};
+    if (!state.parameters)
+        return fail_no_memory(err);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < job->member_count; i++) {
+        tanhd_graph_initialise(job->graph, job->members[i].seed, state.parameters);
+        result = tanhd_run_set(run, i, &state, err);
+    }
+    free(state.parameters);
+    return result;
 }
 
 struct tanhd_run *tanhd_run_open(const struct tanhd_job *job, enum tanhd_backend backend,
                                  const struct tanhd_options *options, struct tanhd_error *err)
 {
     static const struct tanhd_options defaults;
-    struct tanhd_run *run = calloc(1, sizeof *run);
-    if (!run) {
-        fail_no_memory(err);
+    struct tanhd_run *run = calloc_or_fail(1, sizeof *run, err);
+    if (!run)
         return NULL;
-    }
     if (start(run, job, backend, options ? options : &defaults, err) < 0) {
         tanhd_run_close(run);
         return NULL;

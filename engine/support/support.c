@@ -34,6 +34,14 @@ void add_detail(char *details, const char *format, ...)
     va_end(args);
 }
 
+void *calloc_or_fail(size_t count, size_t size, struct tanhd_error *err)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        fail_no_memory(err);
+    return memory;
+}
+
 float *new_floats(size_t count)
 {
     if (count > PTRDIFF_MAX / sizeof(float))

@@ -20,6 +20,9 @@ int fail_no_memory(struct tanhd_error *err);
 /* Adds a clause to a run's details, which hold TANHD_MESSAGE_SIZE bytes. */
 void add_detail(char *details, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* As calloc(), and fills in *err if it returns NULL. */
+void *calloc_or_fail(size_t count, size_t size, struct tanhd_error *err);
+
 /* Zeroed floats that start on a cache line, to be released with free(); or NULL. */
 float *new_floats(size_t count);
 
