@@ -3,7 +3,6 @@
  * captured once as CUDA graphs, and replayed. blas_device.c has the operations. */
 #include "cuda/backend.h"
 #include "cuda/blas_device.h"
-#include "support/support.h"
 
 /* Steps in the longer graph. The GPU idles for some microseconds between two graphs. */
 enum {

@@ -7,8 +7,6 @@
 #include "cuda/fused.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cuda/backend.h"
 #include "cuda/compiler.h"

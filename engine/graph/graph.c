@@ -74,18 +74,6 @@ size_t graph_add(struct tanhd_graph *graph, struct node node)
     return node.result;
 }
 
-void graph_add_dense(struct tanhd_graph *graph, size_t outputs, enum activation activation)
-{
-    const size_t last = graph->node_count;
-    graph_add(graph, (struct node){.kind = NODE_DENSE,
-                                   .layer = last,
-                                   .source = last,
-                                   .outputs = outputs,
-                                   .units = outputs,
-                                   .fan = graph_width(graph, last),
-                                   .activation = activation});
-}
-
 void graph_set_segments(struct tanhd_graph *graph, size_t segments, size_t length)
 {
     struct dynamics *dynamics = &graph->dynamics;

@@ -92,9 +92,6 @@ static inline bool graph_has_batchnorm(const struct tanhd_graph *graph)
 /* Appends a node, fills in its result, inputs and offsets, and returns its result. */
 size_t graph_add(struct tanhd_graph *graph, struct node node);
 
-/* Appends a dense layer that reads the last value. */
-void graph_add_dense(struct tanhd_graph *graph, size_t outputs, enum activation activation);
-
 /* Classifiers apply a softmax of their own. This drops a final one, so that it is not doubled. */
 void graph_imply_softmax(struct tanhd_graph *graph);
 

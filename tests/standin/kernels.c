@@ -53,8 +53,16 @@ static void train(const void *context)
     struct task task = task_on(a->task, a->batch);
     task.graph.inputs = (size_t)plan.layers[0].inputs;
     task.loss = plan.classifies ? TANHD_CROSS_ENTROPY : TANHD_HUBER;
-    for (int i = 0; i < plan.layer_count; i++)
-        graph_add_dense(&task.graph, (size_t)plan.layers[i].outputs, plan.layers[i].activation);
+    for (size_t i = 0; i < (size_t)plan.layer_count; i++) {
+        const size_t outputs = (size_t)plan.layers[i].outputs;
+        graph_add(&task.graph, (struct node){.kind = NODE_DENSE,
+                                             .layer = i,
+                                             .source = i,
+                                             .outputs = outputs,
+                                             .units = outputs,
+                                             .fan = graph_width(&task.graph, i),
+                                             .activation = plan.layers[i].activation});
+    }
     train_members(&task, as_pointer(a->task.states), launch->grid[1], a->first_step, a->steps);
 }
 
