@@ -69,11 +69,9 @@ static int complain(const char *complaint, const char *name, const struct column
 size_t *columns_locate(const struct columns *wanted, const struct columns *among,
                        const char *complaint, struct error *err)
 {
-    size_t *places = calloc(wanted->count, sizeof *places);
-    if (!places) {
-        error_no_memory(err);
+    size_t *places = calloc_or_error(wanted->count, sizeof *places, err);
+    if (!places)
         return NULL;
-    }
     struct name_map index = {0};
     int result = index_names(&index, among, err);
     for (size_t i = 0; result == 0 && i < wanted->count; i++) {

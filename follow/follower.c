@@ -71,12 +71,6 @@ struct tanhd_follower {
     struct client *connection; /* The thread's, for interrupting it. */
 };
 
-/* With the lock held. Returns false once the monotonic clock has reached the deadline. */
-static bool await_change(struct tanhd_follower *follower, const struct timespec *deadline)
-{
-    return pthread_cond_timedwait(&follower->changed, &follower->lock, deadline) == 0;
-}
-
 static struct timespec deadline_after(int64_t delay)
 {
     struct timespec now;
@@ -171,7 +165,8 @@ static bool sleep_for(struct tanhd_follower *follower, int64_t delay)
 {
     const struct timespec deadline = deadline_after(delay);
     pthread_mutex_lock(&follower->lock);
-    while (!follower->closing && await_change(follower, &deadline))
+    while (!follower->closing && pthread_cond_clockwait(&follower->changed, &follower->lock,
+                                                        CLOCK_MONOTONIC, &deadline) == 0)
         continue;
     const bool goes_on = !follower->closing;
     pthread_mutex_unlock(&follower->lock);
@@ -234,24 +229,6 @@ static int copy_options(struct tanhd_follower *follower, const struct tanhd_foll
     return columns_copy(&follower->outputs, "output", options->outputs, options->output_count, err);
 }
 
-static struct tanhd_follower *create(struct error *err)
-{
-    struct tanhd_follower *follower = calloc(1, sizeof *follower);
-    if (!follower) {
-        error_no_memory(err);
-        return NULL;
-    }
-    follower->handover = (struct handover){.producer = 0, .middle = 1, .consumer = 2};
-    copy_message(follower->status.problem, "the daemon has not answered yet");
-    pthread_mutex_init(&follower->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&follower->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    return follower;
-}
-
 static void destroy(struct tanhd_follower *follower)
 {
     pthread_cond_destroy(&follower->changed);
@@ -270,9 +247,14 @@ struct tanhd_follower *tanhd_follow(const struct tanhd_follow_options *options,
 {
     struct error cause;
     json_object_seed(0); /* Jansson wants this done before there are threads. */
-    struct tanhd_follower *follower = create(&cause);
+    struct tanhd_follower *follower = calloc_or_error(1, sizeof *follower, &cause);
     if (!follower)
         goto fail;
+    follower->handover = (struct handover){.producer = 0, .middle = 1, .consumer = 2};
+    copy_message(follower->status.problem, "the daemon has not answered yet");
+    pthread_mutex_init(&follower->lock, NULL);
+    pthread_cond_init(&follower->changed, NULL);
+
     if (copy_options(follower, options, &cause) == 0 && start_thread(follower, &cause) == 0)
         return follower;
     destroy(follower);
@@ -302,7 +284,8 @@ int tanhd_follower_wait(struct tanhd_follower *follower, unsigned milliseconds,
     const struct timespec deadline = deadline_after(milliseconds * MILLISECOND);
     pthread_mutex_lock(&follower->lock);
     while (follower->status.version == TANHD_NO_VERSION && !follower->passed_over &&
-           await_change(follower, &deadline))
+           pthread_cond_clockwait(&follower->changed, &follower->lock, CLOCK_MONOTONIC,
+                                  &deadline) == 0)
         continue;
     const bool ready = follower->status.version != TANHD_NO_VERSION;
     if (!ready) {

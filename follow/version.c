@@ -12,34 +12,32 @@ struct version {
     int64_t number;
     struct model_bundle *bundle;
     struct tanhd_predictor *predictor;
-    size_t input_count, label_count, output_count;
+    size_t input_count, own_output_count, output_count;
     size_t *sources; /* [input_count]: where each of the model's features is among the program's. */
     size_t *picks;   /* [output_count]: where each of the program's outputs is among the model's. */
-    double *inputs, *labels;
+    double *inputs, *own_outputs; /* The model's, in its order. */
 };
 
-static int locate_features(struct version *version, const struct columns *features,
-                           struct error *err)
+/* Matches the model's features and outputs with the program's, by name. */
+static int locate(struct version *version, const struct columns *features,
+                  const struct columns *outputs, struct error *err)
 {
-    const struct columns own = {calloc(version->input_count, sizeof(char *)), version->input_count};
-    if (!own.names)
+    const struct feature_spec *spec = version->bundle->spec;
+    char **names = calloc(spec->feature_count + spec->output_count, sizeof *names);
+    if (!names)
         return error_no_memory(err);
-    for (size_t i = 0; i < own.count; i++)
-        own.names[i] = version->bundle->spec->features[i].name;
-    version->sources = columns_locate(&own, features, "this program gives no feature", err);
-    free(own.names);
-    return version->sources ? 0 : -1;
-}
+    const struct columns own_features = {names, spec->feature_count};
+    const struct columns own_outputs = {names + spec->feature_count, spec->output_count};
+    for (size_t i = 0; i < spec->feature_count; i++)
+        own_features.names[i] = spec->features[i].name;
+    for (size_t i = 0; i < spec->output_count; i++)
+        own_outputs.names[i] = (char *)spec->outputs[i].name;
 
-static int locate_outputs(struct version *version, const struct columns *outputs, struct error *err)
-{
-    const struct columns own = {calloc(version->label_count, sizeof(char *)), version->label_count};
-    if (!own.names)
-        return error_no_memory(err);
-    for (size_t i = 0; i < own.count; i++)
-        own.names[i] = (char *)version->bundle->spec->outputs[i].name;
-    version->picks = columns_locate(outputs, &own, "it has no output", err);
-    free(own.names);
+    version->sources =
+        columns_locate(&own_features, features, "this program gives no feature", err);
+    if (version->sources)
+        version->picks = columns_locate(outputs, &own_outputs, "it has no output", err);
+    free(names);
     return version->picks ? 0 : -1;
 }
 
@@ -50,14 +48,14 @@ static int prepare(struct version *version, struct error *err)
     if (!version->predictor)
         return error_from_engine(err, ERROR_SYSTEM, &cause);
     version->inputs = malloc(version->input_count * sizeof *version->inputs);
-    version->labels = malloc(version->label_count * sizeof *version->labels);
-    if (!version->inputs || !version->labels)
+    version->own_outputs = malloc(version->own_output_count * sizeof *version->own_outputs);
+    if (!version->inputs || !version->own_outputs)
         return error_no_memory(err);
 
     /* A warm-up, so that it is this thread which takes the page faults of fresh memory. */
     for (size_t i = 0; i < version->input_count; i++)
         version->inputs[i] = tanhd_model_parts(version->bundle->model)->input_offset[i];
-    tanhd_predict(version->predictor, version->inputs, version->labels);
+    tanhd_predict(version->predictor, version->inputs, version->own_outputs);
     return 0;
 }
 
@@ -65,19 +63,16 @@ struct version *version_load(int64_t number, const void *file, size_t size,
                              const struct columns *features, const struct columns *outputs,
                              struct error *err)
 {
-    struct version *version = calloc(1, sizeof *version);
-    if (!version) {
-        error_no_memory(err);
+    struct version *version = calloc_or_error(1, sizeof *version, err);
+    if (!version)
         return NULL;
-    }
     version->number = number;
     version->output_count = outputs->count;
     version->bundle = model_bundle_load(file, size, err);
     if (version->bundle) {
         version->input_count = version->bundle->spec->feature_count;
-        version->label_count = version->bundle->spec->output_count;
-        if (locate_features(version, features, err) == 0 &&
-            locate_outputs(version, outputs, err) == 0 && prepare(version, err) == 0)
+        version->own_output_count = version->bundle->spec->output_count;
+        if (locate(version, features, outputs, err) == 0 && prepare(version, err) == 0)
             return version;
     }
     version_free(version);
@@ -93,7 +88,7 @@ void version_free(struct version *version)
     free(version->sources);
     free(version->picks);
     free(version->inputs);
-    free(version->labels);
+    free(version->own_outputs);
     free(version);
 }
 
@@ -111,10 +106,10 @@ int64_t version_predict(struct version *version, const double *features, double 
         version->inputs[i] = features[version->sources[i]];
     if (!are_finite(version->inputs, version->input_count, version->bundle->spec->is_dynamic))
         return TANHD_NOT_FINITE;
-    tanhd_predict(version->predictor, version->inputs, version->labels);
-    if (!are_finite(version->labels, version->label_count, false))
+    tanhd_predict(version->predictor, version->inputs, version->own_outputs);
+    if (!are_finite(version->own_outputs, version->own_output_count, false))
         return TANHD_NOT_FINITE;
     for (size_t i = 0; i < version->output_count; i++)
-        outputs[i] = version->labels[version->picks[i]];
+        outputs[i] = version->own_outputs[version->picks[i]];
     return version->number;
 }

@@ -97,11 +97,9 @@ static struct client *connect_to(const char *path, int flags, const char *if_abs
     }
     memcpy(address.sun_path, path, strlen(path));
 
-    struct client *client = malloc(sizeof *client);
-    if (!client) {
-        error_no_memory(err);
+    struct client *client = calloc_or_error(1, sizeof *client, err);
+    if (!client)
         return NULL;
-    }
     const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
     client->stream = stream_open(fd);
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
@@ -138,24 +136,20 @@ void client_close(struct client *client)
     free(client);
 }
 
-/* A daemon that turns a client away says why and hangs up, perhaps before we have sent anything.
- * That reason, if there is one, replaces the error from sending. */
-static void read_refusal(struct client *client, struct error *err)
+int client_send_line(struct client *client, const char *line, size_t size, struct error *err)
 {
+    if (stream_send_bytes(&client->stream, line, size, err) == 0)
+        return 0;
+
+    /* A daemon that turns a client away says why and hangs up, perhaps before we have sent
+     * anything. That reason, if there is one, replaces the error from sending. */
     struct error unread;
     client_interrupt(client);
     json_t *reply = stream_receive(&client->stream, &unread);
     if (reply)
         message_check(reply, err);
     json_decref(reply);
-}
-
-int client_send_line(struct client *client, const char *line, size_t size, struct error *err)
-{
-    const int result = stream_send_bytes(&client->stream, line, size, err);
-    if (result)
-        read_refusal(client, err);
-    return result;
+    return -1;
 }
 
 json_t *client_event(struct client *client, struct error *err)
@@ -175,14 +169,10 @@ json_t *client_reply(struct client *client, struct error *err)
 
 json_t *client_call(struct client *client, json_t *request, struct error *err)
 {
-    if (!request) {
-        error_no_memory(err);
-        return NULL;
-    }
-    const int result = stream_send(&client->stream, request, err);
+    size_t size;
+    char *line = request ? message_format(request, &size) : NULL;
     json_decref(request);
-    if (result == 0)
-        return client_reply(client, err);
-    read_refusal(client, err);
-    return NULL;
+    const int result = line ? client_send_line(client, line, size, err) : error_no_memory(err);
+    free(line);
+    return result == 0 ? client_reply(client, err) : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 int error_set(struct error *err, enum error_code code, const char *format, ...)
 {
@@ -16,6 +17,14 @@ int error_set(struct error *err, enum error_code code, const char *format, ...)
 int error_no_memory(struct error *err)
 {
     return error_set(err, ERROR_SYSTEM, "out of memory");
+}
+
+void *calloc_or_error(size_t count, size_t size, struct error *err)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        error_no_memory(err);
+    return memory;
 }
 
 int error_stopping(struct error *err)

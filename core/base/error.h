@@ -2,6 +2,7 @@
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
+#include <stddef.h>
 #include <tanhd/error.h>
 
 enum error_code {
@@ -33,6 +34,9 @@ int error_from_engine(struct error *err, enum error_code code, const struct tanh
 
 /* Puts context and ": " in front of the message, and keeps the code. */
 int error_prefix(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* As calloc(), and fills in *err if it returns NULL. */
+void *calloc_or_error(size_t count, size_t size, struct error *err);
 
 /* The code as the socket spells it, such as "unknown_model". */
 const char *error_code_name(enum error_code code);

@@ -146,8 +146,14 @@ static const char *skip_character(const char *text)
 }
 
 /* Not fnmatch(), which gives brackets a meaning: names such as "Flow [l/s]" are common. */
-static bool key_matches(const char *pattern, const char *key)
+bool name_matches(const char *pattern, const char *name)
 {
+    char pattern_key[NAME_SIZE], whole_key[NAME_SIZE];
+    name_key(pattern, pattern_key);
+    name_key(name, whole_key);
+    pattern = pattern_key;
+
+    const char *key = whole_key;
     const char *after_star = NULL;
     const char *retry = NULL;
     while (*key) {
@@ -164,15 +170,6 @@ static bool key_matches(const char *pattern, const char *key)
         }
     }
     return pattern[strspn(pattern, "*")] == '\0';
-}
-
-bool name_matches(const char *pattern, const char *name)
-{
-    char pattern_key[NAME_SIZE];
-    char key[NAME_SIZE];
-    name_key(pattern, pattern_key);
-    name_key(name, key);
-    return key_matches(pattern_key, key);
 }
 
 static size_t smaller(size_t a, size_t b)
@@ -222,9 +219,7 @@ void nearest_name_offer(struct nearest_name *nearest, const char *candidate)
 
 int nearest_name_suggest(const struct nearest_name *nearest, struct error *err)
 {
-    const size_t length = strlen(err->message);
     if (nearest->best)
-        snprintf(err->message + length, sizeof err->message - length, "; did you mean \"%s\"?",
-                 nearest->best);
+        text_append(err->message, sizeof err->message, "; did you mean \"%s\"?", nearest->best);
     return -1;
 }

@@ -89,22 +89,17 @@ static const char *owner_of(const struct settings_private *private, const char *
     return NULL;
 }
 
-static const struct word_list *categories_of(const struct settings_private *private,
-                                             const char *name)
+const struct word_list *settings_categories(const struct settings *settings, const char *channel)
 {
+    const struct settings_private *private = settings->private;
+    const char *owner = owner_of(private, channel);
     for (size_t i = private->channel_count; i-- > 0;) {
-        const struct channel_section *channel = &private->channels[i];
-        const struct word_list *categories = &channel->fields.rules.categories;
-        if (applies_to(channel, name) && outline_find(channel->section, "categories"))
+        const struct channel_section *each = &private->channels[i];
+        const struct word_list *categories = &each->fields.rules.categories;
+        if (applies_to(each, owner ? owner : channel) && outline_find(each->section, "categories"))
             return categories->count > 0 ? categories : NULL;
     }
     return NULL;
-}
-
-const struct word_list *settings_categories(const struct settings *settings, const char *channel)
-{
-    const char *owner = owner_of(settings->private, channel);
-    return categories_of(settings->private, owner ? owner : channel);
 }
 
 int64_t settings_keep(const struct settings *settings, const char *channel)

@@ -160,22 +160,22 @@ int value_window(const struct value *value, void *field, struct error *err)
     return 0;
 }
 
-int value_find_choice(const struct key *key, const char *word, struct error *err)
+/* The index of `word` among the key's choices, or -1 with a message that lists them. */
+static int find_choice(const struct key *key, const char *word, struct error *err)
 {
     char list[128] = "";
-    for (size_t i = 0, length = 0; i < key->choice_count; i++) {
+    for (size_t i = 0; i < key->choice_count; i++) {
         if (name_equal(word, key->choices[i]))
             return (int)i;
         const char *joint = i + 1 == key->choice_count ? " or " : ", ";
-        length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? joint : "",
-                                   key->choices[i]);
+        text_append(list, sizeof list, "%s%s", i ? joint : "", key->choices[i]);
     }
     return error_set(err, ERROR_CONFIG, "expected %s", list);
 }
 
 int value_choice(const struct value *value, void *field, struct error *err)
 {
-    const int choice = value_find_choice(value->key, outline_unquote(value->text), err);
+    const int choice = find_choice(value->key, outline_unquote(value->text), err);
     if (choice < 0)
         return -1;
     memcpy(field, &choice, sizeof choice);
@@ -324,7 +324,7 @@ int value_flags(const struct value *value, void *field, struct error *err)
         return -1;
     unsigned flags = 0;
     for (size_t i = 0; i < words.count; i++) {
-        const int choice = value_find_choice(value->key, words.items[i], err);
+        const int choice = find_choice(value->key, words.items[i], err);
         if (choice < 0)
             return -1;
         flags |= 1U << choice;

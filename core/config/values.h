@@ -68,9 +68,6 @@ int value_channels(const struct value *value, void *field, struct error *err); /
 int value_numbers(const struct value *value, void *field, struct error *err);  /* number_list */
 int value_lags(const struct value *value, void *field, struct error *err);     /* lag_list */
 
-/* The index of `word` among the key's choices, or -1 with a message that lists them. */
-int value_find_choice(const struct key *key, const char *word, struct error *err);
-
 /* Makes the names that one such as "a{0-767}" stands for: just itself, if it has no count. */
 int value_expand_name(const char *name, struct word_list *names, struct pool *pool,
                       struct error *err);

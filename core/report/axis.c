@@ -9,12 +9,12 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/array.h"
 #include "base/times.h"
+#include "model/score.h"
 
 #define FAR_OUT 30  /* Times the range of the bulk of the values. */
 #define MARGIN 0.04 /* Of the range, on either side. */
@@ -23,16 +23,11 @@
 #define PHONE_CHARACTERS 36 /* That fit along an axis. */
 #define MONTH_DAYS 30.4
 
-static int compare_values(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The bulk is what remains without the outer 1% at each end, and two values more. Of fewer than 20
  * values, none is left out. */
 struct axis_range axis_range_of(double *values, size_t count)
 {
-    qsort(values, count, sizeof *values, compare_values);
+    score_sort(values, count);
     const size_t few = count < 20 ? 0 : 2 + count / 100;
     const double low = values[few], high = values[count - 1 - few], reach = FAR_OUT * (high - low);
     size_t first = 0, last = count - 1;

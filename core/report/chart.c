@@ -108,12 +108,6 @@ struct chart {
     struct axis_range range;
 };
 
-static struct axis_range extent_of(const struct chart *chart, const struct plot_bin *bin)
-{
-    return chart->means_only ? (struct axis_range){bin->mean, bin->mean}
-                             : (struct axis_range){bin->low, bin->high};
-}
-
 /* Of all traces in one column. False if it is empty. */
 static bool column_extent(const struct chart *chart, size_t column, struct axis_range *extent)
 {
@@ -121,8 +115,8 @@ static bool column_extent(const struct chart *chart, size_t column, struct axis_
     for (size_t t = 0; t < MOST_TRACES && chart->traces[t]; t++) {
         const struct plot_bin *bin = &chart->traces[t]->bins[column];
         if (bin->count > 0) {
-            extent->low = fmin(extent->low, extent_of(chart, bin).low);
-            extent->high = fmax(extent->high, extent_of(chart, bin).high);
+            extent->low = fmin(extent->low, chart->means_only ? bin->mean : bin->low);
+            extent->high = fmax(extent->high, chart->means_only ? bin->mean : bin->high);
         }
     }
     return extent->low <= extent->high;

@@ -177,20 +177,6 @@ static void drop_rarest(struct matrix *matrix)
     matrix->shown_count--;
 }
 
-static void choose_classes(struct matrix *matrix)
-{
-    for (size_t i = 0; i < matrix->classes; i++) {
-        struct class_sums sums = {.index = i};
-        for (size_t other = 0; other < matrix->classes; other++) {
-            sums.measured += count_at(matrix, i, other);
-            sums.predicted += count_at(matrix, other, i);
-        }
-        matrix->shown[matrix->shown_count++] = sums;
-        if (matrix->shown_count > PLOT_CONFUSION_CLASSES)
-            drop_rarest(matrix);
-    }
-}
-
 static void draw_share(FILE *out, int64_t part, int64_t whole)
 {
     char text[HTML_FIGURE_SIZE];
@@ -220,7 +206,18 @@ static void draw_row(FILE *out, const struct matrix *matrix, const struct class_
 void plot_confusion_draw(FILE *out, const int64_t *counts, char *const *names, size_t classes)
 {
     struct matrix matrix = {.counts = counts, .names = names, .classes = classes};
-    choose_classes(&matrix);
+
+    for (size_t i = 0; i < matrix.classes; i++) {
+        struct class_sums sums = {.index = i};
+        for (size_t other = 0; other < matrix.classes; other++) {
+            sums.measured += count_at(&matrix, i, other);
+            sums.predicted += count_at(&matrix, other, i);
+        }
+        matrix.shown[matrix.shown_count++] = sums;
+        if (matrix.shown_count > PLOT_CONFUSION_CLASSES)
+            drop_rarest(&matrix);
+    }
+
     const struct class_sums *end = matrix.shown + matrix.shown_count;
     fprintf(out,
             "<div class='scroll'><table class='confusion'>\n"

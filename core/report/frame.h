@@ -6,7 +6,6 @@
 #ifndef REPORT_FRAME_H
 #define REPORT_FRAME_H
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
