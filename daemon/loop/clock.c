@@ -8,8 +8,6 @@
 #include <pthread.h>
 #include <time.h>
 
-#include "base/times.h"
-
 /* The true date cannot be before the day of the build, so a clock that says so has not been set. */
 #define BUILD_TIME (TANHD_BUILD_DAY * DAY)
 /* How long a build may be in use. A sender that dates its samples later than that is wrong too. */

@@ -19,7 +19,7 @@ struct mailbox {
 
     pthread_mutex_t lock; /* Of all that follows. */
     pthread_cond_t changed;
-    struct mailbox_message *first, *last;
+    STAILQ_HEAD(, mailbox_message) queue;
     size_t bytes;
     size_t users; /* The loop, and each thread. */
     bool closed;
@@ -66,11 +66,8 @@ struct mailbox *mailbox_open(uv_loop_t *loop, void (*on_message)(void *context),
     mailbox->on_message = on_message;
     mailbox->context = context;
     mailbox->users = 1;
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&mailbox->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    STAILQ_INIT(&mailbox->queue);
+    pthread_cond_init(&mailbox->changed, NULL);
     pthread_mutex_init(&mailbox->lock, NULL);
     return mailbox;
 }
@@ -94,11 +91,11 @@ void mailbox_close(struct mailbox *mailbox)
 struct mailbox_message *mailbox_take(struct mailbox *mailbox)
 {
     pthread_mutex_lock(&mailbox->lock);
-    struct mailbox_message *message = mailbox->first;
+    struct mailbox_message *message = STAILQ_FIRST(&mailbox->queue);
     if (message && mailbox->bytes > MAX_QUEUED_BYTES)
         pthread_cond_broadcast(&mailbox->changed);
     if (message) {
-        mailbox->first = message->next;
+        STAILQ_REMOVE_HEAD(&mailbox->queue, link);
         mailbox->bytes -= message->size;
     }
     pthread_mutex_unlock(&mailbox->lock);
@@ -117,12 +114,7 @@ bool mailbox_post(struct mailbox *mailbox, struct mailbox_message *message)
         pthread_cond_wait(&mailbox->changed, &mailbox->lock);
     const bool is_open = !mailbox->closed;
     if (is_open && message) {
-        message->next = NULL;
-        if (mailbox->first)
-            mailbox->last->next = message;
-        else
-            mailbox->first = message;
-        mailbox->last = message;
+        STAILQ_INSERT_TAIL(&mailbox->queue, message, link);
         mailbox->bytes += message->size;
         uv_async_send(&mailbox->wake_loop);
     } else {
@@ -138,7 +130,7 @@ bool mailbox_sleep(struct mailbox *mailbox, int64_t duration)
     const struct timespec until = {end / SECOND, end % SECOND};
     pthread_mutex_lock(&mailbox->lock);
     while (!mailbox->closed && duration > 0 &&
-           pthread_cond_timedwait(&mailbox->changed, &mailbox->lock, &until) == 0)
+           pthread_cond_clockwait(&mailbox->changed, &mailbox->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
     const bool is_open = !mailbox->closed;
     pthread_mutex_unlock(&mailbox->lock);

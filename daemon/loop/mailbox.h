@@ -10,13 +10,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <sys/queue.h>
 #include <uv.h>
 
 #include "base/error.h"
 
 /* The first field of a block from malloc(). */
 struct mailbox_message {
-    struct mailbox_message *next;
+    STAILQ_ENTRY(mailbox_message) link;
     size_t size; /* Of the block. It counts against the queue's bound. */
 };
 

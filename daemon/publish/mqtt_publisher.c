@@ -298,11 +298,9 @@ static bool intercept(void *context, const struct settings *settings,
 static void *open_session(void *publisher, struct mqtt *mqtt, const char *prefix,
                           struct mqtt_options *options, struct error *err)
 {
-    struct mqtt_session *session = calloc(1, sizeof *session);
-    if (!session) {
-        error_no_memory(err);
+    struct mqtt_session *session = calloc_or_error(1, sizeof *session, err);
+    if (!session)
         return NULL;
-    }
     session->publisher = publisher;
     session->mqtt = mqtt;
     if (!prefix || !*prefix)

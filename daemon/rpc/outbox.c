@@ -22,7 +22,7 @@ void outbox_free(struct outbox *outbox)
 
 int outbox_add(struct outbox *outbox, const struct json_writer *line)
 {
-    if (outbox->is_deaf)
+    if (outbox->is_disconnected)
         return 0;
     char *bytes = line->failed
                       ? NULL
@@ -55,7 +55,7 @@ static void on_written(uv_write_t *request, int status)
     free(sending->bytes);
     free(sending);
     outbox->open_writes--;
-    outbox->is_deaf |= status < 0;
+    outbox->is_disconnected |= status < 0;
     outbox->on_sent(outbox->stream);
 }
 
@@ -78,11 +78,11 @@ static int queue_rest(struct outbox *outbox, size_t start)
 
 void outbox_flush_now(struct outbox *outbox)
 {
-    if (outbox->size > 0 && !outbox->is_deaf) {
+    if (outbox->size > 0 && !outbox->is_disconnected) {
         const uv_buf_t all = {.base = outbox->bytes, .len = outbox->size};
         const int sent = uv_try_write(outbox->stream, &all, 1);
         const size_t start = sent > 0 ? (size_t)sent : 0;
-        outbox->is_deaf = start < outbox->size && queue_rest(outbox, start) != 0;
+        outbox->is_disconnected = start < outbox->size && queue_rest(outbox, start) != 0;
     }
     outbox_free(outbox);
 }

@@ -13,7 +13,7 @@
 struct outbox {
     uv_stream_t *stream;
     void (*on_sent)(uv_stream_t *stream); /* A write that had to wait has ended. */
-    bool is_deaf;                         /* The client has gone, so lines are dropped. */
+    bool is_disconnected;                 /* The client has gone, so lines are dropped. */
 
     char *bytes; /* Gathered for one write. */
     size_t size, capacity;

@@ -51,11 +51,9 @@ void request_free(struct request *request)
 void *request_allocate(struct request *request, size_t size, void (*release)(void *data),
                        struct error *err)
 {
-    request->data = calloc(1, size);
+    request->data = calloc_or_error(1, size, err);
     if (request->data)
         request->release = release;
-    else
-        error_no_memory(err);
     return request->data;
 }
 

@@ -44,23 +44,14 @@ int schema_read_value(const json_t *value, struct sample *sample, struct error *
     return 0;
 }
 
-static const char *type_name(enum field_type type)
-{
-    switch (type) {
-    case FIELD_TEXT:
-        return "text";
-    case FIELD_INTEGER:
-        return "a whole number";
-    case FIELD_TIME:
-        return "a time, as RFC 3339 text or seconds since 1970";
-    case FIELD_FLAG:
-        return "true or false";
-    case FIELD_OBJECT:
-        return "an object";
-    default:
-        return "a list";
-    }
-}
+static const char *const type_names[] = {
+    [FIELD_TEXT] = "text",
+    [FIELD_INTEGER] = "a whole number",
+    [FIELD_TIME] = "a time, as RFC 3339 text or seconds since 1970",
+    [FIELD_FLAG] = "true or false",
+    [FIELD_OBJECT] = "an object",
+    [FIELD_LIST] = "a list",
+};
 
 static const struct field *find_field(const char *name, const struct field *fields,
                                       struct error *err)
@@ -91,7 +82,7 @@ int schema_check(json_t *object, const struct field *fields, struct error *err)
             return error_set(err, ERROR_BAD_REQUEST, "the field \"%s\" is missing", fields[i].name);
         if (values[i] && !(fields[i].type & 1 << json_typeof(values[i])))
             return error_set(err, ERROR_BAD_REQUEST, "\"%s\" must be %s", fields[i].name,
-                             type_name(fields[i].type));
+                             type_names[fields[i].type]);
     }
     return 0;
 }

@@ -20,8 +20,8 @@
 #define FAIR_SHARE (LIMIT_HELD_BYTES / LIMIT_CLIENTS)
 
 /* A few hundred short replies fill a socket's buffer, so even a brisk reader may be behind. */
-#define PARTING_PATIENCE (2 * SECOND)
-#define PARTING_LOOK_EVERY (10 * MILLISECOND)
+#define DRAIN_TIMEOUT (2 * SECOND)
+#define DRAIN_POLL_EVERY (10 * MILLISECOND)
 
 /* How far one client's writes may run ahead of the disk before reading from it pauses. */
 #define MOST_OPEN_REQUESTS 2048
@@ -100,7 +100,7 @@ static void hang_up(struct client *client)
 {
     if (client->closing)
         return;
-    client->closing = client->outbox.is_deaf = true;
+    client->closing = client->outbox.is_disconnected = true;
     client->events = 0;
     client->server->count--;
     note_held(client);
@@ -176,7 +176,8 @@ static bool can_take_line(struct client *client)
         !(newest->stage == REQUEST_STARTED && newest->operation->pipelined))
         return false;
     return client->request_count < MOST_OPEN_REQUESTS && client->request_bytes < MOST_OPEN_BYTES &&
-           (client->outbox.is_deaf || outbox_waiting(&client->outbox) < LIMIT_WAITING_OUTPUT);
+           (client->outbox.is_disconnected ||
+            outbox_waiting(&client->outbox) < LIMIT_WAITING_OUTPUT);
 }
 
 static bool is_blank(const struct line *line)
@@ -267,7 +268,7 @@ static bool is_listening(struct client *client)
 static bool is_finished(struct client *client)
 {
     return client->at_end && client->request_count == 0 &&
-           (client->outbox.is_deaf ||
+           (client->outbox.is_disconnected ||
             (outbox_waiting(&client->outbox) == 0 && !is_listening(client)));
 }
 
@@ -351,24 +352,6 @@ static void on_sent(uv_stream_t *stream)
     advance(stream->data);
 }
 
-/* Nothing is read before advance(). */
-static struct client *accept_client(struct server *server, uv_stream_t *listener)
-{
-    struct client *client = calloc(1, sizeof *client);
-    if (!client)
-        return NULL;
-    client->server = server;
-    client->outbox = (struct outbox){stream_of(client), .on_sent = on_sent};
-    STAILQ_INIT(&client->requests);
-    LIST_INSERT_HEAD(&server->clients, client, link);
-    server->count++;
-    uv_pipe_init(server->dispatcher.loop, &client->pipe, false);
-    client->pipe.data = client;
-    if (uv_accept(listener, stream_of(client)) != 0)
-        hang_up(client);
-    return client;
-}
-
 /* Refuses its unfinished line or, if its memory is in replies that it does not read, hangs up. */
 static void give_up_memory(struct client *client)
 {
@@ -385,17 +368,6 @@ static void give_up_memory(struct client *client)
     hang_up(client);
 }
 
-/* Sends what it can, and hangs up unless some is left and it may wait. */
-static void part(struct client *client, bool may_wait)
-{
-    outbox_flush_now(&client->outbox);
-    int fd;
-    if (!may_wait || client->outbox.is_deaf || outbox_waiting(&client->outbox) == 0)
-        hang_up(client);
-    else if (uv_fileno((uv_handle_t *)&client->pipe, &fd) == 0)
-        shutdown(fd, SHUT_RD); /* A client that is stuck in sending would never come to read. */
-}
-
 static bool is_privileged(const uv_pipe_t *pipe)
 {
     struct ucred peer;
@@ -409,20 +381,30 @@ static bool is_privileged(const uv_pipe_t *pipe)
 /* One that has closed its own half is not read, so its going shows only when it is looked at. */
 static void drop_departed_subscribers(struct server *server)
 {
-    for (struct client *each = LIST_FIRST(&server->clients); each; each = LIST_NEXT(each, link)) {
+    for (struct client *each = LIST_FIRST(&server->clients); each; each = LIST_NEXT(each, link))
         if (each->events)
             advance(each);
-    }
 }
 
+/* Nothing is read before advance(). */
 static void on_connection(uv_stream_t *listener, int status)
 {
     struct server *server = listener->data;
-    struct client *client = status == 0 ? accept_client(server, listener) : NULL;
+    struct client *client = status == 0 ? calloc(1, sizeof *client) : NULL;
     if (!client) {
         log_warning("accept a client: %s", uv_strerror(status ? status : UV_ENOMEM));
         return;
     }
+    client->server = server;
+    client->outbox = (struct outbox){stream_of(client), .on_sent = on_sent};
+    STAILQ_INIT(&client->requests);
+    LIST_INSERT_HEAD(&server->clients, client, link);
+    server->count++;
+    uv_pipe_init(server->dispatcher.loop, &client->pipe, false);
+    client->pipe.data = client;
+    if (uv_accept(listener, stream_of(client)) != 0)
+        hang_up(client);
+
     client->privileged = is_privileged(&client->pipe);
     client->input.limit = client->privileged ? LIMIT_ADOPT_BYTES : LIMIT_REQUEST_BYTES;
     const size_t limit = LIMIT_CLIENTS - (client->privileged ? 0 : LIMIT_CLIENTS_RESERVED);
@@ -449,14 +431,21 @@ int server_listen(struct server *server, const char *path, struct error *err)
     return 0;
 }
 
-static void part_with_all(uv_timer_t *timer)
+/* Sends each client what it can, and hangs up unless some is left and there is time to wait. */
+static void drain_clients(uv_timer_t *timer)
 {
     struct server *server = timer->data;
-    const bool may_wait = clock_monotonic() < server->parting_ends;
-    for (struct client *each = LIST_FIRST(&server->clients); each; each = LIST_NEXT(each, link))
-        part(each, may_wait);
+    const bool may_wait = clock_monotonic() < server->drain_deadline;
+    for (struct client *each = LIST_FIRST(&server->clients); each; each = LIST_NEXT(each, link)) {
+        outbox_flush_now(&each->outbox);
+        int fd;
+        if (!may_wait || each->outbox.is_disconnected || outbox_waiting(&each->outbox) == 0)
+            hang_up(each);
+        else if (uv_fileno((uv_handle_t *)&each->pipe, &fd) == 0)
+            shutdown(fd, SHUT_RD); /* A client that is stuck in sending would never come to read. */
+    }
     if (server->count > 0)
-        clock_set_timer(timer, part_with_all, PARTING_LOOK_EVERY);
+        clock_set_timer(timer, drain_clients, DRAIN_POLL_EVERY);
     else
         uv_close((uv_handle_t *)timer, NULL);
 }
@@ -468,10 +457,10 @@ void server_stop(struct server *server)
 
 void server_close(struct server *server)
 {
-    uv_timer_init(server->dispatcher.loop, &server->parting);
-    server->parting.data = server;
-    server->parting_ends = clock_monotonic() + PARTING_PATIENCE;
-    part_with_all(&server->parting);
+    uv_timer_init(server->dispatcher.loop, &server->drain_timer);
+    server->drain_timer.data = server;
+    server->drain_deadline = clock_monotonic() + DRAIN_TIMEOUT;
+    drain_clients(&server->drain_timer);
     if (server->path)
         listen_remove_path(server->path);
 }
@@ -482,7 +471,7 @@ bool server_needs(const struct server *server, const uv_handle_t *handle)
         if (handle == (const uv_handle_t *)&each->pipe)
             return true;
     }
-    return handle == (const uv_handle_t *)&server->parting;
+    return handle == (const uv_handle_t *)&server->drain_timer;
 }
 
 static struct client *find_longest_stuck(const struct server *server)

@@ -18,8 +18,8 @@ struct server {
     size_t held_bytes;
     uv_idle_t turns; /* Runs while some have had to stop in the middle of their input. */
     bool stopping;
-    uv_timer_t parting; /* Runs while it stops and some have replies left to read. */
-    int64_t parting_ends;
+    uv_timer_t drain_timer; /* Runs while it stops and some have replies left to read. */
+    int64_t drain_deadline;
 };
 
 int server_listen(struct server *server, const char *path,

@@ -56,12 +56,12 @@ static void release_body(struct http_write *write)
     write->size = write->capacity = 0;
 }
 
-static void refuse_as(struct http_write *write, unsigned status, const struct error *why)
+static void refuse_as(struct http_write *write, unsigned status, const char *message)
 {
     write->status = status;
-    write->err = *why;
+    error_set(&write->err, ERROR_BAD_REQUEST, "%s", message);
     release_body(write);
-    source_reject(write->queue->source, NULL, why);
+    source_reject(write->queue->source, NULL, &write->err);
 }
 
 void http_write_refuse(struct http_write *write, const struct error *why)
@@ -73,7 +73,7 @@ void http_write_refuse(struct http_write *write, const struct error *why)
         status = HTTP_TOO_LARGE;
     else if (why->code == ERROR_FORBIDDEN)
         status = MHD_HTTP_UNAUTHORIZED;
-    refuse_as(write, status, why);
+    refuse_as(write, status, why->message);
 }
 
 static int too_large(struct error *err)
@@ -114,21 +114,6 @@ static int read_precision(struct http_write *write, struct MHD_Connection *conne
     return error_set(err, ERROR_BAD_REQUEST, "precision must be ns, us, ms or s");
 }
 
-static void read_encoding(struct http_write *write, const char *encoding)
-{
-    struct error err;
-    if (strcasecmp(encoding, "gzip") == 0) {
-        write->is_gzip = inflateInit2(&write->stream, GZIP_ONLY + MAX_WBITS) == Z_OK;
-        if (!write->is_gzip) {
-            error_no_memory(&err);
-            http_write_refuse(write, &err);
-        }
-    } else if (*encoding && strcasecmp(encoding, "identity") != 0) {
-        error_set(&err, ERROR_BAD_REQUEST, "Content-Encoding must be gzip or identity");
-        refuse_as(write, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, &err);
-    }
-}
-
 struct http_write *http_write_begin(struct http_write_queue *queue, const struct http_auth *auth,
                                     struct MHD_Connection *connection, const char *path,
                                     const char *method)
@@ -137,20 +122,25 @@ struct http_write *http_write_begin(struct http_write_queue *queue, const struct
     if (!write)
         return NULL;
     write->queue = queue;
+    const char *encoding = http_header(connection, "Content-Encoding");
     struct error err;
     if (strcmp(path, "/ping") == 0) {
         write->status = MHD_HTTP_NO_CONTENT;
     } else if (strcmp(path, "/api/v2/write") != 0 && strcmp(path, "/write") != 0) {
         error_set(&err, ERROR_BAD_REQUEST, "no route %.100s; samples go to /api/v2/write", path);
-        refuse_as(write, MHD_HTTP_NOT_FOUND, &err);
+        refuse_as(write, MHD_HTTP_NOT_FOUND, err.message);
     } else if (strcmp(method, "POST") != 0) {
-        error_set(&err, ERROR_BAD_REQUEST, "samples are sent with POST");
-        refuse_as(write, MHD_HTTP_METHOD_NOT_ALLOWED, &err);
+        refuse_as(write, MHD_HTTP_METHOD_NOT_ALLOWED, "samples are sent with POST");
     } else if (http_auth_check_write(auth, connection, &err) ||
                read_precision(write, connection, &err)) {
         http_write_refuse(write, &err);
-    } else {
-        read_encoding(write, http_header(connection, "Content-Encoding"));
+    } else if (strcasecmp(encoding, "gzip") == 0) {
+        write->is_gzip = inflateInit2(&write->stream, GZIP_ONLY + MAX_WBITS) == Z_OK;
+        if (!write->is_gzip)
+            refuse_as(write, MHD_HTTP_SERVICE_UNAVAILABLE, "out of memory");
+    } else if (*encoding && strcasecmp(encoding, "identity") != 0) {
+        refuse_as(write, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
+                  "Content-Encoding must be gzip or identity");
     }
     return write;
 }
@@ -220,9 +210,7 @@ void http_write_add(struct http_write *write, const char *bytes, size_t size)
 void http_write_submit(struct http_write *write, void (*done)(void *context), void *context)
 {
     if (write->is_inside_member) {
-        struct error err;
-        error_set(&err, ERROR_BAD_REQUEST, "the body's gzip is cut short");
-        http_write_refuse(write, &err);
+        refuse_as(write, MHD_HTTP_BAD_REQUEST, "the body's gzip is cut short");
         return;
     }
     write->done = done;
@@ -238,7 +226,7 @@ static void on_committed(void *context, const struct error *last_failure)
     const struct intake *intake = write->queue->source->intake;
     release_body(write);
     if (intake->failures != write->failures_before) {
-        refuse_as(write, MHD_HTTP_SERVICE_UNAVAILABLE, &intake->failure);
+        refuse_as(write, MHD_HTTP_SERVICE_UNAVAILABLE, intake->failure.message);
     } else if (write->reader.rejected > 0) {
         write->status = MHD_HTTP_BAD_REQUEST;
         write->err = write->reader.first_reject;
@@ -273,7 +261,7 @@ void http_write_queue_abandon(struct http_write_queue *queue, const struct error
 {
     for (struct http_write *write; (write = STAILQ_FIRST(&queue->waiting));) {
         STAILQ_REMOVE_HEAD(&queue->waiting, link);
-        refuse_as(write, MHD_HTTP_SERVICE_UNAVAILABLE, why);
+        refuse_as(write, MHD_HTTP_SERVICE_UNAVAILABLE, why->message);
         write->done(write->context);
     }
 }

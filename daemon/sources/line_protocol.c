@@ -218,14 +218,6 @@ static bool read_integer(const char *text, const char *suffix, int64_t *integer)
     return end > digits && strcmp(end, suffix) == 0 && errno == 0;
 }
 
-static bool read_unsigned(const char *text, double *number)
-{
-    const char *end = skip_digits(text);
-    errno = 0;
-    *number = (double)strtoull(text, NULL, 10);
-    return end > text && strcmp(end, "u") == 0 && errno == 0;
-}
-
 static bool read_boolean(const char *text, double *number)
 {
     static const char *const words[] = {"f",    "t",     "F",    "T",     "false",
@@ -249,8 +241,11 @@ static bool read_value(struct span token, double *number)
         *number = (double)integer;
         return true;
     }
-    if (last == 'u')
-        return read_unsigned(text, number);
+    if (last == 'u') {
+        errno = 0;
+        *number = (double)strtoull(text, NULL, 10);
+        return token.size > 1 && strcmp(skip_digits(text), "u") == 0 && errno == 0;
+    }
     return (*text != '+' && number_parse(text, number)) || read_boolean(text, number);
 }
 

@@ -99,16 +99,14 @@ static void drop(struct client *client)
     uv_close((uv_handle_t *)&client->timer, on_client_closed);
 }
 
-static void allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+/* Room to read into, which is empty if memory is short. */
+static uv_buf_t make_room(struct client *client)
 {
-    (void)suggested;
-    struct client *client = handle->data;
     char *bytes = array_grow(client->bytes, &client->capacity, client->size + READ_BYTES, 1);
-    *buffer = uv_buf_init(NULL, 0);
     if (!bytes)
-        return;
+        return uv_buf_init(NULL, 0);
     client->bytes = bytes;
-    *buffer = uv_buf_init(bytes + client->size, READ_BYTES);
+    return uv_buf_init(bytes + client->size, READ_BYTES);
 }
 
 /* Without a newline there is nothing new to read, unless the line has grown too long. */
@@ -123,10 +121,9 @@ static void take_bytes(struct client *client, const char *bytes, size_t size)
 /* libuv would read 32 times in a row. Given no buffer, it goes on with the other sockets. */
 static void allocate_in_turn(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
-    const struct client *client = handle->data;
-    *buffer = uv_buf_init(NULL, 0);
-    if (!client->has_had_turn)
-        allocate(handle, suggested, buffer);
+    (void)suggested;
+    struct client *client = handle->data;
+    *buffer = client->has_had_turn ? uv_buf_init(NULL, 0) : make_room(client);
 }
 
 static void drop_longest_line(struct line_socket *socket)
@@ -238,8 +235,7 @@ static void drain(struct client *client)
     if (uv_fileno((uv_handle_t *)&client->pipe, &fd) != 0 || shutdown(fd, SHUT_RD) != 0)
         return;
     for (;;) {
-        uv_buf_t buffer;
-        allocate((uv_handle_t *)&client->pipe, 0, &buffer);
+        const uv_buf_t buffer = make_room(client);
         const ssize_t size = buffer.base ? read(fd, buffer.base, buffer.len) : 0;
         if (size <= 0)
             return;

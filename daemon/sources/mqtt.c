@@ -184,9 +184,7 @@ static int start(struct source *source, const struct source_environment *environ
     if (!mqtt->mailbox)
         return -1;
     mqtt->client = mqtt_client_start(mqtt->mailbox, settings, &options, err);
-    if (!mqtt->client)
-        return -1;
-    return 0;
+    return mqtt->client ? 0 : -1;
 }
 
 static void stop(struct source *source)

@@ -28,8 +28,8 @@
 #define KEEPALIVE_SECONDS 30
 #define POLL_TIMEOUT_MS 500 /* How soon the thread sees that the mailbox has been closed. */
 #define MOST_UNSENT 8192    /* Messages queued for the broker. Further ones are dropped. */
-#define QOS_AT_MOST_ONCE                                                                           \
-    0 /* For sending: each connection and each step publish their state anew. */
+/* For sending: each connection and each step publish their state anew. */
+#define QOS_AT_MOST_ONCE 0
 #define QOS_AT_LEAST_ONCE 1
 #define SUBSCRIPTION_REFUSED 0x80
 #define SYSTEM_CERTIFICATES "/etc/ssl/certs"
@@ -118,7 +118,6 @@ static void on_connect(struct mosquitto *mosq, void *context, int answer)
 static void on_subscribe(struct mosquitto *mosq, void *context, int id, int count,
                          const int *granted)
 {
-    (void)mosq;
     (void)id;
     struct mqtt_client *client = context;
     client->has_subscribed = true;
@@ -148,23 +147,6 @@ static void on_log(struct mosquitto *mosq, void *context, int level, const char 
         snprintf(client->tls_error, sizeof client->tls_error, "%s", text);
 }
 
-static int set_account(struct mosquitto *mosq, const struct mqtt_client *client, struct error *err)
-{
-    char *password = NULL;
-    if (client->password_file) {
-        password = secret_read(client->password_file, err);
-        if (!password)
-            return -1;
-    }
-    int cause = MOSQ_ERR_SUCCESS;
-    if (client->username)
-        cause = mosquitto_username_pw_set(mosq, client->username, password);
-    free(password);
-    if (cause)
-        return error_set(err, ERROR_CONFIG, "username: %s", mosquitto_strerror(cause));
-    return 0;
-}
-
 static int set_up(struct mosquitto *mosq, const struct mqtt_client *client, struct error *err)
 {
     mosquitto_connect_callback_set(mosq, on_connect);
@@ -182,23 +164,14 @@ static int set_up(struct mosquitto *mosq, const struct mqtt_client *client, stru
                           NULL, NULL))
         return error_set(err, ERROR_CONFIG, "read %s: %s",
                          client->ca_file ? client->ca_file : SYSTEM_CERTIFICATES, strerror(errno));
-    return set_account(mosq, client, err);
-}
 
-static void explain(const struct mqtt_client *client, int cause, int system_cause,
-                    struct error *err)
-{
-    if (client->refusal.code != ERROR_NONE)
-        *err = client->refusal;
-    else if (*client->tls_error)
-        error_set(err, ERROR_SYSTEM,
-                  "TLS failed (%s); check ca_file, the host's name and the clock",
-                  client->tls_error);
-    else
-        error_set(err, ERROR_SYSTEM, "%s",
-                  cause == MOSQ_ERR_ERRNO ? strerror(system_cause)
-                  : cause == MOSQ_ERR_EAI ? gai_strerror(system_cause)
-                                          : mosquitto_strerror(cause));
+    char *password = client->password_file ? secret_read(client->password_file, err) : NULL;
+    if (client->password_file && !password)
+        return -1;
+    const int cause =
+        client->username ? mosquitto_username_pw_set(mosq, client->username, password) : 0;
+    free(password);
+    return cause ? error_set(err, ERROR_CONFIG, "username: %s", mosquitto_strerror(cause)) : 0;
 }
 
 /* Returns when the connection has failed, or the mailbox is closed. */
@@ -209,7 +182,19 @@ static void run_connection(struct mosquitto *mosq, struct mqtt_client *client, s
     while (cause == MOSQ_ERR_SUCCESS && client->refusal.code == ERROR_NONE &&
            mailbox_sleep(client->mailbox, 0))
         cause = mosquitto_loop(mosq, POLL_TIMEOUT_MS, 1);
-    explain(client, cause, errno, err);
+
+    if (client->refusal.code != ERROR_NONE)
+        *err = client->refusal;
+    else if (*client->tls_error)
+        error_set(err, ERROR_SYSTEM,
+                  "TLS failed (%s); check ca_file, the host's name and the clock",
+                  client->tls_error);
+    else
+        error_set(err, ERROR_SYSTEM, "%s",
+                  cause == MOSQ_ERR_ERRNO ? strerror(errno)
+                  : cause == MOSQ_ERR_EAI ? gai_strerror(errno)
+                                          : mosquitto_strerror(cause));
+
     set_connected(client, NULL);
     mosquitto_threaded_set(mosq, false);
     /* Hanging up without a goodbye is what makes the broker publish the will. */

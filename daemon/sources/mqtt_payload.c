@@ -132,16 +132,6 @@ static bool is_wanted(const struct parser *parser, size_t size)
     return rules->field_count == 0;
 }
 
-static void take_value(struct parser *parser, const json_t *value)
-{
-    if (json_is_number(value) || json_is_boolean(value))
-        take(parser, SAMPLE_NUMBER, json_is_true(value) ? 1 : json_number_value(value), NULL);
-    else if (json_is_null(value))
-        take(parser, SAMPLE_GAP, 0, NULL);
-    else if (!take_text(parser, json_string_value(value), true))
-        ignore(parser, SINK_TEXT_REASON);
-}
-
 /* Called for each value that holds no others, with its name in place and `size` long. */
 typedef void (*leaf_visitor)(struct parser *parser, const json_t *value, size_t size);
 
@@ -229,7 +219,12 @@ static void take_leaf(struct parser *parser, const json_t *value, size_t size)
     if (!is_wanted(parser, size))
         return;
     parser->has_wanted = true;
-    take_value(parser, value);
+    if (json_is_number(value) || json_is_boolean(value))
+        take(parser, SAMPLE_NUMBER, json_is_true(value) ? 1 : json_number_value(value), NULL);
+    else if (json_is_null(value))
+        take(parser, SAMPLE_GAP, 0, NULL);
+    else if (!take_text(parser, json_string_value(value), true))
+        ignore(parser, SINK_TEXT_REASON);
 }
 
 /* `json` is NULL for a bare value. The first walk also finds what would refuse the message. */
@@ -298,13 +293,14 @@ static int check_payload(const struct mqtt_payload *payload, struct error *err)
     return 0;
 }
 
-static char *trimmed_copy(const char *text)
+static char *trimmed_copy(const char *text, struct error *err)
 {
     text += strspn(text, " \t\r\n");
     size_t length = strlen(text);
     while (length > 0 && isspace((unsigned char)text[length - 1]))
         length--;
-    return strndup(text, length);
+    char *copy = calloc_or_error(length + 1, 1, err);
+    return copy ? memcpy(copy, text, length) : NULL;
 }
 
 size_t mqtt_payload_read(const struct mqtt_payload *payload, const struct mqtt_payload_rules *rules,
@@ -317,13 +313,9 @@ size_t mqtt_payload_read(const struct mqtt_payload *payload, const struct mqtt_p
         return 0;
     }
     struct parser parser = {.payload = payload, .rules = rules, .sink = sink};
-    if (check_payload(payload, &parser.err)) {
-        sink->reject(sink, NULL, &parser.err);
-        return 0;
-    }
-    char *text = trimmed_copy(payload->text);
+    char *text =
+        check_payload(payload, &parser.err) ? NULL : trimmed_copy(payload->text, &parser.err);
     if (!text) {
-        error_no_memory(&parser.err);
         sink->reject(sink, NULL, &parser.err);
         return 0;
     }

@@ -9,21 +9,17 @@
 char *secret_read(const char *path, struct error *err)
 {
     char line[LONGEST_SECRET] = "";
-    char *secret = NULL;
     FILE *file = fopen(path, "re");
-    if (!file || (!fgets(line, sizeof line, file) && ferror(file))) {
-        error_set(err, ERROR_CONFIG, "read %s: %s", path, strerror(errno));
-        goto done;
-    }
+    const bool is_read = file && (fgets(line, sizeof line, file) || !ferror(file));
     line[strcspn(line, "\r\n")] = '\0';
-    if (!*line) {
+
+    char *secret = NULL;
+    if (!is_read)
+        error_set(err, ERROR_CONFIG, "read %s: %s", path, strerror(errno));
+    else if (!*line)
         error_set(err, ERROR_CONFIG, "%s is empty", path);
-        goto done;
-    }
-    secret = strdup(line);
-    if (!secret)
+    else if (!(secret = strdup(line)))
         error_no_memory(err);
-done:
     if (file)
         fclose(file);
     return secret;

@@ -32,11 +32,9 @@ static void on_room(void *context)
 static struct source *start_source(struct sources *sources, const struct source_driver *driver,
                                    const struct source_section *section, struct error *err)
 {
-    struct source *source = calloc(1, driver->size);
-    if (!source) {
-        error_no_memory(err);
+    struct source *source = calloc_or_error(1, driver->size, err);
+    if (!source)
         return NULL;
-    }
     source_init(source, sources->intake, driver->name, section->name);
     source->driver = driver;
     source->section = *section;

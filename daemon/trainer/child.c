@@ -112,8 +112,16 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     lines_trim(&child->input);
 }
 
-static int spawn(uv_loop_t *loop, struct child *child)
+struct child *child_start(uv_loop_t *loop, const struct child_listener *listener, struct error *err)
 {
+    struct child *child = calloc_or_error(1, sizeof *child, err);
+    if (!child)
+        return NULL;
+    child->listener = *listener;
+    child->input.limit = LIMIT_REPLY_BYTES;
+    child->open_handles = 2;
+    uv_pipe_init(loop, &child->pipe, false);
+
     uv_stdio_container_t files[] = {
         [STDIN_FILENO] = {.flags = UV_IGNORE},
         [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
@@ -129,21 +137,7 @@ static int spawn(uv_loop_t *loop, struct child *child)
         .stdio_count = WIRE_SOCKET + 1,
         .exit_cb = on_process_exit,
     };
-    return uv_spawn(loop, &child->process, &options);
-}
-
-struct child *child_start(uv_loop_t *loop, const struct child_listener *listener, struct error *err)
-{
-    struct child *child = calloc(1, sizeof *child);
-    if (!child) {
-        error_no_memory(err);
-        return NULL;
-    }
-    child->listener = *listener;
-    child->input.limit = LIMIT_REPLY_BYTES;
-    child->open_handles = 2;
-    uv_pipe_init(loop, &child->pipe, false);
-    int cause = spawn(loop, child);
+    int cause = uv_spawn(loop, &child->process, &options);
     child->pipe.data = child->process.data = child;
     if (cause) {
         child->exited = true;
