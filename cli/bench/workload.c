@@ -22,7 +22,7 @@
 #include <tanhd/model.h>
 
 #include "base/array.h"
-#include "train/runner.h"
+#include "model/score.h"
 
 #define SENSOR "dense(32, tanh), dense(32, tanh), dense(1)"
 
@@ -68,21 +68,6 @@ const struct workload *workload_find(const char *name)
     return NULL;
 }
 
-/* A single input lies in [0, 1], and several in [-1, 1]. */
-static void invent_rows(const struct trial *trial, size_t rows, size_t inputs, size_t outputs)
-{
-    unsigned short seed[3] = {1, 2, 3};
-    for (size_t r = 0; r < rows; r++) {
-        double sum = 0;
-        for (size_t i = 0; i < inputs; i++) {
-            const double x = inputs == 1 ? erand48(seed) : 2 * erand48(seed) - 1;
-            sum += trial->features[r * inputs + i] = (float)x;
-        }
-        for (size_t o = 0; o < outputs; o++)
-            trial->labels[r * outputs + o] = (float)sin(sum / sqrt((double)inputs));
-    }
-}
-
 static int make_rows(struct trial *trial, const struct workload *workload, struct error *err)
 {
     struct tanhd_error cause;
@@ -95,7 +80,19 @@ static int make_rows(struct trial *trial, const struct workload *workload, struc
     trial->labels = calloc(rows * outputs, sizeof(float));
     if (!trial->features || !trial->labels)
         return error_no_memory(err);
-    invent_rows(trial, rows, inputs, outputs);
+
+    /* A single input lies in [0, 1], and several in [-1, 1]. */
+    unsigned short seed[3] = {1, 2, 3};
+    for (size_t r = 0; r < rows; r++) {
+        double sum = 0;
+        for (size_t i = 0; i < inputs; i++) {
+            const double x = inputs == 1 ? erand48(seed) : 2 * erand48(seed) - 1;
+            sum += trial->features[r * inputs + i] = (float)x;
+        }
+        for (size_t o = 0; o < outputs; o++)
+            trial->labels[r * outputs + o] = (float)sin(sum / sqrt((double)inputs));
+    }
+
     trial->job = (struct tanhd_job){
         .graph = trial->graph,
         .features = {trial->features, rows, inputs, (ptrdiff_t)inputs, 1},
@@ -104,10 +101,17 @@ static int make_rows(struct trial *trial, const struct workload *workload, struc
     return 0;
 }
 
-/* A pump fills the upper tank, which drains into the lower, whose level is observed. Both overflow
- * at 10, which the equations leave to the network. scripts/benchmark/tanks.py does the same. */
-static void simulate_tanks(const struct trial *trial, size_t count)
+static int make_tanks(struct trial *trial, const struct workload *workload, struct error *err)
 {
+    const size_t count = workload->rows * SEGMENT_STEPS + 1;
+    trial->steps = calloc(count, sizeof *trial->steps);
+    trial->values = calloc(2 * count, sizeof *trial->values);
+    if (!trial->steps || !trial->values)
+        return error_no_memory(err);
+
+    /* A pump fills the upper tank, which drains into the lower, whose level is observed. Both
+     * overflow at 10, which the equations leave to the network. scripts/benchmark/tanks.py does the
+     * same. */
     double upper = 5, level = 5;
     for (size_t k = 0; k < count; k++) {
         const double pump = 3 + sin(0.05 * (double)k) + sin(0.017 * (double)k);
@@ -118,16 +122,6 @@ static void simulate_tanks(const struct trial *trial, size_t count)
         trial->values[2 * k] = pump;
         trial->values[2 * k + 1] = level;
     }
-}
-
-static int make_tanks(struct trial *trial, const struct workload *workload, struct error *err)
-{
-    const size_t count = workload->rows * SEGMENT_STEPS + 1;
-    trial->steps = calloc(count, sizeof *trial->steps);
-    trial->values = calloc(2 * count, sizeof *trial->values);
-    if (!trial->steps || !trial->values)
-        return error_no_memory(err);
-    simulate_tanks(trial, count);
 
     const struct tanhd_dynamics dynamics = {
         .states = "upper, level",
@@ -188,15 +182,9 @@ static void release(struct trial *trial)
     free(trial->members);
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static double median(double times[REPEATS])
 {
-    qsort(times, REPEATS, sizeof *times, compare_doubles);
+    score_sort(times, REPEATS);
     return times[REPEATS / 2];
 }
 
@@ -257,19 +245,6 @@ int workload_time(const struct workload *workload, struct runner *runner, uint32
     return result;
 }
 
-static double time_predictions(const struct trial *trial, struct tanhd_predictor *predictor,
-                               double *values)
-{
-    const size_t inputs = trial->job.features.columns;
-    const double start = runner_clock();
-    for (size_t n = 0; n < PREDICTIONS; n++) {
-        for (size_t i = 0; i < inputs; i++)
-            values[i] = trial->features[n % trial->job.features.rows * inputs + i];
-        tanhd_predict(predictor, values, values + inputs);
-    }
-    return (runner_clock() - start) / PREDICTIONS;
-}
-
 static int time_model(const struct trial *trial, double *seconds, struct error *err)
 {
     const struct tanhd_model_parts parts = {
@@ -281,13 +256,20 @@ static int time_model(const struct trial *trial, double *seconds, struct error *
     struct tanhd_error cause;
     struct tanhd_model *model = tanhd_model_create(&parts, &cause);
     struct tanhd_predictor *predictor = model ? tanhd_predictor_create(model, &cause) : NULL;
-    double *values = calloc(tanhd_graph_inputs(trial->graph) + tanhd_graph_outputs(trial->graph),
-                            sizeof *values);
+    const size_t inputs = tanhd_graph_inputs(trial->graph);
+    double *values = calloc(inputs + tanhd_graph_outputs(trial->graph), sizeof *values);
     int result = 0;
     if (predictor && values) {
         double times[REPEATS];
-        for (int i = 0; i < REPEATS; i++)
-            times[i] = time_predictions(trial, predictor, values);
+        for (int repeat = 0; repeat < REPEATS; repeat++) {
+            const double start = runner_clock();
+            for (size_t n = 0; n < PREDICTIONS; n++) {
+                for (size_t i = 0; i < inputs; i++)
+                    values[i] = trial->features[n % trial->job.features.rows * inputs + i];
+                tanhd_predict(predictor, values, values + inputs);
+            }
+            times[repeat] = (runner_clock() - start) / PREDICTIONS;
+        }
         *seconds = median(times);
     } else {
         result = error_no_memory(err);

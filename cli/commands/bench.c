@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "bench/workload.h"
 #include "commands/command.h"
+#include "commands/remote.h"
 #include "protocol/message.h"
 
 enum {
@@ -164,9 +165,7 @@ static int finish(const struct bench *bench)
         json_t *report = json_pack(
             "{sb sO sO sf sf}", "ok", status == EXIT_DONE, "results", bench->results, "passed_over",
             bench->passed_over, "prediction_microseconds", prediction * 1e6, "peak_gflops", peak);
-        const int printed = ctl_print_json(report);
-        json_decref(report);
-        return printed == EXIT_DONE ? status : printed;
+        return remote_show(bench->ctl, report, NULL) == EXIT_DONE ? status : EXIT_FAILED;
     }
     ctl_say("%s", "");
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++)

@@ -43,10 +43,7 @@ static int run_pause_or_resume(const struct ctl *ctl, int argc, char **argv)
 {
     if (args_expect(ctl, argc, argv, 0, 1))
         return EXIT_USAGE;
-    return remote_run(ctl,
-                      json_pack("{s:s, s:o*}", "op", ctl->command->name, "model",
-                                optind < argc ? message_text(argv[optind]) : NULL),
-                      show_models);
+    return remote_run(ctl, remote_request(ctl->command->name, argv[optind]), show_models);
 }
 
 static void show_reload(json_t *reply)

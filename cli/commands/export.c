@@ -12,27 +12,6 @@ static void show_export(json_t *result)
             field_text(result, "model"), field_text(result, "file"));
 }
 
-static int export_model(const struct ctl *ctl, const char *model, const char *path)
-{
-    struct error err;
-    json_t *reply = remote_call(
-        ctl, json_pack("{s:s, s:o}", "op", "get_model", "model", message_text(model)), &err);
-    if (!reply)
-        return ctl_fail(ctl, &err);
-    size_t size = 0;
-    void *file = message_bytes(json_object_get(reply, "data"), &size);
-    const int result = file ? model_output_write(path, file, &size, &err) : error_no_memory(&err);
-    free(file);
-    if (result) {
-        json_decref(reply);
-        return ctl_fail(ctl, &err);
-    }
-    json_object_del(reply, "data");
-    json_object_set_new(reply, "file", message_text(path));
-    json_object_set_new(reply, "bytes", json_integer((json_int_t)size));
-    return remote_show(ctl, reply, show_export);
-}
-
 static int run_export(const struct ctl *ctl, int argc, char **argv)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
@@ -46,7 +25,24 @@ static int run_export(const struct ctl *ctl, int argc, char **argv)
         return ctl_usage(ctl, "name one model");
     if (!path || !model_output_has_format(path))
         return ctl_usage(ctl, "give -o a file whose name ends in .safetensors or .onnx");
-    return export_model(ctl, argv[optind], path);
+
+    struct error err;
+    json_t *reply = remote_call(ctl, remote_request("get_model", argv[optind]), &err);
+    if (!reply)
+        return ctl_fail(ctl, &err);
+    size_t size = 0;
+    void *file = message_bytes(json_object_get(reply, "data"), &size);
+    const int result = file ? model_output_write(path, file, &size, &err) : error_no_memory(&err);
+    free(file);
+    if (result) {
+        json_decref(reply);
+        return ctl_fail(ctl, &err);
+    }
+
+    json_object_del(reply, "data");
+    json_object_set_new(reply, "file", message_text(path));
+    json_object_set_new(reply, "bytes", json_integer((json_int_t)size));
+    return remote_show(ctl, reply, show_export);
 }
 
 const struct command export_command = {

@@ -1,7 +1,6 @@
 /* tanhctl history */
 #include "commands/arguments.h"
 #include "commands/remote.h"
-#include "protocol/message.h"
 
 #define COLUMNS "%-20.19s %-9s %-12s "
 
@@ -29,8 +28,7 @@ static int run_history(const struct ctl *ctl, int argc, char **argv)
 {
     if (args_expect(ctl, argc, argv, 1, 1))
         return EXIT_USAGE;
-    json_t *request = json_pack("{s:s, s:o}", "op", "history", "model", message_text(argv[optind]));
-    return remote_run(ctl, request, show_history);
+    return remote_run(ctl, remote_request("history", argv[optind]), show_history);
 }
 
 const struct command history_command = {

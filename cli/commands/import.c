@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "commands/remote.h"
 #include "commands/table_args.h"
+#include "protocol/json_writer.h"
 #include "protocol/limits.h"
 
 /* By a rough count of bytes. Escapes make text at most six times as long, which still fits. */
@@ -26,10 +27,9 @@ struct upload {
     size_t most_samples; /* In a request. */
 
     /* The request being filled. It names only the columns that it has samples of. */
-    FILE *out;
-    char *line;
-    size_t line_size, bytes, samples;
+    struct json_writer line;
     json_t *channels;
+    size_t channel_bytes, samples;
     size_t *places; /* For each column: its place in a row, where the time's is 0; or 0. */
     size_t filled;  /* Places of the last row. 0 before the first. */
     int64_t time;   /* Of that row. */
@@ -47,30 +47,27 @@ static int await_replies(struct upload *upload, size_t may_remain, struct error 
     return 0;
 }
 
-static void put(struct upload *upload, const char *text)
-{
-    fputs(text, upload->out);
-    upload->bytes += strlen(text);
-}
-
 static void start_request(struct upload *upload)
 {
-    rewind(upload->out);
     json_array_clear(upload->channels);
     memset(upload->places, 0, upload->table->column_count * sizeof *upload->places);
-    upload->filled = upload->bytes = upload->samples = 0;
-    put(upload, "{\"op\":\"write\",\"rows\":[");
+    upload->filled = upload->line.size = upload->channel_bytes = upload->samples = 0;
+    json_writer_open(&upload->line, NULL, '{');
+    json_writer_text(&upload->line, "op", "write");
+    json_writer_open(&upload->line, "rows", '[');
 }
 
 /* An "import_end" of false tells the daemon that more is coming, so it does not train on half. */
 static int send_request(struct upload *upload, bool last, struct error *err)
 {
-    put(upload, upload->filled ? "]],\"channels\":" : "],\"channels\":");
-    json_dumpf(upload->channels, upload->out, JSON_COMPACT);
-    put(upload, last ? ",\"import_end\":true}\n" : ",\"import_end\":false}\n");
-    if (fflush(upload->out) != 0 || ferror(upload->out))
+    struct json_writer *line = &upload->line;
+    json_writer_close(line, upload->filled ? "]]" : "]");
+    json_writer_value(line, "channels", json_incref(upload->channels));
+    json_writer_flag(line, "import_end", last);
+    json_writer_close(line, "}\n");
+    if (line->failed)
         return error_no_memory(err);
-    if (client_send_line(upload->client, upload->line, upload->line_size, err))
+    if (client_send_line(upload->client, line->text, line->size, err))
         return -1;
     start_request(upload);
     upload->unanswered++;
@@ -82,30 +79,29 @@ static void move_to(struct upload *upload, int64_t time, size_t place)
 {
     if (upload->filled == 0 || time != upload->time || place < upload->filled) {
         char text[TIME_TEXT_SIZE];
-        put(upload, upload->filled ? "],[\"" : "[\"");
-        put(upload, time_format(time, text));
-        put(upload, "\"");
+        if (upload->filled > 0)
+            json_writer_close(&upload->line, "]");
+        json_writer_open(&upload->line, NULL, '[');
+        json_writer_text(&upload->line, NULL, time_format(time, text));
         upload->time = time;
         upload->filled = 1;
     }
     for (; upload->filled < place; upload->filled++)
-        put(upload, ",\"\"");
-    put(upload, ",");
+        json_writer_text(&upload->line, NULL, "");
     upload->filled++;
 }
 
-static int put_value(struct upload *upload, const struct sample *sample)
+/* json_writer_number() gives 17 digits, which the daemon would take longer to read. */
+static void put_value(struct json_writer *line, const struct sample *sample)
 {
-    char number[UNITS_TEXT_SIZE];
-    if (sample->kind != SAMPLE_WORD) {
-        put(upload, sample->kind == SAMPLE_GAP ? "null" : number_format(sample->number, number));
-        return 0;
+    if (sample->kind == SAMPLE_WORD) {
+        json_writer_text(line, NULL, sample->word);
+        return;
     }
-    json_t *word = json_string(sample->word);
-    const int result = json_dumpf(word, upload->out, JSON_ENCODE_ANY);
-    json_decref(word);
-    upload->bytes += strlen(sample->word) + 2;
-    return result;
+    char number[UNITS_TEXT_SIZE];
+    json_writer_close(line, ",");
+    json_writer_close(line,
+                      sample->kind == SAMPLE_GAP ? "null" : number_format(sample->number, number));
 }
 
 static int add_sample(void *context, size_t column, const struct sample *sample, struct error *err)
@@ -116,13 +112,13 @@ static int add_sample(void *context, size_t column, const struct sample *sample,
         if (json_array_append_new(upload->channels, json_string(channel)) != 0)
             return error_no_memory(err);
         upload->places[column] = json_array_size(upload->channels);
-        upload->bytes += strlen(channel) + 3;
+        upload->channel_bytes += strlen(channel) + 3;
     }
     move_to(upload, sample->time, upload->places[column]);
-    if (put_value(upload, sample))
-        return error_no_memory(err);
+    put_value(&upload->line, sample);
     upload->samples += 1 + (sample->kind == SAMPLE_WORD ? strlen(sample->word) / 16 : 0);
-    const bool is_full = upload->bytes >= REQUEST_BYTES || upload->samples >= upload->most_samples;
+    const bool is_full = upload->line.size + upload->channel_bytes >= REQUEST_BYTES ||
+                         upload->samples >= upload->most_samples;
     return is_full ? send_request(upload, false, err) : 0;
 }
 
@@ -152,13 +148,10 @@ static int upload_tables(struct client *client, const struct table_args *args, i
 
     struct upload upload = {.client = client, .channels = json_array()};
     upload.most_samples = largest > 0 ? (size_t)largest / LIMIT_BATCHES_IN_A_WRITE : SIZE_MAX;
-    upload.out = open_memstream(&upload.line, &upload.line_size);
-    int result = upload.out ? 0 : error_no_memory(err);
+    int result = 0;
     for (size_t i = 0; result == 0 && i < args->table_count; i++)
         result = upload_table(&upload, args->tables[i], i == args->table_count - 1, err);
-    if (upload.out)
-        fclose(upload.out);
-    free(upload.line);
+    free(upload.line.text);
     free(upload.places);
     json_decref(upload.channels);
     *stored = upload.stored;

@@ -63,29 +63,22 @@ static char *list_text(json_t *list, size_t expected)
     return text;
 }
 
-static char *feature_list(const struct feature_spec *spec)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < spec->feature_count; i++)
-        json_array_append_new(list, json_string(spec->features[i].name));
-    return list_text(list, spec->feature_count);
-}
-
-static char *output_list(const struct feature_spec *spec)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < spec->output_count; i++)
-        json_array_append_new(list, json_string(spec->outputs[i].name));
-    return list_text(list, spec->output_count);
-}
-
 /* Returns bytes that the caller frees, or NULL. */
 static void *to_onnx(const struct model_bundle *bundle, size_t *size, struct error *err)
 {
     double *widths = calloc(bundle->stats->target_count, sizeof *widths);
     for (size_t t = 0; widths && t < bundle->stats->target_count; t++)
         widths[t] = bundle->stats->targets[t].width;
-    char *inputs = feature_list(bundle->spec), *outputs = output_list(bundle->spec);
+
+    const struct feature_spec *spec = bundle->spec;
+    json_t *feature_names = json_array(), *output_names = json_array();
+    for (size_t i = 0; i < spec->feature_count; i++)
+        json_array_append_new(feature_names, json_string(spec->features[i].name));
+    for (size_t i = 0; i < spec->output_count; i++)
+        json_array_append_new(output_names, json_string(spec->outputs[i].name));
+    char *inputs = list_text(feature_names, spec->feature_count);
+    char *outputs = list_text(output_names, spec->output_count);
+
     const struct tanhd_note notes[] = {{"features", inputs}, {"outputs", outputs}};
     const struct tanhd_onnx_extras extras = {widths, notes, sizeof notes / sizeof *notes};
 

@@ -2,6 +2,11 @@
 
 #include "protocol/message.h"
 
+json_t *remote_request(const char *op, const char *model)
+{
+    return json_pack("{s:s, s:o*}", "op", op, "model", model ? message_text(model) : NULL);
+}
+
 json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err)
 {
     struct client *client = client_connect(ctl->socket, err);

@@ -7,6 +7,9 @@
 #include "commands/command.h"
 #include "protocol/client.h"
 
+/* A new request for that operation, about `model` unless that is NULL. */
+json_t *remote_request(const char *op, const char *model);
+
 /* Connects and makes one request, whose reference it takes. Returns the reply, or NULL. */
 json_t *remote_call(const struct ctl *ctl, json_t *request, struct error *err);
 

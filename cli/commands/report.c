@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/names.h"
 #include "commands/remote.h"
 
 const char *report_figures(const json_t *report, char text[REPORT_SIZE])
@@ -36,11 +37,9 @@ void report_parameters(const json_t *report)
     char line[2048] = "";
     const char *name;
     json_t *value;
-    json_object_foreach (json_object_get(report, "parameters"), name, value) {
-        const size_t used = strlen(line);
-        snprintf(line + used, sizeof line - used, "%s%s=%.4g", used ? ", " : "", name,
-                 json_number_value(value));
-    }
+    json_object_foreach (json_object_get(report, "parameters"), name, value)
+        text_append(line, sizeof line, "%s%s=%.4g", *line ? ", " : "", name,
+                    json_number_value(value));
     if (*line)
         ctl_say(REPORT_ITEM "%s", "parameters", line);
 }

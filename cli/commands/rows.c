@@ -6,6 +6,7 @@
 #include "base/times.h"
 #include "commands/offline.h"
 #include "commands/output.h"
+#include "commands/remote.h"
 #include "model/score.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
@@ -74,7 +75,7 @@ static json_t *row_json(const struct feature_spec *spec, const struct dataset *d
                      "labels", labels);
 }
 
-static int print_json(const struct offline *offline, const struct dataset *dataset)
+static json_t *rows_json(const struct offline *offline, const struct dataset *dataset)
 {
     const struct feature_spec *spec = offline->model->spec;
     json_t *feature_names = json_array();
@@ -94,9 +95,7 @@ static int print_json(const struct offline *offline, const struct dataset *datas
     json_object_set_new(result, "features", feature_names);
     json_object_set_new(result, "labels", label_names);
     json_object_set_new(result, "rows", rows);
-    const int status = ctl_print_json(result);
-    json_decref(result);
-    return status;
+    return result;
 }
 
 static int print_rows(const struct ctl *ctl, const struct offline *offline)
@@ -108,7 +107,7 @@ static int print_rows(const struct ctl *ctl, const struct offline *offline)
         return ctl_fail(ctl, &err);
     int status = EXIT_DONE;
     if (ctl->json)
-        status = print_json(offline, &dataset);
+        status = remote_show(ctl, rows_json(offline, &dataset), NULL);
     else
         print_csv(offline->model->spec, &dataset);
     dataset_free(&dataset);

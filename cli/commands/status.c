@@ -10,7 +10,6 @@
 #include "commands/arguments.h"
 #include "commands/remote.h"
 #include "commands/report.h"
-#include "protocol/message.h"
 
 #define ALL SIZE_MAX
 #define NAME_COLUMNS 20
@@ -286,9 +285,7 @@ static int run_status(const struct ctl *ctl, int argc, char **argv)
 {
     if (args_expect(ctl, argc, argv, 0, 1))
         return EXIT_USAGE;
-    json_t *request = json_pack("{s:s}", "op", "status");
-    if (optind < argc)
-        json_object_set_new(request, "model", message_text(argv[optind]));
+    json_t *request = remote_request("status", argv[optind]);
     return remote_run(ctl, request, optind < argc ? show_one_model : show_status);
 }
 

@@ -50,9 +50,7 @@ static void show_event(json_t *event)
 /* A step may be hours long, so people are first told how things stand. */
 static int show_present(struct client *client, const char *only, struct error *err)
 {
-    json_t *request =
-        json_pack("{s:s, s:o*}", "op", "status", "model", only ? message_text(only) : NULL);
-    json_t *status = client_call(client, request, err), *model;
+    json_t *status = client_call(client, remote_request("status", only), err), *model;
     if (!status)
         return -1;
     const char *name;

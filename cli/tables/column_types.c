@@ -86,16 +86,6 @@ static char common_mark(const struct column *columns, size_t count)
     return points ? '.' : ',';
 }
 
-static int check_given_mark(struct column *column, char mark, struct error *err)
-{
-    const struct example *other = mark == '.' ? &column->comma : &column->point;
-    column->mark = mark;
-    if (!other->line)
-        return 0;
-    return line_error(err, other->line, "\"%s\" under %s is not a number with --decimal %s",
-                      other->text, column->name, mark == '.' ? "point" : "comma");
-}
-
 static int find_mark(struct column *column, char common, char delimiter, struct error *err)
 {
     if (column->point.line && column->comma.line)
@@ -128,9 +118,12 @@ int columns_settle(struct column *columns, size_t count, char given_mark, char d
     for (struct column *column = columns; column < columns + count; column++) {
         if (!column_is_channel(column))
             continue;
-        const int result = given_mark ? check_given_mark(column, given_mark, err)
-                                      : find_mark(column, common, delimiter, err);
-        if (result < 0)
+        const struct example *other = given_mark == '.' ? &column->comma : &column->point;
+        if (given_mark && other->line)
+            return line_error(err, other->line, "\"%s\" under %s is not a number with --decimal %s",
+                              other->text, column->name, given_mark == '.' ? "point" : "comma");
+        column->mark = given_mark;
+        if (!given_mark && find_mark(column, common, delimiter, err) < 0)
             return -1;
     }
     return 0;

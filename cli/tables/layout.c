@@ -166,26 +166,20 @@ struct body {
     size_t first; /* The first record that is surely a row. */
 };
 
-/* Whether the text has one of the words, with no letter on either side. */
-static bool has_word(const char *text, const char *const *words, size_t count)
-{
-    while (*text) {
-        size_t length = 0;
-        while (isalpha((unsigned char)text[length]))
-            length++;
-        for (size_t i = 0; length > 0 && i < count; i++)
-            if (strlen(words[i]) == length && strncasecmp(text, words[i], length) == 0)
-                return true;
-        text += length ? length : 1;
-    }
-    return false;
-}
-
 bool layout_is_time_name(const char *name)
 {
     static const char *const words[] = {"time",  "timestamp", "date", "datetime", "ts",
                                         "epoch", "unixtime",  "utc",  "unix"};
-    return name_equal(name, "t") || has_word(name, words, ARRAY_LENGTH(words));
+    for (const char *text = name; *text;) {
+        size_t length = 0; /* Of a word, which has no letter on either side. */
+        while (isalpha((unsigned char)text[length]))
+            length++;
+        for (size_t i = 0; length > 0 && i < ARRAY_LENGTH(words); i++)
+            if (strlen(words[i]) == length && strncasecmp(text, words[i], length) == 0)
+                return true;
+        text += length ? length : 1;
+    }
+    return name_equal(name, "t");
 }
 
 static bool is_unit(const char *text)
@@ -490,25 +484,14 @@ int layout_take_row(const struct layout *layout, struct record *record, struct e
                                : "name every column, and quote any value that holds the separator");
 }
 
-static const char *delimiter_name(char delimiter)
-{
-    switch (delimiter) {
-    case ',':
-        return "commas";
-    case ';':
-        return "semicolons";
-    case '\t':
-        return "tabs";
-    case '|':
-        return "bars";
-    default:
-        return "spaces";
-    }
-}
-
 void layout_describe(const struct layout *layout, FILE *out)
 {
-    fprintf(out, "separated by %s; ", delimiter_name(layout->delimiter));
+    static const char *const names[] = {[','] = "commas",
+                                        [';'] = "semicolons",
+                                        ['\t'] = "tabs",
+                                        ['|'] = "bars",
+                                        [RECORDS_ALIGNED] = "spaces"};
+    fprintf(out, "separated by %s; ", names[(size_t)layout->delimiter]);
     const uint64_t header_line = layout->header ? layout->header->line : 0;
     if (layout->header)
         fprintf(out, "header on line %" PRIu64, header_line);

@@ -290,28 +290,25 @@ static const char *const part_names[TIME_ROLES][5] = {
     [TIME_MINUTE] = {"minute", "min", "mi"}, [TIME_SECOND] = {"second", "sec", "ss"},
 };
 
-static void tally_field(struct tally *tally, const char *text)
-{
-    double number;
-    struct stamp alone = {0};
-    struct stamp after_date = {.has_date = true};
-    tally->filled += *text != '\0';
-    if (scan_number(text, &number)) {
-        if (tally->numbers++ == 0)
-            tally->first_number = number;
-        tally->digit_dates += stamp_scan_digits(text, &alone);
-    } else {
-        tally->dates += stamp_scan(text, &alone) && alone.has_date;
-        tally->clocks += stamp_scan(text, &after_date);
-    }
-    tally->dated_clocks += alone.has_date && alone.has_clock;
-}
-
 static struct tally tally_column(const struct search *search, size_t column)
 {
     struct tally tally = {0};
-    for (size_t i = 0; i < search->count; i++)
-        tally_field(&tally, search->rows[i]->fields[column].text);
+    for (size_t i = 0; i < search->count; i++) {
+        const char *text = search->rows[i]->fields[column].text;
+        double number;
+        struct stamp alone = {0};
+        struct stamp after_date = {.has_date = true};
+        tally.filled += *text != '\0';
+        if (scan_number(text, &number)) {
+            if (tally.numbers++ == 0)
+                tally.first_number = number;
+            tally.digit_dates += stamp_scan_digits(text, &alone);
+        } else {
+            tally.dates += stamp_scan(text, &alone) && alone.has_date;
+            tally.clocks += stamp_scan(text, &after_date);
+        }
+        tally.dated_clocks += alone.has_date && alone.has_clock;
+    }
     return tally;
 }
 
