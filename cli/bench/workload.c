@@ -245,6 +245,19 @@ int workload_time(const struct workload *workload, struct runner *runner, uint32
     return result;
 }
 
+static double time_predictions(const struct trial *trial, struct tanhd_predictor *predictor,
+                               double *values)
+{
+    const size_t inputs = trial->job.features.columns;
+    const double start = runner_clock();
+    for (size_t n = 0; n < PREDICTIONS; n++) {
+        for (size_t i = 0; i < inputs; i++)
+            values[i] = trial->features[n % trial->job.features.rows * inputs + i];
+        tanhd_predict(predictor, values, values + inputs);
+    }
+    return (runner_clock() - start) / PREDICTIONS;
+}
+
 static int time_model(const struct trial *trial, double *seconds, struct error *err)
 {
     const struct tanhd_model_parts parts = {
@@ -256,20 +269,13 @@ static int time_model(const struct trial *trial, double *seconds, struct error *
     struct tanhd_error cause;
     struct tanhd_model *model = tanhd_model_create(&parts, &cause);
     struct tanhd_predictor *predictor = model ? tanhd_predictor_create(model, &cause) : NULL;
-    const size_t inputs = tanhd_graph_inputs(trial->graph);
-    double *values = calloc(inputs + tanhd_graph_outputs(trial->graph), sizeof *values);
+    double *values = calloc(tanhd_graph_inputs(trial->graph) + tanhd_graph_outputs(trial->graph),
+                            sizeof *values);
     int result = 0;
     if (predictor && values) {
         double times[REPEATS];
-        for (int repeat = 0; repeat < REPEATS; repeat++) {
-            const double start = runner_clock();
-            for (size_t n = 0; n < PREDICTIONS; n++) {
-                for (size_t i = 0; i < inputs; i++)
-                    values[i] = trial->features[n % trial->job.features.rows * inputs + i];
-                tanhd_predict(predictor, values, values + inputs);
-            }
-            times[repeat] = (runner_clock() - start) / PREDICTIONS;
-        }
+        for (int i = 0; i < REPEATS; i++)
+            times[i] = time_predictions(trial, predictor, values);
         *seconds = median(times);
     } else {
         result = error_no_memory(err);

@@ -166,20 +166,26 @@ struct body {
     size_t first; /* The first record that is surely a row. */
 };
 
-bool layout_is_time_name(const char *name)
+/* Whether the text has one of the words, with no letter on either side. */
+static bool has_word(const char *text, const char *const *words, size_t count)
 {
-    static const char *const words[] = {"time",  "timestamp", "date", "datetime", "ts",
-                                        "epoch", "unixtime",  "utc",  "unix"};
-    for (const char *text = name; *text;) {
-        size_t length = 0; /* Of a word, which has no letter on either side. */
+    while (*text) {
+        size_t length = 0;
         while (isalpha((unsigned char)text[length]))
             length++;
-        for (size_t i = 0; length > 0 && i < ARRAY_LENGTH(words); i++)
+        for (size_t i = 0; length > 0 && i < count; i++)
             if (strlen(words[i]) == length && strncasecmp(text, words[i], length) == 0)
                 return true;
         text += length ? length : 1;
     }
-    return name_equal(name, "t");
+    return false;
+}
+
+bool layout_is_time_name(const char *name)
+{
+    static const char *const words[] = {"time",  "timestamp", "date", "datetime", "ts",
+                                        "epoch", "unixtime",  "utc",  "unix"};
+    return name_equal(name, "t") || has_word(name, words, ARRAY_LENGTH(words));
 }
 
 static bool is_unit(const char *text)

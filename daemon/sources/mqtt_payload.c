@@ -299,8 +299,10 @@ static char *trimmed_copy(const char *text, struct error *err)
     size_t length = strlen(text);
     while (length > 0 && isspace((unsigned char)text[length - 1]))
         length--;
-    char *copy = calloc_or_error(length + 1, 1, err);
-    return copy ? memcpy(copy, text, length) : NULL;
+    char *copy = strndup(text, length);
+    if (!copy)
+        error_no_memory(err);
+    return copy;
 }
 
 size_t mqtt_payload_read(const struct mqtt_payload *payload, const struct mqtt_payload_rules *rules,

@@ -6,6 +6,7 @@
  * warps need more registers than 16 would leave them. */
 #include "cuda/fused.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "cuda/backend.h"
@@ -124,6 +125,7 @@ static void choose_update_warps(struct fused_plan *plan, const struct gpu_limits
     const int warps = 16 * WARP_THREADS * row_registers(plan) <= limits->registers ? 16 : 12;
     const size_t patches = (size_t)plan->patches;
     plan->patches_per_warp = (int)divide_up(patches, (size_t)(warps - plan->row_warps));
+    assert(plan->patches_per_warp > 0);
     plan->update_warps = (int)divide_up(patches, (size_t)plan->patches_per_warp);
 }
 
