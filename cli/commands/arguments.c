@@ -9,6 +9,7 @@
 #include "base/times.h"
 #include "base/units.h"
 #include "protocol/message.h"
+#include <time.h>
 
 int args_expect(const struct ctl *ctl, int argc, char **argv, int least, int most)
 {
@@ -26,8 +27,12 @@ int args_time(const struct ctl *ctl, const char *option, const char *text, int64
 {
     struct error err;
     double seconds;
-    const int result = number_parse(text, &seconds) ? time_from_seconds(seconds, time, &err)
-                                                    : time_parse(text, time, &err);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const int result =
+        number_parse(text, &seconds)
+            ? time_from_seconds(seconds, time, &err)
+            : time_parse_relative(text, now.tv_sec * SECOND + now.tv_nsec, time, &err);
     return result ? ctl_usage(ctl, "--%s: %s", option, err.message) : EXIT_DONE;
 }
 

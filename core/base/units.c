@@ -119,6 +119,20 @@ int duration_parse(const char *text, int64_t *duration, struct error *err)
     return 0;
 }
 
+int time_parse_relative(const char *text, int64_t now, int64_t *time, struct error *err)
+{
+    const char *rest = text + (strncasecmp(text, "now", 3) == 0 ? 3 : 0);
+    int64_t distance = 0;
+    if (rest == text && *rest != '-' && *rest != '+')
+        return time_parse(text, time, err);
+    if (*rest && ((*rest != '-' && *rest != '+') || duration_parse(rest + 1, &distance, err)))
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "\"%.80s\" is no time; expected one such as now, -6h or 2026-01-01T00:00:00Z", text);
+    *time = time_add(now, *rest == '-' ? -distance : distance);
+    return 0;
+}
+
 int size_parse(const char *text, int64_t *bytes, struct error *err)
 {
     long double sum;

@@ -16,6 +16,9 @@ bool number_parse(const char *text, double *number);
  * s, m, h, d and w, or their English names. Only 0 needs none. ERROR_BAD_REQUEST. */
 int duration_parse(const char *text, int64_t *duration, struct error *err);
 
+/* Reads what time_parse() does, or "now", or a duration from then with its sign, such as "-6h". */
+int time_parse_relative(const char *text, int64_t now, int64_t *time, struct error *err);
+
 /* Reads "500MB" or "1.5 GiB" as bytes. kB, MB, GB and TB are powers of 1000. ERROR_BAD_REQUEST. */
 int size_parse(const char *text, int64_t *bytes, struct error *err);
 

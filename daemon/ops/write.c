@@ -49,7 +49,7 @@ static int read_row(struct request *request, const json_t *channels, const json_
         return error_set(
             err, ERROR_BAD_REQUEST,
             "expected a list of a time and at most one value for each of \"channels\"");
-    if (schema_parse_time(json_array_get(row, 0), &sample.time, err))
+    if (schema_parse_time(json_array_get(row, 0), request->arrived_at, &sample.time, err))
         return -1;
     for (size_t i = 1; i < json_array_size(row); i++) {
         const json_t *value = json_array_get(row, i);

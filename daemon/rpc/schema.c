@@ -4,13 +4,15 @@
 
 #include "base/names.h"
 #include "base/times.h"
+#include "base/units.h"
+#include "loop/clock.h"
 #include "protocol/limits.h"
 #include <assert.h>
 
-int schema_parse_time(const json_t *value, int64_t *time, struct error *err)
+int schema_parse_time(const json_t *value, int64_t now, int64_t *time, struct error *err)
 {
     if (json_is_string(value))
-        return time_parse(json_string_value(value), time, err);
+        return time_parse_relative(json_string_value(value), now, time, err);
     if (json_is_number(value))
         return time_from_seconds(json_number_value(value), time, err);
     return error_set(err, ERROR_BAD_REQUEST, "expected a time");
@@ -19,7 +21,9 @@ int schema_parse_time(const json_t *value, int64_t *time, struct error *err)
 int schema_read_time(const json_t *object, const char *key, int64_t *time, struct error *err)
 {
     const json_t *value = json_object_get(object, key);
-    return value && schema_parse_time(value, time, err) ? error_prefix(err, "\"%s\"", key) : 0;
+    return value && schema_parse_time(value, clock_wall(), time, err)
+               ? error_prefix(err, "\"%s\"", key)
+               : 0;
 }
 
 int schema_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err)

@@ -10,11 +10,12 @@
 #include "base/error.h"
 #include "base/sample.h"
 
-/* Reads the field `key`, as RFC 3339 text or seconds since 1970. Leaves *time alone without it. */
+/* Reads the field `key`, as RFC 3339 text, a relative time or seconds since 1970. Leaves *time
+ * alone without it. */
 int schema_read_time(const json_t *object, const char *key, int64_t *time, struct error *err);
 
 /* The same for a value by itself. */
-int schema_parse_time(const json_t *value, int64_t *time, struct error *err);
+int schema_parse_time(const json_t *value, int64_t now, int64_t *time, struct error *err);
 
 /* The same for "from" and "to", which must be in that order. */
 int schema_read_span(const json_t *object, int64_t *from, int64_t *to, struct error *err);
