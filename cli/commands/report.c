@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "commands/remote.h"
+#include "train/runner.h"
 
 const char *report_figures(const json_t *report, char text[REPORT_SIZE])
 {
@@ -26,7 +27,9 @@ void report_backend(const json_t *report)
     for (size_t i = 0; i < json_array_size(passed_over); i++) {
         const json_t *each = json_array_get(passed_over, i);
         const char *reason = field_text(each, "reason");
-        ctl_say(REPORT_ITEM "%s: %s", i ? "" : "passed over", field_text(each, "backend"),
+        if (runner_reason_is_setting(reason))
+            continue;
+        ctl_say(REPORT_ITEM "%s: %s", *previous ? "" : "passed over", field_text(each, "backend"),
                 strcmp(reason, previous) == 0 ? "the same" : reason);
         previous = reason;
     }

@@ -119,14 +119,23 @@ int runner_find_backend(const char *name, enum tanhd_backend *backend, struct er
 }
 
 /* The setting that rules a back end out, or NULL if none does. */
+static const char by_variable[] = "TANHD_BACKEND names another back end";
+static const char by_cpu[] = "device = cpu", by_gpu[] = "device = gpu";
+
+bool runner_reason_is_setting(const char *reason)
+{
+    return strcmp(reason, by_variable) == 0 || strcmp(reason, by_cpu) == 0 ||
+           strcmp(reason, by_gpu) == 0;
+}
+
 static const char *ruled_out_by(const struct runner *runner, enum tanhd_backend backend,
                                 enum tanhd_backend forced)
 {
     if (forced != TANHD_BACKENDS)
-        return backend == forced ? NULL : "TANHD_BACKEND names another back end";
+        return backend == forced ? NULL : by_variable;
     if (tanhd_backend_is_gpu(backend))
-        return runner->device == RUNNER_CPU ? "device = cpu" : NULL;
-    return runner->device == RUNNER_GPU ? "device = gpu" : NULL;
+        return runner->device == RUNNER_CPU ? by_cpu : NULL;
+    return runner->device == RUNNER_GPU ? by_gpu : NULL;
 }
 
 static int fail_with_reasons(const struct runner *runner, enum tanhd_backend forced,

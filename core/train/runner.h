@@ -53,6 +53,10 @@ struct runner {
 int runner_train(void *runner, const struct tanhd_job *job, uint32_t steps, const float *start,
                  float *parameters, struct error *err);
 
+/* Whether a back end was passed over only because the user said so, which is no news to them. It
+ * goes by the text, since that is all that replies and stored reports have. */
+bool runner_reason_is_setting(const char *reason);
+
 /* Fails with ERROR_CONFIG, and the names that there are. */
 int runner_find_backend(const char *name, enum tanhd_backend *backend, struct error *err);
 

@@ -48,6 +48,12 @@ static int answer_rows(struct request *request, const struct workspace *workspac
         message_add_outputs(&request->reply, NULL, prediction);
     }
     json_writer_close(&request->reply, "]");
+    json_writer_open(&request->reply, "out_of_range", '[');
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        read_features(json_array_get(rows, i), prediction, err);
+        message_add_out_of_range(&request->reply, NULL, prediction);
+    }
+    json_writer_close(&request->reply, "]");
     if (prediction->outdated)
         json_writer_flag(&request->reply, "outdated", true);
     note_latency(request);

@@ -6,10 +6,14 @@
 #include "protocol/message.h"
 #include "protocol/reports.h"
 #include "publish/messages.h"
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Steps are counted on the wall clock, so the timer must not sleep through its being set. */
 #define LONGEST_SLEEP MINUTE
+
+#define ANOMALY_LOG_INTERVAL (10 * MINUTE) /* For each model. */
 
 const char *const event_names[EVENT_KINDS] = {"model", "prediction", "drift", "anomaly", "round"};
 
@@ -150,12 +154,31 @@ static void publish_all(void *context)
     clock_set_timer(&events->timer, on_timer, 0);
 }
 
+static void log_finding(struct event_state *state, const char *name, const struct finding *finding)
+{
+    if (finding->kind == FINDING_DRIFT) {
+        log_warning("model %s: drift: the error on %s has risen to %.4g, from %.4g", name,
+                    finding->target, finding->error, finding->expected);
+        return;
+    }
+    if (clock_monotonic() < state->quiet_until) {
+        state->unlogged++;
+        return;
+    }
+    char time[TIME_TEXT_SIZE], others[64] = "";
+    if (state->unlogged > 0)
+        snprintf(others, sizeof others, "; %" PRId64 " more since the last such line",
+                 state->unlogged);
+    log_warning("model %s: anomaly: %s was %.6g at %s, where %.6g to %.6g was expected%s", name,
+                finding->target, finding->actual, time_format(finding->time, time),
+                finding->estimate.low, finding->estimate.high, others);
+    state->unlogged = 0;
+    state->quiet_until = clock_monotonic() + ANOMALY_LOG_INTERVAL;
+}
+
 static void publish_finding(struct events *events, const char *name, const struct finding *finding)
 {
     const enum event_kind kind = finding->kind == FINDING_DRIFT ? EVENT_DRIFT : EVENT_ANOMALY;
-    if (finding->kind == FINDING_DRIFT)
-        log_warning("model %s: drift: the error on %s has risen to %.4g, from %.4g", name,
-                    finding->target, finding->error, finding->expected);
     mqtt_publisher_send_finding(&events->mqtt, name, finding);
     if (!server_has_subscriber(events->server, kind, name))
         return;
@@ -176,8 +199,10 @@ static void on_model(void *context, const struct model_event *event)
         state->is_published = false;
     state->has_version = event->model->serving != NULL;
 
-    if (event->finding)
+    if (event->finding) {
+        log_finding(state, name, event->finding);
         publish_finding(events, name, event->finding);
+    }
     if (event->report && server_has_subscriber(events->server, EVENT_ROUND, name)) {
         struct json_writer line = begin_event(EVENT_ROUND);
         message_add_round(&line, name, event->report);

@@ -31,6 +31,8 @@ struct events {
     uv_timer_t timer;
     struct event_state {
         int64_t next_prediction; /* The wall time of its next `prediction` event, or 0. */
+        int64_t quiet_until;     /* No anomaly is logged before this monotonic time... */
+        int64_t unlogged;        /* ...and so many have not been. */
         bool has_version;
         bool is_published; /* The brokers have its newest prediction. */
         bool predicting;   /* One is being finished off the loop. */

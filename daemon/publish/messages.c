@@ -56,6 +56,17 @@ void message_add_outputs(struct json_writer *writer, const char *key,
     json_writer_close(writer, "}");
 }
 
+void message_add_out_of_range(struct json_writer *writer, const char *key,
+                              const struct prediction *prediction)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    json_writer_open(writer, key, '[');
+    for (size_t i = 0; i < spec->feature_count; i++)
+        if (prediction_is_out_of_range(prediction, i))
+            json_writer_text(writer, NULL, spec->features[i].name);
+    json_writer_close(writer, "]");
+}
+
 static void add_trajectory(struct json_writer *writer, const struct trajectory *trajectory)
 {
     char step[UNITS_TEXT_SIZE];
@@ -83,11 +94,7 @@ void message_add_prediction(struct json_writer *writer, const struct prediction 
     message_add_outputs(writer, "outputs", prediction);
     if (prediction->trajectory)
         add_trajectory(writer, prediction->trajectory);
-    json_writer_open(writer, "out_of_range", '[');
-    for (size_t i = 0; i < spec->feature_count; i++)
-        if (prediction_is_out_of_range(prediction, i))
-            json_writer_text(writer, NULL, spec->features[i].name);
-    json_writer_close(writer, "]");
+    message_add_out_of_range(writer, "out_of_range", prediction);
     if (prediction->outdated)
         json_writer_flag(writer, "outdated", true);
 }

@@ -17,8 +17,10 @@ void message_add_round(struct json_writer *writer, const char *model,
 
 /* All the fields of a prediction that has been answered. */
 void message_add_prediction(struct json_writer *writer, const struct prediction *prediction);
-/* Only its outputs. `key` is NULL in a list. */
+/* Only its outputs, or the features that lie outside the range learned. `key` is NULL in a list. */
 void message_add_outputs(struct json_writer *writer, const char *key,
                          const struct prediction *prediction);
+void message_add_out_of_range(struct json_writer *writer, const char *key,
+                              const struct prediction *prediction);
 
 #endif

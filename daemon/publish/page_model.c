@@ -154,7 +154,7 @@ static void write_training(FILE *out, const struct model_status *model)
     const char *previous = NULL;
     for (enum tanhd_backend each = 0; each < TANHD_BACKENDS; each++) {
         const struct tanhd_error *reason = &model_status_passed_over(model)->of[each];
-        if (reason->code == TANHD_OK)
+        if (reason->code == TANHD_OK || runner_reason_is_setting(reason->message))
             continue;
         const bool repeats = previous && strcmp(reason->message, previous) == 0;
         html_element(out, "dt", "%s", previous ? "" : "Passed over");

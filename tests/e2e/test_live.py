@@ -166,3 +166,14 @@ def test_one_glitch_does_not_make_a_good_model_look_useless(trained):
     samples[50]["values"]["y"] = 65535
     trained.client.ok("write", samples=samples)
     assert trained.model("y")["live"]["y"]["better"]
+
+
+def test_anomalies_reach_the_log_at_a_limited_rate(trained):
+    trained.client.ok("pause")
+    rows = plant_rows(60, first=200)
+    for row in rows[10::10]:
+        row["values"]["y"] = 99
+    trained.client.ok("write", samples=rows)
+    assert trained.model("y")["counts"]["anomalies"] == 5
+    lines = [line for line in trained.log().splitlines() if "anomaly" in line]
+    assert len(lines) == 1 and "y was 99 at 2001-01-09T18:00:00Z" in lines[0]

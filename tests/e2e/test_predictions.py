@@ -121,3 +121,10 @@ def test_a_prediction_event_comes_once_a_step_or_says_why_not(start_daemon):
     assert [(e["event"], e["outputs"]) for e in events] == [("prediction", expected)] * 3
     steps = [seconds_of(event["time"]) * 10 for event in events]
     assert steps == sorted(set(steps)) == pytest.approx([round(step) for step in steps], abs=1e-4)
+
+
+def test_each_given_row_says_which_of_its_features_are_out_of_range(trained):
+    rows = [[0, 0.5], [9, 0.5], [9, -1]]
+    for repeats in (1, 20):  # More rows are predicted off the loop.
+        reply = trained.client.ok("predict", model="y", rows=rows * repeats)
+        assert reply["out_of_range"] == [[], ["a"], ["a", "b"]] * repeats

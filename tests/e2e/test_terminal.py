@@ -79,3 +79,10 @@ def test_watch_starts_with_how_things_stand_and_tells_of_rounds(daemon):
             assert any("y: rolled back: " in line for line in watcher.stdout)
         finally:
             watcher.terminate()
+
+
+def test_a_back_end_that_the_settings_rule_out_is_named_only_in_json(start_daemon):
+    daemon = start_daemon("[training]\ndevice = cpu\n" + QUICK_MODEL)
+    daemon.client.ok("write", samples=plant_rows(100))
+    assert "passed over" not in daemon.ctl("train", "y").stdout + daemon.ctl("status", "y").stdout
+    assert {"backend": "cuda-fused", "reason": "device = cpu"} in daemon.model("y")["passed_over"]
