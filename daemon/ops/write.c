@@ -4,6 +4,7 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
+#include "loop/limits_reached.h"
 #include "ops/operations.h"
 #include "protocol/limits.h"
 #include "store/owned_sample.h"
@@ -209,10 +210,12 @@ static void after_commit(void *context, const struct error *failure)
 static int start(struct request *request, struct error *err)
 {
     const struct services *services = request->context;
-    if (writer_backlog(services->samples->writer) > MOST_BACKLOG * SAMPLE_STORED_BYTES)
+    if (writer_backlog(services->samples->writer) > MOST_BACKLOG * SAMPLE_STORED_BYTES) {
+        limit_note_reached(LIMIT_OF_BACKLOG);
         return error_set(err, ERROR_BUSY,
                          "more than %d samples are waiting for the disk; send these again later",
                          MOST_BACKLOG);
+    }
     if (check_not_ahead(request->data, err))
         return -1;
     intake_flush(&services->samples->intake);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "loop/limits_reached.h"
 #include "protocol/message.h"
 
 const char *const problem_level_names[PROBLEM_LEVELS] = {"error", "warning"};
@@ -70,6 +71,9 @@ static void check_source(struct problems *found, const struct source_status *sou
 
 static void check_daemon(struct problems *found, const struct status *status)
 {
+    for (enum limit limit = 0; limit < LIMITS; limit++)
+        if (status->limits_reached & 1U << limit)
+            add(found, PROBLEM_WARNING, NULL, "%s", limit_describe(limit));
     if (*status->clock_doubt)
         add(found, PROBLEM_WARNING, NULL, "The clock is in doubt: %s.", status->clock_doubt);
     if (status->reload_failure.code != ERROR_NONE)

@@ -6,6 +6,7 @@
 
 #include "base/times.h"
 #include "loop/clock.h"
+#include "loop/limits_reached.h"
 #include "store/owned_sample.h"
 #include "store/store.h"
 
@@ -74,6 +75,7 @@ static int describe_daemon(struct status *status, const struct snapshot_builder 
     status->gpu_retry_at =
         backoff_gpu_retry(backoff, &retry_at) ? deadline_to_wall(retry_at) : STATUS_NO_TIME;
 
+    status->limits_reached = limits_recently_reached();
     status->reload_failure = *builder->reload_failure;
     status->predict_latency = latency_read(builder->predict_latency);
     if (describe_store(&status->store, builder, err))

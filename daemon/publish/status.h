@@ -74,6 +74,7 @@ struct status {
     struct runner_reasons failed_backends;
     int64_t gpu_retry_at;
     struct error reload_failure;
+    unsigned limits_reached; /* As limits_recently_reached() gives them. */
     struct latency_totals predict_latency;
     struct page_status page;
 

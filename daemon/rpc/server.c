@@ -10,6 +10,7 @@
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
+#include "loop/limits_reached.h"
 #include "loop/listen.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
@@ -356,6 +357,7 @@ static void on_sent(uv_stream_t *stream)
 static void give_up_memory(struct client *client)
 {
     struct error err;
+    limit_note_reached(LIMIT_OF_CLIENT_MEMORY);
     error_set(&err, ERROR_BUSY,
               "unfinished requests and unread replies of all clients may take at most %zu MiB",
               LIMIT_HELD_BYTES / MIB);
@@ -415,6 +417,7 @@ static void on_connection(uv_stream_t *listener, int status)
         return;
     }
     struct error err;
+    limit_note_reached(LIMIT_OF_CLIENTS);
     error_set(&err, ERROR_BUSY, "there may be at most %zu clients at once", limit);
     client->at_end = true;
     refuse(client, &err);

@@ -5,10 +5,12 @@
 #include "base/times.h"
 #include "features/sample_set.h"
 #include "loop/clock.h"
+#include "loop/limits_reached.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
 #include "samples/cache.h"
 #include "store/store.h"
+#include <string.h>
 
 /* One batch is filled while one is written and one waits, which bounds the memory. */
 #define BATCH_BYTES (INT64_C(1) << 20)
@@ -237,8 +239,11 @@ int intake_add(struct intake *intake, const char *channel, const struct sample *
     /* Admitted one by one, so that a channel too many does not refuse the whole batch. */
     if (!name_map_get(&batch->by_name, channel) &&
         catalog_admit(intake->host.catalog, channel,
-                      store_most_channels((*intake->host.settings)->max_size), err))
+                      store_most_channels((*intake->host.settings)->max_size), err)) {
+        if (err->code == ERROR_TOO_LARGE && strlen(channel) <= NAME_MAX_BYTES)
+            limit_note_reached(LIMIT_OF_CHANNELS);
         return -1;
+    }
     if (sample_batch_add(batch, channel, sample, err))
         return -1;
     if (llabs(now - intake->clock.time) > MILLISECOND)

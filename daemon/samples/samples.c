@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
+#include "loop/limits_reached.h"
 #include "loop/log.h"
 #include "store/owned_sample.h"
 #include <inttypes.h>
@@ -125,8 +126,11 @@ static int submit(struct samples *samples, struct sample_batch *batch, bool impo
                          "with a max_size of %s, one write may hold about %" PRId64
                          " samples; split it up",
                          size_format(max_size, size), largest / SAMPLE_STORED_BYTES);
-    if (catalog_resolve(&samples->catalog, batch, store_most_channels(max_size), err))
+    if (catalog_resolve(&samples->catalog, batch, store_most_channels(max_size), err)) {
+        if (err->code == ERROR_TOO_LARGE)
+            limit_note_reached(LIMIT_OF_CHANNELS);
         return -1;
+    }
     struct commit *commit = malloc(sizeof *commit);
     if (!commit)
         return error_no_memory(err);

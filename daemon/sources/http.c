@@ -16,6 +16,7 @@
 
 #include "base/times.h"
 #include "loop/clock.h"
+#include "loop/limits_reached.h"
 #include "loop/listen.h"
 #include "sources/http_auth.h"
 #include "sources/http_write.h"
@@ -24,6 +25,9 @@
 
 #define MOST_CONNECTIONS 64U
 #define IDLE_SECONDS 60U
+/* So many more are let in, for so long, to be told that there is no room. Any others are closed. */
+#define MOST_TURNED_AWAY 32U
+#define TURNED_AWAY_SECONDS 2U
 #define RETRY_AFTER (5 * SECOND)
 
 /* Up to this size, a refused body is still read, or its sender would see a broken pipe and not the
@@ -50,7 +54,7 @@ struct http {
     char *path;       /* Of its Unix socket, or NULL. */
     size_t suspended; /* Requests whose response is awaited. */
     bool is_closing;
-    bool has_lost_connection; /* In this run. */
+    unsigned connections, turned_away;
 };
 
 struct http_request {
@@ -93,12 +97,12 @@ static void on_busy(uv_idle_t *idle);
 static void run(struct http *http)
 {
     uv_idle_stop(&http->busy);
-    http->has_lost_connection = false;
+
     MHD_run(http->server);
     const bool has_more = http_write_queue_advance(&http->writes);
     MHD_UNSIGNED_LONG_LONG wait;
     const bool has_timeout = MHD_get_timeout(http->server, &wait) == MHD_YES;
-    if (has_more || http->has_lost_connection || (has_timeout && wait == 0))
+    if (has_more || (has_timeout && wait == 0))
         uv_idle_start(&http->busy, on_busy);
     else if (has_timeout)
         uv_timer_start(&http->timer, on_timer, wait, 0);
@@ -224,9 +228,24 @@ static http_result send_or_suspend(struct http_request *request)
     return MHD_queue_response(request->connection, request->status, request->response);
 }
 
+static http_result turn_away(struct http_request *request)
+{
+    char text[64];
+    snprintf(text, sizeof text, "there may be at most %u connections at once", MOST_CONNECTIONS);
+    respond_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, text);
+    if (request->response) {
+        MHD_add_response_header(request->response, "Retry-After", "10");
+        MHD_add_response_header(request->response, "Connection", "close");
+    }
+    return MHD_YES;
+}
+
 static http_result begin_request(struct http_request *request, const char *path, const char *method)
 {
     struct http *http = request->http;
+    if (MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+            ->socket_context)
+        return turn_away(request);
     if (http->handler->has_route(path))
         return MHD_YES;
     request->write =
@@ -301,22 +320,41 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     *context = NULL;
 }
 
-/* At its limit the library stops watching the listener, until the run after one has closed. */
-static void on_connection(void *http, struct MHD_Connection *connection, void **context,
+/* At a limit of its own the library would stop accepting, and leave clients to hang. */
+static http_result may_connect(void *context, const struct sockaddr *address, socklen_t size)
+{
+    (void)address;
+    (void)size;
+    const struct http *http = context;
+    return http->connections < MOST_CONNECTIONS || http->turned_away < MOST_TURNED_AWAY ? MHD_YES
+                                                                                        : MHD_NO;
+}
+
+/* The context of a connection is NULL unless it is to be turned away. */
+static void on_connection(void *server, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode event)
 {
-    (void)connection;
-    (void)context;
-    ((struct http *)http)->has_lost_connection |= event == MHD_CONNECTION_NOTIFY_CLOSED;
+    struct http *http = server;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        --*(*context ? &http->turned_away : &http->connections);
+    } else if (http->connections < MOST_CONNECTIONS) {
+        http->connections++;
+    } else {
+        http->turned_away++;
+        *context = http;
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, TURNED_AWAY_SECONDS);
+        limit_note_reached(LIMIT_OF_HTTP_CONNECTIONS);
+    }
 }
 
 static int serve(struct http *http, int fd, struct error *err)
 {
-    http->server = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, http,
-        MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, on_request_end,
-        NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_END);
+    http->server =
+        MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, may_connect, http, on_request,
+                         http, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
+                         MOST_CONNECTIONS + MOST_TURNED_AWAY + 1, MHD_OPTION_CONNECTION_TIMEOUT,
+                         IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
+                         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_END);
     if (!http->server)
         return error_set(err, ERROR_SYSTEM, "libmicrohttpd would not start");
     const int events = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;

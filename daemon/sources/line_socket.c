@@ -13,6 +13,7 @@
 #include "base/array.h"
 #include "base/times.h"
 #include "loop/clock.h"
+#include "loop/limits_reached.h"
 #include "loop/listen.h"
 #include "sources/line_protocol.h"
 #include "sources/source.h"
@@ -178,6 +179,7 @@ static void on_connection(uv_stream_t *listener, int status)
     const bool has_place = ++socket->client_count <= MOST_CLIENTS;
     if (!has_place) {
         struct error err;
+        limit_note_reached(LIMIT_OF_INGEST_CLIENTS);
         error_set(&err, ERROR_BUSY, "a client was turned away: there may be at most %d",
                   MOST_CLIENTS);
         source_reject(&socket->source, NULL, &err);

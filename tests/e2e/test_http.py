@@ -168,3 +168,19 @@ def test_it_accepts_again_after_having_been_full(local):
         connection.sock.settimeout(30)  # Less than the idle timer, which would also wake it.
         connection.request("GET", "/ping")
         assert connection.getresponse().status == 204
+
+
+def test_a_connection_too_many_is_refused_at_once_and_status_says_so(local):
+    with contextlib.ExitStack() as stack:
+        statuses = []
+        for _ in range(66):
+            connection = stack.enter_context(connect(local))
+            connection.request("GET", "/ping")
+            response = connection.getresponse()
+            statuses.append(response.status)
+        assert statuses == [204] * 64 + [503] * 2 and b"at most 64" in response.read()
+        silent = [stack.enter_context(connect(local)).sock for _ in range(50)]
+        assert silent[-1].recv(1) == b""
+    problems = [each["message"] for each in local.client.ok("status")["problems"]]
+    assert any("HTTP is at its limit" in message for message in problems)
+    assert local.log().count("HTTP is at its limit") == 1
