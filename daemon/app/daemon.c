@@ -128,7 +128,7 @@ static void complete_reload(struct reload *reload)
         housekeeping_reconfigure(&daemon->housekeeping, reload->rules);
         reload->rules = NULL;
     }
-    backoff_reset(supervisor_backoff(daemon->rounds.supervisor));
+    backoff_reset(&daemon->rounds.backoff);
     log_info("reloaded %s", daemon->config_path);
 
     if (strcmp(daemon->settings->state, daemon->state) != 0)

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/times.h"
+#include "base/units.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include <inttypes.h>
@@ -11,6 +12,14 @@
 
 /* Lets a burst of writes pass before the schedules are looked at. */
 #define RECONSIDER_AFTER (50 * MILLISECOND)
+
+/* A round is slow once it has worked for JUDGED_AFTER and looks like taking SLOW in all. It is far
+ * too slow if it takes longer than that and `retrain_every`, or than LONGEST_USUAL_ROUND. */
+#define JUDGED_AFTER (2 * SECOND)
+#define SLOW MINUTE
+#define LONGEST_USUAL_ROUND (15 * MINUTE)
+#define OVERDUE_AFTER (15 * MINUTE)
+#define LOOK_EVERY SECOND /* At a round that is running. */
 
 static struct channel_stock read_stock(const void *catalog, const struct feature_source *source)
 {
@@ -56,10 +65,58 @@ const char *rounds_absent_channel(const struct rounds *rounds, const struct mode
     return NULL;
 }
 
+/* The index of the model's round, or ROUNDS_AT_ONCE. */
+static size_t find_round(const struct rounds *rounds, const struct model *model)
+{
+    size_t i = 0;
+    while (i < ROUNDS_AT_ONCE && (rounds->running[i].stage == ROUND_NONE ||
+                                  !name_equal(rounds->running[i].name, model->settings->name)))
+        i++;
+    return i;
+}
+
 bool rounds_is_training(const struct rounds *rounds, const struct model *model)
 {
-    return rounds->running.stage != ROUND_NONE &&
-           name_equal(rounds->running.name, model->settings->name);
+    return find_round(rounds, model) < ROUNDS_AT_ONCE;
+}
+
+static bool is_too_slow(const struct model *model, int64_t duration)
+{
+    return duration > SLOW &&
+           (duration > model->settings->retrain_every || duration > LONGEST_USUAL_ROUND);
+}
+
+void rounds_describe_delay(const struct rounds *rounds, const struct model *model, char *text,
+                           size_t size)
+{
+    static const char remedy[] = "Lower its steps, members, layers or window.";
+    const struct model_rounds *state = &rounds->of[model->slot];
+    const char *name = model->settings->name;
+    const size_t index = find_round(rounds, model);
+    char duration[UNITS_TEXT_SIZE];
+    text[0] = '\0';
+    if (index < ROUNDS_AT_ONCE && rounds->running[index].is_too_slow) {
+        const struct round_progress progress =
+            supervisor_progress(rounds->running[index].supervisor);
+        snprintf(text, size, "The round of %s is far too slow: it will take %s or more. %s", name,
+                 duration_format_rounded(progress.elapsed + progress.remaining, duration), remedy);
+    } else if (state->is_overdue) {
+        snprintf(text, size,
+                 "A round of %s has been due for %s, while other models train. Give them a longer "
+                 "retrain_every, or fewer steps.",
+                 name, duration_format_rounded(clock_monotonic() - state->due_since, duration));
+    } else if (!model->outdated && is_too_slow(model, (int64_t)(state->last.seconds * SECOND))) {
+        snprintf(text, size, "The last round of %s was far too slow: it took %s. %s", name,
+                 duration_format_rounded((int64_t)(state->last.seconds * SECOND), duration),
+                 remedy);
+    }
+}
+
+static void log_delay(const struct rounds *rounds, const struct model *model)
+{
+    char text[1024];
+    rounds_describe_delay(rounds, model, text, sizeof text);
+    log_warning("%s", text);
 }
 
 static void on_timer(uv_timer_t *timer);
@@ -72,29 +129,29 @@ static void reconsider(struct rounds *rounds)
     rounds->reconsidering = true;
 }
 
-static void answer(struct round_waiters *waiters, const struct round_report *report,
-                   const struct error *failure)
+static void answer(struct round_waiters *waiters, const char *model,
+                   const struct round_report *report, const struct error *failure)
 {
     for (struct round_waiter *waiter; (waiter = STAILQ_FIRST(waiters));) {
         STAILQ_REMOVE_HEAD(waiters, link);
-        waiter->done(waiter, report, failure);
+        waiter->done(waiter, model, report, failure);
     }
 }
 
 /* The round is over before anyone hears of it, since a waiter's next request may ask about it. */
-static void end_round(struct rounds *rounds, const struct round_report *report,
+static void end_round(struct running_round *round, const struct round_report *report,
                       const struct error *failure)
 {
-    free(rounds->running.keys);
-    rounds->running.keys = NULL;
-    rounds->running.stage = ROUND_NONE;
-    reconsider(rounds);
-    answer(&rounds->running.waiters, report, failure);
+    free(round->keys);
+    round->keys = NULL;
+    round->stage = ROUND_NONE;
+    reconsider(round->rounds);
+    answer(&round->waiters, round->name, report, failure);
 }
 
-static const struct model *running_model(const struct rounds *rounds)
+static const struct model *running_model(const struct running_round *round)
 {
-    return registry_find(rounds->deployer->registry, rounds->running.name, NULL);
+    return registry_find(round->rounds->deployer->registry, round->name, NULL);
 }
 
 /* If memory is short, `status` goes without it. */
@@ -105,50 +162,49 @@ static void keep_report(struct model_rounds *state, const struct round_report *r
     round_report_copy(&state->last, report, &err);
 }
 
-static struct deployment_txn *create_txn(const struct rounds *rounds,
+static struct deployment_txn *create_txn(const struct running_round *round,
                                          const struct round_report *report, struct error *err)
 {
     struct deployment_txn *txn =
-        deployment_txn_create(rounds->deployer, rounds->running.name, DEPLOY_ROUND, NULL, err);
+        deployment_txn_create(round->rounds->deployer, round->name, DEPLOY_ROUND, NULL, err);
     if (txn && round_report_copy(&txn->report, report, err) == 0)
         return txn;
     free(txn);
     return NULL;
 }
 
-static void end_in_failure(struct rounds *rounds, struct round_report *report,
+static void end_in_failure(struct running_round *round, struct round_report *report,
                            const struct error *failure)
 {
-    log_error("model %s: the round failed: %s", rounds->running.name, failure->message);
+    log_error("model %s: the round failed: %s", round->name, failure->message);
     round_report_fail(report, failure);
-    const struct model *model = running_model(rounds);
+    const struct model *model = running_model(round);
     if (model) {
-        schedule_failed(&rounds->of[model->slot].schedule, &rounds->running.plan,
-                        clock_monotonic());
-        keep_report(&rounds->of[model->slot], report);
+        schedule_failed(&round->rounds->of[model->slot].schedule, &round->plan, clock_monotonic());
+        keep_report(&round->rounds->of[model->slot], report);
     }
     struct error err;
-    struct deployment_txn *txn = create_txn(rounds, report, &err);
+    struct deployment_txn *txn = create_txn(round, report, &err);
     if (txn)
         deployment_txn_submit(txn);
-    end_round(rounds, NULL, failure);
+    end_round(round, NULL, failure);
 }
 
-static void end_with_too_few_rows(struct rounds *rounds, struct round_report *report)
+static void end_with_too_few_rows(struct running_round *round, struct round_report *report)
 {
-    const struct schedule_plan *plan = &rounds->running.plan;
+    const struct schedule_plan *plan = &round->plan;
     struct error err = {.code = ERROR_TRAINING};
     round_report_describe_rows(report, plan->least_rows, err.message, sizeof err.message);
     error_prefix(&err, "too few labelled rows");
     verdict_set(&report->verdict, VERDICT_FAILED, err.message);
-    const struct model *model = running_model(rounds);
+    const struct model *model = running_model(round);
     if (model)
-        schedule_ended(&rounds->of[model->slot].schedule, plan, report->rows,
+        schedule_ended(&round->rounds->of[model->slot].schedule, plan, report->rows,
                        model->serving != NULL, clock_monotonic());
     /* That the rows have not doubled after all is no news. */
     if (model && plan->cause != SCHEDULE_DOUBLED)
-        keep_report(&rounds->of[model->slot], report);
-    end_round(rounds, NULL, &err);
+        keep_report(&round->rounds->of[model->slot], report);
+    end_round(round, NULL, &err);
 }
 
 /* The details name any slower path that a back end had to take, so a change in them is news. */
@@ -167,31 +223,30 @@ static void log_verdict(const struct running_round *running, const struct round_
 
 static void after_commit(struct deployment_txn *txn, const struct error *failure)
 {
-    struct rounds *rounds = txn->context;
+    struct running_round *round = txn->context;
     if (failure) {
-        end_in_failure(rounds, &txn->report, failure);
+        end_in_failure(round, &txn->report, failure);
         return;
     }
-    log_verdict(&rounds->running, &txn->report);
-    const struct model *model = running_model(rounds);
+    log_verdict(round, &txn->report);
+    const struct model *model = running_model(round);
     if (model) {
-        struct model_rounds *state = &rounds->of[model->slot];
+        struct model_rounds *state = &round->rounds->of[model->slot];
         keep_report(state, &txn->report);
-        /* A reload during the round may have left its result outdated, or begun a new schedule. */
+        /* A reload during the commit may have left its result outdated, or begun a new schedule. */
         if (txn->serving ? model->outdated : !state->schedule.has_looked)
             state->schedule = (struct schedule){0};
         else
-            schedule_ended(&state->schedule, &rounds->running.plan, txn->report.rows,
-                           model->serving != NULL, clock_monotonic());
+            schedule_ended(&state->schedule, &round->plan, txn->report.rows, model->serving != NULL,
+                           clock_monotonic());
     }
-    end_round(rounds, &txn->report, NULL);
+    end_round(round, &txn->report, NULL);
 }
 
-static int commit(struct rounds *rounds, const struct round_result *result, struct error *err)
+static int commit(struct running_round *round, const struct round_result *result, struct error *err)
 {
     struct stored_model stored = {
-        .round =
-            version_record_format(&result->report, rounds->running.keys, &rounds->running.data),
+        .round = version_record_format(&result->report, round->keys, &round->data),
         .file = array_copy(result->file, result->size, 1),
         .size = result->size,
     };
@@ -199,27 +254,27 @@ static int commit(struct rounds *rounds, const struct round_result *result, stru
     if (!stored.round || (!stored.file && stored.size > 0))
         error_no_memory(err);
     else
-        txn = create_txn(rounds, &result->report, err);
+        txn = create_txn(round, &result->report, err);
     if (!txn) {
         stored_model_free(&stored);
         return -1;
     }
     txn->stored = stored;
     txn->done = after_commit;
-    txn->context = rounds;
-    rounds->running.stage = ROUND_COMMITTING;
+    txn->context = round;
+    round->stage = ROUND_COMMITTING;
     deployment_txn_submit(txn);
     return 0;
 }
 
 static void on_result(void *context, struct round_result *result)
 {
-    struct rounds *rounds = context;
-    round_report_set_cause(&result->report, clock_wall_ms(), rounds->running.cause);
+    struct running_round *round = context;
+    round_report_set_cause(&result->report, clock_wall_ms(), round->cause);
     if (result->end == ROUND_TOO_FEW_ROWS)
-        end_with_too_few_rows(rounds, &result->report);
-    else if (result->end == ROUND_FAILED || commit(rounds, result, &result->failure))
-        end_in_failure(rounds, &result->report, &result->failure);
+        end_with_too_few_rows(round, &result->report);
+    else if (result->end == ROUND_FAILED || commit(round, result, &result->failure))
+        end_in_failure(round, &result->report, &result->failure);
 }
 
 static void on_health(void *context, enum tanhd_backend backend, const char *reason)
@@ -231,14 +286,16 @@ static void on_health(void *context, enum tanhd_backend backend, const char *rea
         log_info("%s is working again", tanhd_backend_name(backend));
 }
 
-static void run_round(struct rounds *rounds, const struct model *model,
+static void run_round(struct running_round *running, const struct model *model,
                       const struct schedule_plan *plan)
 {
-    struct running_round *running = &rounds->running;
+    struct rounds *rounds = running->rounds;
     struct model_rounds *state = &rounds->of[model->slot];
     const struct runner_result *backend =
         model->serving ? model->serving->record.report.backend : NULL;
     running->stage = ROUND_TRAINING;
+    running->is_slow = running->is_too_slow = state->is_overdue = false;
+    state->due_since = 0;
     snprintf(running->name, sizeof running->name, "%s", model->settings->name);
     snprintf(running->details, sizeof running->details, "%s", backend ? backend->details : "");
     running->cause = plan->cause == SCHEDULE_FIRST && model->serving
@@ -261,7 +318,7 @@ static void run_round(struct rounds *rounds, const struct model *model,
     for (const struct round_waiter *each = STAILQ_FIRST(&running->waiters); each;
          each = STAILQ_NEXT(each, link))
         request.forced |= each->force;
-    supervisor_run(rounds->supervisor, &request);
+    supervisor_run(running->supervisor, &request);
 }
 
 /* The schedule's plan, unless a client has asked for a round or for none, or an import is under
@@ -280,28 +337,84 @@ static struct schedule_plan plan_for(const struct rounds *rounds, const struct m
     return plan;
 }
 
+/* The model whose round is due soonest, among those that have none running; or NULL. */
+static const struct model *find_next(struct rounds *rounds, struct schedule_plan *soonest,
+                                     int64_t now)
+{
+    const struct registry *registry = rounds->deployer->registry;
+    const int64_t importing_until = samples_importing_until(rounds->deployer->samples);
+    const struct model *next = NULL;
+    soonest->at = SCHEDULE_NEVER;
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct model *model = registry->models[i];
+        struct model_rounds *state = &rounds->of[model->slot];
+        if (rounds_is_training(rounds, model))
+            continue;
+        const struct schedule_plan plan = plan_for(rounds, model, importing_until);
+        if (plan.at < soonest->at) {
+            *soonest = plan;
+            next = model;
+        }
+        if (plan.at > now || state->due_since == 0)
+            state->due_since = plan.at > now ? 0 : now;
+        const bool was_overdue = state->is_overdue;
+        state->is_overdue = state->due_since != 0 && now - state->due_since > OVERDUE_AFTER;
+        if (state->is_overdue && !was_overdue)
+            log_delay(rounds, model);
+    }
+    return next;
+}
+
+/* Returns how long it has left. */
+static int64_t judge_pace(struct running_round *round)
+{
+    const struct round_progress progress = supervisor_progress(round->supervisor);
+    const struct model *model = running_model(round);
+    if (progress.remaining == 0 || progress.elapsed < JUDGED_AFTER)
+        return progress.remaining;
+    const int64_t duration = progress.elapsed + progress.remaining;
+    round->is_slow |= duration > SLOW;
+    if (!round->is_too_slow && model && is_too_slow(model, duration)) {
+        round->is_too_slow = true;
+        log_delay(round->rounds, model);
+    }
+    return progress.remaining;
+}
+
 static void on_timer(uv_timer_t *timer)
 {
     struct rounds *rounds = timer->data;
-    const struct registry *registry = rounds->deployer->registry;
     rounds->reconsidering = false;
-    if (rounds->running.stage != ROUND_NONE)
-        return;
-    const int64_t importing_until = samples_importing_until(rounds->deployer->samples);
-    const struct model *next = NULL;
-    struct schedule_plan soonest = {.at = SCHEDULE_NEVER};
-    for (size_t i = 0; i < registry->count; i++) {
-        const struct schedule_plan plan = plan_for(rounds, registry->models[i], importing_until);
-        if (plan.at < soonest.at) {
-            soonest = plan;
-            next = registry->models[i];
+    struct running_round *working = NULL, *unused = NULL;
+    int64_t least_remaining = INT64_MAX;
+    for (struct running_round *round = rounds->running + ROUNDS_AT_ONCE;
+         round-- > rounds->running;) {
+        if (round->stage == ROUND_NONE) {
+            unused = round;
+            continue;
+        }
+        /* One that is not stepping, or is not slow, counts as all but done. */
+        int64_t remaining = round->stage == ROUND_TRAINING ? judge_pace(round) : 0;
+        remaining = round->is_slow ? remaining : 0;
+        if (remaining < least_remaining) {
+            least_remaining = remaining;
+            working = round;
         }
     }
     const int64_t now = clock_monotonic();
-    if (next && soonest.at <= now)
-        run_round(rounds, next, &soonest);
-    else if (next)
-        clock_set_timer(timer, on_timer, soonest.at - now);
+    struct schedule_plan plan;
+    const struct model *next = find_next(rounds, &plan, now);
+    const bool starts = next && plan.at <= now && unused && least_remaining > 0;
+    if (starts)
+        working = unused;
+    for (struct running_round *round = rounds->running; round < rounds->running + ROUNDS_AT_ONCE;
+         round++)
+        if (round->stage == ROUND_TRAINING)
+            supervisor_suspend(round->supervisor, round != working);
+    if (working || next)
+        clock_set_timer(timer, on_timer, working ? LOOK_EVERY : plan.at - now);
+    if (starts)
+        run_round(unused, next, &plan);
 }
 
 void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter)
@@ -313,15 +426,17 @@ void rounds_ask(struct rounds *rounds, const struct model *model, struct round_w
 /* Ends the model's round, if one is training, with no verdict but this reason. */
 static void abandon(struct rounds *rounds, const struct model *model, const char *reason)
 {
-    if (!rounds_is_training(rounds, model) || rounds->running.stage != ROUND_TRAINING)
+    const size_t index = find_round(rounds, model);
+    if (index == ROUNDS_AT_ONCE || rounds->running[index].stage != ROUND_TRAINING)
         return;
-    supervisor_abandon(rounds->supervisor);
-    schedule_failed(&rounds->of[model->slot].schedule, &rounds->running.plan, clock_monotonic());
+    struct running_round *round = &rounds->running[index];
+    supervisor_abandon(round->supervisor);
+    schedule_failed(&rounds->of[model->slot].schedule, &round->plan, clock_monotonic());
     struct round_report report = ROUND_REPORT_EMPTY;
-    round_report_set_cause(&report, clock_wall_ms(), rounds->running.cause);
+    round_report_set_cause(&report, clock_wall_ms(), round->cause);
     verdict_set(&report.verdict, VERDICT_REFUSED, reason);
     report.version = model_version_number(model->serving);
-    end_round(rounds, &report, NULL);
+    end_round(round, &report, NULL);
 }
 
 /* Picks the schedule up from the serving version's record. */
@@ -378,17 +493,21 @@ static void on_model(void *context, const struct model_event *event)
     struct error removed;
     switch (event->kind) {
     case MODEL_ADDED:
+        *state = (struct model_rounds){.last = ROUND_REPORT_EMPTY};
         STAILQ_INIT(&state->waiters);
         resume_schedule(state, model);
         break;
     case MODEL_RECONFIGURED:
         state->schedule.not_before = 0; /* The reload may have mended what made a round fail. */
-        if (!trains_alike(model->settings, event->old_settings))
-            resume_schedule(state, model);
+        if (trains_alike(model->settings, event->old_settings))
+            break;
+        abandon(rounds, model, "abandoned for a change of its configuration");
+        resume_schedule(state, model);
         break;
     case MODEL_REMOVED:
         registry_find(rounds->deployer->registry, model->settings->name, &removed);
-        answer(&state->waiters, NULL, &removed);
+        abandon(rounds, model, "abandoned, since the model has been removed");
+        answer(&state->waiters, model->settings->name, NULL, &removed);
         round_report_free(&state->last);
         break;
     case MODEL_DEPLOYED:
@@ -415,31 +534,40 @@ static void on_samples(void *context, struct samples_change change)
 
 int rounds_start(struct rounds *rounds, const struct deployer *deployer, struct error *err)
 {
-    rounds->supervisor = supervisor_start(
-        deployer->samples->loop, &(struct supervisor_listener){on_result, on_health, rounds}, err);
-    if (!rounds->supervisor)
-        return -1;
     rounds->deployer = deployer;
     rounds->model_listener = (struct registry_listener){on_model, .context = rounds};
     rounds->samples_listener = (struct samples_listener){on_samples, .context = rounds};
     registry_listen(deployer->registry, &rounds->model_listener);
     samples_listen(deployer->samples, &rounds->samples_listener);
-    STAILQ_INIT(&rounds->running.waiters);
+
     uv_timer_init(deployer->samples->loop, &rounds->timer);
     rounds->timer.data = rounds;
+    for (struct running_round *round = rounds->running; round < rounds->running + ROUNDS_AT_ONCE;
+         round++) {
+        round->rounds = rounds;
+        STAILQ_INIT(&round->waiters);
+        round->supervisor = supervisor_start(
+            deployer->samples->loop, &(struct supervisor_listener){on_result, on_health, round},
+            &rounds->backoff, err);
+        if (!round->supervisor)
+            return -1;
+    }
     return 0;
 }
 
 void rounds_stop(struct rounds *rounds)
 {
-    if (!rounds->supervisor)
-        return;
     struct error err;
     error_stopping(&err);
-    end_round(rounds, NULL, &err);
     for (size_t slot = 0; slot < MODEL_SLOTS; slot++)
-        answer(&rounds->of[slot].waiters, NULL, &err);
-    supervisor_stop(rounds->supervisor);
+        answer(&rounds->of[slot].waiters, NULL, NULL, &err);
+    for (size_t i = 0; i < ROUNDS_AT_ONCE && rounds->running[i].supervisor; i++) {
+        supervisor_abandon(rounds->running[i].supervisor);
+        end_round(&rounds->running[i], NULL, &err);
+    }
+    /* Only now, since each ends all trainers, and expects them to have been given up. */
+    for (size_t i = 0; i < ROUNDS_AT_ONCE; i++)
+        supervisor_stop(rounds->running[i].supervisor);
 }
 
 void rounds_free(struct rounds *rounds)

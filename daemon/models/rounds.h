@@ -1,5 +1,9 @@
-/* Decides which model trains when, runs one round at a time in the trainer, and hands the result to
- * the deployer. evaluate/schedule.h has the rules of when. For the loop's thread. */
+/* Decides which model trains when, runs its round in a trainer, and hands the result to the
+ * deployer. evaluate/schedule.h has the rules of when. For the loop's thread.
+ *
+ * One round works at a time, so that `threads` and `gpu_share` hold. But a *slow* round is
+ * suspended whenever another model is due, which then gets a trainer of its own. Of slow rounds,
+ * the one that is nearest to its end goes on first. */
 #ifndef MODELS_ROUNDS_H
 #define MODELS_ROUNDS_H
 
@@ -10,7 +14,7 @@
 struct round_waiter {
     bool force; /* Promote any sound model. */
     /* Gets either a report with a verdict, or a failure. */
-    void (*done)(struct round_waiter *waiter, const struct round_report *report,
+    void (*done)(struct round_waiter *waiter, const char *model, const struct round_report *report,
                  const struct error *failure);
     void *context;
     STAILQ_ENTRY(round_waiter) link;
@@ -22,33 +26,41 @@ struct model_rounds {
     struct schedule schedule;
     struct round_report last;     /* Its cause is empty if there is none. */
     struct round_waiters waiters; /* For a round that has yet to start. */
+    int64_t due_since;            /* By the monotonic clock, while its round has to wait. Or 0. */
+    bool is_overdue;
+};
+
+#define ROUNDS_AT_ONCE 3 /* Under way. Each has a process, and perhaps a context on the GPU. */
+
+struct running_round {
+    struct rounds *rounds;
+    struct supervisor *supervisor;
+    enum {
+        ROUND_NONE,
+        ROUND_TRAINING,
+        ROUND_COMMITTING
+    } stage;
+    bool is_slow, is_too_slow;
+    char name[NAME_SIZE]; /* Its model's, which a reload may remove. */
+    const char *cause;
+    struct schedule_plan plan;
+    struct schedule_data data;
+    char *keys;
+    char details[TANHD_MESSAGE_SIZE]; /* Of the back end that trained the serving version. */
+    struct round_waiters waiters;
 };
 
 /* Start from {0}. It must not move. */
 struct rounds {
     const struct deployer *deployer;
-    struct supervisor *supervisor;
+    struct backoff backoff; /* For others to read and to reset. */
     struct registry_listener model_listener;
     struct samples_listener samples_listener;
     uv_timer_t timer;
     bool reconsidering;
     struct model_rounds of[MODEL_SLOTS]; /* For others to read. */
 
-    /* Its model goes by name, since a reload may remove it. */
-    struct running_round {
-        enum {
-            ROUND_NONE,
-            ROUND_TRAINING,
-            ROUND_COMMITTING
-        } stage;
-        char name[NAME_SIZE];
-        const char *cause;
-        struct schedule_plan plan;
-        struct schedule_data data;
-        char *keys;
-        char details[TANHD_MESSAGE_SIZE]; /* Of the back end that trained the serving version. */
-        struct round_waiters waiters;
-    } running;
+    struct running_round running[ROUNDS_AT_ONCE];
 };
 
 /* Before the registry has any model. */
@@ -61,6 +73,11 @@ void rounds_free(struct rounds *rounds); /* After the loop has ended. */
 void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter);
 
 bool rounds_is_training(const struct rounds *rounds, const struct model *model);
+
+/* If the model's round, running or last, is far too slow or has long been due, this writes a
+ * sentence with the cause and the remedy. Otherwise it writes "". */
+void rounds_describe_delay(const struct rounds *rounds, const struct model *model, char *text,
+                           size_t size);
 
 /* How a model's samples stand, and what its schedule makes of that. */
 struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model);

@@ -4,16 +4,15 @@
 #include "ops/operations.h"
 #include "publish/messages.h"
 
-static void reply(struct round_waiter *waiter, const struct round_report *report,
+static void reply(struct round_waiter *waiter, const char *model, const struct round_report *report,
                   const struct error *failure)
 {
     struct request *request = waiter->context;
-    const struct services *services = request->context;
     if (failure) {
         request_fail(request, failure);
         return;
     }
-    message_add_round(&request->reply, services->rounds->running.name, report);
+    message_add_round(&request->reply, model, report);
     request_succeed(request);
 }
 

@@ -116,6 +116,8 @@ static void check_skill(struct problems *found, const struct model_status *model
 static void check_model(struct problems *found, const struct model_status *model)
 {
     const struct error *failure = model->last_round.failure;
+    if (*model->delay)
+        add(found, PROBLEM_WARNING, model, "%s", model->delay);
     if (!model->version) {
         add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
             "%s has no version yet; it is waiting for %s", model->name, model->waiting.text);

@@ -69,7 +69,7 @@ static int describe_daemon(struct status *status, const struct snapshot_builder 
     for (size_t i = 0; i < catalog->count; i++)
         status->channels += catalog->channels[i]->count > 0;
 
-    const struct backoff *backoff = supervisor_backoff(builder->rounds->supervisor);
+    const struct backoff *backoff = &builder->rounds->backoff;
     int64_t retry_at;
     status->failed_backends = backoff->failed;
     status->gpu_retry_at =
@@ -172,6 +172,7 @@ static int describe_model(struct model_status *out, const struct model *model,
     out->paused = model->deployment.paused;
     out->training = rounds_is_training(rounds, model);
     out->journal = builder->journals.of[model->slot];
+    rounds_describe_delay(rounds, model, out->delay, sizeof out->delay);
     waiting_describe(&out->waiting, rounds, model);
     out->next_round_at = out->waiting.until == SCHEDULE_NEVER
                              ? STATUS_NO_TIME

@@ -33,6 +33,7 @@ struct model_status {
     int64_t step;
     bool outdated, pinned, paused, training, drifting, no_better;
     struct waiting waiting;
+    char delay[NAME_SIZE + 256]; /* As rounds_describe_delay() has it. */
     int64_t next_round_at;
     struct round_report last_round; /* Its cause is empty if there is none. */
     struct journal journal;

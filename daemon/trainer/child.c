@@ -177,6 +177,12 @@ int child_send(struct child *child, json_t *message, struct error *err)
     return error_set(err, ERROR_TRAINING, "instruct the trainer: %s", uv_strerror(cause));
 }
 
+void child_suspend(struct child *child, bool suspends)
+{
+    if (!child->exited)
+        uv_process_kill(&child->process, suspends ? SIGSTOP : SIGCONT);
+}
+
 void child_dismiss(struct child *child, bool by_force)
 {
     if (!child)

@@ -27,6 +27,9 @@ struct child *child_start(uv_loop_t *loop, const struct child_listener *listener
 
 int child_send(struct child *child, json_t *message, struct error *err);
 
+/* Stops the process where it is, or lets it go on. */
+void child_suspend(struct child *child, bool suspends);
+
 /* Hangs up, which makes a healthy process exit, and kills it if `by_force`. Never waits: a process
  * that is stuck in a driver is reaped whenever it does end. Accepts NULL. */
 void child_dismiss(struct child *child, bool by_force);

@@ -24,7 +24,7 @@ struct supervisor {
     uv_timer_t timer; /* The watchdog in a round, and the idle trainer's time between rounds. */
     struct supervisor_listener listener;
     int64_t hang_after;
-    struct backoff backoff;
+    struct backoff *backoff;
 
     struct child *child;
     bool child_has_trained; /* It may have cached a library's failure. */
@@ -36,12 +36,17 @@ struct supervisor {
     bool reached_training;
     int backend; /* The one at work, or WIRE_NO_BACKEND. */
     bool opening;
+    uint64_t stepping_since; /* In the job at hand... */
+    double part_done;        /* ...of which this much is done, or 0 between jobs. */
+    uint64_t suspended_at;   /* Or 0. */
 };
 
 static void attempt(struct supervisor *supervisor);
 
 static void dismiss_child(struct supervisor *supervisor, bool by_force)
 {
+    supervisor->suspended_at = 0;
+    supervisor->part_done = 0;
     child_dismiss(supervisor->child, by_force);
     supervisor->child = NULL;
     supervisor->child_has_trained = false;
@@ -55,11 +60,11 @@ static void on_idle(uv_timer_t *timer)
 static void learn_health(struct supervisor *supervisor, enum tanhd_backend used)
 {
     const struct supervisor_listener *listener = &supervisor->listener;
-    const struct runner_reasons before = supervisor->backoff.failed;
-    backoff_learn(&supervisor->backoff, &supervisor->left_out, &supervisor->passed_over, used,
+    const struct runner_reasons before = supervisor->backoff->failed;
+    backoff_learn(supervisor->backoff, &supervisor->left_out, &supervisor->passed_over, used,
                   (int64_t)uv_hrtime());
     for (enum tanhd_backend i = 0; i < TANHD_BACKENDS; i++) {
-        const struct tanhd_error *now = &supervisor->backoff.failed.of[i];
+        const struct tanhd_error *now = &supervisor->backoff->failed.of[i];
         if (now->code != TANHD_OK && strcmp(now->message, before.of[i].message) != 0)
             listener->on_health(listener->context, i, now->message);
         else if (i == used && before.of[i].code != TANHD_OK)
@@ -165,8 +170,13 @@ static void on_message(void *context, json_t *message, const struct line *bytes)
     if (!json_object_get(message, "ok")) {
         supervisor->reached_training = supervisor->child_has_trained = true;
         supervisor->backend = backend;
+        if (supervisor->opening)
+            supervisor->stepping_since = uv_hrtime();
         supervisor->opening = json_is_true(json_object_get(message, "opening"));
-        watch(supervisor);
+        supervisor->part_done =
+            backend == WIRE_NO_BACKEND ? 0 : json_real_value(json_object_get(message, "done"));
+        if (!supervisor->suspended_at)
+            watch(supervisor);
         return;
     }
     struct round_result result = {.file = bytes->text, .size = bytes->size};
@@ -177,6 +187,8 @@ static void on_message(void *context, json_t *message, const struct line *bytes)
     else
         result.end =
             json_is_true(json_object_get(message, "judged")) ? ROUND_JUDGED : ROUND_TOO_FEW_ROWS;
+    supervisor_suspend(supervisor, false); /* Its result may have been on the way. */
+    supervisor->part_done = 0;
     if (has_new_fault(supervisor))
         dismiss_child(supervisor, true);
     const bool trained = result.end != ROUND_FAILED && supervisor->reached_training;
@@ -200,7 +212,7 @@ static void attempt(struct supervisor *supervisor)
 void supervisor_run(struct supervisor *supervisor, const struct train_request *request)
 {
     supervisor->started_at = uv_hrtime();
-    const bool retries = backoff_leave_out(&supervisor->backoff, (int64_t)supervisor->started_at,
+    const bool retries = backoff_leave_out(supervisor->backoff, (int64_t)supervisor->started_at,
                                            &supervisor->left_out);
     if (retries && supervisor->child_has_trained)
         dismiss_child(supervisor, false);
@@ -208,6 +220,33 @@ void supervisor_run(struct supervisor *supervisor, const struct train_request *r
     supervisor->reached_training = false;
     supervisor->request = wire_write_request(request);
     attempt(supervisor);
+}
+
+struct round_progress supervisor_progress(const struct supervisor *supervisor)
+{
+    const uint64_t now = supervisor->suspended_at ? supervisor->suspended_at : uv_hrtime();
+    struct round_progress progress = {.elapsed = (int64_t)(now - supervisor->started_at)};
+    if (supervisor->part_done > 0 && now > supervisor->stepping_since)
+        progress.remaining = (int64_t)fmin((double)(now - supervisor->stepping_since) *
+                                               (1 / supervisor->part_done - 1),
+                                           36500.0 * DAY);
+    return progress;
+}
+
+void supervisor_suspend(struct supervisor *supervisor, bool suspends)
+{
+    if (!supervisor->child || suspends == (supervisor->suspended_at != 0))
+        return;
+    child_suspend(supervisor->child, suspends);
+    if (suspends) {
+        supervisor->suspended_at = uv_hrtime();
+        uv_timer_stop(&supervisor->timer);
+        return;
+    }
+    supervisor->started_at += uv_hrtime() - supervisor->suspended_at;
+    supervisor->stepping_since += uv_hrtime() - supervisor->suspended_at;
+    supervisor->suspended_at = 0;
+    watch(supervisor);
 }
 
 void supervisor_abandon(struct supervisor *supervisor)
@@ -229,7 +268,7 @@ static int64_t shortened(const char *variable, int64_t duration)
 }
 
 struct supervisor *supervisor_start(uv_loop_t *loop, const struct supervisor_listener *listener,
-                                    struct error *err)
+                                    struct backoff *backoff, struct error *err)
 {
     struct supervisor *supervisor = calloc(1, sizeof *supervisor);
     if (!supervisor) {
@@ -237,8 +276,9 @@ struct supervisor *supervisor_start(uv_loop_t *loop, const struct supervisor_lis
         return NULL;
     }
     supervisor->listener = *listener;
+    supervisor->backoff = backoff;
     supervisor->hang_after = shortened("TANHD_HANG_SECONDS", HANG_AFTER);
-    supervisor->backoff.first_delay = shortened("TANHD_RETRY_SECONDS", FIRST_RETRY_AFTER);
+    supervisor->backoff->first_delay = shortened("TANHD_RETRY_SECONDS", FIRST_RETRY_AFTER);
     uv_timer_init(loop, &supervisor->timer);
     supervisor->timer.data = supervisor;
     return supervisor;
@@ -257,9 +297,4 @@ void supervisor_stop(struct supervisor *supervisor)
     child_abandon_all(supervisor->timer.loop);
     json_decref(supervisor->request);
     uv_close((uv_handle_t *)&supervisor->timer, on_closed);
-}
-
-struct backoff *supervisor_backoff(struct supervisor *supervisor)
-{
-    return &supervisor->backoff;
 }

@@ -37,9 +37,10 @@ struct supervisor_listener {
 
 struct supervisor;
 
-/* Returns a supervisor that the caller releases with supervisor_stop(), or NULL. */
+/* Returns a supervisor that the caller releases with supervisor_stop(), or NULL. It borrows
+ * `backoff`, which starts from {0}, is timed by uv_hrtime(), and may be shared with others. */
 struct supervisor *supervisor_start(uv_loop_t *loop, const struct supervisor_listener *listener,
-                                    struct error *err);
+                                    struct backoff *backoff, struct error *err);
 
 /* Abandons a running round, with no result. The loop must run once more. Accepts NULL. */
 void supervisor_stop(struct supervisor *supervisor);
@@ -50,7 +51,15 @@ void supervisor_run(struct supervisor *supervisor, const struct train_request *r
 /* Kills the running round, which then gives no result. */
 void supervisor_abandon(struct supervisor *supervisor);
 
-/* Which back ends are left out, and until when by uv_hrtime(). */
-struct backoff *supervisor_backoff(struct supervisor *supervisor);
+/* How long the running round has worked so far, and how much longer its present job looks like
+ * taking. That is 0 unless it is stepping. */
+struct round_progress {
+    int64_t elapsed, remaining;
+};
+
+struct round_progress supervisor_progress(const struct supervisor *supervisor);
+
+/* Holds a round that is stepping where it is, or lets it go on. Held time does not count. */
+void supervisor_suspend(struct supervisor *supervisor, bool suspends);
 
 #endif

@@ -30,6 +30,7 @@ struct round {
     char kernel_cache[PATH_MAX];
     uint64_t reported_at;
     bool opening;
+    double part_done; /* Of the job at hand. */
 
     struct dataset dataset;
     struct model_bundle *incumbent;
@@ -42,7 +43,8 @@ struct round {
 
 static void send_progress(struct round *round, int backend)
 {
-    json_t *message = json_pack("{s:i, s:b}", "backend", backend, "opening", round->opening);
+    json_t *message = json_pack("{s:i, s:b, s:f}", "backend", backend, "opening", round->opening,
+                                "done", round->part_done);
     wire_write_reasons(message, &round->runner.result.passed_over);
     struct error ignored; /* If the daemon has gone, this process is about to be killed. */
     stream_send(round->daemon, message, &ignored);
@@ -52,10 +54,11 @@ static void send_progress(struct round *round, int backend)
 
 static void on_progress(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps)
 {
-    (void)steps;
+
     struct round *round = context;
     const bool news = done == 0 || round->opening;
     round->opening = done == 0;
+    round->part_done = (double)done / steps;
     if (news || uv_hrtime() - round->reported_at >= PROGRESS_EVERY)
         send_progress(round, (int)backend);
 }

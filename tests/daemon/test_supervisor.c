@@ -76,6 +76,7 @@ static struct {
     uv_loop_t loop;
     struct settings *settings;
     struct supervisor *supervisor;
+    struct backoff backoff;
     json_t *report;
     struct error failure;
     int failures_logged, recoveries_logged;
@@ -103,7 +104,7 @@ static int set_up(void **state)
     memset(&rig, 0, sizeof rig);
     uv_loop_init(&rig.loop);
     rig.settings = settings_parse("", "test", "/", NULL, &rig.failure);
-    rig.supervisor = supervisor_start(&rig.loop, &listener, &rig.failure);
+    rig.supervisor = supervisor_start(&rig.loop, &listener, &rig.backoff, &rig.failure);
     return 0;
 }
 
@@ -190,10 +191,10 @@ static void a_fault_is_left_out_until_its_retry_each_time_in_a_new_process(void 
     assert_int_not_equal(reported(TRAINER_PID), pid);
 
     pid = reported(TRAINER_PID);
-    backoff_reset(supervisor_backoff(rig.supervisor));
+    backoff_reset(&rig.backoff);
     assert_int_equal(run_round("fwww"), TANHD_CUDA_BLAS);
     assert_int_not_equal(reported(TRAINER_PID), pid);
-    backoff_reset(supervisor_backoff(rig.supervisor));
+    backoff_reset(&rig.backoff);
     assert_int_equal(run_round("wwww"), TANHD_CUDA_FUSED);
     assert_int_equal(rig.failures_logged, 1);
     assert_int_equal(rig.recoveries_logged, 1);

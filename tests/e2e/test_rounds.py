@@ -5,6 +5,7 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
 from harness import QUICK_MODEL, START, is_running, plant_rows, plant_values, run, wait_until
 
 ENDLESS_MODEL = QUICK_MODEL.replace("steps = 300", "steps = 100000000")
@@ -231,3 +232,53 @@ def test_a_round_is_over_for_the_request_that_follows_its_reply(trained):
     trained.client.send({"op": "train", "model": "y"}, {"op": "status"})
     assert trained.client.receive()["promoted"]
     assert not trained.client.receive()["models"]["y"]["training"]
+
+
+SLOW_MODEL = QUICK_MODEL.replace("model y", "model slow").replace("300", "1000000000")
+
+
+def add_slow_model(daemon):
+    daemon.client.ok("write", samples=plant_rows(200))
+    daemon.wait_for_version("y")
+    daemon.client.ok("pause")
+    daemon.configure(QUICK_MODEL + SLOW_MODEL)
+    daemon.client.ok("reload")
+    daemon.wait_for_model("slow", lambda status: status["training"], "the slow round")
+
+
+def process_state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+def test_a_slow_round_makes_way_for_other_models_and_is_reported(daemon):
+    add_slow_model(daemon)
+    (slow,) = wait_until(daemon.trainers, "its trainer")
+    assert daemon.client.ok("train", model="y")["promoted"]
+    status = daemon.client.ok("status")
+    assert status["models"]["slow"]["training"]
+    assert any("slow is far too slow" in each["message"] for each in status["problems"])
+    assert daemon.log().count("far too slow") == 1
+    wait_until(lambda: process_state(slow) != "T", "the slow round to go on")
+
+
+def test_of_two_slow_rounds_only_one_works_and_a_stop_ends_both(daemon):
+    add_slow_model(daemon)
+    daemon.configure(QUICK_MODEL + SLOW_MODEL + SLOW_MODEL.replace("slow", "slower"))
+    daemon.client.ok("reload")
+    wait_until(lambda: len(daemon.trainers()) == 2, "both trainers")
+    trainers = daemon.trainers()
+    wait_until(lambda: [process_state(pid) for pid in trainers].count("T") == 1, "one to be held")
+    assert daemon.client.ok("train", model="y")["promoted"]
+    daemon.stop()
+    wait_until(lambda: not any(map(is_running, trainers)), "the trainers to end")
+
+
+@pytest.mark.parametrize("after", ["", SLOW_MODEL.replace("1000000000", "100")])
+def test_a_reload_abandons_the_round_of_a_removed_or_changed_model(daemon, after):
+    add_slow_model(daemon)
+    (slow,) = wait_until(daemon.trainers, "its trainer")
+    daemon.configure(QUICK_MODEL + after)
+    daemon.client.ok("reload")
+    wait_until(lambda: not is_running(slow), "that trainer to end")
+    if after:
+        assert daemon.wait_for_version("slow")["last_round"]["steps"] == 100

@@ -129,7 +129,11 @@ def test_dump_and_erase_know_a_channel_by_all_its_names(start_daemon):
 def test_a_time_may_be_relative_to_now(daemon):
     for value, when in enumerate(["-2d", "NOW-90m", "-1h30s", "now", "+1m"]):
         daemon.client.ok("write", time=when, values={"a": value})
-    assert daemon.client.ok("read", channel="a", **{"from": "-6h", "to": "now"})["values"] == [1, 2, 3]
+    assert daemon.client.ok("read", channel="a", **{"from": "-6h", "to": "now"})["values"] == [
+        1,
+        2,
+        3,
+    ]
     assert daemon.ctl_json("erase", "a", "--from", "-6h", "--to", "-1h")["erased"] == 2
     for wrong in ("-6", "-6 parsecs", "nowish", "now 6h"):
         assert "-6h" in daemon.client.refused("bad_request", "read", channel="a", to=wrong)
