@@ -150,6 +150,12 @@ static void free_reload(void *data)
     free(reload);
 }
 
+static void reply_to_reload(void *request, const struct error *failure)
+{
+    (void)failure;
+    request_succeed(request);
+}
+
 static void after_reload(struct store_job *job, const struct error *failure)
 {
     struct reload *reload = (struct reload *)job;
@@ -162,8 +168,8 @@ static void after_reload(struct store_job *job, const struct error *failure)
     heartbeat_end_reload(&reload->daemon->heartbeat, failure);
     if (reload->request && failure)
         request_fail(reload->request, failure);
-    else if (reload->request)
-        request_succeed(reload->request);
+    else if (reload->request) /* Behind the job that fills the cache for the new models. */
+        intake_flush_then(&reload->daemon->samples.intake, reply_to_reload, reload->request);
     heap_release_later(free_reload, reload);
 }
 
@@ -263,7 +269,6 @@ static int join_parts(struct daemon *daemon, struct error *err)
     };
     daemon->server.dispatcher = operations_dispatcher(&daemon->loop, &daemon->services);
 
-    /* The registry tells its last listener first. Rounds come last, since they answer clients. */
     if (rounds_start(&daemon->rounds, &daemon->deployer, err))
         return -1;
     eval_scheduler_start(&daemon->eval_scheduler, &daemon->deployer);

@@ -38,7 +38,7 @@ static struct model_version *find_earlier(const struct deployment_txn *txn,
                                           struct store_reader *reader, struct error *err)
 {
     const struct deployment *deployment = &txn->deployment;
-    if (txn->action == DEPLOY_UNDO &&
+    if (txn->action == DEPLOY_AUTO_ROLLBACK &&
         (deployment->serving != txn->version || !deployment->predecessor)) {
         error_set(err, ERROR_BUSY, "another version serves by now");
         return NULL;
@@ -77,7 +77,7 @@ static int act(struct deployment_txn *txn, struct store *store, struct error *er
     case DEPLOY_ADOPT:
         return promote(txn, store, err);
     case DEPLOY_ROLLBACK:
-    case DEPLOY_UNDO:
+    case DEPLOY_AUTO_ROLLBACK:
         return roll_back(txn, store, err);
     case DEPLOY_PAUSE:
         txn->deployment.paused = true;

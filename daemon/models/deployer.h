@@ -23,8 +23,8 @@ struct deployment_txn {
     /* Set by the caller, as the action needs. The transaction owns them. */
     struct round_report report; /* It gets `version` and `replaced`. A pin makes it a refusal. */
     struct stored_model stored; /* The model that the report promotes. */
-    /* DEPLOY_ROLLBACK goes to this version, or to the one before if it is 0. DEPLOY_UNDO goes to
-     * the predecessor, if this version still serves. */
+    /* DEPLOY_ROLLBACK goes to this version, or to the one before if it is 0. DEPLOY_AUTO_ROLLBACK
+     * goes to the predecessor, if this version still serves. */
     int64_t version;
     /* Optional. It comes after the registry's listeners, and the transaction is freed after it. */
     void (*done)(struct deployment_txn *txn, const struct error *failure);

@@ -197,7 +197,7 @@ static void roll_back(struct eval_scheduler *scheduler, const struct model *mode
 {
     struct error err;
     struct deployment_txn *txn = deployment_txn_create(scheduler->deployer, model->settings->name,
-                                                       DEPLOY_UNDO, "rollback", &err);
+                                                       DEPLOY_AUTO_ROLLBACK, "rollback", &err);
     if (!txn)
         return;
     txn->version = result->version;

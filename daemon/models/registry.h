@@ -45,10 +45,10 @@ struct eval_result {
 void eval_result_free(struct eval_result *result);
 
 enum deployment_action {
-    DEPLOY_ROUND,    /* A round has ended. Its model takes over if the verdict says so. */
-    DEPLOY_ADOPT,    /* The same for a model from elsewhere. */
-    DEPLOY_ROLLBACK, /* By the operator. */
-    DEPLOY_UNDO,     /* A rollback that live labels have called for. */
+    DEPLOY_ROUND,         /* A round has ended. Its model takes over if the verdict says so. */
+    DEPLOY_ADOPT,         /* The same for a model from elsewhere. */
+    DEPLOY_ROLLBACK,      /* By the operator. */
+    DEPLOY_AUTO_ROLLBACK, /* A rollback that live labels have called for. */
     DEPLOY_PAUSE,
     DEPLOY_RESUME,
 };

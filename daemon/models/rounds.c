@@ -473,7 +473,7 @@ static void follow_deployment(struct rounds *rounds, const struct model_event *e
     if (event->action == DEPLOY_ADOPT && event->has_new_version) {
         abandon(rounds, model, "abandoned for an adopted model");
         resume_schedule(state, model);
-    } else if (event->action == DEPLOY_ROLLBACK || event->action == DEPLOY_UNDO) {
+    } else if (event->action == DEPLOY_ROLLBACK || event->action == DEPLOY_AUTO_ROLLBACK) {
         abandon(rounds, model, "abandoned for a rollback");
         keep_report(state, event->report);
         if (model->outdated)

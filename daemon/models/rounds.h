@@ -13,7 +13,8 @@
 /* One who has asked for a round. */
 struct round_waiter {
     bool force; /* Promote any sound model. */
-    /* Gets either a report with a verdict, or a failure. */
+    /* Gets either a report with a verdict, or a failure. It may be called while the registry is in
+     * the middle of a change, so it must not start other work. */
     void (*done)(struct round_waiter *waiter, const char *model, const struct round_report *report,
                  const struct error *failure);
     void *context;

@@ -8,6 +8,7 @@ static void reply(struct round_waiter *waiter, const char *model, const struct r
                   const struct error *failure)
 {
     struct request *request = waiter->context;
+    request->yields = true;
     if (failure) {
         request_fail(request, failure);
         return;

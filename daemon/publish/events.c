@@ -108,13 +108,13 @@ static void predict_step(struct events *events, const struct model *model, int64
 }
 
 /* Predicts if a step has ended, and returns the time until the next one does, or INT64_MAX. */
-static int64_t attend(struct events *events, const struct model *model, int64_t now)
+static int64_t predict_if_due(struct events *events, const struct model *model, int64_t now)
 {
     struct event_state *state = &events->states[model->slot];
     const bool publishes = mqtt_publisher_is_active(&events->mqtt);
-    const bool is_owed = publishes && !state->is_published;
+    const bool brokers_lack_it = publishes && !state->is_published;
     state->is_published = true;
-    if (!model->serving && is_owed) {
+    if (!model->serving && brokers_lack_it) {
         struct error err; /* It takes the place of whatever a broker has retained. */
         error_set(&err, ERROR_NOT_TRAINED, "it has no version yet");
         mqtt_publisher_send_prediction(&events->mqtt, model->settings, NULL, &err);
@@ -126,7 +126,7 @@ static int64_t attend(struct events *events, const struct model *model, int64_t 
     }
     const int64_t step = model->serving->spec->step, ended = now - time_phase(now, step);
     const bool is_due = state->next_prediction != 0 && now >= state->next_prediction;
-    if ((is_due || is_owed) && !state->predicting)
+    if ((is_due || brokers_lack_it) && !state->predicting)
         predict_step(events, model, is_due ? ended : now, is_due);
     state->next_prediction = time_add(ended, step);
     return state->next_prediction - now;
@@ -139,7 +139,7 @@ static void on_timer(uv_timer_t *timer)
     const int64_t now = clock_wall();
     int64_t sleep = INT64_MAX;
     for (size_t i = 0; i < events->registry->count; i++) {
-        const int64_t remaining = attend(events, events->registry->models[i], now);
+        const int64_t remaining = predict_if_due(events, events->registry->models[i], now);
         sleep = remaining < sleep ? remaining : sleep;
     }
     if (sleep != INT64_MAX)

@@ -57,7 +57,10 @@ struct request {
     const struct operation *operation;
     json_t *fields;
     struct json_writer
-        reply;       /* An open object, which has "ok" and "id". Once ended, the whole line. */
+        reply; /* An open object, which has "ok" and "id". Once ended, the whole line. */
+    /* Set it if the request ends in the middle of other work. Its client's next one then starts in
+     * a later turn of the loop, and not from within the call that ends this one. */
+    bool yields;
     bool has_events; /* The operation has put lines of events behind the reply. */
     void *data;      /* The operation's own. If set, `release` frees it, on the loop. */
     void (*release)(void *data);

@@ -142,6 +142,7 @@ static void collect_replies(struct client *client)
          */
         if (request->has_events && request->reply.size > client->event_room)
             client->event_room = request->reply.size;
+        client->awaits_turn |= request->yields;
         check_output(client, outbox_take(&client->outbox, &request->reply));
         request_free(request);
     }

@@ -14,7 +14,7 @@
 #define CHANNELS_IN_A_TURN 64 /* Matching names is slow, and this runs on the loop. */
 
 /* Half goes on waiting for a look, and half on gathering samples. */
-static int64_t half_overstay(int64_t keep)
+static int64_t expiry_slack(int64_t keep)
 {
     return (keep / OVERSTAY_PART < LONGEST_OVERSTAY ? keep / OVERSTAY_PART : LONGEST_OVERSTAY) / 2;
 }
@@ -42,7 +42,7 @@ static bool start_expiry(struct housekeeping *housekeeping, const struct channel
 {
     const int64_t keep =
         channel->count > 0 ? settings_keep(housekeeping->samples->settings, channel->name) : 0;
-    if (keep == 0 || channel->first >= timeline_before(now, keep + half_overstay(keep)))
+    if (keep == 0 || channel->first >= timeline_before(now, keep + expiry_slack(keep)))
         return false;
     struct error err;
     const struct removal removal = {channel,
@@ -70,7 +70,7 @@ static void expire(uv_timer_t *timer)
         return;
     }
     housekeeping->next_channel = 0;
-    expire_in(housekeeping, half_overstay(settings_shortest_keep(housekeeping->samples->settings)));
+    expire_in(housekeeping, expiry_slack(settings_shortest_keep(housekeeping->samples->settings)));
 }
 
 static void note_set_aside(struct housekeeping *housekeeping, const char *folder)

@@ -361,8 +361,9 @@ void samples_plan_cache(struct samples *samples, struct cache *plan)
 struct cache *samples_cache(struct samples *samples, const struct timeline *now)
 {
     const bool has_jumped = samples->jumps != now->jumps;
-    if (has_jumped && !samples->is_refilling)
+    if (samples->marked_jumps != now->jumps)
         catalog_mark_ahead(&samples->catalog, time_add(now->time, CACHE_AHEAD));
+    samples->marked_jumps = now->jumps;
     if (has_jumped || samples->filled != samples->plans)
         start_refill(samples);
     return has_jumped ? NULL : samples->cache;
@@ -376,6 +377,7 @@ int samples_load(struct samples *samples, struct store *store, struct error *err
         store_read_arrival(store_reader(store), &marks, err))
         return -1;
     clock_start(&marks);
+    samples->marked_jumps = clock_timeline().jumps;
     /* By the last arrival, since the date of such a sample may have come by now. */
     const int64_t last = marks.newest < clock_wall() ? marks.newest + MINUTE : clock_wall();
     catalog_mark_ahead(&samples->catalog, time_add(last, CACHE_AHEAD));

@@ -58,6 +58,7 @@ struct samples {
     struct cache *plan;     /* An empty cache that tracks what is wanted. */
     uint64_t plans, filled; /* They differ while `cache` is due to be filled anew. */
     uint64_t jumps;         /* The clock's, when it was filled. */
+    uint64_t marked_jumps;  /* The same, when the catalog's channels were last marked as ahead. */
     bool is_refilling;
 };
 

@@ -246,13 +246,18 @@ def add_slow_model(daemon):
     daemon.wait_for_model("slow", lambda status: status["training"], "the slow round")
 
 
+def only_trainer(daemon):
+    """One that has been abandoned may take a moment to end."""
+    return wait_until(lambda: len(pids := daemon.trainers()) == 1 and pids[0], "one trainer")
+
+
 def process_state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
 
 
 def test_a_slow_round_makes_way_for_other_models_and_is_reported(daemon):
     add_slow_model(daemon)
-    (slow,) = wait_until(daemon.trainers, "its trainer")
+    slow = only_trainer(daemon)
     assert daemon.client.ok("train", model="y")["promoted"]
     status = daemon.client.ok("status")
     assert status["models"]["slow"]["training"]
@@ -276,9 +281,49 @@ def test_of_two_slow_rounds_only_one_works_and_a_stop_ends_both(daemon):
 @pytest.mark.parametrize("after", ["", SLOW_MODEL.replace("1000000000", "100")])
 def test_a_reload_abandons_the_round_of_a_removed_or_changed_model(daemon, after):
     add_slow_model(daemon)
-    (slow,) = wait_until(daemon.trainers, "its trainer")
+    slow = only_trainer(daemon)
     daemon.configure(QUICK_MODEL + after)
     daemon.client.ok("reload")
     wait_until(lambda: not is_running(slow), "that trainer to end")
     if after:
         assert daemon.wait_for_version("slow")["last_round"]["steps"] == 100
+
+
+def test_a_request_behind_an_abandoned_round_sees_the_whole_new_configuration(daemon):
+    add_slow_model(daemon)
+    daemon.client.ok("pause")
+    asker = daemon.connect()
+    asker.send({"op": "train", "model": "slow"}, {"op": "status"}, {"op": "status", "model": "y"})
+    daemon.wait_for_model("slow", lambda status: status["training"], "the round")
+    daemon.configure(QUICK_MODEL.replace("model y", "model new") + QUICK_MODEL)
+    daemon.client.ok("reload")
+    assert "removed" in asker.receive()["reason"]
+    assert [list(asker.receive()["models"]) for _ in range(2)] == [["new", "y"], ["y"]]
+
+
+def test_status_is_right_as_soon_as_a_reload_has_replied(trained):
+    for config in ("", QUICK_MODEL):
+        trained.configure(config)
+        trained.client.send({"op": "reload"}, {"op": "status"})
+        replies = [trained.client.receive(), trained.client.receive()]
+    assert replies[1]["models"]["y"]["prediction"]["error"]["code"] == "missing_input"
+
+
+def test_a_round_that_has_long_been_due_is_a_problem(start_daemon, clocks):
+    names = ["slow", "slower", "slowest"]
+    slow = "".join(SLOW_MODEL.replace("slow", name) for name in names)
+    daemon = start_daemon("[training]\ndevice = cpu\n" + slow, env=clocks.env)
+    daemon.client.ok("write", samples=plant_rows(200))
+    for name in names:
+        daemon.wait_for_model(name, lambda status: status["training"], "its round")
+    daemon.configure("[training]\ndevice = cpu\n" + slow + QUICK_MODEL)
+    daemon.client.ok("reload")
+
+    def is_overdue():
+        clocks.advance(60)
+        problems = daemon.client.ok("status")["problems"]
+        time.sleep(0.05)
+        return any("round of y has been due" in each["message"] for each in problems)
+
+    wait_until(is_overdue, "the problem")
+    assert daemon.log().count("round of y has been due") == 1
