@@ -19,7 +19,8 @@ int args_time(const struct ctl *ctl, const char *option, const char *text, int64
 /* Reads arguments such as "AT=4.6", "state=idle" and "AH=null". Returns a new object, or NULL. */
 json_t *args_values(char *const *arguments, int count, struct error *err);
 
-#define SPAN_HELP "  --from T, --to T  RFC 3339, or seconds since 1970. Both ends are included\n"
+#define SPAN_HELP                                                                                  \
+    "  --from T, --to T  RFC 3339, seconds since 1970, now or -6h. Both ends are included\n"
 
 /* The options --from and --to. Start from {0}. */
 struct span_args {

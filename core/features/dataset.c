@@ -285,7 +285,7 @@ static int finish(const struct builder *builder, struct error *err)
         *loss = (struct dataset_loss){.label = cause >= spec->channel_count,
                                       .rows = builder->lost[cause]};
         snprintf(loss->channel, sizeof loss->channel, "%s",
-                 spec->sources[cause % spec->channel_count].name);
+                 spec->sources[loss->label ? cause - spec->channel_count : cause].name);
     }
     return 0;
 }

@@ -95,7 +95,7 @@ static struct model *add(struct registry *registry, const struct model_settings 
 void registry_configure(struct registry *registry, const struct settings *settings,
                         struct model_state *states)
 {
-    struct model *kept[MODEL_SLOTS];
+    struct model *kept[MODEL_SLOTS] = {0};
     bool stays[MODEL_SLOTS] = {0};
     for (size_t i = 0; i < settings->model_count; i++) {
         kept[i] = find(registry, settings->models[i].name);
@@ -114,7 +114,7 @@ void registry_configure(struct registry *registry, const struct settings *settin
     }
 
     /* Listeners hear of the rest only when all is in place. */
-    const struct model_settings *old[MODEL_SLOTS];
+    const struct model_settings *old[MODEL_SLOTS] = {0};
     for (size_t i = 0; i < settings->model_count; i++) {
         old[i] = kept[i] ? kept[i]->settings : NULL;
         registry->models[i] = kept[i] ? kept[i] : add(registry, &settings->models[i], &states[i]);

@@ -72,6 +72,16 @@ static int parse_record(struct version_record *record, const char *text, struct 
     return result;
 }
 
+static void destroy(struct model_version *version)
+{
+    workspace_free(&version->workspace);
+    round_report_free(&version->record.report);
+    free(version->record.keys);
+    model_bundle_free(version->bundle);
+    stored_model_free(&version->stored);
+    free(version);
+}
+
 struct model_version *model_version_create(struct stored_model *stored, struct error *err)
 {
     struct model_version *version = calloc(1, sizeof *version);
@@ -90,7 +100,7 @@ struct model_version *model_version_create(struct stored_model *stored, struct e
     }
     if (err->code != ERROR_SYSTEM)
         err->code = ERROR_STORAGE;
-    model_version_release(version);
+    destroy(version);
     return NULL;
 }
 
@@ -103,14 +113,8 @@ struct model_version *model_version_retain(struct model_version *version)
 
 void model_version_release(struct model_version *version)
 {
-    if (!version || --version->references > 0)
-        return;
-    workspace_free(&version->workspace);
-    round_report_free(&version->record.report);
-    free(version->record.keys);
-    model_bundle_free(version->bundle);
-    stored_model_free(&version->stored);
-    free(version);
+    if (version && --version->references == 0)
+        destroy(version);
 }
 
 int64_t model_version_number(const struct model_version *version)

@@ -75,12 +75,16 @@ struct cache *cache_share(struct cache *cache)
     return cache;
 }
 
-void cache_free(struct cache *cache)
+static void destroy(struct cache *cache)
 {
-    if (!cache || --cache->references > 0)
-        return;
     name_map_clear(&cache->tails, free_tail);
     free(cache);
+}
+
+void cache_free(struct cache *cache)
+{
+    if (cache && --cache->references == 0)
+        destroy(cache);
 }
 
 static int track_channel(struct cache *cache, const char *name, int64_t reach, struct error *err)
@@ -116,7 +120,7 @@ struct cache *cache_create_like(const struct cache *cache, struct error *err)
     size_t cursor = 0;
     for (const struct tail *tail; copy && (tail = name_map_next(&cache->tails, &cursor));) {
         if (track_channel(copy, tail->name, tail->reach, err)) {
-            cache_free(copy);
+            destroy(copy);
             return NULL;
         }
     }
