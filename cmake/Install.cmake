@@ -29,6 +29,8 @@ file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FUL
 set_target_properties(tanhd_program tanhctl PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
 install(TARGETS tanhd_program tanhctl RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
 
+install(TARGETS tanhd_sqlite LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
 install(FILES systemd/tanhd.socket DESTINATION ${TANHD_UNIT_DIR})
 install(FILES systemd/tanhd.sysusers DESTINATION lib/sysusers.d RENAME tanhd.conf)
 install(FILES completion/tanhctl completion/tanhd

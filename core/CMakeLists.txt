@@ -1,4 +1,5 @@
 add_subdirectory(base)
+add_subdirectory(codec)
 add_subdirectory(features)
 add_subdirectory(model)
 add_subdirectory(config)

@@ -1,6 +1,7 @@
 # Each uses only those above it.
 add_subdirectory(loop)
 add_subdirectory(store)
+add_subdirectory(extension)
 add_subdirectory(samples)
 add_subdirectory(trainer)
 add_subdirectory(models)

@@ -1,4 +1,4 @@
-# Only for their versions, which `doctor` shows.
+# `backup` copies with SQLite, and `doctor` shows both versions.
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 tanhd_module(commands USES backtest bench protocol tables PkgConfig::sqlite PkgConfig::libuv)

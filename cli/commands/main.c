@@ -10,7 +10,7 @@
 
 extern const struct command status_command, channels_command, watch_command, write_command,
     import_command, predict_command, train_command, reload_command, export_command, history_command,
-    rollback_command, pause_command, resume_command, adopt_command, dump_command, erase_command;
+    rollback_command, pause_command, resume_command, adopt_command, dump_command, erase_command, backup_command;
 extern const struct command rows_command, fit_command, backtest_command, doctor_command,
     bench_command;
 
@@ -23,6 +23,7 @@ static const struct command *const daemon_commands[] = {
     &import_command,
     &dump_command,
     &erase_command,
+    &backup_command,
     &predict_command,
     &train_command,
     &rollback_command,

@@ -189,6 +189,8 @@ static void show_store(const json_t *reply)
             size_format(field_integer(store, "max_size"), max_size), field_text(store, "folder"));
     if (field_integer(store, "pruned") > 0)
         ctl_say("%lld old samples have made room since the start.", field_integer(store, "pruned"));
+    if (field_integer(store, "pruned") > 0 && *field_text(store, "advice")) /* Else a problem. */
+        ctl_say("%s", field_text(store, "advice"));
     if (*retry_at)
         ctl_say("The GPU will be tried again in the first round from %s.", retry_at);
 }

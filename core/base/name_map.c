@@ -71,6 +71,27 @@ int name_map_put(struct name_map *map, const char *name, void *value, struct err
     return 0;
 }
 
+/* The rest of the cluster is placed anew, so that no search ends early at the hole. */
+void name_map_remove(struct name_map *map, const char *name)
+{
+    if (!name_map_get(map, name))
+        return;
+    char key[NAME_SIZE];
+    name_key(name, key);
+    size_t index = (size_t)(find_slot(map->slots, map->capacity, key) - map->slots);
+    free(map->slots[index].key);
+    map->slots[index] = (struct name_slot){0};
+    map->count--;
+    for (;;) {
+        index = (index + 1) & (map->capacity - 1);
+        const struct name_slot moved = map->slots[index];
+        if (!moved.key)
+            return;
+        map->slots[index] = (struct name_slot){0};
+        *find_slot(map->slots, map->capacity, moved.key) = moved;
+    }
+}
+
 void *name_map_next(const struct name_map *map, size_t *cursor)
 {
     while (*cursor < map->capacity) {

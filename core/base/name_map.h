@@ -19,6 +19,8 @@ void *name_map_get(const struct name_map *map, const char *name);
  * A failure leaves the entries as they were. */
 int name_map_put(struct name_map *map, const char *name, void *value, struct error *err);
 
+void name_map_remove(struct name_map *map, const char *name); /* If it is there. */
+
 /* Each value in turn, in no particular order, and then NULL. Start with *cursor at 0. */
 void *name_map_next(const struct name_map *map, size_t *cursor);
 

@@ -31,6 +31,7 @@ static const struct key store_keys[] = {
     {"max_size", value_size, SETTING(max_size), .fallback = "2GB", .min = 1e6},
     {"commit_every", value_duration, SETTING(commit_every), .fallback = "5s", .min = MILLISECOND,
      .max = DAY},
+    {"pack_after", value_duration_or_never, SETTING(pack_after), .fallback = "never"},
 };
 
 static const struct key training_keys[] = {

@@ -126,6 +126,18 @@ int value_duration(const struct value *value, void *field, struct error *err)
                      duration_format((int64_t)value->key->max, max));
 }
 
+int value_duration_or_never(const struct value *value, void *field, struct error *err)
+{
+    struct value unquoted = *value;
+    unquoted.text = outline_unquote(value->text);
+    if (strcasecmp(unquoted.text, "never") == 0)
+        *(int64_t *)field = -1;
+    else if (value_duration(&unquoted, field, err))
+        return error_set(err, ERROR_CONFIG,
+                         "expected never, or a duration with a unit, such as 0s, 15m, 1h or 30d");
+    return 0;
+}
+
 /* A unit may go without its number, as in "h". */
 int value_time_unit(const struct value *value, void *field, struct error *err)
 {

@@ -61,6 +61,9 @@ int value_size(const struct value *value, void *field, struct error *err);      
 int value_window(const struct value *value, void *field, struct error *err);    /* window_size */
 int value_choice(const struct value *value, void *field, struct error *err);    /* an enum */
 
+/* An int64_t, which is -1 for "never". */
+int value_duration_or_never(const struct value *value, void *field, struct error *err);
+
 /* Lists. */
 int value_flags(const struct value *value, void *field, struct error *err);    /* unsigned */
 int value_words(const struct value *value, void *field, struct error *err);    /* word_list */

@@ -348,7 +348,7 @@ static int start(struct daemon *daemon, struct configuration *first, struct erro
 static void release(struct daemon *daemon)
 {
     sources_await_threads();
-    salvage_free(&daemon->housekeeping.salvage);
+    housekeeping_free(&daemon->housekeeping);
     rounds_free(&daemon->rounds);
     registry_free(&daemon->registry);
     evaluators_clear(&daemon->evaluators);

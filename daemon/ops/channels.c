@@ -8,11 +8,12 @@
 #include "store/owned_sample.h"
 
 struct summary {
-    const char *name; /* The catalog's or the intake's, which last. */
+    const char *name; /* The intake's, which lasts, or that of `held`. */
     int64_t count, first;
     struct sample newest;
     uint64_t rejects;
     json_t *last_reject; /* NULL without any. */
+    struct channel *held; /* Or NULL. */
 };
 
 struct listing {
@@ -75,6 +76,7 @@ static void free_listing(void *data)
     for (size_t i = 0; i < listing->count; i++) {
         sample_release(&listing->channels[i].newest);
         json_decref(listing->channels[i].last_reject);
+        channel_release(listing->channels[i].held);
     }
     json_decref(listing->sources);
     json_decref(listing->failure);
@@ -107,10 +109,13 @@ static int list_all(struct request *request, struct error *err)
     listing->sources = sources_report(services->sources);
     if (services->samples->failure.code != ERROR_NONE)
         listing->failure = message_error(&services->samples->failure);
-    for (size_t i = 0; i < catalog->count; i++)
-        if (catalog->channels[i]->count > 0 &&
-            add_summary(listing, services, catalog->channels[i]->name, err))
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (catalog->channels[i]->count == 0)
+            continue;
+        if (add_summary(listing, services, catalog->channels[i]->name, err))
             return -1;
+        listing->channels[listing->count - 1].held = channel_hold(catalog->channels[i]);
+    }
     size_t cursor = 0;
     for (const struct channel_rejects *each; (each = name_map_next(rejects, &cursor));)
         if (!catalog_find(catalog, each->name) && add_summary(listing, services, each->name, err))

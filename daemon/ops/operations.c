@@ -18,7 +18,7 @@ static void look_for_damage(void *context)
 
 struct dispatcher operations_dispatcher(uv_loop_t *loop, struct services *services)
 {
-    return (struct dispatcher){loop, operations, services, .on_storage_failure = look_for_damage};
+    return (struct dispatcher){loop, operations, services, .after_offload = look_for_damage};
 }
 
 const struct model *request_model(const struct request *request, struct error *err)

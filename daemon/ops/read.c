@@ -44,6 +44,11 @@ static int fetch(struct request *request, struct error *err)
     return result;
 }
 
+static void release_channel(void *channel)
+{
+    channel_release(channel);
+}
+
 static int start(struct request *request, struct error *err)
 {
     const struct services *services = request->context;
@@ -55,6 +60,8 @@ static int start(struct request *request, struct error *err)
         catalog_expect(&services->samples->catalog, request_text(request, "channel"), err);
     if (!request->data)
         return -1;
+    channel_hold(request->data);
+    request->release = release_channel;
     request_offload(request, fetch);
     return 0;
 }

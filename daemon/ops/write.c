@@ -91,6 +91,7 @@ static void free_batch(void *batch)
 
 static void release_batch(void *batch)
 {
+    sample_batch_release_channels(batch);
     if (((const struct sample_batch *)batch)->count > MOST_FREED_ON_LOOP)
         heap_release_later(free_batch, batch);
     else

@@ -36,7 +36,17 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
         .damaged_folder = salvage->folder ? strdup(salvage->folder) : NULL,
         .salvaged = salvage->copied,
         .is_salvaging = salvage->run != NULL,
+        .is_out_of_channels =
+            catalog_in_use(&samples->catalog) >= store_most_channels(samples->settings->max_size),
+        .rescues = housekeeping->rescues,
+        .lost_block_count = housekeeping->lost_block_count,
+        .new_lost_blocks = housekeeping->new_lost_blocks,
     };
+    memcpy(store->lost_blocks, housekeeping->lost_blocks,
+           store->lost_block_count * sizeof *store->lost_blocks);
+    /* The smallest store prunes from about half of max_size. */
+    if (samples->settings->pack_after < 0 && store->bytes > store->max_size / 3)
+        store->advice = "With [store] pack_after = 0s, about ten times as many samples fit in max_size.";
     if (!store->folder || (salvage->folder && !store->damaged_folder))
         return error_no_memory(err);
     return 0;
@@ -168,6 +178,7 @@ static int describe_model(struct model_status *out, const struct model *model,
     out->step = model->settings->spec->step;
     out->trained_at = STATUS_NO_TIME;
     out->outdated = model->outdated;
+    out->is_losing_rows = name_map_get(&builder->housekeeping->losing_models, out->name) != NULL;
     out->pinned = model->deployment.pinned;
     out->paused = model->deployment.paused;
     out->training = rounds_is_training(rounds, model);

@@ -102,6 +102,23 @@ static void write_error(struct json_writer *writer, const char *key, const struc
         json_writer_value(writer, key, message_error(error));
 }
 
+static void write_lost_blocks(struct json_writer *writer, const struct store_status *store)
+{
+    json_writer_open(writer, "damaged_blocks", '[');
+    for (size_t i = 0; i < store->lost_block_count; i++) {
+        const struct lost_block *lost = &store->lost_blocks[i];
+        json_writer_open(writer, NULL, '{');
+        json_writer_value(writer, "channel", lost->channel_id ? message_text(lost->channel) : json_null());
+        if (lost->channel_id) {
+            write_time(writer, "from", lost->oldest);
+            write_time(writer, "to", lost->newest);
+            json_writer_integer(writer, "samples", lost->count);
+        }
+        json_writer_close(writer, "}");
+    }
+    json_writer_close(writer, "]");
+}
+
 static void write_store(struct json_writer *writer, const struct store_status *store)
 {
     json_writer_open(writer, "store", '{');
@@ -122,6 +139,10 @@ static void write_store(struct json_writer *writer, const struct store_status *s
         json_writer_flag(writer, "salvaging", store->is_salvaging);
         json_writer_close(writer, "}");
     }
+    if (store->lost_block_count > 0)
+        write_lost_blocks(writer, store);
+    if (store->advice)
+        json_writer_text(writer, "advice", store->advice);
     write_error(writer, "error", &store->failure);
     json_writer_close(writer, "}");
 }

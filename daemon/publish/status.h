@@ -11,6 +11,7 @@
 #include "publish/journal.h"
 #include "publish/latency.h"
 #include "sources/source.h"
+#include "store/lost_blocks.h"
 
 /* Times here are by the wall clock, or this. An error that has not happened has ERROR_NONE. */
 #define STATUS_NO_TIME INT64_MIN
@@ -26,12 +27,18 @@ struct store_status {
     char *damaged_folder; /* NULL unless a database has been set aside. */
     int64_t salvaged;
     bool is_salvaging;
+
+    const char *advice; /* Static, or NULL. */
+    bool is_out_of_channels;
+    int64_t rescues;
+    struct lost_block lost_blocks[LOST_BLOCKS_KEPT];
+    size_t lost_block_count, new_lost_blocks; /* The last so many were found in this run. */
 };
 
 struct model_status {
     char name[NAME_SIZE];
     int64_t step;
-    bool outdated, pinned, paused, training, drifting, no_better;
+    bool outdated, pinned, paused, training, drifting, no_better, is_losing_rows;
     struct waiting waiting;
     char delay[NAME_SIZE + 256]; /* As rounds_describe_delay() has it. */
     int64_t next_round_at;

@@ -136,9 +136,8 @@ static void after_work(uv_work_t *job, int status)
     (void)status;
     struct request *request = job->data;
     const struct dispatcher *dispatcher = request->dispatcher;
-    if (request->failure && request->failure->code == ERROR_STORAGE &&
-        dispatcher->on_storage_failure)
-        dispatcher->on_storage_failure(dispatcher->context);
+    if (dispatcher->after_offload)
+        dispatcher->after_offload(dispatcher->context);
     end(request, request->failure);
 }
 

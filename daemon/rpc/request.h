@@ -37,8 +37,8 @@ struct dispatcher {
     uv_loop_t *loop;
     const struct operation *const *operations; /* The last is NULL. */
     void *context;                             /* For the operations. */
-    /* Optional: work off the loop has failed with ERROR_STORAGE, perhaps for damage. */
-    void (*on_storage_failure)(void *context);
+    /* Optional: some work off the loop has ended. It may have met damage, even if it succeeded. */
+    void (*after_offload)(void *context);
 
     struct request *large;                    /* The one that has its values in memory. */
     struct request *first_large, *last_large; /* Those that wait to be parsed. */

@@ -37,7 +37,7 @@ static void after_expiry(const struct removal *removal, const struct error *fail
     expire_in(housekeeping, 0);
 }
 
-static bool start_expiry(struct housekeeping *housekeeping, const struct channel *channel,
+static bool start_expiry(struct housekeeping *housekeeping, struct channel *channel,
                          const struct timeline *now)
 {
     const int64_t keep =
@@ -73,13 +73,24 @@ static void expire(uv_timer_t *timer)
     expire_in(housekeeping, expiry_slack(settings_shortest_keep(housekeeping->samples->settings)));
 }
 
+/* The store needs the time to know which samples have been stored for `pack_after`. */
+static void tell_time(uv_timer_t *timer)
+{
+    const struct housekeeping *housekeeping = timer->data;
+    const int64_t after = housekeeping->samples->settings->pack_after;
+    if (after <= 0 || housekeeping->samples->stopping)
+        return;
+    writer_tell_time(housekeeping->samples->writer, clock_wall());
+    clock_set_timer(timer, tell_time, after < MINUTE ? SECOND : 10 * SECOND);
+}
+
 static void note_set_aside(struct housekeeping *housekeeping, const char *folder)
 {
     log_error("the database was damaged, and has been moved to %s; the models serve on, and what "
               "can be read of its samples is being copied to a new one",
               folder);
     catalog_empty(&housekeeping->samples->catalog);
-    salvage_start(&housekeeping->salvage, housekeeping->samples, housekeeping->store, folder);
+    salvage_start(&housekeeping->salvage, housekeeping->samples, housekeeping->store);
 }
 
 static void note_pruned(struct housekeeping *housekeeping, struct erasure *erasure)
@@ -91,6 +102,33 @@ static void note_pruned(struct housekeeping *housekeeping, struct erasure *erasu
     housekeeping->pruned += erasure->count;
     catalog_erase(&housekeeping->samples->catalog, erasure);
     heap_note_freed(HEAP_BURST_BYTES); /* The writer's page cache is full meanwhile. */
+}
+
+static void note_losing_model(struct housekeeping *housekeeping, const char *name)
+{
+    if (name_map_get(&housekeeping->losing_models, name))
+        return;
+    log_warning("pruning is taking rows from the window of %s; raise [store] max_size", name);
+    struct error err;
+    if (name_map_put(&housekeeping->losing_models, name, housekeeping, &err))
+        log_warning("%s", err.message);
+}
+
+static void list_lost_block(struct housekeeping *housekeeping, const struct lost_block *lost)
+{
+    struct lost_block *list = housekeeping->lost_blocks;
+    if (housekeeping->lost_block_count == LOST_BLOCKS_KEPT)
+        memmove(list, list + 1, --housekeeping->lost_block_count * sizeof *list);
+    list[housekeeping->lost_block_count++] = *lost;
+}
+
+static void note_lost_block(struct housekeeping *housekeeping, struct store_news *news)
+{
+    char text[LOST_BLOCK_TEXT_SIZE];
+    log_error("a damaged block has cost %s", lost_block_describe(&news->lost_block, text));
+    list_lost_block(housekeeping, &news->lost_block);
+    housekeeping->new_lost_blocks += housekeeping->new_lost_blocks < LOST_BLOCKS_KEPT;
+    catalog_erase(&housekeeping->samples->catalog, &news->loss);
 }
 
 /* A full disk fails it after every commit, so only a new cause is logged. */
@@ -105,13 +143,24 @@ static void on_news(void *context, struct store_news *news, const struct error *
         note_set_aside(housekeeping, news->set_aside);
     for (size_t i = 0; i < news->erasure_count; i++)
         note_pruned(housekeeping, &news->erasures[i]);
+    for (size_t i = 0; i < news->losing_count; i++)
+        note_losing_model(housekeeping, news->losing_models[i]);
+    if (news->lost_block.number)
+        note_lost_block(housekeeping, news);
+    if (news->was_rescued) {
+        log_warning("the database in %s was removed or replaced while in use, and has been written "
+                    "again; stop tanhd before changing that folder",
+                    housekeeping->samples->folder);
+        housekeeping->rescues++;
+    }
 }
 
 struct store_rules *housekeeping_rules(const struct settings *settings, struct error *err)
 {
-    struct store_rules *rules = store_rules_create(settings->max_size, err);
+    struct store_rules *rules = store_rules_create(settings->max_size, settings->pack_after, err);
     for (size_t i = 0; rules && i < settings->model_count; i++) {
-        if (store_rules_add(rules, settings->models[i].spec, &settings->models[i].window, err)) {
+        const struct model_settings *model = &settings->models[i];
+        if (store_rules_add(rules, model->name, model->spec, &model->window, err)) {
             store_rules_free(rules);
             return NULL;
         }
@@ -123,6 +172,8 @@ static void apply_settings(struct housekeeping *housekeeping)
 {
     housekeeping->next_channel = 0;
     expire_in(housekeeping, 0);
+    tell_time(&housekeeping->packing_timer);
+    name_map_clear(&housekeeping->losing_models, NULL);
 
     char left[UNITS_TEXT_SIZE], size[UNITS_TEXT_SIZE];
     const int64_t max_size = housekeeping->samples->settings->max_size;
@@ -143,6 +194,14 @@ int housekeeping_start(struct housekeeping *housekeeping, struct samples *sample
     *housekeeping =
         (struct housekeeping){store, .samples = samples, .expiry_timer.data = housekeeping};
     uv_timer_init(samples->loop, &housekeeping->expiry_timer);
+    uv_timer_init(samples->loop, &housekeeping->packing_timer);
+    housekeeping->packing_timer.data = housekeeping;
+    struct lost_block lost = {0};
+    int found;
+    while ((found = store_read_lost_block(store_reader(store), lost.number, &lost, err)) == 1)
+        list_lost_block(housekeeping, &lost);
+    if (found < 0) /* The writer deals with damage. */
+        log_warning("%s", err->message);
     char *set_aside = store_take_set_aside(store);
     samples->writer =
         writer_start(samples->loop, store, &(struct writer_listener){on_news, housekeeping}, err);
@@ -150,10 +209,18 @@ int housekeeping_start(struct housekeeping *housekeeping, struct samples *sample
         samples_start(samples);
         if (set_aside)
             note_set_aside(housekeeping, set_aside);
+        else
+            salvage_start(&housekeeping->salvage, samples, store);
         apply_settings(housekeeping);
     }
     free(set_aside);
     return samples->writer ? 0 : -1;
+}
+
+void housekeeping_free(struct housekeeping *housekeeping)
+{
+    salvage_free(&housekeeping->salvage);
+    name_map_clear(&housekeeping->losing_models, NULL);
 }
 
 struct rules_job {

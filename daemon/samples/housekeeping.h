@@ -13,10 +13,14 @@ struct housekeeping {
     const struct store *store; /* For its size. */
     int64_t pruned, expired;
     struct salvage salvage;
+    int64_t rescues;               /* Times that the database was removed, and was written again. */
+    struct name_map losing_models; /* Pruning has taken their rows since the last reload. */
+    struct lost_block lost_blocks[LOST_BLOCKS_KEPT]; /* The last, oldest first... */
+    size_t lost_block_count, new_lost_blocks;        /* ...and how many of them since the start. */
 
     struct samples *samples;
     struct error failure; /* The last that was logged. */
-    uv_timer_t expiry_timer;
+    uv_timer_t expiry_timer, packing_timer;
     size_t next_channel; /* To look at for expiry. */
     bool is_expiring;
 };
@@ -29,5 +33,6 @@ int housekeeping_start(struct housekeeping *housekeeping, struct samples *sample
 struct store_rules *housekeeping_rules(const struct settings *settings, struct error *err);
 /* After samples->settings has changed. Takes over their rules. */
 void housekeeping_reconfigure(struct housekeeping *housekeeping, struct store_rules *rules);
+void housekeeping_free(struct housekeeping *housekeeping); /* After the loop has ended. */
 
 #endif

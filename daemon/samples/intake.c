@@ -236,16 +236,12 @@ int intake_add(struct intake *intake, const char *channel, const struct sample *
                struct error *err)
 {
     struct sample_batch *batch = &intake->pending;
-    /* Admitted one by one, so that a channel too many does not refuse the whole batch. */
-    if (!name_map_get(&batch->by_name, channel) &&
-        catalog_admit(intake->host.catalog, channel,
-                      store_most_channels((*intake->host.settings)->max_size), err)) {
+    if (catalog_add_sample(intake->host.catalog, batch, channel, sample,
+                           store_most_channels((*intake->host.settings)->max_size), err)) {
         if (err->code == ERROR_TOO_LARGE && strlen(channel) <= NAME_MAX_BYTES)
             limit_note_reached(LIMIT_OF_CHANNELS);
         return -1;
     }
-    if (sample_batch_add(batch, channel, sample, err))
-        return -1;
     if (llabs(now - intake->clock.time) > MILLISECOND)
         intake->clock = clock_timeline();
     cache_add(*intake->host.cache, channel, sample, &intake->clock);

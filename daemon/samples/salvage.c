@@ -18,6 +18,7 @@ struct salvage_run {
     const struct store *store;
     struct salvage_reader *reader;
     struct import import;
+    bool gives_way; /* To a database that has been set aside since. */
     int64_t bytes;
     struct sample_batch batch;
 };
@@ -32,6 +33,20 @@ static void finish(struct salvage_run *run, const char *why)
     salvage_reader_close(run->reader);
     sample_batch_free(&run->batch);
     free(run);
+}
+
+/* There may be another, or this one may have given way. */
+static void finish_and_go_on(struct salvage_run *run, const char *why)
+{
+    struct salvage *salvage = run->salvage;
+    struct samples *samples = run->samples;
+    const struct store *store = run->store;
+    const bool has_given_way = run->gives_way;
+    finish(run, why);
+    char *next = samples->stopping ? NULL : salvage_find_unfinished(samples->folder);
+    if (next && (has_given_way || strcmp(next, salvage->folder) != 0))
+        salvage_start(salvage, samples, store);
+    free(next);
 }
 
 static void read_batch(uv_work_t *job)
@@ -59,6 +74,10 @@ static void read_on(struct salvage_run *run)
 static void after_commit(void *context, const struct error *failure)
 {
     struct salvage_run *run = context;
+    if (run->gives_way) {
+        finish_and_go_on(run, "a later one goes first");
+        return;
+    }
     if (failure) {
         finish(run, failure->message);
         return;
@@ -74,21 +93,25 @@ static void after_reading(uv_work_t *job, int status)
     struct salvage_run *run = job->data;
     struct error err;
     if (run->batch.count == 0)
-        finish(run, "no more can be read");
+        finish_and_go_on(run, "no more can be read");
     else if (run->samples->stopping)
-        finish(run, "tanhd is stopping");
+        finish(run, "tanhd is stopping, and goes on at its next start");
     else if (samples_commit(run->samples, &run->batch, true, after_commit, run, &err))
         finish(run, err.message);
 }
 
-void salvage_start(struct salvage *salvage, struct samples *samples, const struct store *store,
-                   const char *folder)
+void salvage_start(struct salvage *salvage, struct samples *samples, const struct store *store)
 {
-    if (salvage->run)
+    if (salvage->run) {
+        salvage->run->gives_way = true;
+        return;
+    }
+    char *folder = salvage_find_unfinished(samples->folder);
+    if (!folder)
         return;
     free(salvage->folder);
     struct salvage_run *run = calloc(1, sizeof *run);
-    *salvage = (struct salvage){strdup(folder), .run = run};
+    *salvage = (struct salvage){folder, .run = run};
     if (!run) {
         log_warning("copied no samples from the damaged database; out of memory");
         return;

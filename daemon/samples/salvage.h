@@ -12,9 +12,9 @@ struct salvage {
     struct salvage_run *run; /* NULL once that is over. */
 };
 
-/* A copying that is under way goes on instead, since the database that it reads has more. */
-void salvage_start(struct salvage *salvage, struct samples *samples, const struct store *store,
-                   const char *folder);
+/* Takes up the damaged databases in the state folder that have not been read to their end, if there
+ * are any. The newest goes first, since it has the later values. */
+void salvage_start(struct salvage *salvage, struct samples *samples, const struct store *store);
 void salvage_free(struct salvage *salvage); /* After the loop has ended. */
 
 #endif

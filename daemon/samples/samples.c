@@ -50,8 +50,8 @@ struct removing {
 static int run_commit(struct store_job *job, struct store *store, struct error *err)
 {
     const struct commit *commit = (struct commit *)job;
-    if (store_append(store, commit->batch, err) ||
-        (commit->batch->count > 0 && store_note_arrival(store, &commit->marks, err)))
+    if ((commit->batch->count > 0 && store_note_arrival(store, &commit->marks, err)) ||
+        store_append(store, commit->batch, err))
         return -1;
     return commit->hooked ? commit->hooked->run(commit->hooked, store, err) : 0;
 }
@@ -236,6 +236,7 @@ static void end_removal(struct store_job *job, const struct error *failure)
     struct error stopping;
     error_stopping(&stopping);
     removal->done(removal, has_more ? &stopping : failure);
+    channel_release(removal->channel);
     sample_release(&erasure->newest);
     free(removing);
 }
@@ -254,6 +255,7 @@ int samples_remove(struct samples *samples, const struct removal *removal, struc
     };
     intake_erase(&samples->intake, removal->channel->name, removal->from, removal->to);
     LIST_INSERT_HEAD(&samples->removals, removing, link);
+    channel_hold(removal->channel);
     writer_submit(samples->writer, &removing->job);
     return 0;
 }

@@ -82,7 +82,7 @@ int samples_commit(struct samples *samples, struct sample_batch *batch, bool imp
 
 /* The removal of a stretch of one channel's samples, in as many commits as that takes. */
 struct removal {
-    const struct channel *channel;
+    struct channel *channel;
     int64_t from, to;
     bool is_routine; /* As struct erasure has it. */
     /* After a failure, the oldest `count` are gone all the same. */

@@ -6,14 +6,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 #include "base/error.h"
 #include "base/name_map.h"
 #include "base/sample.h"
 #include "store/sample_batch.h"
 
-/* A channel lives as long as its catalog. `id` and `name` never change, so the writer thread may
- * read them. */
+/* A channel that has no samples and is not held may give its place and its id to a new one, and is
+ * then freed. So hold one to keep it beyond a turn of the loop. `id` and `name` never change, and
+ * any thread may then read them. */
 struct channel {
     int64_t id;
     int64_t count;    /* May be 0, while its first commit is awaited or if that failed. */
@@ -21,18 +23,31 @@ struct channel {
     int64_t first;    /* The earliest time. This and `newest` mean nothing without samples. */
     struct sample newest;
     bool is_ahead; /* What it got last was dated far ahead of the clock. The daemon sets this. */
+
+    struct catalog *catalog; /* This and what follows are private. NULL once that is freed. */
+    size_t holds;
+    bool is_unused;
+    LIST_ENTRY(channel) unused_link;
     char name[];
 };
 
-/* Start from {0}. Use it from one thread. */
+/* Start from {0}, and do not move it. Use it from one thread. */
 struct catalog {
     struct channel **channels; /* In the order of their ids. */
     size_t count, capacity;
     struct name_map by_name;
     int64_t samples;
+    LIST_HEAD(, channel) unused;
+    size_t unused_count;
 };
 
 void catalog_free(struct catalog *catalog);
+
+struct channel *channel_hold(struct channel *channel); /* Returns it. */
+void channel_release(struct channel *channel);         /* Accepts NULL. */
+
+/* How many count towards the limit: those that have samples or are held. */
+size_t catalog_in_use(const struct catalog *catalog);
 
 /* The channel of that name, if it has samples, or NULL. */
 const struct channel *catalog_find(const struct catalog *catalog, const char *name);
@@ -42,13 +57,14 @@ struct channel *catalog_by_id(const struct catalog *catalog, int64_t id); /* Or 
 /* By name, also if it has none yet; or NULL with ERROR_BAD_REQUEST and the nearest name. */
 struct channel *catalog_expect(const struct catalog *catalog, const char *name, struct error *err);
 
-/* Makes sure that there is such a channel, as catalog_resolve() would. */
-int catalog_admit(struct catalog *catalog, const char *name, size_t limit, struct error *err);
-
-/* Finds or makes the batch's channels. If there would be more than `limit`, it makes none and
- * fails with ERROR_TOO_LARGE. */
+/* Finds or makes the batch's channels, which it holds until it is freed. If more than `limit` would
+ * be in use, it makes none and fails with ERROR_TOO_LARGE. */
 int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t limit,
                     struct error *err);
+
+/* sample_batch_add() that resolves a new channel at once, so that one too many is refused alone. */
+int catalog_add_sample(struct catalog *catalog, struct sample_batch *batch, const char *name,
+                       const struct sample *sample, size_t limit, struct error *err);
 
 /* Takes in a batch that has been committed. */
 void catalog_apply(struct catalog *catalog, const struct sample_batch *batch);
@@ -79,5 +95,10 @@ struct channel *catalog_add(struct catalog *catalog, int64_t id, const char *nam
 /* Counts `added` samples, of which `sample` is one, and widens the channel's span to hold it. */
 void catalog_note(struct catalog *catalog, struct channel *channel, const struct sample *sample,
                   int64_t added);
+void catalog_count(struct catalog *catalog, struct channel *channel, int64_t added);
+
+/* Nobody knows what a damaged segment held, so a count can be off. This keeps it at 0 for a channel
+ * without samples, and above for any other. */
+void catalog_match_count_to_span(struct catalog *catalog, struct channel *channel);
 
 #endif

@@ -34,15 +34,21 @@ bool damage_is_marked(const char *path)
     return access(join(mark, path, MARK), F_OK) == 0;
 }
 
-/* The first of tanhd.db.damaged-1, -2 and so on that holds no database yet. */
+void damage_folder(const char *path, int number, char folder[PATH_MAX])
+{
+    char ending[32];
+    snprintf(ending, sizeof ending, ".damaged-%d", number);
+    join(folder, path, ending);
+}
+
+/* The first that holds no database yet. */
 static int make_folder(const char *path, char folder[PATH_MAX])
 {
-    char number[32], moved[PATH_MAX];
-    int n = 0;
-    do {
-        snprintf(number, sizeof number, ".damaged-%d", ++n);
-        join(folder, path, number);
-    } while (access(join(moved, folder, strrchr(path, '/')), F_OK) == 0);
+    char moved[PATH_MAX];
+    int number = 0;
+    do
+        damage_folder(path, ++number, folder);
+    while (access(join(moved, folder, strrchr(path, '/')), F_OK) == 0);
     if (mkdir(folder, 0750) && errno != EEXIST)
         return -1;
     return 0;
@@ -63,10 +69,17 @@ static int move_files(const char *path, const char *folder)
 
 int damage_set_aside(const char *path, char folder[PATH_MAX], struct error *err)
 {
-    char mark[PATH_MAX];
-    if (make_folder(path, folder) == 0 && move_files(path, folder) == 0 &&
-        unlink(join(mark, path, MARK)) == 0)
-        return 0;
+    char file[PATH_MAX];
+    const bool is_marked = damage_is_marked(path);
+    if (make_folder(path, folder))
+        goto fail;
+    if (is_marked && mknod(join(file, folder, DAMAGE_SALVAGE_FILE), S_IFREG | 0640, 0) &&
+        errno != EEXIST)
+        goto fail;
+    if (move_files(path, folder) || (is_marked && unlink(join(file, path, MARK))))
+        goto fail;
+    return 0;
+fail:
     return error_set(err, ERROR_STORAGE, "set the damaged %s aside: %s", path, strerror(errno));
 }
 
@@ -82,11 +95,18 @@ int database_open(struct database *db, const char *folder, const char *name, int
     return 0;
 }
 
-void database_close(struct database *db)
+void database_forget_statements(struct database *db)
 {
     for (size_t i = 0; i < db->prepared_count; i++)
         sqlite3_finalize(db->prepared[i].statement);
     free(db->prepared);
+    db->prepared = NULL;
+    db->prepared_count = db->prepared_capacity = 0;
+}
+
+void database_close(struct database *db)
+{
+    database_forget_statements(db);
     sqlite3_close(db->handle);
     sqlite3_free(db->path);
     *db = (struct database){0};
@@ -178,15 +198,31 @@ int64_t database_change(struct database *db, const char *sql, const int64_t *val
     return sqlite3_changes(db->handle);
 }
 
-int database_ask(struct database *db, const char *sql, const int64_t *values, int64_t *answer,
+int database_run(struct database *db, const char *sql, const int64_t *values, struct error *err)
+{
+    return database_change(db, sql, values, err) < 0 ? -1 : 0;
+}
+
+int database_row(struct database *db, const char *sql, const int64_t *values, int64_t *columns,
                  struct error *err)
 {
     sqlite3_stmt *query = database_bound(db, sql, values, err);
     const int found = database_step(db, query, err);
-    if (found < 0)
-        return -1;
-    *answer = found ? sqlite3_column_int64(query, 0) : 0;
+    if (found != 1)
+        return found;
+    for (int i = 0; i < sqlite3_column_count(query); i++)
+        columns[i] = sqlite3_column_int64(query, i);
     sqlite3_reset(query);
+    return 1;
+}
+
+int database_ask(struct database *db, const char *sql, const int64_t *values, int64_t *answer,
+                 struct error *err)
+{
+    int64_t column = 0;
+    if (database_row(db, sql, values, &column, err) < 0)
+        return -1;
+    *answer = column;
     return 0;
 }
 

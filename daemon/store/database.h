@@ -4,10 +4,17 @@
 #define STORE_DATABASE_H
 
 #include <limits.h>
-#include <sqlite3.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* A loadable extension calls the SQLite of the program that has loaded it. */
+#ifdef STORE_IN_EXTENSION
+#include <sqlite3ext.h>
+SQLITE_EXTENSION_INIT3
+#else
+#include <sqlite3.h>
+#endif
 
 #include "base/error.h"
 #include "base/sample.h"
@@ -25,12 +32,17 @@ struct database {
 
 struct store_reader {
     struct database db;
+    struct block_cache *blocks; /* This and the next are NULL until they are needed. */
+    struct segment_cache *segments;
 };
 
 /* Opens a file in a folder, through the VFS of that name or NULL. Close it after a failure too. */
 int database_open(struct database *db, const char *folder, const char *name, int flags,
                   const char *vfs, struct error *err);
 void database_close(struct database *db); /* Leaves it all zero. */
+
+/* Finalizes the statements, and leaves the connection open. */
+void database_forget_statements(struct database *db);
 
 /* Reports SQLite's last error as ERROR_STORAGE, and returns -1. */
 int database_fail(struct database *db, const char *action, struct error *err);
@@ -58,6 +70,13 @@ int64_t database_change(struct database *db, const char *sql, const int64_t *val
 int database_ask(struct database *db, const char *sql, const int64_t *values, int64_t *answer,
                  struct error *err);
 
+/* database_change() that returns 0 or -1. */
+int database_run(struct database *db, const char *sql, const int64_t *values, struct error *err);
+
+/* Gives each column of the first row. Returns 1, or 0 with `columns` left alone, or -1. */
+int database_row(struct database *db, const char *sql, const int64_t *values, int64_t *columns,
+                 struct error *err);
+
 /* database_ask() for a query without parameters. No row gives 0. */
 int database_integer(struct database *db, const char *sql, int64_t *value, struct error *err);
 
@@ -72,8 +91,15 @@ struct sample database_read_sample(sqlite3_stmt *statement);
 void damage_mark(const char *path);
 bool damage_is_marked(const char *path);
 
-/* Moves the closed database and its log to a new folder beside it, whose path it gives, and removes
- * the mark. If that is cut short, the mark remains and doing it again completes it. */
+/* The folder that a database goes to: tanhd.db.damaged-1, -2 and so on. */
+void damage_folder(const char *path, int number, char folder[PATH_MAX]);
+
+/* A file in that folder, which is there until all that can be salvaged has been. */
+#define DAMAGE_SALVAGE_FILE "/salvage"
+
+/* Moves the closed database and its log to a new such folder, whose path it gives. If it is marked,
+ * it is left for salvage and the mark is removed. If that is cut short, the mark remains and doing
+ * it again completes it. */
 int damage_set_aside(const char *path, char folder[PATH_MAX], struct error *err);
 
 #endif

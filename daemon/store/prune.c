@@ -5,37 +5,43 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/times.h"
-#include "features/retention.h"
+#include "store/cursor.h"
 #include "store/owned_sample.h"
-#include "store/sample_tables.h"
+#include "store/quotas.h"
+#include "features/retention.h"
+#include "store/samples.h"
+#include "store/store_private.h"
+#include "store/upkeep.h"
 
-/* Needed samples go before the loose ones fall below this part of the store. That leaves room for
- * small channels, and for inputs whose labels are yet to come. */
-#define LOOSE_PART 0.1
 #define COUNTING_BYTES (INT64_C(4) << 20) /* Read in one step. */
+#define CHUNK_SAMPLES 16384               /* Judged together. */
+#define LEAST_COST 4                      /* Of reading a sample, counted as bytes. */
 
-enum kind {
+enum fate {
     LOOSE,
-    NEEDED,
-    KINDS
+    GIVEN_UP, /* By every model that needs it. */
+    KEPT,
 };
 
-/* What one channel has of each kind, and is to give up. */
-struct holding {
-    int64_t id;
-    char *name;
-    int64_t samples[KINDS], quota[KINDS];
+/* The next samples of the channel at hand. */
+struct chunk {
+    int64_t times[CHUNK_SAMPLES + 1]; /* And then the next one's, or INT64_MAX. */
+    uint8_t fates[CHUNK_SAMPLES];
+    struct span doomed[CHUNK_SAMPLES / 2 + 1];
+    size_t count;
 };
 
 struct pruning {
-    struct store_reader *reader;
-    const struct store_rules *rules;
+    struct store *store;
     double part;
     int64_t removed;
-    struct spans *labels; /* For each model. */
-    struct holding *channels;
-    size_t model_count, channel_count, channel_capacity;
+    struct inventory inventory;
+    size_t holding_capacity, claim_capacity;
+    struct model_state {
+        struct spans labels;
+        struct spans retained; /* Of the channel at hand. */
+        bool is_losing;
+    } * models;
 
     /* How far it has got. */
     enum {
@@ -43,24 +49,23 @@ struct pruning {
         COUNTING,
         REMOVING
     } stage;
-    size_t at; /* The model or the channel. */
-    bool has_retained;
-    struct spans retained; /* Of that channel. */
-    size_t gap;            /* The next to work on: the one before this span. */
-    int64_t from;          /* Within it. */
+    size_t at; /* The model or the holding. */
+    bool has_entered;
+    int64_t from; /* Within the holding. INT64_MAX at its end. */
+    struct chunk chunk;
 };
 
-struct store_rules *store_rules_create(int64_t max_size, struct error *err)
+struct store_rules *store_rules_create(int64_t max_size, int64_t pack_after, struct error *err)
 {
     struct store_rules *rules = calloc(1, sizeof *rules);
     if (rules)
-        rules->max_size = max_size;
+        *rules = (struct store_rules){.max_size = max_size, .pack_after = pack_after};
     else
         error_no_memory(err);
     return rules;
 }
 
-int store_rules_add(struct store_rules *rules, const struct feature_spec *spec,
+int store_rules_add(struct store_rules *rules, const char *name, const struct feature_spec *spec,
                     const struct window_size *window, struct error *err)
 {
     struct store_model *models =
@@ -69,7 +74,9 @@ int store_rules_add(struct store_rules *rules, const struct feature_spec *spec,
         return error_no_memory(err);
     rules->models = models;
     struct store_model *model = &models[rules->model_count++];
-    *model = (struct store_model){.spec = feature_spec_copy(spec, err), .window = *window};
+    *model = (struct store_model){strdup(name), feature_spec_copy(spec, err), .window = *window};
+    if (!model->name)
+        return error_no_memory(err);
     return model->spec ? 0 : -1;
 }
 
@@ -77,67 +84,73 @@ void store_rules_free(struct store_rules *rules)
 {
     if (!rules)
         return;
-    for (size_t i = 0; i < rules->model_count; i++)
+    for (size_t i = 0; i < rules->model_count; i++) {
+        free(rules->models[i].name);
         feature_spec_free(rules->models[i].spec);
+    }
     free(rules->models);
     free(rules);
-}
-
-void store_news_free(struct store_news *news)
-{
-    for (size_t i = 0; i < news->erasure_count; i++)
-        sample_release(&news->erasures[i].newest);
-    free(news->set_aside);
-    news->set_aside = NULL;
-    news->erasure_count = 0;
 }
 
 void pruning_free(struct pruning *pruning)
 {
     if (!pruning)
         return;
-    for (size_t i = 0; i < pruning->model_count; i++)
-        spans_free(&pruning->labels[i]);
-    for (size_t i = 0; i < pruning->channel_count; i++)
-        free(pruning->channels[i].name);
-    spans_free(&pruning->retained);
-    free(pruning->labels);
-    free(pruning->channels);
+    for (size_t i = 0; i < pruning->inventory.model_count; i++) {
+        spans_free(&pruning->models[i].labels);
+        spans_free(&pruning->models[i].retained);
+    }
+    for (size_t i = 0; i < pruning->inventory.holding_count; i++)
+        free(pruning->inventory.holdings[i].name);
+    free(pruning->models);
+    free(pruning->inventory.holdings);
+    free(pruning->inventory.claims);
     free(pruning);
 }
 
-static int add_channel(struct pruning *pruning, sqlite3_stmt *row, struct error *err)
+static int add_holding(struct pruning *pruning, sqlite3_stmt *row, struct error *err)
 {
-    struct holding *channels = array_grow(pruning->channels, &pruning->channel_capacity,
-                                          pruning->channel_count + 1, sizeof *channels);
-    pruning->channels = channels ? channels : pruning->channels;
+    struct inventory *inventory = &pruning->inventory;
+    struct holding *holdings = array_grow(inventory->holdings, &pruning->holding_capacity,
+                                          inventory->holding_count + 1, sizeof *holdings);
+    if (!holdings)
+        return error_no_memory(err);
+    inventory->holdings = holdings;
     const char *name = (const char *)sqlite3_column_text(row, 1);
-    char *copy = channels && name ? strdup(name) : NULL;
+    char *copy = strdup(name ? name : "");
     if (!copy)
         return error_no_memory(err);
-    channels[pruning->channel_count++] = (struct holding){
-        sqlite3_column_int64(row, 0), copy, .samples[NEEDED] = sqlite3_column_int64(row, 2)};
+    const double packed = sqlite3_column_double(row, 3);
+    const double samples = fmax(1, fmax(packed, sqlite3_column_double(row, 2)));
+    const double bytes = sqlite3_column_double(row, 4) + (samples - packed) * SAMPLE_STORED_BYTES;
+    holdings[inventory->holding_count++] = (struct holding){
+        sqlite3_column_int64(row, 0), copy, (int64_t)samples, .bytes = fmax(bytes, 1) / samples};
     return 0;
 }
 
-struct pruning *pruning_start(struct store_reader *reader, const struct store_rules *rules,
-                              double part, struct error *err)
+/* Samples in segments are left out of the counts, since they take a small part of the store. */
+struct pruning *pruning_start(struct store *store, double part, struct error *err)
 {
-    const size_t models = rules ? rules->model_count : 0;
+    static const char sql[] =
+        "SELECT id, name, count + ifnull(arrived, 0), packed, packed_bytes FROM channel LEFT JOIN "
+        "(SELECT channel, count(*) AS arrived FROM arrival GROUP BY channel) ON channel = id "
+        "ORDER BY id";
+    const size_t model_count = store->rules ? store->rules->model_count : 0;
     struct pruning *pruning = calloc(1, sizeof *pruning);
-    struct spans *labels = calloc(models + 1, sizeof *labels);
-    if (!pruning || !labels) {
+    if (pruning)
+        pruning->models = calloc(model_count + 1, sizeof *pruning->models);
+    if (!pruning || !pruning->models) {
         free(pruning);
-        free(labels);
         error_no_memory(err);
         return NULL;
     }
-    *pruning = (struct pruning){reader, rules, part, .labels = labels, .model_count = models};
-    sqlite3_stmt *rows =
-        database_statement(&reader->db, "SELECT id, name, count FROM channel WHERE count > 0", err);
+    pruning->store = store;
+    pruning->part = part;
+    pruning->inventory.model_count = model_count;
+    sqlite3_stmt *rows = database_statement(&store->reader.db, sql, err);
     int found;
-    while ((found = database_step(&reader->db, rows, err)) == 1 &&
-           add_channel(pruning, rows, err) == 0)
+    while ((found = database_step(&store->reader.db, rows, err)) == 1 &&
+           add_holding(pruning, rows, err) == 0)
         continue;
     sqlite3_reset(rows);
     if (found == 0)
@@ -146,161 +159,248 @@ struct pruning *pruning_start(struct store_reader *reader, const struct store_ru
     return NULL;
 }
 
+static int compare_id(const void *id, const void *holding)
+{
+    const int64_t wanted = *(const int64_t *)id, found = ((const struct holding *)holding)->id;
+    return (wanted > found) - (wanted < found);
+}
+
+void pruning_forget_channel(struct pruning *pruning, int64_t id)
+{
+    if (!pruning || pruning->inventory.holding_count == 0)
+        return;
+    struct holding *holding =
+        bsearch(&id, pruning->inventory.holdings, pruning->inventory.holding_count, sizeof *holding,
+                compare_id);
+    if (holding)
+        holding->is_gone = true;
+}
+
 int64_t pruning_removed(const struct pruning *pruning)
 {
     return pruning->removed;
 }
 
-static int find_retained(struct pruning *pruning, const struct holding *channel, struct error *err)
+static int add_claim(struct pruning *pruning, size_t model, struct error *err)
 {
-    const struct sample_source source = store_reader_source(pruning->reader);
-    if (pruning->has_retained)
+    struct inventory *inventory = &pruning->inventory;
+    struct claim *claims = array_grow(inventory->claims, &pruning->claim_capacity,
+                                      inventory->claim_count + 1, sizeof *claims);
+    if (!claims)
+        return error_no_memory(err);
+    inventory->claims = claims;
+    struct holding *holding = &inventory->holdings[pruning->at];
+    if (holding->claim_count++ == 0)
+        holding->first_claim = inventory->claim_count;
+    claims[inventory->claim_count++] = (struct claim){.model = model, .holding = pruning->at};
+    return 0;
+}
+
+/* Finds what each model needs of the holding at hand. While counting, that makes its claims. */
+static int enter_holding(struct pruning *pruning, struct error *err)
+{
+    if (pruning->has_entered)
         return 0;
-    for (size_t i = 0; i < pruning->model_count; i++) {
-        if (retention_add(&pruning->retained, channel->name, pruning->rules->models[i].spec,
-                          &pruning->labels[i], &source, err))
+    const struct holding *holding = &pruning->inventory.holdings[pruning->at];
+    const struct sample_source source = store_reader_source(&pruning->store->reader);
+    for (size_t i = 0; i < pruning->inventory.model_count; i++) {
+        struct model_state *model = &pruning->models[i];
+        spans_free(&model->retained);
+        if (retention_add(&model->retained, holding->name, pruning->store->rules->models[i].spec, &model->labels, &source, err))
+            return -1;
+        if (pruning->stage == COUNTING && model->retained.count > 0 && add_claim(pruning, i, err))
             return -1;
     }
-    pruning->has_retained = true;
-    pruning->gap = 0;
+    pruning->has_entered = true;
     pruning->from = INT64_MIN;
     return 0;
 }
 
-static void leave_channel(struct pruning *pruning)
+static void move_on(struct pruning *pruning)
 {
-    spans_free(&pruning->retained);
-    pruning->has_retained = false;
+    pruning->has_entered = false;
     pruning->at++;
 }
 
-static bool has_gap(const struct pruning *pruning)
+/* Reads at least one sample, if there is any, and takes them off the budget. */
+static int read_chunk(struct pruning *pruning, int64_t channel, size_t most, int64_t *budget,
+                      struct error *err)
 {
-    return pruning->gap <= pruning->retained.count && pruning->from < INT64_MAX;
-}
-
-/* The sample just before a span is retained with it, since a row may hold on to that one. */
-static int find_gap_end(struct pruning *pruning, int64_t channel, int64_t *end, struct error *err)
-{
-    static const char sql[] = "SELECT ifnull(max(time) - 1, ?3) FROM settled "
-                              "WHERE channel = ?1 AND time < ?2";
-    *end = INT64_MAX;
-    if (pruning->gap == pruning->retained.count)
-        return 0;
-    const int64_t values[] = {channel, pruning->retained.items[pruning->gap].from, INT64_MIN};
-    return database_ask(&pruning->reader->db, sql, values, end, err);
-}
-
-/* Passes over the next of the channel's loose samples, all in one gap. */
-static int walk_on(struct pruning *pruning, struct walk *walk, int64_t *budget, struct error *err)
-{
-    walk->from = pruning->from;
-    if (find_gap_end(pruning, walk->channel, &walk->to, err) ||
-        erase_walk(&pruning->reader->db, walk, budget, err))
-        return -1;
-    *budget -= 4 * SAMPLE_STORED_BYTES;
-    if (walk->has_more)
-        pruning->from = walk->last + 1;
-    else if (pruning->gap++ < pruning->retained.count)
-        pruning->from = time_add(pruning->retained.items[pruning->gap - 1].to, 1);
-    return 0;
-}
-
-static int count_loose(struct pruning *pruning, struct holding *channel, int64_t *budget,
-                       struct error *err)
-{
-    if (find_retained(pruning, channel, err))
-        return -1;
-    struct walk walk = {channel->id, .most = INT64_MAX, .count = channel->samples[NEEDED]};
-    if (pruning->retained.count > 0 && walk_on(pruning, &walk, budget, err))
-        return -1;
-    const int64_t loose =
-        walk.count < channel->samples[NEEDED] ? walk.count : channel->samples[NEEDED];
-    channel->samples[LOOSE] += loose;
-    channel->samples[NEEDED] -= loose;
-    if (pruning->retained.count == 0 || !has_gap(pruning))
-        leave_channel(pruning);
-    return 0;
-}
-
-/* Sets the quotas that leave no channel more than `level` of this kind, and returns their sum. */
-static int64_t cut_to(struct pruning *pruning, enum kind kind, int64_t level)
-{
-    int64_t sum = 0;
-    for (struct holding *each = pruning->channels;
-         each < pruning->channels + pruning->channel_count; each++)
-        sum += each->quota[kind] = each->samples[kind] > level ? each->samples[kind] - level : 0;
-    return sum;
-}
-
-/* The largest channels give first, down to a common level. */
-static void share_out(struct pruning *pruning, enum kind kind, int64_t wanted)
-{
-    int64_t enough = 0, too_few = cut_to(pruning, kind, 0) + 1;
-    while (too_few - enough > 1) {
-        const int64_t level = enough + (too_few - enough) / 2;
-        if (cut_to(pruning, kind, level) >= wanted)
-            enough = level;
-        else
-            too_few = level;
+    struct chunk *chunk = &pruning->chunk;
+    struct cursor cursor;
+    struct run run;
+    int found = cursor_open(&cursor, &pruning->store->reader, channel,
+                            (struct span){pruning->from, INT64_MAX}, false, err);
+    chunk->count = 0;
+    pruning->from = INT64_MAX;
+    while (found >= 0 && pruning->from == INT64_MAX &&
+           (found = cursor_next(&cursor, &run, err)) == 1) {
+        /* A block is taken whole if it can be, since removing a part of it writes the rest anew. */
+        size_t taken = chunk->count > 0 && *budget <= 0 ? 0 : run.count;
+        if (taken > most - chunk->count)
+            taken = most - chunk->count;
+        for (size_t i = 0; i < taken; i++)
+            chunk->times[chunk->count++] = run.samples[i].time;
+        *budget -= (int64_t)((double)taken * fmax(run.bytes, LEAST_COST));
+        if (taken < run.count)
+            pruning->from = run.samples[taken].time;
     }
-    cut_to(pruning, kind, enough);
+    cursor_close(&cursor);
+    chunk->times[chunk->count] = pruning->from;
+    memset(chunk->fates, LOOSE, chunk->count);
+    return found < 0 ? -1 : 0;
 }
 
-static void set_quotas(struct pruning *pruning)
+/* The first span that ends at this time or later. */
+static const struct span *span_reaching(const struct spans *spans, int64_t time)
 {
-    const double loose = (double)cut_to(pruning, LOOSE, 0);
-    const double all = loose + (double)cut_to(pruning, NEEDED, 0);
-    const double wanted = ceil(pruning->part * all);
-    const double of_loose = fmin(wanted, fmax(0, floor(loose - LOOSE_PART * (all - wanted))));
-    share_out(pruning, LOOSE, (int64_t)of_loose);
-    share_out(pruning, NEEDED, (int64_t)(wanted - of_loose));
+    size_t low = 0, high = spans->count;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (spans->items[middle].to < time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return spans->items + low;
 }
 
-/* Takes loose samples gap by gap, and then any samples, oldest first. */
-static int remove_some(struct pruning *pruning, struct holding *channel, struct erasure *erasure,
-                       int64_t *budget, struct error *err)
+/* Marks what a model needs, of which it gives up the oldest while its quota lasts. It needs the
+ * last sample before a span too, since a row may hold on to that. Returns how many it needs. */
+static int64_t mark_needed(struct chunk *chunk, const struct spans *retained, int64_t *quota)
 {
-    struct database *db = &pruning->reader->db;
-    const enum kind kind = channel->quota[LOOSE] > 0 ? LOOSE : NEEDED;
-    struct walk walk = {channel->id, INT64_MIN, INT64_MAX, .most = channel->quota[kind]};
-    if (kind == LOOSE &&
-        (find_retained(pruning, channel, err) || walk_on(pruning, &walk, budget, err)))
-        return -1;
-    if (kind == NEEDED && erase_walk(db, &walk, budget, err))
-        return -1;
-    const bool is_exhausted = kind == LOOSE ? !has_gap(pruning) : !walk.has_more;
-    channel->quota[kind] = is_exhausted ? 0 : channel->quota[kind] - walk.count;
-    if (walk.count == 0)
+    if (chunk->count == 0 || retained->count == 0)
         return 0;
-    *budget -= SPACE_SEEK;
-    return erase_range(db, erasure, walk.from, walk.last, err);
+    const struct span *span = span_reaching(retained, chunk->times[0]);
+    const struct span *end = retained->items + retained->count;
+    int64_t needed = 0;
+    for (size_t i = 0; i < chunk->count; i++) {
+        while (span < end && span->to < chunk->times[i])
+            span++;
+        if (span == end || span->from > chunk->times[chunk->count])
+            break;
+        if (span->from > chunk->times[i + 1])
+            continue;
+        needed++;
+        const enum fate fate = *quota > 0 ? GIVEN_UP : KEPT;
+        *quota -= fate == GIVEN_UP;
+        if (fate > chunk->fates[i])
+            chunk->fates[i] = (uint8_t)fate;
+    }
+    return needed;
 }
 
-static int remove_quota(struct pruning *pruning, struct holding *channel, struct store_news *news,
-                        int64_t *budget, struct error *err)
+static int count_holding(struct pruning *pruning, int64_t *budget, struct error *err)
 {
-    struct erasure erasure = {.channel = channel->id, .is_routine = true};
-    while (channel->quota[LOOSE] + channel->quota[NEEDED] > 0 && *budget > 0) {
-        if (remove_some(pruning, channel, &erasure, budget, err))
+    struct holding *holding = &pruning->inventory.holdings[pruning->at];
+    struct chunk *chunk = &pruning->chunk;
+    const bool is_first = !pruning->has_entered;
+    if (enter_holding(pruning, err))
+        return -1;
+    *budget -= SAMPLE_STORED_BYTES;
+    if (holding->claim_count == 0) {
+        holding->loose.samples = holding->samples;
+        move_on(pruning);
+        return 0;
+    }
+    if (read_chunk(pruning, holding->id, CHUNK_SAMPLES, budget, err))
+        return -1;
+    for (size_t i = 0; i < holding->claim_count; i++) {
+        struct claim *claim = &pruning->inventory.claims[holding->first_claim + i];
+        claim->needed.samples +=
+            mark_needed(chunk, &pruning->models[claim->model].retained, &claim->needed.quota);
+    }
+    holding->samples = (is_first ? 0 : holding->samples) + (int64_t)chunk->count;
+    for (size_t i = 0; i < chunk->count; i++)
+        holding->loose.samples += chunk->fates[i] == LOOSE;
+    if (pruning->from == INT64_MAX)
+        move_on(pruning);
+    return 0;
+}
+
+static int64_t quota_left(const struct pruning *pruning, const struct holding *holding)
+{
+    int64_t left = holding->loose.quota;
+    for (size_t i = 0; i < holding->claim_count; i++)
+        left += pruning->inventory.claims[holding->first_claim + i].needed.quota;
+    return left;
+}
+
+/* Lists the chunk's samples that go, as spans. Returns how many samples they are. */
+static int64_t doom(struct chunk *chunk, int64_t *loose_quota, size_t *span_count)
+{
+    int64_t samples = 0;
+    bool last_goes = false;
+    *span_count = 0;
+    for (size_t i = 0; i < chunk->count; i++) {
+        const bool is_loose = chunk->fates[i] == LOOSE;
+        const bool goes = is_loose ? *loose_quota > 0 : chunk->fates[i] == GIVEN_UP;
+        if (goes && !last_goes)
+            chunk->doomed[(*span_count)++].from = chunk->times[i];
+        if (goes)
+            chunk->doomed[*span_count - 1].to = chunk->times[i];
+        *loose_quota -= goes && is_loose;
+        samples += goes;
+        last_goes = goes;
+    }
+    return samples;
+}
+
+static int remove_chunk(struct pruning *pruning, struct erasure *erasure, int64_t *budget,
+                        struct error *err)
+{
+    struct holding *holding = &pruning->inventory.holdings[pruning->at];
+    struct chunk *chunk = &pruning->chunk;
+    if (enter_holding(pruning, err))
+        return -1;
+    const bool takes_all = holding->claim_count == 0 && holding->loose.quota < CHUNK_SAMPLES;
+    if (read_chunk(pruning, erasure->channel,
+                   takes_all ? (size_t)holding->loose.quota : CHUNK_SAMPLES, budget, err))
+        return -1;
+    for (size_t i = 0; i < holding->claim_count; i++) {
+        struct claim *claim = &pruning->inventory.claims[holding->first_claim + i];
+        struct model_state *model = &pruning->models[claim->model];
+        const bool gives = claim->needed.quota > 0;
+        if (mark_needed(chunk, &model->retained, &claim->needed.quota) > 0 && gives)
+            model->is_losing |= memchr(chunk->fates, GIVEN_UP, chunk->count) != NULL;
+    }
+    size_t span_count;
+    const int64_t samples = doom(chunk, &holding->loose.quota, &span_count);
+    return samples_erase(pruning->store, erasure, chunk->doomed, span_count, samples, budget, err);
+}
+
+static bool is_finished(const struct pruning *pruning, const struct holding *holding)
+{
+    return holding->is_gone || quota_left(pruning, holding) == 0 ||
+           (pruning->has_entered && pruning->from == INT64_MAX);
+}
+
+static int remove_quota(struct pruning *pruning, struct store_news *news, int64_t *budget,
+                        struct error *err)
+{
+    struct holding *holding = &pruning->inventory.holdings[pruning->at];
+    struct erasure erasure = {.channel = holding->id, .is_routine = true};
+    while (!is_finished(pruning, holding) && *budget > 0) {
+        if (remove_chunk(pruning, &erasure, budget, err))
             return -1;
     }
-    if (channel->quota[LOOSE] + channel->quota[NEEDED] == 0)
-        leave_channel(pruning);
+    if (is_finished(pruning, holding))
+        move_on(pruning);
     if (erasure.count == 0)
         return 0;
     pruning->removed += erasure.count;
     news->erasures[news->erasure_count] = erasure;
-    return erase_find_ends(&pruning->reader->db, &news->erasures[news->erasure_count++], err);
+    return samples_find_ends(pruning->store, &news->erasures[news->erasure_count++], err);
 }
 
 static int find_labels(struct pruning *pruning, struct error *err)
 {
-    const struct sample_source source = store_reader_source(pruning->reader);
-    const size_t model = pruning->at++;
-    if (model < pruning->model_count)
-        return retention_find_labels(&pruning->labels[model], pruning->rules->models[model].spec,
-                                     &pruning->rules->models[model].window, &source, err);
+    const size_t index = pruning->at++;
+    if (index < pruning->inventory.model_count) {
+        const struct store_model *model = &pruning->store->rules->models[index];
+        const struct sample_source source = store_reader_source(&pruning->store->reader);
+        return retention_find_labels(&pruning->models[index].labels, model->spec, &model->window, &source, err);
+    }
     pruning->stage = COUNTING;
     pruning->at = 0;
     return 0;
@@ -308,15 +408,30 @@ static int find_labels(struct pruning *pruning, struct error *err)
 
 static int count(struct pruning *pruning, struct error *err)
 {
-    for (int64_t budget = COUNTING_BYTES; budget > 0 && pruning->at < pruning->channel_count;) {
-        if (count_loose(pruning, &pruning->channels[pruning->at], &budget, err))
+    for (int64_t budget = COUNTING_BYTES; pruning->at < pruning->inventory.holding_count;) {
+        if (budget <= 0)
+            return 0;
+        if (count_holding(pruning, &budget, err))
             return -1;
     }
-    if (pruning->at < pruning->channel_count)
-        return 0;
-    set_quotas(pruning);
     pruning->stage = REMOVING;
     pruning->at = 0;
+    return quotas_set(&pruning->inventory, pruning->part, err);
+}
+
+static int name_losing_models(struct pruning *pruning, struct store_news *news, struct error *err)
+{
+    news->losing_models = calloc(pruning->inventory.model_count + 1, sizeof(char *));
+    if (!news->losing_models)
+        return error_no_memory(err);
+    for (size_t i = 0; i < pruning->inventory.model_count; i++) {
+        if (!pruning->models[i].is_losing)
+            continue;
+        char *name = strdup(pruning->store->rules->models[i].name);
+        if (!name)
+            return error_no_memory(err);
+        news->losing_models[news->losing_count++] = name;
+    }
     return 0;
 }
 
@@ -327,10 +442,11 @@ int pruning_step(struct pruning *pruning, int64_t budget, struct store_news *new
         return find_labels(pruning, err) ? -1 : 1;
     if (pruning->stage == COUNTING)
         return count(pruning, err) ? -1 : 1;
-    while (budget > 0 && pruning->at < pruning->channel_count &&
-           news->erasure_count < ARRAY_LENGTH(news->erasures)) {
-        if (remove_quota(pruning, &pruning->channels[pruning->at], news, &budget, err))
+    while (pruning->at < pruning->inventory.holding_count) {
+        if (budget <= 0 || news->erasure_count == ARRAY_LENGTH(news->erasures))
+            return 1;
+        if (remove_quota(pruning, news, &budget, err))
             return -1;
     }
-    return pruning->at < pruning->channel_count;
+    return name_losing_models(pruning, news, err);
 }

@@ -4,13 +4,15 @@
 #include <string.h>
 
 #include "base/names.h"
-#include "store/database.h"
+#include "store/blocks.h"
+#include "store/cursor.h"
+#include "store/segments.h"
 
-#define SCAN_CHUNK 4096 /* Samples read in one transaction. */
+#define SCAN_BYTES 131072 /* Read in one transaction. */
 
 struct store_reader *store_reader_open(const char *state, struct error *err)
 {
-    struct store_reader *reader = malloc(sizeof *reader);
+    struct store_reader *reader = calloc(1, sizeof *reader);
     if (!reader) {
         error_no_memory(err);
         return NULL;
@@ -27,77 +29,60 @@ void store_reader_close(struct store_reader *reader)
 {
     if (!reader)
         return;
+    cursor_drop_caches(reader);
     database_close(&reader->db);
     free(reader);
 }
 
-/* Returns 1 with the id, or 0 if there is no such channel, or -1. */
-static int find_channel(struct database *db, const char *name, int64_t *id, struct error *err)
+/* Visits runs until the cursor has ended or has read enough for one transaction. Returns 1 with
+ * span->to moved back if there is more, or 0, or -1. */
+static int visit_backward(struct cursor *cursor, struct span *span, sample_visitor visit,
+                          void *context, struct error *err)
 {
-    sqlite3_stmt *query = database_statement(db, "SELECT id FROM channel WHERE name = ?1", err);
-    if (!query)
-        return -1;
-    char key[NAME_SIZE];
-    name_key(name, key);
-    sqlite3_bind_text(query, 1, key, -1, SQLITE_STATIC);
-    const int found = database_step(db, query, err);
-    *id = found == 1 ? sqlite3_column_int64(query, 0) : 0;
-    sqlite3_reset(query);
+    struct run run;
+    int found;
+    for (double bytes = 0; (found = cursor_next(cursor, &run, err)) == 1;) {
+        for (size_t i = run.count; i > 0; i--) {
+            if (!visit(context, &run.samples[i - 1]))
+                return 0;
+        }
+        bytes += (double)run.count * run.bytes;
+        if (bytes >= SCAN_BYTES && run.samples[0].time > span->from) {
+            span->to = run.samples[0].time - 1;
+            break;
+        }
+    }
     return found;
 }
 
-/* Binds a channel and two times. *query is NULL if there is no such channel. */
-static int start_scan(struct database *db, const char *sql, const char *channel, int64_t low,
-                      int64_t high, sqlite3_stmt **query, struct error *err)
+static int scan(void *reader, const char *channel, int64_t after, int64_t until,
+                sample_visitor visit, void *context, struct error *err)
 {
-    int64_t id;
-    const int found = find_channel(db, channel, &id, err);
-    *query = NULL;
-    if (found != 1)
-        return found;
-    *query = database_bound(db, sql, (int64_t[]){id, low, high}, err);
-    return *query ? 0 : -1;
-}
-
-static int scan(void *context, const char *channel, int64_t after, int64_t until,
-                sample_visitor visit, void *visit_context, struct error *err)
-{
-    /* SQLite merges the two ordered scans, and sorts nothing. */
-    static const char newest_first[] =
-        "SELECT time, value FROM settled WHERE channel = ?1 AND time > ?2 AND time <= ?3 UNION ALL "
-        "SELECT time, value FROM arrival WHERE channel = ?1 AND time > ?2 AND time <= ?3 "
-        "ORDER BY time DESC";
-    struct database *db = &((struct store_reader *)context)->db;
-    sqlite3_stmt *query;
-    int found = start_scan(db, newest_first, channel, after, until, &query, err);
-    for (size_t count = 1; query && (found = database_step(db, query, err)) == 1; count++) {
-        const struct sample sample = database_read_sample(query);
-        if (!visit(visit_context, &sample))
-            break;
-        if (count % SCAN_CHUNK == 0) {
-            sqlite3_reset(query);
-            sqlite3_bind_int64(query, 3, sample.time - 1);
-        }
-    }
-    sqlite3_reset(query);
-    return found < 0 ? -1 : 0;
+    if (after >= until)
+        return 0;
+    struct span span = {after + 1, until};
+    int result;
+    do {
+        struct cursor cursor;
+        result = cursor_open_by_name(&cursor, reader, channel, span, true, err);
+        if (result == 0)
+            result = visit_backward(&cursor, &span, visit, context, err);
+        cursor_close(&cursor);
+    } while (result == 1);
+    return result;
 }
 
 int store_read_forward(struct store_reader *reader, const char *channel, int64_t from, int64_t to,
                        sample_visitor visit, void *context, struct error *err)
 {
-    static const char oldest_first[] =
-        "SELECT time, value FROM settled WHERE channel = ?1 AND time BETWEEN ?2 AND ?3 UNION ALL "
-        "SELECT time, value FROM arrival WHERE channel = ?1 AND time BETWEEN ?2 AND ?3 ORDER BY "
-        "time";
-    sqlite3_stmt *query;
-    int found = start_scan(&reader->db, oldest_first, channel, from, to, &query, err);
-    while (query && (found = database_step(&reader->db, query, err)) == 1) {
-        const struct sample sample = database_read_sample(query);
-        if (!visit(context, &sample))
-            break;
+    struct cursor cursor;
+    struct run run;
+    int found = cursor_open_by_name(&cursor, reader, channel, (struct span){from, to}, false, err);
+    for (bool goes_on = found == 0; goes_on && (found = cursor_next(&cursor, &run, err)) == 1;) {
+        for (size_t i = 0; goes_on && i < run.count; i++)
+            goes_on = visit(context, &run.samples[i]);
     }
-    sqlite3_reset(query);
+    cursor_close(&cursor);
     return found < 0 ? -1 : 0;
 }
 
@@ -106,46 +91,74 @@ struct sample_source store_reader_source(struct store_reader *reader)
     return (struct sample_source){.scan = scan, .context = reader};
 }
 
-static int read_channel(struct database *db, sqlite3_stmt *row, struct catalog *catalog,
-                        struct error *err)
+static int read_packed(struct store_reader *reader, struct catalog *catalog,
+                       struct channel *channel, int64_t flushed, struct error *err)
 {
-    const char *name = (const char *)sqlite3_column_text(row, 3);
-    if (!name || name_check(name, err))
-        return database_fail_damaged(db, "a channel has no proper name", err);
-    struct channel *channel = catalog_add(catalog, sqlite3_column_int64(row, 2), name, err);
-    if (!channel)
+    struct block_view block;
+    const struct span always = {INT64_MIN, INT64_MAX};
+    int64_t oldest;
+    const int found = blocks_find(reader, channel->id, always, true, &block, err);
+    if (found < 0 || blocks_next_start(&reader->db, channel->id, INT64_MIN, &oldest, err))
         return -1;
-    channel->revision = sqlite3_column_int64(row, 5);
-    if (sqlite3_column_type(row, 0) == SQLITE_NULL)
+    if (found)
+        catalog_note(catalog, channel, &block.samples[block.count - 1], 0);
+    if (oldest < channel->first)
+        channel->first = oldest;
+
+    struct buffered buffered;
+    if (segments_read(reader, channel->id, flushed, INT64_MAX, &buffered, err))
+        return -1;
+    if (buffered.count == 0)
         return 0;
-    const struct sample newest = database_read_sample(row);
-    channel->first = sqlite3_column_int64(row, 6);
-    catalog_note(catalog, channel, &newest, sqlite3_column_int64(row, 4));
+    channel->revision += buffered.revisions;
+    catalog_note(catalog, channel, &buffered.samples[0], 0);
+    catalog_note(catalog, channel, &buffered.samples[buffered.count - 1], buffered.added);
     return 0;
 }
 
+static int read_channel(struct store_reader *reader, sqlite3_stmt *row, struct catalog *catalog,
+                        struct error *err)
+{
+    const int64_t id = sqlite3_column_int64(row, 2);
+    const char *name = (const char *)sqlite3_column_text(row, 3);
+    if (!name || name_check(name, err) || id < 1 || id > INT32_MAX)
+        return database_fail_damaged(&reader->db, "a channel has no proper name or id", err);
+    struct channel *channel = catalog_add(catalog, id, name, err);
+    if (!channel)
+        return -1;
+    catalog_count(catalog, channel, sqlite3_column_int64(row, 4));
+    channel->revision = sqlite3_column_int64(row, 5);
+    if (sqlite3_column_type(row, 0) != SQLITE_NULL) {
+        const struct sample newest = database_read_sample(row);
+        channel->first = sqlite3_column_int64(row, 6);
+        catalog_note(catalog, channel, &newest, 0);
+    }
+    const int64_t flushed = sqlite3_column_int64(row, 7);
+    return flushed ? read_packed(reader, catalog, channel, flushed, err) : 0;
+}
+
 /* A channel's stored count and revision leave out its samples that have yet to settle. */
-static int read_arrival(struct database *db, sqlite3_stmt *row, struct catalog *catalog,
+static int read_arrival(struct store_reader *reader, sqlite3_stmt *row, struct catalog *catalog,
                         struct error *err)
 {
     struct channel *channel = catalog_by_id(catalog, sqlite3_column_int64(row, 2));
     if (!channel)
-        return database_fail_damaged(db, "it has a sample of no channel", err);
+        return database_fail_damaged(&reader->db, "it has a sample of no channel", err);
     const struct sample sample = database_read_sample(row);
     catalog_note(catalog, channel, &sample, 1);
     channel->revision++;
     return 0;
 }
 
-static int read_rows(struct database *db, const char *sql,
-                     int (*read)(struct database *, sqlite3_stmt *, struct catalog *,
+static int read_rows(struct store_reader *reader, const char *sql,
+                     int (*read)(struct store_reader *, sqlite3_stmt *, struct catalog *,
                                  struct error *),
                      struct catalog *catalog, struct error *err)
 {
-    sqlite3_stmt *query = database_statement(db, sql, err);
+    sqlite3_stmt *query = database_statement(&reader->db, sql, err);
     int found;
-    while ((found = database_step(db, query, err)) == 1) {
-        if (read(db, query, catalog, err))
+    while ((found = database_step(&reader->db, query, err)) == 1) {
+        if (read(reader, query, catalog, err))
             break;
     }
     sqlite3_reset(query);
@@ -156,13 +169,15 @@ int store_read_catalog(struct store_reader *reader, struct catalog *catalog, str
 {
     static const char channels[] =
         "SELECT time, value, id, name, count, revision,"
-        " (SELECT min(time) FROM settled WHERE channel = id) "
+        " (SELECT min(time) FROM settled WHERE channel = id), flushed "
         "FROM channel LEFT JOIN settled ON settled.channel = id"
         " AND time = (SELECT max(time) FROM settled WHERE channel = id) ORDER BY id";
-    struct database *db = &reader->db;
-    if (read_rows(db, channels, read_channel, catalog, err))
+    if (read_rows(reader, channels, read_channel, catalog, err) ||
+        read_rows(reader, "SELECT time, value, channel FROM arrival", read_arrival, catalog, err))
         return -1;
-    return read_rows(db, "SELECT time, value, channel FROM arrival", read_arrival, catalog, err);
+    for (size_t i = 0; i < catalog->count; i++)
+        catalog_match_count_to_span(catalog, catalog->channels[i]);
+    return 0;
 }
 
 int store_read_arrival(struct store_reader *reader, struct timeline_marks *marks, struct error *err)

@@ -1,29 +1,98 @@
 #include "store/salvage_reader.h"
 
+#include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/names.h"
 #include "base/times.h"
-#include "store/database.h"
+#include "store/blocks.h"
+#include "store/cursor.h"
 #include "store/reader.h"
+#include "store/schema.h"
+#include "store/segments.h"
 
+#define MOST_FOLDERS 1000 /* That are looked for. Users remove some, so there may be gaps. */
+
+/* In the order of reading. The plain tables are read channel by channel, the smallest first, since
+ * those tend to be the labels. Segments go from the newest back, as they hide older values. */
 enum table {
+    SEGMENTS,
     ARRIVAL,
     SETTLED,
+    BLOCKS,
     TABLES
 };
 
-struct salvage_reader {
-    struct database db;
-    sqlite3_stmt *channels; /* On the row of the channel at hand. NULL at the end. */
-    bool has_begun;
+/* As it is saved. */
+struct position {
+    int64_t table;
+    int64_t channel; /* How many have been passed. */
+    int64_t from;    /* The key to go on from. */
+    int64_t checksum;
+};
 
-    enum table table;
-    int64_t from;
+struct salvage_reader {
+    struct store_reader reader;
+    bool has_begun;
+    int64_t format;
+    sqlite3_stmt *channels; /* On the row of the channel at hand, or NULL. */
+    struct position position;
+
+    /* The samples of one segment or block, which may be more than a batch takes. */
+    struct sample_batch unpacked;
+    size_t unpacked_done;
     char folder[];
 };
+
+static const char *progress_path(const char *folder, char path[PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%s" DAMAGE_SALVAGE_FILE, folder) < PATH_MAX ? path : "";
+}
+
+char *salvage_find_unfinished(const char *state)
+{
+    char database[PATH_MAX], folder[PATH_MAX], progress[PATH_MAX];
+    snprintf(database, sizeof database, "%s/" STORE_FILE_NAME, state);
+    for (int number = MOST_FOLDERS; number > 0; number--) {
+        damage_folder(database, number, folder);
+        if (access(progress_path(folder, progress), F_OK) == 0)
+            return strdup(folder);
+    }
+    return NULL;
+}
+
+static int64_t checksum_of(const struct position *position)
+{
+    return checksum_add(0, position, offsetof(struct position, checksum));
+}
+
+/* It is not synced, and may fail. An older position only costs reading some samples again. */
+static void save_position(const char *folder, struct position position)
+{
+    char path[PATH_MAX];
+    position.checksum = checksum_of(&position);
+    FILE *file = fopen(progress_path(folder, path), "r+be");
+    if (!file)
+        return;
+    fwrite(&position, sizeof position, 1, file);
+    fclose(file);
+}
+
+static bool load_position(struct salvage_reader *reader)
+{
+    char path[PATH_MAX];
+    FILE *file = fopen(progress_path(reader->folder, path), "rbe");
+    if (!file)
+        return false;
+    const bool is_read = fread(&reader->position, sizeof reader->position, 1, file) == 1;
+    fclose(file);
+    return is_read && reader->position.checksum == checksum_of(&reader->position) &&
+           reader->position.table >= 0;
+}
 
 struct salvage_reader *salvage_reader_open(const char *folder)
 {
@@ -37,17 +106,10 @@ void salvage_reader_close(struct salvage_reader *reader)
 {
     if (!reader)
         return;
-    database_close(&reader->db);
+    sample_batch_free(&reader->unpacked);
+    cursor_drop_caches(&reader->reader);
+    database_close(&reader->reader.db);
     free(reader);
-}
-
-static void start_table(struct salvage_reader *reader, enum table table)
-{
-    struct error end;
-    reader->table = table % TABLES;
-    reader->from = INT64_MIN;
-    if (reader->table == ARRIVAL && database_step(&reader->db, reader->channels, &end) != 1)
-        reader->channels = NULL;
 }
 
 /* With writable_schema, SQLite reads a file that has lost its end. */
@@ -58,25 +120,9 @@ static int open_damaged(struct database *db, const char *folder, struct error *e
     return database_execute(db, "PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON", err);
 }
 
-/* Sorting reads all channels first, so if some are damaged it gives none. */
-static void begin(struct salvage_reader *reader)
-{
-    static const char *const lists[] = {"SELECT id, name FROM channel ORDER BY count",
-                                        "SELECT id, name FROM channel ORDER BY id"};
-    struct error err;
-    reader->has_begun = true;
-    if (open_damaged(&reader->db, reader->folder, &err))
-        return;
-    for (size_t i = 0; i < 2 && !reader->channels; i++) {
-        reader->channels = database_statement(&reader->db, lists[i], &err);
-        if (reader->channels)
-            start_table(reader, ARRIVAL);
-    }
-}
-
 int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks, struct error *err)
 {
-    struct store_reader reader;
+    struct store_reader reader = {0};
     int result = open_damaged(&reader.db, folder, err);
     if (result == 0)
         result = store_read_arrival(&reader, marks, err);
@@ -84,33 +130,156 @@ int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks
     return result;
 }
 
-static sqlite3_stmt *query_from(struct salvage_reader *reader, int64_t from, struct error *err)
+static void next_channel(struct salvage_reader *reader)
 {
-    static const char *const queries[TABLES] = {
-        "SELECT time, value FROM arrival WHERE channel = ?1 AND time >= ?2 ORDER BY time",
-        "SELECT time, value FROM settled WHERE channel = ?1 AND time >= ?2 ORDER BY time",
-    };
-    const int64_t start[] = {sqlite3_column_int64(reader->channels, 0), from};
-    return database_bound(&reader->db, queries[reader->table], start, err);
+    struct error end;
+    if (reader->channels && database_step(&reader->reader.db, reader->channels, &end) != 1)
+        reader->channels = NULL;
 }
 
-/* Returns 1 if the batch is full, 0 at the end of the channel's samples, or -1 at some damage. */
+static void next_table(struct salvage_reader *reader)
+{
+    struct position *position = &reader->position;
+    if (position->table == SETTLED) {
+        next_channel(reader);
+        position->channel++;
+    }
+    position->table =
+        position->table == SETTLED && reader->channels ? ARRIVAL : position->table + 1;
+    position->from = position->table == BLOCKS ? 0 : INT64_MIN;
+}
+
+/* Sorting reads all channels first, so if some are damaged it gives none. */
+static void begin(struct salvage_reader *reader)
+{
+    static const char *const lists[] = {"SELECT id, name FROM channel ORDER BY count, id",
+                                        "SELECT id, name FROM channel ORDER BY id"};
+    struct database *db = &reader->reader.db;
+    struct error err;
+    reader->has_begun = true;
+    if (!load_position(reader))
+        reader->position = (struct position){SEGMENTS, .from = -INT64_MAX};
+    if (open_damaged(db, reader->folder, &err) ||
+        database_integer(db, "PRAGMA user_version", &reader->format, &err)) {
+        reader->position.table = TABLES;
+        return;
+    }
+    for (size_t i = 0; i < 2 && !reader->channels; i++) {
+        reader->channels = database_statement(db, lists[i], &err);
+        next_channel(reader);
+    }
+    for (int64_t i = 0; reader->channels && i < reader->position.channel; i++)
+        next_channel(reader);
+}
+
+/* Each gives the key first. Returns NULL for a table that has nothing to read. */
+static sqlite3_stmt *query_from(struct salvage_reader *reader, int64_t from)
+{
+    static const char *const queries[][TABLES] = {
+        {
+            NULL,
+            "SELECT time, value FROM arrival WHERE channel = ?1 AND time >= ?2 ORDER BY time",
+            "SELECT time, value FROM settled WHERE channel = ?1 AND time >= ?2 ORDER BY time",
+            NULL,
+        },
+        {
+            "SELECT -id, checksum, data FROM segment WHERE id <= -?2 ORDER BY id DESC",
+            ("SELECT time, value FROM arrival WHERE " ARRIVAL_OF_CHANNEL
+             " AND time >= ?2 ORDER BY time"),
+            "SELECT time, value FROM settled WHERE channel = ?1 AND time >= ?2 ORDER BY time",
+            "SELECT id FROM block WHERE id >= ?2 ORDER BY id",
+        },
+    };
+    struct error err;
+    const int64_t table = reader->position.table;
+    const char *sql = queries[reader->format != 1][table];
+    if (!sql || ((table == ARRIVAL || table == SETTLED) && !reader->channels))
+        return NULL;
+    const int64_t channel = reader->channels ? sqlite3_column_int64(reader->channels, 0) : 0;
+    return database_bound(&reader->reader.db, sql, (int64_t[]){channel, from}, &err);
+}
+
+/* Keeps the samples, unless they lie in a segment that no longer counts for their channel. */
+static void keep_unpacked(struct salvage_reader *reader, int64_t channel, int64_t segment,
+                          const struct sample_list *samples)
+{
+    static const char sql[] = "SELECT name FROM channel WHERE id = ?1 AND flushed < ?2";
+    struct error err;
+    sqlite3_stmt *query =
+        database_bound(&reader->reader.db, sql, (int64_t[]){channel, segment}, &err);
+    if (database_step(&reader->reader.db, query, &err) != 1)
+        return;
+    const char *name = (const char *)sqlite3_column_text(query, 0);
+    for (size_t i = 0; name && i < samples->count; i++) {
+        if (sample_batch_add(&reader->unpacked, name, &samples->items[i], &err))
+            break;
+    }
+    sqlite3_reset(query);
+}
+
+static void unpack_segment(struct salvage_reader *reader, int64_t id, sqlite3_stmt *row)
+{
+    const uint8_t *data = sqlite3_column_blob(row, 2);
+    const size_t size = (size_t)sqlite3_column_bytes(row, 2);
+    if (segment_checksum(id, data, size) != sqlite3_column_int64(row, 1))
+        return;
+    struct error err;
+    struct segment_entry entry;
+    struct sample_list samples = {0};
+    for (size_t offset = 0; offset < size; offset = entry.end) {
+        sample_list_clear(&samples);
+        if (segment_take(data, size, offset, &entry, &samples, &err) != 1 ||
+            sample_list_sort(&samples, &err))
+            break;
+        keep_unpacked(reader, (id >> SEGMENT_NUMBER_BITS) * SEGMENT_SLOTS + (int64_t)entry.slot,
+                      id & SEGMENT_LAST_NUMBER, &samples);
+    }
+    sample_list_free(&samples);
+}
+
+static void unpack_block(struct salvage_reader *reader, int64_t id)
+{
+    struct error err;
+    struct sample_list samples = {0};
+    int64_t channel;
+    if (blocks_read(&reader->reader, id, &channel, &samples, &err) == 1)
+        keep_unpacked(reader, channel, INT64_MAX, &samples);
+    sample_list_free(&samples);
+}
+
+/* Returns false if the rest of the table is of no use. */
+static bool take_row(struct salvage_reader *reader, int64_t key, sqlite3_stmt *row,
+                     struct sample_batch *batch)
+{
+    if (reader->position.table == SEGMENTS) {
+        unpack_segment(reader, -key, row);
+        return true;
+    }
+    if (reader->position.table == BLOCKS) {
+        unpack_block(reader, key);
+        return true;
+    }
+    struct error err;
+    const char *name = (const char *)sqlite3_column_text(reader->channels, 1);
+    const struct sample sample = database_read_sample(row);
+    return name && (!isfinite(sample.number) || sample_batch_add(batch, name, &sample, &err) == 0);
+}
+
+/* Returns 1 if there is enough for now, 0 at the end of the table, or -1 at some damage. */
 static int read_on(struct salvage_reader *reader, struct sample_batch *batch, int64_t bytes)
 {
     struct error err;
-    const char *name = (const char *)sqlite3_column_text(reader->channels, 1);
-    sqlite3_stmt *query = query_from(reader, reader->from, &err);
-    int found = name && name_check(name, &err) == 0 && query ? 1 : 0;
-    while (found == 1 && batch->bytes < bytes &&
-           (found = database_step(&reader->db, query, &err)) == 1) {
-        const struct sample sample = database_read_sample(query);
-        if (sample.time < reader->from || sample.time == INT64_MAX) {
+    sqlite3_stmt *query = query_from(reader, reader->position.from);
+    int found = query != NULL;
+    while (found == 1 && batch->bytes < bytes && reader->unpacked.count == 0 &&
+           (found = database_step(&reader->reader.db, query, &err)) == 1) {
+        const int64_t key = sqlite3_column_int64(query, 0);
+        if (key < reader->position.from || key == INT64_MAX) {
             found = -1;
             break;
         }
-        reader->from = sample.time + 1;
-        if (isfinite(sample.number) && sample_batch_add(batch, name, &sample, &err))
-            found = 0;
+        reader->position.from = key + 1;
+        found = take_row(reader, key, query, batch);
     }
     sqlite3_reset(query);
     return found;
@@ -119,8 +288,8 @@ static int read_on(struct salvage_reader *reader, struct sample_batch *batch, in
 static bool reads_from(struct salvage_reader *reader, int64_t from)
 {
     struct error err;
-    sqlite3_stmt *query = query_from(reader, from, &err);
-    const int found = database_step(&reader->db, query, &err);
+    sqlite3_stmt *query = query_from(reader, from);
+    const int found = database_step(&reader->reader.db, query, &err);
     const bool reads = found == 0 || (found == 1 && sqlite3_column_int64(query, 0) >= from);
     sqlite3_reset(query);
     return reads;
@@ -129,9 +298,8 @@ static bool reads_from(struct salvage_reader *reader, int64_t from)
 /* Finds the end of the damage, by ever longer strides and then by halving. */
 static bool skip_damage(struct salvage_reader *reader)
 {
-    int64_t bad = reader->from, good = time_add(bad, 1);
-    for (int64_t stride = MILLISECOND; !reads_from(reader, good);
-         stride = time_add(stride, stride)) {
+    int64_t bad = reader->position.from, good = time_add(bad, 1);
+    for (int64_t stride = 1; !reads_from(reader, good); stride = time_add(stride, stride)) {
         if (good == INT64_MAX)
             return false;
         bad = good;
@@ -144,17 +312,43 @@ static bool skip_damage(struct salvage_reader *reader)
         else
             bad = middle;
     }
-    reader->from = good;
+    reader->position.from = good;
     return good < INT64_MAX;
+}
+
+static void pass_on_unpacked(struct salvage_reader *reader, struct sample_batch *batch,
+                             int64_t bytes)
+{
+    struct error err;
+    struct sample_batch *unpacked = &reader->unpacked;
+    while (reader->unpacked_done < unpacked->count && batch->bytes < bytes) {
+        const struct batch_entry *entry = &unpacked->entries[reader->unpacked_done++];
+        sample_batch_add(batch, unpacked->channels[entry->channel]->name, &entry->sample, &err);
+    }
+    if (reader->unpacked_done < unpacked->count)
+        return;
+    sample_batch_free(unpacked);
+    reader->unpacked_done = 0;
 }
 
 void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch, int64_t bytes)
 {
     if (!reader->has_begun)
         begin(reader);
-    while (reader->channels && batch->bytes < bytes) {
+    struct position saved = reader->position;
+    if (reader->unpacked.count > 0) /* Part of the last row is still to come. */
+        saved.from--;
+    save_position(reader->folder, saved);
+    while (batch->bytes < bytes && reader->position.table < TABLES) {
+        if (reader->unpacked.count > 0) {
+            pass_on_unpacked(reader, batch, bytes);
+            continue;
+        }
         const int found = read_on(reader, batch, bytes);
         if (found == 0 || (found < 0 && !skip_damage(reader)))
-            start_table(reader, reader->table + 1);
+            next_table(reader);
     }
+    char path[PATH_MAX];
+    if (batch->count == 0)
+        unlink(progress_path(reader->folder, path));
 }

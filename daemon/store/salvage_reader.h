@@ -1,8 +1,10 @@
 /* Salvage: reads the samples that are left in a damaged database, without changing it.
  *
- * It does what `sqlite3 .recover` does, but unattended. Each channel is read in the order of time
- * until SQLite meets a bad page. An exponential search over time then finds the first key beyond
- * that page that can be reached from the root, and reading goes on from there. */
+ * It does what `sqlite3 .recover` does, but unattended. Each table is read in the order of its key
+ * until SQLite meets a bad page. An exponential search then finds the first key beyond that page
+ * that can be reached from the root, and reading goes on from there.
+ *
+ * A file beside the database says how far that has got, so it goes on after a restart. */
 #ifndef STORE_SALVAGE_READER_H
 #define STORE_SALVAGE_READER_H
 
@@ -11,6 +13,10 @@
 #include "base/timeline.h"
 #include "store/sample_batch.h"
 
+/* The newest damaged database in the state folder that has not been read to its end. Returns its
+ * folder, which the caller frees, or NULL. */
+char *salvage_find_unfinished(const char *state);
+
 struct salvage_reader; /* Use it from one thread at a time. */
 
 /* `folder` is where the database has been set aside. Nothing is read yet. Returns a handle that the
@@ -18,8 +24,9 @@ struct salvage_reader; /* Use it from one thread at a time. */
 struct salvage_reader *salvage_reader_open(const char *folder);
 void salvage_reader_close(struct salvage_reader *reader); /* Accepts NULL. */
 
-/* Adds the next samples to the batch, until that has about `bytes`. It adds none at the end. The
- * smallest channels come first, since those tend to be the labels. */
+/* Adds the next samples to the batch, until that has about `bytes`. It adds none at the end. Of two
+ * values for one time the later comes first, so the batch should only add. Calling it says that the
+ * last batch has been stored. */
 void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch, int64_t bytes);
 
 /* store_read_arrival() for such a folder. */

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/names.h"
+#include "store/catalog.h"
 #include "store/owned_sample.h"
 
 /* `tidy` must be zeroed, and as long as `name`. */
@@ -41,16 +42,37 @@ static struct batch_channel *add_channel(struct sample_batch *batch, const char 
     return channel;
 }
 
+/* Channels mostly come in the same order again and again, and that guess saves the hashing. */
+struct batch_channel *sample_batch_find(struct sample_batch *batch, const char *name)
+{
+    if (batch->channel_count == 0)
+        return NULL;
+    struct batch_channel *channel =
+        batch->channels[batch->next_channel < batch->channel_count ? batch->next_channel : 0];
+    if (strcmp(channel->name, name) != 0)
+        channel = strlen(name) <= NAME_MAX_BYTES ? name_map_get(&batch->by_name, name) : NULL;
+    if (channel)
+        batch->next_channel = channel->index + 1;
+    return channel;
+}
+
+struct batch_channel *sample_batch_channel(struct sample_batch *batch, const char *name,
+                                           struct error *err)
+{
+    struct batch_channel *channel = sample_batch_find(batch, name);
+    return channel ? channel : add_channel(batch, name, err);
+}
+
 int sample_batch_add(struct sample_batch *batch, const char *name, const struct sample *sample,
                      struct error *err)
 {
-    struct batch_channel *channel =
-        strlen(name) <= NAME_MAX_BYTES ? name_map_get(&batch->by_name, name) : NULL;
-    if (!channel)
-        channel = add_channel(batch, name, err);
-    if (!channel)
-        return -1;
+    struct batch_channel *channel = sample_batch_channel(batch, name, err);
+    return channel ? sample_batch_add_to(batch, channel, sample, err) : -1;
+}
 
+int sample_batch_add_to(struct sample_batch *batch, struct batch_channel *channel,
+                        const struct sample *sample, struct error *err)
+{
     struct batch_entry *entries =
         array_grow(batch->entries, &batch->capacity, batch->count + 1, sizeof *entries);
     if (!entries)
@@ -71,10 +93,19 @@ int sample_batch_add(struct sample_batch *batch, const char *name, const struct 
     return 0;
 }
 
+void sample_batch_release_channels(struct sample_batch *batch)
+{
+    for (size_t i = 0; i < batch->channel_count; i++) {
+        channel_release(batch->channels[i]->channel);
+        batch->channels[i]->channel = NULL;
+    }
+}
+
 void sample_batch_free(struct sample_batch *batch)
 {
     for (size_t i = 0; i < batch->count; i++)
         sample_release(&batch->entries[i].sample);
+    sample_batch_release_channels(batch);
     name_map_clear(&batch->by_name, free);
     free(batch->channels);
     free(batch->entries);

@@ -42,13 +42,28 @@ struct sample_batch {
     struct batch_channel **channels;
     size_t channel_count, channel_capacity;
     struct name_map by_name;
-    bool only_adds; /* It replaces no stored sample. */
-    int64_t bytes;  /* About what it adds to the database, if all of it is new. */
+    size_t next_channel; /* The one after the last that was found. */
+    bool only_adds;      /* It replaces no stored sample. */
+    int64_t bytes;       /* About what it adds to the database, if all of it is new. */
 };
 
 /* Copies a sample in. Fails if the name is not fit for a channel. */
 int sample_batch_add(struct sample_batch *batch, const char *name, const struct sample *sample,
                      struct error *err);
-void sample_batch_free(struct sample_batch *batch); /* Leaves it empty. */
+
+/* The same in two steps. The first returns NULL on failure. */
+struct batch_channel *sample_batch_channel(struct sample_batch *batch, const char *name,
+                                           struct error *err);
+int sample_batch_add_to(struct sample_batch *batch, struct batch_channel *channel,
+                        const struct sample *sample, struct error *err);
+
+struct batch_channel *sample_batch_find(struct sample_batch *batch,
+                                        const char *name); /* Or NULL. */
+
+/* On the catalog's thread: lets go of the channels that catalog_resolve() has set. */
+void sample_batch_release_channels(struct sample_batch *batch);
+
+/* Does that too, so another thread may call it only afterwards. Leaves the batch empty. */
+void sample_batch_free(struct sample_batch *batch);
 
 #endif

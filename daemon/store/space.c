@@ -18,6 +18,8 @@
 #define INDEX_BLOCK INT64_C(32768) /* The -shm file has one for about every 16 MB of log. */
 #define SMALLEST_DATABASE (32 * SPACE_PAGE)
 #define ROOM_TO_OPEN (8 * INDEX_BLOCK)
+#define MOST_CAUTION 6
+#define CAUTIOUS_COMMITS 1024            /* After so many, the steps are doubled again. */
 #define READER_PATIENCE_MILLISECONDS 500 /* tanhd's own readers take a few. */
 
 /* The log's file, with our xWrite. Lies behind the real VFS's file, which then needs no wrapper for
@@ -37,10 +39,13 @@ static int padded_size(const sqlite3_vfs *real)
 static int write_log(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
 {
     const struct capped_log *log = (const struct capped_log *)file->pMethods;
-    if (offset + size <= log->space->log)
-        return log->real->xWrite(file, bytes, size, offset);
-    log->space->log_was_full = true;
-    return SQLITE_FULL;
+    if (offset + size > log->space->log) {
+        log->space->log_was_full = true;
+        return SQLITE_FULL;
+    }
+    const int code = log->real->xWrite(file, bytes, size, offset);
+    log->space->disk_was_full |= code == SQLITE_FULL;
+    return code;
 }
 
 static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags, int *got)
@@ -104,17 +109,17 @@ int64_t space_disk_free(const struct space *space)
     return (int64_t)((geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize);
 }
 
-static void release_reserve(struct space *space)
+bool space_release_reserve(struct space *space)
 {
     char path[PATH_MAX];
-    unlink(reserve_path(space, path));
     space->has_reserve = false;
+    return unlink(reserve_path(space, path)) == 0;
 }
 
 static int take_reserve(struct space *space, struct error *err)
 {
     char path[PATH_MAX], size[UNITS_TEXT_SIZE];
-    release_reserve(space);
+    space_release_reserve(space);
     const int fd = open(reserve_path(space, path), O_WRONLY | O_CREAT | O_CLOEXEC, 0640);
     const int cause = fd < 0 ? errno : posix_fallocate(fd, 0, space->reserve);
     if (fd >= 0)
@@ -122,7 +127,7 @@ static int take_reserve(struct space *space, struct error *err)
     space->has_reserve = cause == 0;
     if (cause == 0)
         return 0;
-    release_reserve(space);
+    space_release_reserve(space);
     if (cause != ENOSPC)
         return error_set(err, ERROR_STORAGE, "write %s: %s", path, strerror(cause));
     return error_set(err, ERROR_STORAGE,
@@ -142,6 +147,14 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int pag
     return SQLITE_OK;
 }
 
+static int limit_database(struct space *space, int64_t bytes, struct error *err)
+{
+    char pragma[64];
+    snprintf(pragma, sizeof pragma, "PRAGMA max_page_count = %lld",
+             (long long)smaller(bytes / SPACE_PAGE, INT32_MAX));
+    return database_execute(space->db, pragma, err);
+}
+
 int space_share_out(struct space *space, int64_t model_backup, struct error *err)
 {
     struct database *db = space->db;
@@ -154,13 +167,15 @@ int space_share_out(struct space *space, int64_t model_backup, struct error *err
     space->database = left < SMALLEST_DATABASE ? SMALLEST_DATABASE : left;
 
     sqlite3_wal_hook(db->handle, note_commit, space);
-    char pragmas[128];
-    snprintf(
-        pragmas, sizeof pragmas, "PRAGMA journal_size_limit = %lld; PRAGMA max_page_count = %lld",
-        2 * (long long)space->reserve, (long long)smaller(space->database / SPACE_PAGE, INT32_MAX));
+    char pragma[64];
+    snprintf(pragma, sizeof pragma, "PRAGMA journal_size_limit = %lld",
+             2 * (long long)space->reserve);
     if (space_file_size(db->path, "-wal") > space->log)
         space_empty_log(space);
-    return database_execute(db, pragmas, err);
+    space->overdraws_from = 0;
+    if (database_execute(db, pragma, err))
+        return -1;
+    return limit_database(space, space->database, err);
 }
 
 int space_measure(struct space *space, struct space_use *use, struct error *err)
@@ -195,24 +210,83 @@ int space_prepare(struct space *space, int64_t bytes, bool frees, struct error *
 {
     const bool is_short = frees && space_disk_free(space) < 2 * space->reserve;
     if (is_short) {
-        release_reserve(space);
+        space_release_reserve(space);
         space_empty_log(space);
     } else if (space->log_was_full || space->log_used + 2 * bytes > space->log / 2) {
         checkpoint(space, SQLITE_CHECKPOINT_RESTART);
     }
-    space->log_was_full = false;
+    space->log_was_full = space->disk_was_full = false;
+    space->is_writing = frees || bytes > 0;
+    if (space_allow_overdraft(space, frees, err))
+        return -1;
     if (frees || bytes == 0 || space->has_reserve)
         return 0;
     return take_reserve(space, err);
 }
 
+int space_allow_overdraft(struct space *space, bool allows, struct error *err)
+{
+    struct space_use use = {0};
+    if (!allows && space->overdraws_from == 0)
+        return 0;
+    if (allows && space_measure(space, &use, err))
+        return -1;
+    const int64_t limit = use.file > space->database ? use.file : space->database;
+    if (limit_database(space, limit + (allows ? space->reserve : 0), err))
+        return -1;
+    space->overdraws_from = allows ? limit : 0;
+    return 0;
+}
+
+int space_before_commit(struct space *space, struct error *err)
+{
+    struct space_use use;
+    if (space->overdraws_from == 0)
+        return 0;
+    if (space_measure(space, &use, err))
+        return -1;
+    if (use.file > space->overdraws_from)
+        space_release_reserve(space);
+    return 0;
+}
+
+void space_note_success(struct space *space)
+{
+    if (space->is_writing && space->overdraws_from == 0)
+        space->shortfall = 0;
+    if (++space->commits % CAUTIOUS_COMMITS == 0 && space->caution > 0)
+        space->caution--;
+}
+
+int64_t space_taken_by(int64_t bytes)
+{
+    return bytes + bytes / 8;
+}
+
+int space_spare(struct space *space, int64_t bytes, int64_t *spare, struct error *err)
+{
+    struct space_use use;
+    if (space_measure(space, &use, err))
+        return -1;
+    const int64_t limit = use.file > space->database ? use.file : space->database;
+    const int64_t of_log = space->log - space->log_used - space_taken_by(bytes);
+    *spare =
+        smaller(of_log / 2 - 2 * SPACE_SEEK, limit - (use.file - use.free) - space_taken_by(bytes));
+    return 0;
+}
+
+int64_t space_slice(const struct space *space)
+{
+    return space->slice >> space->caution;
+}
+
 void space_prepare_opening(struct space *space)
 {
     if (space_disk_free(space) < ROOM_TO_OPEN)
-        release_reserve(space);
+        space_release_reserve(space);
 }
 
-void space_explain(const struct space *space, struct error *err)
+static void explain(const struct space *space, struct error *err)
 {
     const struct database *db = space->db;
     char size[UNITS_TEXT_SIZE];
@@ -235,4 +309,20 @@ void space_explain(const struct space *space, struct error *err)
                   "write %s: it is full at %s, which is its share of [store] max_size, or else a "
                   "disk quota is used up",
                   db->path, size_format(space->database, size));
+}
+
+/* SQLite has one code for a full disk and for `max_page_count`. Only the second is a reason to
+ * prune, and it can only have been that if a transaction could fill what is left. */
+void space_note_failure(struct space *space, struct error *err)
+{
+    explain(space, err);
+    if (space->db->failure != SQLITE_FULL || space->disk_was_full)
+        return;
+    struct error ignored;
+    struct space_use use;
+    if (space->log_was_full || space->overdraws_from > 0)
+        space->caution += !space->log_is_held && space->caution < MOST_CAUTION;
+    else if (space_measure(space, &use, &ignored) == 0 &&
+             space->database - (use.file - use.free) < space->log)
+        space->shortfall = smaller(2 * space->shortfall + space->reserve, space->database / 2);
 }

@@ -4,7 +4,11 @@
  * The database is held by SQLite's `max_page_count`. Its write-ahead log ("the log") has no such
  * setting, and grows for as long as a reader keeps an old snapshot, so a VFS refuses writes beyond
  * its share. Even deleting needs room in the log, so a reserve file holds some of the disk, and is
- * given up when that is full. */
+ * given up when that is full.
+ *
+ * Deleting can need pages of the database too: a key moves up the tree, or the rest of a block is
+ * written anew. So a transaction that frees room may overdraw the share by the reserve's size, and
+ * if it does, the reserve goes until the upkeep has shrunk the file again. */
 #ifndef STORE_SPACE_H
 #define STORE_SPACE_H
 
@@ -35,7 +39,16 @@ struct space {
     bool has_reserve;
     bool log_is_held;  /* By a reader, when we last wanted to empty it. */
     bool log_was_full; /* A write to it has failed with SQLITE_FULL for that. */
+    bool disk_was_full;
     int64_t log_used;
+    bool is_writing; /* This transaction has said that it adds or frees something. */
+    int64_t
+        overdraws_from; /* The size beyond which this transaction overdraws, or 0 if it may not. */
+
+    /* What has been learned from transactions that did not fit. Success undoes it. */
+    int caution;       /* The upkeep's steps are halved this many times. */
+    int64_t shortfall; /* Writes need this much more room than they seem to. */
+    uint64_t commits;
 };
 
 struct space_use {
@@ -61,13 +74,31 @@ int space_measure(struct space *space, struct space_use *use, struct error *err)
  * other that writes is refused while the disk has no room for the reserve. */
 int space_prepare(struct space *space, int64_t bytes, bool frees, struct error *err);
 
+/* Allows or forbids it to the transaction that follows or is open. */
+int space_allow_overdraft(struct space *space, bool allows, struct error *err);
+
+/* Just before a commit, and just after one that has succeeded. */
+int space_before_commit(struct space *space, struct error *err);
+void space_note_success(struct space *space);
+
+/* After a rollback. If the transaction failed for want of room, says which room and why. */
+void space_note_failure(struct space *space, struct error *err);
+
+/* The most that samples of this many bytes add to the database, in pages that are not quite full.
+ */
+int64_t space_taken_by(int64_t bytes);
+
+/* What the open transaction can use of both the log and the database, beyond such samples. */
+int space_spare(struct space *space, int64_t bytes, int64_t *spare, struct error *err);
+
+int64_t space_slice(const struct space *space); /* `slice`, with caution. */
+
 /* Before opening the database, which needs some room too. */
 void space_prepare_opening(struct space *space);
 
+bool space_release_reserve(struct space *space); /* Returns whether there was one. */
+
 /* Moves the log into the database and gives its space back, unless a reader holds it. */
 void space_empty_log(struct space *space);
-
-/* If the transaction has failed for want of room, says which room and why. */
-void space_explain(const struct space *space, struct error *err);
 
 #endif

@@ -1,16 +1,19 @@
 #include "store/store.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/times.h"
-#include "store/database.h"
+#include "base/units.h"
+#include "store/cursor.h"
 #include "store/model_backup.h"
 #include "store/prune.h"
 #include "store/salvage_reader.h"
 #include "store/schema.h"
 #include "store/store_private.h"
+#include "store/upkeep.h"
 
 /* In one run. A card that spoils every database must not be filled with them. */
 #define MOST_REPLACEMENTS 8
@@ -26,13 +29,47 @@ int store_share_out(struct store *store, struct error *err)
     return space_share_out(&store->space, backup, err);
 }
 
-static void close_database(struct store *store)
+static void close_database(struct store *store, bool leaves_files_alone)
 {
     sqlite3 *handle = store->reader.db.handle;
-    if (handle && damage_is_marked(store->path)) /* Its files stay as they are. */
+    if (handle && (leaves_files_alone || damage_is_marked(store->path)))
         sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    cursor_drop_caches(&store->reader);
     database_close(&store->reader.db);
     store->is_open = false;
+}
+
+/* A migration may need the room that the reserve holds. */
+static int prepare_schema(struct store *store, struct error *err)
+{
+    struct database *db = &store->reader.db;
+    if (schema_prepare(db, err) == 0)
+        return 0;
+    if (db->failure != SQLITE_FULL || !space_release_reserve(&store->space))
+        return -1;
+    return schema_prepare(db, err);
+}
+
+/* The clock's marks come from the damaged database, if this one replaces it. */
+static int load(struct store *store, struct error *err)
+{
+    struct timeline_marks marks;
+    struct error unreadable;
+    if (store->set_aside &&
+        salvage_reader_read_arrival(store->set_aside, &marks, &unreadable) == 0 &&
+        store_note_arrival(store, &marks, err))
+        return -1;
+    if (store_read_arrival(&store->reader, &marks, err))
+        return -1;
+    store->plain.now = marks.newest;
+    store->packing.flush.until = 0;
+    store->packing.must_review = store->rules != NULL;
+    store->suspects.count = 0;
+    if (plain_count_banks(&store->plain, err) ||
+        segment_log_load(&store->segments, &store->reader, err))
+        return -1;
+    return database_integer(&store->reader.db, "SELECT max(number) FROM lost_block",
+                            &store->announced_loss, err);
 }
 
 static int open_database(struct store *store, struct error *err)
@@ -43,16 +80,10 @@ static int open_database(struct store *store, struct error *err)
     if (database_open(db, store->state, STORE_FILE_NAME, flags, store->space.vfs_name, err))
         return -1;
     db->marks_damage = true;
-    if (schema_prepare(db, err) || model_backup_restore(db, store->state, err) ||
-        store_share_out(store, err))
+    if (prepare_schema(store, err) || model_backup_restore(db, store->state, err) ||
+        store_share_out(store, err) || load(store, err))
         return -1;
-    struct timeline_marks marks;
-    struct error unreadable;
-    if (store->set_aside &&
-        salvage_reader_read_arrival(store->set_aside, &marks, &unreadable) == 0 &&
-        store_note_arrival(store, &marks, err))
-        return -1;
-    store->tables.arrivals = INT64_MAX / 2;
+    rescue_note_files(&store->files, store->path);
     store->backup_is_behind = store->is_open = true;
     return 0;
 }
@@ -74,9 +105,34 @@ static int set_aside(struct store *store, struct error *err)
 int store_start_over(struct store *store, struct error *err)
 {
     store->rollbacks++;
-    close_database(store);
+    close_database(store, false);
     if (damage_is_marked(store->path) && set_aside(store, err))
         return -1;
+    return open_database(store, err);
+}
+
+static int copy_for_rescue(struct store *store, struct error *err)
+{
+    struct space_use use;
+    char size[UNITS_TEXT_SIZE];
+    if (mkdir(store->state, 0750) && errno != EEXIST)
+        return error_set(err, ERROR_STORAGE, "make %s: %s", store->state, strerror(errno));
+    if (space_measure(&store->space, &use, err))
+        return -1;
+    if (space_disk_free(&store->space) < use.file)
+        return error_set(err, ERROR_STORAGE, "the disk lacks the %s for that",
+                         size_format(use.file, size));
+    return rescue_copy(&store->reader.db, store->state, err);
+}
+
+/* The connection stays open until the copy is in place, since it may be all that is left. */
+int store_rescue(struct store *store, struct error *err)
+{
+    if (copy_for_rescue(store, err) ||
+        rescue_install(&store->files, store->state, store->path, err))
+        return error_prefix(err, "%s has been removed or replaced; write it again", store->path);
+    store->rollbacks++;
+    close_database(store, true);
     return open_database(store, err);
 }
 
@@ -100,10 +156,12 @@ struct store *store_open(const char *state, int64_t max_size, struct error *err)
         return NULL;
     }
     space_open(&store->space, &store->reader.db, store->state, max_size);
-    store->tables = (struct sample_tables){.db = &store->reader.db, .space = &store->space};
+    store->plain = (struct plain_tables){.db = &store->reader.db, .space = &store->space};
+    store->packing.after = STORE_NEVER_PACKS;
     snprintf(store->state, sizeof store->state, "%s", state);
     snprintf(store->path, sizeof store->path, "%s/" STORE_FILE_NAME, state);
-    if (store_start_over(store, err) == 0 || store_replace_if_damaged(store, err) == 0)
+    if (rescue_adopt_backup(store->state, store->path, err) == 0 &&
+        (store_start_over(store, err) == 0 || store_replace_if_damaged(store, err) == 0))
         return store;
     store_close(store);
     return NULL;
@@ -113,9 +171,13 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    store_end_upkeep(store);
     pruning_free(store->pruning);
     store_rules_free(store->rules);
-    close_database(store);
+    close_database(store, store->is_open && rescue_is_needed(&store->files, store->path));
+    plain_tables_free(&store->plain);
+    segment_log_free(&store->segments);
+    free(store->suspects.items);
     space_close(&store->space);
     free(store->set_aside);
     free(store);
@@ -139,7 +201,15 @@ int store_begin(struct store *store, struct store_need need, struct error *err)
 
 int store_commit(struct store *store, struct error *err)
 {
-    return database_execute(&store->reader.db, "COMMIT", err);
+    if (rescue_is_needed(&store->files, store->path))
+        return error_set(err, ERROR_STORAGE,
+                         "write %s: it has been removed or replaced, and is not back yet",
+                         store->path);
+    if (space_before_commit(&store->space, err) ||
+        database_execute(&store->reader.db, "COMMIT", err))
+        return -1;
+    space_note_success(&store->space);
+    return 0;
 }
 
 void store_rollback(struct store *store, struct error *err)
@@ -147,18 +217,14 @@ void store_rollback(struct store *store, struct error *err)
     store->rollbacks++;
     if (!store->is_open)
         return;
-    space_explain(&store->space, err);
     database_rollback(&store->reader.db);
+    cursor_drop_caches(&store->reader);
+    space_note_failure(&store->space, err);
 }
 
 uint64_t store_rollbacks(const struct store *store)
 {
     return store->rollbacks;
-}
-
-int store_append(struct store *store, struct sample_batch *batch, struct error *err)
-{
-    return sample_tables_append(&store->tables, batch, err);
 }
 
 int store_note_arrival(struct store *store, const struct timeline_marks *marks, struct error *err)
@@ -169,28 +235,14 @@ int store_note_arrival(struct store *store, const struct timeline_marks *marks, 
     static const char steps[] = "INSERT INTO fact VALUES('clock_steps', ?1) "
                                 "ON CONFLICT(name) DO UPDATE SET value = ?1 WHERE value IS NOT ?1";
     struct database *db = &store->reader.db;
-    if (database_change(db, newest, (int64_t[]){marks->newest, MINUTE}, err) < 0)
+    store->plain.now = store->packing.now = marks->newest;
+    if (database_run(db, newest, (int64_t[]){marks->newest, MINUTE}, err))
         return -1;
     sqlite3_stmt *save = database_statement(db, steps, err);
     if (!save)
         return -1;
     sqlite3_bind_blob(save, 1, &marks->steps, sizeof marks->steps, SQLITE_STATIC);
     return database_step(db, save, err);
-}
-
-int store_erase(struct store *store, struct erasure *erasure, struct error *err)
-{
-    struct database *db = &store->reader.db;
-    struct walk walk = {erasure->channel, erasure->from, erasure->to, .most = INT64_MAX};
-    int64_t budget = store->space.slice;
-    if (erase_walk(db, &walk, &budget, err))
-        return -1;
-    erasure->count = 0;
-    erasure->reached = walk.has_more ? walk.last : erasure->to;
-    store->gives_space_back |= !erasure->is_routine;
-    if (erase_range(db, erasure, erasure->from, erasure->reached, err))
-        return -1;
-    return erase_find_ends(db, erasure, err);
 }
 
 int64_t store_largest_write(int64_t max_size)

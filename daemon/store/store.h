@@ -47,8 +47,8 @@ uint64_t store_rollbacks(const struct store *store);
 /* Stores a resolved batch and sets its outcomes. */
 int store_append(struct store *store, struct sample_batch *batch, struct error *err);
 
-/* Keeps what the next start needs to judge its clock. It writes at most once a minute, unless the
- * clock has stepped. */
+/* Before store_append(): says when the samples are being stored, and keeps what the next start
+ * needs to judge its clock. It writes at most once a minute, unless the clock has stepped. */
 int store_note_arrival(struct store *store, const struct timeline_marks *marks, struct error *err);
 
 /* Removes the oldest of the samples that the erasure names, as many as suit one transaction, and

@@ -5,31 +5,45 @@
 #include <limits.h>
 
 #include "store/database.h"
+#include "store/lost_blocks.h"
+#include "store/packing.h"
+#include "store/plain_tables.h"
 #include "store/prune.h"
-#include "store/sample_tables.h"
+#include "store/rescue.h"
+#include "store/segments.h"
 #include "store/space.h"
 
 struct store {
     struct store_reader reader;
     char state[PATH_MAX], path[PATH_MAX];
+    struct open_files files;
     bool is_open; /* It is not if a damaged database could not be replaced. */
     char *set_aside;
     int replacements;
     uint64_t rollbacks;
 
     struct space space;
-    struct sample_tables tables;
+    struct plain_tables plain;
+    struct segment_log segments;
+    struct packing packing;
     struct store_rules *rules; /* NULL until some are set. */
 
     /* What store_upkeep() has to do. */
+    unsigned postponed;      /* A bit for each task that has failed. */
     struct pruning *pruning; /* The pass that is under way, or NULL. */
-    bool gives_space_back;   /* Until the database has no free page. */
-    bool has_shrunk, shares_are_stale, backup_is_behind;
-    bool backup_has_failed; /* It is then tried last, so as not to hold up the rest. */
+    double pruned_part;      /* What that is to remove, or what the last has failed to. */
+    struct suspects suspects;
+    int64_t announced_loss; /* The number of the last lost block that the catalog knows of. */
+    bool gives_space_back;  /* Until the database has no free page. */
+    bool has_packed, has_shrunk, shares_are_stale, banks_are_stale;
+    bool backup_is_behind, backup_has_failed;
 };
 
 /* Closes the database, sets it aside if it is damaged, and opens it or a new one. */
 int store_start_over(struct store *store, struct error *err);
+
+/* Puts a copy of the open database in its place, and goes on with that. */
+int store_rescue(struct store *store, struct error *err);
 
 /* As space_share_out(), with the size of the model backup. */
 int store_share_out(struct store *store, struct error *err);

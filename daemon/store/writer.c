@@ -22,6 +22,7 @@ struct writer {
     pthread_cond_t changed;
     struct queue waiting, finished;
     bool stopping, has_upkeep;
+    int64_t time; /* For the store, or 0 once it has been told. */
 };
 
 /* Jobs that share a commit. */
@@ -78,6 +79,9 @@ static bool take_group(struct writer *writer, struct group *group)
         push(&group->jobs, pop(&writer->waiting));
     }
     writer->has_upkeep = false;
+    if (writer->time)
+        store_set_time(writer->store, writer->time);
+    writer->time = 0;
     const bool goes_on = !writer->stopping;
     pthread_mutex_unlock(&writer->lock);
     return goes_on;
@@ -112,7 +116,7 @@ static enum upkeep_state keep_up(struct writer *writer, int64_t bytes)
         return UPKEEP_FAILED;
     struct error err;
     const enum upkeep_state state = store_upkeep(writer->store, bytes, &report->news, &err);
-    if (state != UPKEEP_FAILED && report->news.erasure_count == 0 && !report->news.set_aside) {
+    if (state != UPKEEP_FAILED && store_news_is_empty(&report->news)) {
         free(report);
         return state;
     }
@@ -223,6 +227,14 @@ void writer_nudge(struct writer *writer)
     writer->has_upkeep = true;
     pthread_cond_broadcast(&writer->changed);
     pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_tell_time(struct writer *writer, int64_t now)
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->time = now;
+    pthread_mutex_unlock(&writer->lock);
+    writer_nudge(writer);
 }
 
 int64_t writer_backlog(const struct writer *writer)

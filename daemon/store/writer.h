@@ -39,8 +39,11 @@ struct writer *writer_start(uv_loop_t *loop, struct store *store,
 
 void writer_submit(struct writer *writer, struct store_job *job);
 
-/* Has it look for upkeep to do, as after a reader's failure, which may have been for damage. */
+/* Has it look for upkeep to do, as after a reader's work, which may have met damage. */
 void writer_nudge(struct writer *writer);
+
+/* The same after store_set_time(). */
+void writer_tell_time(struct writer *writer, int64_t now);
 
 /* The bytes of the jobs that have not ended. */
 int64_t writer_backlog(const struct writer *writer);

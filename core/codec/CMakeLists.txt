@@ -1,0 +1,3 @@
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+
+tanhd_module(codec USES base PkgConfig::zstd PkgConfig::zlib m)

@@ -1,0 +1,160 @@
+#include "codec/column.h"
+
+#include <stdlib.h>
+
+#define HIGHEST_ORDER 2
+#define PROBES 63        /* Values that the order and the median are judged by. */
+#define SMALLEST_PART 96 /* A shorter plane does not repay a Huffman table. */
+
+static uint64_t magnitude(uint64_t value)
+{
+    return value >> 63 ? 0 - value : value;
+}
+
+static unsigned bit_length(uint64_t value)
+{
+    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
+}
+
+static int compare_signed(const void *left, const void *right)
+{
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint64_t difference(const uint64_t *value, size_t order)
+{
+    if (order == 0)
+        return value[0];
+    return order == 1 ? value[0] - value[-1] : value[0] - 2 * value[-1] + value[-2];
+}
+
+/* Gives the median of the differences of that order, and returns about the bits they would take. */
+static unsigned probe(const uint64_t *values, size_t count, size_t order, uint64_t *median)
+{
+    uint64_t probes[PROBES];
+    for (size_t i = 0; i < PROBES; i++)
+        probes[i] = difference(&values[order + i * (count - order) / PROBES], order);
+    qsort(probes, PROBES, sizeof *probes, compare_signed);
+    *median = probes[PROBES / 2];
+    unsigned bits = 0;
+    for (size_t i = 0; i < PROBES; i++)
+        bits += bit_length(zigzag(probes[i] - *median));
+    return bits;
+}
+
+/* Order 1 wins a near tie. Unlike order 0, it stays cheap when a resting value jumps to another. */
+static size_t choose_order(const uint64_t *values, size_t count, uint64_t *median)
+{
+    size_t best = 0;
+    unsigned fewest = UINT32_MAX;
+    *median = 0;
+    for (size_t order = 0; order <= HIGHEST_ORDER && order < count; order++) {
+        uint64_t middle;
+        const unsigned bits = probe(values, count, order, &middle) + (order == 1 ? 0 : PROBES / 4);
+        if (bits < fewest) {
+            fewest = bits;
+            best = order;
+            *median = middle;
+        }
+    }
+    return best;
+}
+
+static uint64_t common_divisor(const uint64_t *values, size_t count)
+{
+    uint64_t divisor = 0;
+    for (size_t i = 0; i < count && divisor != 1; i++) {
+        for (uint64_t other = magnitude(values[i]); other != 0 && other != divisor;) {
+            const uint64_t rest = divisor % other;
+            divisor = other;
+            other = rest;
+        }
+    }
+    return divisor ? divisor : 1;
+}
+
+static void put_planes(struct frame *frame, const uint64_t *codes, size_t count, unsigned width)
+{
+    for (unsigned plane = 0; plane < width; plane++) {
+        uint8_t *bytes = bytes_extend(&frame->bytes, count);
+        for (size_t i = 0; bytes && i < count; i++)
+            bytes[i] = (uint8_t)(codes[i] >> 8 * plane);
+        if (count >= SMALLEST_PART && frame->part_count < FRAME_MOST_PARTS)
+            frame->part_ends[frame->part_count++] = frame->bytes.size;
+    }
+}
+
+void column_put(struct frame *frame, uint64_t *values, size_t count)
+{
+    uint64_t median;
+    const size_t order = choose_order(values, count, &median);
+    for (size_t pass = 1; pass <= order; pass++) {
+        for (size_t i = count - 1; i >= pass; i--)
+            values[i] -= values[i - 1];
+    }
+    uint64_t *codes = values + order, all_bits = 0;
+    count -= order;
+    for (size_t i = 0; i < count; i++)
+        codes[i] -= median;
+    const uint64_t divisor = common_divisor(codes, count);
+    for (size_t i = 0; i < count; i++) {
+        if (divisor > 1)
+            codes[i] = codes[i] >> 63 ? 0 - (0 - codes[i]) / divisor : codes[i] / divisor;
+        codes[i] = zigzag(codes[i]);
+        all_bits |= codes[i];
+    }
+
+    const unsigned width = (bit_length(all_bits) + 7) / 8;
+    bytes_put_varint(&frame->bytes, order);
+    bytes_put_varint(&frame->bytes, width);
+    for (size_t i = 0; i < order; i++)
+        bytes_put_varint(&frame->bytes, zigzag(values[i]));
+    bytes_put_varint(&frame->bytes, zigzag(median));
+    bytes_put_varint(&frame->bytes, divisor);
+    put_planes(frame, codes, count, width);
+}
+
+/* Most columns have at most two planes, and those need only this one pass. */
+static void take_residuals(uint64_t *restrict values, const uint8_t *restrict planes, size_t count,
+                           size_t width, uint64_t median, uint64_t divisor)
+{
+    if (width == 0) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = median;
+    } else if (width == 1) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = unzigzag(planes[i]) * divisor + median;
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            uint64_t code = planes[i] | (uint64_t)planes[count + i] << 8;
+            for (size_t plane = 2; plane < width; plane++)
+                code |= (uint64_t)planes[plane * count + i] << 8 * plane;
+            values[i] = unzigzag(code) * divisor + median;
+        }
+    }
+}
+
+void column_take(struct byte_reader *in, uint64_t *values, size_t count)
+{
+    const uint64_t order = bytes_take_varint(in);
+    const uint64_t width = bytes_take_varint(in);
+    in->has_failed |= order > HIGHEST_ORDER || order > count || width > 8;
+    if (in->has_failed)
+        return;
+    for (size_t i = 0; i < order; i++)
+        values[i] = unzigzag(bytes_take_varint(in));
+    const uint64_t median = unzigzag(bytes_take_varint(in));
+    const uint64_t divisor = bytes_take_varint(in);
+    const uint8_t *planes = bytes_take(in, width * (count - order));
+    if (!planes)
+        return;
+    take_residuals(values + order, planes, count - order, width, median, divisor);
+    for (size_t pass = order; pass > 0; pass--) {
+        uint64_t sum = values[pass - 1];
+        for (size_t i = pass; i < count; i++) {
+            sum += values[i];
+            values[i] = sum;
+        }
+    }
+}
