@@ -54,7 +54,7 @@ def post(daemon: Daemon, path: Path) -> None:
 
 
 def import_table(daemon: Daemon, path: Path) -> None:
-    command = [BUILD / "bin/tanhctl", "-s", daemon.folder / "tanhd.sock", "import", path]
+    command = [daemon.build / "bin/tanhctl", "-s", daemon.folder / "tanhd.sock", "import", path]
     subprocess.run([str(word) for word in command], check=True, capture_output=True)
 
 

@@ -19,6 +19,7 @@ BUILD = Path(os.environ.get("TANHD_BUILD", Path(__file__).resolve().parents[2] /
 class Daemon:
     folder: Path
     pid: int
+    build: Path
 
     def connect(self, name: str) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
@@ -40,6 +41,10 @@ class Daemon:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1.024e-3
 
+    def bytes_written(self) -> int:
+        counts = Path(f"/proc/{self.pid}/io").read_text()
+        return max(map(int, re.findall(r"^(?:wchar|write_bytes): (\d+)", counts, re.MULTILINE)))
+
     def cpu_seconds(self) -> float:
         threads = Path(f"/proc/{self.pid}/task").iterdir()
         return sum(int((each / "schedstat").read_text().split()[0]) for each in threads) / 1e9
@@ -54,12 +59,12 @@ def is_listening(daemon: Daemon) -> bool:
 
 
 @contextmanager
-def start_daemon(folder: Path, config: str) -> Iterator[Daemon]:
+def start_daemon(folder: Path, config: str, build: Path = BUILD) -> Iterator[Daemon]:
     """Its state, sockets and log are in the folder."""
     (folder / "tanhd.ini").write_text("[daemon]\nstate = .\nsocket = tanhd.sock\n" + config)
-    command = [str(BUILD / "bin/tanhd"), "-c", str(folder / "tanhd.ini")]
+    command = [str(build / "bin/tanhd"), "-c", str(folder / "tanhd.ini")]
     with open(folder / "log", "ab") as log, subprocess.Popen(command, stderr=log) as process:
-        daemon = Daemon(folder, process.pid)
+        daemon = Daemon(folder, process.pid, build)
         try:
             while not is_listening(daemon):
                 assert process.poll() is None, (folder / "log").read_text()

@@ -10,7 +10,7 @@
 static struct rig {
     uv_loop_t loop;
     struct dispatcher dispatcher;
-    int stages, failures, storage_failures, releases;
+    int stages, failures, offloads, releases;
 } rig;
 
 static void release(void *data)
@@ -73,17 +73,16 @@ static void on_stage(struct client *client)
     rig.stages++;
 }
 
-static void on_storage_failure(void *context)
+static void after_offload(void *context)
 {
     (void)context;
-    rig.storage_failures++;
+    rig.offloads++;
 }
 
 static int set_up(void **state)
 {
     (void)state;
-    rig = (struct rig){
-        .dispatcher = {&rig.loop, operations, .on_storage_failure = on_storage_failure}};
+    rig = (struct rig){.dispatcher = {&rig.loop, operations, .after_offload = after_offload}};
     return uv_loop_init(&rig.loop);
 }
 
@@ -162,7 +161,7 @@ static void work_that_fails_leaves_none_of_its_reply(void **state)
     (void)state;
     expect_reply(parse("{\"op\":\"slow\",\"fails\":true}"), false,
                  "{\"ok\":false,\"error\":{\"code\":\"storage\",\"message\":\"no disk\"}}");
-    assert_true(rig.failures == 1 && rig.storage_failures == 1 && rig.releases == 1);
+    assert_true(rig.failures == 1 && rig.offloads == 1 && rig.releases == 1);
 }
 
 static void large_requests_hold_their_values_one_at_a_time(void **state)
