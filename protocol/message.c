@@ -34,6 +34,8 @@ int message_check_cost(const char *text, size_t size, struct error *err)
 {
     /* About what Jansson takes for each. */
     static const uint8_t costs[256] = {['{'] = 224, ['['] = 128, [':'] = 80, [','] = 40};
+    if (size <= LIMIT_JSON_BYTES / costs['{'])
+        return 0;
     size_t cost = 0;
     bool is_in_string = false;
     for (size_t i = 0; i < size; i++) {
@@ -48,6 +50,38 @@ int message_check_cost(const char *text, size_t size, struct error *err)
     return error_set(err, ERROR_TOO_LARGE,
                      "a request may take at most %zu MiB once it is parsed; split it up",
                      LIMIT_JSON_BYTES / MIB);
+}
+
+const char *message_find_list(const char *text, size_t size, const char *key, size_t *list_size)
+{
+    static const bool matters[256] = {
+        ['"'] = true, ['['] = true, [']'] = true, ['{'] = true, ['}'] = true};
+    const char *end = text + size, *list = NULL;
+    bool is_after_key = false;
+    int depth = 0;
+    for (const char *at = text; at < end; at++) {
+        if (!matters[(unsigned char)*at])
+            continue;
+        if (*at == '"') {
+            const char *start = ++at;
+            while (at < end - 1 && *at != '"')
+                at += *at == '\\' ? 2 : 1;
+            if (at >= end)
+                return NULL;
+            is_after_key = depth == 1 && (size_t)(at - start) == strlen(key) &&
+                           memcmp(start, key, strlen(key)) == 0;
+            continue;
+        }
+        if (*at == '[' && is_after_key)
+            list = at;
+        is_after_key = false;
+        depth += *at == '[' || *at == '{' ? 1 : -1;
+        if (list && depth == 1) {
+            *list_size = (size_t)(at + 1 - list);
+            return *at == ']' ? list : NULL;
+        }
+    }
+    return NULL;
 }
 
 json_t *message_parse(const char *text, size_t size, struct error *err)

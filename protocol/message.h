@@ -17,6 +17,10 @@ json_t *message_parse(const char *text, size_t size, struct error *err);
  * empty objects. It does not look for other faults. */
 int message_check_cost(const char *text, size_t size, struct error *err);
 
+/* Finds the text of the list under this key of an object, from "[" to "]", or returns NULL. It
+ * checks nothing, so parse the rest too. */
+const char *message_find_list(const char *text, size_t size, const char *key, size_t *list_size);
+
 /* Returns the message and a newline as a string that the caller frees, or NULL if memory is short.
  * Numbers get the fewest digits with which all of them read back exactly. */
 char *message_format(json_t *message, size_t *size);

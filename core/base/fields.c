@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/units.h"
 #include <strings.h>
 
 #define LONGEST_NUMBER 400 /* The largest double, written out, fits. */
@@ -92,6 +94,9 @@ static bool respell(const char *text, char mark, char plain[LONGEST_NUMBER])
 
 bool field_to_number(const char *text, char mark, double *number)
 {
+    const char *end = mark == '.' ? number_scan_short(text, number) : NULL;
+    if (end && !*end)
+        return true;
     char plain[LONGEST_NUMBER];
     if (!respell(text, mark, plain))
         return false;
@@ -104,7 +109,9 @@ enum field_kind field_classify(const char *text, unsigned *marks)
     if (!*text)
         return FIELD_EMPTY;
     char plain[LONGEST_NUMBER];
-    *marks = respell(text, '.', plain) ? MARK_POINT : 0;
+    double number;
+    const char *end = number_scan_short(text, &number);
+    *marks = (end && !*end) || respell(text, '.', plain) ? MARK_POINT : 0;
     if (strpbrk(text, ".,"))
         *marks |= MARK_MATTERS | (respell(text, ',', plain) ? MARK_COMMA : 0);
     else if (*marks)

@@ -137,6 +137,8 @@ static bool scan_rfc3339(const char *text, struct civil_time *civil, int64_t *of
 /* A zone or a leap second can carry a time out of the years, and it would not read back. */
 bool time_is_in_range(int64_t time)
 {
+    if (time >= 0 && time < (LAST_YEAR - 1970) * (365 * DAY)) /* Every sample is checked. */
+        return true;
     return time >= time_days_from_date(FIRST_YEAR, 1, 1) * DAY &&
            time < time_days_from_date(LAST_YEAR + 1, 1, 1) * DAY;
 }

@@ -66,8 +66,31 @@ static const char *skip_number(const char *text)
     return isdigit((unsigned char)*exponent) ? skip_digits(exponent) : end;
 }
 
+/* Clinger's fast path: the digits and the power of ten are both exact as doubles, so one division
+ * rounds correctly. */
+const char *number_scan_short(const char *text, double *number)
+{
+    const char *first = text + (*text == '-'), *at = first;
+    uint64_t digits = 0, divisor = 1;
+    for (; *at >= '0' && *at <= '9'; at++)
+        digits = 10 * digits + (uint64_t)(*at - '0');
+    const bool has_fraction = at > first && at[0] == '.' && at[1] >= '0' && at[1] <= '9';
+    for (at += has_fraction; *at >= '0' && *at <= '9'; at++) {
+        digits = 10 * digits + (uint64_t)(*at - '0');
+        divisor *= 10;
+    }
+    if (at == first || at - first - has_fraction > 15)
+        return NULL;
+    const double size = (double)(int64_t)digits / (double)(int64_t)divisor;
+    *number = first > text ? -size : size;
+    return at;
+}
+
 bool number_parse(const char *text, double *number)
 {
+    const char *end = number_scan_short(text, number);
+    if (end && !*end)
+        return true;
     const char *digits = text + (*text == '+' || *text == '-');
     if (!*digits || *skip_number(digits))
         return false;

@@ -12,6 +12,10 @@
 /* Reads a whole text as a finite decimal number: "-7", "+.5", "2e-3". No spaces, hex or NaN. */
 bool number_parse(const char *text, double *number);
 
+/* Reads what most readings start with, far sooner than strtod() and with the same result: perhaps a
+ * minus, digits, and perhaps a point and more digits, 15 at most. Returns their end, or NULL. */
+const char *number_scan_short(const char *text, double *number);
+
 /* Reads "250ms", "1.5 h" or "1h30m" as nanoseconds, from 0 to 100 years. The units are ns, us, ms,
  * s, m, h, d and w, or their English names. Only 0 needs none. ERROR_BAD_REQUEST. */
 int duration_parse(const char *text, int64_t *duration, struct error *err);

@@ -85,8 +85,35 @@ static void put_planes(struct frame *frame, const uint64_t *codes, size_t count,
     }
 }
 
+static void put_header(struct frame *frame, size_t order, unsigned width, const uint64_t *firsts,
+                       uint64_t median, uint64_t divisor)
+{
+    bytes_put_varint(&frame->bytes, order);
+    bytes_put_varint(&frame->bytes, width);
+    for (size_t i = 0; i < order; i++)
+        bytes_put_varint(&frame->bytes, zigzag(firsts[i]));
+    bytes_put_varint(&frame->bytes, zigzag(median));
+    bytes_put_varint(&frame->bytes, divisor);
+}
+
+/* Most of a block's columns are constant or evenly spaced, and need no search. */
+static bool put_if_even(struct frame *frame, const uint64_t *values, size_t count)
+{
+    if (count < 2)
+        return false;
+    const uint64_t step = values[1] - values[0];
+    for (size_t i = 2; i < count; i++) {
+        if (values[i] - values[i - 1] != step)
+            return false;
+    }
+    put_header(frame, step != 0, 0, values, step ? step : values[0], 1);
+    return true;
+}
+
 void column_put(struct frame *frame, uint64_t *values, size_t count)
 {
+    if (put_if_even(frame, values, count))
+        return;
     uint64_t median;
     const size_t order = choose_order(values, count, &median);
     for (size_t pass = 1; pass <= order; pass++) {
@@ -106,12 +133,7 @@ void column_put(struct frame *frame, uint64_t *values, size_t count)
     }
 
     const unsigned width = (bit_length(all_bits) + 7) / 8;
-    bytes_put_varint(&frame->bytes, order);
-    bytes_put_varint(&frame->bytes, width);
-    for (size_t i = 0; i < order; i++)
-        bytes_put_varint(&frame->bytes, zigzag(values[i]));
-    bytes_put_varint(&frame->bytes, zigzag(median));
-    bytes_put_varint(&frame->bytes, divisor);
+    put_header(frame, order, width, values, median, divisor);
     put_planes(frame, codes, count, width);
 }
 

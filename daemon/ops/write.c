@@ -6,6 +6,7 @@
 #include "loop/heap.h"
 #include "loop/limits_reached.h"
 #include "ops/operations.h"
+#include "ops/write_rows.h"
 #include "protocol/limits.h"
 #include "store/owned_sample.h"
 
@@ -120,6 +121,19 @@ static int prepare(struct request *request, struct error *err)
     json_object_del(request->fields, "values");
     json_object_del(request->fields, "rows");
     return 0;
+}
+
+static bool prepare_from_text(struct request *request, const char *rows, size_t size)
+{
+    struct error err;
+    if (prepare(request, &err) == 0 &&
+        write_rows_read(request->data, json_object_get(request->fields, "channels"), rows, size))
+        return true;
+    if (request->data)
+        free_batch(request->data);
+    request->data = NULL;
+    request->release = NULL;
+    return false;
 }
 
 static int check_not_ahead(const struct sample_batch *batch, struct error *err)
@@ -238,6 +252,7 @@ const struct operation write_operation = {
         },
     .pipelined = true,
     .prepare = prepare,
+    .prepare_from_text = prepare_from_text,
     .on_failure = count_reject,
     .start = start,
 };

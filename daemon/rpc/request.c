@@ -184,27 +184,58 @@ static bool may_carry_model(const struct operation *const *operations, const cha
     return false;
 }
 
-static int read_line(struct request *request, const char *line, struct error *err)
+static int read_fields(struct request *request, const char *line, size_t size, struct error *err)
 {
-    const struct operation *const *operations = request->dispatcher->operations;
-    const bool is_oversized = request->size > LIMIT_REQUEST_BYTES;
-    if (is_oversized && !may_carry_model(operations, line, request->size))
-        return request_refuse_size(err);
-    if (request->size > LARGE_BYTES && message_check_cost(line, request->size, err))
-        return -1;
-    request->fields = message_parse(line, request->size, err);
+    request->fields = message_parse(line, size, err);
     if (!request->fields)
         return -1;
     request->id = json_incref(json_object_get(request->fields, "id"));
     const struct operation *operation = request->operation =
-        find_operation(operations, request_text(request, "op"), err);
-    if (is_oversized && !(operation && operation->carries_model))
+        find_operation(request->dispatcher->operations, request_text(request, "op"), err);
+    if (size > LIMIT_REQUEST_BYTES && !(operation && operation->carries_model))
         return request_refuse_size(err);
     json_object_del(request->fields, "id");
     json_object_del(request->fields, "op");
-    if (!operation || schema_check(request->fields, operation->fields, err))
+    return operation ? schema_check(request->fields, operation->fields, err) : -1;
+}
+
+/* Returns false, and leaves the request as it was, if the operation has no shortcut for it. */
+static bool read_by_shortcut(struct request *request, const char *line)
+{
+    size_t size;
+    const char *rows = message_find_list(line, request->size, "rows", &size);
+    char *rest = rows ? malloc(request->size - size + 2) : NULL;
+    if (!rest)
+        return false;
+    char *end = mempcpy(rest, line, (size_t)(rows + 1 - line));
+    end = mempcpy(end, rows + size - 1, (size_t)(line + request->size - (rows + size - 1)));
+    struct error err;
+    const bool is_read = read_fields(request, rest, (size_t)(end - rest), &err) == 0 &&
+                         request->operation->prepare_from_text &&
+                         request->operation->prepare_from_text(request, rows, size);
+    free(rest);
+    if (is_read)
+        return true;
+    json_decref(request->fields);
+    json_decref(request->id);
+    request->fields = request->id = NULL;
+    request->operation = NULL;
+    return false;
+}
+
+static int read_line(struct request *request, const char *line, struct error *err)
+{
+    const bool is_large = request->size > LARGE_BYTES;
+    const bool is_oversized = request->size > LIMIT_REQUEST_BYTES;
+    if (is_oversized && !may_carry_model(request->dispatcher->operations, line, request->size))
+        return request_refuse_size(err);
+    if (is_large && message_check_cost(line, request->size, err))
         return -1;
-    return operation->prepare ? operation->prepare(request, err) : 0;
+    if (is_large && !is_oversized && read_by_shortcut(request, line))
+        return 0;
+    if (read_fields(request, line, request->size, err))
+        return -1;
+    return request->operation->prepare ? request->operation->prepare(request, err) : 0;
 }
 
 static void become_ready(struct request *request)

@@ -26,6 +26,9 @@ struct operation {
     /* Optional, and perhaps off the loop: turns the bulk of the fields into `data`, and drops them.
      */
     int (*prepare)(struct request *request, struct error *err);
+    /* Optional: a shortcut for a large request. It is `prepare` for fields whose "rows" are empty,
+     * with their text beside them. If it returns false, the request is parsed again as a whole. */
+    bool (*prepare_from_text)(struct request *request, const char *rows, size_t size);
     /* On the loop. Either fails, or sees to it that the request is ended, now or later. */
     int (*start)(struct request *request, struct error *err);
     /* Optional, on the loop: hears of each failure, also of one before `start`. */

@@ -38,6 +38,7 @@ struct point {
     /* The measurement and its sorted tags, as a channel's name starts: "boiler.unit=a.". */
     char name[NAME_SIZE];
     size_t prefix_size;
+    struct span series; /* The text that made it, with the space after; or empty. */
 
     struct point_field *fields; /* None for a blank line or a comment. */
     size_t field_count, field_capacity;
@@ -160,6 +161,14 @@ static int read_series(struct cursor *cursor, struct point *point, struct error 
     struct span measurement = {0};
     struct tag tags[MOST_TAGS];
     size_t count = 0;
+    const char *start = cursor->at;
+    const struct span last = point->series; /* Most lines start as the one before them did. */
+    if (last.size > 0 && (size_t)(cursor->line_end - start) >= last.size &&
+        memcmp(start, last.text, last.size) == 0) {
+        cursor->at += last.size;
+        return 0;
+    }
+    point->series.size = 0;
     if (scan_name(cursor, "the measurement", true, &measurement, err))
         return -1;
     for (; take(cursor, ','); count++) {
@@ -182,6 +191,8 @@ static int read_series(struct cursor *cursor, struct point *point, struct error 
                append(point->name, &point->prefix_size, tags[i].value, false, '.');
     if (!fits)
         return refuse_length(err);
+    if (take(cursor, ' '))
+        point->series = (struct span){start, (size_t)(cursor->at - start)};
     return 0;
 }
 
@@ -212,10 +223,17 @@ static const char *skip_digits(const char *text)
 /* `suffix` is all that may follow the digits. */
 static bool read_integer(const char *text, const char *suffix, int64_t *integer)
 {
-    const char *digits = text + (*text == '-'), *end = skip_digits(digits);
-    errno = 0;
-    *integer = strtoll(text, NULL, 10);
-    return end > digits && strcmp(end, suffix) == 0 && errno == 0;
+    const char *digits = text + (*text == '-'), *end = digits;
+    uint64_t size = 0;
+    bool overflows = false;
+    for (; *end >= '0' && *end <= '9'; end++) { /* strtoll() would take a tenth of a line's time. */
+        overflows |= size > INT64_MAX / 10;
+        size = 10 * size + (uint64_t)(*end - '0');
+    }
+    const bool is_negative = digits > text;
+    *integer = (int64_t)(is_negative ? 0 - size : size);
+    return end > digits && strcmp(end, suffix) == 0 && !overflows &&
+           size <= (uint64_t)INT64_MAX + is_negative;
 }
 
 static bool read_boolean(const char *text, double *number)
