@@ -112,8 +112,10 @@ int64_t space_disk_free(const struct space *space)
 bool space_release_reserve(struct space *space)
 {
     char path[PATH_MAX];
+    const bool was_there = unlink(reserve_path(space, path)) == 0;
     space->has_reserve = false;
-    return unlink(reserve_path(space, path)) == 0;
+    space->has_lent_reserve |= was_there;
+    return was_there;
 }
 
 static int take_reserve(struct space *space, struct error *err)
@@ -125,6 +127,7 @@ static int take_reserve(struct space *space, struct error *err)
     if (fd >= 0)
         close(fd);
     space->has_reserve = cause == 0;
+    space->has_lent_reserve &= cause != 0;
     if (cause == 0)
         return 0;
     space_release_reserve(space);
@@ -134,6 +137,13 @@ static int take_reserve(struct space *space, struct error *err)
                      "write to %s: the disk is full (tanhd keeps %s of it in reserve); make room "
                      "on it, or lower [store] max_size",
                      space->state, size_format(space->reserve, size));
+}
+
+void space_restore_reserve(struct space *space)
+{
+    struct error ignored; /* The next write that adds anything tries again, and reports it. */
+    if (space->has_lent_reserve && space_disk_free(space) >= space->reserve + ROOM_TO_OPEN)
+        take_reserve(space, &ignored);
 }
 
 static int note_commit(void *context, sqlite3 *handle, const char *name, int pages)

@@ -36,7 +36,7 @@ struct space {
     int64_t reserve; /* The log is emptied into the database whenever it holds this much, too. */
     int64_t slice;   /* Of samples to delete in one transaction. */
 
-    bool has_reserve;
+    bool has_reserve, has_lent_reserve;
     bool log_is_held;  /* By a reader, when we last wanted to empty it. */
     bool log_was_full; /* A write to it has failed with SQLITE_FULL for that. */
     bool disk_was_full;
@@ -97,6 +97,7 @@ int64_t space_slice(const struct space *space); /* `slice`, with caution. */
 void space_prepare_opening(struct space *space);
 
 bool space_release_reserve(struct space *space); /* Returns whether there was one. */
+void space_restore_reserve(struct space *space); /* If it was released, and the disk has room. */
 
 /* Moves the log into the database and gives its space back, unless a reader holds it. */
 void space_empty_log(struct space *space);

@@ -351,6 +351,7 @@ static void rest(struct store *store, int64_t bytes)
     store->has_shrunk = false;
     if (bytes > 0)
         return;
+    space_restore_reserve(&store->space);
     sqlite3_db_release_memory(store->reader.db.handle); /* The kernel's cache has the same pages. */
     cursor_drop_caches(&store->reader);
 }
@@ -405,4 +406,5 @@ void store_end_upkeep(struct store *store)
     while (size_up(&step, &err) == 0 && step.use.free <= TIDIED_AT_CLOSE &&
            give_space_back(&step, &err) == 1)
         continue;
+    rest(store, 0);
 }

@@ -124,7 +124,8 @@ def send_lines(daemon: Daemon, lines: str) -> None:
 def import_files(daemon: Daemon, task: Task, data: Path) -> None:
     timing = [] if task.has_times else ["--every", "1h", "--start", "2011-01-01"]
     command = [daemon.build / "bin/tanhctl", "-s", daemon.folder / "tanhd.sock", "import", *timing]
-    subprocess.run([*command, *(data / n for n in task.files)], check=True, capture_output=True)
+    command += [data / name for name in task.files]
+    subprocess.run([str(word) for word in command], check=True, capture_output=True)
 
 
 def read_series(daemon: Daemon) -> Series:
@@ -138,9 +139,9 @@ def read_series(daemon: Daemon) -> Series:
 
 
 def as_lines(series: Series, times: Sequence[int]) -> list[str]:
-    rows = zip(*([value for _, value in samples] for samples in series.values()))
+    rows = zip(*([value for _, value in each] for each in series.values()), strict=True)
     fields = (",".join(f"c{c}={value!r}" for c, value in enumerate(row)) for row in rows)
-    return [f"plant {row} {at}\n" for row, at in zip(fields, times)]
+    return [f"plant {row} {at}\n" for row, at in zip(fields, times, strict=True)]
 
 
 def arrival_times(count: int) -> list[int]:
@@ -237,7 +238,11 @@ class Bench:
         slow = [self.round_seconds(each, 1) for each in self.contenders]
         fast = [self.round_seconds(each, 1000) for each in self.contenders]
         self.report("Seconds for a round on two hours of 1 Hz", slow, ".2f")
-        self.report("The same on 1 kHz, as a multiple", [a / b for a, b in zip(fast, slow)], ".1f")
+        self.report(
+            "The same on 1 kHz, as a multiple",
+            [a / b for a, b in zip(fast, slow, strict=True)],
+            ".1f",
+        )
 
     def ingest_seconds(self, contender: Contender, file: str) -> float:
         with contender.running(self.folder) as daemon:
@@ -269,7 +274,7 @@ class Bench:
             peer = None
             if self.has_victoria and file != "table.csv":
                 peer = samples / median(self.victoria_seconds(file, samples) for _ in turns)
-            rates = [samples / median(seconds) for seconds in zip(*turns)]
+            rates = [samples / median(seconds) for seconds in zip(*turns, strict=True)]
             self.report(f"Samples a second: {what}", rates, ",.0f", peer)
 
 

@@ -192,6 +192,15 @@ static void a_map_keeps_every_name_as_it_grows(void **state)
     for (size_t cursor = 0; name_map_next(&map, &cursor);)
         count++;
     assert_int_equal(count, 1000);
+    for (int i = 0; i < 1000; i += 2) {
+        snprintf(name, sizeof name, "channel %d", i);
+        name_map_remove(&map, name);
+    }
+    for (int i = 0; i < 1000; i++) {
+        snprintf(name, sizeof name, "channel %d", i);
+        assert_ptr_equal(name_map_get(&map, name), i % 2 ? &values[i] : NULL);
+    }
+    assert_int_equal(map.count, 500);
     name_map_clear(&map, NULL);
 }
 
@@ -246,6 +255,20 @@ static void numbers_are_written_as_printf_would(void **state)
     }
 }
 
+static void short_numbers_are_read_exactly_as_strtod_reads_them(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (int i = 0; i < 100000; i++) {
+        seed = seed * 6364136223846793005U + 1442695040888963407U;
+        char text[64];
+        snprintf(text, sizeof text, "%.*f", i % 16, (double)(int64_t)seed / pow(10, 4 + i % 19));
+        double number;
+        assert_true(number_parse(text, &number));
+        assert_memory_equal(&number, &(double){strtod(text, NULL)}, sizeof number);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,6 +286,7 @@ int main(void)
         cmocka_unit_test(zones_agree_with_the_c_library),
         cmocka_unit_test(a_wall_time_may_come_never_or_twice),
         cmocka_unit_test(numbers_are_written_as_printf_would),
+        cmocka_unit_test(short_numbers_are_read_exactly_as_strtod_reads_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,9 @@
 
 struct store_fixture {
     char folder[64];
-    int64_t max_size;
+    int64_t max_size, pack_after, now;
+    bool is_hurried; /* Before a commit it does only the upkeep that the daemon would wait for. */
+    int64_t pruned;
     struct store *store;
     struct catalog catalog;
     struct error err;
@@ -37,6 +39,17 @@ void store_fixture_wipe(struct store_fixture *fixture);
 /* Does the store's upkeep, commits the batch and takes it into the catalog, as the daemon does. The
  * caller frees the batch. */
 int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *batch);
+
+/* Returns how many samples went. */
+int64_t store_fixture_erase(struct store_fixture *fixture, const char *channel, int64_t from,
+                            int64_t to);
+
+void store_fixture_set_packing(struct store_fixture *fixture, int64_t pack_after);
+
+/* Then does all the upkeep that there is. */
+void store_fixture_pass_time(struct store_fixture *fixture, int64_t duration);
+
+int64_t store_fixture_ask(struct store_fixture *fixture, const char *sql); /* For one integer. */
 
 void add_number(struct sample_batch *batch, const char *channel, int64_t time, double number);
 

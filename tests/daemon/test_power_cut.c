@@ -1,5 +1,6 @@
-/* One life of a store, from its first start through settling, checkpoints, new models and
- * pruning, with the power cut or the disk failing at every write and sync. */
+/* One life of a store, from its first start through settling, packing, checkpoints, new models
+ * and pruning, with the power cut or the disk failing at every write and sync. And the same for a
+ * migration. */
 #include "store_fixture.h"
 
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/times.h"
 #include "frail_disk.h"
 #include "store/store_private.h"
 
@@ -28,6 +30,7 @@ struct ledger {
 struct life {
     struct store_fixture *fixture;
     const char *pragma; /* Run after opening. */
+    int64_t pack_after;
     struct ledger ledger;
 
     char copy[64]; /* The folder for what a cut leaves. */
@@ -41,8 +44,11 @@ static int commit_run(struct life *life, const char *channel, int64_t *next, int
     struct sample_batch batch = {0};
     for (int64_t time = *next; time < *next + count; time++) {
         char word[400];
-        snprintf(word, sizeof word, "%-*d", count == BULK_RUN ? (int)sizeof word - 1 : 1,
-                 (int)time);
+        uint64_t seed = (uint64_t)time;
+        size_t length = (size_t)snprintf(word, sizeof word, "%d ", (int)time);
+        while (count == BULK_RUN && length < sizeof word - 1) /* Noise, which hardly compresses. */
+            word[length++] = (char)('!' + random_below(&seed, 90));
+        word[length] = '\0';
         const struct sample sample = {time, SAMPLE_WORD, .word = word};
         assert_int_equal(sample_batch_add(&batch, channel, &sample, &life->fixture->err), 0);
     }
@@ -73,6 +79,7 @@ static int commit_model(struct life *life)
 
 static int take_step(struct life *life, int step)
 {
+    life->fixture->now += HOUR;
     if (step % 9 == 4)
         return commit_model(life);
     if (step % 2 == 0)
@@ -102,12 +109,25 @@ static void check_model(struct store *store, int64_t serving)
     stored_model_free(&model);
 }
 
+static bool count_if_right(void *count, const struct sample *sample)
+{
+    *(int64_t *)count += sample->word && strtol(sample->word, NULL, 10) == sample->time;
+    return true;
+}
+
 /* Pruning may have taken the oldest, but what is left has no hole and ends with a whole commit. */
-static int64_t check_channel(const struct catalog *catalog, const char *name, int run)
+static int64_t check_channel(struct store *store, const struct catalog *catalog, const char *name,
+                             int run)
 {
     const struct channel *channel = catalog_find(catalog, name);
     if (!channel)
         return 0;
+    struct error err;
+    int64_t right = 0;
+    assert_int_equal(store_read_forward(store_reader(store), name, INT64_MIN, INT64_MAX,
+                                        count_if_right, &right, &err),
+                     0);
+    assert_int_equal(right, channel->count);
     assert_int_equal(channel->count, channel->newest.time + 1 - channel->first);
     assert_int_equal((channel->newest.time + 1) % run, 0);
     assert_true(channel->first == 0 || channel->count > 3 * (int64_t)BULK_RUN);
@@ -123,13 +143,12 @@ static bool has_everything(struct store *store, const struct ledger *ledger)
     assert_null(store_take_set_aside(store));
     assert_int_equal(ask(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
     assert_int_equal(store_read_catalog(store_reader(store), &catalog, &err), 0);
-    assert_int_equal(ask(store, "SELECT sum(CAST(value AS INTEGER) = time) FROM samples"),
-                     catalog.samples);
     assert_int_equal(store_read_deployment(store_reader(store), "m", &deployment, &err), 0);
     check_model(store, deployment.serving);
-    const bool has_all = check_channel(&catalog, "bulk", BULK_RUN) >= ledger->bulk &&
-                         check_channel(&catalog, "trickle", TRICKLE_RUN) >= ledger->trickle &&
-                         deployment.serving >= ledger->version;
+    const bool has_all =
+        check_channel(store, &catalog, "bulk", BULK_RUN) >= ledger->bulk &&
+        check_channel(store, &catalog, "trickle", TRICKLE_RUN) >= ledger->trickle &&
+        deployment.serving >= ledger->version;
     catalog_free(&catalog);
     return has_all;
 }
@@ -167,6 +186,7 @@ static void start_life(struct life *life, int (*before)(void *context))
     store_fixture_wipe(fixture);
     frail_disk_install(&(struct frail_disk){before, life});
     fixture->max_size = MAX_SIZE;
+    fixture->pack_after = life->pack_after;
     store_fixture_reopen(fixture);
     if (life->pragma)
         sqlite3_exec(fixture->store->reader.db.handle, life->pragma, NULL, NULL, NULL);
@@ -190,17 +210,23 @@ static void live_with_cuts(struct life *life, int steps)
     print_message("%d of %d cuts lost a commit\n", life->losses, life->operations);
 }
 
+static const int64_t packing_settings[] = {STORE_NEVER_PACKS, 0, 2 * HOUR};
+
 static void a_power_cut_at_any_write_or_sync_loses_nothing(void **state)
 {
-    struct life life = {.fixture = *state};
-    live_with_cuts(&life, 29);
-    assert_int_equal(life.losses, 0);
-    assert_true(catalog_find(&life.fixture->catalog, "bulk")->first > 0); /* It has pruned. */
+    for (size_t i = 0; i < ARRAY_LENGTH(packing_settings); i++) {
+        struct life life = {.fixture = *state, .pack_after = packing_settings[i]};
+        live_with_cuts(&life, life.pack_after < 0 ? 29 : 38);
+        assert_int_equal(life.losses, 0);
+        assert_true(life.fixture->pruned > 0);
+    }
 }
 
 static void the_same_cuts_lose_commits_with_synchronous_normal(void **state)
 {
-    struct life life = {.fixture = *state, .pragma = "PRAGMA synchronous = NORMAL"};
+    struct life life = {.fixture = *state,
+                        .pragma = "PRAGMA synchronous = NORMAL",
+                        .pack_after = STORE_NEVER_PACKS};
     live_with_cuts(&life, 8);
     assert_true(life.losses > 0);
 }
@@ -236,14 +262,99 @@ static bool live_with_failure(struct life life, int fail_at)
 
 static void after_a_failure_of_any_write_or_sync_the_next_commit_works(void **state)
 {
-    const struct life once = {.fixture = *state, .fail_count = 1, .fail_code = SQLITE_IOERR_WRITE};
-    const struct life lasting = {
-        .fixture = *state, .fail_count = INT32_MAX, .fail_code = SQLITE_FULL};
+    for (size_t i = 0; i < ARRAY_LENGTH(packing_settings); i++) {
+        struct life once = {.fixture = *state, .pack_after = packing_settings[i]}, lasting = once;
+        once.fail_count = 1;
+        once.fail_code = SQLITE_IOERR_WRITE;
+        lasting.fail_count = INT32_MAX;
+        lasting.fail_code = SQLITE_FULL;
+        int fail_at = 1;
+        while (live_with_failure(once, fail_at) && live_with_failure(lasting, fail_at))
+            fail_at++;
+        print_message("%d operations failed in turn\n", fail_at - 1);
+        assert_true(fail_at > 100);
+    }
+}
+
+/* A number that changes with any sample or model. */
+static const char digest[] =
+    "SELECT (SELECT count(*) + sum(time / 1000000000 % 9973 * (length(channel) + 1000 * "
+    "length(quote(value)))) FROM samples) + (SELECT sum(version * length(file)) FROM model)";
+
+struct migration {
+    struct life life; /* First, for fail_in_time(). */
+    int64_t digest;
+    bool cuts;
+};
+
+/* Copies it through SQLite, so that the frail disk knows it. */
+static int64_t install_format_1(const char *folder)
+{
+    struct error err;
+    struct database released, copy;
+    int64_t sum = 0;
+    assert_int_equal(database_open(&released, "file:" RELEASED, "database-1.db?immutable=1",
+                                   SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL, &err),
+                     0);
+    assert_int_equal(database_open(&copy, folder, STORE_FILE_NAME,
+                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL, &err),
+                     0);
+    sqlite3_backup *backup = sqlite3_backup_init(copy.handle, "main", released.handle, "main");
+    assert_int_equal(sqlite3_backup_step(backup, -1), SQLITE_DONE);
+    sqlite3_backup_finish(backup);
+    assert_int_equal(database_integer(&released, digest, &sum, &err), 0);
+    database_close(&released);
+    database_close(&copy);
+    return sum;
+}
+
+static void check_migrated(const char *folder, int64_t sum)
+{
+    struct error err;
+    struct store *store = store_open(folder, MAX_SIZE, &err);
+    if (!store)
+        fail_msg("%s", err.message);
+    assert_null(store_take_set_aside(store));
+    assert_int_equal(ask(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+    assert_int_equal(ask(store, "PRAGMA user_version"), 2);
+    assert_int_equal(ask(store, digest), sum);
+    store_close(store);
+}
+
+static int cut_or_fail_migration(void *context)
+{
+    struct migration *migration = context;
+    for (int i = 0; migration->cuts && i < 2; i++) {
+        frail_disk_cut_power(migration->life.copy, i ? &migration->life.seed : NULL);
+        check_migrated(migration->life.copy, migration->digest);
+    }
+    return fail_in_time(&migration->life);
+}
+
+/* Returns whether it was long enough to meet the failure. With `fail_at` 0, the power is cut. */
+static bool migrate(struct store_fixture *fixture, int fail_at)
+{
+    struct error err;
+    struct migration migration = {.life = {.fail_count = INT32_MAX, .fail_code = SQLITE_FULL}};
+    snprintf(migration.life.copy, sizeof migration.life.copy, "%.50s/copy", fixture->folder);
+    store_fixture_wipe(fixture);
+    frail_disk_install(&(struct frail_disk){cut_or_fail_migration, &migration});
+    migration.digest = install_format_1(fixture->folder);
+    migration.cuts = fail_at == 0;
+    migration.life.fail_at = fail_at;
+    store_close(store_open(fixture->folder, MAX_SIZE, &err));
+    frail_disk_remove();
+    check_migrated(fixture->folder, migration.digest);
+    return migration.life.fail_count < INT32_MAX;
+}
+
+static void a_migration_survives_a_power_cut_or_a_full_disk_at_any_point(void **state)
+{
+    migrate(*state, 0);
     int fail_at = 1;
-    while (live_with_failure(once, fail_at) && live_with_failure(lasting, fail_at))
+    while (migrate(*state, fail_at))
         fail_at++;
-    print_message("%d operations failed in turn\n", fail_at - 1);
-    assert_true(fail_at > 100);
+    assert_true(fail_at > 20);
 }
 
 int main(void)
@@ -252,6 +363,7 @@ int main(void)
         store_test(a_power_cut_at_any_write_or_sync_loses_nothing),
         store_test(the_same_cuts_lose_commits_with_synchronous_normal),
         store_test(after_a_failure_of_any_write_or_sync_the_next_commit_works),
+        store_test(a_migration_survives_a_power_cut_or_a_full_disk_at_any_point),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

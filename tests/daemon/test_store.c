@@ -30,13 +30,6 @@ static sqlite3 *handle_of(const struct store_fixture *fixture)
     return store_reader(fixture->store)->db.handle;
 }
 
-static int64_t ask(struct store_fixture *fixture, const char *sql)
-{
-    int64_t value = -1;
-    assert_int_equal(database_integer(&fixture->store->reader.db, sql, &value, &fixture->err), 0);
-    return value;
-}
-
 static bool compare_sample(void *context, const struct sample *sample)
 {
     struct comparison *seen = context;
@@ -70,7 +63,8 @@ static void check_against(struct store_fixture *fixture, const struct ledger *le
         assert_int_equal(channel->newest.time, seen.newest);
         assert_true(channel->newest.number == ledger->values[c][seen.newest]);
     }
-    assert_int_equal(ask(fixture, "SELECT count(*) FROM samples"), fixture->catalog.samples);
+    assert_int_equal(store_fixture_ask(fixture, "SELECT count(*) FROM samples"),
+                     fixture->catalog.samples);
     store_reader_close(reader);
 }
 
@@ -104,8 +98,8 @@ static void trickles_bulk_and_replacements_agree_with_a_ledger(void **state)
         store_fixture_reopen(fixture);
         check_against(fixture, &ledger);
     }
-    assert_in_range(ask(fixture, "SELECT count(*) FROM arrival"), 1, 16383);
-    assert_true(ask(fixture, "SELECT count(*) FROM settled") > 16384);
+    assert_in_range(store_fixture_ask(fixture, "SELECT count(*) FROM arrival"), 1, 16383);
+    assert_true(store_fixture_ask(fixture, "SELECT count(*) FROM settled") > 16384);
 }
 
 static void a_full_disk_changes_nothing_and_writing_resumes(void **state)
@@ -114,12 +108,13 @@ static void a_full_disk_changes_nothing_and_writing_resumes(void **state)
     struct sample_batch batch = {0};
     for (int time = 0; time < 5000; time++)
         add_number(&batch, "a", time, 1);
+    store_fixture_pass_time(fixture, 0);
     sqlite3_exec(handle_of(fixture), "PRAGMA max_page_count = 1", NULL, NULL, NULL);
     assert_int_equal(store_fixture_commit(fixture, &batch), -1);
     assert_int_equal(fixture->err.code, ERROR_STORAGE);
     assert_non_null(strstr(fixture->err.message, "full"));
     assert_null(catalog_find(&fixture->catalog, "a"));
-    assert_int_equal(ask(fixture, "SELECT count(*) FROM samples"), 0);
+    assert_int_equal(store_fixture_ask(fixture, "SELECT count(*) FROM samples"), 0);
 
     sqlite3_exec(handle_of(fixture), "PRAGMA max_page_count = 100000", NULL, NULL, NULL);
     assert_int_equal(store_fixture_commit(fixture, &batch), 0);
@@ -141,16 +136,17 @@ static void a_batch_that_only_adds_replaces_nothing(void **state)
         assert_int_equal(store_fixture_commit(fixture, &batch), 0);
         sample_batch_free(&batch);
     }
-    assert_int_equal(ask(fixture, "SELECT sum(value) FROM samples"), 50 + 2 * 50);
+    assert_int_equal(store_fixture_ask(fixture, "SELECT sum(value) FROM samples"), 50 + 2 * 50);
 }
 
 static void commits_are_durable_and_space_can_be_given_back(void **state)
 {
     struct store_fixture *fixture = *state;
     store_fixture_reopen(fixture);
-    assert_int_equal(ask(fixture, "PRAGMA synchronous"), 2);
-    assert_int_equal(ask(fixture, "PRAGMA auto_vacuum"), 2);
-    assert_int_equal(ask(fixture, "SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
+    assert_int_equal(store_fixture_ask(fixture, "PRAGMA synchronous"), 2);
+    assert_int_equal(store_fixture_ask(fixture, "PRAGMA auto_vacuum"), 2);
+    assert_int_equal(
+        store_fixture_ask(fixture, "SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
 }
 
 static void any_number_of_statements_can_be_prepared(void **state)
@@ -160,8 +156,44 @@ static void any_number_of_statements_can_be_prepared(void **state)
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < 300; i++) {
             snprintf(queries[i], sizeof queries[i], "SELECT %d", i);
-            assert_int_equal(ask(fixture, queries[i]), i);
+            assert_int_equal(store_fixture_ask(fixture, queries[i]), i);
         }
+    }
+}
+
+/* Returns the result of resolving it. */
+static int commit_to(struct store_fixture *fixture, struct sample_batch *batch, int number)
+{
+    char name[16];
+    snprintf(name, sizeof name, "pid=%d", number);
+    add_number(batch, name, 1, number);
+    if (catalog_resolve(&fixture->catalog, batch, 3, &fixture->err))
+        return -1;
+    assert_int_equal(store_fixture_commit(fixture, batch), 0);
+    return 0;
+}
+
+static void a_channel_that_is_empty_and_not_held_gives_its_place_to_a_new_one(void **state)
+{
+    struct store_fixture *fixture = *state;
+    struct sample_batch batches[4] = {0};
+    for (int64_t pack_after = STORE_NEVER_PACKS; pack_after <= 0; pack_after++) {
+        store_fixture_wipe(fixture);
+        fixture->pack_after = pack_after;
+        store_fixture_reopen(fixture);
+        for (int i = 0; i < 3; i++)
+            assert_int_equal(commit_to(fixture, &batches[i], i), 0);
+        assert_int_equal(store_fixture_erase(fixture, "pid=1", 0, 1), 1);
+        assert_int_equal(commit_to(fixture, &batches[3], 3), -1);
+        for (int i = 0; i < 4; i++)
+            sample_batch_free(&batches[i]);
+        assert_int_equal(commit_to(fixture, &batches[3], 3), 0);
+        sample_batch_free(&batches[3]);
+        assert_null(catalog_expect(&fixture->catalog, "pid=1", &fixture->err));
+
+        store_fixture_reopen(fixture);
+        const struct channel *channel = catalog_find(&fixture->catalog, "pid=3");
+        assert_true(channel->id == 2 && channel->count == 1 && channel->newest.number == 3);
     }
 }
 
@@ -186,21 +218,24 @@ static int64_t bytes_written(void)
     return count ? strtoll(count + strlen("wchar:"), NULL, 10) : -1;
 }
 
-static void a_trickle_costs_at_most_400_bytes_a_sample(void **state)
+/* Returns the bytes written for each sample, at 1 Hz with a commit every five seconds. */
+static int64_t wear_of_trickle(struct store_fixture *fixture, int channels, int64_t seconds)
 {
-    struct store_fixture *fixture = *state;
     const int64_t before = bytes_written();
     if (before < 0) {
         print_message("the kernel does not count this process's writes\n");
         skip();
     }
     uint64_t seed = 1;
-    for (int64_t second = 0; second < 2100;) {
+    for (int64_t second = 0; second < seconds;) {
         struct sample_batch batch = {0};
         for (const int64_t end = second + 5; second < end; second++) {
-            for (char name[] = "@"; name[0] < '@' + 32; name[0]++)
+            for (int c = 0; c < channels; c++) {
+                char name[16];
+                snprintf(name, sizeof name, "c%d", c);
                 add_number(&batch, name, 20000 * DAY + second * SECOND,
                            random_below(&seed, 100000) / 7.0);
+            }
         }
         assert_int_equal(store_fixture_commit(fixture, &batch), 0);
         sample_batch_free(&batch);
@@ -208,7 +243,23 @@ static void a_trickle_costs_at_most_400_bytes_a_sample(void **state)
     store_fixture_reopen(fixture);
     const int64_t each = (bytes_written() - before) / fixture->catalog.samples;
     print_message("%lld bytes written a sample\n", (long long)each);
-    assert_in_range(each, 1, 400);
+    return each;
+}
+
+static void a_trickle_costs_at_most_400_bytes_a_sample(void **state)
+{
+    assert_in_range(wear_of_trickle(*state, 32, 2100), 1, 400);
+}
+
+static void so_does_one_into_1000_channels(void **state)
+{
+    assert_in_range(wear_of_trickle(*state, 1000, 300), 1, 400);
+}
+
+static void packed_it_costs_at_most_75(void **state)
+{
+    store_fixture_set_packing(*state, 0);
+    assert_in_range(wear_of_trickle(*state, 1000, 600), 1, 75);
 }
 
 static int64_t version_up_to(struct store_fixture *fixture, const char *name, int64_t latest)
@@ -279,8 +330,11 @@ int main(void)
         store_test(a_batch_that_only_adds_replaces_nothing),
         store_test(commits_are_durable_and_space_can_be_given_back),
         store_test(any_number_of_statements_can_be_prepared),
+        store_test(a_channel_that_is_empty_and_not_held_gives_its_place_to_a_new_one),
         store_test(another_programs_database_is_refused),
         store_test(a_trickle_costs_at_most_400_bytes_a_sample),
+        store_test(so_does_one_into_1000_channels),
+        store_test(packed_it_costs_at_most_75),
         store_test(each_model_counts_its_versions_and_keeps_the_newest),
         store_test(the_serving_version_is_kept_however_old),
         store_test(history_keeps_its_newest_entries_in_order),

@@ -29,14 +29,19 @@ def daemon_folder(request):
 
 
 @pytest.fixture
-def start_daemon(daemon_folder):
+def pack_after():
+    """Unless the test is `with_and_without_packing`."""
+
+
+@pytest.fixture
+def start_daemon(daemon_folder, pack_after):
     """start_daemon(config, env=None) gives a running Daemon, which is stopped after the test."""
     started = []
 
     def start(config="", env=None):
         folder = daemon_folder / str(len(started))
         folder.mkdir()
-        started.append(Daemon(folder, config, env))
+        started.append(Daemon(folder, config, env, pack_after))
         return started[-1].start()
 
     yield start

@@ -31,6 +31,9 @@ slow = pytest.mark.skipif(SKIPS_SLOW, reason="TANHD_SKIP_SLOW is set")
 # Sanitizers keep freed memory, and reserve terabytes.
 measures_memory = pytest.mark.skipif(SKIPS_SLOW, reason="a sanitizer distorts memory use")
 
+# Every daemon that the test starts gets this setting.
+with_and_without_packing = pytest.mark.parametrize("pack_after", [None, "0s"])
+
 # A model that trains in a moment, on the channels of `plant_rows`.
 QUICK_MODEL = """
 [model y]
@@ -106,6 +109,18 @@ def run(program, *arguments, status=0, env=None, **options):
     return result
 
 
+def query_through_extension(database, sql):
+    command = [BIN.parent / "tests/query_store", BIN.parent / "lib/tanhd_sqlite", database, sql]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise sqlite3.OperationalError(result.stderr)
+    read = {"i": int, "f": float.fromhex, "t": lambda t: bytes.fromhex(t).decode()}
+    return [
+        tuple(None if word == "n" else read[word[0]](word[1:]) for word in line.split())
+        for line in result.stdout.splitlines()
+    ]
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -173,7 +188,8 @@ class Client:
 class Daemon:
     """A tanhd with its own configuration, state and socket. `client` is connected while it runs."""
 
-    def __init__(self, folder, config, env=None):
+    def __init__(self, folder, config, env=None, pack_after=None):
+        self.pack_after = pack_after
         self.folder = folder
         self.config = folder / "tanhd.ini"
         self.state = folder / "state"
@@ -187,6 +203,9 @@ class Daemon:
         self.configure(config)
 
     def configure(self, config):
+        if self.pack_after:
+            config = config if "[store]\n" in config else f"{config}\n[store]\n"
+            config = config.replace("[store]\n", f"[store]\npack_after = {self.pack_after}\n")
         self.config.write_text(f"[daemon]\nstate = state\nsocket = tanhd.sock\n\n{config}")
 
     def start(self):
@@ -253,7 +272,12 @@ class Daemon:
                 size += file.stat().st_size if file.is_file() else 0
         return size
 
+    def is_packed(self):
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE sql LIKE '%tanhd_sqlite'"))
+
     def query(self, sql):
+        if "FROM samples" in sql and self.is_packed():
+            return query_through_extension(self.database, sql)
         with contextlib.closing(sqlite3.connect(self.database, isolation_level=None)) as database:
             return database.execute(sql).fetchall()
 
@@ -281,8 +305,7 @@ class Daemon:
     def samples(self):
         """All that it has taken, as (channel, nanoseconds, value). A write commits the rest."""
         self.client.ok("write", values={})
-        with contextlib.closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True)) as db:
-            return db.execute("SELECT channel, time, value FROM samples ORDER BY 1, 2").fetchall()
+        return self.query("SELECT channel, time, value FROM samples ORDER BY 1, 2")
 
     def values(self):
         """The same without the times, as a list for each channel."""

@@ -1,6 +1,7 @@
 """The store stays within max_size, keeps what matters most, and spares the disk."""
 
 import contextlib
+import random
 import sqlite3
 import threading
 
@@ -13,6 +14,7 @@ from harness import (
     plant_values,
     slow,
     wait_until,
+    with_and_without_packing,
     write_table,
 )
 
@@ -123,12 +125,14 @@ def test_when_all_is_needed_the_oldest_rows_go_and_training_goes_on(start_daemon
 
 
 @slow
-def test_many_slow_channels_and_long_words_stay_within_it_too(start_daemon):
+@with_and_without_packing
+def test_many_slow_channels_and_long_words_stay_within_it_too(start_daemon, pack_after):
     daemon = start_daemon("[store]\nmax_size = 2MB\n")
+    chance = random.Random(1)
     with size_held_to(daemon, 2 * MB):
-        for second in range(200):
+        for second in range(500 if pack_after else 200):
             values = {f"c{i}": i + 0.5 for i in range(200)}
-            words = {f"w{i}": "x" * 500 for i in range(10)}
+            words = {f"w{i}": chance.randbytes(250).hex() for i in range(10)}
             daemon.client.ok("write", time=START + second, values={**values, **words})
     assert daemon.store()["pruned"] > 0 and min(counts(daemon).values()) > 10
 
@@ -158,6 +162,15 @@ def test_beside_a_stalled_reader_writes_are_refused_until_it_leaves(start_daemon
         for i in range(40, 80):
             daemon.client.ok("write", **burst(["b"], START + i, 2000))
     assert "error" not in daemon.store()
+
+
+def test_a_steady_writer_of_one_fast_and_many_slow_channels_is_never_refused(start_daemon):
+    daemon = start_daemon("[store]\nmax_size = 10MB\n")
+    channels = [f"c{i}" for i in range(21)]
+    for first in range(START, START + 500000, 10000):
+        rows = [[first + i, *[1.5] * (21 if i < 50 else 1)] for i in range(10000)]
+        daemon.client.ok("write", channels=channels, rows=rows)
+    assert daemon.store()["pruned"] > 0
 
 
 def test_a_write_that_could_never_fit_is_refused_and_evicts_nothing(start_daemon):
@@ -208,6 +221,7 @@ def test_a_trickle_costs_the_disk_at_most_400_bytes_a_sample(start_daemon, clock
     assert 0 < max(each.values()) <= 400
 
 
+@with_and_without_packing
 def test_an_idle_daemon_writes_nothing(start_daemon, clocks):
     daemon = start_daemon(
         "[channel a]\nkeep = 100d\n[model y]\ninputs = a\ntarget = y\nstep = 1m\n", clocks.env

@@ -3,13 +3,24 @@
 import contextlib
 import os
 import random
+import shutil
 import signal
 import subprocess
 import threading
 from pathlib import Path
 
 import pytest
-from harness import QUICK_MODEL, SKIPS_SLOW, START, Daemon, plant_rows, wait_until
+from harness import (
+    QUICK_MODEL,
+    ROOT,
+    SKIPS_SLOW,
+    START,
+    Daemon,
+    plant_rows,
+    run,
+    wait_until,
+    with_and_without_packing,
+)
 
 PAGE = 4096
 
@@ -38,6 +49,7 @@ class Ledger:
                         self.model = reply["version"], data
 
 
+@with_and_without_packing
 def test_seeded_kills_lose_no_acknowledged_sample_and_tear_no_write_or_model(trained):
     daemon = trained
     daemon.client.ok("write", samples=plant_rows(20, first=200))
@@ -70,6 +82,7 @@ def test_seeded_kills_lose_no_acknowledged_sample_and_tear_no_write_or_model(tra
     assert SKIPS_SLOW or (ledger.writes and ledger.model)
 
 
+@with_and_without_packing
 def test_an_unacknowledged_sample_is_on_the_disk_after_commit_every(start_daemon, clocks):
     daemon = start_daemon("[store]\ncommit_every = 1h\n", clocks.env)
     daemon.feed("m a=1\n")
@@ -81,9 +94,11 @@ def test_an_unacknowledged_sample_is_on_the_disk_after_commit_every(start_daemon
 
 
 @pytest.fixture
-def on_small_disk(daemon_folder):
+def on_small_disk(daemon_folder, pack_after):
     """A trained daemon whose state is on a file system of 12 MB."""
-    daemon = Daemon(daemon_folder, "[store]\ncommit_every = 10ms\n" + QUICK_MODEL)
+    daemon = Daemon(
+        daemon_folder, "[store]\ncommit_every = 10ms\n" + QUICK_MODEL, pack_after=pack_after
+    )
     daemon.state.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", daemon.state]
     if subprocess.run(mount, capture_output=True, check=False).returncode != 0:
@@ -107,14 +122,16 @@ def fill(daemon):
 
 
 def write_until_refused(daemon):
+    chance = random.Random(1)
     for second in range(1000):
-        rows = [[START + second + i / 10000, 0.5] for i in range(5000)]
+        rows = [[START + second + i / 10000, chance.random()] for i in range(5000)]
         reply = daemon.client.call("write", channels=["bulk"], rows=rows)
         if not reply["ok"]:
             return reply["error"]
     raise AssertionError("the disk never filled")
 
 
+@with_and_without_packing
 def test_on_a_full_disk_predictions_go_on_and_all_resumes_with_nothing_lost(on_small_disk):
     daemon = on_small_disk
     fill(daemon)
@@ -133,6 +150,7 @@ def test_on_a_full_disk_predictions_go_on_and_all_resumes_with_nothing_lost(on_s
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@with_and_without_packing
 def test_it_starts_and_serves_on_a_full_disk(on_small_disk, how):
     daemon = on_small_disk
     daemon.stop(how)
@@ -143,6 +161,7 @@ def test_it_starts_and_serves_on_a_full_disk(on_small_disk, how):
     assert daemon.client.ok("write", values={"a": 1})
 
 
+@with_and_without_packing
 def test_a_disk_that_the_store_has_filled_can_be_freed_by_erasing(on_small_disk):
     daemon = on_small_disk
     assert "lower [store] max_size" in daemon.log()
@@ -152,6 +171,22 @@ def test_a_disk_that_the_store_has_filled_can_be_freed_by_erasing(on_small_disk)
     )
     wait_until(lambda: daemon.client.call("write", values={"a": 1})["ok"], "room on the disk")
     assert daemon.query("SELECT count(*) FROM samples WHERE channel = 'y'") == [(200,)]
+
+
+def test_a_released_database_is_converted_on_a_full_disk(on_small_disk):
+    daemon = on_small_disk
+    daemon.stop()
+    shutil.copy(ROOT / "tests/e2e/released/database-1.db", daemon.database)
+    before = daemon.query("SELECT channel, time, value FROM samples ORDER BY 1, 2")
+    os.truncate(daemon.state / "reserve", 40000)  # Enough to open it, and no more.
+    fill(daemon)
+    error = run("tanhd", "-c", daemon.config, status=1).stderr
+    assert "convert from format 1 to 2" in error and "disk is full" in error
+
+    (daemon.state / "filler").unlink()
+    (daemon.state / "reserve").write_bytes(bytes(10**6))
+    fill(daemon)
+    assert daemon.start().samples() == before
 
 
 def overwrite(path, offset, size):
@@ -168,6 +203,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
+@with_and_without_packing
 def test_a_damaged_database_is_set_aside_and_its_last_model_serves(trained, kind):
     trained.client.ok("train", model="y", force=True)
     model = trained.client.ok("get_model", model="y")
@@ -201,6 +237,25 @@ def test_damage_that_a_reader_meets_is_dealt_with_at_once_and_the_rest_is_saved(
     assert 39700 < len(values["bulk"]) < 40000 and values["bulk"] == sorted(values["bulk"])
     assert trained.client.ok("predict", model="y")["version"] >= 1
     assert trained.client.ok("train", model="y", force=True)["rows"] == 200
+
+
+def test_a_page_of_noise_among_packed_samples_costs_only_the_blocks_on_it(start_daemon):
+    daemon, chance = start_daemon("[store]\npack_after = 0s\n"), random.Random(1)
+    rows = [[START + i, round(chance.random(), 3)] for i in range(100000)]
+    daemon.client.ok("write", channels=["bulk"], rows=rows)
+    daemon.stop()
+    overwrite(daemon.database, daemon.database.stat().st_size - 10 * PAGE, PAGE)
+
+    daemon.start()
+    for first in range(0, 100000, 10000):
+        daemon.client.call("read", channel="bulk", **{"from": START + first})
+
+    def is_dealt_with(store):
+        return "damaged_blocks" in store or store.get("damaged", {}).get("salvaging") is False
+
+    wait_until(lambda: is_dealt_with(daemon.store()), "the damage to be dealt with")
+    left = [(time // 10**9, value) for _, time, value in daemon.samples()]
+    assert 85000 < len(left) < 100000 and set(left) < set(map(tuple, rows))
 
 
 def test_a_damaged_spare_copy_is_made_anew(trained):

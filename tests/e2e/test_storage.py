@@ -7,11 +7,22 @@ import shutil
 import signal
 
 import pytest
-from harness import DEADLINE_SECONDS, QUICK_MODEL, ROOT, START, Daemon, plant_rows, run, wait_until
+from harness import (
+    DEADLINE_SECONDS,
+    QUICK_MODEL,
+    ROOT,
+    START,
+    Daemon,
+    plant_rows,
+    run,
+    wait_until,
+    with_and_without_packing,
+)
 
 RELEASED = ROOT / "tests" / "e2e" / "released"
 
 
+@with_and_without_packing
 def test_numbers_words_and_gaps_show_in_the_samples_view(daemon):
     values = {" Flow  Rate": 4.6, "state": "1", "door": True, "AH": None, "x'); --": -0.1}
     assert daemon.client.ok("write", time=START + 0.000001, values=values)["stored"] == 5
@@ -25,6 +36,7 @@ def test_numbers_words_and_gaps_show_in_the_samples_view(daemon):
     }
 
 
+@with_and_without_packing
 def test_the_same_channel_and_time_replaces_and_counts_survive_a_kill(daemon):
     daemon.client.ok("write", time="2001-01-02T00:00:00Z", values={"Flow rate": 1})
     daemon.client.ok("write", time="2001-01-02T01:00:00+01:00", values={"FLOW  RATE ": 4.6})
@@ -56,11 +68,13 @@ def acknowledged_before(daemon, how):
     return acknowledged
 
 
+@with_and_without_packing
 def test_acknowledged_samples_survive_a_kill(daemon):
     acknowledged = acknowledged_before(daemon, signal.SIGKILL)
     assert set(acknowledged) <= {value for (value,) in daemon.query("SELECT value FROM samples")}
 
 
+@with_and_without_packing
 def test_a_clean_stop_commits_and_acknowledges_what_it_took(daemon):
     acknowledged = acknowledged_before(daemon, signal.SIGTERM)
     assert set(acknowledged) == {value for (value,) in daemon.query("SELECT value FROM samples")}
@@ -96,6 +110,7 @@ def limit_file_size(daemon, size):
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
+@with_and_without_packing
 def test_a_failing_disk_refuses_writes_and_all_resumes_when_it_recovers(trained):
     client = trained.client
     client.ok("write", values={"a": 0.5, "b": 0.5})
@@ -113,6 +128,7 @@ def test_a_failing_disk_refuses_writes_and_all_resumes_when_it_recovers(trained)
     assert trained.query("SELECT value FROM samples WHERE channel = 'new'") == [(2.0,)]
 
 
+@with_and_without_packing
 def test_a_model_that_cannot_be_committed_is_not_published(trained):
     version = trained.client.ok("train", model="y")["version"]
     limit_file_size(trained, 8192)
@@ -191,6 +207,7 @@ def test_a_file_in_the_place_of_the_socket_is_left_alone(daemon_folder):
     assert daemon.socket.read_text() == "precious"
 
 
+@with_and_without_packing
 def test_reading_and_restarting_write_nothing(trained):
     trained.restart()
     before = trained.database.read_bytes()

@@ -6,7 +6,7 @@ import signal
 from statistics import mean
 
 from clocks import DAY, YEAR
-from harness import HOUR, plant_truth, slow
+from harness import HOUR, plant_truth, slow, with_and_without_packing
 
 MAX_SIZE = 2 * 10**6
 CONFIG = f"""
@@ -54,10 +54,12 @@ def wait_for_round(daemon):
 
 
 @slow
+@with_and_without_packing
 def test_a_year_with_drift_gaps_and_clock_steps_keeps_error_size_and_memory_bounded(
-    start_daemon, clocks
+    start_daemon, clocks, pack_after
 ):
     daemon = start_daemon(CONFIG, clocks.env)
+    channels = 200 if pack_after else 64  # Enough to fill the store.
     chance, start = random.Random(1), clocks.now()
     errors, refused, memory = {}, 0, {}
     for tick in range(365 * DAY // TICK):
@@ -70,7 +72,7 @@ def test_a_year_with_drift_gaps_and_clock_steps_keeps_error_size_and_memory_boun
         a, b = 2 * math.sin(tick * 0.9), chance.random()
         label = truth(day, a, b) + chance.gauss(0, NOISE)
         is_dead = 100 <= day < 110
-        bulk = [{"values": {f"vibration{i}": chance.random() for i in range(64)}}]
+        bulk = [{"values": {f"vibration{i}": chance.random() for i in range(channels)}}]
         client.ok("write", samples=[{"values": {"a": a, "b": None if is_dead else b}}, *bulk])
         reply = client.call("predict", model="y")
         if reply["ok"]:

@@ -28,6 +28,7 @@ function(fuzzer name)
   set_tests_properties(${target} PROPERTIES LABELS fuzz FAIL_REGULAR_EXPRESSION "accepted: 0")
 endfunction()
 
+fuzzer(block RUNS 5000 USES codec)
 fuzzer(layers RUNS 10000)
 fuzzer(lines RUNS 10000)
 fuzzer(model RUNS 2000 USES model)
