@@ -19,6 +19,8 @@
 #define BITS_FOR_A_DECIMAL 3.3
 #define BITS_FOR_A_CORRECTION 64
 
+_Static_assert(SAMPLE_NUMBER == 0 && SAMPLE_WORD == 1 && SAMPLE_GAP == 2, "kinds are stored");
+
 struct distinct {
     double number;
     uint16_t id; /* Its place before sorting. */
@@ -291,6 +293,14 @@ static int decode_times(struct block_codec *codec, const struct block *block,
     const int is_sound = decompress(codec, block->times, block->times_size, &in, err);
     if (is_sound != 1)
         return is_sound;
+    uint64_t first, step, span;
+    if (column_take_even(&in, &first, &step)) {
+        for (int64_t i = 0; i < block->count; i++)
+            samples[i].time = (int64_t)((uint64_t)block->oldest + (uint64_t)i * step);
+        return first == 0 && (step > 0 || block->count == 1) && block->oldest <= block->newest &&
+               !__builtin_mul_overflow(step, (uint64_t)block->count - 1, &span) &&
+               span == (uint64_t)block->newest - (uint64_t)block->oldest;
+    }
     column_take(&in, codec->column, (size_t)block->count);
     if (in.has_failed || codec->column[0] != 0)
         return 0;
@@ -304,27 +314,39 @@ static int decode_times(struct block_codec *codec, const struct block *block,
     return ascends && last == block->newest;
 }
 
+/* Returns false, and takes nothing, unless it is a column of zeros. */
+static bool take_zeros(struct byte_reader *in)
+{
+    struct byte_reader ahead = *in;
+    uint64_t first, step;
+    if (!column_take_even(&ahead, &first, &step) || first != 0 || step != 0)
+        return false;
+    *in = ahead;
+    return true;
+}
+
 static void take_numbers(struct block_codec *codec, struct byte_reader *in, double *numbers,
                          size_t count)
 {
     const uint64_t decimals = bytes_take_varint(in);
     in->has_failed |= decimals > NOT_DECIMAL;
     column_take(in, codec->column, count);
-    if (decimals != NOT_DECIMAL)
-        column_take(in, codec->corrections, count);
     if (in->has_failed)
         return;
-    bool are_finite = true;
-    for (size_t i = 0; i < count; i++) {
-        if (decimals == NOT_DECIMAL)
+    if (decimals == NOT_DECIMAL) {
+        for (size_t i = 0; i < count; i++)
             numbers[i] = number_of_bits(ordered_bits(codec->column[i]));
-        else
-            numbers[i] = number_of_bits(
-                bits_of_number(number_of_digits(codec->column[i], (unsigned)decimals)) +
-                codec->corrections[i]);
-        are_finite &= isfinite(numbers[i]) != 0;
+    } else {
+        for (size_t i = 0; i < count; i++)
+            numbers[i] = number_of_digits(codec->column[i], (unsigned)decimals);
+        if (take_zeros(in))
+            return;
+        column_take(in, codec->corrections, count);
+        for (size_t i = 0; i < count; i++)
+            numbers[i] = number_of_bits(bits_of_number(numbers[i]) + codec->corrections[i]);
     }
-    in->has_failed = !are_finite;
+    for (size_t i = 0; i < count; i++)
+        in->has_failed |= !isfinite(numbers[i]);
 }
 
 static void take_numbers_or_dictionary(struct block_codec *codec, struct byte_reader *in,
@@ -354,10 +376,12 @@ static int decode_values(struct block_codec *codec, const struct block *block,
     const int is_sound = decompress(codec, block->values, block->values_size, &in, err);
     if (is_sound != 1)
         return is_sound;
-    column_take(&in, codec->kinds, count);
-    size_t number_count = 0;
-    for (size_t i = 0; i < count; i++)
-        number_count += codec->kinds[i] == SAMPLE_NUMBER;
+    size_t number_count = count;
+    const bool are_all_numbers = take_zeros(&in);
+    if (!are_all_numbers)
+        column_take(&in, codec->kinds, count);
+    for (size_t i = 0; !are_all_numbers && i < count; i++)
+        number_count -= codec->kinds[i] != SAMPLE_NUMBER;
     take_numbers_or_dictionary(codec, &in, number_count);
     if (in.has_failed)
         return 0;
@@ -365,7 +389,7 @@ static int decode_values(struct block_codec *codec, const struct block *block,
     const double *number = codec->numbers;
     for (size_t i = 0; i < count; i++) {
         struct sample *sample = &list->items[i];
-        if (codec->kinds[i] == SAMPLE_NUMBER) {
+        if (are_all_numbers || codec->kinds[i] == SAMPLE_NUMBER) {
             *sample = (struct sample){sample->time, SAMPLE_NUMBER, .number = *number++};
         } else if (codec->kinds[i] == SAMPLE_GAP) {
             *sample = (struct sample){sample->time, .kind = SAMPLE_GAP};

@@ -137,24 +137,32 @@ void column_put(struct frame *frame, uint64_t *values, size_t count)
     put_planes(frame, codes, count, width);
 }
 
-/* Most columns have at most two planes, and those need only this one pass. */
-static void take_residuals(uint64_t *restrict values, const uint8_t *restrict planes, size_t count,
-                           size_t width, uint64_t median, uint64_t divisor)
+/* `carry` is all ones to add each value to the one before, and else 0. */
+static inline void take_planes(uint64_t *restrict values, const uint8_t *restrict planes,
+                               size_t count, size_t width, uint64_t median, uint64_t divisor,
+                               uint64_t carry)
 {
-    if (width == 0) {
-        for (size_t i = 0; i < count; i++)
-            values[i] = median;
-    } else if (width == 1) {
-        for (size_t i = 0; i < count; i++)
-            values[i] = unzigzag(planes[i]) * divisor + median;
-    } else {
-        for (size_t i = 0; i < count; i++) {
-            uint64_t code = planes[i] | (uint64_t)planes[count + i] << 8;
-            for (size_t plane = 2; plane < width; plane++)
-                code |= (uint64_t)planes[plane * count + i] << 8 * plane;
-            values[i] = unzigzag(code) * divisor + median;
-        }
+    uint64_t last = carry ? values[-1] : 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t code = 0;
+        for (size_t plane = 0; plane < width; plane++)
+            code |= (uint64_t)planes[plane * count + i] << 8 * plane;
+        values[i] = last = (last & carry) + unzigzag(code) * divisor + median;
     }
+}
+
+bool column_take_even(struct byte_reader *in, uint64_t *first, uint64_t *step)
+{
+    struct byte_reader ahead = *in;
+    const uint64_t order = bytes_take_varint(&ahead);
+    if (order > 1 || bytes_take_varint(&ahead) != 0)
+        return false;
+    *first = unzigzag(bytes_take_varint(&ahead));
+    *step = order ? unzigzag(bytes_take_varint(&ahead)) : 0;
+    bytes_take_varint(&ahead);
+    if (!ahead.has_failed)
+        *in = ahead;
+    return !ahead.has_failed;
 }
 
 void column_take(struct byte_reader *in, uint64_t *values, size_t count)
@@ -171,12 +179,14 @@ void column_take(struct byte_reader *in, uint64_t *values, size_t count)
     const uint8_t *planes = bytes_take(in, width * (count - order));
     if (!planes)
         return;
-    take_residuals(values + order, planes, count - order, width, median, divisor);
-    for (size_t pass = order; pass > 0; pass--) {
-        uint64_t sum = values[pass - 1];
-        for (size_t i = pass; i < count; i++) {
-            sum += values[i];
-            values[i] = sum;
-        }
-    }
+    /* The usual widths are spelt out, so that the compiler unrolls them. */
+    const uint64_t carry = order ? UINT64_MAX : 0;
+    if (width == 1)
+        take_planes(values + order, planes, count - order, 1, median, divisor, carry);
+    else if (width == 2)
+        take_planes(values + order, planes, count - order, 2, median, divisor, carry);
+    else
+        take_planes(values + order, planes, count - order, width, median, divisor, carry);
+    for (size_t i = 1; order == 2 && i < count; i++)
+        values[i] += values[i - 1];
 }

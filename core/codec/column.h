@@ -29,4 +29,8 @@ void column_put(struct frame *frame, uint64_t *values, size_t count);
 /* Sets in->has_failed if the bytes are no such column. */
 void column_take(struct byte_reader *in, uint64_t *values, size_t count);
 
+/* Takes the column only if its values are first + i * step, as most are, and says whether it was.
+ */
+bool column_take_even(struct byte_reader *in, uint64_t *first, uint64_t *step);
+
 #endif

@@ -28,17 +28,22 @@ static double category_of(const struct word_list *categories, const char *word, 
     return NAN;
 }
 
+static inline bool is_ruled_out(const struct channel_spec *channel, double number)
+{
+    for (size_t i = 0; i < channel->missing.count; i++)
+        if (number == channel->missing.items[i])
+            return true;
+    return number < channel->min || number > channel->max;
+}
+
 double bucket_value_of(const struct channel_spec *channel, const struct sample *sample)
 {
     if (sample->kind == SAMPLE_GAP)
         return NAN;
     if (sample->kind == SAMPLE_WORD)
         return category_of(&channel->categories, sample->word, 0);
-    if (sample->number < channel->min || sample->number > channel->max)
+    if (is_ruled_out(channel, sample->number))
         return NAN;
-    for (size_t i = 0; i < channel->missing.count; i++)
-        if (sample->number == channel->missing.items[i])
-            return NAN;
     if (channel->categories.count > 0)
         return category_of(&channel->categories, NULL, sample->number);
     const double value = sample->number * channel->scale + channel->offset;
@@ -59,18 +64,23 @@ static void offer_last(struct bucket *bucket, int64_t time, double value)
         set_last(bucket, time, value);
 }
 
-void bucket_add_reading(struct bucket *bucket, int64_t time, double value)
+static inline void accumulate(struct bucket *bucket, double value)
 {
-    if (bucket->count == 0)
-        bucket->pivot = bucket->min = bucket->max = value;
-    if (bucket->count == 0 || time > bucket->last_time)
-        set_last(bucket, time, value);
     const double difference = value - bucket->pivot;
     bucket->count++;
     bucket->sum += difference;
     bucket->squares += difference * difference;
     bucket->min = value < bucket->min ? value : bucket->min;
     bucket->max = value > bucket->max ? value : bucket->max;
+}
+
+void bucket_add_reading(struct bucket *bucket, int64_t time, double value)
+{
+    if (bucket->count == 0)
+        bucket->pivot = bucket->min = bucket->max = value;
+    if (bucket->count == 0 || time > bucket->last_time)
+        set_last(bucket, time, value);
+    accumulate(bucket, value);
 }
 
 static bool sweep_sample(void *context, const struct sample *sample)
@@ -93,6 +103,41 @@ static bool sweep_sample(void *context, const struct sample *sample)
     return true;
 }
 
+/* Goes on from sweep_sample() through the plain readings of the same bucket, with the same
+ * arithmetic in the same order, but in registers. Returns how many samples are left. */
+static size_t sweep_readings(const struct sweep *sweep, const struct sample *samples, size_t count)
+{
+    const struct channel_spec *channel = sweep->channel;
+    struct bucket bucket = sweep->buckets[sweep->next];
+    if (sweep->skipped > 0 || bucket.count == 0 || channel->categories.count > 0)
+        return count;
+    const int64_t start = time_add(sweep->timestamps[sweep->next], -sweep->step);
+    for (; count > 0; count--) {
+        const struct sample *sample = &samples[count - 1];
+        const int64_t time = sample->time + sweep->delay;
+        if (time <= start || time > bucket.last_time || sample->kind != SAMPLE_NUMBER ||
+            is_ruled_out(channel, sample->number))
+            break;
+        const double value = sample->number * channel->scale + channel->offset;
+        if (!isfinite(value))
+            break;
+        accumulate(&bucket, value);
+    }
+    sweep->buckets[sweep->next] = bucket;
+    return count;
+}
+
+static bool sweep_run(void *sweep, const struct sample *samples, size_t count)
+{
+    while (count > 0) {
+        if (!sweep_sample(sweep, &samples[--count]))
+            return false;
+        if (count > 0)
+            count = sweep_readings(sweep, samples, count);
+    }
+    return true;
+}
+
 /* Scans once through buckets that lie close together, and again for each that lies far on. */
 static int sweep_name(struct sweep *sweep, const char *name, const struct sample_source *source,
                       struct error *err)
@@ -103,7 +148,11 @@ static int sweep_name(struct sweep *sweep, const char *name, const struct sample
     do {
         const int64_t until = time_add(sweep->timestamps[sweep->next], -sweep->delay);
         sweep->skipped = 0;
-        if (source->scan(source->context, name, after, until, sweep_sample, sweep, err) < 0)
+        const int result =
+            source->scan_runs
+                ? source->scan_runs(source->context, name, after, until, sweep_run, sweep, err)
+                : source->scan(source->context, name, after, until, sweep_sample, sweep, err);
+        if (result < 0)
             return -1;
     } while (sweep->skipped == BUCKET_SKIPS_WORTH_A_SCAN);
     return 0;

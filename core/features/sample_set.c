@@ -208,7 +208,7 @@ static int scan(void *set, const char *channel, int64_t after, int64_t until, sa
 
 struct sample_source sample_set_source(struct sample_set *set)
 {
-    return (struct sample_source){scan, set};
+    return (struct sample_source){.scan = scan, .context = set};
 }
 
 /* A sample of the base that the set has too is left out, and the set's comes with the next. */

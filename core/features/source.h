@@ -3,6 +3,7 @@
 #define FEATURES_SOURCE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -10,6 +11,9 @@
 
 /* Returns false to end the scan. The sample is borrowed for the call, which starts no scan. */
 typedef bool (*sample_visitor)(void *visit_context, const struct sample *sample);
+
+/* The same for samples that follow each other, given OLDEST first. */
+typedef bool (*run_visitor)(void *visit_context, const struct sample *samples, size_t count);
 
 struct sample_source {
     /* Visits the samples of `channel` with after < time <= until, NEWEST FIRST, each time once.
@@ -21,6 +25,10 @@ struct sample_source {
     int (*scan)(void *context, const char *channel, int64_t after, int64_t until,
                 sample_visitor visit, void *visit_context, struct error *err);
     void *context;
+
+    /* Optional: `scan` in runs, the newest run first. It saves a call for each sample. */
+    int (*scan_runs)(void *context, const char *channel, int64_t after, int64_t until,
+                     run_visitor visit, void *visit_context, struct error *err);
 };
 
 #endif

@@ -153,8 +153,8 @@ static int find_features(struct prediction *prediction, struct live_row *row,
 {
     struct known_samples known = {source, prediction->after};
     const double *features =
-        live_row_build(row, &(struct sample_source){scan_known, &known}, prediction->time,
-                       prediction->overrides, prediction->override_count, err);
+        live_row_build(row, &(struct sample_source){.scan = scan_known, .context = &known},
+                       prediction->time, prediction->overrides, prediction->override_count, err);
     if (!features && err->code == ERROR_MISSING_INPUT && prediction->after != INT64_MIN)
         error_prefix(err, "the clock had gone back, so samples from before that do not count");
     if (!features)

@@ -71,7 +71,7 @@ static int scan_within_budget(void *context, const char *channel, int64_t after,
  * have no label. */
 static int read_rows(struct replay_state *state, int64_t now, struct error *err)
 {
-    const struct sample_source source = {scan_within_budget, &state->budget};
+    const struct sample_source source = {.scan = scan_within_budget, .context = &state->budget};
     const int64_t before = state->budget.left;
     struct window_size size = {.rows = TRIAL_ROWS, .bytes = MOST_ROW_BYTES};
     if (dataset_build(&state->rows, state->spec, &size, &source, now, err))
@@ -279,7 +279,7 @@ static int replay_unlabelled(struct replay_state *state, int64_t now, struct err
     struct live_row *row = live_row_create(state->spec, err);
     if (!row)
         return -1;
-    const struct sample_source source = {scan_within_budget, &state->budget};
+    const struct sample_source source = {.scan = scan_within_budget, .context = &state->budget};
     int64_t time = state->rows.times[state->rows.count - 1];
     for (size_t i = 0; i < MOST_UNLABELLED && state->budget.left > 0; i++) {
         time = time_add(time, state->replay->spacing);

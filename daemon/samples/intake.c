@@ -47,13 +47,20 @@ bool intake_is_full(const struct intake *intake)
 
 static void on_retry(uv_timer_t *timer);
 
-static void hold(struct intake *intake, const struct sample_batch *batch, bool is_hopeless)
+/* Its channel has been admitted, and must not lose its place while the sample waits. */
+static int keep(struct intake *intake, struct sample_batch *batch, const char *channel,
+                const struct sample *sample)
 {
     struct error err;
+    return catalog_add_sample(intake->host.catalog, batch, channel, sample, SIZE_MAX, &err);
+}
+
+static void hold(struct intake *intake, const struct sample_batch *batch, bool is_hopeless)
+{
     size_t kept = 0;
     while (!is_hopeless && kept < batch->count && intake->held.bytes < batch_bytes(intake) &&
-           sample_batch_add(&intake->held, batch->channels[batch->entries[kept].channel]->name,
-                            &batch->entries[kept].sample, &err) == 0)
+           keep(intake, &intake->held, batch->channels[batch->entries[kept].channel]->name,
+                &batch->entries[kept].sample) == 0)
         kept++;
     intake->held_count += kept;
     intake->lost += batch->count - kept;
@@ -73,13 +80,12 @@ static void take_held(struct intake *intake,
                       void *context, struct sample_batch *taken)
 {
     struct sample_batch all = intake->held;
-    struct error err;
     intake->held = (struct sample_batch){0};
     for (const struct batch_entry *entry = all.entries; entry < all.entries + all.count; entry++) {
         const char *channel = all.channels[entry->channel]->name;
         struct sample_batch *place =
             matches(context, channel, entry->sample.time) ? taken : &intake->held;
-        intake->lost += place && sample_batch_add(place, channel, &entry->sample, &err);
+        intake->lost += place && keep(intake, place, channel, &entry->sample);
     }
     intake->held_count -= all.count - intake->held.count;
     sample_batch_free(&all);

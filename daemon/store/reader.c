@@ -36,16 +36,14 @@ void store_reader_close(struct store_reader *reader)
 
 /* Visits runs until the cursor has ended or has read enough for one transaction. Returns 1 with
  * span->to moved back if there is more, or 0, or -1. */
-static int visit_backward(struct cursor *cursor, struct span *span, sample_visitor visit,
+static int visit_backward(struct cursor *cursor, struct span *span, run_visitor visit,
                           void *context, struct error *err)
 {
     struct run run;
     int found;
     for (double bytes = 0; (found = cursor_next(cursor, &run, err)) == 1;) {
-        for (size_t i = run.count; i > 0; i--) {
-            if (!visit(context, &run.samples[i - 1]))
-                return 0;
-        }
+        if (!visit(context, run.samples, run.count))
+            return 0;
         bytes += (double)run.count * run.bytes;
         if (bytes >= SCAN_BYTES && run.samples[0].time > span->from) {
             span->to = run.samples[0].time - 1;
@@ -55,8 +53,8 @@ static int visit_backward(struct cursor *cursor, struct span *span, sample_visit
     return found;
 }
 
-static int scan(void *reader, const char *channel, int64_t after, int64_t until,
-                sample_visitor visit, void *context, struct error *err)
+static int scan_runs(void *reader, const char *channel, int64_t after, int64_t until,
+                     run_visitor visit, void *context, struct error *err)
 {
     if (after >= until)
         return 0;
@@ -70,6 +68,28 @@ static int scan(void *reader, const char *channel, int64_t after, int64_t until,
         cursor_close(&cursor);
     } while (result == 1);
     return result;
+}
+
+struct sample_visit {
+    sample_visitor visit;
+    void *context;
+};
+
+static bool visit_each(void *context, const struct sample *samples, size_t count)
+{
+    const struct sample_visit *each = context;
+    while (count > 0) {
+        if (!each->visit(each->context, &samples[--count]))
+            return false;
+    }
+    return true;
+}
+
+static int scan(void *reader, const char *channel, int64_t after, int64_t until,
+                sample_visitor visit, void *context, struct error *err)
+{
+    struct sample_visit each = {visit, context};
+    return scan_runs(reader, channel, after, until, visit_each, &each, err);
 }
 
 int store_read_forward(struct store_reader *reader, const char *channel, int64_t from, int64_t to,
@@ -88,7 +108,7 @@ int store_read_forward(struct store_reader *reader, const char *channel, int64_t
 
 struct sample_source store_reader_source(struct store_reader *reader)
 {
-    return (struct sample_source){.scan = scan, .context = reader};
+    return (struct sample_source){.scan = scan, .context = reader, .scan_runs = scan_runs};
 }
 
 static int read_packed(struct store_reader *reader, struct catalog *catalog,

@@ -31,6 +31,7 @@ NANOSECONDS = 10**9
 JITTER = 200_000  # Nanoseconds, as a sender's timer and the daemon's wake-up have together.
 COMMIT_EVERY = 5  # Seconds, as by default.
 REPEATS = 3
+ROUND_INPUTS = {"one input": "m.a", "two inputs": "m.a, m.b"}
 
 Series = dict[str, list[tuple[int, float]]]
 
@@ -155,6 +156,12 @@ def trickle(daemon: Daemon, lines: list[str]) -> None:
         send_lines(daemon, "".join(lines[first : first + COMMIT_EVERY]))
 
 
+def time_round(daemon: Daemon, model: str) -> float:
+    start = time.perf_counter()
+    assert daemon.call(op="train", model=model, force=True)["rows"] == 7200
+    return time.perf_counter() - start
+
+
 def size_after(contender: Contender, parent: Path, fill: Callable[[Daemon], None]) -> float:
     """Bytes for each sample, of the whole database once the daemon has stopped."""
     with tempfile.TemporaryDirectory(dir=parent) as folder:
@@ -211,9 +218,11 @@ class Bench:
                 figures.append(daemon.bytes_written() / (channels * seconds))
         self.report(f"Bytes written for a sample: {channels:,} channels at 1 Hz", figures, ",.0f")
 
-    def round_seconds(self, contender: Contender, rate: int) -> float:
-        """The default model on two hours of two inputs. Its label comes once a second."""
-        model = "[training]\ndevice = cpu\n[model y]\ninputs = m.a, m.b\ntarget = m.y\nstep = 1s\n"
+    def round_seconds(self, contender: Contender, rate: int) -> list[float]:
+        """For the default model on two hours of one input, and of two. Labels come each second."""
+        model = "[training]\ndevice = cpu\n"
+        for name, inputs in ROUND_INPUTS.items():
+            model += f"[model {name}]\ninputs = {inputs}\ntarget = m.y\nstep = 1s\n"
         chance = random.Random(3)
         noise = [chance.gauss(0, 0.05) for _ in range(9973)]
         with contender.running(self.folder, model) as daemon:
@@ -227,22 +236,15 @@ class Bench:
                         lines.append(f"m a={a + e:.3f},b={b - e:.3f} {at}\n")
                     lines.append(f"m y={a * b:.3f} {end}\n")
                 send_lines(daemon, "".join(lines))
-            times = []
-            for _ in range(2 * REPEATS + 1):
-                start = time.perf_counter()
-                assert daemon.call(op="train", model="y", force=True)["rows"] >= 4000
-                times.append(time.perf_counter() - start)
-            return median(times)
+            return [median(time_round(daemon, name) for _ in range(7)) for name in ROUND_INPUTS]
 
     def rounds(self) -> None:
         slow = [self.round_seconds(each, 1) for each in self.contenders]
         fast = [self.round_seconds(each, 1000) for each in self.contenders]
-        self.report("Seconds for a round on two hours of 1 Hz", slow, ".2f")
-        self.report(
-            "The same on 1 kHz, as a multiple",
-            [a / b for a, b in zip(fast, slow, strict=True)],
-            ".1f",
-        )
+        for i, name in enumerate(ROUND_INPUTS):
+            ratios = [a[i] / b[i] for a, b in zip(fast, slow, strict=True)]
+            self.report(f"Seconds for a round on {name} at 1 Hz", [each[i] for each in slow], ".2f")
+            self.report("The same at 1 kHz, as a multiple", ratios, ".1f")
 
     def ingest_seconds(self, contender: Contender, file: str) -> float:
         with contender.running(self.folder) as daemon:
