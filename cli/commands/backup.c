@@ -51,8 +51,8 @@ static int copy_database(const char *from, const char *to, struct error *err)
     if (code == SQLITE_OK)
         code = sqlite3_open_v2(to, &copy, SQLITE_OPEN_READWRITE, NULL);
     if (code == SQLITE_OK)
-        code = sqlite3_exec(copy, "PRAGMA journal_mode = OFF; PRAGMA synchronous = FULL", NULL, NULL,
-                            NULL);
+        code = sqlite3_exec(copy, "PRAGMA journal_mode = OFF; PRAGMA synchronous = FULL", NULL,
+                            NULL, NULL);
     if (code == SQLITE_OK) {
         sqlite3_busy_timeout(source, BUSY_MILLISECONDS);
         sqlite3_backup *backup = sqlite3_backup_init(copy, "main", source, "main");
@@ -149,6 +149,6 @@ const struct command backup_command = {
     .summary = "Copy the samples and models to a file, while tanhd runs",
     .help = "To restore it, stop tanhd, and put the file in an empty state folder.\n"
             "\n"
-            "  sudo tanhctl backup /media/usb/tanhd.db\n",
+            "  sudo tanhctl backup monday.db\n",
     .run = run_backup,
 };

@@ -38,6 +38,8 @@ static struct metric daemon_metric(const struct status *status, size_t row)
         {"store_disk_free_bytes", (double)store->disk_free, "What its disk has left."},
         {"store_failing", store->failure.code != ERROR_NONE, "1 while samples are being refused."},
         {"store_damaged", store->damaged_folder != NULL, "1 if a database has been set aside."},
+        {"store_damaged_blocks", (double)store->new_lost_blocks,
+         "Found since the start, up to 16."},
         {"store_held_samples", (double)store->held, "Samples that wait for a failing disk."},
         {"store_lost_samples_total", (double)store->lost, "Samples that were not stored."},
         {"store_pruned_samples_total", (double)store->pruned, "Samples that made room."},

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from harness import BIN, example, slow
-from manual import install, shell
+from manual import code_blocks, install, shell
 
 pytestmark = slow  # Nothing here is worth running again under each sanitizer.
 
@@ -25,6 +25,16 @@ def test_the_programs_find_their_library_and_the_default_learns_from_the_board(p
     assert "1 model" in shell("bin/tanhd -c etc/tanhd/tanhd.ini --check", prefix)
     assert re.search(rf"libtanhd.so.0 => {prefix}/", shell("ldd bin/tanhctl", prefix))
     assert (prefix / "etc/tanhd/tanhd.ini").read_text().endswith(example("board.ini"))
+
+
+def test_sqlite3_reads_packed_samples_as_the_manual_says(prefix, start_daemon):
+    daemon = start_daemon("[store]\npack_after = 0s\n")
+    daemon.client.ok("write", time="2001-01-01T00:00:00Z", values={"NOX": 81.5, "AT": 4})
+    [script] = code_blocks("storage.md", "sh", "Reading it yourself")
+    script = script.replace("/var/lib/tanhd", str(daemon.state))
+    [extension] = prefix.rglob("tanhd_sqlite.so")
+    env = {"LD_LIBRARY_PATH": str(extension.parent)}
+    assert shell(script, prefix, env) == "2001-01-01 00:00:00|81.5\n"
 
 
 def test_installing_for_the_system_uses_etc_and_keeps_what_is_there(tmp_path):

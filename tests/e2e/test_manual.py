@@ -172,11 +172,12 @@ def test_the_guide_takes_a_newcomer_to_a_prediction(start_daemon):
     write_turbine(daemon.folder / "history.csv", 24 * 32)
     heading = "A first prediction on your own data"
     script = "".join(code_blocks("install.md", "sh", heading))
-    script = script.replace("/etc/tanhd/tanhd.ini", str(daemon.config))
+    script = script.replace("/etc/tanhd", str(daemon.folder))
     script = script.replace("step = 1h\n", "step = 1h\nsteps = 100\n")
     env = {"TANHD_SOCKET": str(daemon.socket)}
     value = re.findall(r"NOX\D+([\d.]+)", shell(script, daemon.folder, env))[-1]
     assert float(value) == pytest.approx(turbine_truth(READING), abs=0.5)
+    assert daemon.is_packed()
 
     (daemon.folder / "shown.csv").write_text(code_blocks("install.md", "csv", heading)[0])
     assert json.loads(shell("tanhctl --json import shown.csv", daemon.folder, env))["ok"]
