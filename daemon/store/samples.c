@@ -369,9 +369,9 @@ static int read_end(struct store *store, int64_t channel, bool is_newest, struct
 {
     struct cursor cursor;
     struct run run;
-    int found = cursor_open(&cursor, &store->reader, channel, (struct span){INT64_MIN, INT64_MAX},
-                            is_newest, err);
-    if (found == 0)
+    const struct span always = {INT64_MIN, INT64_MAX};
+    int found = -1;
+    if (cursor_open(&cursor, &store->reader, channel, always, is_newest, err) == 0)
         found = cursor_next(&cursor, &run, err);
     if (found == 1) {
         const struct sample *sample = &run.samples[is_newest ? run.count - 1 : 0];

@@ -168,11 +168,12 @@ def test_every_command_has_examples_and_they_work(helps, start_daemon):
 
 
 def test_the_guide_takes_a_newcomer_to_a_prediction(start_daemon):
-    daemon = start_daemon()
+    shipped = (ROOT / "config/tanhd.ini").read_text()
+    daemon = start_daemon(shipped[shipped.index("[store]\n") :])
     write_turbine(daemon.folder / "history.csv", 24 * 32)
     heading = "A first prediction on your own data"
     script = "".join(code_blocks("install.md", "sh", heading))
-    script = script.replace("/etc/tanhd", str(daemon.folder))
+    script = script.replace("/etc/tanhd/tanhd.ini", str(daemon.config))
     script = script.replace("step = 1h\n", "step = 1h\nsteps = 100\n")
     env = {"TANHD_SOCKET": str(daemon.socket)}
     value = re.findall(r"NOX\D+([\d.]+)", shell(script, daemon.folder, env))[-1]
