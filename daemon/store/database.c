@@ -34,21 +34,15 @@ bool damage_is_marked(const char *path)
     return access(join(mark, path, MARK), F_OK) == 0;
 }
 
-void damage_folder(const char *path, int number, char folder[PATH_MAX])
-{
-    char ending[32];
-    snprintf(ending, sizeof ending, ".damaged-%d", number);
-    join(folder, path, ending);
-}
-
 /* The first that holds no database yet. */
 static int make_folder(const char *path, char folder[PATH_MAX])
 {
-    char moved[PATH_MAX];
+    char ending[32], moved[PATH_MAX];
     int number = 0;
-    do
-        damage_folder(path, ++number, folder);
-    while (access(join(moved, folder, strrchr(path, '/')), F_OK) == 0);
+    do {
+        snprintf(ending, sizeof ending, DAMAGE_FOLDER_ENDING "%d", ++number);
+        join(folder, path, ending);
+    } while (access(join(moved, folder, strrchr(path, '/')), F_OK) == 0);
     if (mkdir(folder, 0750) && errno != EEXIST)
         return -1;
     return 0;

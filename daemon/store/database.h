@@ -91,8 +91,8 @@ struct sample database_read_sample(sqlite3_stmt *statement);
 void damage_mark(const char *path);
 bool damage_is_marked(const char *path);
 
-/* The folder that a database goes to: tanhd.db.damaged-1, -2 and so on. */
-void damage_folder(const char *path, int number, char folder[PATH_MAX]);
+/* A database goes to the folder tanhd.db.damaged-1, -2 and so on. */
+#define DAMAGE_FOLDER_ENDING ".damaged-"
 
 /* A file in that folder, which is there until all that can be salvaged has been. */
 #define DAMAGE_SALVAGE_FILE "/salvage"

@@ -1,6 +1,6 @@
 #include "store/salvage_reader.h"
 
-#include <fcntl.h>
+#include <dirent.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,8 +14,6 @@
 #include "store/reader.h"
 #include "store/schema.h"
 #include "store/segments.h"
-
-#define MOST_FOLDERS 1000 /* That are looked for. Users remove some, so there may be gaps. */
 
 /* In the order of reading. The plain tables are read channel by channel, the smallest first, since
  * those tend to be the labels. Segments go from the newest back, as they hide older values. */
@@ -55,14 +53,22 @@ static const char *progress_path(const char *folder, char path[PATH_MAX])
 
 char *salvage_find_unfinished(const char *state)
 {
-    char database[PATH_MAX], folder[PATH_MAX], progress[PATH_MAX];
-    snprintf(database, sizeof database, "%s/" STORE_FILE_NAME, state);
-    for (int number = MOST_FOLDERS; number > 0; number--) {
-        damage_folder(database, number, folder);
-        if (access(progress_path(folder, progress), F_OK) == 0)
-            return strdup(folder);
+    static const char start[] = STORE_FILE_NAME DAMAGE_FOLDER_ENDING;
+    char folder[PATH_MAX], progress[PATH_MAX], *newest = NULL;
+    DIR *entries = opendir(state);
+    if (!entries)
+        return NULL;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (strncmp(entry->d_name, start, strlen(start)) != 0 ||
+            snprintf(folder, sizeof folder, "%s/%s", state, entry->d_name) >= PATH_MAX ||
+            access(progress_path(folder, progress), F_OK) != 0 ||
+            (newest && strverscmp(folder, newest) < 0))
+            continue;
+        free(newest);
+        newest = strdup(folder);
     }
-    return NULL;
+    closedir(entries);
+    return newest;
 }
 
 static int64_t checksum_of(const struct position *position)
