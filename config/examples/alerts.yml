@@ -23,7 +23,7 @@ groups:
       - alert: TanhdStoreDamaged
         expr: tanhd_store_damaged == 1
         labels: {severity: warning}
-        annotations: {summary: "A damaged database has been set aside; check the disk"}
+        annotations: {summary: "The store has met damage; check the disk"}
 
       - alert: TanhdDiskTooSmall
         expr: tanhd_store_size_bytes + tanhd_store_disk_free_bytes < tanhd_store_max_size_bytes

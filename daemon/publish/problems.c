@@ -59,19 +59,16 @@ static void check_store(struct problems *found, const struct store_status *store
             " samples have been copied from it.",
             store->damaged_folder, store->salvaged);
     char text[LOST_BLOCK_TEXT_SIZE];
-    for (size_t i = store->lost_block_count - store->new_lost_blocks; i < store->lost_block_count; i++)
+    for (size_t i = store->lost_block_count - store->new_lost_blocks; i < store->lost_block_count;
+         i++)
         add(found, PROBLEM_WARNING, NULL, "A damaged block has cost %s; check the disk.",
             lost_block_describe(&store->lost_blocks[i], text));
     if (store->rescues > 0)
         add(found, PROBLEM_WARNING, NULL,
             "The database was removed or replaced while in use, and has been written again.");
-    if (store->is_out_of_channels)
-        add(found, PROBLEM_WARNING, NULL,
-            "New channels are refused, since the store has as many as it may; erase some, or set "
-            "their keep.");
     if (store->advice && store->pruned == 0)
-        add(found, PROBLEM_WARNING, NULL, "The store is filling up, and will then remove old samples. %s",
-            store->advice);
+        add(found, PROBLEM_WARNING, NULL,
+            "The store is filling up, and will then remove old samples. %s", store->advice);
 }
 
 static void check_source(struct problems *found, const struct source_status *source)
@@ -134,7 +131,8 @@ static void check_model(struct problems *found, const struct model_status *model
         add(found, PROBLEM_WARNING, model, "%s", model->delay);
     if (model->is_losing_rows)
         add(found, PROBLEM_WARNING, model,
-            "%s is losing its oldest rows to pruning; raise [store] max_size, or shorten its window.",
+            "%s is losing its oldest rows to pruning; raise [store] max_size, or shorten its "
+            "window.",
             model->name);
     if (!model->version) {
         add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,

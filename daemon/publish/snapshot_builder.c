@@ -36,8 +36,6 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
         .damaged_folder = salvage->folder ? strdup(salvage->folder) : NULL,
         .salvaged = salvage->copied,
         .is_salvaging = salvage->run != NULL,
-        .is_out_of_channels =
-            catalog_in_use(&samples->catalog) >= store_most_channels(samples->settings->max_size),
         .rescues = housekeeping->rescues,
         .lost_block_count = housekeeping->lost_block_count,
         .new_lost_blocks = housekeeping->new_lost_blocks,
@@ -46,7 +44,8 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
            store->lost_block_count * sizeof *store->lost_blocks);
     /* The smallest store prunes from about half of max_size. */
     if (samples->settings->pack_after < 0 && store->bytes > store->max_size / 3)
-        store->advice = "With [store] pack_after = 0s, about ten times as many samples fit in max_size.";
+        store->advice =
+            "With [store] pack_after = 0s, about ten times as many samples fit in max_size.";
     if (!store->folder || (salvage->folder && !store->damaged_folder))
         return error_no_memory(err);
     return 0;

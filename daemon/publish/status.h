@@ -29,7 +29,6 @@ struct store_status {
     bool is_salvaging;
 
     const char *advice; /* Static, or NULL. */
-    bool is_out_of_channels;
     int64_t rescues;
     struct lost_block lost_blocks[LOST_BLOCKS_KEPT];
     size_t lost_block_count, new_lost_blocks; /* The last so many were found in this run. */

@@ -69,7 +69,8 @@ void channel_release(struct channel *channel)
         free_channel(channel);
 }
 
-size_t catalog_in_use(const struct catalog *catalog)
+/* Those that count towards the limit. */
+static size_t catalog_in_use(const struct catalog *catalog)
 {
     return catalog->count - catalog->unused_count;
 }

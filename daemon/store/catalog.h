@@ -46,9 +46,6 @@ void catalog_free(struct catalog *catalog);
 struct channel *channel_hold(struct channel *channel); /* Returns it. */
 void channel_release(struct channel *channel);         /* Accepts NULL. */
 
-/* How many count towards the limit: those that have samples or are held. */
-size_t catalog_in_use(const struct catalog *catalog);
-
 /* The channel of that name, if it has samples, or NULL. */
 const struct channel *catalog_find(const struct catalog *catalog, const char *name);
 

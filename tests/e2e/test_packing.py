@@ -216,11 +216,10 @@ def test_channels_that_keep_has_emptied_make_room_for_new_ones(start_daemon, clo
     for turn in range(1, 4):
         daemon.feed("".join(f"proc,pid={turn}{i:03} cpu={turn}\n" for i in range(499)))
         assert "at most 500" in daemon.client.refused("too_large", "write", values={"lab": 1})
-        assert "New channels are refused" in problems(daemon)
+        assert "limit of channels" in problems(daemon)
         clocks.advance(120)
         wait_until(lambda gone=499 * turn: daemon.store()["expired"] == gone, "the expiry")
     daemon.client.ok("write", values={"lab": 2})
-    assert not problems(daemon)
     daemon.restart(signal.SIGKILL)
     assert daemon.values() == {"old": [1], "lab": [2]}
 
