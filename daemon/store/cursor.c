@@ -79,18 +79,31 @@ int cursor_open_by_name(struct cursor *cursor, struct store_reader *reader, cons
     return start(cursor, err);
 }
 
-static int fetch_row(struct cursor *cursor, struct error *err)
+/* Reads no further ahead than it has read so far, since most scans want only a few. A word ends the
+ * run, because it lasts only until the next step. */
+static int fetch_rows(struct cursor *cursor, struct error *err)
 {
     if (!cursor->has_rows || cursor->sources[PLAIN].count > 0)
         return 0;
-    const int found = database_step(&cursor->reader->db, cursor->rows, err);
+    const size_t wanted = cursor->rows_read < CURSOR_ROWS ? 1 + cursor->rows_read / 2 : CURSOR_ROWS;
+    size_t count = 0;
+    int64_t bytes = 0;
+    int found = 1;
+    while (count < wanted && (found = database_step(&cursor->reader->db, cursor->rows, err)) == 1) {
+        struct sample *row = &cursor->plain[cursor->is_backward ? CURSOR_ROWS - 1 - count : count];
+        *row = database_read_sample(cursor->rows);
+        bytes += sample_stored_bytes(row);
+        count++;
+        if (row->kind == SAMPLE_WORD)
+            break;
+    }
     cursor->has_rows = found == 1;
-    if (found != 1)
-        return found;
-    cursor->row = database_read_sample(cursor->rows);
-    cursor->sources[PLAIN] =
-        (struct run){&cursor->row, 1, (double)sample_stored_bytes(&cursor->row)};
-    return 0;
+    cursor->rows_read += count;
+    if (count > 0)
+        cursor->sources[PLAIN] =
+            (struct run){cursor->plain + (cursor->is_backward ? CURSOR_ROWS - count : 0), count,
+                         (double)bytes / (double)count};
+    return found < 0 ? -1 : 0;
 }
 
 static int fetch_block(struct cursor *cursor, struct error *err)
@@ -144,7 +157,7 @@ static struct run take(const struct cursor *cursor, struct run *source, size_t c
 
 int cursor_next(struct cursor *cursor, struct run *run, struct error *err)
 {
-    if (fetch_row(cursor, err) || fetch_block(cursor, err))
+    if (fetch_rows(cursor, err) || fetch_block(cursor, err))
         return -1;
     struct run *first = NULL, *end = cursor->sources + ARRAY_LENGTH(cursor->sources);
     for (struct run *source = cursor->sources; source < end; source++) {

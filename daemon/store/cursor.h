@@ -3,8 +3,10 @@
 #ifndef STORE_CURSOR_H
 #define STORE_CURSOR_H
 
-#include "store/database.h"
 #include "features/retention.h"
+#include "store/database.h"
+
+#define CURSOR_ROWS 32 /* Plain ones, in a run. */
 
 /* Samples that follow each other. Their times ascend, whichever way the cursor goes. */
 struct run {
@@ -23,7 +25,8 @@ struct cursor {
     sqlite3_stmt *snapshot, *rows;
     struct span span, blocks_span; /* The second is where blocks have yet to be looked for. */
     bool has_rows, has_blocks;     /* More may come. */
-    struct sample row;
+    struct sample plain[CURSOR_ROWS];
+    size_t rows_read;
     struct run sources[3]; /* What is at hand of each, the one that prevails first. */
 };
 

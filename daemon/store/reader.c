@@ -8,7 +8,7 @@
 #include "store/cursor.h"
 #include "store/segments.h"
 
-#define SCAN_BYTES 131072 /* Read in one transaction. */
+#define SCAN_BYTES 524288 /* Read in one transaction. */
 
 struct store_reader *store_reader_open(const char *state, struct error *err)
 {
