@@ -1,26 +1,24 @@
 #include "app/daemon.h"
 
 #include "app/heartbeat.h"
+#include "app/state_folder.h"
 #include "base/array.h"
+#include "base/times.h"
 #include "config/load.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
-#include "loop/listen.h"
 #include "loop/log.h"
 #include "loop/service.h"
 #include "models/eval_scheduler.h"
 #include "ops/operations.h"
 #include "protocol/message.h"
 #include "publish/http_renderer.h"
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+#define LOOK_AT_DISK_EVERY (5 * SECOND)
 
 /* No part knows of this struct. Each is given the handles that it needs, and all last until the
  * loop has ended. */
@@ -29,8 +27,10 @@ struct daemon {
     uv_signal_t signals[3];
     const char *config_path;
     struct settings *settings; /* A reload replaces them. */
-    char *state, *socket;      /* A reload changes neither. */
-    int state_lock;
+    struct state_folder state; /* A reload changes neither this nor the socket. */
+    char *socket;
+    uv_timer_t disk_timer; /* Runs while the disk is read-only. */
+    bool starts_again;
 
     /* These two are used only by the writer's jobs, once that has started. */
     struct store *store;
@@ -131,7 +131,7 @@ static void complete_reload(struct reload *reload)
     backoff_reset(&daemon->rounds.backoff);
     log_info("reloaded %s", daemon->config_path);
 
-    if (strcmp(daemon->settings->state, daemon->state) != 0)
+    if (strcmp(daemon->settings->state, daemon->state.path) != 0)
         warn(warnings, "[daemon] state has changed; that takes effect at the next start");
     if (strcmp(daemon->settings->socket, daemon->socket) != 0)
         warn(warnings, "[daemon] socket has changed; that takes effect at the next start");
@@ -200,7 +200,8 @@ static void close_handle(uv_handle_t *handle, void *server)
 /* In this order, so that every write that was taken is committed and then acknowledged. */
 static void stop(struct daemon *daemon)
 {
-    service_notify("STOPPING=1");
+    if (!daemon->starts_again)
+        service_notify("STOPPING=1");
     server_stop(&daemon->server);
     snapshot_builder_stop(&daemon->snapshots);
     http_renderer_stop(&daemon->renderer);
@@ -280,21 +281,6 @@ static int join_parts(struct daemon *daemon, struct error *err)
                                err);
 }
 
-/* The kernel drops the lock however the process ends, so none is ever stale. */
-static int lock_state(struct daemon *daemon, struct error *err)
-{
-    if (make_parent_folders(daemon->state, err))
-        return -1;
-    if (mkdir(daemon->state, 0750) == 0 || errno == EEXIST)
-        daemon->state_lock = open(daemon->state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (daemon->state_lock >= 0 && flock(daemon->state_lock, LOCK_EX | LOCK_NB) == 0)
-        return 0;
-    if (errno == EWOULDBLOCK)
-        return error_set(err, ERROR_BUSY, "another tanhd is already using %s", daemon->state);
-    return error_set(err, ERROR_SYSTEM, "use the state folder %s: %s", daemon->state,
-                     strerror(errno));
-}
-
 static int read_store(struct daemon *daemon, struct configuration *first, struct error *err)
 {
     free_states(first);
@@ -307,15 +293,14 @@ static int read_store(struct daemon *daemon, struct configuration *first, struct
 
 static int open_state(struct daemon *daemon, struct configuration *first, struct error *err)
 {
-    daemon->samples.folder = daemon->state = strdup(first->settings->state);
     daemon->socket = strdup(first->settings->socket);
-    if (!daemon->state || !daemon->socket)
+    if (!daemon->socket)
         return error_no_memory(err);
-    if (lock_state(daemon, err))
-        return -1;
-    daemon->store = store_open(daemon->state, first->settings->max_size, err);
+    daemon->store = state_folder_open(&daemon->state, first->settings, err);
     if (!daemon->store)
         return -1;
+    daemon->samples.state = daemon->state.path;
+    daemon->samples.folder = daemon->state.stand_in ? daemon->state.stand_in : daemon->state.path;
     if (read_store(daemon, first, err) &&
         (store_replace_if_damaged(daemon->store, err) || read_store(daemon, first, err)))
         return -1;
@@ -326,6 +311,28 @@ static int open_state(struct daemon *daemon, struct configuration *first, struct
     return store_replace_if_damaged(daemon->store, err)
                ? -1
                : samples_fill_cache(&daemon->samples, daemon->store, err);
+}
+
+static void look_at_disk(uv_timer_t *timer)
+{
+    struct daemon *daemon = timer->data;
+    if (state_folder_is_read_only(&daemon->state)) {
+        clock_set_timer(timer, look_at_disk, LOOK_AT_DISK_EVERY);
+        return;
+    }
+    log_info("%s can be written again, so tanhd starts anew", daemon->state.path);
+    daemon->starts_again = true;
+    stop(daemon);
+}
+
+static void serve_without_disk(struct daemon *daemon)
+{
+    log_error("refusing samples: %s", daemon->state.refusal.message);
+    daemon->samples.failure = daemon->state.refusal;
+    daemon->samples.is_read_only = true;
+    uv_timer_init(&daemon->loop, &daemon->disk_timer);
+    daemon->disk_timer.data = daemon;
+    clock_set_timer(&daemon->disk_timer, look_at_disk, LOOK_AT_DISK_EVERY);
 }
 
 /* The main socket comes last, so whoever can reach it finds the others open too. */
@@ -339,7 +346,9 @@ static int start(struct daemon *daemon, struct configuration *first, struct erro
         server_listen(&daemon->server, daemon->socket, err))
         return -1;
     log_info("version " TANHD_VERSION " is listening on %s, with %" PRId64 " samples in %s",
-             daemon->socket, daemon->samples.catalog.samples, daemon->state);
+             daemon->socket, daemon->samples.catalog.samples, daemon->state.path);
+    if (daemon->state.stand_in)
+        serve_without_disk(daemon);
     heap_note_freed(HEAP_BURST_BYTES); /* By reading the models. */
     heartbeat_start(&daemon->heartbeat);
     return 0;
@@ -355,15 +364,15 @@ static void release(struct daemon *daemon)
     samples_free(&daemon->samples);
     settings_free(daemon->settings);
     store_close(daemon->store);
-    if (daemon->state_lock >= 0)
-        close(daemon->state_lock);
-    free(daemon->state);
+    state_folder_release(&daemon->state);
     free(daemon->socket);
     uv_loop_close(&daemon->loop);
     free(daemon);
 }
 
-int daemon_run(const char *config_path, struct settings *settings, struct error *err)
+/* If it is to start again, this leaves its settings in *again. */
+static int run_once(const char *config_path, struct settings *settings, struct settings **again,
+                    struct error *err)
 {
     struct daemon *daemon = calloc(1, sizeof *daemon);
     const int cause = daemon ? uv_loop_init(&daemon->loop) : UV_ENOMEM;
@@ -373,7 +382,7 @@ int daemon_run(const char *config_path, struct settings *settings, struct error 
         return error_set(err, ERROR_SYSTEM, "start the event loop: %s", uv_strerror(cause));
     }
     daemon->config_path = config_path;
-    daemon->state_lock = -1;
+
     struct configuration first = {.settings = settings};
     const int result = start(daemon, &first, err);
     free_states(&first);
@@ -381,6 +390,20 @@ int daemon_run(const char *config_path, struct settings *settings, struct error 
     if (result)
         stop(daemon);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    if (daemon->starts_again) {
+        *again = daemon->settings;
+        daemon->settings = NULL;
+    }
     release(daemon);
+    return result;
+}
+
+int daemon_run(const char *config_path, struct settings *settings, struct error *err)
+{
+    int result = 0;
+    for (struct settings *again; settings; settings = again) {
+        again = NULL;
+        result = run_once(config_path, settings, &again, err);
+    }
     return result;
 }

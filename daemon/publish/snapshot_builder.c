@@ -24,6 +24,7 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
     const struct housekeeping *housekeeping = builder->housekeeping;
     const struct salvage *salvage = &housekeeping->salvage;
     *store = (struct store_status){
+        .state = strdup(samples->state),
         .folder = strdup(samples->folder),
         .bytes = store_size(housekeeping->store),
         .max_size = samples->settings->max_size,
@@ -46,7 +47,7 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
     if (samples->settings->pack_after < 0 && store->bytes > store->max_size / 3)
         store->advice =
             "With [store] pack_after = 0s, about ten times as many samples fit in max_size.";
-    if (!store->folder || (salvage->folder && !store->damaged_folder))
+    if (!store->state || !store->folder || (salvage->folder && !store->damaged_folder))
         return error_no_memory(err);
     return 0;
 }

@@ -28,6 +28,7 @@ void status_free(struct status *status)
         sample_release(&status->page.channels[i].newest);
     free(status->page.channels);
     free(status->sources);
+    free(status->store.state);
     free(status->store.folder);
     free(status->store.damaged_folder);
     free(status);
@@ -108,7 +109,8 @@ static void write_lost_blocks(struct json_writer *writer, const struct store_sta
     for (size_t i = 0; i < store->lost_block_count; i++) {
         const struct lost_block *lost = &store->lost_blocks[i];
         json_writer_open(writer, NULL, '{');
-        json_writer_value(writer, "channel", lost->channel_id ? message_text(lost->channel) : json_null());
+        json_writer_value(writer, "channel",
+                          lost->channel_id ? message_text(lost->channel) : json_null());
         if (lost->channel_id) {
             write_time(writer, "from", lost->oldest);
             write_time(writer, "to", lost->newest);
@@ -122,7 +124,7 @@ static void write_lost_blocks(struct json_writer *writer, const struct store_sta
 static void write_store(struct json_writer *writer, const struct store_status *store)
 {
     json_writer_open(writer, "store", '{');
-    json_writer_value(writer, "folder", message_text(store->folder));
+    json_writer_value(writer, "folder", message_text(store->state));
     json_writer_integer(writer, "bytes", store->bytes);
     json_writer_integer(writer, "max_size", store->max_size);
     json_writer_integer(writer, "disk_free", store->disk_free);

@@ -19,7 +19,7 @@
 #define STATUS_PAGE_CHANNELS 50
 
 struct store_status {
-    char *folder;
+    char *state, *folder; /* As struct samples has them. */
     int64_t bytes, max_size, disk_free;
     int64_t held, lost, pruned, expired; /* Samples. */
     struct error failure;                /* While samples are being refused. */

@@ -137,6 +137,17 @@ bool cache_covers(const struct cache *cache, const struct feature_spec *spec)
     return true;
 }
 
+bool cache_covers_all(const struct cache *cache, const struct cache *other)
+{
+    size_t cursor = 0;
+    for (const struct tail *wanted; (wanted = name_map_next(&other->tails, &cursor));) {
+        const struct tail *tail = name_map_get(&cache->tails, wanted->name);
+        if (!tail || tail->reach < wanted->reach)
+            return false;
+    }
+    return true;
+}
+
 static size_t share_of_budget(const struct cache *cache)
 {
     const size_t share = cache->budget / cache->tails.count;

@@ -43,6 +43,9 @@ struct cache *cache_create_like(const struct cache *cache, struct error *err);
 /* Whether it tracks all that the spec reads, as far back as that does. */
 bool cache_covers(const struct cache *cache, const struct feature_spec *spec);
 
+bool cache_covers_all(const struct cache *cache,
+                      const struct cache *other); /* All that the other tracks. */
+
 /* A sample that has just come, which is placed by timeline_align(). Applying it too is harmless. */
 void cache_add(struct cache *cache, const char *channel, const struct sample *sample,
                const struct timeline *now);

@@ -96,6 +96,8 @@ static void end_commit(struct store_job *job, const struct error *failure)
         note_health(samples, failure);
     if (failure) {
         intake_restore(&samples->intake, &commit->displaced);
+        if (samples->is_read_only && !commit->is_from_intake)
+            cache_apply(samples->cache, batch, clock_wall());
     } else {
         catalog_apply(&samples->catalog, batch);
         samples->plans += !cache_apply(samples->cache, batch, clock_wall());
@@ -336,6 +338,12 @@ static void end_refill(struct store_job *job, const struct error *failure)
 
 static void start_refill(struct samples *samples)
 {
+    if (samples->is_read_only && samples->jumps == clock_timeline().jumps &&
+        cache_covers_all(samples->cache, samples->plan)) {
+        samples->filled =
+            samples->plans; /* The store has nothing to add, and would lose what is there. */
+        return;
+    }
     if (!samples->writer || samples->is_refilling || samples->stopping)
         return;
     struct error err;

@@ -40,12 +40,14 @@ struct import {
 struct samples {
     /* For others to read. Any thread may read `folder`. */
     uv_loop_t *loop;
-    const char *folder;
+    const char *state;  /* The state folder. */
+    const char *folder; /* Where the store is read: the same, unless that is read-only. */
     struct writer *writer;
     const struct settings *settings; /* A reload sets it. */
     struct catalog catalog;
     struct error failure; /* Of the last commit. */
     bool stopping;
+    bool is_read_only; /* Every commit fails, and its samples serve predictions all the same. */
 
     struct intake intake; /* For live sources. */
     struct commit_hook hook;

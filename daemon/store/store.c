@@ -167,6 +167,21 @@ struct store *store_open(const char *state, int64_t max_size, struct error *err)
     return NULL;
 }
 
+struct store *store_open_stand_in(const char *scratch, const char *state, int64_t max_size,
+                                  const struct error *refusal, struct error *err)
+{
+    struct store *store = store_open(scratch, max_size, err);
+    if (!store)
+        return NULL;
+    store->refusal = refusal;
+    space_release_reserve(&store->space);
+    if (model_backup_restore(&store->reader.db, state, err) == 0 &&
+        database_execute(&store->reader.db, "PRAGMA query_only = ON", err) == 0)
+        return store;
+    store_close(store);
+    return NULL;
+}
+
 void store_close(struct store *store)
 {
     if (!store)
@@ -194,6 +209,8 @@ int store_begin(struct store *store, struct store_need need, struct error *err)
     if (!store->is_open)
         return error_set(err, ERROR_STORAGE, "%s is damaged, and could not be replaced yet",
                          store->path);
+    if (store->refusal) /* Jobs that only read still run. */
+        return database_execute(&store->reader.db, "BEGIN", err);
     if (space_prepare(&store->space, need.bytes, need.frees, err))
         return -1;
     return database_execute(&store->reader.db, "BEGIN IMMEDIATE", err);
@@ -219,7 +236,10 @@ void store_rollback(struct store *store, struct error *err)
         return;
     database_rollback(&store->reader.db);
     cursor_drop_caches(&store->reader);
-    space_note_failure(&store->space, err);
+    if (store->refusal)
+        *err = *store->refusal;
+    else
+        space_note_failure(&store->space, err);
 }
 
 uint64_t store_rollbacks(const struct store *store)

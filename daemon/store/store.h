@@ -15,6 +15,11 @@ struct store; /* Use a store from one thread at a time. */
 /* Opens or makes the database in the state folder, which must exist. A damaged one is set aside.
  * Returns a store that the caller releases with store_close(), or NULL. */
 struct store *store_open(const char *state, int64_t max_size, struct error *err);
+/* For a state folder that is read-only: a store in the empty folder `scratch`, with copies of the
+ * models that served and nothing else. It refuses every change with `refusal`, which is borrowed.
+ */
+struct store *store_open_stand_in(const char *scratch, const char *state, int64_t max_size,
+                                  const struct error *refusal, struct error *err);
 void store_close(struct store *store); /* Accepts NULL. */
 
 /* Reads through the store's own connection, so it sees an open transaction. Do not close it. */

@@ -17,7 +17,8 @@ struct store {
     struct store_reader reader;
     char state[PATH_MAX], path[PATH_MAX];
     struct open_files files;
-    bool is_open; /* It is not if a damaged database could not be replaced. */
+    bool is_open;                /* It is not if a damaged database could not be replaced. */
+    const struct error *refusal; /* NULL unless it is a stand-in. */
     char *set_aside;
     int replacements;
     uint64_t rollbacks;

@@ -367,6 +367,8 @@ static int replace_database(struct store *store, struct store_news *news, struct
 enum upkeep_state store_upkeep(struct store *store, int64_t bytes, struct store_news *news,
                                struct error *err)
 {
+    if (store->refusal)
+        return UPKEEP_DONE;
     if (!store->is_open || damage_is_marked(store->path))
         return replace_database(store, news, err) ? UPKEEP_FAILED : UPKEEP_URGENT;
     if (rescue_is_needed(&store->files, store->path)) {
