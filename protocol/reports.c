@@ -91,6 +91,8 @@ json_t *round_report_to_json(const struct round_report *report)
     if (report->has_window) {
         json_object_set_new(json, "left_out",
                             dataset_losses_to_json(report->losses, report->loss_count));
+        if (report->marked > 0)
+            add_count(json, "marked", report->marked);
         json_object_set_new(json, "capped", json_boolean(report->capped));
     }
     add_training(json, report);
@@ -196,6 +198,7 @@ int round_report_from_json(struct round_report *report, const json_t *json, stru
     report->rows = (int64_t)number_at(json, "rows", REPORT_NONE);
     report->steps = (int64_t)number_at(json, "steps", REPORT_NONE);
     report->outliers = (int64_t)number_at(json, "outliers", 0);
+    report->marked = (int64_t)number_at(json, "marked", 0);
     report->seconds = number_at(json, "seconds", REPORT_NONE);
     report->capped = json_is_true(json_object_get(json, "capped"));
     for (const struct output_type *type = output_types;

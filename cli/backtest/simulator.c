@@ -153,9 +153,10 @@ static int run_round(struct simulator *simulator, enum schedule_cause cause,
     };
     struct round_report report = ROUND_REPORT_EMPTY;
     round_report_set_cause(&report, now, schedule_cause_name(cause));
-    report.rows = (int64_t)dataset->count;
-    struct tanhd_model *model;
-    int result = round_run(&task, &model, &report, err);
+    struct tanhd_model *model = NULL;
+    int result = round_report_set_window(&report, dataset, err);
+    if (result == 0)
+        result = round_run(&task, &model, &report, err);
     const bool promoted = model != NULL;
     if (promoted)
         result = promote(simulator, model, err);

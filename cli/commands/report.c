@@ -56,6 +56,9 @@ void report_rows(const json_t *report)
         ctl_say(REPORT_ITEM "%lld row%s without the %s %s", i ? "" : "left out", rows,
                 rows == 1 ? "" : "s", field_text(each, "missing"), field_text(each, "channel"));
     }
+    const long long marked = field_integer(report, "marked");
+    if (marked > 0)
+        ctl_say(REPORT_ITEM "%lld row%s left out", "marked", marked, marked == 1 ? "" : "s");
     if (field_is_true(report, "capped"))
         ctl_say(REPORT_ITEM "%s", "window",
                 "too large for memory, so only its newest rows are used");

@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/times.h"
+#include "features/marked_rows.h"
 #include "features/row_batch.h"
 
 #define SMALLEST_BATCH 16
@@ -28,6 +29,7 @@ struct builder {
 
     /* Labels at times in (oldest, newest] are still to be looked at. */
     int64_t oldest, newest;
+    struct marked_rows marked;
 
     struct row_batch batch;
     size_t batch_capacity;
@@ -178,6 +180,10 @@ static int take_batch(struct builder *builder, struct error *err)
         builder->newest = builder->label_times[row];
         if (is_done(builder))
             return 0;
+        if (marked_rows_find(&builder->marked, builder->newest)) {
+            builder->dataset->marked++;
+            continue;
+        }
         if (batch->lacks[row] != ROW_COMPLETE) {
             builder->lost[batch->lacks[row]]++;
             builder->dataset->left_out++;
@@ -224,6 +230,13 @@ static int skip_silence(struct builder *builder, struct error *err)
     return 0;
 }
 
+static void skip_marked(struct builder *builder)
+{
+    const struct label_span *span = marked_rows_find(&builder->marked, builder->newest);
+    if (span)
+        builder->newest = time_add(span->first, -builder->spec->step);
+}
+
 static size_t clamp(size_t value, size_t low, size_t high)
 {
     return value < low ? low : value > high ? high : value;
@@ -246,6 +259,8 @@ static int gather_rows(struct builder *builder, struct error *err)
             dataset->left_out > COUNTED_LOSSES && batch->lacks[batch->count - 1] != ROW_COMPLETE;
         if (skips && skip_silence(builder, err) < 0)
             return -1;
+        if (dataset->marked > COUNTED_LOSSES)
+            skip_marked(builder);
         size = skips ? 0 : clamp(builder->wanted - dataset->count, 0, 4 * size);
         size = clamp(size, SMALLEST_BATCH, builder->batch_capacity);
     }
@@ -337,13 +352,18 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
                               .span = size->span,
                               .oldest = after,
                               .newest = time_add(now, -time_phase(now, spec->step))};
-    int result = allocate(&builder, err) < 0 ? -1 : gather_rows(&builder, err);
+    int result = marked_rows_read(&builder.marked, spec, source, after, now, err);
+    if (result == 0)
+        result = allocate(&builder, err);
+    if (result == 0)
+        result = gather_rows(&builder, err);
     if (result == 0)
         result = finish(&builder, err);
     if (result == 0 && size->has_series)
         result = series_read(&dataset->series, spec, dataset->times, dataset->count, source, err);
     if (result < 0)
         dataset_free(dataset);
+    marked_rows_free(&builder.marked);
     row_batch_free(&builder.batch);
     free(builder.label_times);
     free(builder.labels);
@@ -387,4 +407,7 @@ void dataset_describe_losses(const struct dataset *dataset, char *text, size_t s
         }
         length += added;
     }
+    if (dataset->marked > 0)
+        text_append(text, size, "%s%zu %s marked", *text ? ", " : "", dataset->marked,
+                    dataset->marked == 1 ? "is" : "are");
 }

@@ -44,11 +44,12 @@ struct dataset {
      * all; after that, stretches in which a channel is silent are skipped without counting. */
     struct dataset_loss *losses;
     size_t loss_count, left_out;
+    size_t marked; /* Rows that touch a mark. They are not among those, but are counted alike. */
 
     struct series series; /* Empty unless it was asked for. */
 };
 
-/* Builds the rows whose label's step ended at or before `now`, which is INT64_MAX for all. The cost
+/* Builds the unmarked rows whose label's step ended by `now`, which is INT64_MAX for all. The cost
  * follows the rows taken, not the samples stored. Finding no row is not an error. Release the
  * dataset with dataset_free(); a failure leaves nothing to release. */
 int dataset_build(struct dataset *dataset, const struct feature_spec *spec,
@@ -63,7 +64,8 @@ void dataset_free(struct dataset *dataset); /* Accepts one that is all zero, and
 /* A view of `count` rows from `first` on. It owns nothing, and has no losses or series. */
 struct dataset dataset_slice(const struct dataset *dataset, size_t first, size_t count);
 
-/* Writes, for people, "12 lack AT, 3 lack the label CO", or "" if no row was left out. */
+/* Writes, for people, "12 lack AT, 3 lack the label CO, 5 are marked", or "" if no row was left
+ * out. */
 void dataset_describe_losses(const struct dataset *dataset, char *text, size_t size);
 
 #endif

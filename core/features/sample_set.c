@@ -25,6 +25,7 @@ struct series {
 struct sample_set {
     struct name_map channels; /* To struct series. */
     struct name_map words;    /* To the first spelling seen: categories match as names do. */
+    struct mark_list marks;
 };
 
 struct sample_set *sample_set_create(struct error *err)
@@ -48,6 +49,7 @@ void sample_set_free(struct sample_set *set)
         return;
     name_map_clear(&set->channels, free_series);
     name_map_clear(&set->words, free);
+    mark_list_free(&set->marks);
     free(set);
 }
 
@@ -87,6 +89,11 @@ int sample_set_add(struct sample_set *set, const char *channel, const struct sam
         series->disordered = true;
     entries[series->count++] = entry;
     return 0;
+}
+
+int sample_set_add_mark(struct sample_set *set, const struct mark *mark, struct error *err)
+{
+    return mark_list_add(&set->marks, mark, err);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -206,9 +213,21 @@ static int scan(void *set, const char *channel, int64_t after, int64_t until, sa
     return 0;
 }
 
+static int list_marks(void *context, int64_t from, int64_t to, struct mark_list *marks,
+                      struct error *err)
+{
+    const struct sample_set *set = context;
+    for (size_t i = 0; i < set->marks.count; i++) {
+        const struct mark *mark = &set->marks.items[i];
+        if (mark->from <= to && mark->to >= from && mark_list_add(marks, mark, err))
+            return -1;
+    }
+    return 0;
+}
+
 struct sample_source sample_set_source(struct sample_set *set)
 {
-    return (struct sample_source){.scan = scan, .context = set};
+    return (struct sample_source){scan, set, .list_marks = list_marks};
 }
 
 /* A sample of the base that the set has too is left out, and the set's comes with the next. */

@@ -15,6 +15,7 @@ void sample_set_free(struct sample_set *set); /* Accepts NULL. */
 /* Copies a sample in. They may come in any order; the same channel and time again replaces it. */
 int sample_set_add(struct sample_set *set, const char *channel, const struct sample *sample,
                    struct error *err);
+int sample_set_add_mark(struct sample_set *set, const struct mark *mark, struct error *err);
 
 /* The time of the earliest sample of any channel that is later than `after`, or INT64_MAX. */
 int64_t sample_set_next(struct sample_set *set, int64_t after);

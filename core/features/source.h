@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/sample.h"
+#include "features/marks.h"
 
 /* Returns false to end the scan. The sample is borrowed for the call, which starts no scan. */
 typedef bool (*sample_visitor)(void *visit_context, const struct sample *sample);
@@ -29,6 +30,12 @@ struct sample_source {
     /* Optional: `scan` in runs, the newest run first. It saves a call for each sample. */
     int (*scan_runs)(void *context, const char *channel, int64_t after, int64_t until,
                      run_visitor visit, void *visit_context, struct error *err);
+
+    /* NULL if there are no marks. Adds to the list every mark that overlaps the times `from` to
+     * `to`, whatever its kind, model and channel, in any order. Returns 0 or -1. */
+    int (*list_marks)(void *context, int64_t from, int64_t to, struct mark_list *marks,
+                      struct error *err);
+    const char *model; /* Whose rows are made. If NULL, marks that name a model do not count. */
 };
 
 #endif

@@ -67,6 +67,7 @@ int round_report_set_window(struct round_report *report, const struct dataset *d
         return error_no_memory(err);
     report->loss_count = dataset->loss_count;
     report->rows = (int64_t)dataset->count;
+    report->marked = (int64_t)dataset->marked;
     report->capped = dataset->capped;
     report->has_window = true;
     return 0;
@@ -97,4 +98,7 @@ void round_report_describe_rows(const struct round_report *report, int64_t neede
         text_append(text, size, "%s %zu lack the %s %s", i ? "," : "; rows left out:", loss->rows,
                     loss->label ? "label" : "input", loss->channel);
     }
+    if (report->marked > 0)
+        text_append(text, size, "%s %" PRId64 " are marked",
+                    report->loss_count ? "," : "; rows left out:", report->marked);
 }

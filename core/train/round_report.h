@@ -40,9 +40,10 @@ struct round_report {
     double seconds;
 
     int64_t rows;
-    bool has_window; /* The rows were built here, so the next three are known. */
+    bool has_window; /* The rows were built here, so the next four are known. */
     struct dataset_loss *losses;
     size_t loss_count;
+    int64_t marked;
     bool capped;
 
     int64_t steps, outliers;

@@ -27,7 +27,7 @@ struct fixture *fixture_open(const char *text)
     static struct fixture fixture;
     char whole[1024];
     snprintf(whole, sizeof whole, "[model m]\n%s", text);
-    fixture = (struct fixture){.source = {scan_counting, &fixture}};
+    fixture = (struct fixture){.source = {scan_counting, .context = &fixture}};
     fixture.settings = settings_parse(whole, "test.ini", "/", NULL, &fixture.err);
     expect_success(fixture.settings ? 0 : -1, &fixture.err);
     fixture.spec = settings_model(fixture.settings, "m", &fixture.err)->spec;
