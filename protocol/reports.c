@@ -54,6 +54,12 @@ static void add_training(json_t *json, const struct round_report *report)
 {
     add_count(json, "steps", report->steps);
     add_count(json, "outliers", report->steps == REPORT_NONE ? REPORT_NONE : report->outliers);
+    if (report->set_aside > 0)
+        add_count(json, "set_aside", report->set_aside);
+    if (report->converted > 0)
+        json_object_set_new(json, "converted",
+                            json_pack("{ss sI}", "channel", report->converted_channel, "rows",
+                                      (json_int_t)report->converted));
     json_object_set_new(json, "parameters", fitted_parameters_to_json(&report->parameters));
     if (report->fit_type)
         json_object_set_new(json, report->fit_type->words->fit_key, json_real(report->fit));
@@ -78,6 +84,8 @@ json_t *round_report_to_json(const struct round_report *report)
         json_pack("{so ss ss sb so}", "time", message_time(report->time), "cause", report->cause,
                   "verdict", verdict_names[verdict->outcome], "promoted",
                   verdict->outcome == VERDICT_PROMOTED, "reason", message_text(verdict->reason));
+    if (verdict->is_deferred)
+        json_object_set_new(json, "deferred", json_true());
     if (scores->rows > 0)
         json_object_set_new(json, "scores",
                             json_pack("{ss ss sI sf sf}", "target", scores->target, "metric",
@@ -120,6 +128,7 @@ static void read_verdict(struct verdict *verdict, const json_t *json)
            strcmp(verdict_names[outcome], text_at(json, "verdict")) != 0)
         outcome++;
     verdict_set(verdict, outcome, text_at(json, "reason"));
+    verdict->is_deferred = json_is_true(json_object_get(json, "deferred"));
     const json_t *given = json_object_get(json, "scores");
     struct verdict_scores *scores = &verdict->scores;
     scores->rows = (int64_t)number_at(given, "rows", 0);
@@ -198,6 +207,11 @@ int round_report_from_json(struct round_report *report, const json_t *json, stru
     report->rows = (int64_t)number_at(json, "rows", REPORT_NONE);
     report->steps = (int64_t)number_at(json, "steps", REPORT_NONE);
     report->outliers = (int64_t)number_at(json, "outliers", 0);
+    report->set_aside = (int64_t)number_at(json, "set_aside", 0);
+    const json_t *converted = json_object_get(json, "converted");
+    report->converted = (int64_t)number_at(converted, "rows", 0);
+    snprintf(report->converted_channel, sizeof report->converted_channel, "%s",
+             text_at(converted, "channel"));
     report->marked = (int64_t)number_at(json, "marked", 0);
     report->seconds = number_at(json, "seconds", REPORT_NONE);
     report->capped = json_is_true(json_object_get(json, "capped"));

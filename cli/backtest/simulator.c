@@ -34,8 +34,9 @@ static int deploy(struct simulator *simulator, const struct deployment *next,
         if (held[i] && versions[i] == next->predecessor)
             predecessor = held[i];
     }
+    const bool corrects = simulator->settings->correction == SETTINGS_CORRECTION_ON;
     struct evaluator *evaluator =
-        evaluator_start((struct evaluator_models){serving, predecessor}, simulator->evaluator,
+        evaluator_start((struct evaluator_models){serving, predecessor, corrects}, simulator->evaluator,
                         &simulator->source, simulator->known, err);
     if (!evaluator) {
         model_bundle_free(newest);
@@ -149,6 +150,7 @@ static int run_round(struct simulator *simulator, enum schedule_cause cause,
         .spec = simulator->settings->spec,
         .dataset = dataset,
         .incumbent = simulator->serving,
+        .most_rows = window_rows(&simulator->settings->window, simulator->settings->spec->step),
         .trainer = simulator->trainer,
     };
     struct round_report report = ROUND_REPORT_EMPTY;
@@ -158,6 +160,7 @@ static int run_round(struct simulator *simulator, enum schedule_cause cause,
     if (result == 0)
         result = round_run(&task, &model, &report, err);
     const bool promoted = model != NULL;
+    diagnosis_add_verdict(&simulator->diagnosis, &report.verdict);
     if (promoted)
         result = promote(simulator, model, err);
     if (result == 0)
@@ -199,4 +202,13 @@ int simulator_train(struct simulator *simulator, int64_t now, struct error *err)
     schedule_ended(&simulator->schedule, &plan, rows, simulator->serving != NULL, now);
     dataset_free(&dataset);
     return result;
+}
+
+int simulator_diagnose(struct simulator *simulator, struct error *err)
+{
+    if (evaluator_check_channels(simulator->evaluator, &simulator->source, simulator->known, err))
+        return -1;
+    diagnosis_update(&simulator->diagnosis, evaluator_snapshot(simulator->evaluator),
+                     simulator->serving);
+    return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "config/settings.h"
 #include "evaluate/deployment.h"
+#include "evaluate/diagnosis.h"
 #include "evaluate/evaluator.h"
 #include "evaluate/schedule.h"
 #include "train/round.h"
@@ -30,6 +31,8 @@ struct simulator {
     struct model_bundle *serving, *predecessor;
     struct evaluator *evaluator;
 
+    struct diagnosis diagnosis; /* As of the last simulator_diagnose(). */
+
     int64_t newest_version;
     struct schedule schedule;
     int64_t known;                /* The last step whose labels are known. */
@@ -45,5 +48,7 @@ void simulator_free(struct simulator *simulator);
 int simulator_evaluate(struct simulator *simulator, int64_t now, int64_t known, struct error *err);
 /* After that, runs a round if one is due. */
 int simulator_train(struct simulator *simulator, int64_t now, struct error *err);
+/* Finds what the daemon's status would say of the learning. It needs a version. */
+int simulator_diagnose(struct simulator *simulator, struct error *err);
 
 #endif

@@ -62,6 +62,13 @@ void report_rows(const json_t *report)
     if (field_is_true(report, "capped"))
         ctl_say(REPORT_ITEM "%s", "window",
                 "too large for memory, so only its newest rows are used");
+    if (field_integer(report, "set_aside") > 0)
+        ctl_say(REPORT_ITEM "%lld rows from a sensor's fault, or that newer rows contradict",
+                "set aside", field_integer(report, "set_aside"));
+    const json_t *converted = json_object_get(report, "converted");
+    if (converted)
+        ctl_say(REPORT_ITEM "%lld rows, in which %s had another scale or offset than it has now",
+                "converted", field_integer(converted, "rows"), field_text(converted, "channel"));
     if (field_integer(report, "outliers") > 0)
         ctl_say(REPORT_ITEM "%lld wild values were moved into the range of the others", "outliers",
                 field_integer(report, "outliers"));

@@ -79,6 +79,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The error of {{ $labels.model }} stays far above the expected"}
 
+      - alert: TanhdLearningProblem
+        expr: tanhd_model_problem == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }} has the problem {{ $labels.problem }}"}
+
       - alert: TanhdNoBetterThanBaseline
         expr: tanhd_model_no_better == 1
         for: 1h

@@ -18,6 +18,7 @@ static const char *const devices[] = {"auto", "gpu", "cpu"};
 static const char *const precisions[] = {"auto", "fp32"};
 static const char *const stamps[] = {"end", "start"};
 static const char *const drift_actions[] = {"retrain", "report"};
+static const char *const switches[] = {"on", "off"};
 static const char *const recipes[] = {"auto", "plain"};
 static const char *const time_units[] = {"auto", "s", "ms", "us", "ns"};
 static const char *const sensor_groups[] = {"thermal", "power", "load", "fan"};
@@ -73,10 +74,11 @@ static const struct key model_keys[] = {
     {"window", value_window, MODEL(model.window), .fallback = "20000", .min = 1, .max = MANY,
      .outdates = true},
     {"min_rows", value_count, MODEL(model.min_rows), .fallback = "30", .min = 1, .max = MANY},
-    {"retrain_every", value_duration, MODEL(model.retrain_every), .fallback = "1h",
+    {"retrain_every", value_duration_or_never, MODEL(model.retrain_every), .fallback = "1h",
      .min = MILLISECOND},
     {"on_drift", value_choice, MODEL(model.on_drift), .fallback = "retrain",
      CHOICES(drift_actions)},
+    {"correction", value_choice, MODEL(model.correction), .fallback = "on", CHOICES(switches)},
     {"coverage", value_share, MODEL(model.train.coverage), .fallback = "90%", .min = 1, .max = 99.9,
      .outdates = true},
     {"layers", value_text, MODEL(model.train.layers), .is_list = true, .outdates = true},

@@ -28,6 +28,11 @@ enum settings_on_drift {
     SETTINGS_DRIFT_REPORT
 };
 
+enum settings_correction {
+    SETTINGS_CORRECTION_ON,
+    SETTINGS_CORRECTION_OFF
+};
+
 struct model_settings {
     const char *name;
     struct feature_spec *spec;
@@ -37,8 +42,9 @@ struct model_settings {
     const char *training_keys;
     struct window_size window; /* With `bytes` at DATASET_MAX_BYTES. */
     uint32_t min_rows;
-    int64_t retrain_every;
+    int64_t retrain_every; /* Or SCHEDULE_NEVER. */
     enum settings_on_drift on_drift;
+    enum settings_correction correction;
 };
 
 /* A host and port, or else the path of a Unix socket. */

@@ -128,14 +128,14 @@ int value_duration(const struct value *value, void *field, struct error *err)
 
 int value_duration_or_never(const struct value *value, void *field, struct error *err)
 {
-    struct value unquoted = *value;
-    unquoted.text = outline_unquote(value->text);
-    if (strcasecmp(unquoted.text, "never") == 0)
-        *(int64_t *)field = -1;
-    else if (value_duration(&unquoted, field, err))
-        return error_set(err, ERROR_CONFIG,
-                         "expected never, or a duration with a unit, such as 0s, 15m, 1h or 30d");
-    return 0;
+    if (name_equal(outline_unquote(value->text), "never")) {
+        *(int64_t *)field = INT64_MAX;
+        return 0;
+    }
+    if (value_duration(value, field, err) == 0)
+        return 0;
+    text_append(err->message, sizeof err->message, ", or never");
+    return -1;
 }
 
 /* A unit may go without its number, as in "h". */

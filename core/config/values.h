@@ -56,6 +56,7 @@ int value_seed(const struct value *value, void *field, struct error *err);      
 int value_number(const struct value *value, void *field, struct error *err);    /* double */
 int value_share(const struct value *value, void *field, struct error *err);     /* double */
 int value_duration(const struct value *value, void *field, struct error *err);  /* int64_t */
+int value_duration_or_never(const struct value *value, void *field, struct error *err); /* INT64_MAX */
 int value_time_unit(const struct value *value, void *field, struct error *err); /* int64_t */
 int value_size(const struct value *value, void *field, struct error *err);      /* int64_t */
 int value_window(const struct value *value, void *field, struct error *err);    /* window_size */

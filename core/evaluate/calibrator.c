@@ -26,6 +26,9 @@ static const double rates[CALIBRATOR_RATES] = {1, 0.3, 0.06, 0.012};
 #define LEAST_MULTIPLE 0.01
 #define MOST_MULTIPLE 50
 
+#define UPSET_FACTOR 3
+#define STALE_FACTOR 2 /* A snapshot is stale once the spread has grown this much. */
+
 #define SEED_FAR_WIDTHS 4 /* In seeding, an error this many widths from the recent ones is far. */
 
 struct estimate correction_apply(struct correction correction, double value)
@@ -60,9 +63,9 @@ static void renew_snapshots(struct calibrator *calibrator)
         calibrator->ages[age].older = calibrator->ages[age].newer = snapshot_of(calibrator, age);
 }
 
-void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected)
+void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected, bool is_off)
 {
-    *calibrator = (struct calibrator){0};
+    *calibrator = (struct calibrator){.is_off = is_off};
     for (struct calibrator_age *age = calibrator->ages; age < calibrator->ages + CALIBRATOR_AGES;
          age++) {
         for (size_t choice = 0; choice < CALIBRATOR_CHOICES; choice++)
@@ -73,13 +76,21 @@ void calibrator_init(struct calibrator *calibrator, const struct target_stats *e
     renew_snapshots(calibrator);
 }
 
+bool calibrator_is_upset(const struct calibrator *calibrator, const struct target_stats *expected)
+{
+    double most = fabs(calibrator->means[CALIBRATOR_RATES - 1]);
+    for (size_t age = 0; age < CALIBRATOR_AGES; age++)
+        most = fmax(most, fmax(calibrator->ages[age].spread, calibrator->ages[age].scores[0]));
+    return most > UPSET_FACTOR * fmax(expected->error, expected->typical_error);
+}
+
 static void follow_error(struct calibrator *calibrator, const struct target_stats *expected,
                          double error, bool is_far)
 {
     const double limit = model_stats_wild_error(expected);
     const bool is_spike = is_far && !calibrator->was_far;
     calibrator->was_far = is_far;
-    for (size_t i = 0; !is_spike && i < CALIBRATOR_RATES; i++)
+    for (size_t i = 0; !is_spike && !calibrator->is_off && i < CALIBRATOR_RATES; i++)
         calibrator->means[i] +=
             rates[i] * (fmax(-limit, fmin(error, limit)) - calibrator->means[i]);
 }
@@ -91,6 +102,8 @@ void calibrator_reseed(struct calibrator *calibrator, const struct target_stats 
     calibrator->was_far = false;
     for (size_t i = 0; i < count; i++) {
         const double error = errors[i * stride];
+        if (fabs(error) > model_stats_gross_error(expected))
+            continue;
         follow_error(calibrator, expected, error,
                      fabs(error - calibrator->means[1]) > SEED_FAR_WIDTHS * expected->width);
     }
@@ -136,6 +149,10 @@ static void calibrate(struct calibrator *calibrator, size_t index, double covera
 {
     struct calibrator_age *age = &calibrator->ages[index];
     const bool missed = size > correction_of(age, &age->older).width;
+    /* Anti-windup. The spread has answered these misses already, and will be used in its turn. */
+    if (missed && age->spread > STALE_FACTOR * age->older.spread &&
+        size <= age->multiple * age->spread)
+        return;
     const double rate =
         fmax(MULTIPLE_RATE / sqrt(1 << index), 2 / ((double)calibrator->labels + 2 * PRIOR_LABELS));
     age->multiple *= exp(rate * (missed - (1 - coverage)));

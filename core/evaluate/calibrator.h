@@ -59,9 +59,14 @@ struct calibrator {
     struct calibrator_age ages[CALIBRATOR_AGES];
     uint64_t labels;
     bool was_far; /* The last label lay far outside its interval. */
+    bool is_off;  /* It gives intervals, but no correction. */
 };
 
-void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected);
+void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected,
+                     bool is_off);
+
+/* Whether its corrections or intervals are of errors several times as large as those expected. */
+bool calibrator_is_upset(const struct calibrator *calibrator, const struct target_stats *expected);
 
 /* For a new version: its errors on the newest rows, oldest first and `stride` apart, replace the
  * old version's. What has been found out about corrections and intervals stays. */

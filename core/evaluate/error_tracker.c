@@ -23,6 +23,14 @@
 /* A label is an anomaly this many widths of a 90% interval from its prediction. */
 #define ANOMALY_WIDTHS 4
 
+/* Gross errors correct nothing until this many have come in a row, and wild ones never do. Once as
+ * many small ones have followed a bad spell, the calibrator forgets that. */
+#define SETTLING_LABELS 16
+#define CALM_WIDTHS 1.5
+
+/* No interval reaches further than this many times the largest error of the live labels. */
+#define PEAK_FACTOR 1.5
+
 const char *const finding_names[FINDING_KINDS] = {"drift", "anomaly"};
 
 int findings_add(struct findings *findings, const struct finding *finding, struct error *err)
@@ -42,13 +50,44 @@ size_t error_tracker_size(const struct model_bundle *serving)
            serving->stats->target_count * sizeof(struct error_tracker_target);
 }
 
-static void start_afresh(struct error_tracker *tracker, const struct model_bundle *serving)
+bool error_tracker_load(struct error_tracker *tracker, const struct model_bundle *serving,
+                        const void *stored, size_t size)
+{
+    const size_t targets = serving->stats->target_count;
+    if (size < sizeof *tracker)
+        return false;
+    memset(tracker, 0, error_tracker_size(serving));
+    memcpy(tracker, stored, sizeof *tracker);
+    const bool is_first_format = tracker->format == 1;
+    const size_t each = is_first_format ? offsetof(struct error_tracker_target, recent_errors)
+                                        : sizeof(struct error_tracker_target);
+    if ((!is_first_format && tracker->format != ERROR_TRACKER_FORMAT) ||
+        size != sizeof *tracker + targets * each)
+        return false;
+    tracker->format = ERROR_TRACKER_FORMAT;
+    for (size_t t = 0; t < targets; t++) {
+        memcpy(&tracker->targets[t], (const char *)stored + sizeof *tracker + t * each, each);
+        if (is_first_format) {
+            tracker->targets[t].calibrator.is_off = false;
+            tracker->targets[t].newer_peak = INFINITY;
+        }
+    }
+    return true;
+}
+
+bool error_tracker_corrects(const struct error_tracker *tracker)
+{
+    return !tracker->targets[0].calibrator.is_off;
+}
+
+static void start_afresh(struct error_tracker *tracker, const struct model_bundle *serving,
+                         bool corrects)
 {
     memset(tracker, 0, error_tracker_size(serving));
     tracker->format = ERROR_TRACKER_FORMAT;
     tracker->through = INT64_MIN;
     for (size_t t = 0; t < serving->stats->target_count; t++)
-        calibrator_init(&tracker->targets[t].calibrator, &serving->stats->targets[t]);
+        calibrator_init(&tracker->targets[t].calibrator, &serving->stats->targets[t], !corrects);
 }
 
 static void note_time(struct error_tracker *tracker, int64_t time)
@@ -75,15 +114,15 @@ static bool continues(const struct model_bundle *serving, const struct model_bun
 
 int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
                         const struct model_bundle *previous, const struct error_tracker *known,
-                        const struct dataset *rows, struct error *err)
+                        const struct dataset *rows, bool corrects, struct error *err)
 {
     double *errors = score_errors(serving->model, rows, err);
     if (!errors)
         return -1;
-    if (continues(serving, previous))
+    if (continues(serving, previous) && error_tracker_corrects(known) == corrects)
         memmove(tracker, known, error_tracker_size(serving));
     else
-        start_afresh(tracker, serving);
+        start_afresh(tracker, serving, corrects);
 
     const size_t targets = serving->stats->target_count;
     tracker->has_label = false;
@@ -120,13 +159,23 @@ static double labels_ahead(const struct error_tracker *tracker, const struct mod
     return (double)time_add(time, -tracker->through) / spacing;
 }
 
+static struct correction bound_width(struct correction correction,
+                                     const struct error_tracker_target *target,
+                                     const struct target_stats *expected)
+{
+    const double peak = fmax(target->older_peak, target->newer_peak);
+    correction.width = fmin(correction.width, fmax(PEAK_FACTOR * peak, expected->width));
+    return correction;
+}
+
 void error_tracker_correction(const struct error_tracker *tracker,
                               const struct model_bundle *serving, int64_t time,
                               struct correction *corrections)
 {
     const double ahead = labels_ahead(tracker, serving, time);
     for (size_t t = 0; t < serving->stats->target_count; t++)
-        corrections[t] = calibrator_correction(&tracker->targets[t].calibrator, ahead);
+        corrections[t] = bound_width(calibrator_correction(&tracker->targets[t].calibrator, ahead),
+                                     &tracker->targets[t], &serving->stats->targets[t]);
 }
 
 /* The half-width of a normal distribution's interval, in units of the root of 2 deviations. */
@@ -162,6 +211,8 @@ static void count_label(struct error_tracker_target *target,
 {
     if (target->newer.labels >= TALLY_LABELS) {
         target->older = target->newer;
+        target->older_peak = target->newer_peak;
+        target->newer_peak = 0;
         target->newer = (struct error_tracker_tally){0};
     }
     target->newer.labels++;
@@ -196,6 +247,27 @@ static int report(const struct label *label, struct finding *finding, struct fin
     return findings_add(findings, finding, err);
 }
 
+static void teach_calibrator(struct error_tracker_target *target,
+                             const struct target_stats *expected, double coverage, double error,
+                             double size, bool is_far)
+{
+    const bool is_gross = is_far && size > model_stats_gross_error(expected);
+    target->gross_run = is_gross ? target->gross_run + 1 : 0;
+    if (is_gross &&
+        (target->gross_run <= SETTLING_LABELS || fabs(error) > model_stats_wild_error(expected)) &&
+        fabs(error) > model_stats_gross_error(expected))
+        return;
+    calibrator_add(&target->calibrator, expected, coverage, error, is_far);
+    target->newer_peak = fmax(target->newer_peak, fmax(size, fabs(error)));
+
+    const double calm = CALM_WIDTHS * fmax(expected->width, 2 * expected->error);
+    target->calm_run = fabs(error) <= calm ? target->calm_run + 1 : 0;
+    if (target->calm_run >= SETTLING_LABELS && calibrator_is_upset(&target->calibrator, expected)) {
+        calibrator_init(&target->calibrator, expected, target->calibrator.is_off);
+        target->older_peak = target->newer_peak = 0;
+    }
+}
+
 /* Calibrates by a number, and gives the correction that it had. */
 static int calibrate(struct error_tracker *tracker, const struct label *label,
                      struct correction *correction, struct findings *findings, struct error *err)
@@ -203,14 +275,15 @@ static int calibrate(struct error_tracker *tracker, const struct label *label,
     const struct model_stats *stats = label->serving->stats;
     const size_t t = label->target;
     const double actual = label->row->labels[t], error = label->row->errors[t];
-    struct calibrator *calibrator = &tracker->targets[t].calibrator;
+    struct error_tracker_target *target = &tracker->targets[t];
     /* A forecast was made before the labels of its last horizon came. */
     const double ahead = labels_ahead(tracker, label->serving,
                                       time_add(label->row->time, label->serving->spec->horizon));
-    *correction = calibrator_past_correction(calibrator, ahead);
+    *correction = bound_width(calibrator_past_correction(&target->calibrator, ahead), target,
+                              &stats->targets[t]);
     const double size = fabs(error - correction->bias), score = size / correction->width;
     const bool is_far = is_anomaly(stats, t, size, score);
-    calibrator_add(calibrator, &stats->targets[t], stats->coverage, error, is_far);
+    teach_calibrator(target, &stats->targets[t], stats->coverage, error, size, is_far);
     if (!is_far)
         return 0;
     struct finding anomaly = {FINDING_ANOMALY, .actual = actual, .score = fmin(score, 1e300),
@@ -245,6 +318,9 @@ static int add_label(struct error_tracker *tracker, const struct label *label,
                             .usual_error = fmin(fabs(type->error(actual, expected->usual)), most),
                         });
     target->last_label = actual;
+    memmove(target->recent_errors + 1, target->recent_errors,
+            sizeof target->recent_errors - sizeof target->recent_errors[0]);
+    target->recent_errors[0] = fmax(size, fabs(row->errors[t]));
 
     if (!weigh_drift(target, type, expected->error, fabs(row->errors[t])))
         return 0;

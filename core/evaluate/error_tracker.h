@@ -12,11 +12,11 @@
 #include "model/model_bundle.h"
 #include "train/gate.h"
 
-/* Raise it with any change to these structures. A stored tracker of another format is dropped, and
- * the next one starts from the model's own statistics. */
-#define ERROR_TRACKER_FORMAT 1
+/* Raise it with any change to these structures, and teach error_tracker_load() the old one. */
+#define ERROR_TRACKER_FORMAT 2
 
 #define ERROR_TRACKER_GAPS 7
+#define ERROR_TRACKER_RECENT 24
 
 /* Sums over some labels. */
 struct error_tracker_tally {
@@ -32,6 +32,11 @@ struct error_tracker_target {
     double drift;                      /* Evidence of it, in labels. */
     double drift_labels, drift_errors; /* Sums since that was last 0. */
     bool drifting;
+
+    /* Format 1 ended here. */
+    double recent_errors[ERROR_TRACKER_RECENT]; /* Newest first; corrected or not, if larger. */
+    double older_peak, newer_peak;              /* The largest error in each tally. */
+    uint32_t gross_run, calm_run; /* Labels in a row with gross errors, and with small ones. */
 };
 
 /* One block with no pointers, so it is copied and stored as it is. */
@@ -84,12 +89,19 @@ int findings_add(struct findings *findings, const struct finding *finding, struc
 
 size_t error_tracker_size(const struct model_bundle *serving);
 
+/* Fills the tracker from a stored one, of this format or an earlier. False if that does not fit. */
+bool error_tracker_load(struct error_tracker *tracker, const struct model_bundle *serving,
+                        const void *stored, size_t size);
+
+bool error_tracker_corrects(const struct error_tracker *tracker);
+
 /* Starts a tracker for a new version. Its errors on `rows`, the newest, seed the corrections. If it
  * continues the work of the version `previous`, it inherits all else that `known` has found out
- * about that one. Both may be NULL, and `known` may be the tracker itself. */
+ * about that one. Both may be NULL, and `known` may be the tracker itself. Unless it `corrects`,
+ * every bias is 0. */
 int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
                         const struct model_bundle *previous, const struct error_tracker *known,
-                        const struct dataset *rows, struct error *err);
+                        const struct dataset *rows, bool corrects, struct error *err);
 
 /* Takes the next row, and adds what it finds to `findings`. `rival` is the predecessor if the row
  * has its errors. */

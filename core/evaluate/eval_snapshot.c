@@ -6,6 +6,8 @@
 #include "base/times.h"
 
 #define FEWEST_FOR_A_VERDICT 20
+#define FEWEST_FOR_A_CLOSE_VERDICT 200
+#define CLOSE_FACTOR 1.5
 #define LEAST_GAIN 0.98 /* Of the baseline's error, for a model to count as better. */
 
 struct eval_snapshot *eval_snapshot_copy(const struct eval_snapshot *snapshot,
@@ -17,6 +19,7 @@ struct eval_snapshot *eval_snapshot_copy(const struct eval_snapshot *snapshot,
         error_no_memory(err);
         return NULL;
     }
+    copy->channels = snapshot->channels;
     copy->after = memcpy(copy + 1, snapshot->after, size);
     copy->before = memcpy((char *)(copy + 1) + size, snapshot->before, size);
     return copy;
@@ -77,6 +80,13 @@ struct target_skill eval_snapshot_skill(const struct eval_snapshot *snapshot,
     skill.live =
         compare((a->error + b->error) / labels, repeats ? BASELINE_LAST_LABEL : BASELINE_USUAL,
                 (repeats ? last : usual) / labels, labels);
+    /* A good model has poor spells, and a few labels may all lie in one. And nothing can beat a
+     * baseline that is never wrong. */
+    const bool is_close = labels < FEWEST_FOR_A_CLOSE_VERDICT &&
+                          skill.live.error < CLOSE_FACTOR * skill.live.baseline_error;
+    if (skill.live.verdict == SKILL_NO_BETTER && skill.expected.verdict == SKILL_BETTER &&
+        (is_close || skill.live.error + skill.live.baseline_error == 0))
+        skill.live.verdict = SKILL_UNKNOWN;
     skill.coverage = (a->covered + b->covered) / labels;
     skill.drifting = live->drifting;
     return skill;

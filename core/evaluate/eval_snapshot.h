@@ -2,6 +2,7 @@
 #ifndef EVALUATE_EVAL_SNAPSHOT_H
 #define EVALUATE_EVAL_SNAPSHOT_H
 
+#include "evaluate/channel_checks.h"
 #include "evaluate/error_tracker.h"
 #include "model/output_type.h"
 
@@ -9,6 +10,7 @@
  * have seen that label. */
 struct eval_snapshot {
     struct error_tracker *after, *before;
+    struct channel_checks channels;
 };
 
 /* Returns a copy that the caller releases with free(), or NULL. */

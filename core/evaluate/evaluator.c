@@ -14,14 +14,19 @@
 /* Of a flood of labels, such as an import, only the newest are taken: a commit waits for them. */
 #define MOST_BYTES_AT_ONCE ((size_t)16 << 20)
 
+#define UNSETTLED_STEPS 2 /* The newest, which are read again though nothing was said to change.   \
+                           */
+
 struct evaluator {
     const struct model_bundle *serving;
     const struct model_bundle *rival; /* The predecessor, if it reads the same rows. */
-    size_t size;                      /* Of a tracker. */
+    bool corrects;
+    size_t size; /* Of a tracker. */
     struct error_tracker *checkpoint;
     struct eval_snapshot snapshot;
     size_t rows_since_checkpoint; /* Up to snapshot.before. */
     int64_t newest_taken;
+    int64_t read_until; /* No label up to this time has made a row that is still to be taken. */
     int64_t announced[CHECKPOINT_ROWS + 1]; /* A ring of the times of the newest anomalies. */
     size_t announced_count;
     struct findings found;    /* In the row at hand. */
@@ -36,11 +41,13 @@ static struct evaluator *create(struct evaluator_models models, struct error *er
         return NULL;
     }
     evaluator->serving = models.serving;
+    evaluator->corrects = models.corrects;
     if (models.predecessor && feature_spec_equal(models.predecessor->spec, models.serving->spec))
         evaluator->rival = models.predecessor;
     evaluator->size = error_tracker_size(models.serving);
     evaluator->checkpoint = malloc(evaluator->size);
-    evaluator->snapshot = (struct eval_snapshot){malloc(evaluator->size), malloc(evaluator->size)};
+    evaluator->snapshot =
+        (struct eval_snapshot){.after = malloc(evaluator->size), .before = malloc(evaluator->size)};
     evaluator->labels = calloc(models.serving->stats->target_count, sizeof(double));
     evaluator->present = calloc(models.serving->stats->target_count, sizeof(double));
     if (evaluator->checkpoint && evaluator->snapshot.after && evaluator->snapshot.before &&
@@ -69,6 +76,7 @@ static void rewind_to_checkpoint(struct evaluator *evaluator)
     memcpy(evaluator->snapshot.before, evaluator->checkpoint, evaluator->size);
     memcpy(evaluator->snapshot.after, evaluator->checkpoint, evaluator->size);
     evaluator->rows_since_checkpoint = 0;
+    evaluator->read_until = INT64_MIN;
 }
 
 static int start_tracker(struct evaluator *evaluator, const struct evaluator *previous,
@@ -76,12 +84,12 @@ static int start_tracker(struct evaluator *evaluator, const struct evaluator *pr
 {
     const struct model_bundle *serving = evaluator->serving;
     struct dataset rows;
-    if (dataset_build(&rows, serving->spec, &(struct window_size){.rows = ERROR_TRACKER_SEED_ROWS},
-                      source, now, err))
+    const struct window_size size = {.rows = ERROR_TRACKER_SEED_ROWS, .skips_counting = true};
+    if (dataset_build(&rows, serving->spec, &size, source, now, err))
         return -1;
-    const int result =
-        error_tracker_start(evaluator->checkpoint, serving, previous ? previous->serving : NULL,
-                            previous ? previous->snapshot.after : NULL, &rows, err);
+    const int result = error_tracker_start(
+        evaluator->checkpoint, serving, previous ? previous->serving : NULL,
+        previous ? previous->snapshot.after : NULL, &rows, evaluator->corrects, err);
     dataset_free(&rows);
     if (result)
         return -1;
@@ -89,6 +97,8 @@ static int start_tracker(struct evaluator *evaluator, const struct evaluator *pr
         feature_spec_equal(serving->spec, previous->serving->spec))
         for (size_t t = 0; t < serving->stats->target_count; t++)
             evaluator->checkpoint->targets[t].paired = previous->snapshot.after->targets[t].paired;
+    if (previous && feature_spec_equal(serving->spec, previous->serving->spec))
+        evaluator->snapshot.channels = previous->snapshot.channels;
     rewind_to_checkpoint(evaluator);
     evaluator->newest_taken = evaluator->checkpoint->through;
     return 0;
@@ -105,21 +115,36 @@ struct evaluator *evaluator_start(struct evaluator_models models, const struct e
     return NULL;
 }
 
+/* Goes through the labels that the version has not learned once more, with nothing inherited. They
+ * have had their findings. */
+static int start_over(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
+                      struct error *err)
+{
+    const struct model_bundle *serving = evaluator->serving;
+    const int64_t learned = time_add(serving->stats->through, serving->spec->horizon);
+    if (start_tracker(evaluator, NULL, source, learned < now ? learned : now, err))
+        return -1;
+    return evaluator_update(evaluator, source, now, EVALUATOR_NO_CHANGE, NULL, err);
+}
+
 struct evaluator *evaluator_resume(struct evaluator_models models, const void *checkpoint,
                                    size_t size, const struct sample_source *source, int64_t now,
                                    struct error *err)
 {
-    const uint64_t format = ERROR_TRACKER_FORMAT;
-    if (size != error_tracker_size(models.serving) ||
-        memcmp(checkpoint, &format, sizeof format) != 0)
-        return evaluator_start(models, NULL, source, now, err);
     struct evaluator *evaluator = create(models, err);
     if (!evaluator)
         return NULL;
-    memcpy(evaluator->checkpoint, checkpoint, size);
-    rewind_to_checkpoint(evaluator);
-    evaluator->newest_taken = evaluator->checkpoint->through;
-    if (evaluator_update(evaluator, source, now, EVALUATOR_NO_CHANGE, NULL, err) == 0)
+    int result;
+    if (!error_tracker_load(evaluator->checkpoint, models.serving, checkpoint, size)) {
+        result = start_tracker(evaluator, NULL, source, now, err);
+    } else if (error_tracker_corrects(evaluator->checkpoint) != models.corrects) {
+        result = start_over(evaluator, source, now, err);
+    } else {
+        rewind_to_checkpoint(evaluator);
+        evaluator->newest_taken = evaluator->checkpoint->through;
+        result = evaluator_update(evaluator, source, now, EVALUATOR_NO_CHANGE, NULL, err);
+    }
+    if (result == 0)
         return evaluator;
     evaluator_free(evaluator);
     return NULL;
@@ -220,15 +245,17 @@ static int take_row(struct evaluator *evaluator, const struct scored_rows *score
     return 0;
 }
 
-/* The newest row is taken again by the next call, in case its label has changed by then. */
-static int take_rows(struct evaluator *evaluator, const struct scored_rows *scored,
+/* The newest row is taken again by the next call, in case its label has changed by then. So the
+ * rows begin with the last call's newest, unless they `follow_on` from it. */
+static int take_rows(struct evaluator *evaluator, const struct scored_rows *scored, bool follow_on,
                      const struct sample_source *source, struct findings *findings,
                      struct error *err)
 {
     struct eval_snapshot *snapshot = &evaluator->snapshot;
-    memcpy(snapshot->after, snapshot->before, evaluator->size);
+    if (!follow_on)
+        memcpy(snapshot->after, snapshot->before, evaluator->size);
     for (size_t row = 0; row < scored->rows.count; row++) {
-        if (row > 0 && ++evaluator->rows_since_checkpoint == CHECKPOINT_ROWS) {
+        if ((row > 0 || follow_on) && ++evaluator->rows_since_checkpoint == CHECKPOINT_ROWS) {
             memcpy(evaluator->checkpoint, snapshot->after, evaluator->size);
             evaluator->rows_since_checkpoint = 0;
         }
@@ -238,6 +265,24 @@ static int take_rows(struct evaluator *evaluator, const struct scored_rows *scor
             return -1;
     }
     return 0;
+}
+
+/* Sets the time after which labels must be read, and returns whether that leaves out the newest
+ * row. While labels make no rows, each update would otherwise read all since the last one that did.
+ */
+static bool find_unread(const struct evaluator *evaluator, int64_t now, int64_t changed,
+                        int64_t *after)
+{
+    const struct eval_snapshot *snapshot = &evaluator->snapshot;
+    const int64_t step = evaluator->serving->spec->step;
+    int64_t settled = evaluator->read_until < changed ? evaluator->read_until : changed;
+    settled = time_add(settled < now ? settled : now, -UNSETTLED_STEPS * step);
+    settled = time_add(settled, -time_phase(settled, step));
+    const bool follow_on = settled > snapshot->after->through;
+    if (settled == snapshot->after->through)
+        settled = time_add(settled, -step);
+    *after = settled > snapshot->before->through ? settled : snapshot->before->through;
+    return follow_on;
 }
 
 int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
@@ -250,21 +295,44 @@ int evaluator_update(struct evaluator *evaluator, const struct sample_source *so
     }
     if (changed <= evaluator->snapshot.before->through)
         rewind_to_checkpoint(evaluator);
+
+    int64_t after;
+    const bool follow_on = find_unread(evaluator, now, changed, &after);
+    evaluator->read_until = now;
+
+    const struct feature_spec *spec = evaluator->serving->spec;
     struct scored_rows scored = {0};
-    const struct window_size size = {.rows = output_type(evaluator->serving->spec)->rows_in_commit,
-                                     .bytes = MOST_BYTES_AT_ONCE};
-    if (dataset_build_after(&scored.rows, evaluator->serving->spec, &size, source,
-                            evaluator->snapshot.before->through, now, err))
+    const struct window_size size = {.rows = output_type(spec)->rows_in_commit,
+                                     .bytes = MOST_BYTES_AT_ONCE,
+                                     .skips_counting = true};
+    if (dataset_build_after(&scored.rows, spec, &size, source, after, now, err))
         return -1;
     scored.errors = score_errors(evaluator->serving->model, &scored.rows, err);
     if (evaluator->rival)
         scored.rival_errors = score_errors(evaluator->rival->model, &scored.rows, err);
     const bool has_errors = scored.errors && (scored.rival_errors || !evaluator->rival);
-    const int result = has_errors ? take_rows(evaluator, &scored, source, findings, err) : -1;
+    const int result =
+        has_errors ? take_rows(evaluator, &scored, follow_on, source, findings, err) : -1;
     free(scored.errors);
     free(scored.rival_errors);
     dataset_free(&scored.rows);
     return result;
+}
+
+int evaluator_withdraw(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
+                       int64_t from, struct error *err)
+{
+    if (from > evaluator->checkpoint->through) {
+        rewind_to_checkpoint(evaluator);
+        return 0;
+    }
+    return start_over(evaluator, source, now, err) ? -1 : 1;
+}
+
+int evaluator_check_channels(struct evaluator *evaluator, const struct sample_source *source,
+                             int64_t now, struct error *err)
+{
+    return channel_checks_run(&evaluator->snapshot.channels, evaluator->serving, source, now, err);
 }
 
 const struct eval_snapshot *evaluator_snapshot(const struct evaluator *evaluator)

@@ -21,6 +21,7 @@ struct evaluator; /* Use it from one thread at a time. */
 /* The versions to evaluate. They must outlive the evaluator. `predecessor` may be NULL. */
 struct evaluator_models {
     const struct model_bundle *serving, *predecessor;
+    bool corrects; /* The key `correction`. */
 };
 
 /* Each returns an evaluator that the caller releases with evaluator_free(), or NULL. */
@@ -43,6 +44,16 @@ void evaluator_free(struct evaluator *evaluator); /* Accepts NULL. */
  * free it. */
 int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
                      int64_t changed, struct findings *findings, struct error *err);
+
+/* Call this before an update if samples from this time on have been erased, marked or unmarked.
+ * What labels since then have taught is then worked out anew. Returns 1 if that has replaced the
+ * checkpoint, or 0, or -1, after which the evaluator must be freed. */
+int evaluator_withdraw(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
+                       int64_t from, struct error *err);
+
+/* Renews the snapshot's `channels`. */
+int evaluator_check_channels(struct evaluator *evaluator, const struct sample_source *source,
+                             int64_t now, struct error *err);
 
 /* These are valid until the next call that changes the evaluator. */
 const struct eval_snapshot *evaluator_snapshot(const struct evaluator *evaluator);

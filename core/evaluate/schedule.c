@@ -8,6 +8,7 @@
 #define FIRST_FAILURE_DELAY (10 * SECOND)
 #define LONGEST_FAILURE_DELAY HOUR
 #define FIRST_DRIFT_DELAY SECOND
+#define SOON_IN_LABELS 64 /* Drift that is back within so many has not been cured. */
 
 static int64_t larger(int64_t a, int64_t b)
 {
@@ -75,7 +76,8 @@ static struct schedule_plan plan_first(const struct schedule *schedule,
                                        const struct schedule_rules *rules,
                                        const struct schedule_data *data)
 {
-    const bool revised = !schedule->has_looked || data->revision != schedule->seen.revision;
+    const bool revised = !schedule->has_looked || schedule->import_ended ||
+                         data->revision != schedule->seen.revision;
     const int64_t at = larger(news_at(&schedule->seen, revised), schedule->not_before);
     if (data->labels < rules->min_rows || at == SCHEDULE_NEVER)
         return (struct schedule_plan){SCHEDULE_NEEDS_ROWS, SCHEDULE_NEVER, rules->min_rows};
@@ -88,6 +90,8 @@ struct schedule_plan schedule_plan(const struct schedule *schedule,
 {
     if (!schedule->has_model)
         return plan_first(schedule, rules, data);
+    if (rules->retrain_every == SCHEDULE_NEVER)
+        return (struct schedule_plan){SCHEDULE_FROZEN, SCHEDULE_NEVER, rules->min_rows};
     if (schedule->import_ended)
         return (struct schedule_plan){SCHEDULE_IMPORT, schedule->not_before, rules->min_rows};
 
@@ -120,9 +124,12 @@ static int64_t next_drift_delay(const struct schedule *schedule, int64_t now)
 {
     if (!schedule->seen.drifting)
         return 0;
-    const bool is_back_soon = (now - schedule->last_round) / 4 < schedule->drift_delay;
-    return is_back_soon ? time_add(schedule->drift_delay, schedule->drift_delay)
-                        : FIRST_DRIFT_DELAY;
+    const int64_t since = time_add(now, -schedule->last_round);
+    const bool by_labels = schedule->learned.drifting &&
+                           schedule->seen.labels - schedule->learned.labels <= SOON_IN_LABELS;
+    if (since / 4 >= schedule->drift_delay && !by_labels)
+        return FIRST_DRIFT_DELAY;
+    return larger(time_add(schedule->drift_delay, schedule->drift_delay), by_labels ? since : 0);
 }
 
 static void note_trained(struct schedule *schedule, int64_t rows, int64_t now)
@@ -181,10 +188,14 @@ void schedule_resume(struct schedule *schedule, const struct schedule_data *data
     note_trained(schedule, rows, then);
 }
 
-void schedule_import_ended(struct schedule *schedule, const struct schedule_data *data)
+void schedule_rows_changed(struct schedule *schedule)
 {
-    if (schedule->has_looked && data->revision == schedule->seen.revision)
-        return;
     schedule->import_ended = true;
     schedule->not_before = 0;
+}
+
+void schedule_import_ended(struct schedule *schedule, const struct schedule_data *data)
+{
+    if (!schedule->has_looked || data->revision != schedule->seen.revision)
+        schedule_rows_changed(schedule);
 }

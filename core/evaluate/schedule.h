@@ -20,7 +20,7 @@
 struct schedule_rules {
     int64_t min_rows;
     int64_t most_rows; /* That the window holds. */
-    int64_t retrain_every;
+    int64_t retrain_every; /* With SCHEDULE_NEVER, there is only the first round. */
     bool retrains_on_drift;
 };
 
@@ -69,6 +69,7 @@ struct schedule {
 enum schedule_cause {
     SCHEDULE_NEEDS_ROWS,   /* Never, until samples come. */
     SCHEDULE_NEEDS_LABELS, /* Likewise. */
+    SCHEDULE_FROZEN,       /* Never, as the rules say. */
     SCHEDULE_FIRST,
     SCHEDULE_IMPORT,
     SCHEDULE_DOUBLED,
@@ -103,6 +104,8 @@ void schedule_failed(struct schedule *schedule, const struct schedule_plan *plan
 void schedule_resume(struct schedule *schedule, const struct schedule_data *data, int64_t rows,
                      int64_t then);
 
+/* Rows have been erased, marked or unmarked, which calls for a round as an import does. */
+void schedule_rows_changed(struct schedule *schedule);
 void schedule_import_ended(struct schedule *schedule, const struct schedule_data *data);
 
 #endif

@@ -16,7 +16,6 @@
 #define LARGEST_BATCH 4096
 #define VALUES_IN_A_BATCH (1 << 18)
 
-/* Rows left out, up to which each is looked at and counted. */
 #define COUNTED_LOSSES 20000
 
 struct builder {
@@ -26,6 +25,7 @@ struct builder {
     size_t room;             /* Rows that the window's arrays hold. */
     size_t wanted, fitting;
     int64_t span;
+    size_t counted; /* Rows left out, up to which each is looked at. */
 
     /* Labels at times in (oldest, newest] are still to be looked at. */
     int64_t oldest, newest;
@@ -256,10 +256,10 @@ static int gather_rows(struct builder *builder, struct error *err)
             read_labels(builder, err) < 0 || take_batch(builder, err) < 0)
             return -1;
         const bool skips =
-            dataset->left_out > COUNTED_LOSSES && batch->lacks[batch->count - 1] != ROW_COMPLETE;
+            dataset->left_out > builder->counted && batch->lacks[batch->count - 1] != ROW_COMPLETE;
         if (skips && skip_silence(builder, err) < 0)
             return -1;
-        if (dataset->marked > COUNTED_LOSSES)
+        if (dataset->marked > builder->counted)
             skip_marked(builder);
         size = skips ? 0 : clamp(builder->wanted - dataset->count, 0, 4 * size);
         size = clamp(size, SMALLEST_BATCH, builder->batch_capacity);
@@ -288,6 +288,13 @@ static int finish(const struct builder *builder, struct error *err)
     reverse_rows(dataset->times, dataset->count, sizeof(int64_t));
 
     const struct feature_spec *spec = builder->spec;
+    const bool is_full = dataset->count == builder->wanted || dataset->capped;
+    dataset->complete_from = is_full && dataset->count > 0
+                                 ? dataset->times[0]
+                                 : time_add(builder->oldest, 1 - spec->horizon);
+    if (builder->oldest == INT64_MIN && !is_full)
+        dataset->complete_from = INT64_MIN;
+
     for (size_t cause = 0, capacity = 0; cause < 2 * spec->channel_count; cause++) {
         if (builder->lost[cause] == 0)
             continue;
@@ -350,6 +357,7 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
                               .wanted = size->rows ? size->rows : SIZE_MAX,
                               .fitting = size->bytes ? size->bytes / row_bytes : SIZE_MAX,
                               .span = size->span,
+.counted = size->skips_counting ? 0 : COUNTED_LOSSES,
                               .oldest = after,
                               .newest = time_add(now, -time_phase(now, spec->step))};
     int result = marked_rows_read(&builder.marked, spec, source, after, now, err);
@@ -369,6 +377,14 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
     free(builder.labels);
     free(builder.lost);
     return result;
+}
+
+size_t dataset_rows_until(const struct dataset *dataset, int64_t time)
+{
+    size_t count = dataset->count;
+    while (count > 0 && dataset->times[count - 1] > time)
+        count--;
+    return count;
 }
 
 struct dataset dataset_slice(const struct dataset *dataset, size_t first, size_t count)

@@ -19,6 +19,7 @@ struct window_size {
     int64_t span;    /* Rows whose label is less than this much older than the newest label. */
     size_t bytes;    /* Of features, labels and times together. */
     bool has_series; /* Whether to read the series too. */
+    bool skips_counting; /* Pass over silent and marked stretches without counting their rows. */
 };
 
 /* The most rows that a window holds, whether it is given as a count or as a span. */
@@ -39,6 +40,7 @@ struct dataset {
     int64_t *times;   /* [count]. A row's t; its label lies one horizon later. */
     enum output_kind output_kind;
     bool capped; /* There were more rows to take than fit in window_size.bytes. */
+    int64_t complete_from; /* No row of this time or later was left out for its age. */
 
     /* The causes that cost any rows, and the sum of those rows. Counts are exact up to 20,000 in
      * all; after that, stretches in which a channel is silent are skipped without counting. */
@@ -60,6 +62,9 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
                         const struct window_size *size, const struct sample_source *source,
                         int64_t after, int64_t now, struct error *err);
 void dataset_free(struct dataset *dataset); /* Accepts one that is all zero, and leaves it so. */
+
+/* How many rows have this time or an earlier one. */
+size_t dataset_rows_until(const struct dataset *dataset, int64_t time);
 
 /* A view of `count` rows from `first` on. It owns nothing, and has no losses or series. */
 struct dataset dataset_slice(const struct dataset *dataset, size_t first, size_t count);

@@ -17,6 +17,11 @@
 #define LOPSIDED_FACTOR 2
 #define FEWEST_LIVE_ROWS 16
 
+/* A senior incumbent fails badly by this factor. Short of that, a candidate must be better by so
+ * many standard errors. */
+#define FAILING_FACTOR 3
+#define BETTER_STANDARD_ERRORS 2
+
 /* The most that an adopted model is judged on. */
 #define ADOPTED_ROWS 2000
 #define ADOPTED_BYTES ((size_t)32 << 20)
@@ -44,14 +49,35 @@ static bool is_worse(const struct paired_errors *pair, const struct target_stats
            pair->candidate - pair->incumbent > model_stats_slight_error(usual) * pair->rows;
 }
 
+static double standard_error(const struct paired_errors *pair)
+{
+    const double excess = (pair->candidate - pair->incumbent) / pair->rows;
+    return sqrt(fmax(pair->squares / pair->rows - excess * excess, 0) / pair->rows);
+}
+
 static bool is_clearly_worse(const struct paired_errors *pair, const struct target_stats *usual,
                              double factor)
 {
     if (pair->rows < GATE_FEWEST_ROWS || !is_worse(pair, usual, factor))
         return false;
-    const double excess = (pair->candidate - pair->incumbent) / pair->rows;
-    const double variance = fmax(pair->squares / pair->rows - excess * excess, 0);
-    return excess > WORSE_STANDARD_ERRORS * sqrt(variance / pair->rows);
+    return (pair->candidate - pair->incumbent) / pair->rows >
+           WORSE_STANDARD_ERRORS * standard_error(pair);
+}
+
+static bool beats_senior(const struct paired_errors *pair, const struct target_stats *usual,
+                         const struct seniority *seniority)
+{
+    const struct paired_errors reversed = {pair->rows, pair->incumbent, pair->candidate,
+                                           pair->squares};
+    if (pair->rows < GATE_FEWEST_AGAINST_SENIOR)
+        return false;
+    struct target_stats lenient = *usual;
+    lenient.error = fmax(usual->error, usual->typical_error);
+    if (is_clearly_worse(&reversed, &lenient, FAILING_FACTOR))
+        return true;
+    const double gain = (pair->incumbent - pair->candidate) / pair->rows;
+    return seniority->enough_rows > 0 && pair->rows >= (double)seniority->enough_rows &&
+           gain > BETTER_STANDARD_ERRORS * standard_error(pair);
 }
 
 bool paired_errors_calls_for_rollback(const struct paired_errors *pair,
@@ -69,6 +95,17 @@ void verdict_set(struct verdict *verdict, enum verdict_outcome outcome, const ch
 {
     verdict->outcome = outcome;
     snprintf(verdict->reason, sizeof verdict->reason, "%s", reason);
+}
+
+void verdict_defer(struct verdict *verdict, const struct seniority *seniority)
+{
+    verdict->outcome = VERDICT_REFUSED;
+    verdict->is_deferred = true;
+    snprintf(verdict->reason, sizeof verdict->reason, "the serving version %s", seniority->why);
+    if (seniority->enough_rows > 0)
+        text_append(verdict->reason, sizeof verdict->reason,
+                    ", and stays until a new one is better on %zu unseen rows",
+                    seniority->enough_rows);
 }
 
 /* Sets the scores, and a reason that gives them. `rows` says what they were measured on. */
@@ -130,18 +167,22 @@ size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset 
 }
 
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
-               const struct model_bundle *incumbent, const struct dataset *rows, struct error *err)
+               const struct model_bundle *incumbent, const struct seniority *seniority, const struct dataset *rows, struct error *err)
 {
     const size_t targets = score_targets(rows);
     double *ours = score_errors(candidate, rows, err);
     double *theirs = ours ? score_errors(incumbent->model, rows, err) : NULL;
     *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};
+    bool is_better = false;
     for (size_t t = 0; theirs && t < targets; t++) {
         struct paired_errors pair = {0};
         for (size_t at = t; at < rows->count * targets; at += targets)
             paired_errors_add(&pair, &incumbent->stats->targets[t], ours[at], theirs[at]);
         weigh(verdict, &pair, incumbent, t, WORSE_FACTOR, "unseen rows");
+        is_better |= beats_senior(&pair, &incumbent->stats->targets[t], seniority);
     }
+    if (seniority->why && (!is_better || verdict->outcome == VERDICT_REFUSED))
+        verdict_defer(verdict, seniority);
     const int result = theirs ? 0 : -1;
     free(ours);
     free(theirs);

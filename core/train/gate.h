@@ -46,6 +46,7 @@ extern const char *const verdict_names[VERDICT_OUTCOMES]; /* As `history` spells
 struct verdict {
     enum verdict_outcome outcome;
     char reason[2048];
+    bool is_deferred; /* Refused only because it has yet to show itself better. */
     /* The comparison behind it: of several targets, the one that went worst. */
     struct verdict_scores {
         int64_t rows; /* 0 if nothing was compared. */
@@ -62,10 +63,23 @@ struct verdict verdict_of_rollback(const struct paired_errors *pair,
 /* How many of the dataset's newest rows lie a horizon or more past all that the model learned. */
 size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset *dataset);
 
+/* What a candidate must show to replace a *senior* incumbent: one that was adopted, or has learned
+ * from far more rows. Such a one gets the benefit of the doubt. */
+struct seniority {
+    const char *why;    /* "was adopted". NULL if the incumbent is not senior. */
+    /* To be better on, or 0 if no number will do. A few do if the incumbent fails badly. */
+    size_t enough_rows;
+};
+
+#define GATE_FEWEST_AGAINST_SENIOR 16
+
+/* The verdict when there are too few rows to judge on, or they have not shown that. */
+void verdict_defer(struct verdict *verdict, const struct seniority *seniority);
+
 /* Judges a model that has not learned from `rows` against an incumbent with the same features that
  * has not either. */
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
-               const struct model_bundle *incumbent, const struct dataset *rows, struct error *err);
+               const struct model_bundle *incumbent, const struct seniority *seniority, const struct dataset *rows, struct error *err);
 
 /* Judges a model that was made elsewhere, on the newest rows up to `now`. Both sides have the same
  * labels, but may read different inputs. */

@@ -251,6 +251,7 @@ static int check(struct training_set *set, struct soundness *soundness, struct e
 const struct model_kind ensemble_kind = {
     .defaults = {.members = 10, .steps = 4000, .batch = 32, .learning_rate = 0.005},
     .is_tuned = true,
+    .screens_rows = true,
     .scores_presets = true,
     .most_scored = MOST_SCORED,
     .most_fitted = SIZE_MAX,

@@ -1,10 +1,13 @@
 #include "train/round.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/times.h"
 #include "model/score.h"
+#include "train/lineage.h"
+#include "train/screening.h"
 #include "train/training_set.h"
 
 /* The rows to hold back: this part of the window, or of a small one up to a quarter. */
@@ -12,8 +15,7 @@
 #define HELD_OF_SMALL 32
 #define SHADOW_STEPS 0.35 /* The part of the steps that the shadow takes. */
 
-/* A window that has grown this much makes the last round's findings worthless. */
-#define OUTGROWN_FACTOR 3
+#define ROWS_BEFORE_REST 500 /* That a classifier's shares rest on during a standstill. */
 
 /* A run has diverged, whatever its kind says, if it is no better than a constant or far worse than
  * the incumbent, at a learning rate so high that this cannot be for lack of steps. */
@@ -21,14 +23,12 @@
 
 struct round {
     const struct round_task *task;
+    struct screening screening;
+    struct lineage lineage;
     struct training_set set;
     struct model_stats *stats;
     struct verdict verdict;
-
-    const struct model_bundle *rival;    /* The incumbent, if the verdict may rest on it. */
-    const struct model_bundle *ancestor; /* The incumbent, if this round continues its work. */
-    size_t later_rows;                   /* Newer than all that the ancestor learned. */
-    size_t held_rows, shadow_rows;       /* The newest and the oldest. Both 0 without a shadow. */
+    size_t held_rows, shadow_rows; /* The newest and the oldest. Both 0 without a shadow. */
 };
 
 static size_t smaller(size_t a, size_t b)
@@ -48,45 +48,20 @@ static struct dataset newest(const struct round *round, size_t count)
     return dataset_slice(rows, rows->count - count, count);
 }
 
-static size_t rows_until(const struct dataset *dataset, int64_t time)
-{
-    size_t count = dataset->count;
-    while (count > 0 && dataset->times[count - 1] > time)
-        count--;
-    return count;
-}
-
-/* A first round is done afresh while there is nothing newer, so asking again changes nothing. */
-static void find_relatives(struct round *round)
-{
-    const struct round_task *task = round->task;
-    const struct model_bundle *incumbent = task->incumbent;
-    if (!incumbent || !feature_spec_equal(incumbent->spec, task->spec))
-        return;
-    const struct model_stats *stats = incumbent->stats;
-    const size_t later = task->dataset->count - rows_until(task->dataset, stats->through);
-    if (!task->forced)
-        round->rival = incumbent;
-    if (training_set_matches(&round->set, incumbent->model) &&
-        stats->coverage == task->config->coverage &&
-        OUTGROWN_FACTOR * (size_t)stats->rows >= task->dataset->count &&
-        (later > 0 || stats->rounds > 1)) {
-        round->ancestor = incumbent;
-        round->later_rows = later;
-    }
-}
-
 static size_t rows_to_hold(const struct round *round)
 {
-    const struct dataset *dataset = round->task->dataset;
+    const struct dataset *dataset = &round->screening.rows;
     const double count = (double)dataset->count;
     const size_t usual = (size_t)fmin(fmax(HELD_PART * count, fmin(ceil(count / 4), HELD_OF_SMALL)),
                                       (double)round->set.kind->most_scored);
-    if (round->set.kind->is_tuned && !round->ancestor)
+    const struct lineage *lineage = &round->lineage;
+    if (lineage->seniority.why)
+        return smaller(lineage->unseen_rows / 2, round->set.kind->most_scored);
+    const bool restarts_against_rival = lineage->effort > 1 && lineage->rival;
+    if (round->set.kind->is_tuned && !lineage->ancestor && !restarts_against_rival)
         return usual;
     /* Half of what is new stays with the shadow, or it would know no more than the incumbent. */
-    const struct model_bundle *incumbent = round->ancestor ? round->ancestor : round->rival;
-    const size_t unseen = incumbent ? gate_unseen_rows(incumbent, dataset) : 0;
+    const size_t unseen = lineage->ancestor || lineage->rival ? lineage->unseen_rows : 0;
     return smaller(usual,
                    unseen / 2 > GATE_FEWEST_ROWS ? unseen / 2 : smaller(unseen, GATE_FEWEST_ROWS));
 }
@@ -94,13 +69,13 @@ static size_t rows_to_hold(const struct round *round)
 /* The shadow's last label is known by the time of the first row that it is scored on. */
 static void split_rows(struct round *round)
 {
-    const struct dataset *dataset = round->task->dataset;
+    const struct dataset *dataset = &round->screening.rows;
     const size_t held = rows_to_hold(round);
     if (held < GATE_FEWEST_ROWS)
         return;
     const int64_t first_held = dataset->times[dataset->count - held];
     const size_t shadow =
-        smaller(rows_until(dataset, time_add(first_held, -round->task->spec->horizon)),
+        smaller(dataset_rows_until(dataset, time_add(first_held, -round->task->spec->horizon)),
                 dataset->count - held);
     if (shadow < GATE_FEWEST_ROWS)
         return;
@@ -111,7 +86,8 @@ static void split_rows(struct round *round)
 static bool thrashes(const struct round *round, double error)
 {
     const struct target_stats *own = &round->stats->targets[0];
-    const double reachable = round->rival ? round->rival->stats->targets[0].error : INFINITY;
+    const double reachable =
+        round->lineage.rival ? round->lineage.rival->stats->targets[0].error : INFINITY;
     return round->set.config.learning_rate >= THRASHING_RATE &&
            error > fmin(0.9 * own->usual_error, 2 * reachable) + model_stats_slight_error(own);
 }
@@ -120,7 +96,8 @@ static int train(struct round *round, size_t rows, double part, struct error *er
 {
     struct training_set *set = &round->set;
     struct soundness soundness;
-    if (training_set_train(set, rows, part, err) || set->kind->check(set, &soundness, err))
+    if (training_set_train(set, rows, part * round->lineage.effort, err) ||
+        set->kind->check(set, &soundness, err))
         return -1;
     if (soundness.fault)
         verdict_set(&round->verdict, VERDICT_REFUSED, soundness.fault);
@@ -129,17 +106,35 @@ static int train(struct round *round, size_t rows, double part, struct error *er
     return 0;
 }
 
+/* A classifier's linear member has a large share, and may lose its skill once a standstill's rows
+ * pull at it. Only the rows from before can show that, though it has learned them. */
+static int score_before_rest(struct round *round, struct error *err)
+{
+    const struct dataset *rows = &round->set.rows;
+    size_t end = rows->count;
+    while (end > 0 && score_label(rows, end - 1, 0) == score_label(rows, rows->count - 1, 0))
+        end--;
+    const size_t count = smaller(end, ROWS_BEFORE_REST);
+    const struct dataset before = dataset_slice(rows, end - count, count);
+    struct blend *blend = &round->stats->blend;
+    blend->rows = fmin(blend->rows, ROWS_BEFORE_REST / 4.0);
+    return training_set_score(&round->set, blend, &before, err);
+}
+
 static int judge_shadow(struct round *round, struct error *err)
 {
-    const struct dataset held = newest(round, round->held_rows);
-    if (training_set_score(&round->set, &round->stats->blend, &held, err))
+    const struct dataset scored =
+        newest(round, round->lineage.ancestor && round->lineage.rests ? 0 : round->held_rows);
+    if (training_set_score(&round->set, &round->stats->blend, &scored, err))
         return -1;
     struct tanhd_model *shadow =
         training_set_model(&round->set, &round->stats->blend, NULL, 0, err);
-    int result = shadow ? model_stats_score(round->stats, shadow, &held, err) : -1;
-    if (result == 0 && round->rival) {
-        const struct dataset unseen = newest(round, gate_unseen_rows(round->rival, &held));
-        result = gate_judge(&round->verdict, shadow, round->rival, &unseen, err);
+    int result = shadow ? model_stats_score(round->stats, shadow, &scored, err) : -1;
+    if (result == 0 && round->lineage.rival) {
+        const struct dataset unseen =
+            newest(round, smaller(round->lineage.unseen_rows, round->held_rows));
+        result = gate_judge(&round->verdict, shadow, round->lineage.rival,
+                            &round->lineage.seniority, &unseen, err);
     }
     tanhd_model_free(shadow);
     return result;
@@ -148,9 +143,10 @@ static int judge_shadow(struct round *round, struct error *err)
 /* The ancestor's members had not seen the later rows, so those tell which presets suit the data. */
 static int score_ancestor(struct round *round, struct error *err)
 {
-    const struct dataset later = newest(round, round->later_rows);
-    const struct tanhd_model *model = round->ancestor->model;
-    model_stats_age(round->stats, later.count + round->held_rows);
+    const struct dataset later = newest(round, round->lineage.later_rows);
+    const struct tanhd_model *model = round->lineage.ancestor->model;
+    if (model_stats_age(round->stats, model, &later, later.count + round->held_rows, err))
+        return -1;
     if (round->set.kind->scores_presets && blend_score(&round->stats->blend, model, &later, err))
         return -1;
     return round->held_rows ? 0 : model_stats_score(round->stats, model, &later, err);
@@ -162,24 +158,29 @@ static const char *reason_if_unjudged(const struct round *round)
         return "sound, and the first version";
     if (round->task->forced)
         return "sound, and forced";
-    return round->rival ? GATE_UNJUDGED : "sound, and the serving version reads other rows";
+    return round->lineage.rival ? GATE_UNJUDGED : round->lineage.why_unjudged;
 }
 
 static int begin(struct round *round, struct error *err)
 {
     const struct round_task *task = round->task;
     struct training_set *set = &round->set;
-    if (training_set_prepare(set, task->config, task->spec, task->dataset, task->trainer, err))
+    if (training_set_prepare(set, task->config, task->spec, &round->screening.rows, task->trainer,
+                             err) ||
+        lineage_find(&round->lineage, task, &round->screening, set, err))
         return -1;
-    find_relatives(round);
     split_rows(round);
     verdict_set(&round->verdict, VERDICT_PROMOTED, reason_if_unjudged(round));
 
-    const struct model_bundle *ancestor = round->ancestor;
+    const struct model_bundle *ancestor = round->lineage.ancestor;
     round->stats = model_stats_create(&set->rows, task->config->coverage,
                                       ancestor ? ancestor->stats : NULL, err);
-    if (!round->stats || (ancestor && score_ancestor(round, err)))
+    if (!round->stats || (ancestor && !round->lineage.rests && score_ancestor(round, err)))
         return -1;
+    round->stats->doubted_rows =
+        (int64_t)(task->dataset->count - dataset_rows_until(task->dataset, round->stats->through));
+    round->stats->made_up_rounds = round->lineage.effort > 1;
+    round->stats->varied_rows = round->lineage.varied_rows;
     return set->kind->start(set, round->shadow_rows ? round->shadow_rows : set->rows.count,
                             ancestor ? ancestor->model : NULL, err);
 }
@@ -187,6 +188,10 @@ static int begin(struct round *round, struct error *err)
 /* A plain run is exactly `steps` on all rows, so its shadow is a run of its own. */
 static int learn(struct round *round, struct error *err)
 {
+    if (round->lineage.seniority.why && round->held_rows < GATE_FEWEST_AGAINST_SENIOR) {
+        verdict_defer(&round->verdict, &round->lineage.seniority);
+        return 0;
+    }
     const bool in_two_parts = round->shadow_rows > 0 && round->set.kind->is_tuned;
     if (round->shadow_rows > 0) {
         if (train(round, round->shadow_rows, in_two_parts ? SHADOW_STEPS : 1, err) ||
@@ -215,6 +220,15 @@ static struct tanhd_model *make_model(struct round *round, struct error *err)
 {
     if (round->stats->error_rows == 0 && score_own_rows(round, err))
         return NULL;
+    if (round->lineage.rests && output_type(round->task->spec)->is_categorical &&
+        score_before_rest(round, err))
+        return NULL;
+    const struct training_set *set = &round->set;
+    evidence_record(&round->stats->evidence, round->task->dataset, &round->screening.rows,
+                    &(struct tanhd_model_parts){.input_offset = set->inputs.offset,
+                                                .input_scale = set->inputs.scale,
+                                                .output_offset = set->outputs.offset,
+                                                .output_scale = set->outputs.scale});
     char *spec = feature_spec_to_json(round->task->spec, err);
     char *stats = spec ? model_stats_to_json(round->stats, err) : NULL;
     const struct tanhd_note notes[] = {{MODEL_FEATURES_NOTE, spec}, {MODEL_STATS_NOTE, stats}};
@@ -236,7 +250,7 @@ static int describe_model(const struct round *round, const struct tanhd_model *m
         report->shares[preset] += parts->shares[m];
         report->presets |= 1U << preset;
     }
-    const struct dataset *dataset = round->task->dataset;
+    const struct dataset *dataset = &round->screening.rows;
     const size_t count = smaller(dataset->count, kind->most_fitted);
     const struct dataset rows = dataset_slice(dataset, dataset->count - count, count);
     if (score_fit(model, &rows, &report->fit, err))
@@ -245,29 +259,76 @@ static int describe_model(const struct round *round, const struct tanhd_model *m
     return fitted_parameters_of(&report->parameters, model, err);
 }
 
+/* Learns from the screened rows, and sets *model unless that is refused. */
+static int attempt(struct round *round, struct tanhd_model **model, struct error *err)
+{
+    if (begin(round, err) || learn(round, err))
+        return -1;
+    if (is_refused(round))
+        return 0;
+    *model = make_model(round, err);
+    return *model ? 0 : -1;
+}
+
+static void forget_attempt(struct round *round)
+{
+    training_set_free(&round->set);
+    free(round->stats);
+    *round = (struct round){round->task, .screening = round->screening};
+}
+
+/* With no model to screen the rows by, a first attempt on all of them makes one. */
+static int screen_by_attempt(struct round *round, struct tanhd_model **model, struct error *err)
+{
+    const struct round_task *task = round->task;
+    const struct model_bundle pilot = {*model, (struct feature_spec *)task->spec, round->stats};
+    if (screening_run(&round->screening, task->dataset, &pilot, INT64_MIN, task->forced, err))
+        return -1;
+    if (round->screening.set_aside == 0 && round->screening.converted == 0)
+        return 0;
+    tanhd_model_free(*model);
+    *model = NULL;
+    forget_attempt(round);
+    return attempt(round, model, err);
+}
+
+static void describe_round(const struct round *round, struct round_report *report)
+{
+    report->verdict = round->verdict;
+    report->steps = llround(round->lineage.effort * round->set.config.steps);
+    report->outliers = (int64_t)(round->set.inputs.outliers + round->set.outputs.outliers);
+    report->set_aside = (int64_t)round->screening.set_aside;
+    report->converted = (int64_t)round->screening.converted;
+    snprintf(report->converted_channel, sizeof report->converted_channel, "%s",
+             round->screening.channel);
+}
+
 int round_run(const struct round_task *task, struct tanhd_model **model,
               struct round_report *report, struct error *err)
 {
     struct round round = {.task = task};
+    const bool screens = model_kind(task->config)->screens_rows;
+    const bool has_reference =
+        screens && task->incumbent && feature_spec_equal(task->incumbent->spec, task->spec);
+    const int64_t seen_until = has_reference && task->origin != INCUMBENT_ADOPTED
+                                   ? task->incumbent->stats->through
+                                   : INT64_MIN;
     int result = -1;
     *model = NULL;
-    if (begin(&round, err) || learn(&round, err))
+    if (screening_run(&round.screening, task->dataset, has_reference ? task->incumbent : NULL,
+                      seen_until, task->forced, err) ||
+        attempt(&round, model, err))
         goto done;
-    report->verdict = round.verdict;
-    report->steps = round.set.config.steps;
-    report->outliers = (int64_t)(round.set.inputs.outliers + round.set.outputs.outliers);
-    if (!is_refused(&round)) {
-        *model = make_model(&round, err);
-        if (!*model || describe_model(&round, *model, report, err))
-            goto done;
-    }
-    result = 0;
+    if (*model && screens && !round.screening.is_done && screen_by_attempt(&round, model, err))
+        goto done;
+    describe_round(&round, report);
+    result = *model ? describe_model(&round, *model, report, err) : 0;
 done:
     if (result) {
         tanhd_model_free(*model);
         *model = NULL;
     }
-    training_set_free(&round.set);
-    free(round.stats);
+    forget_attempt(&round);
+    screening_free(&round.screening);
     return result;
 }

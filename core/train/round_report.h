@@ -47,6 +47,8 @@ struct round_report {
     bool capped;
 
     int64_t steps, outliers;
+    int64_t set_aside, converted;      /* Rows, by the screening. */
+    char converted_channel[NAME_SIZE]; /* Empty if none were. */
     struct runner_result *backend; /* NULL unless it came to training. After a failure, only its
                                       `passed_over` counts. */
 

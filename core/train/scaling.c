@@ -190,6 +190,48 @@ static void find_range(const struct column *column, double *low, double *high)
     }
 }
 
+/* A machine that stands still puts a tight cluster far from its working values. By the deviation of
+ * both together the working values would hardly differ, and their detail would be lost. So the
+ * values are split in two by k-means. If one cluster is tight, and the whole spreads SPLIT_FACTOR
+ * times as widely as the other, that other one sets the scale. A single hump gives at most 2.3. */
+#define SPLIT_FACTOR 2.5
+#define TIGHT_PART 0.5
+#define LEAST_WORKING_PART 0.05
+#define MOST_MAGNIFIED 16
+#define SPLIT_PASSES 4
+
+/* Sums of values, which are in halves of the range from its middle. */
+struct moments {
+    double count, sum, squares;
+};
+
+static double mean_of(const struct moments *moments)
+{
+    return moments->sum / moments->count;
+}
+
+static double deviation_of(const struct moments *moments)
+{
+    const double mean = mean_of(moments);
+    return sqrt(fmax(moments->squares / moments->count - mean * mean, 0));
+}
+
+/* Sums the values up to `split` into sides[0], and the others into sides[1]. */
+static void sum_sides(const struct column *column, double middle, double unit, double split,
+                      struct moments sides[2])
+{
+    sides[0] = sides[1] = (struct moments){0};
+    for (size_t row = 0; row < column->rows; row++) {
+        if (column->wild[row])
+            continue;
+        const double x = (column_value(column, row) - middle) / unit;
+        struct moments *side = &sides[x > split];
+        side->count++;
+        side->sum += x;
+        side->squares += x * x;
+    }
+}
+
 /* Works in halves of the range, so that squares neither overflow nor vanish. */
 static void standardise(struct scaling *scaling, size_t c, const struct column *column)
 {
@@ -198,18 +240,25 @@ static void standardise(struct scaling *scaling, size_t c, const struct column *
     scaling->offset[c] = middle;
     if (unit <= ROUNDING * fabs(middle))
         return;
-    double count = 0, sum = 0, squares = 0;
-    for (size_t row = 0; row < column->rows; row++) {
-        if (column->wild[row])
-            continue;
-        const double x = (column_value(column, row) - middle) / unit;
-        count++;
-        sum += x;
-        squares += x * x;
+    struct moments sides[2];
+    sum_sides(column, middle, unit, INFINITY, sides);
+    const struct moments all = sides[0];
+    double mean = mean_of(&all), deviation = deviation_of(&all), split = 0;
+    for (int pass = 0; pass < SPLIT_PASSES; pass++) {
+        sum_sides(column, middle, unit, split, sides);
+        split = (mean_of(&sides[0]) + mean_of(&sides[1])) / 2;
     }
-    const double mean = sum / count, deviation = unit * sqrt(squares / count - mean * mean);
+    const bool upper_is_wider = deviation_of(&sides[1]) > deviation_of(&sides[0]);
+    const struct moments *working = &sides[upper_is_wider], *resting = &sides[!upper_is_wider];
+    const double own = deviation_of(working);
+    if (deviation > SPLIT_FACTOR * own && own > deviation / (MOST_MAGNIFIED * MOST_MAGNIFIED) &&
+        deviation_of(resting) < TIGHT_PART * own &&
+        working->count >= LEAST_WORKING_PART * all.count) {
+        mean = mean_of(working);
+        deviation = fmax(own, deviation / MOST_MAGNIFIED);
+    }
     scaling->offset[c] = middle + unit * mean;
-    scaling->scale[c] = deviation > 0 ? deviation : 1;
+    scaling->scale[c] = unit * deviation > 0 ? unit * deviation : 1;
 }
 
 int scaling_allocate(struct scaling *scaling, size_t columns, struct error *err)

@@ -10,6 +10,7 @@
 #include "loop/log.h"
 #include "loop/service.h"
 #include "models/eval_scheduler.h"
+#include "models/trouble_log.h"
 #include "ops/operations.h"
 #include "protocol/message.h"
 #include "publish/http_renderer.h"
@@ -42,6 +43,7 @@ struct daemon {
     struct registry registry;
     struct deployer deployer;
     struct eval_scheduler eval_scheduler;
+    struct trouble_log trouble_log;
     struct rounds rounds;
     struct cache_planner cache_planner;
 
@@ -273,6 +275,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
     if (rounds_start(&daemon->rounds, &daemon->deployer, err))
         return -1;
     eval_scheduler_start(&daemon->eval_scheduler, &daemon->deployer);
+    trouble_log_start(&daemon->trouble_log, registry);
     cache_planner_start(&daemon->cache_planner, registry, samples);
     daemon->sources.mqtt_handler =
         events_start(&daemon->events, registry, samples, &daemon->server);

@@ -1,6 +1,5 @@
 #include "models/deployer.h"
 
-#include "evaluate/evaluator.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
 #include "loop/log.h"
@@ -107,7 +106,7 @@ static int run(struct store_job *job, struct store *store, struct error *err)
     struct evaluators *evaluators = txn->deployer->evaluators;
     if (store_read_deployment(store_reader(store), txn->name, &txn->deployment, err))
         return -1;
-    evaluators_update(evaluators, store, txn->name, txn->now, EVALUATOR_NO_CHANGE, &txn->result);
+    evaluators_update(evaluators, store, txn->name, txn->now, EVAL_NO_CHANGES, &txn->result);
     if (act(txn, store, err))
         return -1;
     if (txn->refusal.code != ERROR_NONE)
@@ -120,7 +119,7 @@ static int run(struct store_job *job, struct store *store, struct error *err)
     if (evaluators_deploy(evaluators, store, txn->name, &txn->deployment, txn->serving, txn->now,
                           err))
         return -1;
-    evaluators_update(evaluators, store, txn->name, txn->now, EVALUATOR_NO_CHANGE, &txn->result);
+    evaluators_update(evaluators, store, txn->name, txn->now, EVAL_NO_CHANGES, &txn->result);
     return 0;
 }
 

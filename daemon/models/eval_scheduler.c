@@ -1,7 +1,6 @@
 #include "models/eval_scheduler.h"
 
 #include "base/times.h"
-#include "evaluate/evaluator.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include <stdio.h>
@@ -16,12 +15,12 @@
 struct eval_job {
     struct store_job job;
     struct eval_scheduler *scheduler;
-    bool is_timed;
+    bool is_own; /* It goes with no batch. */
     int64_t now;
     size_t count;
     struct eval_item {
         char name[NAME_SIZE];
-        int64_t changed;
+        struct eval_changes changes;
         struct eval_result result;
     } items[];
 };
@@ -39,8 +38,9 @@ static void note_batch(struct eval_state *state, const struct model *model,
     for (size_t i = 0; i < spec->need_count; i++) {
         const struct batch_channel *channel = name_map_get(&batch->by_name, spec->needs[i].name);
         if (channel && channel->first <= last_ended_step(model, now) &&
-            channel->first < state->changed)
-            state->changed = channel->first;
+            channel->first < state->changes.written)
+            state->changes.written = channel->first;
+        state->has_new_samples |= channel != NULL;
     }
 }
 
@@ -65,8 +65,13 @@ static bool has_new_label(const struct eval_scheduler *scheduler, const struct m
 static bool is_due(const struct eval_scheduler *scheduler, const struct model *model, int64_t now)
 {
     const struct eval_state *state = &scheduler->states[model->slot];
-    return state->changed != EVALUATOR_NO_CHANGE ||
-           (last_ended_step(model, now) != state->evaluated && has_new_label(scheduler, model));
+    if (state->changes.written != EVALUATOR_NO_CHANGE ||
+        state->changes.withdrawn != EVALUATOR_NO_CHANGE)
+        return true;
+    const bool awaits_check =
+        state->has_new_samples && now - EVAL_CHECK_INTERVAL >= state->planned_at;
+    return last_ended_step(model, now) != state->evaluated &&
+           (awaits_check || has_new_label(scheduler, model));
 }
 
 static int run_job(struct store_job *base, struct store *store, struct error *err)
@@ -74,7 +79,7 @@ static int run_job(struct store_job *base, struct store *store, struct error *er
     struct eval_job *job = (struct eval_job *)base;
     struct evaluators *evaluators = job->scheduler->deployer->evaluators;
     for (struct eval_item *item = job->items; item < job->items + job->count; item++) {
-        evaluators_update(evaluators, store, item->name, job->now, item->changed, &item->result);
+        evaluators_update(evaluators, store, item->name, job->now, item->changes, &item->result);
         if (evaluators_save(evaluators, store, item->name, err))
             return -1;
     }
@@ -90,14 +95,18 @@ static void end_job(struct store_job *base, const struct error *failure)
     struct registry *registry = scheduler->deployer->registry;
     for (struct eval_item *item = job->items; item < job->items + job->count; item++) {
         const struct model *model = failure ? registry_find(registry, item->name, NULL) : NULL;
-        if (model)
-            scheduler->states[model->slot].missed = true;
+        if (model) {
+            struct eval_state *state = &scheduler->states[model->slot];
+            state->missed = true;
+            if (item->changes.withdrawn < state->unsaved_withdrawal)
+                state->unsaved_withdrawal = item->changes.withdrawn;
+        }
         if (!failure)
             registry_evaluate(registry, item->name, &item->result);
         eval_result_free(&item->result);
     }
-    if (job->is_timed) {
-        scheduler->has_timed_job = false;
+    if (job->is_own) {
+        scheduler->own_jobs--;
         set_timer(scheduler);
     }
     free(job);
@@ -128,30 +137,39 @@ static struct store_job *plan_job(void *context, const struct sample_batch *batc
     for (size_t i = 0; i < count; i++) {
         struct eval_state *state = &scheduler->states[due[i]->slot];
         snprintf(job->items[i].name, NAME_SIZE, "%s", due[i]->settings->name);
-        job->items[i].changed = state->changed;
-        state->changed = EVALUATOR_NO_CHANGE;
-        state->missed = false;
+        job->items[i].changes = state->changes;
+        if (state->unsaved_withdrawal < state->changes.withdrawn)
+            job->items[i].changes.withdrawn = state->unsaved_withdrawal;
+        state->changes = EVAL_NO_CHANGES;
+        state->unsaved_withdrawal = EVALUATOR_NO_CHANGE;
+        state->missed = state->has_new_samples = false;
+        state->planned_at = now;
         state->evaluated = last_ended_step(due[i], now);
     }
     return &job->job;
 }
 
+/* Gives the writer a job for the models that are due, if there are any. */
+static void submit_job(struct eval_scheduler *scheduler, bool importing)
+{
+    struct store_job *job = plan_job(scheduler, NULL, importing);
+    if (!job)
+        return;
+    scheduler->own_jobs++;
+    writer_submit(scheduler->deployer->samples->writer, job);
+}
+
 static void on_timer(uv_timer_t *timer)
 {
     struct eval_scheduler *scheduler = timer->data;
-    const struct samples *samples = scheduler->deployer->samples;
-    struct store_job *job = plan_job(scheduler, NULL, samples_importing_until(samples) != 0);
-    scheduler->has_timed_job = job != NULL;
-    if (job)
-        writer_submit(samples->writer, job);
-    else
-        set_timer(scheduler);
+    submit_job(scheduler, samples_importing_until(scheduler->deployer->samples) != 0);
+    set_timer(scheduler);
 }
 
 /* The timer runs only while a label waits, so an idle daemon sleeps. */
 static void set_timer(struct eval_scheduler *scheduler)
 {
-    if (scheduler->has_timed_job)
+    if (scheduler->own_jobs > 0)
         return;
     const struct registry *registry = scheduler->deployer->registry;
     const int64_t now = clock_rows_until();
@@ -176,9 +194,20 @@ static void set_timer(struct eval_scheduler *scheduler)
 static void on_samples(void *context, struct samples_change change)
 {
     struct eval_scheduler *scheduler = context;
-    for (size_t slot = 0; change.rewritten_from != INT64_MAX && slot < MODEL_SLOTS; slot++)
-        if (change.rewritten_from < scheduler->states[slot].changed)
-            scheduler->states[slot].changed = change.rewritten_from;
+    const struct registry *registry = scheduler->deployer->registry;
+    bool withdraws = false;
+    for (size_t i = 0; change.rewritten_from != INT64_MAX && i < registry->count; i++) {
+        const struct model *model = registry->models[i];
+        struct eval_changes *changes = &scheduler->states[model->slot].changes;
+        if (!model->serving || !model_is_concerned(model, change.channel, change.model))
+            continue;
+        withdraws = true;
+        if (change.rewritten_from < changes->withdrawn)
+            changes->withdrawn = change.rewritten_from;
+    }
+    /* At once, and even in an import: until the job is stored, a crash would lose the news. */
+    if (withdraws && !scheduler->deployer->samples->stopping)
+        submit_job(scheduler, false);
     set_timer(scheduler);
 }
 
@@ -213,8 +242,13 @@ static void on_model(void *context, const struct model_event *event)
     struct eval_scheduler *scheduler = context;
     struct eval_state *state = &scheduler->states[event->model->slot];
     if (event->kind == MODEL_ADDED)
-        *state = (struct eval_state){INT64_MIN, .changed = EVALUATOR_NO_CHANGE};
-    if (event->has_new_version && !scheduler->has_timed_job)
+        *state = (struct eval_state){INT64_MIN, EVAL_NO_CHANGES, .unsaved_withdrawal = EVALUATOR_NO_CHANGE};
+    /* The reload has resumed its evaluator, and an update brings the new snapshot. */
+    const bool is_switched = event->kind == MODEL_RECONFIGURED &&
+ event->old_settings->correction != event->model->settings->correction;
+    if (is_switched && event->model->serving)
+        state->changes.written = clock_rows_until();
+    if ((event->has_new_version || is_switched) && scheduler->own_jobs == 0)
         clock_set_timer(&scheduler->timer, on_timer, SHORTEST_SLEEP);
     if (event->kind == MODEL_EVALUATED && event->result->calls_for_rollback && !state->rolling_back)
         roll_back(scheduler, event->model, event->result);

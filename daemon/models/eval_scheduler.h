@@ -12,12 +12,15 @@ struct eval_scheduler {
     struct registry_listener model_listener;
     struct samples_listener samples_listener;
     uv_timer_t timer;
-    bool has_timed_job; /* With the writer. */
+    size_t own_jobs; /* With the writer, apart from any batch. */
 
     struct eval_state {
         int64_t evaluated; /* The last step whose labels have been. */
-        int64_t changed;   /* The earliest late sample since, or EVALUATOR_NO_CHANGE. */
+        struct eval_changes changes; /* Since. */
+        int64_t planned_at;
+        bool has_new_samples; /* Of any of its channels. They bring a check, with or without labels. */
         bool missed; /* Its last job failed with its commit, so the next write brings another. */
+        int64_t unsaved_withdrawal; /* That such a job had. */
         bool rolling_back;
     } states[MODEL_SLOTS];
 };

@@ -1,6 +1,5 @@
 #include "models/evaluators.h"
 
-#include "evaluate/evaluator.h"
 #include "loop/log.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,13 +12,18 @@
  * store each time, which takes about as long as finding the labels and halves a model's memory. */
 #define MOST_MODELS_WITH_ALL_IN_MEMORY 16
 
+#define WELL_BACK MINUTE
+#define UNSAVED INT64_MAX
+
 struct entry {
     struct model_version *serving;
     struct model_bundle *predecessor; /* Or NULL. Its `model` is NULL while that is not needed. */
     int64_t predecessor_number;
     bool stands_in;              /* For a newer version, which should serve but is damaged. */
     struct evaluator *evaluator; /* NULL without a version, and after a failure. */
-    int64_t saved_through;       /* Of the stored checkpoint. */
+    int64_t saved_through;       /* Of the stored checkpoint, or UNSAVED. */
+    int64_t checked_at;
+    bool corrects;
     char name[NAME_SIZE];
 };
 
@@ -42,6 +46,7 @@ static void free_entry(void *entry)
 void evaluators_clear(struct evaluators *evaluators)
 {
     name_map_clear(&evaluators->by_model, free_entry);
+    name_map_clear(&evaluators->uncorrected, NULL);
 }
 
 /* An entry that has no version is read from the store whenever it is used. */
@@ -49,7 +54,7 @@ static struct entry *find(struct evaluators *evaluators, const struct store *sto
                           const char *name, struct error *err)
 {
     if (evaluators->rollbacks != store_rollbacks(store))
-        evaluators_clear(evaluators);
+        name_map_clear(&evaluators->by_model, free_entry);
     evaluators->rollbacks = store_rollbacks(store);
     struct entry *entry = name_map_get(&evaluators->by_model, name);
     if (entry)
@@ -61,6 +66,7 @@ static struct entry *find(struct evaluators *evaluators, const struct store *sto
         return NULL;
     }
     snprintf(entry->name, sizeof entry->name, "%s", name);
+    entry->corrects = !name_map_get(&evaluators->uncorrected, name);
     return entry;
 }
 
@@ -119,7 +125,7 @@ static int read_versions(struct entry *entry, struct store_reader *reader, bool 
 
 static struct evaluator_models models_of(const struct entry *entry)
 {
-    return (struct evaluator_models){entry->serving->bundle, entry->predecessor};
+    return (struct evaluator_models){entry->serving->bundle, entry->predecessor, entry->corrects};
 }
 
 static int resume(struct entry *entry, struct store_reader *reader, int64_t now, struct error *err)
@@ -135,8 +141,22 @@ static int resume(struct entry *entry, struct store_reader *reader, int64_t now,
     free(checkpoint);
     if (!entry->evaluator)
         return -1;
-    entry->saved_through = evaluator_checkpoint(entry->evaluator)->through;
-    return 0;
+    entry->saved_through = UNSAVED;
+    entry->checked_at = now;
+    return evaluator_check_channels(entry->evaluator, &source, now, err);
+}
+
+/* An evaluator that goes by the other setting is resumed under this one. */
+static int set_correction(struct evaluators *evaluators, struct entry *entry,
+                          const struct model_settings *model, struct error *err)
+{
+    const bool corrects = model->correction == SETTINGS_CORRECTION_ON;
+    if (corrects != entry->corrects) {
+        evaluator_free(entry->evaluator);
+        entry->evaluator = NULL;
+        entry->corrects = corrects;
+    }
+    return corrects ? 0 : name_map_put(&evaluators->uncorrected, model->name, evaluators, err);
 }
 
 static void note_health(struct evaluators *evaluators, const char *name,
@@ -158,13 +178,16 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
         if (!settings_model(settings, entry->name, err))
             empty_entry(entry);
 
+    name_map_clear(&evaluators->uncorrected, NULL);
     struct store_reader *reader = store_reader(store);
     for (size_t i = 0; i < settings->model_count; i++) {
         const char *name = settings->models[i].name;
         struct entry *entry = find(evaluators, store, name, err);
-        if (entry && !entry->evaluator)
+        if (!entry || set_correction(evaluators, entry, &settings->models[i], err))
+ return -1;
+        if (!entry->evaluator)
             reload_predecessor(entry, reader);
-        if (!entry || store_read_deployment(reader, name, &states[i].deployment, err) ||
+        if (store_read_deployment(reader, name, &states[i].deployment, err) ||
             read_versions(entry, reader, true, err))
             return -1;
         states[i].serving = model_version_retain(entry->serving);
@@ -177,7 +200,25 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
     return 0;
 }
 
-static int update(struct entry *entry, struct store_reader *reader, int64_t now, int64_t changed,
+static int take_in(struct entry *entry, const struct sample_source *source, int64_t now,
+                   struct eval_changes changes, struct findings *findings, struct error *err)
+{
+    const bool withdraws = changes.withdrawn != EVALUATOR_NO_CHANGE;
+    const int is_renewed =
+        withdraws ? evaluator_withdraw(entry->evaluator, source, now, changes.withdrawn, err) : 0;
+    if (is_renewed < 0 ||
+        evaluator_update(entry->evaluator, source, now, changes.written, findings, err))
+        return -1;
+    if (is_renewed)
+        entry->saved_through = UNSAVED;
+    const bool is_fresh = entry->checked_at <= now && now - EVAL_CHECK_INTERVAL < entry->checked_at;
+    if (is_fresh && !withdraws && changes.written > now - WELL_BACK)
+        return 0;
+    entry->checked_at = now;
+    return evaluator_check_channels(entry->evaluator, source, now, err);
+}
+
+static int update(struct entry *entry, struct store_reader *reader, int64_t now, struct eval_changes changes,
                   struct eval_result *result, struct error *err)
 {
     reload_predecessor(entry, reader);
@@ -188,7 +229,7 @@ static int update(struct entry *entry, struct store_reader *reader, int64_t now,
     const struct sample_source source = store_reader_source(reader);
     struct findings *findings = &result->findings;
     const size_t first = findings->count;
-    const int status = evaluator_update(entry->evaluator, &source, now, changed, findings, err);
+    const int status = take_in(entry, &source, now, changes, findings, err);
     result->version = model_version_number(entry->serving);
     if (findings->count - first > MOST_FINDINGS) {
         memmove(findings->items + first, findings->items + findings->count - MOST_FINDINGS,
@@ -210,14 +251,14 @@ static int update(struct entry *entry, struct store_reader *reader, int64_t now,
 }
 
 void evaluators_update(struct evaluators *evaluators, struct store *store, const char *name,
-                       int64_t now, int64_t changed, struct eval_result *result)
+                       int64_t now, struct eval_changes changes, struct eval_result *result)
 {
     free(result->snapshot);
     result->snapshot = NULL;
     result->is_in_doubt = result->calls_for_rollback = false;
     struct error err;
     struct entry *entry = find(evaluators, store, name, &err);
-    const bool failed = !entry || update(entry, store_reader(store), now, changed, result, &err);
+    const bool failed = !entry || update(entry, store_reader(store), now, changes, result, &err);
     note_health(evaluators, name, failed ? &err : NULL);
     if (entry)
         unload_predecessor(evaluators, entry);
@@ -251,6 +292,7 @@ int evaluators_deploy(struct evaluators *evaluators, struct store *store, const 
     struct entry old = *entry;
     entry->serving = model_version_retain(serving);
     entry->stands_in = false;
+    entry->checked_at = INT64_MIN;
     read_predecessor(entry, store_reader(store), deployment->predecessor);
     const struct sample_source source = store_reader_source(store_reader(store));
     entry->evaluator = evaluator_start(models_of(entry), old.evaluator, &source, now, err);

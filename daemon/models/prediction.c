@@ -71,6 +71,10 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
     prediction->outputs = prediction->features + spec->feature_count;
     eval_snapshot_correction(model->snapshot, model->serving->bundle, time,
                              prediction->corrections);
+    /* After a reload, the snapshot is a moment behind the settings. */
+    if (model->settings->correction == SETTINGS_CORRECTION_OFF && model->snapshot &&
+        error_tracker_corrects(model->snapshot->after))
+        eval_snapshot_correction(NULL, model->serving->bundle, time, prediction->corrections);
     return prediction;
 }
 

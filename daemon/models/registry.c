@@ -1,5 +1,6 @@
 #include "models/registry.h"
 
+#include "features/marked_rows.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,6 +69,12 @@ static void compare_with_settings(struct model *model)
                     !feature_spec_equal(serving->spec, model->settings->spec));
 }
 
+static void diagnose(struct model *model)
+{
+    if (model->serving)
+        diagnosis_update(&model->diagnosis, model->snapshot, model->serving->bundle);
+}
+
 static void free_slot(struct model *model)
 {
     serve(model, NULL);
@@ -89,6 +96,7 @@ static struct model *add(struct registry *registry, const struct model_settings 
     registry->slots[slot] = (struct model){slot, settings, state->deployment, state->serving,
                                            .snapshot = state->snapshot};
     *state = (struct model_state){0};
+    diagnose(&registry->slots[slot]);
     return &registry->slots[slot];
 }
 
@@ -142,6 +150,9 @@ void registry_deploy(struct registry *registry, const char *name, enum deploymen
         serve(model, model_version_retain(version));
         compare_with_settings(model);
     }
+    if (report && (version || (action == DEPLOY_ROUND && !deployment->pinned)))
+        diagnosis_add_verdict(&model->diagnosis, &report->verdict);
+    diagnose(model);
     announce(registry,
              &(struct model_event){MODEL_DEPLOYED, model, .has_new_version = version != NULL,
                                    .action = action, .report = report});
@@ -160,6 +171,7 @@ void registry_evaluate(struct registry *registry, const char *name, struct eval_
     free(model->snapshot);
     model->snapshot = result->snapshot;
     result->snapshot = NULL;
+    diagnose(model);
     announce(registry, &(struct model_event){MODEL_EVALUATED, model, .result = result});
 }
 
@@ -175,4 +187,11 @@ bool model_needs(const struct model *model, const char *channel)
         if (name_equal(spec->needs[i].name, channel))
             return true;
     return false;
+}
+
+bool model_is_concerned(const struct model *model, const char *channel, const char *name)
+{
+    const struct mark scope = {.model = name, .channel = channel};
+    return mark_concerns(&scope, model->settings->name, model->settings->spec) ||
+           (model->serving && mark_concerns(&scope, model->settings->name, model->serving->spec));
 }

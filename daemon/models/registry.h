@@ -8,6 +8,7 @@
 
 #include "config/settings.h"
 #include "evaluate/deployment.h"
+#include "evaluate/diagnosis.h"
 #include "evaluate/eval_snapshot.h"
 #include "models/version.h"
 #include <sys/queue.h>
@@ -22,6 +23,7 @@ struct model {
     struct model_version *serving;  /* NULL before the first version. */
     bool outdated;                  /* That was trained under another configuration. */
     struct eval_snapshot *snapshot; /* Of that version, or NULL. */
+    struct diagnosis diagnosis;     /* Finds nothing without a version. */
 };
 
 /* What the store has of a model. Start from {0}, and release with model_state_free(). */
@@ -116,5 +118,8 @@ void registry_evaluate(struct registry *registry, const char *name, struct eval_
 
 bool model_is_drifting(const struct model *model);
 bool model_needs(const struct model *model, const char *channel); /* As it is configured. */
+/* Whether a change to this channel's samples or this model's rows reaches it, as it is configured or
+ * as it serves. NULL stands for every one. */
+bool model_is_concerned(const struct model *model, const char *channel, const char *name);
 
 #endif

@@ -286,6 +286,15 @@ static void on_health(void *context, enum tanhd_backend backend, const char *rea
         log_info("%s is working again", tanhd_backend_name(backend));
 }
 
+static enum incumbent_origin origin_of(const struct model *model)
+{
+    if (model->outdated)
+        return INCUMBENT_OUTDATED;
+    const bool is_adopted =
+        model->serving && strcmp(model->serving->record.report.cause, "adopt") == 0;
+    return is_adopted ? INCUMBENT_ADOPTED : INCUMBENT_TRAINED;
+}
+
 static void run_round(struct running_round *running, const struct model *model,
                       const struct schedule_plan *plan)
 {
@@ -314,6 +323,7 @@ static void run_round(struct running_round *running, const struct model *model,
         .now = clock_rows_until(),
         .least_rows = (size_t)plan->least_rows,
         .incumbent = model_version_number(model->serving),
+        .origin = origin_of(model),
     };
     for (const struct round_waiter *each = STAILQ_FIRST(&running->waiters); each;
          each = STAILQ_NEXT(each, link))
@@ -526,8 +536,12 @@ static void on_samples(void *context, struct samples_change change)
     struct rounds *rounds = context;
     const struct registry *registry = rounds->deployer->registry;
     for (size_t i = 0; change.calls_for_round && i < registry->count; i++) {
-        const struct schedule_data data = rounds_survey(rounds, registry->models[i]);
-        schedule_import_ended(&rounds->of[registry->models[i]->slot].schedule, &data);
+        const struct model *model = registry->models[i];
+        const struct schedule_data data = rounds_survey(rounds, model);
+        if (change.rewritten_from == INT64_MAX)
+            schedule_import_ended(&rounds->of[model->slot].schedule, &data);
+        else if (model_is_concerned(model, change.channel, change.model))
+            schedule_rows_changed(&rounds->of[model->slot].schedule);
     }
     reconsider(rounds);
 }

@@ -59,6 +59,8 @@ void waiting_describe(struct waiting *waiting, const struct rounds *rounds,
         waiting->until = SCHEDULE_NEVER;
         text_append(text, size, "\"resume\", since it is %s",
                     model->deployment.pinned ? "pinned" : "paused");
+    } else if (plan.cause == SCHEDULE_FROZEN) {
+        text_append(text, size, "\"train\", since retrain_every is never");
     } else if (absent) {
         describe_absence(text, size, &samples->catalog, model, absent);
     } else if (plan.cause == SCHEDULE_NEEDS_ROWS || found_too_few) {

@@ -208,6 +208,12 @@ static void write_tables(FILE *out, const struct status *status)
 
 static void write_rounds(FILE *out, const struct model_status *models, size_t count)
 {
+    write_heading(out, "model_problem", "gauge", "1 while its learning has this problem.");
+    for (size_t i = 0; i < count; i++)
+        for (enum trouble trouble = 0; trouble < TROUBLES; trouble++)
+            write_series(out, "model_problem",
+                         LABELS("model", models[i].name, "problem", trouble_names[trouble]),
+                         models[i].diagnosis.has[trouble]);
     write_heading(out, "model_rounds_total", "counter", "Rounds, adoptions and rollbacks.");
     for (size_t i = 0; i < count; i++)
         for (enum verdict_outcome outcome = 0; outcome < VERDICT_OUTCOMES; outcome++)

@@ -112,6 +112,7 @@ static void write_targets(const struct section *section)
         .reader = section->reader,
         .model = model->name,
         .serving = model->version,
+        .corrects = model->corrects,
         .now = status->is_clock_trusted ? status->time : INT64_MAX,
         .most_samples = section->most_samples,
     };

@@ -143,6 +143,13 @@ static void check_model(struct problems *found, const struct model_status *model
     if (failure)
         add(found, PROBLEM_ERROR, model, "The last round of %s failed: %s", model->name,
             failure->message);
+    for (enum trouble trouble = 0; trouble < TROUBLES; trouble++) {
+        char text[DIAGNOSIS_TEXT_SIZE];
+        if (model->diagnosis.has[trouble])
+            add(found, PROBLEM_WARNING, model, "%s",
+                diagnosis_describe(&model->diagnosis, trouble, model->name, model->version->bundle,
+                                   text));
+    }
     if (model->drifting)
         add(found, PROBLEM_WARNING, model,
             "%s is drifting: its error has stayed far above what was expected.", model->name);

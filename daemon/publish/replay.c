@@ -38,6 +38,7 @@ struct replay_state {
     size_t current; /* The one that predicts. */
     struct tanhd_predictor *predictor;
     struct error_tracker *tracker;
+    bool corrects;
     bool is_tracking; /* That has been started, for the current version. */
 
     /* Of the row at hand. All but the first have a value for each target. */
@@ -191,7 +192,8 @@ static int take_over(struct replay_state *state, size_t index, size_t next, stru
     const struct dataset seeds = dataset_slice(&state->rows, first, end - first);
     if (use_version(state, index, err))
         return -1;
-    if (error_tracker_start(state->tracker, bundle, previous, state->tracker, &seeds, err))
+    if (error_tracker_start(state->tracker, bundle, previous, state->tracker, &seeds,
+                            state->corrects, err))
         return -1;
     state->is_tracking = true;
 
@@ -336,6 +338,7 @@ int replay_run(struct replay *replay, const struct replay_request *request, stru
     *replay = (struct replay){0};
     struct replay_state state = {
         .replay = replay,
+        .corrects = request->corrects,
         .spec = request->serving->spec,
         .budget = {.store = store_reader_source(request->reader), .left = request->most_samples},
         .versions = {model_version_retain(request->serving)},

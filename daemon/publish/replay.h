@@ -15,6 +15,7 @@ struct replay_request {
     struct store_reader *reader;
     const char *model;
     struct model_version *serving;
+    bool corrects;
     int64_t now;          /* As dataset_build() takes it. */
     int64_t most_samples; /* To read in all, which bounds the work. */
 };

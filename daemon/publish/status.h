@@ -49,6 +49,8 @@ struct model_status {
     struct fitted_parameters parameters;
     struct target_skill *skills; /* For each of its targets. */
     size_t target_count;
+    bool corrects;
+    struct diagnosis diagnosis;
 
     /* Of the present. It has neither if only the store has the samples. */
     struct prediction *prediction;

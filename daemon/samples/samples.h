@@ -13,9 +13,10 @@ struct samples_change {
      * commit hook has seen. Or INT64_MAX. */
     int64_t rewritten_from;
     bool calls_for_round; /* An import has ended, or samples have been erased. */
+    const char *channel, *model; /* The only one whose samples or rows were rewritten, or NULL. */
 };
 
-#define SAMPLES_ADDED ((struct samples_change){INT64_MAX, false})
+#define SAMPLES_ADDED ((struct samples_change){.rewritten_from = INT64_MAX})
 
 struct samples_listener {
     void (*on_change)(void *context, struct samples_change change);

@@ -27,11 +27,11 @@ json_t *wire_write_request(const struct train_request *request)
         json_array_append_new(files, json_pack("{s:o, s:o}", "origin",
                                                write_bytes(settings->files[i].origin), "text",
                                                write_bytes(settings->files[i].text)));
-    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b}", "files", files, "folder",
+    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b, s:i}", "files", files, "folder",
                      write_bytes(settings->folder), "state", write_bytes(request->state), "model",
                      write_bytes(request->model), "now", (json_int_t)request->now, "least_rows",
                      (json_int_t)request->least_rows, "incumbent", (json_int_t)request->incumbent,
-                     "forced", request->forced);
+                     "forced", request->forced, "incumbent_origin", (int)request->origin);
 }
 
 static struct settings *read_settings(const json_t *message, struct error *err)
@@ -67,6 +67,7 @@ int wire_read_request(const json_t *message, struct train_request *request, stru
         .now = json_integer_value(json_object_get(message, "now")),
         .least_rows = (size_t)json_integer_value(json_object_get(message, "least_rows")),
         .incumbent = json_integer_value(json_object_get(message, "incumbent")),
+        .origin = (enum incumbent_origin)json_integer_value(json_object_get(message, "incumbent_origin")),
         .forced = json_is_true(json_object_get(message, "forced")),
     };
     if (request->settings && request->state && request->model)

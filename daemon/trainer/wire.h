@@ -12,6 +12,7 @@
 #include <jansson.h>
 
 #include "config/settings.h"
+#include "train/round_task.h"
 #include "train/runner.h"
 
 #define WIRE_SOCKET 3 /* Not standard output, where a GPU library may print. */
@@ -27,6 +28,7 @@ struct train_request {
     size_t least_rows; /* With fewer, only count them. */
     int64_t incumbent; /* The version that serves, or 0. */
     bool forced;
+    enum incumbent_origin origin;
 };
 
 json_t *wire_write_request(const struct train_request *request);

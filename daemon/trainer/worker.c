@@ -86,6 +86,20 @@ static int read_incumbent(struct round *round, struct store_reader *reader,
     return found < 0 ? -1 : 0;
 }
 
+/* Rows that `keep` has removed have left by age, and have not been withdrawn. */
+static void allow_for_expiry(struct dataset *dataset, const struct train_request *request,
+                             const struct feature_spec *spec)
+{
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++) {
+        const int64_t keep = settings_keep(request->settings, need->name);
+        const int64_t whole_from =
+            time_add(time_add(request->now, -keep), need->source->furthest + 2 * spec->step);
+        if (keep > 0 && whole_from > dataset->complete_from)
+            dataset->complete_from = whole_from;
+    }
+}
+
 static int read_store(struct round *round, const struct train_request *request,
                       const struct model_settings *model, struct error *err)
 {
@@ -97,6 +111,7 @@ static int read_store(struct round *round, const struct train_request *request,
         read_incumbent(round, reader, request, err) ||
         dataset_build(&round->dataset, model->spec, &model->window, &source, request->now, err);
     store_reader_close(reader);
+    allow_for_expiry(&round->dataset, request, model->spec);
     return failed ? -1 : 0;
 }
 
@@ -108,6 +123,8 @@ static int learn(struct round *round, const struct train_request *request,
         .spec = model->spec,
         .dataset = &round->dataset,
         .incumbent = round->incumbent,
+        .origin = request->origin,
+        .most_rows = window_rows(&model->window, model->spec->step),
         .forced = request->forced,
         .trainer = {train, round},
     };

@@ -35,7 +35,7 @@ struct result {
 static struct result replay(size_t ahead, double coverage)
 {
     struct calibrator calibrator;
-    calibrator_init(&calibrator, &expected);
+    calibrator_init(&calibrator, &expected, false);
     double covered = 0, corrected = 0, raw = 0;
     for (size_t i = 0; i + ahead < LABELS; i++) {
         calibrator_add(&calibrator, &expected, coverage, errors[i], false);
@@ -86,7 +86,7 @@ static void a_single_spike_corrects_nothing_but_a_second_does(void **state)
 {
     (void)state;
     struct calibrator calibrator;
-    calibrator_init(&calibrator, &expected);
+    calibrator_init(&calibrator, &expected, false);
     for (int i = 0; i < 10; i++)
         calibrator_add(&calibrator, &expected, 0.9, 3, false);
     calibrator_add(&calibrator, &expected, 0.9, 1e30, true);

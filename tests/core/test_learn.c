@@ -150,7 +150,7 @@ static struct model_stats *stats_with_error(double error)
     const struct dataset dataset = {.count = 2, .outputs = 1, .labels = labels, .times = times};
     struct model_stats *stats = model_stats_create(&dataset, 0.8, NULL, &err);
     assert_non_null(stats);
-    stats->targets[0].error = error;
+    stats->targets[0].error = stats->targets[0].typical_error = error;
     return stats;
 }
 

@@ -222,7 +222,12 @@ static void training_keys_are_spelt_as_stored_versions_have_them(void **state)
 
 static void evaluate(int64_t version)
 {
-    struct eval_result result = {version, .snapshot = calloc(1, sizeof *result.snapshot)};
+    const struct model_bundle *bundle = find("a")->serving->bundle;
+    struct error_tracker *blank = calloc(1, error_tracker_size(bundle));
+    const struct eval_snapshot snapshot = {blank, .before = blank};
+    struct eval_result result = {version,
+                                 .snapshot = eval_snapshot_copy(&snapshot, bundle, &rig.err)};
+    free(blank);
     findings_add(&result.findings, &(struct finding){.kind = FINDING_DRIFT}, &rig.err);
     registry_evaluate(&rig.registry, "a", &result);
     eval_result_free(&result);

@@ -145,6 +145,7 @@ CASES = {
     },
     "TanhdRoundsFailing": {"tanhd_model_round_failed" + MODEL: ("0", "1")},
     "TanhdDrifting": {"tanhd_model_drifting" + MODEL: ("0", "1")},
+    "TanhdLearningProblem": {'tanhd_model_problem{model="y",problem="high_error"}': ("0", "1")},
     "TanhdNoBetterThanBaseline": {"tanhd_model_no_better" + MODEL: ("0", "1")},
     "TanhdAnomalies": {"tanhd_model_anomalies_total" + MODEL: ("5", "6+1")},
 }

@@ -1,0 +1,36 @@
+/* A model as a yardstick for rows: how far each lies from what that model expects. */
+#ifndef TRAIN_REFERENCE_H
+#define TRAIN_REFERENCE_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "model/model_bundle.h"
+#include "model/output_type.h"
+
+struct reference {
+    const struct feature_spec *spec;
+    const struct tanhd_model_parts *parts;
+    const struct output_type *type;
+    struct tanhd_predictor *predictor;
+    double *outputs;
+    double *levels; /* For each target: the error that is usual. */
+};
+
+/* How one row fits. Of several targets, the worst counts. */
+struct misfit {
+    double error; /* In levels. */
+    double loss;  /* Grows smoothly with that, but ever more slowly. For searches. */
+    bool is_far;  /* The error is beyond what a model that suits the row would make. */
+};
+
+/* Borrows the model. `dataset` has its features, and is not empty. Release the reference with
+ * reference_free(), also after a failure. */
+int reference_open(struct reference *reference, const struct model_bundle *bundle,
+                   const struct dataset *dataset, struct error *err);
+void reference_free(struct reference *reference);
+
+struct misfit reference_misfit(const struct reference *reference, const double *features,
+                               const double *labels);
+
+#endif

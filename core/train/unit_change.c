@@ -1,0 +1,350 @@
+/* This is sensor recalibration by a model. For each suspect channel, a search finds the gain and
+ * offset with which the reference model best predicts the odd rows: first on a grid, since the loss
+ * is flat far from the answer, and then by compass search. Few rows pin one number down much better
+ * than two, so a pure gain and a pure offset are tried first, and both together must do clearly
+ * better. The answer stands only if the converted rows are in every way like the usual ones. */
+#include "train/unit_change.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "model/score.h"
+
+#define CLASS_PROBES 256 /* A class says less than a number does. */
+#define PROBES 64        /* Rows that a conversion is tried on. */
+#define SUSPECTS 4       /* Channels to try: those whose values have moved most. */
+#define GRID_PLACES 12   /* Quantiles of the usual values, at which the rows' mean is tried. */
+#define HALVINGS 10      /* Of the compass search's stride. */
+#define MOST_MOVES 60
+#define BOTH_MUST_GAIN 0.85
+#define USUAL_LEVELS 1.2
+
+/* After the conversion, at most this share of rows may be far, as those are whose lags reach back
+ * to before the change. The others' mean error must be within MOST_LEVELS, and below MOST_OF_SPREAD
+ * times that of a constant, or a sensor that has frozen would pass for one with an offset. */
+#define MOST_FAR 0.25
+#define MOST_LEVELS 2
+#define MOST_OF_SPREAD 0.7
+
+struct unit_change unit_change_inverse(struct unit_change change)
+{
+    return (struct unit_change){change.channel, 1 / change.gain, -change.offset / change.gain};
+}
+
+static void convert_column(const struct unit_change *change, enum transform transform,
+                           double *values, size_t stride, size_t first, size_t end)
+{
+    const bool is_spread = transform == TRANSFORM_STD;
+    for (size_t at = first * stride; at < end * stride; at += stride) {
+        const double value = is_spread ? values[at] * fabs(change->gain)
+                                       : values[at] * change->gain + change->offset;
+        values[at] = fmax(-1e300, fmin(value, 1e300));
+    }
+}
+
+void unit_change_apply(const struct unit_change *change, const struct feature_spec *spec,
+                       const struct dataset *dataset, size_t first, size_t end)
+{
+    for (const struct feature_source *source = spec->sources;
+         source < spec->sources + spec->channel_count; source++) {
+        if (!name_equal(source->name, change->channel))
+            continue;
+        for (size_t c = source->first; c < source->first + source->count; c++)
+            convert_column(change, spec->features[c].transform, dataset->features + c,
+                           dataset->inputs, first, end);
+        for (size_t o = 0; o < spec->output_count; o++)
+            if (spec->outputs[o].source == source)
+                convert_column(change, TRANSFORM_MEAN, dataset->labels + o, dataset->outputs, first,
+                               end);
+    }
+}
+
+/* The column that best shows a channel's level, or SIZE_MAX if it has none. */
+static size_t level_column(const struct feature_spec *spec, const struct feature_source *source)
+{
+    if (source->channel->categories.count > 0)
+        return SIZE_MAX;
+    for (size_t o = 0; o < spec->output_count; o++)
+        if (spec->outputs[o].source == source)
+            return spec->feature_count + o;
+    for (size_t c = source->first; c < source->first + source->count; c++)
+        if (spec->features[c].transform != TRANSFORM_STD)
+            return c;
+    return SIZE_MAX;
+}
+
+struct search {
+    const struct reference *reference;
+    const struct row_profile *usual, *odd;
+    struct dataset probes; /* As they were last converted. */
+    const char *channel;
+    size_t column;
+};
+
+enum form {
+    FORM_GAIN,
+    FORM_OFFSET,
+    FORM_BOTH
+};
+
+/* A conversion, in terms in which the loss has no narrow diagonal valley. */
+struct guess {
+    enum form form;
+    double mean; /* Of the odd rows, once they are converted. */
+    double gain; /* For FORM_BOTH. */
+    double loss;
+};
+
+static struct unit_change change_of(const struct search *search, const struct guess *guess)
+{
+    const double mean = search->odd->columns[search->column].mean;
+    if (guess->form == FORM_GAIN)
+        return (struct unit_change){search->channel, guess->mean / mean, 0};
+    const double gain = guess->form == FORM_BOTH ? guess->gain : 1;
+    return (struct unit_change){search->channel, gain, guess->mean - gain * mean};
+}
+
+static void convert_probes(struct search *search, const struct unit_change *change)
+{
+    const struct dataset *from = search->odd->dataset, *to = &search->probes;
+    for (size_t i = 0; i < to->count; i++) {
+        const size_t row = row_profile_probe(search->odd, i, to->count);
+        memcpy(to->features + i * to->inputs, from->features + row * to->inputs,
+               to->inputs * sizeof(double));
+        memcpy(to->labels + i * to->outputs, from->labels + row * to->outputs,
+               to->outputs * sizeof(double));
+    }
+    unit_change_apply(change, search->reference->spec, to, 0, to->count);
+}
+
+static struct misfit probe_misfit(const struct search *search, size_t row)
+{
+    const struct dataset *probes = &search->probes;
+    return reference_misfit(search->reference, probes->features + row * probes->inputs,
+                            probes->labels + row * probes->outputs);
+}
+
+/* Makes the guess the best one if it is better, and says whether it was. */
+static bool try_guess(struct search *search, struct guess guess, struct guess *best)
+{
+    const struct unit_change change = change_of(search, &guess);
+    if (!isnormal(change.gain) || !isfinite(change.offset))
+        return false;
+    convert_probes(search, &change);
+    /* Labels are judged in their own unit, or shrinking them would pass for predicting them. An
+     * unusual error counts twice over, or stretching them would. */
+    const bool is_label = search->column >= search->probes.inputs;
+    const double unit = is_label ? fabs(change.gain) : 1, count = (double)search->probes.count;
+    const double most = count * log1p(best->loss * unit);
+    double sum = 0;
+    for (size_t row = 0; row < search->probes.count && sum <= most; row++)
+        sum += probe_misfit(search, row).loss;
+    const double error = expm1(sum / count);
+    guess.loss = error * fmax(1, error / USUAL_LEVELS) / unit;
+    if (!(guess.loss < best->loss))
+        return false;
+    *best = guess;
+    return true;
+}
+
+static struct guess search_grid(struct search *search, enum form form)
+{
+    static const double gains[] = {1, 2, 0.5, 0.25, 0.08, -1, -0.4};
+    const struct row_profile *usual = search->usual;
+    double values[PROFILE_SAMPLE];
+    for (size_t i = 0; i < usual->sample_count; i++)
+        values[i] = row_value(usual->dataset, usual->sample[i], search->column);
+    score_sort(values, usual->sample_count);
+
+    const double ratio =
+        usual->columns[search->column].spread / search->odd->columns[search->column].spread;
+    struct guess best = {form, .loss = INFINITY};
+    for (size_t g = 0; g < (form == FORM_BOTH ? ARRAY_LENGTH(gains) : 1); g++)
+        for (size_t i = 0; i < GRID_PLACES; i++) {
+            const double mean = values[(2 * i + 1) * usual->sample_count / GRID_PLACES / 2];
+            try_guess(search, (struct guess){form, mean, .gain = ratio * gains[g]}, &best);
+        }
+    return best;
+}
+
+static void search_compass(struct search *search, struct guess *best)
+{
+    const double spread = search->usual->columns[search->column].spread;
+    double stride = 0.5;
+    for (int halvings = 0, moves = 0; halvings < HALVINGS && moves < MOST_MOVES; moves++) {
+        bool has_moved = false;
+        for (int way = 0; way < (best->form == FORM_BOTH ? 4 : 2); way++) {
+            struct guess guess = *best;
+            const double move = way % 2 ? -stride : stride;
+            if (way < 2)
+                guess.mean += move * spread;
+            else
+                guess.gain *= exp(move);
+            has_moved |= try_guess(search, guess, best);
+        }
+        if (!has_moved) {
+            stride /= 2;
+            halvings++;
+        }
+    }
+}
+
+/* Shrinking an input to nothing hides its noise, and is no conversion. */
+static bool is_informative(struct search *search, const struct guess *guess)
+{
+    struct guess flat = {.loss = INFINITY};
+    try_guess(search, (struct guess){FORM_BOTH, guess->mean, .gain = guess->gain * 1e-6}, &flat);
+    return guess->loss < MOST_OF_SPREAD * flat.loss;
+}
+
+/* Its loss is infinite if the channel allows no conversion. */
+static struct guess search_channel(struct search *search)
+{
+    struct guess best = {.loss = INFINITY};
+    for (enum form form = FORM_GAIN; form <= FORM_BOTH; form++) {
+        struct guess guess = search_grid(search, form);
+        if (form == FORM_BOTH && isfinite(best.loss))
+            try_guess(search,
+                      (struct guess){form, best.mean, .gain = change_of(search, &best).gain},
+                      &guess);
+        if (isfinite(guess.loss))
+            search_compass(search, &guess);
+        if (guess.loss < (form == FORM_BOTH ? BOTH_MUST_GAIN : 1) * best.loss &&
+            (form != FORM_BOTH || is_informative(search, &guess)))
+            best = guess;
+    }
+    return best;
+}
+
+/* Of always predicting the probes' mean or their commonest class, in levels. */
+static double constant_error(const struct reference *reference, const struct row_profile *probes)
+{
+    const struct column_profile *labels = probes->columns + probes->dataset->inputs;
+    double error = 0, commonest = 0;
+    for (size_t o = 0; o < probes->dataset->outputs; o++) {
+        commonest = fmax(commonest, labels[o].mean);
+        if (!reference->type->is_categorical)
+            error = fmax(error, labels[o].spread / reference->levels[o]);
+    }
+    return reference->type->is_categorical ? (1 - commonest) / reference->levels[0] : error;
+}
+
+/* Returns 1 if the change makes the odd rows like the usual ones, or 0, or -1. */
+static int explains(struct search *search, const struct unit_change *change, struct error *err)
+{
+    convert_probes(search, change);
+    const size_t count = search->probes.count;
+    bool is_far[CLASS_PROBES];
+    double far = 0, error = 0;
+    for (size_t row = 0; row < count; row++) {
+        const struct misfit misfit = probe_misfit(search, row);
+        is_far[row] = misfit.is_far && !search->reference->type->is_categorical;
+        far += is_far[row];
+        error += is_far[row] ? 0 : misfit.error;
+    }
+    if (far > MOST_FAR * (double)count)
+        return 0;
+    error /= (double)count - far;
+    struct row_profile near;
+    int result = row_profile_make(&near, &search->probes, 0, count, is_far, err);
+    if (result == 0)
+        result = error <= MOST_LEVELS &&
+                 error < MOST_OF_SPREAD * constant_error(search->reference, &near) &&
+                 row_profile_is_familiar(search->usual, &near, NULL);
+    row_profile_free(&near);
+    return result;
+}
+
+/* How far a channel's values have moved, or -1 if no unit could explain them. Targets come first,
+ * since any error may be theirs. */
+static double suspicion(const struct search *search, const struct feature_source *source)
+{
+    const size_t column = level_column(search->reference->spec, source);
+    if (column == SIZE_MAX)
+        return -1;
+    const struct column_profile *usual = &search->usual->columns[column];
+    const struct column_profile *odd = &search->odd->columns[column];
+    if (usual->spread == 0 || odd->spread == 0)
+        return -1;
+    const double moved =
+        fabs(odd->mean - usual->mean) / usual->spread + fabs(log(odd->spread / usual->spread));
+    return source->role == SOURCE_TARGET ? moved + 1 : moved;
+}
+
+static void choose_channel(struct search *search, const struct feature_source *source)
+{
+    search->channel = source->name;
+    search->column = level_column(search->reference->spec, source);
+}
+
+/* Chooses the most suspect channel of those that are less so than *bound, and lowers that. */
+static bool choose_next_suspect(struct search *search, double *bound)
+{
+    const struct feature_spec *spec = search->reference->spec;
+    double most = -1;
+    for (size_t i = 0; i < spec->channel_count; i++) {
+        const double each = suspicion(search, &spec->sources[i]);
+        if (each > most && each < *bound) {
+            most = each;
+            choose_channel(search, &spec->sources[i]);
+        }
+    }
+    *bound = most;
+    return most >= 0;
+}
+
+/* Release `probes` with dataset_free(), also after a failure. */
+static int begin_search(struct search *search, struct error *err)
+{
+    const struct dataset *dataset = search->odd->dataset;
+    const size_t most = search->reference->type->is_categorical ? CLASS_PROBES : PROBES;
+    const size_t count = search->odd->count < most ? search->odd->count : most;
+    search->probes = (struct dataset){count, dataset->inputs, dataset->outputs,
+                                      .features = calloc(count, dataset->inputs * sizeof(double)),
+                                      .labels = calloc(count, dataset->outputs * sizeof(double))};
+    return search->probes.features && search->probes.labels ? 0 : error_no_memory(err);
+}
+
+int unit_change_find(struct unit_change *change, const struct reference *reference,
+                     const struct row_profile *usual, const struct row_profile *odd,
+                     struct error *err)
+{
+    struct search search = {reference, usual, .odd = odd};
+    int result = begin_search(&search, err);
+    double bound = INFINITY, least_loss = INFINITY;
+    for (int i = 0; result >= 0 && i < SUSPECTS && choose_next_suspect(&search, &bound); i++) {
+        const struct guess guess = search_channel(&search);
+        if (!(guess.loss < BOTH_MUST_GAIN * least_loss))
+            continue;
+        const struct unit_change tried = change_of(&search, &guess);
+        const int fits = explains(&search, &tried, err);
+        if (fits != 0) {
+            result = fits;
+            *change = tried;
+            least_loss = guess.loss;
+        }
+    }
+    dataset_free(&search.probes);
+    return result;
+}
+
+int unit_change_fit(struct unit_change *change, const struct reference *reference,
+                    const struct row_profile *usual, const struct row_profile *rows,
+                    struct error *err)
+{
+    struct search search = {reference, usual, .odd = rows};
+    const int result = begin_search(&search, err);
+    for (size_t i = 0; i < reference->spec->channel_count; i++)
+        if (name_equal(reference->spec->sources[i].name, change->channel))
+            choose_channel(&search, &reference->spec->sources[i]);
+    *change = (struct unit_change){change->channel, 1, 0};
+    if (result == 0 && search.column != SIZE_MAX) {
+        const struct guess guess = search_channel(&search);
+        if (isfinite(guess.loss))
+            *change = change_of(&search, &guess);
+    }
+    dataset_free(&search.probes);
+    return result;
+}
