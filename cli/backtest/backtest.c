@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "features/buckets.h"
 #include "features/live_row.h"
+#include "features/marked_rows.h"
 #include <math.h>
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@ struct replay {
     const struct feature_spec *spec;
     struct backtest_result *result;
     struct simulator simulator;
+    struct marked_rows marked;
 
     struct live_row *row;
     struct tanhd_predictor *predictor;
@@ -51,6 +53,21 @@ static int on_finding(void *context, const struct finding *finding, struct error
     return findings->count < BACKTEST_MOST_FINDINGS ? findings_add(findings, finding, err) : 0;
 }
 
+static int read_marks(struct replay *replay, struct error *err)
+{
+    const struct sample_source *source = &replay->simulator.source;
+    struct report_data *data = replay->backtest->report_data;
+    struct mark_list marks = {0};
+    const int result = source->list_marks(source->context, INT64_MIN, INT64_MAX, &marks, err);
+    for (size_t i = 0; data && i < marks.count; i++)
+        if (mark_concerns(&marks.items[i], source->model, replay->spec))
+            report_data_add_mark(data, &marks.items[i]);
+    mark_list_free(&marks);
+    if (result)
+        return -1;
+    return marked_rows_read(&replay->marked, replay->spec, source, INT64_MIN, INT64_MAX, err);
+}
+
 static int prepare(struct replay *replay, struct error *err)
 {
     const struct backtest *backtest = replay->backtest;
@@ -77,7 +94,7 @@ static int prepare(struct replay *replay, struct error *err)
     if (backtest->report_data &&
         report_data_start(backtest->report_data, spec, result->from, result->to, err))
         return -1;
-    return simulator_start(&replay->simulator, err);
+    return read_marks(replay, err) ? -1 : simulator_start(&replay->simulator, err);
 }
 
 /* A label that is due at some time comes just after the prediction of that time. */
@@ -150,12 +167,17 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
         return -1;
 
     const struct output_type *type = output_type(replay->spec);
+    const bool is_marked =
+        marked_rows_find(&replay->marked, time_add(time, replay->spec->horizon)) != NULL;
+    result->marked += is_marked;
     for (size_t t = 0; t < replay->spec->target_count; t++) {
         struct outcome *outcome = &replay->outcomes[t];
         outcome->predicted = correction_apply(
             replay->corrections[t], type->value(replay->outputs, replay->spec->output_count, t));
         if (look_up_target(replay, t, time, outcome, err))
             return -1;
+        if (is_marked)
+            outcome->actual = NAN;
         figures_add(&result->figures[t], outcome, type);
     }
     result->rows++;
@@ -224,7 +246,9 @@ int backtest_run(const struct backtest *backtest, struct backtest_result *result
         .simulator = {backtest->model, sample_set_source(backtest->samples), backtest->trainer,
                       .listener = {on_report, on_finding, &replay}},
     };
+    replay.simulator.source.model = backtest->model->name;
     const int status = play(&replay, err);
+    marked_rows_free(&replay.marked);
     tanhd_predictor_free(replay.predictor);
     simulator_free(&replay.simulator);
     live_row_free(replay.row);

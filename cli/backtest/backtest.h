@@ -36,6 +36,7 @@ struct backtest {
 struct backtest_result {
     int64_t from, to; /* The first round's time, and the last row's. */
     int64_t rows, skipped;
+    int64_t marked;          /* Rows that were predicted, but are not scored. */
     struct figures *figures; /* For each target. */
 
     struct round_report *history;

@@ -86,7 +86,7 @@ static void write_predictions(const struct section *section)
     else
         html_element(section->out, "h3", "Predicted against measured");
     target_plot_draw(section->out, &section->target->plot, section->model->spec,
-                     &section->target->marks, PLOT_TALL);
+                     &section->target->lanes, PLOT_TALL);
 }
 
 static void write_baselines(const struct section *section)

@@ -11,7 +11,7 @@ static void start_target(struct target_data *target, const struct feature_spec *
                          struct plot_span span)
 {
     target_plot_init(&target->plot, spec, span);
-    plot_marks_init(&target->marks, span);
+    plot_lanes_init(&target->lanes, span);
     plot_trace_init(&target->errors, plot_grid_over(span, PLOT_MEAN_COLUMNS), spec->step);
     for (size_t i = 0; i < BASELINES; i++)
         target->baseline_errors[i] = target->errors;
@@ -117,7 +117,7 @@ void report_data_add_round(struct report_data *data, const struct round_report *
     if (learned)
         importance_take_donors(data->importance, learned);
     for (size_t t = 0; t < data->target_count; t++)
-        plot_marks_add_verdict(&data->targets[t].marks, report->verdict.outcome, report->time,
+        plot_lanes_add_verdict(&data->targets[t].lanes, report->verdict.outcome, report->time,
                                report->version);
 }
 
@@ -125,7 +125,7 @@ void report_data_add_finding(struct report_data *data, const struct finding *fin
 {
     for (size_t t = 0; t < data->target_count; t++)
         if (name_equal(finding->target, data->spec->targets[t].name))
-            plot_marks_add_finding(&data->targets[t].marks, finding->kind, finding->time,
+            plot_lanes_add_finding(&data->targets[t].lanes, finding->kind, finding->time,
                                    finding->version);
 }
 
@@ -133,4 +133,10 @@ void report_data_finish(struct report_data *data)
 {
     for (size_t t = 0; t < data->target_count; t++)
         weigh_last_stretch(&data->targets[t].stretches, output_type(data->spec));
+}
+
+void report_data_add_mark(struct report_data *data, const struct mark *mark)
+{
+    for (size_t t = 0; t < data->target_count; t++)
+        plot_lanes_add_mark(&data->targets[t].lanes, mark);
 }

@@ -37,7 +37,7 @@ const struct stretch_row *stretch_row(const struct stretch *stretch, size_t inde
 /* Its times are those of the labels, so a forecast is drawn where it came true. */
 struct target_data {
     union target_plot plot;
-    struct plot_marks marks;
+    struct plot_lanes lanes;
     struct plot_trace errors, baseline_errors[BASELINES], covered;
     struct stretches stretches;
 };
@@ -62,6 +62,7 @@ void report_data_add_row(struct report_data *data, int64_t time, const struct ou
 void report_data_add_round(struct report_data *data, const struct round_report *report,
                            const struct dataset *learned);
 void report_data_add_finding(struct report_data *data, const struct finding *finding);
+void report_data_add_mark(struct report_data *data, const struct mark *mark);
 void report_data_finish(struct report_data *data); /* After the last row. */
 
 #endif

@@ -126,12 +126,12 @@ static void describe_result(json_t *json, const struct backtest *backtest,
         json_array_append_new(events, finding_to_json(&result->findings.items[i], NULL));
     add_figures(json, result->figures, backtest->model->spec->target_count, backtest->model->spec);
     json_t *fields = json_pack(
-        "{so so so sI sI sI sI sI so so}", "targets", describe_targets(backtest, result), "from",
+        "{so so so sI sI sI sI sI sI so so}", "targets", describe_targets(backtest, result), "from",
         message_time(result->from), "to", message_time(result->to), "rows",
-        (json_int_t)result->rows, "skipped", (json_int_t)result->skipped, "rounds",
-        (json_int_t)result->rounds, "drifts", (json_int_t)result->finding_counts[FINDING_DRIFT],
-        "anomalies", (json_int_t)result->finding_counts[FINDING_ANOMALY], "history", history,
-        "events", events);
+        (json_int_t)result->rows, "skipped", (json_int_t)result->skipped, "marked",
+        (json_int_t)result->marked, "rounds", (json_int_t)result->rounds, "drifts",
+        (json_int_t)result->finding_counts[FINDING_DRIFT], "anomalies",
+        (json_int_t)result->finding_counts[FINDING_ANOMALY], "history", history, "events", events);
     json_object_update(json, fields);
     json_decref(fields);
 }
@@ -176,6 +176,8 @@ static void show_result(const struct offline *offline, const struct backtest_res
             result->finding_counts[FINDING_DRIFT], result->finding_counts[FINDING_ANOMALY]);
     if (result->skipped > 0)
         ctl_say(REPORT_ITEM "%" PRId64 " rows that lack an input", "skipped", result->skipped);
+    if (result->marked > 0)
+        ctl_say(REPORT_ITEM "%" PRId64 " rows, which are not scored", "marked", result->marked);
     report_backend(backend);
     if (offline->output)
         ctl_say(REPORT_ITEM "%s", "saved as", offline->output);

@@ -6,11 +6,14 @@
 #include "base/name_map.h"
 #include "base/units.h"
 #include "config/load.h"
+#include "features/marked_rows.h"
+#include "tables/mark_file.h"
 
 #define OPTION_SET 's'
 #define OPTION_WARM_UP 'w'
 #define OPTION_LABEL_DELAY 'l'
 #define OPTION_REPORT 'r'
+#define OPTION_MARKS 'm'
 
 struct arguments {
     const char *config;
@@ -33,6 +36,8 @@ static int take_option(struct offline *offline, struct arguments *arguments, int
         offline->output = optarg;
     else if (option == OPTION_REPORT)
         offline->report = optarg;
+    else if (option == OPTION_MARKS)
+        offline->marks = optarg;
     else if (option == OPTION_SET)
         arguments->assignments[arguments->assignment_count++] = optarg;
     else if (option == OPTION_WARM_UP)
@@ -56,6 +61,7 @@ static int read_options(struct offline *offline, const struct ctl *ctl, int argc
         {"output", required_argument, NULL, 'o'},
         {"config", required_argument, NULL, 'c'},
         {"set", required_argument, NULL, OPTION_SET},
+        {"marks", required_argument, NULL, OPTION_MARKS},
         TABLE_ARGS_OPTIONS,
         {0}};
     static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 3, [OFFLINE_ROWS] = 4};
@@ -174,6 +180,24 @@ static int load_samples(struct offline *offline, struct error *err)
     return result;
 }
 
+static int load_marks(struct offline *offline, struct error *err)
+{
+    struct mark_list marks = {0};
+    int result = mark_file_read(offline->marks, &offline->tables.options, &marks, err);
+    size_t taken = 0;
+    for (size_t i = 0; result == 0 && i < marks.count; i++) {
+        if (mark_concerns(&marks.items[i], offline->model->name, offline->model->spec)) {
+            result = sample_set_add_mark(offline->samples, &marks.items[i], err);
+            taken++;
+        }
+    }
+    if (result == 0 && taken < marks.count)
+        ctl_remark("%s: %zu of %zu marks are of other models or channels", offline->marks,
+                   marks.count - taken, marks.count);
+    mark_list_free(&marks);
+    return result;
+}
+
 static int load(struct offline *offline, const struct arguments *arguments, char **operands,
                 size_t count, struct error *err)
 {
@@ -184,7 +208,9 @@ static int load(struct offline *offline, const struct arguments *arguments, char
     if (table_args_open(&offline->tables, operands + 1, count - 1, err) < 0)
         return -1;
     table_args_report(&offline->tables);
-    return load_samples(offline, err);
+    if (load_samples(offline, err))
+        return -1;
+    return offline->marks ? load_marks(offline, err) : 0;
 }
 
 int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char **argv,
@@ -220,14 +246,18 @@ int offline_window(const struct offline *offline, const struct window_size *size
                    struct dataset *dataset, struct error *err)
 {
     const struct feature_spec *spec = offline->model->spec;
-    const struct sample_source source = sample_set_source(offline->samples);
+    struct sample_source source = sample_set_source(offline->samples);
+    source.model = offline->model->name;
     if (dataset_build(dataset, spec, size, &source, INT64_MAX, err) < 0)
         return -1;
     if (dataset->count > 0)
         return 0;
     char losses[1024];
     dataset_describe_losses(dataset, losses, sizeof losses);
+    const bool is_all_marked = dataset->marked > 0 && dataset->left_out == 0;
     dataset_free(dataset);
+    if (is_all_marked)
+        return error_set(err, ERROR_MISSING_INPUT, "every row is marked");
     if (*losses)
         return error_set(err, ERROR_MISSING_INPUT,
                          "no row is complete: %s; check step, lags and hold against the times of "

@@ -11,7 +11,9 @@
 
 #define OFFLINE_HELP                                                                               \
     "  -c, --config FILE          the configuration (default " SETTINGS_DEFAULT_PATH ")\n"         \
-    "  --set KEY=VALUE            replaces a key of the model; may be repeated\n" TABLE_ARGS_HELP
+    "  --set KEY=VALUE            replaces a key of the model; may be repeated\n"                  \
+    "  --marks FILE               stretches to leave out: a table of from, to and "                \
+    "kind\n" TABLE_ARGS_HELP
 
 /* Each takes the options of those before it too. */
 enum offline_kind {
@@ -23,11 +25,12 @@ enum offline_kind {
 struct offline {
     const char *output;           /* From -o, or NULL. */
     const char *report;           /* From --report, or NULL. */
+    const char *marks;            /* From --marks, or NULL. */
     int64_t warm_up, label_delay; /* -1 if not given. */
     struct settings *settings;
     const struct model_settings *model;
     struct table_args tables;
-    struct sample_set *samples; /* Of the model's channels only. */
+    struct sample_set *samples; /* Of the model's channels only, and the marks. */
 };
 
 /* Reads the arguments, the configuration and the files, and says how it read them. Returns

@@ -9,7 +9,7 @@
 
 #define MOST_TRACES 3
 #define DIGIT_WIDTH 7 /* In pixels. */
-#define ABOVE_MARKS 4 /* Likewise. */
+#define ABOVE_LANES 4 /* Likewise. */
 #define LONG_NAME 22  /* On a phone, names stand above their bars if one is longer. */
 /* The least that an axis shows around a goal, as a share of it, so that noise looks small. */
 #define AROUND_GOAL 0.2
@@ -141,7 +141,7 @@ static bool find_range(struct chart *chart)
 
 /* Follows the legend, and leaves the canvas open. */
 static void begin(FILE *out, const struct chart *chart, const char *description,
-                  const struct plot_marks *marks)
+                  const struct plot_lanes *lanes)
 {
     const struct plot_span span = chart->grid->span;
     const struct axis_ticks ticks = axis_value_ticks(chart->range, chart->shares);
@@ -151,8 +151,8 @@ static void begin(FILE *out, const struct chart *chart, const char *description,
         if (width > gutter)
             gutter = width;
     }
-    const int lanes = plot_marks_height(marks);
-    const int bottom = chart->height + (lanes > 0 ? ABOVE_MARKS + lanes : 0);
+    const int lanes_height = plot_lanes_height(lanes);
+    const int bottom = chart->height + (lanes_height > 0 ? ABOVE_LANES + lanes_height : 0);
     frame_begin(out, description, gutter, bottom + FRAME_TIME_AXIS);
     frame_time_axis(out, span, bottom);
     for (size_t i = 0; i < ticks.count; i++) {
@@ -160,7 +160,7 @@ static void begin(FILE *out, const struct chart *chart, const char *description,
         fprintf(out, "<line class='grid' x2='100%%' y1='%.1f' y2='%.1f'/>", y, y);
         frame_gutter_label(out, y, ticks.items[i].label);
     }
-    plot_marks_draw(out, marks, span, chart->height + ABOVE_MARKS);
+    plot_lanes_draw(out, lanes, span, chart->height + ABOVE_LANES);
     frame_canvas_begin(out, 0, chart->height);
 }
 
@@ -234,7 +234,7 @@ void plot_predictions_add(struct plot_predictions *plot, int64_t time, double me
 }
 
 void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
-                           const struct plot_marks *marks, int height)
+                           const struct plot_lanes *lanes, int height)
 {
     struct chart chart = {
         &plot->measured.grid, {&plot->measured, &plot->low, &plot->high}, .height = height};
@@ -253,8 +253,8 @@ void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
         frame_key(out, "line model", FRAME_KEY_LINE, "predicted");
         frame_key(out, "area model", FRAME_KEY_AREA, "its interval");
     }
-    plot_marks_keys(out, marks);
-    begin(out, &chart, "Predicted and measured values over time", marks);
+    plot_lanes_keys(out, lanes);
+    begin(out, &chart, "Predicted and measured values over time", lanes);
     draw_area(out, &plot->low, &plot->high, chart.range, "model");
     if (has_spread)
         draw_area(out, &plot->measured, &plot->measured, chart.range, "measured");

@@ -12,7 +12,7 @@
 #include <stdio.h>
 
 #include "report/grid.h"
-#include "report/marks.h"
+#include "report/lanes.h"
 
 /* Heights in pixels. */
 #define PLOT_TALL 260
@@ -29,9 +29,9 @@ void plot_predictions_init(struct plot_predictions *plot, struct plot_span span,
 void plot_predictions_add(struct plot_predictions *plot, int64_t time, double measured,
                           double predicted, double low, double high);
 
-/* Predicted against measured, with the interval as a band. `marks` may be NULL. */
+/* Predicted against measured, with the interval as a band. `lanes` may be NULL. */
 void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
-                           const struct plot_marks *marks, int height);
+                           const struct plot_lanes *lanes, int height);
 
 /* The mean in each column, such as of a model's errors beside a baseline's. It reads best on a grid
  * of about PLOT_MEAN_COLUMNS. */

@@ -116,7 +116,7 @@ static void draw_strip(FILE *out, const struct plot_classes *plot, enum plot_cla
 }
 
 void plot_classes_draw(FILE *out, const struct plot_classes *plot, char *const *names, size_t count,
-                       const struct plot_marks *marks)
+                       const struct plot_lanes *lanes)
 {
     const int64_t measured = fullest_column(plot, PLOT_STRIP_MEASURED),
                   predicted = fullest_column(plot, PLOT_STRIP_PREDICTED);
@@ -129,15 +129,15 @@ void plot_classes_draw(FILE *out, const struct plot_classes *plot, char *const *
     for (size_t i = 0; i < colours; i++)
         frame_key(out, styles[i], FRAME_KEY_AREA,
                   i + 1 == colours && count > colours ? "any other" : names[i]);
-    plot_marks_keys(out, marks);
+    plot_lanes_keys(out, lanes);
 
-    const int strips = PLOT_STRIPS * STRIP_PITCH, bottom = strips + plot_marks_height(marks);
+    const int strips = PLOT_STRIPS * STRIP_PITCH, bottom = strips + plot_lanes_height(lanes);
     frame_begin(out, "Predicted and measured classes over time", FRAME_GUTTER,
                 bottom + FRAME_TIME_AXIS);
     frame_time_axis(out, plot->grid.span, bottom);
     for (enum plot_class_strip strip = 0; strip < PLOT_STRIPS; strip++)
         draw_strip(out, plot, strip, colours);
-    plot_marks_draw(out, marks, plot->grid.span, strips);
+    plot_lanes_draw(out, lanes, plot->grid.span, strips);
     frame_end(out);
 
     char width[UNITS_TEXT_SIZE];

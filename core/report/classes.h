@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "report/grid.h"
-#include "report/marks.h"
+#include "report/lanes.h"
 
 #define PLOT_CLASS_COLOURS 8 /* The last stands for all further classes too. */
 
@@ -37,9 +37,9 @@ void plot_classes_init(struct plot_classes *plot, struct plot_span span, int64_t
 void plot_classes_add(struct plot_classes *plot, int64_t time, double measured, double predicted);
 
 /* A column is shared among its classes, and even the rarest stays visible. A third strip shows the
- * share of wrong predictions. Gaps stay blank. `marks` may be NULL. */
+ * share of wrong predictions. Gaps stay blank. `lanes` may be NULL. */
 void plot_classes_draw(FILE *out, const struct plot_classes *plot, char *const *names, size_t count,
-                       const struct plot_marks *marks);
+                       const struct plot_lanes *lanes);
 
 #define PLOT_CONFUSION_CLASSES 12
 

@@ -20,11 +20,11 @@ void target_plot_add(union target_plot *plot, const struct feature_spec *spec, i
 }
 
 void target_plot_draw(FILE *out, const union target_plot *plot, const struct feature_spec *spec,
-                      const struct plot_marks *marks, int height)
+                      const struct plot_lanes *lanes, int height)
 {
     const struct word_list *categories = &spec->targets[0].categories;
     if (output_type(spec)->is_categorical)
-        plot_classes_draw(out, &plot->classes, categories->items, categories->count, marks);
+        plot_classes_draw(out, &plot->classes, categories->items, categories->count, lanes);
     else
-        plot_predictions_draw(out, &plot->numbers, marks, height);
+        plot_predictions_draw(out, &plot->numbers, lanes, height);
 }

@@ -19,8 +19,8 @@ void target_plot_init(union target_plot *plot, const struct feature_spec *spec,
 void target_plot_add(union target_plot *plot, const struct feature_spec *spec, int64_t time,
                      const struct outcome *outcome);
 
-/* `marks` may be NULL. `height` is for numbers. */
+/* `lanes` may be NULL. `height` is for numbers. */
 void target_plot_draw(FILE *out, const union target_plot *plot, const struct feature_spec *spec,
-                      const struct plot_marks *marks, int height);
+                      const struct plot_lanes *lanes, int height);
 
 #endif

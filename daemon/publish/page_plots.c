@@ -19,7 +19,7 @@ struct drawing {
     struct plot_span span;
 
     union target_plot timeline;
-    struct plot_marks marks;
+    struct plot_lanes lanes;
     struct plot_trace errors, baseline_errors;
 };
 
@@ -38,29 +38,29 @@ static struct plot_span span_of(const struct replay *replay, int64_t now)
 
 /* Findings are those that were announced, as far back as the journal has them all, and before that
  * those of the replay. */
-static void gather_marks(struct drawing *drawing)
+static void gather_lanes(struct drawing *drawing)
 {
     const struct page_history *history = drawing->model->history;
     const struct replay *replay = drawing->model->replay;
     const struct journal *journal = &drawing->model->status->journal;
-    struct plot_marks *marks = &drawing->marks;
-    plot_marks_init(marks, drawing->span);
+    struct plot_lanes *lanes = &drawing->lanes;
+    plot_lanes_init(lanes, drawing->span);
     if (replay->learned > 0)
-        marks->learned_until = replay->times[replay->learned - 1];
+        lanes->learned_until = replay->times[replay->learned - 1];
     for (size_t i = 0; i < history->count; i++) {
         const struct page_round *round = &history->rounds[i];
-        plot_marks_add_verdict(marks, round->outcome, round->time, round->version);
+        plot_lanes_add_verdict(lanes, round->outcome, round->time, round->version);
     }
     for (size_t i = 0; i < replay->findings.count; i++) {
         const struct finding *found = &replay->findings.items[i];
         if (found->time <= journal->complete_after &&
             strcmp(found->target, drawing->spec->targets[drawing->target].name) == 0)
-            plot_marks_add_finding(marks, found->kind, found->time, found->version);
+            plot_lanes_add_finding(lanes, found->kind, found->time, found->version);
     }
     for (size_t i = 0; i < journal->kept; i++) {
         const struct journal_finding *found = &journal->newest[i];
         if (found->time > journal->complete_after && found->target == drawing->target)
-            plot_marks_add_finding(marks, found->kind, found->time, found->version);
+            plot_lanes_add_finding(lanes, found->kind, found->time, found->version);
     }
 }
 
@@ -108,8 +108,8 @@ static void write_timeline(FILE *out, struct drawing *drawing)
                               GAP_IN_SPACINGS * replay->spacing);
     for (size_t row = 0; row < replay->count; row++)
         target_plot_add(&drawing->timeline, spec, replay->times[row], outcome_of(drawing, row));
-    gather_marks(drawing);
-    target_plot_draw(out, &drawing->timeline, spec, &drawing->marks, PLOT_TALL);
+    gather_lanes(drawing);
+    target_plot_draw(out, &drawing->timeline, spec, &drawing->lanes, PLOT_TALL);
     write_provenance(out, drawing->model);
 }
 

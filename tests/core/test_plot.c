@@ -201,17 +201,17 @@ static void no_value_breaks_a_plot(void **state)
     assert_int_equal(occurrences("nothing to draw"), 2);
 }
 
-static void marks_in_one_column_are_counted(void **state)
+static void events_in_one_column_are_counted(void **state)
 {
     (void)state;
-    static struct plot_marks marks;
+    static struct plot_lanes lanes;
     const struct plot_span span = {0, 100 * DAY};
-    plot_marks_init(&marks, span);
+    plot_lanes_init(&lanes, span);
     for (int i = 500; i-- > 0;)
-        plot_marks_add_finding(&marks, FINDING_ANOMALY, 50 * DAY + i * MINUTE, 2);
-    plot_marks_add_verdict(&marks, VERDICT_PROMOTED, 25 * DAY, 2);
-    plot_marks_add_finding(&marks, FINDING_DRIFT, 101 * DAY, 2);
-    plot_marks_draw(out, &marks, span, 0);
+        plot_lanes_add_finding(&lanes, FINDING_ANOMALY, 50 * DAY + i * MINUTE, 2);
+    plot_lanes_add_verdict(&lanes, VERDICT_PROMOTED, 25 * DAY, 2);
+    plot_lanes_add_finding(&lanes, FINDING_DRIFT, 101 * DAY, 2);
+    plot_lanes_draw(out, &lanes, span, 0);
     assert_int_equal(occurrences("<title>"), 2);
     expect_text_has(drawn(), "1970-02-20 00:00: anomaly (v2), and 499 more");
     expect_text_has(drawn(), "<svg x='25.00%'");
@@ -263,7 +263,7 @@ int main(void)
         PAGE_TEST(gaps_stay_gaps_and_a_lone_value_is_a_dot),
         PAGE_TEST(a_glitch_is_flagged_and_does_not_flatten_the_rest),
         PAGE_TEST(no_value_breaks_a_plot),
-        PAGE_TEST(marks_in_one_column_are_counted),
+        PAGE_TEST(events_in_one_column_are_counted),
         PAGE_TEST(one_wrong_class_among_many_shows),
         PAGE_TEST(a_large_confusion_matrix_shows_the_commonest_classes),
     };

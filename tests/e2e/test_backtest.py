@@ -236,3 +236,44 @@ def test_a_rare_state_that_an_input_explains_is_learned(backtest):
 def test_a_sensor_that_flickers_by_one_count_raises_no_anomaly(backtest):
     table = [{**plant_values(i), "y": 20 + (i % 101 == 50)} for i in range(600)]
     assert backtest(table, "--label-delay", "0s")[0]["anomalies"] == 0
+
+
+MARKS = {
+    "plain": "from,to,kind,note\n2001-01-10T00:00:00Z,2001-01-12T01:00:00Z,bad_data,<loose>\n",
+    "spreadsheet": "\ufeffPump 3\r\nKind;Channel;From;To;Note\r\n"
+    "Bad data;Y;10.01.2001 00:00;12.01.2001 01:00;<loose>\r\n;;;;\r\nfault;other;13.01.2001;;\r\n",
+    "json": '{"marks":[{"mark":1,"from":"2001-01-10T00:00:00Z","to":979261200,"kind":"bad_data",'
+    '"model":"y","channel":null,"note":"<loose>"},'
+    '{"mark":2,"from":"2001-01-01T00:00:00Z","to":null,"kind":"normal"}]}',
+}
+
+
+@pytest.mark.parametrize("form", MARKS)
+def test_marked_rows_are_as_good_as_absent_and_are_drawn(backtest, tmp_path, form):
+    (tmp_path / "marks").write_text(MARKS[form])
+    table, options = wandering_table(420), ["--label-delay", "0s"]
+    for values in table[216:266]:
+        values["y"] += 1
+    result, rows = backtest(table, *options, "--marks", "marks", "--report", "report.html")
+    assert (result["marked"], result["scored"], result["history"][1]["marked"]) == (50, 170, 50)
+    assert "marked as bad data (&#60;loose&#62;)" in (tmp_path / "report.html").read_text()
+    for values in table[216:266]:
+        values["y"] = ""
+    assert backtest(table, *options)[1] == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("start,end\n", "needs a header"),
+        ("from,to,kind\n2001-01-02,2001-01-03,broken\n", 'line 2: "broken" is no kind'),
+        ("from,to,kind\n2001-01-03,2001-01-02,fault\n", "ends before it begins"),
+        ("from,to,kind\n01/02/2001,01/03/2001,fault\n", "--date-order"),
+        ("from,to,kind\nsoon,,fault\n", 'from: "soon" is no time'),
+        ("from,to,kind\n2000-01-01,,fault\n", "every row is marked"),
+        ('{"marks":[{"kind":"fault"}]}', "item 1: from"),
+    ],
+)
+def test_a_file_of_marks_that_is_wrong_says_why(backtest, tmp_path, text, words):
+    (tmp_path / "marks").write_text(text)
+    assert words in backtest(wandering_table(300), "--marks", "marks", status=1)
