@@ -1,6 +1,7 @@
 #include "models/evaluators.h"
 
 #include "loop/log.h"
+#include "store/mark_table.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -132,7 +133,7 @@ static int resume(struct entry *entry, struct store_reader *reader, int64_t now,
 {
     if (entry->evaluator || !entry->serving)
         return 0;
-    const struct sample_source source = store_reader_source(reader);
+    const struct sample_source source = store_marked_source(reader, entry->name);
     size_t size;
     void *checkpoint = store_read_checkpoint(reader, entry->name, &size, err);
     if (checkpoint)
@@ -226,7 +227,7 @@ static int update(struct entry *entry, struct store_reader *reader, int64_t now,
         return -1;
     if (!entry->serving)
         return 0;
-    const struct sample_source source = store_reader_source(reader);
+    const struct sample_source source = store_marked_source(reader, entry->name);
     struct findings *findings = &result->findings;
     const size_t first = findings->count;
     const int status = take_in(entry, &source, now, changes, findings, err);
@@ -294,7 +295,7 @@ int evaluators_deploy(struct evaluators *evaluators, struct store *store, const 
     entry->stands_in = false;
     entry->checked_at = INT64_MIN;
     read_predecessor(entry, store_reader(store), deployment->predecessor);
-    const struct sample_source source = store_reader_source(store_reader(store));
+    const struct sample_source source = store_marked_source(store_reader(store), entry->name);
     entry->evaluator = evaluator_start(models_of(entry), old.evaluator, &source, now, err);
     empty_entry(&old);
     return entry->evaluator ? save(entry, store, err) : -1;

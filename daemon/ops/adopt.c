@@ -8,6 +8,7 @@
 #include "ops/operations.h"
 #include "protocol/message.h"
 #include "publish/messages.h"
+#include "store/mark_table.h"
 
 struct adoption {
     uv_work_t job;
@@ -56,7 +57,7 @@ static void judge(uv_work_t *job)
     struct store_reader *reader = store_reader_open(services->samples->folder, &adoption->failure);
     if (!reader)
         return;
-    const struct sample_source source = store_reader_source(reader);
+    const struct sample_source source = store_marked_source(reader, request_text(request, "model"));
     gate_judge_adopted(&adoption->verdict, adoption->candidate, adoption->incumbent->bundle,
                        &source, adoption->now, &adoption->failure);
     store_reader_close(reader);

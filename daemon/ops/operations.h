@@ -35,6 +35,6 @@ const struct model *request_trained_model(const struct request *request, struct 
 extern const struct operation predict_operation, write_operation, status_operation,
     channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
     history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation,
-    erase_operation, read_operation;
+    erase_operation, mark_operation, unmark_operation, marks_operation, read_operation;
 
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/times.h"
+#include "features/marked_rows.h"
 #include "report/html.h"
 #include "report/target_plot.h"
 
@@ -47,6 +48,9 @@ static void gather_lanes(struct drawing *drawing)
     plot_lanes_init(lanes, drawing->span);
     if (replay->learned > 0)
         lanes->learned_until = replay->times[replay->learned - 1];
+    for (size_t i = 0; i < replay->marks.count; i++)
+        if (mark_concerns(&replay->marks.items[i], drawing->model->status->name, drawing->spec))
+            plot_lanes_add_mark(lanes, &replay->marks.items[i]);
     for (size_t i = 0; i < history->count; i++) {
         const struct page_round *round = &history->rounds[i];
         plot_lanes_add_verdict(lanes, round->outcome, round->time, round->version);

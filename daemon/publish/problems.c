@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/times.h"
 #include "loop/limits_reached.h"
 #include "protocol/message.h"
 
@@ -127,6 +128,14 @@ static void check_skill(struct problems *found, const struct model_status *model
 static void check_model(struct problems *found, const struct model_status *model)
 {
     const struct error *failure = model->last_round.failure;
+    char since[TIME_TEXT_SIZE];
+    if (model->open_mark)
+        add(found, PROBLEM_WARNING, model,
+            "%s learns nothing while mark %" PRId64
+            " is open, as it has been since %.19sZ. End it with \"tanhctl mark --end %" PRId64
+            "\".",
+            model->name, model->open_mark, time_format(model->open_mark_from, since),
+            model->open_mark);
     if (*model->delay)
         add(found, PROBLEM_WARNING, model, "%s", model->delay);
     if (model->is_losing_rows)

@@ -7,6 +7,7 @@
 #include "features/buckets.h"
 #include "features/live_row.h"
 #include "model/score.h"
+#include "store/mark_table.h"
 
 #define TRIAL_ROWS 16
 #define MOST_LABELLED 360
@@ -68,11 +69,21 @@ static int scan_within_budget(void *context, const char *channel, int64_t after,
     return 0;
 }
 
+static int list_marks(void *context, int64_t from, int64_t to, struct mark_list *marks,
+                      struct error *err)
+{
+    const struct budget *budget = context;
+    return budget->store.list_marks(budget->store.context, from, to, marks, err);
+}
+
 /* A few rows first, which tell how many the budget allows. Half of it is left for the rows that
  * have no label. */
 static int read_rows(struct replay_state *state, int64_t now, struct error *err)
 {
-    const struct sample_source source = {.scan = scan_within_budget, .context = &state->budget};
+    const struct sample_source source = {.scan = scan_within_budget,
+                                         .context = &state->budget,
+                                         .list_marks = list_marks,
+                                         .model = state->budget.store.model};
     const int64_t before = state->budget.left;
     struct window_size size = {.rows = TRIAL_ROWS, .bytes = MOST_ROW_BYTES};
     if (dataset_build(&state->rows, state->spec, &size, &source, now, err))
@@ -340,12 +351,15 @@ int replay_run(struct replay *replay, const struct replay_request *request, stru
         .replay = replay,
         .corrects = request->corrects,
         .spec = request->serving->spec,
-        .budget = {.store = store_reader_source(request->reader), .left = request->most_samples},
+        .budget = {.store = store_marked_source(request->reader, request->model),
+                   .left = request->most_samples},
         .versions = {model_version_retain(request->serving)},
         .version_count = 1,
     };
     int result = -1;
     if (read_rows(&state, request->now, err))
+        goto done;
+    if (store_read_marks(request->reader, state.rows.times[0], INT64_MAX, &replay->marks, err))
         goto done;
     read_earlier_versions(&state, request);
     replay->spacing = usual_spacing(&state.rows, state.spec->step);
@@ -371,4 +385,5 @@ void replay_free(struct replay *replay)
     free(replay->times);
     free(replay->outcomes);
     free(replay->findings.items);
+    mark_list_free(&replay->marks);
 }

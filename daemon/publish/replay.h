@@ -31,6 +31,7 @@ struct replay {
 
     int64_t first_version; /* The oldest that predicts a row that it has not learned. */
     struct findings findings;
+    struct mark_list marks; /* From its first row on, of any model. */
 };
 
 /* Fails if there is no labelled row, or `most_samples` are too few for even a handful. Release the

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/times.h"
+#include "features/marked_rows.h"
 #include "loop/clock.h"
 #include "loop/limits_reached.h"
 #include "store/owned_sample.h"
@@ -186,6 +187,15 @@ static int describe_model(struct model_status *out, const struct model *model,
     out->training = rounds_is_training(rounds, model);
     out->journal = builder->journals.of[model->slot];
     rounds_describe_delay(rounds, model, out->delay, sizeof out->delay);
+    const struct mark_list *open = &builder->samples->open_marks;
+    for (size_t i = 0; i < open->count && out->open_mark == 0; i++) {
+        const struct mark *mark = &open->items[i];
+        if (mark_excludes_rows(mark) && mark->from <= clock_wall() &&
+            mark_concerns(mark, out->name, model->settings->spec)) {
+            out->open_mark = mark->number;
+            out->open_mark_from = mark->from;
+        }
+    }
     waiting_describe(&out->waiting, rounds, model);
     out->next_round_at = out->waiting.until == SCHEDULE_NEVER
                              ? STATUS_NO_TIME

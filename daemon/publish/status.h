@@ -39,7 +39,8 @@ struct model_status {
     int64_t step;
     bool outdated, pinned, paused, training, drifting, no_better, is_losing_rows;
     struct waiting waiting;
-    char delay[NAME_SIZE + 256]; /* As rounds_describe_delay() has it. */
+    int64_t open_mark, open_mark_from; /* One that keeps it from learning now, or 0. */
+    char delay[NAME_SIZE + 256];       /* As rounds_describe_delay() has it. */
     int64_t next_round_at;
     struct round_report last_round; /* Its cause is empty if there is none. */
     struct journal journal;

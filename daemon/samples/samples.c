@@ -7,6 +7,7 @@
 #include "loop/heap.h"
 #include "loop/limits_reached.h"
 #include "loop/log.h"
+#include "store/mark_table.h"
 #include "store/owned_sample.h"
 #include <inttypes.h>
 #include <stdlib.h>
@@ -262,6 +263,18 @@ int samples_remove(struct samples *samples, const struct removal *removal, struc
     return 0;
 }
 
+void samples_note_mark(struct samples *samples, const struct mark *mark, int64_t from,
+                       struct mark_list *open)
+{
+    const struct mark_list before = samples->open_marks;
+    samples->open_marks = *open;
+    *open = before;
+    if (mark_excludes_rows(mark))
+        samples_announce(samples,
+                         (struct samples_change){from, .calls_for_round = true,
+                                                 .channel = mark->channel, .model = mark->model});
+}
+
 void samples_begin_import(struct samples *samples, struct import *import)
 {
     if (import->since)
@@ -383,8 +396,10 @@ int samples_load(struct samples *samples, struct store *store, struct error *err
 {
     struct timeline_marks marks;
     catalog_free(&samples->catalog);
+    mark_list_free(&samples->open_marks);
     if (store_read_catalog(store_reader(store), &samples->catalog, err) ||
-        store_read_arrival(store_reader(store), &marks, err))
+        store_read_arrival(store_reader(store), &marks, err) ||
+        store_read_marks(store_reader(store), MARK_OPEN, MARK_OPEN, &samples->open_marks, err))
         return -1;
     clock_start(&marks);
     samples->marked_jumps = clock_timeline().jumps;
@@ -433,4 +448,5 @@ void samples_free(struct samples *samples)
     cache_free(samples->cache);
     cache_free(samples->plan);
     catalog_free(&samples->catalog);
+    mark_list_free(&samples->open_marks);
 }

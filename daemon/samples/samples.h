@@ -46,6 +46,7 @@ struct samples {
     struct writer *writer;
     const struct settings *settings; /* A reload sets it. */
     struct catalog catalog;
+    struct mark_list open_marks;
     struct error failure; /* Of the last commit. */
     bool stopping;
     bool is_read_only; /* Every commit fails, and its samples serve predictions all the same. */
@@ -96,6 +97,11 @@ struct removal {
 
 /* Copies the removal. If it returns 0, `done` is called later. */
 int samples_remove(struct samples *samples, const struct removal *removal, struct error *err);
+
+/* Takes in a mark that has been made, ended or removed, which changes rows from this time on.
+ * `open` has all the marks that are open now, and gets those that were. */
+void samples_note_mark(struct samples *samples, const struct mark *mark, int64_t from,
+                       struct mark_list *open);
 
 /* Copies of samples that live sources have brought and the store may not have yet, oldest arrival
  * first. Start from {0}. Any thread may have it. */

@@ -2,20 +2,29 @@
 
 #include <unistd.h>
 
+#include "store/mark_table.h"
 #include "store/space.h"
+#include <string.h>
 
 #define SERVING "FROM standing JOIN model USING (name) WHERE version = serving"
 
-/* All statements here take or give the same columns: name, version, pinned, paused, round, file. */
-static const char table[] = "PRAGMA auto_vacuum = FULL;"
-                            "CREATE TABLE IF NOT EXISTS spare(name TEXT NOT NULL UNIQUE, "
-                            "version, pinned, paused, round, file)";
+/* Its statements about models take or give the same columns: name, version, pinned, paused, round,
+ * file. */
+static const char table[] =
+    "PRAGMA auto_vacuum = FULL;"
+    "CREATE TABLE IF NOT EXISTS spare(name TEXT NOT NULL UNIQUE, "
+    "version, pinned, paused, round, file);"
+    "CREATE TABLE IF NOT EXISTS mark(number INTEGER PRIMARY KEY, kind, first, last, "
+    "model, channel, note)";
 
 int model_backup_size(struct database *db, int64_t *bytes, struct error *err)
 {
+    int64_t marks;
     if (database_integer(db, "SELECT sum(length(file) + length(round) + 4096) " SERVING, bytes,
-                         err))
+                         err) ||
+        database_integer(db, "SELECT " MARK_BYTES " FROM mark", &marks, err))
         return -1;
+    *bytes += marks;
     *bytes = 2 * (*bytes + 4 * SPACE_PAGE); /* The file, and its journal. */
     return 0;
 }
@@ -66,6 +75,38 @@ static int copy_missing(const struct copying *copying, struct error *err)
     return found == 0 ? 0 : -1;
 }
 
+/* Makes `to` have exactly the marks of `from`. A mark changes only its end, so sums tell whether
+ * there is anything to do. */
+static int copy_marks(struct database *from, struct database *to, struct error *err)
+{
+    static const char sums[] =
+        "SELECT count(*), sum(number), sum(last % 1000000007 * (number % 997 + 1)) FROM mark";
+    int64_t theirs[3] = {0}, ours[3] = {0};
+    if (database_row(from, sums, NULL, theirs, err) < 0 ||
+        database_row(to, sums, NULL, ours, err) < 0)
+        return -1;
+    if (memcmp(theirs, ours, sizeof ours) == 0)
+        return 0;
+    sqlite3_stmt *rows = database_statement(from, "SELECT * FROM mark", err);
+    int found = database_execute(to, "BEGIN; DELETE FROM mark", err);
+    while (found == 0 && (found = database_step(from, rows, err)) == 1 &&
+           (found = run_on_row(to, "INSERT INTO mark VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)", rows,
+                               err)) == 0)
+        continue;
+    sqlite3_reset(rows);
+    if (found == 0 && database_execute(to, "COMMIT", err) == 0)
+        return 0;
+    database_rollback(to);
+    return -1;
+}
+
+/* Whether the database has ever had one. */
+static int has_had_marks(struct database *db, int64_t *has, struct error *err)
+{
+    return database_integer(db, "SELECT count(*) FROM sqlite_sequence WHERE name = 'mark'", has,
+                            err);
+}
+
 static int open_backup(struct database *backup, const char *state, int flags, struct error *err)
 {
     return database_open(backup, state, "spare-models", SQLITE_OPEN_READWRITE | flags, NULL, err);
@@ -86,6 +127,8 @@ static int update(struct database *db, const char *state, bool *was_damaged, str
         result = database_execute(&backup, table, err);
     if (result == 0)
         result = copy_missing(&copying, err);
+    if (result == 0)
+        result = copy_marks(db, &backup, err);
     *was_damaged = backup.failure == SQLITE_CORRUPT || backup.failure == SQLITE_NOTADB;
     if (*was_damaged)
         unlink(backup.path);
@@ -95,11 +138,12 @@ static int update(struct database *db, const char *state, bool *was_damaged, str
 
 int model_backup_update(struct database *db, const char *state, struct error *err)
 {
-    int64_t serving;
+    int64_t serving, has_marks;
     bool was_damaged;
-    if (database_integer(db, "SELECT count(*) " SERVING, &serving, err))
+    if (database_integer(db, "SELECT count(*) " SERVING, &serving, err) ||
+        has_had_marks(db, &has_marks, err))
         return -1;
-    if (serving == 0 || update(db, state, &was_damaged, err) == 0)
+    if (serving + has_marks == 0 || update(db, state, &was_damaged, err) == 0)
         return 0;
     return was_damaged ? update(db, state, &was_damaged, err) : -1;
 }
@@ -118,6 +162,11 @@ int model_backup_restore(struct database *db, const char *state, struct error *e
     int result = open_backup(&backup, state, 0, err);
     if (result == 0)
         result = copy_missing(&copying, err);
+    int64_t has_marks = 0;
+    if (result == 0)
+        result = has_had_marks(db, &has_marks, err);
+    if (result == 0 && !has_marks)
+        result = copy_marks(&backup, db, err);
     if (backup.failure !=
         SQLITE_OK) /* There is no backup, or a damaged one that will be made anew. */
         result = 0;

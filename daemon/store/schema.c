@@ -48,7 +48,10 @@ static const char *const migrations[] = {
     "CREATE TABLE age(period INTEGER, channel INTEGER, stored INTEGER, newest INTEGER,"
     " PRIMARY KEY(period, channel)) WITHOUT ROWID;"
     "CREATE TABLE lost_block(number INTEGER PRIMARY KEY, channel INTEGER, name TEXT,"
-    " oldest INTEGER, newest INTEGER, count INTEGER);",
+    " oldest INTEGER, newest INTEGER, count INTEGER);"
+    "CREATE TABLE mark(number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL,"
+    " first INTEGER NOT NULL, last INTEGER NOT NULL, model TEXT, channel TEXT, note TEXT);"
+    "CREATE INDEX mark_end ON mark(last);",
 };
 
 #define FORMAT ((int)ARRAY_LENGTH(migrations))

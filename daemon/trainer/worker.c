@@ -16,6 +16,7 @@
 #include "protocol/client.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include "store/mark_table.h"
 #include "store/models.h"
 #include "train/round.h"
 #include "trainer/wire.h"
@@ -106,7 +107,7 @@ static int read_store(struct round *round, const struct train_request *request,
     struct store_reader *reader = store_reader_open(request->state, err);
     if (!reader)
         return -1;
-    const struct sample_source source = store_reader_source(reader);
+    const struct sample_source source = store_marked_source(reader, model->name);
     const bool failed =
         read_incumbent(round, reader, request, err) ||
         dataset_build(&round->dataset, model->spec, &model->window, &source, request->now, err);
