@@ -188,7 +188,10 @@ static void write_model(FILE *out, const struct model_settings *model)
     write_item(out, "window",
                model->window.span > 0 ? duration_format(model->window.span, text)
                                       : html_count((int64_t)model->window.rows, count));
-    write_item(out, "retrain_every", model->retrain_every == SCHEDULE_NEVER ? "never" : duration_format(model->retrain_every, text));
+    write_item(out, "retrain_every",
+               model->retrain_every == SCHEDULE_NEVER
+                   ? "never"
+                   : duration_format(model->retrain_every, text));
     if (model->correction == SETTINGS_CORRECTION_OFF)
         write_item(out, "correction", "off");
     if (model->train.states)

@@ -99,7 +99,7 @@ struct settings {
 
     int64_t max_size; /* Bytes. */
     int64_t commit_every;
-    int64_t pack_after; /* Or -1 for never. */
+    int64_t pack_after; /* Or INT64_MAX for never. */
 
     enum runner_device device;
     enum settings_precision precision;

@@ -45,25 +45,23 @@ struct key {
 };
 
 /* Each comment gives the field's type. */
-int value_text(const struct value *value, void *field, struct error *err);      /* const char * */
-int value_path(const struct value *value, void *field, struct error *err);      /* const char * */
-int value_zone(const struct value *value, void *field, struct error *err);      /* const char * */
-int value_broker(const struct value *value, void *field, struct error *err);    /* address */
-int value_listen(const struct value *value, void *field, struct error *err);    /* address */
-int value_count(const struct value *value, void *field, struct error *err);     /* uint32_t */
-int value_batch(const struct value *value, void *field, struct error *err);     /* uint32_t */
-int value_seed(const struct value *value, void *field, struct error *err);      /* uint64_t */
-int value_number(const struct value *value, void *field, struct error *err);    /* double */
-int value_share(const struct value *value, void *field, struct error *err);     /* double */
-int value_duration(const struct value *value, void *field, struct error *err);  /* int64_t */
-int value_duration_or_never(const struct value *value, void *field, struct error *err); /* INT64_MAX */
+int value_text(const struct value *value, void *field, struct error *err);     /* const char * */
+int value_path(const struct value *value, void *field, struct error *err);     /* const char * */
+int value_zone(const struct value *value, void *field, struct error *err);     /* const char * */
+int value_broker(const struct value *value, void *field, struct error *err);   /* address */
+int value_listen(const struct value *value, void *field, struct error *err);   /* address */
+int value_count(const struct value *value, void *field, struct error *err);    /* uint32_t */
+int value_batch(const struct value *value, void *field, struct error *err);    /* uint32_t */
+int value_seed(const struct value *value, void *field, struct error *err);     /* uint64_t */
+int value_number(const struct value *value, void *field, struct error *err);   /* double */
+int value_share(const struct value *value, void *field, struct error *err);    /* double */
+int value_duration(const struct value *value, void *field, struct error *err); /* int64_t */
+int value_duration_or_never(const struct value *value, void *field,
+                            struct error *err);                                 /* INT64_MAX */
 int value_time_unit(const struct value *value, void *field, struct error *err); /* int64_t */
 int value_size(const struct value *value, void *field, struct error *err);      /* int64_t */
 int value_window(const struct value *value, void *field, struct error *err);    /* window_size */
 int value_choice(const struct value *value, void *field, struct error *err);    /* an enum */
-
-/* An int64_t, which is -1 for "never". */
-int value_duration_or_never(const struct value *value, void *field, struct error *err);
 
 /* Lists. */
 int value_flags(const struct value *value, void *field, struct error *err);    /* unsigned */

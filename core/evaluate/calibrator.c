@@ -63,7 +63,8 @@ static void renew_snapshots(struct calibrator *calibrator)
         calibrator->ages[age].older = calibrator->ages[age].newer = snapshot_of(calibrator, age);
 }
 
-void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected, bool is_off)
+void calibrator_init(struct calibrator *calibrator, const struct target_stats *expected,
+                     bool is_off)
 {
     *calibrator = (struct calibrator){.is_off = is_off};
     for (struct calibrator_age *age = calibrator->ages; age < calibrator->ages + CALIBRATOR_AGES;

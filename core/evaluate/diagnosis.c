@@ -16,8 +16,9 @@
 #define HIGH_SHARE 0.25
 #define MOST_TYPICALS 6
 
-const char *const trouble_names[TROUBLES] = {"unusable_labels", "stopped_labels", "stuck_channel", "displaced_input",
-                                             "high_error",      "doubted_rows",   "refused_rounds"};
+const char *const trouble_names[TROUBLES] = {"unusable_labels", "stopped_labels", "stuck_channel",
+                                             "displaced_input", "high_error",     "doubted_rows",
+                                             "refused_rounds"};
 
 void diagnosis_add_verdict(struct diagnosis *diagnosis, const struct verdict *verdict)
 {

@@ -1,5 +1,5 @@
-/* What is wrong with a model's learning, if anything, with its cause and remedy. The daemon's status
- * and a simulation both ask this. It reads no samples, so it takes no time. */
+/* What is wrong with a model's learning, if anything, with its cause and remedy. The daemon's
+ * status and a simulation both ask this. It reads no samples, so it takes no time. */
 #ifndef EVALUATE_DIAGNOSIS_H
 #define EVALUATE_DIAGNOSIS_H
 
@@ -40,7 +40,8 @@ void diagnosis_update(struct diagnosis *diagnosis, const struct eval_snapshot *s
 
 #define DIAGNOSIS_TEXT_SIZE 2400
 
-/* Writes a trouble that it has, for people. `serving` is that of the last update. Returns `text`. */
+/* Writes a trouble that it has, for people. `serving` is that of the last update. Returns `text`.
+ */
 const char *diagnosis_describe(const struct diagnosis *diagnosis, enum trouble trouble,
                                const char *model, const struct model_bundle *serving,
                                char text[DIAGNOSIS_TEXT_SIZE]);

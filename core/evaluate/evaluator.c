@@ -14,8 +14,9 @@
 /* Of a flood of labels, such as an import, only the newest are taken: a commit waits for them. */
 #define MOST_BYTES_AT_ONCE ((size_t)16 << 20)
 
-#define UNSETTLED_STEPS 2 /* The newest, which are read again though nothing was said to change.   \
-                           */
+#define UNSETTLED_STEPS                                                                            \
+    2 /* The newest, which are read again though nothing was said to change.                       \
+       */
 
 struct evaluator {
     const struct model_bundle *serving;

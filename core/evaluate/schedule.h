@@ -19,7 +19,7 @@
 
 struct schedule_rules {
     int64_t min_rows;
-    int64_t most_rows; /* That the window holds. */
+    int64_t most_rows;     /* That the window holds. */
     int64_t retrain_every; /* With SCHEDULE_NEVER, there is only the first round. */
     bool retrains_on_drift;
 };

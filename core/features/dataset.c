@@ -357,7 +357,7 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
                               .wanted = size->rows ? size->rows : SIZE_MAX,
                               .fitting = size->bytes ? size->bytes / row_bytes : SIZE_MAX,
                               .span = size->span,
-.counted = size->skips_counting ? 0 : COUNTED_LOSSES,
+                              .counted = size->skips_counting ? 0 : COUNTED_LOSSES,
                               .oldest = after,
                               .newest = time_add(now, -time_phase(now, spec->step))};
     int result = marked_rows_read(&builder.marked, spec, source, after, now, err);

@@ -16,9 +16,9 @@
 /* Which rows to take, back from the newest. Zero sets no limit. */
 struct window_size {
     size_t rows;
-    int64_t span;    /* Rows whose label is less than this much older than the newest label. */
-    size_t bytes;    /* Of features, labels and times together. */
-    bool has_series; /* Whether to read the series too. */
+    int64_t span;        /* Rows whose label is less than this much older than the newest label. */
+    size_t bytes;        /* Of features, labels and times together. */
+    bool has_series;     /* Whether to read the series too. */
     bool skips_counting; /* Pass over silent and marked stretches without counting their rows. */
 };
 
@@ -39,7 +39,7 @@ struct dataset {
     double *labels;   /* [count][outputs] */
     int64_t *times;   /* [count]. A row's t; its label lies one horizon later. */
     enum output_kind output_kind;
-    bool capped; /* There were more rows to take than fit in window_size.bytes. */
+    bool capped;           /* There were more rows to take than fit in window_size.bytes. */
     int64_t complete_from; /* No row of this time or later was left out for its age. */
 
     /* The causes that cost any rows, and the sum of those rows. Counts are exact up to 20,000 in

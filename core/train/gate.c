@@ -167,7 +167,8 @@ size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset 
 }
 
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
-               const struct model_bundle *incumbent, const struct seniority *seniority, const struct dataset *rows, struct error *err)
+               const struct model_bundle *incumbent, const struct seniority *seniority,
+               const struct dataset *rows, struct error *err)
 {
     const size_t targets = score_targets(rows);
     double *ours = score_errors(candidate, rows, err);

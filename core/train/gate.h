@@ -66,7 +66,7 @@ size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset 
 /* What a candidate must show to replace a *senior* incumbent: one that was adopted, or has learned
  * from far more rows. Such a one gets the benefit of the doubt. */
 struct seniority {
-    const char *why;    /* "was adopted". NULL if the incumbent is not senior. */
+    const char *why; /* "was adopted". NULL if the incumbent is not senior. */
     /* To be better on, or 0 if no number will do. A few do if the incumbent fails badly. */
     size_t enough_rows;
 };
@@ -79,7 +79,8 @@ void verdict_defer(struct verdict *verdict, const struct seniority *seniority);
 /* Judges a model that has not learned from `rows` against an incumbent with the same features that
  * has not either. */
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
-               const struct model_bundle *incumbent, const struct seniority *seniority, const struct dataset *rows, struct error *err);
+               const struct model_bundle *incumbent, const struct seniority *seniority,
+               const struct dataset *rows, struct error *err);
 
 /* Judges a model that was made elsewhere, on the newest rows up to `now`. Both sides have the same
  * labels, but may read different inputs. */

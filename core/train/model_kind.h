@@ -29,7 +29,7 @@ struct model_kind {
     /* Its members follow presets and go on from round to round, and its inputs are clamped to the
      * range learned. Otherwise a run is exactly what the keys say. */
     bool is_tuned;
-    bool screens_rows; /* As train/screening.h does. It needs rows that stand each by itself. */
+    bool screens_rows;   /* As train/screening.h does. It needs rows that stand each by itself. */
     bool scores_presets; /* Their errors are kept. If it is tuned too, they decide the blend. */
 
     /* The most rows to judge a model on, and to measure its final fit on. */

@@ -23,7 +23,8 @@ static double find_quartile(const struct reference *reference, const struct data
         const size_t row = i * dataset->count / SAMPLED_ROWS;
         tanhd_predict(reference->predictor, dataset->features + row * dataset->inputs,
                       reference->outputs);
-        sizes[i] = fmin(fabs(score_label(dataset, row, target) - reference->outputs[target]), 1e300);
+        sizes[i] =
+            fmin(fabs(score_label(dataset, row, target) - reference->outputs[target]), 1e300);
     }
     score_sort(sizes, SAMPLED_ROWS);
     return sizes[SAMPLED_ROWS * 3 / 4];

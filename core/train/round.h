@@ -1,8 +1,9 @@
 /* One round: from a window of rows and the version that serves, to a verdict and the next version.
  *
- * The window is screened first (train/screening.h). The members then learn from all but the newest rows. That *shadow* of the model is scored on
- * those held-back rows, for the verdict, the shares and the intervals. They go on to
- * learn from every row, because the newest tell most about what comes next. */
+ * The window is screened first (train/screening.h). The members then learn from all but the newest
+ * rows. That *shadow* of the model is scored on those held-back rows, for the verdict, the shares
+ * and the intervals. They go on to learn from every row, because the newest tell most about what
+ * comes next. */
 #ifndef TRAIN_ROUND_H
 #define TRAIN_ROUND_H
 

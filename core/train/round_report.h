@@ -49,8 +49,8 @@ struct round_report {
     int64_t steps, outliers;
     int64_t set_aside, converted;      /* Rows, by the screening. */
     char converted_channel[NAME_SIZE]; /* Empty if none were. */
-    struct runner_result *backend; /* NULL unless it came to training. After a failure, only its
-                                      `passed_over` counts. */
+    struct runner_result *backend;     /* NULL unless it came to training. After a failure, only its
+                                          `passed_over` counts. */
 
     /* Of a model that was promoted. */
     const struct output_type *fit_type; /* NULL for any other. */

@@ -22,7 +22,7 @@ struct round_task {
     const struct model_bundle *incumbent; /* Or NULL. */
     enum incumbent_origin origin;
     size_t most_rows; /* That the window can hold, or 0 for no limit. */
-    bool forced;      /* Learn the newest rows even if they look wrong, and promote any sound model. */
+    bool forced; /* Learn the newest rows even if they look wrong, and promote any sound model. */
     struct trainer trainer;
 };
 

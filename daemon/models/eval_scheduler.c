@@ -242,10 +242,11 @@ static void on_model(void *context, const struct model_event *event)
     struct eval_scheduler *scheduler = context;
     struct eval_state *state = &scheduler->states[event->model->slot];
     if (event->kind == MODEL_ADDED)
-        *state = (struct eval_state){INT64_MIN, EVAL_NO_CHANGES, .unsaved_withdrawal = EVALUATOR_NO_CHANGE};
+        *state = (struct eval_state){INT64_MIN, EVAL_NO_CHANGES,
+                                     .unsaved_withdrawal = EVALUATOR_NO_CHANGE};
     /* The reload has resumed its evaluator, and an update brings the new snapshot. */
     const bool is_switched = event->kind == MODEL_RECONFIGURED &&
- event->old_settings->correction != event->model->settings->correction;
+                             event->old_settings->correction != event->model->settings->correction;
     if (is_switched && event->model->serving)
         state->changes.written = clock_rows_until();
     if ((event->has_new_version || is_switched) && scheduler->own_jobs == 0)

@@ -15,10 +15,11 @@ struct eval_scheduler {
     size_t own_jobs; /* With the writer, apart from any batch. */
 
     struct eval_state {
-        int64_t evaluated; /* The last step whose labels have been. */
+        int64_t evaluated;           /* The last step whose labels have been. */
         struct eval_changes changes; /* Since. */
         int64_t planned_at;
-        bool has_new_samples; /* Of any of its channels. They bring a check, with or without labels. */
+        bool has_new_samples; /* Of any of its channels. They bring a check, with or without labels.
+                               */
         bool missed; /* Its last job failed with its commit, so the next write brings another. */
         int64_t unsaved_withdrawal; /* That such a job had. */
         bool rolling_back;

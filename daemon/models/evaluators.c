@@ -185,7 +185,7 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
         const char *name = settings->models[i].name;
         struct entry *entry = find(evaluators, store, name, err);
         if (!entry || set_correction(evaluators, entry, &settings->models[i], err))
- return -1;
+            return -1;
         if (!entry->evaluator)
             reload_predecessor(entry, reader);
         if (store_read_deployment(reader, name, &states[i].deployment, err) ||
@@ -219,8 +219,8 @@ static int take_in(struct entry *entry, const struct sample_source *source, int6
     return evaluator_check_channels(entry->evaluator, source, now, err);
 }
 
-static int update(struct entry *entry, struct store_reader *reader, int64_t now, struct eval_changes changes,
-                  struct eval_result *result, struct error *err)
+static int update(struct entry *entry, struct store_reader *reader, int64_t now,
+                  struct eval_changes changes, struct eval_result *result, struct error *err)
 {
     reload_predecessor(entry, reader);
     if (read_versions(entry, reader, false, err) || resume(entry, reader, now, err))

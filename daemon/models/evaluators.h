@@ -14,9 +14,9 @@
 struct evaluators {
     struct name_map by_model;
     struct name_map uncorrected; /* The models with `correction = off`. */
-    size_t model_count;  /* That are configured. */
-    uint64_t rollbacks;  /* The store's, when last seen. */
-    bool has_complained; /* Of a failure, with no success since. */
+    size_t model_count;          /* That are configured. */
+    uint64_t rollbacks;          /* The store's, when last seen. */
+    bool has_complained;         /* Of a failure, with no success since. */
 };
 
 void evaluators_clear(struct evaluators *evaluators);

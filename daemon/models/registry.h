@@ -118,8 +118,8 @@ void registry_evaluate(struct registry *registry, const char *name, struct eval_
 
 bool model_is_drifting(const struct model *model);
 bool model_needs(const struct model *model, const char *channel); /* As it is configured. */
-/* Whether a change to this channel's samples or this model's rows reaches it, as it is configured or
- * as it serves. NULL stands for every one. */
+/* Whether a change to this channel's samples or this model's rows reaches it, as it is configured
+ * or as it serves. NULL stands for every one. */
 bool model_is_concerned(const struct model *model, const char *channel, const char *name);
 
 #endif

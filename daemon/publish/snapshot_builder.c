@@ -45,7 +45,7 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
     memcpy(store->lost_blocks, housekeeping->lost_blocks,
            store->lost_block_count * sizeof *store->lost_blocks);
     /* The smallest store prunes from about half of max_size. */
-    if (samples->settings->pack_after < 0 && store->bytes > store->max_size / 3)
+    if (samples->settings->pack_after == INT64_MAX && store->bytes > store->max_size / 3)
         store->advice =
             "With [store] pack_after = 0s, about ten times as many samples fit in max_size.";
     if (!store->state || !store->folder || (salvage->folder && !store->damaged_folder))

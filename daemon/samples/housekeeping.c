@@ -78,7 +78,7 @@ static void tell_time(uv_timer_t *timer)
 {
     const struct housekeeping *housekeeping = timer->data;
     const int64_t after = housekeeping->samples->settings->pack_after;
-    if (after <= 0 || housekeeping->samples->stopping)
+    if (after == 0 || after == INT64_MAX || housekeeping->samples->stopping)
         return;
     writer_tell_time(housekeeping->samples->writer, clock_wall());
     clock_set_timer(timer, tell_time, after < MINUTE ? SECOND : 10 * SECOND);
@@ -157,7 +157,9 @@ static void on_news(void *context, struct store_news *news, const struct error *
 
 struct store_rules *housekeeping_rules(const struct settings *settings, struct error *err)
 {
-    struct store_rules *rules = store_rules_create(settings->max_size, settings->pack_after, err);
+    struct store_rules *rules = store_rules_create(
+        settings->max_size,
+        settings->pack_after == INT64_MAX ? STORE_NEVER_PACKS : settings->pack_after, err);
     for (size_t i = 0; rules && i < settings->model_count; i++) {
         const struct model_settings *model = &settings->models[i];
         if (store_rules_add(rules, model->name, model->spec, &model->window, err)) {

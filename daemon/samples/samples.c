@@ -235,7 +235,8 @@ static void end_removal(struct store_job *job, const struct error *failure)
     LIST_REMOVE(removing, link);
     /* Models that learned from the samples train again, as after an import. */
     if (removal->count > 0 && !removal->is_routine)
-        samples_announce(samples, (struct samples_change){removal->from, .calls_for_round = true, .channel = removal->channel->name});
+        samples_announce(samples, (struct samples_change){removal->from, .calls_for_round = true,
+                                                          .channel = removal->channel->name});
     struct error stopping;
     error_stopping(&stopping);
     removal->done(removal, has_more ? &stopping : failure);

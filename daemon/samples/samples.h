@@ -12,7 +12,7 @@ struct samples_change {
     /* Stored samples from this time on have changed in some other way than by a batch that the
      * commit hook has seen. Or INT64_MAX. */
     int64_t rewritten_from;
-    bool calls_for_round; /* An import has ended, or samples have been erased. */
+    bool calls_for_round;        /* An import has ended, or samples have been erased. */
     const char *channel, *model; /* The only one whose samples or rows were rewritten, or NULL. */
 };
 

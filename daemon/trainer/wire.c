@@ -67,7 +67,8 @@ int wire_read_request(const json_t *message, struct train_request *request, stru
         .now = json_integer_value(json_object_get(message, "now")),
         .least_rows = (size_t)json_integer_value(json_object_get(message, "least_rows")),
         .incumbent = json_integer_value(json_object_get(message, "incumbent")),
-        .origin = (enum incumbent_origin)json_integer_value(json_object_get(message, "incumbent_origin")),
+        .origin =
+            (enum incumbent_origin)json_integer_value(json_object_get(message, "incumbent_origin")),
         .forced = json_is_true(json_object_get(message, "forced")),
     };
     if (request->settings && request->state && request->model)

@@ -135,8 +135,7 @@ static json_int_t run_round(const char *script)
 {
     json_decref(rig.report);
     rig.report = NULL;
-    supervisor_run(rig.supervisor,
-                   &(struct train_request){rig.settings, "/", .model = script});
+    supervisor_run(rig.supervisor, &(struct train_request){rig.settings, "/", .model = script});
     while (!rig.report)
         uv_run(&rig.loop, UV_RUN_ONCE);
     return reported(BACKEND_USED);

@@ -110,7 +110,8 @@ static int live(struct trial *trial, const struct plant *plant, struct simulator
                 struct live_row *row, struct error *err)
 {
     const size_t last_round = trial->mishap_count > 0 ? recovery_step(trial) : PLANT_STEPS;
-    trial->steps = last_round + MEASURED_STEPS < PLANT_STEPS ? last_round + MEASURED_STEPS : PLANT_STEPS;
+    trial->steps =
+        last_round + MEASURED_STEPS < PLANT_STEPS ? last_round + MEASURED_STEPS : PLANT_STEPS;
     unsigned before = 0;
     for (size_t step = PLANT_WARM_UP; step < trial->steps; step++) {
         const int64_t now = (int64_t)step * PLANT_STEP;
@@ -226,9 +227,10 @@ struct judgement trial_judge(const struct trial *trial, const struct trial *undi
     /* A forecast reads the last wild labels for five more steps. */
     const size_t first = is_slight ? settling_step(trial) + 5 : recovery_step(trial);
     const size_t end = trial->steps;
-    const double ratio = fmax(
-        mean_error(trial->errors, first, end) / mean_error(undisturbed->errors, first, end),
-        mean_error(trial->own_errors, first, end) / mean_error(undisturbed->own_errors, first, end));
+    const double ratio =
+        fmax(mean_error(trial->errors, first, end) / mean_error(undisturbed->errors, first, end),
+             mean_error(trial->own_errors, first, end) /
+                 mean_error(undisturbed->own_errors, first, end));
     return (struct judgement){is_honest(trial, undisturbed), ratio,
                               ratio <= (is_slight ? HARMLESS_FACTOR : RECOVERED_FACTOR)};
 }
