@@ -139,10 +139,15 @@ static int resume(struct entry *entry, struct store_reader *reader, int64_t now,
     if (checkpoint)
         entry->evaluator = evaluator_resume(models_of(entry), checkpoint,
                                             entry->stands_in ? 0 : size, &source, now, err);
+    if (entry->evaluator) {
+        const struct error_tracker *resumed = evaluator_checkpoint(entry->evaluator);
+        const bool is_stored = size == error_tracker_size(entry->serving->bundle) &&
+                               memcmp(checkpoint, (const void *)resumed, size) == 0;
+        entry->saved_through = is_stored || entry->stands_in ? resumed->through : UNSAVED;
+    }
     free(checkpoint);
     if (!entry->evaluator)
         return -1;
-    entry->saved_through = UNSAVED;
     entry->checked_at = now;
     return evaluator_check_channels(entry->evaluator, &source, now, err);
 }

@@ -187,7 +187,9 @@ def test_an_adopted_model_stays_until_a_new_one_is_better_on_enough_rows(plant, 
     assert new.train()["promoted"]
 
 
-def test_an_adopted_model_that_fails_badly_is_replaced_at_once_whatever_its_dates(plant, start_daemon):
+def test_an_adopted_model_that_fails_badly_is_replaced_at_once_whatever_its_dates(
+    plant, start_daemon
+):
     new = adopt_from(plant, start_daemon)
     new.feed(100, y=lambda y: 30 - y)
     assert new.train()["promoted"]
