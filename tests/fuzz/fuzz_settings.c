@@ -17,9 +17,9 @@ static void use_settings(const struct settings *settings)
         const struct model_settings *model = &settings->models[i];
         REQUIRE(settings_model(settings, model->name, &err) == model);
         settings_schedule_rules(model);
-        settings_other_names(settings, model->rows->targets[0].name);
-        settings_categories(settings, model->rows->targets[0].name);
-        use_spec(model->rows);
+        settings_other_names(settings, model->spec->targets[0].name);
+        settings_categories(settings, model->spec->targets[0].name);
+        use_spec(model->spec);
     }
     for (size_t i = 0; i < settings->broker_count; i++)
         REQUIRE(settings->brokers[i].url.host && settings_time_unit(&settings->brokers[i]) >= 0);
