@@ -135,7 +135,7 @@ const struct command marks_command = {
     .arguments = "[--from T] [--to T]",
     .summary = "List the marks",
     .help = SPAN_HELP "\n"
-                      "What it prints with --json can be given to a backtest as --marks.\n"
+                      "A backtest can take its marks from what this prints with --json.\n"
                       "\n"
                       "  tanhctl marks --from -30d\n",
     .run = run_marks,

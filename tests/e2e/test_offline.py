@@ -93,13 +93,14 @@ def test_fit_reports_its_round_and_saves_the_row_recipe(offline, tmp_path):
     assert [channel["name"] for channel in recipe["inputs"]] == ["a", "b"]
 
 
-def test_fit_gives_a_reason_for_each_back_end_passed_over(offline):
+def test_a_back_end_that_the_user_ruled_out_is_passed_over_only_in_the_json(offline):
     config = "[training]\ndevice = cpu\n" + QUICK_MODEL
     env = {"TANHD_BACKEND": ""}
     reply = json.loads(offline("fit", "--json", config=config, env=env).stdout)
     assert reply["backend"].startswith("cpu-")
     assert reply["passed_over"][0]["backend"] == "cuda-fused"
-    assert reply["passed_over"][0]["reason"] in offline("fit", config=config, env=env).stdout
+    assert "device = cpu" in reply["passed_over"][0]["reason"]
+    assert "cuda" not in offline("fit", config=config, env=env).stdout
 
 
 def test_fit_scores_a_classifier_by_accuracy(offline):

@@ -137,7 +137,7 @@ def test_status_names_pack_after_well_before_pruning_starts(start_daemon):
 
 def test_a_bad_pack_after_is_explained(daemon):
     daemon.configure("[store]\npack_after = soon\n")
-    assert "expected never, or a duration" in run("tanhd", "-c", daemon.config, status=2).stderr
+    assert "or never" in run("tanhd", "-c", daemon.config, status=2).stderr
 
 
 @with_and_without_packing
