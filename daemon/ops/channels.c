@@ -12,7 +12,7 @@ struct summary {
     int64_t count, first;
     struct sample newest;
     uint64_t rejects;
-    json_t *last_reject; /* NULL without any. */
+    json_t *last_reject;  /* NULL without any. */
     struct channel *held; /* Or NULL. */
 };
 

@@ -12,8 +12,8 @@
 #define STORE_BLOCKS_H
 
 #include "codec/block.h"
-#include "store/database.h"
 #include "features/retention.h"
+#include "store/database.h"
 
 void block_cache_free(struct block_cache *cache); /* Accepts NULL. */
 

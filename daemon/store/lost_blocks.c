@@ -40,8 +40,9 @@ const char *lost_block_describe(const struct lost_block *lost, char text[LOST_BL
     if (lost->channel_id == 0)
         snprintf(text, LOST_BLOCK_TEXT_SIZE, "the samples of one commit");
     else
-        snprintf(text, LOST_BLOCK_TEXT_SIZE, "%" PRId64 " samples of %s, from %s to %s", lost->count,
-                 lost->channel, time_format(lost->oldest, from), time_format(lost->newest, to));
+        snprintf(text, LOST_BLOCK_TEXT_SIZE, "%" PRId64 " samples of %s, from %s to %s",
+                 lost->count, lost->channel, time_format(lost->oldest, from),
+                 time_format(lost->newest, to));
     return text;
 }
 

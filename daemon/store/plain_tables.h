@@ -13,8 +13,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "store/database.h"
 #include "features/retention.h"
+#include "store/database.h"
 #include "store/sample_batch.h"
 #include "store/space.h"
 

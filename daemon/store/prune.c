@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "features/retention.h"
 #include "store/cursor.h"
 #include "store/owned_sample.h"
 #include "store/quotas.h"
-#include "features/retention.h"
 #include "store/samples.h"
 #include "store/store_private.h"
 #include "store/upkeep.h"
@@ -206,7 +206,8 @@ static int enter_holding(struct pruning *pruning, struct error *err)
     for (size_t i = 0; i < pruning->inventory.model_count; i++) {
         struct model_state *model = &pruning->models[i];
         spans_free(&model->retained);
-        if (retention_add(&model->retained, holding->name, pruning->store->rules->models[i].spec, &model->labels, &source, err))
+        if (retention_add(&model->retained, holding->name, pruning->store->rules->models[i].spec,
+                          &model->labels, &source, err))
             return -1;
         if (pruning->stage == COUNTING && model->retained.count > 0 && add_claim(pruning, i, err))
             return -1;
@@ -399,7 +400,8 @@ static int find_labels(struct pruning *pruning, struct error *err)
     if (index < pruning->inventory.model_count) {
         const struct store_model *model = &pruning->store->rules->models[index];
         const struct sample_source source = store_reader_source(&pruning->store->reader);
-        return retention_find_labels(&pruning->models[index].labels, model->spec, &model->window, &source, err);
+        return retention_find_labels(&pruning->models[index].labels, model->spec, &model->window,
+                                     &source, err);
     }
     pruning->stage = COUNTING;
     pruning->at = 0;
