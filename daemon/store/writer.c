@@ -117,6 +117,7 @@ static enum upkeep_state keep_up(struct writer *writer, int64_t bytes)
     struct error err;
     const enum upkeep_state state = store_upkeep(writer->store, bytes, &report->news, &err);
     if (state != UPKEEP_FAILED && store_news_is_empty(&report->news)) {
+        store_news_free(&report->news);
         free(report);
         return state;
     }

@@ -44,7 +44,9 @@ def test_a_mark_takes_rows_out_by_itself_and_an_unmark_brings_them_back(daemon):
 def test_marked_labels_raise_no_drift_and_correct_nothing(trained):
     trained.client.ok("pause")
     trained.client.ok("mark", kind="fault", **{"from": START + 200 * HOUR})
-    assert any("mark --end 1" in each["message"] for each in trained.client.ok("status")["problems"])
+    assert any(
+        "mark --end 1" in each["message"] for each in trained.client.ok("status")["problems"]
+    )
     trained.client.ok("write", samples=spoilt(plant_rows(100, first=200)))
     trained.restart(signal.SIGKILL)
     assert "mark --end 1" in trained.ctl("status").stdout
@@ -67,7 +69,9 @@ def test_a_mark_counts_only_for_its_model_and_normal_takes_nothing(start_daemon)
 
 def test_the_commands_make_list_and_end_marks_and_never_reuse_a_number(trained):
     note = 'pump "2" <b>; \x1b[2J'
-    trained.ctl("mark", "--from", "-6h", "--to", "-1h", "bad_data", "--channel", "y", "--note", note)
+    trained.ctl(
+        "mark", "--from", "-6h", "--to", "-1h", "bad_data", "--channel", "y", "--note", note
+    )
     assert "mark --end 2" in trained.ctl("mark", "--from", "now", "maintenance").stdout
     listed = trained.ctl("marks").stdout
     assert "open" in listed and 'channel y: pump "2" <b>' in listed and "\x1b" not in listed
@@ -105,7 +109,9 @@ def test_a_bad_mark_is_refused_with_the_cause(trained, fields, said):
 
 def test_marks_cannot_fill_a_small_store(start_daemon):
     daemon = start_daemon("[store]\nmax_size = 1MB\n")
-    replies = [daemon.client.call("mark", kind="fault", note="x" * 1000, **hours(0, 1)) for _ in range(40)]
+    replies = [
+        daemon.client.call("mark", kind="fault", note="x" * 1000, **hours(0, 1)) for _ in range(40)
+    ]
     assert replies[20]["ok"] and "unmark old ones" in replies[-1]["error"]["message"]
     daemon.client.ok("write", values={"a": 1})
 
@@ -117,7 +123,8 @@ def test_marks_outlive_a_damaged_database(trained):
     trained.client.ok("mark", mark=3, to=START + 99 * HOUR)
     before = trained.client.ok("marks")
     trained.stop()
-    trained.database.write_bytes(b"junk" * 5000)
+    for file in trained.database.parent.glob("tanhd.db*"):
+        file.write_bytes(b"junk" * 5000)
     trained.start()
     wait_until(lambda: "damaged" in trained.store(), "the damage to be found")
     assert trained.client.ok("marks") == before

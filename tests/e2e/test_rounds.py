@@ -268,6 +268,7 @@ def test_a_slow_round_makes_way_for_other_models_and_is_reported(daemon):
 
 def test_of_two_slow_rounds_only_one_works_and_a_stop_ends_both(daemon):
     add_slow_model(daemon)
+    only_trainer(daemon)
     daemon.configure(QUICK_MODEL + SLOW_MODEL + SLOW_MODEL.replace("slow", "slower"))
     daemon.client.ok("reload")
     wait_until(lambda: len(daemon.trainers()) == 2, "both trainers")
