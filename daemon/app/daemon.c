@@ -14,6 +14,7 @@
 #include "ops/operations.h"
 #include "protocol/message.h"
 #include "publish/http_renderer.h"
+#include "store/upkeep.h"
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -366,6 +367,7 @@ static void release(struct daemon *daemon)
     evaluators_clear(&daemon->evaluators);
     samples_free(&daemon->samples);
     settings_free(daemon->settings);
+    store_end_upkeep(daemon->store);
     store_close(daemon->store);
     state_folder_release(&daemon->state);
     free(daemon->socket);

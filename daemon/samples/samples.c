@@ -9,6 +9,7 @@
 #include "loop/log.h"
 #include "store/mark_table.h"
 #include "store/owned_sample.h"
+#include "store/samples.h"
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -69,6 +69,12 @@ void channel_release(struct channel *channel)
         free_channel(channel);
 }
 
+static void attach(struct batch_channel *named, struct channel *channel)
+{
+    named->channel = channel_hold(channel);
+    named->release = channel_release;
+}
+
 /* Those that count towards the limit. */
 static size_t catalog_in_use(const struct catalog *catalog)
 {
@@ -189,7 +195,7 @@ static int resolve(struct catalog *catalog, struct batch_channel *named, size_t 
         channel = add_or_replace(catalog, named->name, limit, err);
     if (!channel)
         return -1;
-    named->channel = channel_hold(channel);
+    attach(named, channel);
     return 0;
 }
 
@@ -203,7 +209,7 @@ int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t 
         struct channel *known =
             named->channel ? NULL : name_map_get(&catalog->by_name, named->name);
         if (known)
-            named->channel = channel_hold(known);
+            attach(named, known);
         unknown += !named->channel;
     }
     if (check_limit(catalog, unknown, limit, err))

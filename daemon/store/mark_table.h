@@ -3,7 +3,9 @@
 #define STORE_MARK_TABLE_H
 
 #include "features/marks.h"
-#include "store/store.h"
+#include "store/reader.h"
+
+struct store;
 
 #define STORE_MOST_MARKS 10000
 

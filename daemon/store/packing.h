@@ -19,20 +19,6 @@
 
 struct store;
 
-struct packing {
-    int64_t after; /* [store] pack_after, or negative for never. */
-    int64_t now;
-    bool must_review; /* By packing_review(). */
-    bool drains;      /* Every segment is due. */
-    int64_t idle_at;  /* The second in which nothing was last found old enough. */
-
-    struct flush {
-        int64_t until; /* The number of its last segment, or 0 if none is under way. */
-        size_t group, slot;
-        int64_t from; /* The slot's samples before this time have been merged. */
-    } flush;
-};
-
 void packing_configure(struct store *store, int64_t pack_after);
 
 /* Brings `age` and the view `samples` into line with the setting. */

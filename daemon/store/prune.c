@@ -11,7 +11,6 @@
 #include "store/quotas.h"
 #include "store/samples.h"
 #include "store/store_private.h"
-#include "store/upkeep.h"
 
 #define COUNTING_BYTES (INT64_C(4) << 20) /* Read in one step. */
 #define CHUNK_SAMPLES 16384               /* Judged together. */
@@ -128,6 +127,23 @@ static int add_holding(struct pruning *pruning, sqlite3_stmt *row, struct error 
     return 0;
 }
 
+static int compare_id(const void *id, const void *holding)
+{
+    const int64_t wanted = *(const int64_t *)id, found = ((const struct holding *)holding)->id;
+    return (wanted > found) - (wanted < found);
+}
+
+static void forget_channel(struct pruning *pruning, int64_t id)
+{
+    if (pruning->inventory.holding_count == 0)
+        return;
+    struct holding *holding =
+        bsearch(&id, pruning->inventory.holdings, pruning->inventory.holding_count, sizeof *holding,
+                compare_id);
+    if (holding)
+        holding->is_gone = true;
+}
+
 /* Samples in segments are left out of the counts, since they take a small part of the store. */
 struct pruning *pruning_start(struct store *store, double part, struct error *err)
 {
@@ -135,6 +151,7 @@ struct pruning *pruning_start(struct store *store, double part, struct error *er
         "SELECT id, name, count + ifnull(arrived, 0), packed, packed_bytes FROM channel LEFT JOIN "
         "(SELECT channel, count(*) AS arrived FROM arrival GROUP BY channel) ON channel = id "
         "ORDER BY id";
+    store->forget_channel = forget_channel;
     const size_t model_count = store->rules ? store->rules->model_count : 0;
     struct pruning *pruning = calloc(1, sizeof *pruning);
     if (pruning)
@@ -157,23 +174,6 @@ struct pruning *pruning_start(struct store *store, double part, struct error *er
         return pruning;
     pruning_free(pruning);
     return NULL;
-}
-
-static int compare_id(const void *id, const void *holding)
-{
-    const int64_t wanted = *(const int64_t *)id, found = ((const struct holding *)holding)->id;
-    return (wanted > found) - (wanted < found);
-}
-
-void pruning_forget_channel(struct pruning *pruning, int64_t id)
-{
-    if (!pruning || pruning->inventory.holding_count == 0)
-        return;
-    struct holding *holding =
-        bsearch(&id, pruning->inventory.holdings, pruning->inventory.holding_count, sizeof *holding,
-                compare_id);
-    if (holding)
-        holding->is_gone = true;
 }
 
 int64_t pruning_removed(const struct pruning *pruning)

@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 #include "features/dataset.h"
-#include "store/store.h"
+#include "store/news.h"
 
 struct store_model {
     char *name;
@@ -42,7 +42,7 @@ void store_rules_free(struct store_rules *rules);                         /* Acc
 
 /* The rest is private to the store. */
 struct pruning;
-struct store_news;
+struct store;
 
 /* A pass that is to remove this part, from 0 to 1, of what the samples take. Release it with
  * pruning_free(), and before the store's rules. NULL on failure. */
@@ -53,9 +53,6 @@ void pruning_free(struct pruning *pruning); /* Accepts NULL. */
  * there is more to do, 0 or -1. */
 int pruning_step(struct pruning *pruning, int64_t budget, struct store_news *news,
                  struct error *err);
-
-/* The channel has gone, and another may get its id. Accepts NULL. */
-void pruning_forget_channel(struct pruning *pruning, int64_t id);
 
 int64_t pruning_removed(const struct pruning *pruning);
 

@@ -5,7 +5,6 @@
 
 #include "base/array.h"
 #include "base/names.h"
-#include "store/catalog.h"
 #include "store/owned_sample.h"
 
 /* `tidy` must be zeroed, and as long as `name`. */
@@ -96,8 +95,10 @@ int sample_batch_add_to(struct sample_batch *batch, struct batch_channel *channe
 void sample_batch_release_channels(struct sample_batch *batch)
 {
     for (size_t i = 0; i < batch->channel_count; i++) {
-        channel_release(batch->channels[i]->channel);
-        batch->channels[i]->channel = NULL;
+        struct batch_channel *named = batch->channels[i];
+        if (named->channel)
+            named->release(named->channel);
+        named->channel = NULL;
     }
 }
 

@@ -15,12 +15,13 @@ struct channel;
 
 struct batch_channel {
     size_t count;
-    int64_t first, last;     /* The earliest and the latest time among its samples. */
-    bool is_disordered;      /* Some sample is not later than all before it. */
-    struct channel *channel; /* Set by catalog_resolve(). */
-    struct tail *tail;       /* For cache_apply()'s use. */
-    size_t index;            /* In batch.channels. */
-    char name[];             /* As first spelt, without needless spaces. */
+    int64_t first, last;               /* The earliest and the latest time among its samples. */
+    bool is_disordered;                /* Some sample is not later than all before it. */
+    struct channel *channel;           /* Set by catalog_resolve(). */
+    void (*release)(struct channel *); /* Lets go of it. */
+    struct tail *tail;                 /* For cache_apply()'s use. */
+    size_t index;                      /* In batch.channels. */
+    char name[];                       /* As first spelt, without needless spaces. */
 };
 
 enum batch_outcome {

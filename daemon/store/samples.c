@@ -394,7 +394,8 @@ int samples_find_ends(struct store *store, struct erasure *erasure, struct error
 
     /* Only damaged blocks can be left, and the next channel with this id must not find them. */
     struct block_edit edit = {.reader = &store->reader, .channel = erasure->channel};
-    pruning_forget_channel(store->pruning, erasure->channel);
+    if (store->pruning)
+        store->forget_channel(store->pruning, erasure->channel);
     if (blocks_erase(&edit, &(struct span){INT64_MIN, INT64_MAX}, 1, err))
         return -1;
     return database_run(&store->reader.db, "DELETE FROM channel WHERE id = ?1", &erasure->channel,

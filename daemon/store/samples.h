@@ -1,5 +1,4 @@
-/* Adding and removing samples, wherever they belong. Private to the store. All of it happens inside
- * a transaction.
+/* Adding and removing samples, wherever they belong. All of it happens inside a transaction.
  *
  * The store has two halves: plain rows (plain_tables.h), and packed samples (segments.h and
  * blocks.h). A channel and time is in one half at most. A new value for it goes to that half, and a
@@ -12,7 +11,18 @@
 #define STORE_SAMPLES_H
 
 #include "features/retention.h"
-#include "store/store.h"
+#include "store/catalog.h"
+
+struct store;
+
+/* Stores a resolved batch and sets its outcomes. */
+int store_append(struct store *store, struct sample_batch *batch, struct error *err);
+
+/* Removes the oldest of the samples that the erasure names, as many as suit one transaction, and
+ * fills in its results. */
+int store_erase(struct store *store, struct erasure *erasure, struct error *err);
+
+/* The rest is private to the store. */
 
 /* Removes the samples in these spans, which ascend, and of which the caller has counted `samples`.
  * Adds them to the erasure's count, and takes the cost of rewriting blocks off *budget. */

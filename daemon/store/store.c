@@ -9,11 +9,11 @@
 #include "base/units.h"
 #include "store/cursor.h"
 #include "store/model_backup.h"
+#include "store/packing.h"
 #include "store/prune.h"
 #include "store/salvage_reader.h"
 #include "store/schema.h"
 #include "store/store_private.h"
-#include "store/upkeep.h"
 
 /* In one run. A card that spoils every database must not be filled with them. */
 #define MOST_REPLACEMENTS 8
@@ -186,7 +186,6 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
-    store_end_upkeep(store);
     pruning_free(store->pruning);
     store_rules_free(store->rules);
     close_database(store, store->is_open && rescue_is_needed(&store->files, store->path));

@@ -49,16 +49,9 @@ void store_rollback(struct store *store, struct error *err);
 /* How often that has been called. What was read in a transaction that was undone is void. */
 uint64_t store_rollbacks(const struct store *store);
 
-/* Stores a resolved batch and sets its outcomes. */
-int store_append(struct store *store, struct sample_batch *batch, struct error *err);
-
 /* Before store_append(): says when the samples are being stored, and keeps what the next start
  * needs to judge its clock. It writes at most once a minute, unless the clock has stepped. */
 int store_note_arrival(struct store *store, const struct timeline_marks *marks, struct error *err);
-
-/* Removes the oldest of the samples that the erasure names, as many as suit one transaction, and
- * fills in its results. */
-int store_erase(struct store *store, struct erasure *erasure, struct error *err);
 
 /* The most that one transaction should add, by sample_batch.bytes. */
 int64_t store_largest_write(int64_t max_size);

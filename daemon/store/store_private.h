@@ -6,12 +6,26 @@
 
 #include "store/database.h"
 #include "store/lost_blocks.h"
-#include "store/packing.h"
 #include "store/plain_tables.h"
-#include "store/prune.h"
+#include "store/reader.h"
 #include "store/rescue.h"
 #include "store/segments.h"
 #include "store/space.h"
+
+/* Where packing.h has got to. */
+struct packing {
+    int64_t after; /* [store] pack_after, or negative for never. */
+    int64_t now;
+    bool must_review; /* By packing_review(). */
+    bool drains;      /* Every segment is due. */
+    int64_t idle_at;  /* The second in which nothing was last found old enough. */
+
+    struct flush {
+        int64_t until; /* The number of its last segment, or 0 if none is under way. */
+        size_t group, slot;
+        int64_t from; /* The slot's samples before this time have been merged. */
+    } flush;
+};
 
 struct store {
     struct store_reader reader;
@@ -32,7 +46,9 @@ struct store {
     /* What store_upkeep() has to do. */
     unsigned postponed;      /* A bit for each task that has failed. */
     struct pruning *pruning; /* The pass that is under way, or NULL. */
-    double pruned_part;      /* What that is to remove, or what the last has failed to. */
+    /* Tells that pass that a channel has gone, and that another may get its id. */
+    void (*forget_channel)(struct pruning *, int64_t id);
+    double pruned_part; /* What that is to remove, or what the last has failed to. */
     struct suspects suspects;
     int64_t announced_loss; /* The number of the last lost block that the catalog knows of. */
     bool gives_space_back;  /* Until the database has no free page. */

@@ -11,6 +11,7 @@
 #include "store/model_backup.h"
 #include "store/models.h"
 #include "store/owned_sample.h"
+#include "store/packing.h"
 #include "store/samples.h"
 #include "store/store_private.h"
 
@@ -56,24 +57,6 @@ void store_set_rules(struct store *store, struct store_rules *rules)
 void store_set_time(struct store *store, int64_t now)
 {
     store->packing.now = now;
-}
-
-bool store_news_is_empty(const struct store_news *news)
-{
-    return news->erasure_count == 0 && news->losing_count == 0 && news->lost_block.number == 0 &&
-           !news->set_aside && !news->was_rescued;
-}
-
-void store_news_free(struct store_news *news)
-{
-    for (size_t i = 0; i < news->erasure_count; i++)
-        sample_release(&news->erasures[i].newest);
-    for (size_t i = 0; i < news->losing_count; i++)
-        free(news->losing_models[i]);
-    sample_release(&news->loss.newest);
-    free(news->losing_models);
-    free(news->set_aside);
-    *news = (struct store_news){0};
 }
 
 enum purpose {
@@ -395,7 +378,7 @@ void store_end_upkeep(struct store *store)
     struct error err;
     struct store_news news = {0};
     struct step step = {store, &news, .bytes = 0};
-    if (!store->is_open || damage_is_marked(store->path))
+    if (!store || !store->is_open || damage_is_marked(store->path))
         return;
     if (rescue_is_needed(&store->files, store->path) && store_rescue(store, &err))
         return;

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "store/lost_blocks.h"
+#include "store/news.h"
 #include "store/prune.h"
 #include "store/store.h"
 
@@ -20,24 +20,6 @@ void store_set_rules(struct store *store, struct store_rules *rules);
 
 /* The store reads no clock. This tells it the time while no samples come, for `pack_after`. */
 void store_set_time(struct store *store, int64_t now);
-
-/* What a step of upkeep has changed, which the catalog must learn. Start from {0}. */
-struct store_news {
-    struct erasure erasures[64]; /* By pruning. */
-    size_t erasure_count;
-
-    char **losing_models; /* A pass has ended, and has taken samples that these needed. */
-    size_t losing_count;
-
-    struct lost_block lost_block; /* Its number is 0 if there is none. */
-    struct erasure loss;          /* What that took from its channel. That is 0 if not known. */
-
-    char *set_aside;  /* The folder that the database has gone to, with all its samples; or NULL. */
-    bool was_rescued; /* Its files had been removed, and have been written again. */
-};
-
-bool store_news_is_empty(const struct store_news *news);
-void store_news_free(struct store_news *news); /* Leaves it empty. */
 
 enum upkeep_state {
     UPKEEP_FAILED = -1,
@@ -51,7 +33,7 @@ enum upkeep_state {
 enum upkeep_state store_upkeep(struct store *store, int64_t bytes, struct store_news *news,
                                struct error *err);
 
-/* The last steps, for store_close(). */
+/* The last steps, before store_close(). Accepts NULL. */
 void store_end_upkeep(struct store *store);
 
 #endif

@@ -7,6 +7,8 @@
 
 #include "base/times.h"
 #include "store/database.h"
+#include "store/samples.h"
+#include "store/upkeep.h"
 
 void store_fixture_set_packing(struct store_fixture *fixture, int64_t pack_after)
 {
@@ -18,6 +20,7 @@ void store_fixture_set_packing(struct store_fixture *fixture, int64_t pack_after
 
 void store_fixture_reopen(struct store_fixture *fixture)
 {
+    store_end_upkeep(fixture->store);
     store_close(fixture->store);
     catalog_free(&fixture->catalog);
     fixture->store = store_open(fixture->folder, fixture->max_size, &fixture->err);
@@ -49,6 +52,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 int store_fixture_tear_down(void **state)
 {
     struct store_fixture *fixture = *state;
+    store_end_upkeep(fixture->store);
     store_close(fixture->store);
     catalog_free(&fixture->catalog);
     return nftw(fixture->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);

@@ -11,6 +11,7 @@
 #include "base/times.h"
 #include "frail_disk.h"
 #include "store/store_private.h"
+#include "store/upkeep.h"
 
 #define MAX_SIZE 1000000
 #define MODEL_BYTES 9000
@@ -161,6 +162,7 @@ static bool survives_cut(struct life *life, uint64_t *seed)
     if (!store)
         fail_msg("after cut %d: %s", life->operations, err.message);
     const bool has_all = has_everything(store, &life->ledger);
+    store_end_upkeep(store);
     store_close(store);
     return has_all;
 }
@@ -194,6 +196,7 @@ static void start_life(struct life *life, int (*before)(void *context))
 
 static void end_life(struct life *life)
 {
+    store_end_upkeep(life->fixture->store);
     store_close(life->fixture->store);
     life->fixture->store = NULL;
     frail_disk_remove();
@@ -318,6 +321,7 @@ static void check_migrated(const char *folder, int64_t sum)
     assert_int_equal(ask(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
     assert_int_equal(ask(store, "PRAGMA user_version"), 2);
     assert_int_equal(ask(store, digest), sum);
+    store_end_upkeep(store);
     store_close(store);
 }
 
