@@ -11,6 +11,7 @@ add_library(engine_objects INTERFACE)
 
 # A folder includes only from those before it.
 add_subdirectory(support)
+add_subdirectory(expression)
 add_subdirectory(dynamics)
 add_subdirectory(graph)
 add_subdirectory(cpu)

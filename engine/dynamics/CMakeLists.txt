@@ -1,1 +1,1 @@
-engine_module(engine_dynamics SOURCES equations.c USES engine_support)
+engine_module(engine_dynamics SOURCES equations.c USES engine_support expression)

@@ -1,36 +1,20 @@
-/* A recursive-descent compiler from equations to three-address code. Each instruction writes a new
- * slot, so the list has no branches and can be differentiated by walking it backwards.
- *
- *   sum     = product {("+" | "-") product}
- *   product = signed {("*" | "/") signed}
- *   signed  = ("+" | "-") signed | atom [("^" | "**") signed]
- *   atom    = number | name | function "(" sum ["," sum] ")" | "(" sum ")"
- *
- * Each reader returns the slot of what it has read, or -1. */
+/* Compiles equations to three-address code, by the grammar of expression/parser.h. Each instruction
+ * writes a new slot, so the list has no branches and can be differentiated by walking it backwards.
+ * The parser's nodes are those slots. */
 #include "dynamics/equations.h"
 
-#include <ctype.h>
 #include <float.h>
-#include <locale.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "expression/parser.h"
 #include "support/support.h"
+
+#define MOST_QUOTED 100
 
 const char *const dynamics_list_names[TEXTS] = {"states", "inputs", "targets", "parameters",
                                                 "equations"};
-
-static size_t word_length(const char *text)
-{
-    size_t length = 0;
-    for (const unsigned char *c = (const unsigned char *)text;
-         isalnum(*c) || *c == '_' || *c >= 0x80; c++)
-        length++;
-    return length;
-}
 
 /* Channels may be called "tank.level" or "S1(CO)", so names are matched and not tokenised. */
 int find_name(const struct dynamics *dynamics, int count, const char *text)
@@ -49,83 +33,11 @@ int find_name(const struct dynamics *dynamics, int count, const char *text)
     return found;
 }
 
-double read_decimal(const char *text, char **end)
-{
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* This one is never allocated. */
-    const double number = strtod_l(text, end, plain);
-    freelocale(plain);
-    return number;
-}
-
-enum {
-    DEEPEST = 64,
-    MOST_QUOTED = 100,
-    OP_ABS = -1 /* Made of others. */
-};
-
-static const struct function {
-    const char *name;
-    int code;
-} functions[] = {
-    {"sqrt", OP_SQRT}, {"exp", OP_EXP},   {"log", OP_LOG}, {"ln", OP_LOG},  {"sin", OP_SIN},
-    {"cos", OP_COS},   {"tanh", OP_TANH}, {"abs", OP_ABS}, {"min", OP_MIN}, {"max", OP_MAX},
-};
-
 struct compiler {
+    struct parser parser; /* Its `start` is that of the equation in hand. */
     struct dynamics *dynamics;
-    const char *start, *at; /* Of the equation in hand. */
-    int equation, depth, constants, most_nets;
-    struct tanhd_error *err;
+    int equation, constants, most_nets;
 };
-
-static int read_sum(struct compiler *compiler);
-static int read_signed(struct compiler *compiler);
-
-/* Up to the comma that ends it, which is none that follows an operator. */
-static int equation_length(const char *text)
-{
-    int length = 0;
-    bool goes_on = false;
-    for (int open = 0; text[length] && (text[length] != ',' || open > 0 || goes_on); length++) {
-        open += (text[length] == '(') - (text[length] == ')');
-        goes_on = text[length] == ' ' ? goes_on : strchr("+-*/^", text[length]) != NULL;
-    }
-    return length;
-}
-
-__attribute__((format(printf, 2, 3))) static int fault(const struct compiler *compiler,
-                                                       const char *format, ...)
-{
-    char cause[TANHD_MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    int column = 1;
-    for (const char *c = compiler->start; c < compiler->at; c++)
-        column += (*c & 0xC0) != 0x80; /* Characters, not the bytes of UTF-8. */
-    const int length = equation_length(compiler->start);
-    return fail_with(compiler->err, TANHD_INVALID,
-                     "equations: equation %d, column %d of \"%.*s%s\": %s", compiler->equation + 1,
-                     column, length < MOST_QUOTED ? length : MOST_QUOTED, compiler->start,
-                     length > MOST_QUOTED ? "..." : "", cause);
-}
-
-static int expected(const struct compiler *compiler, const char *what)
-{
-    if (*compiler->at == '\0')
-        return fault(compiler, "expected %s, but the text ends", what);
-    return fault(compiler, "expected %s, not \"%.*s\"", what,
-                 (int)larger(word_length(compiler->at), 1), compiler->at);
-}
-
-static bool take(struct compiler *compiler, const char *sign)
-{
-    compiler->at += strspn(compiler->at, SPACES);
-    const bool found = strncmp(compiler->at, sign, strlen(sign)) == 0;
-    compiler->at += found ? strlen(sign) : 0;
-    return found;
-}
 
 /* Passes on a failure in either operand. */
 static int emit(struct compiler *compiler, int code, int a, int b)
@@ -134,7 +46,8 @@ static int emit(struct compiler *compiler, int code, int a, int b)
     if (a < 0 || b < 0)
         return -1;
     if (system->instruction_count == MAX_INSTRUCTIONS)
-        return fault(compiler, "the equations pass the limit of %d operations", MAX_INSTRUCTIONS);
+        return parser_fail(&compiler->parser, "the equations pass the limit of %d operations",
+                           MAX_INSTRUCTIONS);
     system->instructions[system->instruction_count] = (struct instruction){code, a, b};
     return first_result_slot(system) + system->instruction_count++;
 }
@@ -142,9 +55,10 @@ static int emit(struct compiler *compiler, int code, int a, int b)
 static int emit_constant(struct compiler *compiler, double value)
 {
     if (!(fabs(value) <= FLT_MAX))
-        return fault(compiler, "the number is too large");
+        return parser_fail(&compiler->parser, "the number is too large");
     if (compiler->constants == MAX_CONSTANTS)
-        return fault(compiler, "the equations pass the limit of %d numbers", MAX_CONSTANTS);
+        return parser_fail(&compiler->parser, "the equations pass the limit of %d numbers",
+                           MAX_CONSTANTS);
     compiler->dynamics->numbers.constants[compiler->constants] = (float)value;
     return emit(compiler, OP_CONSTANT, 0, compiler->constants++);
 }
@@ -170,141 +84,110 @@ static int emit_power(struct compiler *compiler, int base, int exponent)
     return product;
 }
 
-static int close_bracket(struct compiler *compiler, int slot)
+static int compile_number(struct parser *parser, double value)
 {
-    return slot < 0 || take(compiler, ")") ? slot : expected(compiler, "an operator or \")\"");
+    return emit_constant(parser->context, value);
 }
 
-static int read_arguments(struct compiler *compiler, int code)
+static int compile_operation(struct parser *parser, enum operator_code code, int a, int b)
 {
-    const int a = read_sum(compiler);
-    int b = a;
-    if (a >= 0 && (code == OP_MIN || code == OP_MAX))
-        b = take(compiler, ",") ? read_sum(compiler) : expected(compiler, "a second argument");
-    if (close_bracket(compiler, b) < 0)
-        return -1;
-    return code == OP_ABS ? emit(compiler, OP_MAX, a, emit_negative(compiler, a))
-                          : emit(compiler, code, a, b);
+    static const enum opcode opcodes[] = {
+        [OPERATOR_ADD] = OP_ADD,           [OPERATOR_SUBTRACT] = OP_SUBTRACT,
+        [OPERATOR_MULTIPLY] = OP_MULTIPLY, [OPERATOR_DIVIDE] = OP_DIVIDE,
+        [OPERATOR_MIN] = OP_MIN,           [OPERATOR_MAX] = OP_MAX,
+        [OPERATOR_SQRT] = OP_SQRT,         [OPERATOR_EXP] = OP_EXP,
+        [OPERATOR_LOG] = OP_LOG,           [OPERATOR_SIN] = OP_SIN,
+        [OPERATOR_COS] = OP_COS,           [OPERATOR_TANH] = OP_TANH,
+    };
+    struct compiler *compiler = parser->context;
+    if (code == OPERATOR_NEGATE)
+        return emit_negative(compiler, a);
+    if (code == OPERATOR_ABS)
+        return emit(compiler, OP_MAX, a, emit_negative(compiler, a));
+    if (code == OPERATOR_POWER)
+        return emit_power(compiler, a, b);
+    return emit(compiler, (int)opcodes[code], a, b);
 }
 
-static bool is_word(const struct compiler *compiler, const char *word)
+static int read_name(struct parser *parser)
 {
-    return word_length(compiler->at) == strlen(word) &&
-           strncasecmp(compiler->at, word, strlen(word)) == 0;
+    const struct dynamics *dynamics = ((struct compiler *)parser->context)->dynamics;
+    const int slot = find_name(dynamics, first_net_slot(&dynamics->system), parser->at);
+    if (slot < 0)
+        return PARSER_NO_NAME;
+    parser->at += strlen(slot_name(dynamics, slot));
+    return slot;
 }
 
-static int read_net(struct compiler *compiler, size_t length)
+static int read_net(struct parser *parser, size_t length)
 {
+    const struct compiler *compiler = parser->context;
     struct system *system = &compiler->dynamics->system;
-    const unsigned long number = strtoul(compiler->at + strlen("net"), NULL, 10);
+    const unsigned long number = strtoul(parser->at + strlen("net"), NULL, 10);
     if (number < 1 || number > (unsigned long)compiler->most_nets)
-        return fault(compiler, "there is no %.*s; the network's outputs are net1 to net%d",
-                     (int)length, compiler->at, compiler->most_nets);
-    compiler->at += length;
+        return parser_fail(parser, "there is no %.*s; the network's outputs are net1 to net%d",
+                           (int)length, parser->at, compiler->most_nets);
+    parser->at += length;
     system->nets = (int)larger((size_t)system->nets, number);
     return first_net_slot(system) + (int)number - 1;
 }
 
-/* A word that is none of the user's names. */
-static int read_word(struct compiler *compiler)
+static int read_other_word(struct parser *parser, size_t length)
 {
-    const char *word = compiler->at;
-    const size_t length = word_length(word), net = strlen("net");
-    for (const struct function *f = functions; f < functions + COUNT_OF(functions); f++) {
-        if (is_word(compiler, f->name)) {
-            compiler->at += length;
-            return take(compiler, "(") ? read_arguments(compiler, f->code)
-                                       : expected(compiler, "\"(\"");
-        }
-    }
-    if (is_word(compiler, "pi")) {
-        compiler->at += length;
-        return emit_constant(compiler, M_PI);
-    }
+    const char *word = parser->at;
+    const size_t net = strlen("net");
     if (length > net && strncasecmp(word, "net", net) == 0 &&
         strspn(word + net, "0123456789") == length - net)
-        return read_net(compiler, length);
-    if (length == 0)
-        return expected(compiler, "a number, a name or \"(\"");
+        return read_net(parser, length);
     if (word[length] == '(')
-        return fault(compiler,
-                     "\"%.*s\" is none of sqrt, exp, log, sin, cos, tanh, abs, min and max",
-                     (int)length, word);
-    return fault(compiler, "\"%.*s\" is no state, input, parameter or network output (net1)",
-                 (int)length, word);
+        return parser_fail(parser,
+                           "\"%.*s\" is none of sqrt, exp, log, sin, cos, tanh, abs, min and max",
+                           (int)length, word);
+    return parser_fail(parser, "\"%.*s\" is no state, input, parameter or network output (net1)",
+                       (int)length, word);
 }
 
-static int read_atom(struct compiler *compiler)
+static const struct language equation_language = {.number = compile_number,
+                                                  .operation = compile_operation,
+                                                  .name = read_name,
+                                                  .other_word = read_other_word};
+
+/* Up to the comma that ends it, which is none that follows an operator. */
+static int equation_length(const char *text)
 {
-    const struct dynamics *dynamics = compiler->dynamics;
-    if (take(compiler, "("))
-        return close_bracket(compiler, read_sum(compiler));
-    const int slot = find_name(dynamics, first_net_slot(&dynamics->system), compiler->at);
-    if (slot >= 0) {
-        compiler->at += strlen(slot_name(dynamics, slot));
-        return slot;
+    int length = 0;
+    bool goes_on = false;
+    for (int open = 0; text[length] && (text[length] != ',' || open > 0 || goes_on); length++) {
+        open += (text[length] == '(') - (text[length] == ')');
+        goes_on = text[length] == ' ' ? goes_on : strchr("+-*/^", text[length]) != NULL;
     }
-    if (strspn(compiler->at + (*compiler->at == '.'), "0123456789") == 0)
-        return read_word(compiler);
-    char *end;
-    const int constant = emit_constant(compiler, read_decimal(compiler->at, &end));
-    compiler->at = end;
-    return constant;
+    return length;
 }
 
-static int read_power(struct compiler *compiler)
+static int report_mistake(const struct compiler *compiler, struct tanhd_error *err)
 {
-    const int base = read_atom(compiler);
-    if (base < 0 || !(take(compiler, "^") || take(compiler, "**")))
-        return base;
-    return emit_power(compiler, base, read_signed(compiler));
-}
-
-static int read_signed(struct compiler *compiler)
-{
-    if (++compiler->depth > DEEPEST)
-        return fault(compiler, "brackets and signs are nested more than %d deep", DEEPEST);
-    if (compiler->at > compiler->start)
-        take(compiler, ","); /* A configuration makes a comma of a line break. */
-    const int slot = take(compiler, "-")   ? emit_negative(compiler, read_signed(compiler))
-                     : take(compiler, "+") ? read_signed(compiler)
-                                           : read_power(compiler);
-    compiler->depth--;
-    return slot;
-}
-
-static int read_product(struct compiler *compiler)
-{
-    int slot = read_signed(compiler);
-    while (slot >= 0 && (take(compiler, "*") || take(compiler, "/"))) {
-        const int code = compiler->at[-1] == '*' ? OP_MULTIPLY : OP_DIVIDE;
-        slot = emit(compiler, code, slot, read_signed(compiler));
-    }
-    return slot;
-}
-
-static int read_sum(struct compiler *compiler)
-{
-    int slot = read_product(compiler);
-    while (slot >= 0 && (take(compiler, "+") || take(compiler, "-"))) {
-        const int code = compiler->at[-1] == '+' ? OP_ADD : OP_SUBTRACT;
-        slot = emit(compiler, code, slot, read_product(compiler));
-    }
-    return slot;
+    const struct parser *parser = &compiler->parser;
+    const int length = equation_length(parser->start);
+    return fail_with(err, TANHD_INVALID, "equations: equation %d, column %d of \"%.*s%s\": %s",
+                     compiler->equation + 1, parser_column(parser),
+                     length < MOST_QUOTED ? length : MOST_QUOTED, parser->start,
+                     length > MOST_QUOTED ? "..." : "", parser->cause);
 }
 
 int equations_compile(struct dynamics *dynamics, const char *text, int most_nets,
                       struct tanhd_error *err)
 {
-    struct compiler compiler = {dynamics, .at = text, .most_nets = most_nets, .err = err};
+    struct compiler compiler = {
+        {&equation_language, &compiler, .at = text}, dynamics, .most_nets = most_nets};
+    struct parser *parser = &compiler.parser;
     const int states = dynamics->system.states;
-    for (; *(compiler.at += strspn(compiler.at, SPACES)); compiler.equation++) {
-        compiler.start = compiler.at;
-        const int slot = read_sum(&compiler);
+    for (; *(parser->at += strspn(parser->at, SPACES)); compiler.equation++) {
+        parser->start = parser->at;
+        int slot = parser_read(parser);
+        if (slot >= 0 && !parser_take(parser, ",") && *parser->at)
+            slot = parser_expected(parser, "an operator, or a comma before the next equation");
         if (slot < 0)
-            return -1;
-        if (!take(&compiler, ",") && *compiler.at)
-            return expected(&compiler, "an operator, or a comma before the next equation");
+            return report_mistake(&compiler, err);
         if (compiler.equation < states)
             dynamics->system.rates[compiler.equation] = slot;
     }

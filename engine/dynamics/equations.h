@@ -8,8 +8,6 @@
 
 #include "dynamics/dynamics.h"
 
-#define SPACES " \t\r\n"
-
 static inline const char *slot_name(const struct dynamics *dynamics, int slot)
 {
     return dynamics->text + dynamics->names[slot];
@@ -18,9 +16,6 @@ static inline const char *slot_name(const struct dynamics *dynamics, int slot)
 /* The slot, among the first `count`, with the longest name that `text` starts with; or -1. Letter
  * case only tells apart names that are otherwise the same. */
 int find_name(const struct dynamics *dynamics, int count, const char *text);
-
-/* As strtod(), whatever the locale. */
-double read_decimal(const char *text, char **end);
 
 /* The names are in place. Fills in the instructions, rates and constants, and counts in `nets` up
  * to the highest network output that is used, which must not be above `most_nets`. */

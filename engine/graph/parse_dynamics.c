@@ -8,6 +8,7 @@
 #include <tanhd/dynamics.h>
 
 #include "dynamics/equations.h"
+#include "expression/parser.h"
 #include "graph/graph.h"
 #include "support/support.h"
 
