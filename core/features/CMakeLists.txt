@@ -1,1 +1,1 @@
-tanhd_module(features USES base PkgConfig::jansson)
+tanhd_module(features USES base expression PkgConfig::jansson)

@@ -1,5 +1,6 @@
 tanhd_test(test_base SOURCES test_base.c USES base)
 tanhd_test(test_timeline SOURCES test_timeline.c USES base)
+tanhd_test(test_formula SOURCES test_formula.c USES features)
 tanhd_test(test_features SOURCES test_features.c row_fixture.c USES config)
 tanhd_test(test_dataset SOURCES test_dataset.c row_fixture.c USES config)
 tanhd_test(test_marks SOURCES test_marks.c row_fixture.c USES config)

@@ -29,6 +29,7 @@ function(fuzzer name)
 endfunction()
 
 fuzzer(block RUNS 5000 USES codec)
+fuzzer(formula RUNS 10000)
 fuzzer(layers RUNS 10000)
 fuzzer(lines RUNS 10000)
 fuzzer(model RUNS 2000 USES model)
