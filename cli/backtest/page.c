@@ -1,5 +1,6 @@
 #include "backtest/page.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "backtest/page_target.h"
@@ -148,7 +149,7 @@ static void write_lags(FILE *out, const char *key, const struct lag_list *lags)
         return;
     fprintf(out, "<dt>%s</dt><dd>", key);
     for (size_t i = 0; list_goes_on(out, i, lags->count); i++)
-        fprintf(out, "%u", lags->items[i]);
+        fprintf(out, "%" PRId64, lags->items[i]);
     fputs("</dd>\n", out);
 }
 

@@ -19,6 +19,7 @@ static const char *const precisions[] = {"auto", "fp32"};
 static const char *const stamps[] = {"end", "start"};
 static const char *const drift_actions[] = {"retrain", "report"};
 static const char *const switches[] = {"on", "off"};
+static const char *const feature_modes[] = {"given", "auto"};
 static const char *const recipes[] = {"auto", "plain"};
 static const char *const time_units[] = {"auto", "s", "ms", "us", "ns"};
 static const char *const sensor_groups[] = {"thermal", "power", "load", "fan"};
@@ -61,6 +62,9 @@ static const struct key model_keys[] = {
     {"inputs", value_channels, MODEL(inputs), .is_list = true},
     {"target", value_channels, MODEL(targets), .is_list = true},
     {"step", value_duration, MODEL(spec.step), .min = MICROSECOND},
+    {"known", value_channels, MODEL(known), .is_list = true, .scope = KEY_WITHOUT_EQUATIONS},
+    {"features", value_choice, MODEL(features), .fallback = "given", CHOICES(feature_modes),
+     .scope = KEY_WITHOUT_EQUATIONS},
     {"lags", value_lags, MODEL(spec.lags), .fallback = "0", .is_list = true,
      .scope = KEY_WITHOUT_EQUATIONS},
     {"target_lags", value_lags, MODEL(spec.target_lags), .is_list = true,
@@ -70,7 +74,7 @@ static const struct key model_keys[] = {
     {"calendar", value_flags, MODEL(spec.calendar), CHOICES(row_cycle_names), .is_list = true,
      .scope = KEY_WITHOUT_EQUATIONS},
     {"zone", value_zone, MODEL(zone), .fallback = "UTC"},
-    {"horizon", value_duration, MODEL(spec.horizon), .fallback = "0s"},
+    {"horizon", value_horizon, MODEL(horizon), .fallback = "0s"},
     {"window", value_window, MODEL(model.window), .fallback = "20000", .min = 1, .max = MANY,
      .outdates = true},
     {"min_rows", value_count, MODEL(model.min_rows), .fallback = "30", .min = 1, .max = MANY},

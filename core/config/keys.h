@@ -45,7 +45,9 @@ struct channel_fields {
 struct model_fields {
     struct model_settings model;
     struct feature_spec spec; /* Without its channels and zone, which are named below. */
-    struct word_list inputs, targets;
+    struct word_list inputs, known, targets;
+    struct horizon_range horizon;
+    int features; /* 1 for auto. */
     const char *zone;
     uint32_t history;
 };

@@ -32,8 +32,8 @@ static int use_history(struct settings *settings, struct model_fields *fields, s
     struct lag_list lags = {
         pool_array(&settings->private->pool, fields->history, sizeof *lags.items, err),
         fields->history};
-    for (uint32_t lag = 0; lags.items && lag < lags.count; lag++)
-        lags.items[lag] = lag;
+    for (size_t lag = 0; lags.items && lag < lags.count; lag++)
+        lags.items[lag] = (int64_t)lag;
     fields->spec.lags = fields->spec.target_lags = lags;
     fields->spec.is_dynamic = fields->model.window.has_series = true;
     return lags.items ? 0 : -1;
@@ -43,7 +43,9 @@ static int check_required(const struct model_fields *fields, struct error *err)
 {
     if (fields->targets.count == 0)
         return error_set(err, ERROR_CONFIG, "it needs a target: the channel to predict");
-    if (fields->inputs.count == 0 && fields->spec.target_lags.count == 0 && !fields->spec.calendar)
+    const bool has_own_past =
+        fields->spec.target_lags.count > 0 || (fields->features && fields->horizon.farthest > 0);
+    if (fields->inputs.count + fields->known.count == 0 && !has_own_past && !fields->spec.calendar)
         return error_set(err, ERROR_CONFIG, "it needs inputs: the channels to predict from");
     if (fields->spec.step == 0)
         return error_set(err, ERROR_CONFIG, "it needs a step, such as 1m: the time between rows");
@@ -74,22 +76,49 @@ static int copy_lags(struct lag_list *copy, const struct lag_list *lags, struct 
     return 0;
 }
 
-static int make_spec(const struct settings *settings, const struct model_fields *fields,
+/* The known channels come last. One that is listed as an input too is not read twice. */
+static int list_inputs(struct settings *settings, const struct model_fields *fields,
+                       struct word_list *inputs, struct error *err)
+{
+    const struct word_list *known = &fields->known;
+    *inputs = (struct word_list){.items = pool_array(&settings->private->pool,
+                                                     fields->inputs.count + known->count + 1,
+                                                     sizeof *inputs->items, err)};
+    if (!inputs->items)
+        return -1;
+    for (size_t i = 0; i < fields->inputs.count; i++) {
+        size_t k = 0;
+        while (k < known->count && !name_equal(known->items[k], fields->inputs.items[i]))
+            k++;
+        if (k == known->count)
+            inputs->items[inputs->count++] = fields->inputs.items[i];
+    }
+    for (size_t k = 0; k < known->count; k++)
+        inputs->items[inputs->count++] = known->items[k];
+    return 0;
+}
+
+static int make_spec(struct settings *settings, const struct model_fields *fields,
                      struct feature_spec **made, struct error *err)
 {
     struct feature_spec *spec = *made = calloc(1, sizeof *spec);
     if (!spec)
         return error_no_memory(err);
     *spec = (struct feature_spec){.step = fields->spec.step,
-                                  .horizon = fields->spec.horizon,
+                                  .horizon = fields->horizon.farthest,
+                                  .nearest_horizon = fields->horizon.nearest,
+                                  .known_count = fields->known.count,
+                                  .is_auto = fields->features,
                                   .summaries = fields->spec.summaries,
                                   .calendar = fields->spec.calendar,
                                   .is_dynamic = fields->spec.is_dynamic,
                                   .zone = zone_load(fields->zone, err)};
-    if (!spec->zone || copy_lags(&spec->lags, &fields->spec.lags, err) < 0 ||
+    struct word_list inputs;
+    if (!spec->zone || list_inputs(settings, fields, &inputs, err) < 0 ||
+        copy_lags(&spec->lags, &fields->spec.lags, err) < 0 ||
         copy_lags(&spec->target_lags, &fields->spec.target_lags, err) < 0 ||
-        resolve_channels(settings, &fields->inputs, spec->step, &spec->inputs, &spec->input_count,
-                         err) < 0 ||
+        resolve_channels(settings, &inputs, spec->step, &spec->inputs, &spec->input_count, err) <
+            0 ||
         resolve_channels(settings, &fields->targets, spec->step, &spec->targets,
                          &spec->target_count, err) < 0)
         return -1;

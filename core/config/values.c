@@ -138,6 +138,35 @@ int value_duration_or_never(const struct value *value, void *field, struct error
     return -1;
 }
 
+int value_horizon(const struct value *value, void *field, struct error *err)
+{
+    struct horizon_range *range = field;
+    char *nearest = pool_printf(value->pool, err, "%s", outline_unquote(value->text));
+    if (!nearest)
+        return -1;
+    char *dash = *nearest ? strchr(nearest + 1, '-') : NULL;
+    struct value part = *value;
+    part.text = dash ? dash + 1 + strspn(dash + 1, " ") : nearest;
+    *range = (struct horizon_range){0};
+    if (value_duration(&part, &range->farthest, err)) {
+        text_append(err->message, sizeof err->message, ", or a range such as 1h-24h");
+        return -1;
+    }
+    if (!dash)
+        return 0;
+    do
+        *dash = '\0';
+    while (--dash > nearest && *dash == ' ');
+    if (duration_parse(nearest, &range->nearest, err) || range->nearest == 0 ||
+        range->nearest > range->farthest)
+        return error_set(err, ERROR_CONFIG,
+                         "expected the nearest and the farthest horizon, each with a unit and "
+                         "above 0s, such as 1h-24h");
+    if (range->nearest == range->farthest)
+        range->nearest = 0;
+    return 0;
+}
+
 /* A unit may go without its number, as in "h". */
 int value_time_unit(const struct value *value, void *field, struct error *err)
 {
@@ -362,8 +391,8 @@ int value_numbers(const struct value *value, void *field, struct error *err)
 
 static int ascending(const void *left, const void *right)
 {
-    const uint32_t a = *(const uint32_t *)left;
-    const uint32_t b = *(const uint32_t *)right;
+    const int64_t a = *(const int64_t *)left;
+    const int64_t b = *(const int64_t *)right;
     return (a > b) - (a < b);
 }
 
@@ -388,7 +417,7 @@ int value_lags(const struct value *value, void *field, struct error *err)
         if (!lags->items)
             return -1;
         while (lags->count < count)
-            lags->items[lags->count++] = (uint32_t)first++;
+            lags->items[lags->count++] = (int64_t)first++;
     }
     if (lags->count > 1)
         qsort(lags->items, lags->count, sizeof *lags->items, ascending);

@@ -44,6 +44,11 @@ struct key {
     enum key_scope scope;
 };
 
+/* "1h-24h", or a single horizon, which leaves `nearest` 0. */
+struct horizon_range {
+    int64_t nearest, farthest;
+};
+
 /* Each comment gives the field's type. */
 int value_text(const struct value *value, void *field, struct error *err);     /* const char * */
 int value_path(const struct value *value, void *field, struct error *err);     /* const char * */
@@ -58,6 +63,7 @@ int value_share(const struct value *value, void *field, struct error *err);    /
 int value_duration(const struct value *value, void *field, struct error *err); /* int64_t */
 int value_duration_or_never(const struct value *value, void *field,
                             struct error *err);                                 /* INT64_MAX */
+int value_horizon(const struct value *value, void *field, struct error *err);   /* horizon_range */
 int value_time_unit(const struct value *value, void *field, struct error *err); /* int64_t */
 int value_size(const struct value *value, void *field, struct error *err);      /* int64_t */
 int value_window(const struct value *value, void *field, struct error *err);    /* window_size */

@@ -103,7 +103,7 @@ static void describe_high_error(const struct diagnosis *diagnosis, const char *m
              "Check the sensors, and mark the stretch if one was at fault. If the machine has "
              "changed, the next rounds will follow it.",
              model, factor * diagnosis->error, unit, ERROR_TRACKER_RECENT,
-             serving->spec->targets[diagnosis->target].name,
+             feature_spec_target_name(serving->spec, diagnosis->target),
              factor * serving->stats->targets[diagnosis->target].typical_error, unit);
 }
 

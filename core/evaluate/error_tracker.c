@@ -109,7 +109,7 @@ static bool continues(const struct model_bundle *serving, const struct model_bun
 {
     return previous && serving->stats->rounds > 1 &&
            serving->stats->coverage == previous->stats->coverage &&
-           feature_spec_equal(serving->spec, previous->spec);
+           feature_spec_same_keys(serving->spec, previous->spec);
 }
 
 int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
@@ -238,9 +238,12 @@ struct label {
     size_t target;
 };
 
+/* Of a curve only the farthest horizon is reported, or each label would be so once for each. */
 static int report(const struct label *label, struct finding *finding, struct findings *findings,
                   struct error *err)
 {
+    if (label->target >= label->serving->spec->target_count)
+        return 0;
     finding->time = label->row->time;
     snprintf(finding->target, sizeof finding->target, "%s",
              label->serving->spec->targets[label->target].name);
@@ -336,7 +339,7 @@ int error_tracker_add(struct error_tracker *tracker, const struct model_bundle *
     for (size_t t = 0; t < serving->stats->target_count; t++) {
         if (add_label(tracker, &(struct label){serving, row, t}, findings, err))
             return -1;
-        if (row->rival_errors)
+        if (row->rival_errors && !isnan(row->rival_errors[t]))
             paired_errors_add(&tracker->targets[t].paired, &rival->stats->targets[t],
                               row->errors[t], row->rival_errors[t]);
     }

@@ -48,12 +48,12 @@ struct error_tracker {
     struct error_tracker_target targets[];
 };
 
-/* One labelled row. Arrays have a value for each target. */
+/* One labelled row. Arrays have an item for each of the spec's values. */
 struct error_tracker_row {
     int64_t time; /* Of its label. */
     const double *labels;
     const double *errors;           /* As score_errors() gives them. */
-    const double *rival_errors;     /* The predecessor's, or NULL. */
+    const double *rival_errors;     /* The predecessor's, NaN if it lacks the row; or NULL. */
     const double *present;          /* A forecast's targets when it was made; NaN if unknown. */
     struct correction *corrections; /* Gets those that the row had, unless NULL. */
 };

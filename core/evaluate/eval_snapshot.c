@@ -43,7 +43,7 @@ void eval_snapshot_correction(const struct eval_snapshot *snapshot,
 bool eval_snapshot_is_drifting(const struct eval_snapshot *snapshot,
                                const struct model_bundle *serving)
 {
-    for (size_t t = 0; snapshot && t < serving->stats->target_count; t++)
+    for (size_t t = 0; snapshot && t < serving->spec->target_count; t++)
         if (snapshot->after->targets[t].drifting)
             return true;
     return false;
@@ -95,7 +95,7 @@ struct target_skill eval_snapshot_skill(const struct eval_snapshot *snapshot,
 bool eval_snapshot_is_no_better(const struct eval_snapshot *snapshot,
                                 const struct model_bundle *serving)
 {
-    for (size_t t = 0; t < serving->stats->target_count; t++) {
+    for (size_t t = 0; t < serving->spec->target_count; t++) {
         const struct target_skill skill = eval_snapshot_skill(snapshot, serving, t);
         if ((skill.live.verdict == SKILL_UNKNOWN ? skill.expected : skill.live).verdict ==
             SKILL_NO_BETTER)

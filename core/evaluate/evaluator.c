@@ -20,7 +20,7 @@
 
 struct evaluator {
     const struct model_bundle *serving;
-    const struct model_bundle *rival; /* The predecessor, if it reads the same rows. */
+    const struct model_bundle *rival; /* The predecessor, if it has the same keys. */
     bool corrects;
     size_t size; /* Of a tracker. */
     struct error_tracker *checkpoint;
@@ -31,7 +31,7 @@ struct evaluator {
     int64_t announced[CHECKPOINT_ROWS + 1]; /* A ring of the times of the newest anomalies. */
     size_t announced_count;
     struct findings found;    /* In the row at hand. */
-    double *labels, *present; /* [targets] each, of that row. */
+    double *labels, *present; /* [values] each, of that row. */
 };
 
 static struct evaluator *create(struct evaluator_models models, struct error *err)
@@ -43,7 +43,8 @@ static struct evaluator *create(struct evaluator_models models, struct error *er
     }
     evaluator->serving = models.serving;
     evaluator->corrects = models.corrects;
-    if (models.predecessor && feature_spec_equal(models.predecessor->spec, models.serving->spec))
+    if (models.predecessor &&
+        feature_spec_same_keys(models.predecessor->spec, models.serving->spec))
         evaluator->rival = models.predecessor;
     evaluator->size = error_tracker_size(models.serving);
     evaluator->checkpoint = malloc(evaluator->size);
@@ -95,10 +96,10 @@ static int start_tracker(struct evaluator *evaluator, const struct evaluator *pr
     if (result)
         return -1;
     if (evaluator->rival && previous && evaluator_is_in_doubt(previous) &&
-        feature_spec_equal(serving->spec, previous->serving->spec))
+        feature_spec_same_keys(serving->spec, previous->serving->spec))
         for (size_t t = 0; t < serving->stats->target_count; t++)
             evaluator->checkpoint->targets[t].paired = previous->snapshot.after->targets[t].paired;
-    if (previous && feature_spec_equal(serving->spec, previous->serving->spec))
+    if (previous && feature_spec_same_keys(serving->spec, previous->serving->spec))
         evaluator->snapshot.channels = previous->snapshot.channels;
     rewind_to_checkpoint(evaluator);
     evaluator->newest_taken = evaluator->checkpoint->through;
@@ -166,8 +167,10 @@ static int read_targets(struct evaluator *evaluator, const struct dataset *rows,
         if (spec->horizon > 0 &&
             buckets_read(&bucket, &rows->times[row], 1, &spec->targets[t], spec->step, source, err))
             return -1;
-        evaluator->labels[t] = score_label(rows, row, t);
-        evaluator->present[t] = bucket_label(&bucket, &spec->targets[t]);
+        for (size_t v = t; v < spec->value_count; v += spec->target_count) {
+            evaluator->labels[v] = score_label(rows, row, v);
+            evaluator->present[v] = bucket_label(&bucket, &spec->targets[t]);
+        }
     }
     return 0;
 }
@@ -286,6 +289,37 @@ static bool find_unread(const struct evaluator *evaluator, int64_t now, int64_t 
     return follow_on;
 }
 
+/* The rival's errors on the same rows, or NULL. With another choice of features it needs rows of
+ * its own, and has NaN for one that it lacks. */
+static double *score_rival(const struct model_bundle *rival, const struct feature_spec *spec,
+                           const struct dataset *rows, const struct sample_source *source,
+                           struct error *err)
+{
+    if (rows->count == 0 || feature_choice_equal(&rival->spec->choice, &spec->choice))
+        return score_errors(rival->model, rows, err);
+    struct dataset own;
+    const struct window_size size = {.bytes = MOST_BYTES_AT_ONCE, .skips_counting = true};
+    if (dataset_build_after(&own, rival->spec, &size, source,
+                            time_add(rows->times[0], spec->horizon - spec->step),
+                            time_add(rows->times[rows->count - 1], spec->horizon), err))
+        return NULL;
+    double *own_errors = score_errors(rival->model, &own, err);
+    double *errors = own_errors ? calloc(rows->count * spec->value_count, sizeof *errors) : NULL;
+    for (size_t row = 0, at = 0; errors && row < rows->count; row++) {
+        while (at < own.count && own.times[at] < rows->times[row])
+            at++;
+        const bool has_row = at < own.count && own.times[at] == rows->times[row];
+        for (size_t v = 0; v < spec->value_count; v++)
+            errors[row * spec->value_count + v] =
+                has_row ? own_errors[at * spec->value_count + v] : NAN;
+    }
+    if (own_errors && !errors)
+        error_no_memory(err);
+    free(own_errors);
+    dataset_free(&own);
+    return errors;
+}
+
 int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
                      int64_t changed, struct findings *findings, struct error *err)
 {
@@ -310,7 +344,7 @@ int evaluator_update(struct evaluator *evaluator, const struct sample_source *so
         return -1;
     scored.errors = score_errors(evaluator->serving->model, &scored.rows, err);
     if (evaluator->rival)
-        scored.rival_errors = score_errors(evaluator->rival->model, &scored.rows, err);
+        scored.rival_errors = score_rival(evaluator->rival, spec, &scored.rows, source, err);
     const bool has_errors = scored.errors && (scored.rival_errors || !evaluator->rival);
     const int result =
         has_errors ? take_rows(evaluator, &scored, follow_on, source, findings, err) : -1;

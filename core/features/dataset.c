@@ -99,14 +99,42 @@ static int find_candidates(struct builder *builder, size_t wanted, struct error 
     return 0;
 }
 
+/* A curve's nearer labels may be held values, or one lost sample would cost a row for each horizon.
+ */
+static int read_nearer_labels(struct builder *builder, size_t target, struct error *err)
+{
+    const struct feature_spec *spec = builder->spec;
+    struct row_batch *batch = &builder->batch;
+    const struct lag_range range = {1, (int64_t)spec->horizon_count - 1};
+    const struct history_request request = {
+        &spec->targets[target], TRANSFORM_MEAN, spec->step, builder->label_times,
+        batch->count,           &range,         1};
+    if (history_read(&batch->history, &request, builder->source, err))
+        return -1;
+    for (size_t row = 0; row < batch->count; row++) {
+        for (size_t back = 1; back < spec->horizon_count; back++) {
+            const double label =
+                *history_at(&batch->history, builder->label_times[row], (int64_t)back);
+            builder->labels[row * spec->output_count + back * spec->target_count + target] = label;
+            if (isnan(label))
+                batch->lacks[row] = spec->channel_count + spec->input_count + target;
+        }
+    }
+    return 0;
+}
+
 /* A missing label is the first cause of a row's loss, so it replaces any that the batch found. */
 static int read_labels(struct builder *builder, struct error *err)
 {
     const struct feature_spec *spec = builder->spec;
     struct row_batch *batch = &builder->batch;
-    for (size_t i = spec->output_count; i-- > 0;) {
+    for (size_t t = spec->target_count; spec->horizon_count > 1 && t-- > 0;)
+        if (read_nearer_labels(builder, t, err))
+            return -1;
+    const size_t farthest = spec->output_count / spec->horizon_count;
+    for (size_t i = farthest; i-- > 0;) {
         const struct output *output = &spec->outputs[i];
-        const bool is_read = i + 1 < spec->output_count && output[1].source == output->source;
+        const bool is_read = i + 1 < farthest && output[1].source == output->source;
         if (!is_read && buckets_read(batch->buckets, builder->label_times, batch->count,
                                      output->source->channel, spec->step, builder->source, err))
             return -1;

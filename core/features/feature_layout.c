@@ -1,4 +1,5 @@
 /* feature_spec_complete(): checks a spec, and spells it out as lists. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,29 +14,71 @@
 /* Keeps sums of a spec's durations from overflowing. */
 #define LONGEST_SPAN (36525 * DAY)
 
+#define MOST_CURVE_VALUES 1000 /* Each has an interval and corrections of its own to keep. */
+#define MOST_HARMONICS 16
+#define MOST_DERIVED 1000
+
 static int check_lags(const struct lag_list *lags, int64_t step, struct error *err)
 {
     for (size_t i = 0; i < lags->count; i++) {
         if (i > 0 && lags->items[i] <= lags->items[i - 1])
-            return error_set(err, ERROR_CONFIG, "lag %u is listed twice or out of order",
+            return error_set(err, ERROR_CONFIG, "lag %" PRId64 " is listed twice or out of order",
                              lags->items[i]);
         if (lags->items[i] > LONGEST_SPAN / step)
-            return error_set(err, ERROR_CONFIG, "lag %u lies more than 100 years back",
+            return error_set(err, ERROR_CONFIG, "lag %" PRId64 " lies more than 100 years back",
                              lags->items[i]);
     }
     return 0;
 }
 
-static int check_times(const struct feature_spec *spec, struct error *err)
+static int check_horizon(int64_t horizon, int64_t step, struct error *err)
 {
-    char step[UNITS_TEXT_SIZE];
-    char horizon[UNITS_TEXT_SIZE];
+    char a[UNITS_TEXT_SIZE], b[UNITS_TEXT_SIZE];
+    if (horizon >= 0 && horizon % step == 0)
+        return 0;
+    return error_set(err, ERROR_CONFIG, "horizon %s is not a multiple of step %s",
+                     duration_format(horizon, a), duration_format(step, b));
+}
+
+static int count_horizons(struct feature_spec *spec, struct error *err)
+{
+    spec->horizon_count = 1;
+    spec->value_count = spec->target_count;
+    if (spec->nearest_horizon == 0)
+        return 0;
+    if (spec->nearest_horizon >= spec->horizon)
+        return error_set(err, ERROR_CONFIG, "a range of horizons must begin with the nearest");
+    if (spec->is_dynamic)
+        return error_set(err, ERROR_CONFIG,
+                         "equations take one horizon; \"trajectory\" gives each step up to it");
+    if (spec->targets[0].categories.count > 0)
+        return error_set(err, ERROR_CONFIG,
+                         "%s has categories, so it takes one horizon; give each a model",
+                         spec->targets[0].name);
+    const int64_t count = (spec->horizon - spec->nearest_horizon) / spec->step + 1;
+    if (count > MOST_CURVE_VALUES / (int64_t)spec->target_count)
+        return error_set(err, ERROR_CONFIG,
+                         "the range has %" PRId64 " horizons, and the limit is %d over all "
+                         "targets; use a longer step",
+                         count, MOST_CURVE_VALUES);
+    spec->horizon_count = (size_t)count;
+    spec->value_count *= spec->horizon_count;
+    return 0;
+}
+
+static int check_times(struct feature_spec *spec, struct error *err)
+{
+    if (spec->target_count == 0)
+        return error_set(err, ERROR_CONFIG, "there is no target");
     if (spec->step <= 0)
         return error_set(err, ERROR_CONFIG, "step must be longer than 0s");
-    if (spec->horizon < 0 || spec->horizon % spec->step != 0)
-        return error_set(err, ERROR_CONFIG, "horizon %s is not a multiple of step %s",
-                         duration_format(spec->horizon, horizon),
-                         duration_format(spec->step, step));
+    if (check_horizon(spec->horizon, spec->step, err) ||
+        check_horizon(spec->nearest_horizon, spec->step, err) || count_horizons(spec, err))
+        return -1;
+    if (spec->known_count > 0 && spec->horizon == 0)
+        return error_set(
+            err, ERROR_CONFIG,
+            "known is for a forecast; set a horizon, or list those channels as inputs");
     if (spec->lags.count == 0 || spec->summaries == 0)
         return error_set(err, ERROR_CONFIG, "lags and summary must not be empty");
     if (check_lags(&spec->lags, spec->step, err) < 0)
@@ -98,18 +141,22 @@ static int check_target(const struct feature_spec *spec, const struct channel_sp
                          "%s has categories, so it must be the only target; "
                          "give it a model of its own",
                          target->name);
-    if (spec->horizon > 0)
-        return 0;
-    if (spec->target_lags.count > 0 && spec->target_lags.items[0] == 0)
+    if (spec->horizon == 0 && spec->own_lags.count > 0 && spec->own_lags.items[0] == 0)
         return error_set(err, ERROR_CONFIG,
                          "the model would see its own label, as target_lags has 0; "
                          "start them at 1, or set a horizon");
-    for (size_t i = 0; i < channel_spec_names(target); i++)
-        if (name_map_get(inputs, channel_spec_name(target, i)))
+    for (size_t i = 0; i < channel_spec_names(target); i++) {
+        const char *name = channel_spec_name(target, i);
+        const struct channel_spec *input = name_map_get(inputs, name);
+        if (input && spec->horizon == 0)
             return error_set(err, ERROR_CONFIG,
                              "the model would see its own label, as the target %s is among the "
                              "inputs; use target_lags for its past values, or set a horizon",
-                             channel_spec_name(target, i));
+                             name);
+        if (input && input >= spec->inputs + spec->input_count - spec->known_count)
+            return error_set(err, ERROR_CONFIG,
+                             "the model would see its own label, as the target %s is known", name);
+    }
     return 0;
 }
 
@@ -137,6 +184,7 @@ static void add_source(struct feature_spec *spec, struct feature_source source, 
         source.nearest = source.lags->items[0] * spec->step;
         source.furthest = source.lags->items[source.lags->count - 1] * spec->step;
     }
+    source.deepest = source.furthest;
     spec->sources[spec->source_count++] = source;
 }
 
@@ -155,96 +203,283 @@ static void add_channel(struct feature_spec *spec, enum source_role role,
     spec->channel_count++;
 }
 
+/* Makes *lags the `count` lags from `first` on, followed by those of `rest`. */
+static int prefix_lags(struct lag_list *lags, int64_t first, size_t count,
+                       const struct lag_list *rest, struct error *err)
+{
+    lags->items = calloc(count + rest->count + 1, sizeof *lags->items);
+    if (!lags->items)
+        return error_no_memory(err);
+    for (; lags->count < count + rest->count; lags->count++)
+        lags->items[lags->count] =
+            lags->count < count ? first + (int64_t)lags->count : rest->items[lags->count - count];
+    return 0;
+}
+
+/* A forecast with no inputs has only its present value to begin with. */
+static bool adds_present(const struct feature_spec *spec)
+{
+    const struct lag_list *given = &spec->target_lags;
+    const bool needs_it = spec->is_auto && spec->horizon > 0 && spec->input_count == 0;
+    return (spec->choice.has_present || needs_it) && (given->count == 0 || given->items[0] > 0);
+}
+
+static size_t harmonics_of(const struct feature_spec *spec, enum row_cycle cycle)
+{
+    const size_t chosen = spec->choice.harmonics[cycle];
+    return chosen > 0 ? chosen : spec->calendar >> cycle & 1;
+}
+
 static int list_sources(struct feature_spec *spec, struct error *err)
 {
-    static uint32_t no_lag;
+    static int64_t no_lag;
     static const struct lag_list present = {&no_lag, 1};
-    if (spec->target_count == 0)
-        return error_set(err, ERROR_CONFIG, "there is no target");
     spec->sources =
         calloc(spec->input_count + spec->target_count + ROW_CYCLES, sizeof *spec->sources);
     if (!spec->sources)
         return error_no_memory(err);
-    for (size_t i = 0; i < spec->input_count; i++)
-        add_channel(spec, SOURCE_INPUT, &spec->inputs[i], &spec->lags);
+    if (prefix_lags(&spec->known_lags, -spec->horizon / spec->step, spec->horizon_count,
+                    &spec->lags, err) ||
+        prefix_lags(&spec->own_lags, 0, adds_present(spec), &spec->target_lags, err))
+        return -1;
+    for (size_t i = 0; i < spec->input_count; i++) {
+        const bool is_known = i >= spec->input_count - spec->known_count;
+        add_channel(spec, SOURCE_INPUT, &spec->inputs[i],
+                    is_known ? &spec->known_lags : &spec->lags);
+    }
     for (size_t i = 0; i < spec->target_count; i++)
-        add_channel(spec, SOURCE_TARGET, &spec->targets[i], &spec->target_lags);
-    for (enum row_cycle cycle = 0; cycle < ROW_CYCLES; cycle++)
-        if (spec->calendar & 1U << cycle)
+        add_channel(spec, SOURCE_TARGET, &spec->targets[i], &spec->own_lags);
+    for (enum row_cycle cycle = 0; cycle < ROW_CYCLES; cycle++) {
+        if (harmonics_of(spec, cycle) > MOST_HARMONICS)
+            return error_set(err, ERROR_CONFIG, "the calendar has too many harmonics");
+        if (harmonics_of(spec, cycle) > 0)
             add_source(spec,
                        (struct feature_source){SOURCE_CALENDAR, row_cycle_names[cycle], NULL, cycle,
                                                .lags = &present},
-                       2);
+                       2 * harmonics_of(spec, cycle));
+    }
     return 0;
 }
 
-/* Names the feature after its source, as in "AT" "." "std" "[-2]". */
-static int add_feature(struct feature_spec *spec, struct feature feature, const char *joint,
-                       const char *detail)
+#define FEATURE_NAME_SIZE (4 * NAME_SIZE + 256)
+
+/* Adds a channel's feature to `name`, as in "AT.std[-2]", "AT[-9..0]" or "AT[-72..-24:24]". */
+static void append_name(char *name, const struct feature_spec *spec, const struct feature *feature,
+                        const struct lag_window *window)
 {
-    const struct feature_source *source = feature.source;
-    const uint32_t lag = source->lags->items[feature.lag_index];
-    char suffix[16] = "";
-    if (lag > 0)
-        snprintf(suffix, sizeof suffix, "[-%u]", lag);
-    if (asprintf(&feature.name, "%s%s%s%s", source->name, joint, detail, suffix) < 0)
+    const struct feature_source *source = feature->source;
+    text_append(name, FEATURE_NAME_SIZE, "%s", source->name);
+    if (feature->transform == TRANSFORM_ONE_HOT)
+        text_append(name, FEATURE_NAME_SIZE, "=%s",
+                    source->channel->categories.items[feature->category]);
+    else if (summaries_of(spec, source->role) != 1U << ROW_MEAN)
+        text_append(name, FEATURE_NAME_SIZE, ".%s", row_summary_names[feature->transform]);
+
+    if (window->count > 1)
+        text_append(name, FEATURE_NAME_SIZE, "[%" PRId64 "..%" PRId64, -lag_window_last(window),
+                    -window->lag);
+    else if (window->lag != 0)
+        text_append(name, FEATURE_NAME_SIZE, "[%+" PRId64, -window->lag);
+    if (window->count > 1 && window->stride > 1)
+        text_append(name, FEATURE_NAME_SIZE, ":%" PRId64, window->stride);
+    if (window->count > 1 || window->lag != 0)
+        text_append(name, FEATURE_NAME_SIZE, "]");
+}
+
+/* `lag` is the last that it reads. */
+static int add_feature(struct feature_spec *spec, struct feature feature, const char *name,
+                       int64_t lag)
+{
+    struct feature_source *source = &spec->sources[feature.source - spec->sources];
+    feature.name = strdup(name);
+    if (!feature.name)
         return -1;
     if (source->channel)
         feature.reach = time_add(lag * spec->step + channel_spec_delay(source->channel, spec->step),
                                  channel_spec_reach(source->channel, spec->step));
+    source->reach = feature.reach > source->reach ? feature.reach : source->reach;
+    spec->reach = feature.reach > spec->reach ? feature.reach : spec->reach;
     spec->features[spec->feature_count++] = feature;
     return 0;
 }
 
-static int add_features_at_lag(struct feature_spec *spec, const struct feature_source *source,
-                               size_t lag_index)
+static int add_calendar_features(struct feature_spec *spec, const struct feature_source *source)
 {
-    struct feature feature = {.source = source, .lag_index = lag_index};
-    if (source->role == SOURCE_CALENDAR) {
-        feature.transform = TRANSFORM_SINE;
-        if (add_feature(spec, feature, ".", "sin"))
-            return -1;
-        feature.transform = TRANSFORM_COSINE;
-        return add_feature(spec, feature, ".", "cos");
-    }
-    const struct word_list *categories = &source->channel->categories;
-    feature.transform = TRANSFORM_ONE_HOT;
-    for (; feature.category < categories->count; feature.category++)
-        if (add_feature(spec, feature, "=", categories->items[feature.category]))
-            return -1;
-    const unsigned summaries = categories->count ? 0 : summaries_of(spec, source->role);
-    const bool is_plain = summaries == 1U << ROW_MEAN;
-    for (unsigned summary = 0; summary < ROW_SUMMARIES; summary++) {
-        feature.transform = TRANSFORM_MEAN + summary;
-        if (summaries & 1U << summary && add_feature(spec, feature, is_plain ? "" : ".",
-                                                     is_plain ? "" : row_summary_names[summary]))
+    for (uint32_t i = 0; i < source->count; i++) {
+        const struct feature feature = {.source = source,
+                                        .transform = i % 2 ? TRANSFORM_COSINE : TRANSFORM_SINE,
+                                        .harmonic = i / 2 + 1};
+        char name[32];
+        snprintf(name, sizeof name, "%s.%s", source->name, i % 2 ? "cos" : "sin");
+        if (feature.harmonic > 1)
+            text_append(name, sizeof name, "%u", feature.harmonic);
+        if (add_feature(spec, feature, name, 0))
             return -1;
     }
     return 0;
+}
+
+static int add_channel_features(struct feature_spec *spec, const struct feature_source *source)
+{
+    const size_t categories = source->channel->categories.count;
+    for (size_t at = 0; at < source->lags->count; at++) {
+        const int64_t lag = source->lags->items[at];
+        for (size_t i = 0; i < (categories ? categories : ROW_SUMMARIES); i++) {
+            if (!categories && !(summaries_of(spec, source->role) & 1U << i))
+                continue;
+            const struct feature feature = {
+                .source = source,
+                .transform = categories ? TRANSFORM_ONE_HOT : (enum transform)(TRANSFORM_MEAN + i),
+                .category = categories ? i : 0,
+                .lag_index = at};
+            char name[FEATURE_NAME_SIZE];
+            name[0] = '\0';
+            append_name(name, spec, &feature, &(struct lag_window){lag, 1, 1});
+            if (add_feature(spec, feature, name, lag))
+                return -1;
+        }
+    }
+    return 0;
+}
+
+/* No derived feature may read ahead of its row, whatever a model file says. */
+static bool is_valid_window(const struct lag_window *window, int64_t step)
+{
+    const int64_t most = LONGEST_SPAN / step;
+    return window->lag >= 0 && window->lag <= most && window->count >= 1 && window->stride >= 1 &&
+           window->count <= (window->stride > 1 ? CHOICE_PERIODS : CHOICE_REACH) &&
+           window->stride <= (most - window->lag) / window->count;
+}
+
+static int add_derived_feature(struct feature_spec *spec, const struct derived_feature *derived,
+                               struct error *err)
+{
+    const bool has_less = derived->less.count != 0;
+    const struct feature *newest =
+        derived->source < spec->channel_count
+            ? feature_spec_newest(spec, &spec->sources[derived->source], derived->category)
+            : NULL;
+    if (!newest || !is_valid_window(&derived->window, spec->step) ||
+        (has_less && !is_valid_window(&derived->less, spec->step)))
+        return error_set(err, ERROR_CONFIG, "a derived feature is malformed");
+    struct feature feature = *newest;
+    feature.derived = derived;
+    feature.newest = newest;
+    char name[FEATURE_NAME_SIZE] = "";
+    int64_t last = lag_window_last(&derived->window);
+    append_name(name, spec, newest, &derived->window);
+    if (has_less) {
+        text_append(name, sizeof name, " - ");
+        append_name(name, spec, newest, &derived->less);
+        last = lag_window_last(&derived->less) > last ? lag_window_last(&derived->less) : last;
+    }
+    return add_feature(spec, feature, name, last) ? error_no_memory(err) : 0;
 }
 
 /* The order is a promise: programs that pass whole rows, and ONNX files, depend on it. */
 static int list_features(struct feature_spec *spec, struct error *err)
 {
     const struct feature_source *last = &spec->sources[spec->source_count - 1];
-    const size_t count = last->first + last->count;
+    const size_t count = last->first + last->count + spec->choice.derived_count;
     if (count == 0)
         return error_set(err, ERROR_CONFIG, "there are no inputs, target_lags or calendar");
-    if (count > TANHD_MAX_FEATURES)
+    if (count > TANHD_MAX_FEATURES || spec->choice.derived_count > MOST_DERIVED)
         return error_set(err, ERROR_CONFIG, "a row would have %zu features; the limit is %d", count,
                          TANHD_MAX_FEATURES);
     spec->features = calloc(count, sizeof *spec->features);
     if (!spec->features)
         return error_no_memory(err);
-    for (struct feature_source *source = spec->sources; source <= last; source++) {
-        for (size_t i = 0; i < source->lags->count; i++) {
-            if (add_features_at_lag(spec, source, i))
-                return error_no_memory(err);
-            source->reach = spec->features[spec->feature_count - 1].reach;
-        }
-        if (source->reach > spec->reach)
-            spec->reach = source->reach;
+    for (const struct feature_source *source = spec->sources; source <= last; source++)
+        if (source->channel ? add_channel_features(spec, source)
+                            : add_calendar_features(spec, source))
+            return error_no_memory(err);
+    spec->needed_reach = spec->reach;
+    for (size_t i = 0; i < spec->choice.derived_count; i++)
+        if (add_derived_feature(spec, &spec->choice.derived[i], err))
+            return -1;
+    return 0;
+}
+
+static int nearest_range_first(const void *left, const void *right)
+{
+    const struct lag_range *a = left, *b = right;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+static void add_ranges(struct feature_source *source, const struct lag_window *window)
+{
+    const bool is_whole = window->stride == 1;
+    for (int64_t i = 0; i < window->count && (i == 0 || !is_whole); i++) {
+        const int64_t first = window->lag + i * window->stride;
+        source->ranges[source->range_count++] =
+            (struct lag_range){first, is_whole ? lag_window_last(window) : first};
     }
+}
+
+static int list_ranges(const struct feature_spec *spec, struct feature_source *source,
+                       struct error *err)
+{
+    const struct feature_choice *choice = &spec->choice;
+    for (size_t i = 0; i < choice->derived_count; i++) {
+        if (&spec->sources[choice->derived[i].source] != source)
+            continue;
+        struct lag_range *ranges = reallocarray(
+            source->ranges, source->range_count + (size_t)2 * CHOICE_PERIODS, sizeof *ranges);
+        if (!ranges)
+            return error_no_memory(err);
+        source->ranges = ranges;
+        add_ranges(source, &choice->derived[i].window);
+        add_ranges(source, &choice->derived[i].less);
+    }
+    if (source->range_count == 0)
+        return 0;
+    struct lag_range *kept = source->ranges;
+    qsort(source->ranges, source->range_count, sizeof *kept, nearest_range_first);
+    for (const struct lag_range *next = kept + 1; next < source->ranges + source->range_count;
+         next++) {
+        if (next->first > kept->last + 1)
+            *++kept = *next;
+        else if (next->last > kept->last)
+            kept->last = next->last;
+    }
+    source->range_count = (size_t)(kept - source->ranges) + 1;
+    return 0;
+}
+
+static bool is_target(const struct feature_spec *spec, const struct feature_source *source)
+{
+    for (size_t t = 0; t < spec->target_count; t++)
+        if (name_equal(source->name, spec->targets[t].name))
+            return true;
+    return false;
+}
+
+/* Fills in what the choice reads of each channel, and what a later one might. */
+static int list_history(struct feature_spec *spec, struct error *err)
+{
+    const int64_t steps =
+        spec->step < LONGEST_SPAN / CHOICE_REACH ? CHOICE_REACH * spec->step : LONGEST_SPAN;
+    const int64_t seasons = (CHOICE_PERIODS + 1) * row_cycle_periods[ROW_WEEK];
+    for (size_t i = 0; spec->is_auto && i < spec->channel_count; i++) {
+        struct feature_source *source = &spec->sources[i];
+        if (source->role == SOURCE_TARGET && spec->horizon == 0 && source->count == 0)
+            continue;
+        const int64_t deepest = is_target(spec, source) && seasons > steps ? seasons : steps;
+        source->deepest = deepest > source->furthest ? deepest : source->furthest;
+        if (list_ranges(spec, source, err))
+            return -1;
+    }
+    return 0;
+}
+
+static int add_output(struct feature_spec *spec, struct output output, const char *name)
+{
+    const int length = spec->horizon_count > 1 ? asprintf(&output.name, "%s[+%" PRId64 "]", name,
+                                                          output.horizon / spec->step)
+                                               : asprintf(&output.name, "%s", name);
+    if (length < 0)
+        return -1;
+    spec->outputs[spec->output_count++] = output;
     return 0;
 }
 
@@ -255,15 +490,20 @@ static int list_outputs(struct feature_spec *spec, struct error *err)
     spec->output_kind = spec->is_dynamic    ? OUTPUT_STATES
                         : categories->count ? OUTPUT_CLASSES
                                             : OUTPUT_NUMBERS;
-    spec->outputs = calloc(categories->count + spec->target_count, sizeof *spec->outputs);
+    spec->outputs = calloc(categories->count + spec->value_count, sizeof *spec->outputs);
     if (!spec->outputs)
         return error_no_memory(err);
     for (size_t i = 0; i < categories->count; i++)
-        spec->outputs[spec->output_count++] =
-            (struct output){categories->items[i], targets, TRANSFORM_ONE_HOT, i, spec->horizon};
-    for (size_t i = 0; categories->count == 0 && i < spec->target_count; i++)
-        spec->outputs[spec->output_count++] =
-            (struct output){targets[i].name, &targets[i], TRANSFORM_MEAN, 0, spec->horizon};
+        if (add_output(spec, (struct output){NULL, targets, TRANSFORM_ONE_HOT, i, spec->horizon},
+                       categories->items[i]))
+            return error_no_memory(err);
+    for (size_t i = 0; categories->count == 0 && i < spec->value_count; i++) {
+        const struct feature_source *target = &targets[i % spec->target_count];
+        const int64_t horizon = spec->horizon - (int64_t)(i / spec->target_count) * spec->step;
+        if (add_output(spec, (struct output){NULL, target, TRANSFORM_MEAN, 0, horizon},
+                       target->name))
+            return error_no_memory(err);
+    }
     return 0;
 }
 
@@ -298,6 +538,8 @@ static int check_dynamic(const struct feature_spec *spec, struct error *err)
                              "a [channel] section",
                              channel->name);
     }
+    if (spec->is_auto || spec->known_count > 0)
+        return error_set(err, ERROR_CONFIG, "equations take neither features = auto nor known");
     if (spec->horizon == 0)
         return error_set(err, ERROR_CONFIG, "equations need a horizon: how far ahead to integrate");
     if (spec->target_lags.count == 0 || feature_spec_series_length(spec) != spec->lags.count)
@@ -313,7 +555,7 @@ int feature_spec_complete(struct feature_spec *spec, struct error *err)
             err->code = ERROR_CONFIG;
         return -1;
     }
-    if (list_outputs(spec, err))
+    if (list_history(spec, err) || list_outputs(spec, err))
         return -1;
     return list_needs(spec, err);
 }

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/times.h"
 #include "base/units.h"
 
 const char *const row_summary_names[ROW_SUMMARIES] = {"mean", "std", "min", "max"};
 const char *const row_cycle_names[ROW_CYCLES] = {"day", "week"};
+const int64_t row_cycle_periods[ROW_CYCLES] = {DAY, 7 * DAY};
 
 static void free_words(struct word_list *words)
 {
@@ -35,7 +37,14 @@ void feature_spec_free(struct feature_spec *spec)
     free_channels(spec->targets, spec->target_count);
     free(spec->lags.items);
     free(spec->target_lags.items);
+    free(spec->known_lags.items);
+    free(spec->own_lags.items);
+    free(spec->choice.derived);
     zone_free(spec->zone);
+    for (size_t i = 0; i < spec->source_count; i++)
+        free(spec->sources[i].ranges);
+    for (size_t i = 0; i < spec->output_count; i++)
+        free(spec->outputs[i].name);
     for (size_t i = 0; i < spec->feature_count; i++)
         free(spec->features[i].name);
     free(spec->features);
@@ -55,12 +64,29 @@ const char *channel_spec_name(const struct channel_spec *channel, size_t index)
     return index == 0 ? channel->name : channel->from.items[index - 1];
 }
 
-const struct feature *feature_spec_own_feature(const struct feature_spec *spec, size_t target)
+const struct feature *feature_spec_own_feature(const struct feature_spec *spec, size_t output)
 {
     for (size_t i = 0; i < spec->feature_count; i++) {
         const struct feature *feature = &spec->features[i];
         if (feature->transform == TRANSFORM_MEAN &&
-            name_equal(feature->source->name, spec->targets[target].name))
+            name_equal(feature->source->name, feature_spec_target_name(spec, output)) &&
+            !feature->derived)
+            return feature;
+    }
+    return NULL;
+}
+
+const char *feature_spec_target_name(const struct feature_spec *spec, size_t value)
+{
+    return spec->outputs[value].source->name;
+}
+
+const struct feature *feature_spec_newest(const struct feature_spec *spec,
+                                          const struct feature_source *source, size_t category)
+{
+    for (size_t i = source->first; i < source->first + source->count; i++) {
+        const struct feature *feature = &spec->features[i];
+        if (source->lags->items[feature->lag_index] >= 0 && feature->category == category)
             return feature;
     }
     return NULL;
@@ -121,20 +147,35 @@ size_t feature_spec_series_length(const struct feature_spec *spec)
         if (source->count > 0 && (source->count != lags || source->lags->count != lags))
             return 0;
     }
-    return spec->calendar ? 0 : lags;
+    return spec->calendar || spec->is_auto ? 0 : lags;
+}
+
+bool feature_spec_same_keys(const struct feature_spec *a, const struct feature_spec *b)
+{
+    bool same =
+        a->step == b->step && a->horizon == b->horizon &&
+        a->nearest_horizon == b->nearest_horizon && a->known_count == b->known_count &&
+        a->is_auto == b->is_auto && a->input_count == b->input_count &&
+        a->target_count == b->target_count && same_lags(&a->lags, &b->lags) &&
+        same_lags(&a->target_lags, &b->target_lags) && a->summaries == b->summaries &&
+        a->calendar == b->calendar && a->is_dynamic == b->is_dynamic &&
+        (!(a->calendar || a->is_auto) || name_equal(zone_name(a->zone), zone_name(b->zone)));
+    for (size_t i = 0; same && i < a->channel_count; i++)
+        same = same_channel(a->sources[i].channel, b->sources[i].channel);
+    return same;
+}
+
+bool feature_choice_equal(const struct feature_choice *a, const struct feature_choice *b)
+{
+    return a->has_present == b->has_present && a->derived_count == b->derived_count &&
+           memcmp(a->harmonics, b->harmonics, sizeof a->harmonics) == 0 &&
+           (a->derived_count == 0 ||
+            memcmp(a->derived, b->derived, a->derived_count * sizeof *a->derived) == 0);
 }
 
 bool feature_spec_equal(const struct feature_spec *a, const struct feature_spec *b)
 {
-    bool same = a->step == b->step && a->horizon == b->horizon &&
-                a->input_count == b->input_count && a->target_count == b->target_count &&
-                same_lags(&a->lags, &b->lags) && same_lags(&a->target_lags, &b->target_lags) &&
-                a->summaries == b->summaries && a->calendar == b->calendar &&
-                a->is_dynamic == b->is_dynamic &&
-                (!a->calendar || name_equal(zone_name(a->zone), zone_name(b->zone)));
-    for (size_t i = 0; same && i < a->channel_count; i++)
-        same = same_channel(a->sources[i].channel, b->sources[i].channel);
-    return same;
+    return feature_spec_same_keys(a, b) && feature_choice_equal(&a->choice, &b->choice);
 }
 
 static int compare_duration(const char *key, int64_t given, int64_t wanted, struct error *err)
@@ -172,5 +213,10 @@ int feature_spec_compare_labels(const struct feature_spec *given, const struct f
             return -1;
     if (compare_duration("step", given->step, wanted->step, err))
         return -1;
-    return compare_duration("horizon", given->horizon, wanted->horizon, err);
+    if (compare_duration("horizon", given->horizon, wanted->horizon, err))
+        return -1;
+    const int64_t span = (int64_t)(given->horizon_count - 1) * given->step;
+    const int64_t wanted_span = (int64_t)(wanted->horizon_count - 1) * wanted->step;
+    return compare_duration("nearest horizon", given->horizon - span, wanted->horizon - wanted_span,
+                            err);
 }

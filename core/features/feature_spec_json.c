@@ -80,6 +80,37 @@ static json_t *write_channels(const struct channel_spec *channels, size_t count)
     return array;
 }
 
+static json_t *write_window(const struct lag_window *window)
+{
+    return json_pack("[I I I]", (json_int_t)window->lag, (json_int_t)window->count,
+                     (json_int_t)window->stride);
+}
+
+static json_t *write_choice(const struct feature_choice *choice)
+{
+    json_t *array = json_array();
+    for (const struct derived_feature *each = choice->derived;
+         each < choice->derived + choice->derived_count; each++)
+        array = append(array,
+                       json_pack("[I I o o]", (json_int_t)each->source, (json_int_t)each->category,
+                                 write_window(&each->window), write_window(&each->less)));
+    return json_pack("{sb s[i i] so}", "present", choice->has_present, "harmonics",
+                     (int)choice->harmonics[ROW_DAY], (int)choice->harmonics[ROW_WEEK], "derived",
+                     array);
+}
+
+/* Each is left out unless it is used, so that earlier releases read every spec that they could. */
+static int write_optional(json_t *root, const struct feature_spec *spec)
+{
+    if (spec->nearest_horizon > 0 &&
+        json_object_set_new(root, "nearest_horizon", write_duration(spec->nearest_horizon)))
+        return -1;
+    if (spec->known_count > 0 &&
+        json_object_set_new(root, "known", json_integer((json_int_t)spec->known_count)))
+        return -1;
+    return spec->is_auto ? json_object_set_new(root, "auto", write_choice(&spec->choice)) : 0;
+}
+
 char *feature_spec_to_json(const struct feature_spec *spec, struct error *err)
 {
     json_t *root =
@@ -91,7 +122,7 @@ char *feature_spec_to_json(const struct feature_spec *spec, struct error *err)
                   write_flags(spec->summaries, row_summary_names, ROW_SUMMARIES), "calendar",
                   write_flags(spec->calendar, row_cycle_names, ROW_CYCLES), "zone",
                   zone_name(spec->zone), "dynamic", spec->is_dynamic ? json_true() : NULL);
-    char *text = json_dumps(root, JSON_COMPACT);
+    char *text = write_optional(root, spec) ? NULL : json_dumps(root, JSON_COMPACT);
     json_decref(root);
     if (!text)
         error_no_memory(err);
@@ -157,7 +188,7 @@ static int read_lags(const json_t *array, const char *field, struct lag_list *la
         const json_int_t lag = json_is_integer(item) ? json_integer_value(item) : -1;
         if (lag < 0 || lag > UINT32_MAX)
             return malformed(field, err);
-        lags->items[lags->count++] = (uint32_t)lag;
+        lags->items[lags->count++] = lag;
     }
     return 0;
 }
@@ -222,22 +253,60 @@ static int read_channels(const json_t *array, const char *field, struct channel_
     return 0;
 }
 
+static int read_derived(json_t *array, struct derived_feature *derived, struct error *err)
+{
+    json_int_t n[8];
+    if (json_unpack(array, "[I I [I I I!] [I I I!]!]", &n[0], &n[1], &n[2], &n[3], &n[4], &n[5],
+                    &n[6], &n[7]) < 0)
+        return malformed("derived", err);
+    *derived = (struct derived_feature){
+        (size_t)n[0], (size_t)n[1], {n[2], n[3], n[4]}, {n[5], n[6], n[7]}};
+    return 0;
+}
+
+static int read_choice(json_t *object, struct feature_choice *choice, struct error *err)
+{
+    int has_present, day, week;
+    json_t *derived;
+    if (json_unpack(object, "{sb s[i i!] so!}", "present", &has_present, "harmonics", &day, &week,
+                    "derived", &derived) < 0)
+        return malformed("auto", err);
+    *choice = (struct feature_choice){
+        has_present,
+        {(uint32_t)day, (uint32_t)week},
+        .derived = make_room(derived, sizeof *choice->derived, "derived", err)};
+    for (; choice->derived && choice->derived_count < json_array_size(derived);
+         choice->derived_count++)
+        if (read_derived(json_array_get(derived, choice->derived_count),
+                         &choice->derived[choice->derived_count], err))
+            return -1;
+    return choice->derived ? 0 : -1;
+}
+
 static int read_spec(json_t *root, struct feature_spec *spec, struct error *err)
 {
     if (json_integer_value(json_object_get(root, "format")) > FORMAT)
         return error_set(err, ERROR_BAD_REQUEST, "it needs a later release of tanhd");
-    int format, is_dynamic = 0;
-    const char *step, *horizon, *zone;
-    json_t *inputs, *targets, *lags, *target_lags, *summary, *calendar;
+    int format, is_dynamic = 0, known = 0;
+    const char *step, *horizon, *nearest_horizon = "0s", *zone;
+    json_t *choice = NULL, *inputs, *targets, *lags, *target_lags, *summary, *calendar;
     json_error_t cause;
-    if (json_unpack_ex(root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss s?b}", "format",
-                       &format, "step", &step, "horizon", &horizon, "inputs", &inputs, "targets",
-                       &targets, "lags", &lags, "target_lags", &target_lags, "summary", &summary,
-                       "calendar", &calendar, "zone", &zone, "dynamic", &is_dynamic) < 0)
+    if (json_unpack_ex(root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss s?b s?s s?i s?o}",
+                       "format", &format, "step", &step, "horizon", &horizon, "inputs", &inputs,
+                       "targets", &targets, "lags", &lags, "target_lags", &target_lags, "summary",
+                       &summary, "calendar", &calendar, "zone", &zone, "dynamic", &is_dynamic,
+                       "nearest_horizon", &nearest_horizon, "known", &known, "auto", &choice) < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
+    if (known < 0 || (size_t)known > json_array_size(inputs))
+        return malformed("known", err);
+    spec->known_count = (size_t)known;
     spec->is_dynamic = is_dynamic;
+    spec->is_auto = choice != NULL;
+    if (choice && read_choice(choice, &spec->choice, err))
+        return -1;
     if (duration_parse(step, &spec->step, err) < 0 ||
         duration_parse(horizon, &spec->horizon, err) < 0 ||
+        duration_parse(nearest_horizon, &spec->nearest_horizon, err) < 0 ||
         read_channels(inputs, "inputs", &spec->inputs, &spec->input_count, err) < 0 ||
         read_channels(targets, "targets", &spec->targets, &spec->target_count, err) < 0 ||
         read_lags(lags, "lags", &spec->lags, err) < 0 ||
@@ -285,4 +354,13 @@ struct feature_spec *feature_spec_copy(const struct feature_spec *spec, struct e
     struct feature_spec *copy = text ? feature_spec_from_json(text, err) : NULL;
     free(text);
     return copy;
+}
+
+struct feature_spec *feature_spec_with_choice(const struct feature_spec *spec,
+                                              const struct feature_choice *choice,
+                                              struct error *err)
+{
+    struct feature_spec described = *spec;
+    described.choice = *choice;
+    return feature_spec_copy(&described, err);
 }

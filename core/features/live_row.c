@@ -1,5 +1,6 @@
 #include "features/live_row.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,15 +85,17 @@ static int describe_lack(const struct row_batch *batch, const struct feature *fe
 {
     const struct channel_spec *channel = feature->source->channel;
     const struct lag_list *lags = feature->source->lags;
-    const uint32_t lag = lags->items[feature->lag_index];
+    const int64_t lag = lags->items[feature->lag_index];
     const bool is_state = batch->spec->is_dynamic && feature->source->role == SOURCE_TARGET;
     const int64_t timestamp = time_add(batch->times[0], -(lag * batch->spec->step));
     struct bucket newest;
     if (bucket_read_newest(&newest, timestamp, channel, batch->spec->step, source, err) < 0)
         return -1;
-    char where[32] = "";
+    char where[48] = "";
     if (lag > 0)
-        snprintf(where, sizeof where, " at lag %u", lag);
+        snprintf(where, sizeof where, " at lag %" PRId64, lag);
+    if (lag < 0)
+        snprintf(where, sizeof where, " %" PRId64 " %s ahead", -lag, lag == -1 ? "step" : "steps");
     char age[UNITS_TEXT_SIZE];
     char hold[UNITS_TEXT_SIZE];
     duration_format_rounded(time_add(timestamp, -newest.last_time), age);

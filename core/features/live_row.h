@@ -28,7 +28,7 @@ void live_row_free(struct live_row *row); /* Accepts NULL. */
  * - ERROR_BAD_REQUEST, for an override of a channel that is no input, or with a value that the
  *   channel cannot take;
  * - or the source's own error.
- * It does not allocate, and usually scans each channel once, within its reach. Only to
+ * It allocates only at first, and scans each channel once or twice, within its reach. Only to
  * find the age of a missing one does it ask for the newest sample in all of earlier time. */
 const double *live_row_build(struct live_row *row, const struct sample_source *source, int64_t time,
                              const struct row_override *overrides, size_t override_count,

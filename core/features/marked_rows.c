@@ -73,7 +73,8 @@ static int add_mark(struct marked_rows *marked, const struct mark *mark,
         const int64_t delay = channel_spec_delay(source->channel, spec->step);
         const int64_t first = time_step_end(time_add(mark->from, delay), spec->step);
         int64_t last = time_step_end(time_add(mark->to, delay), spec->step);
-        if (source->role == SOURCE_TARGET && add_readers(marked, first, last, 0, 0, err))
+        const int64_t curve = (int64_t)(spec->horizon_count - 1) * spec->step;
+        if (source->role == SOURCE_TARGET && add_readers(marked, first, last, 0, curve, err))
             return -1;
         if (source->count == 0)
             continue;
@@ -86,6 +87,11 @@ static int add_mark(struct marked_rows *marked, const struct mark *mark,
         if (add_readers(marked, first, last, reads_to_label ? 0 : spec->horizon + source->nearest,
                         spec->horizon + source->furthest, err))
             return -1;
+        for (size_t k = 0; k < source->range_count; k++)
+            if (add_readers(marked, first, last,
+                            spec->horizon + source->ranges[k].first * spec->step,
+                            spec->horizon + source->ranges[k].last * spec->step, err))
+                return -1;
     }
     return 0;
 }

@@ -165,7 +165,7 @@ static int add_features(struct spans *spans, const struct feature_source *read,
                         const struct sample_source *source, struct error *err)
 {
     const int64_t back = spec->horizon + channel_spec_delay(read->channel, spec->step);
-    const int64_t furthest = time_add(back, read->furthest);
+    const int64_t furthest = time_add(back, read->deepest);
     struct bucket newest;
     if (bucket_read_newest(&newest, INT64_MAX, read->channel, spec->step, source, err))
         return -1;
@@ -181,11 +181,14 @@ int retention_add(struct spans *spans, const char *channel, const struct feature
     for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
          need++) {
         const int64_t delay = channel_spec_delay(need->source->channel, spec->step);
+        const int64_t curve = (int64_t)(spec->horizon_count - 1) * spec->step;
         if (!name_equal(need->name, channel))
             continue;
-        if (need->source->role == SOURCE_TARGET && add_moved(spans, labels, delay, delay, err))
+        if (need->source->role == SOURCE_TARGET &&
+            add_moved(spans, labels, delay + curve, delay, err))
             return -1;
-        if (need->source->count > 0 && add_features(spans, need->source, spec, labels, source, err))
+        const bool is_read = need->source->count > 0 || need->source->deepest > 0;
+        if (is_read && add_features(spans, need->source, spec, labels, source, err))
             return -1;
         put_in_order(spans);
     }

@@ -1,5 +1,6 @@
 #include "features/row_batch.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,9 +12,9 @@
 int row_batch_init(struct row_batch *batch, const struct feature_spec *spec, size_t capacity,
                    struct error *err)
 {
-    size_t lags = spec->lags.count;
-    if (spec->target_lags.count > lags)
-        lags = spec->target_lags.count;
+    size_t lags = 1;
+    for (size_t i = 0; i < spec->channel_count; i++)
+        lags = spec->sources[i].lags->count > lags ? spec->sources[i].lags->count : lags;
     *batch = (struct row_batch){.spec = spec, .width = spec->feature_count};
     batch->times = calloc(capacity, sizeof *batch->times);
     batch->features = calloc(capacity * batch->width, sizeof *batch->features);
@@ -35,6 +36,7 @@ void row_batch_free(struct row_batch *batch)
     free(batch->timestamps);
     free(batch->timestamp_of);
     free(batch->buckets);
+    history_free(&batch->history);
 }
 
 static int newest_first(const void *left, const void *right)
@@ -59,7 +61,7 @@ size_t row_batch_sort_times(int64_t *times, size_t count)
     return kept;
 }
 
-static int64_t timestamp_at(const struct row_batch *batch, size_t row, uint32_t lag)
+static int64_t timestamp_at(const struct row_batch *batch, size_t row, int64_t lag)
 {
     return time_add(batch->times[row], -(lag * batch->spec->step));
 }
@@ -144,6 +146,43 @@ static void give_history(double *values, const struct feature_source *source, do
     }
 }
 
+static double window_mean(const struct row_batch *batch, size_t row, const struct feature *feature,
+                          const struct lag_window *window, bool is_given)
+{
+    const double category =
+        feature->transform == TRANSFORM_ONE_HOT ? (double)feature->category : NAN;
+    const double mean =
+        is_given ? NAN : history_mean(&batch->history, batch->times[row], window, category);
+    const size_t newest = (size_t)(feature->newest - batch->spec->features);
+    return isfinite(mean) ? mean : batch->features[row * batch->width + newest];
+}
+
+/* After the source's other features, which stand in where it has no history. */
+static int read_derived(struct row_batch *batch, const struct feature_source *source,
+                        const struct sample_source *samples, bool is_given, struct error *err)
+{
+    const struct feature_spec *spec = batch->spec;
+    const struct history_request request = {
+        source->channel,    spec->features[source->first].transform,
+        spec->step,         batch->times,
+        batch->count,       source->ranges,
+        source->range_count};
+    if (!is_given && history_read(&batch->history, &request, samples, err))
+        return -1;
+    for (size_t i = spec->feature_count - spec->choice.derived_count; i < spec->feature_count;
+         i++) {
+        const struct feature *feature = &spec->features[i];
+        const struct derived_feature *derived = feature->derived;
+        for (size_t row = 0; feature->source == source && row < batch->count; row++) {
+            double value = window_mean(batch, row, feature, &derived->window, is_given);
+            if (derived->less.count > 0)
+                value -= window_mean(batch, row, feature, &derived->less, is_given);
+            batch->features[row * batch->width + i] = fmax(-DBL_MAX, fmin(value, DBL_MAX));
+        }
+    }
+    return 0;
+}
+
 static int read_channel(struct row_batch *batch, size_t index, const struct sample_source *samples,
                         double given, struct error *err)
 {
@@ -165,18 +204,19 @@ static int read_channel(struct row_batch *batch, size_t index, const struct samp
         if (batch->lacks[row] == ROW_COMPLETE && row_batch_find_lack(batch, row, source))
             batch->lacks[row] = index;
     }
-    return 0;
+    return source->range_count > 0 ? read_derived(batch, source, samples, !isnan(given), err) : 0;
 }
 
 /* A sine and a cosine, so that the end of a cycle lies beside its start. */
 static void write_calendar(const struct feature_spec *spec, int64_t time, double *values)
 {
-    static const int64_t periods[ROW_CYCLES] = {[ROW_DAY] = DAY, [ROW_WEEK] = 7 * DAY};
     const int64_t wall = time_add(time, zone_offset(spec->zone, time) - WEEK_START);
-    for (size_t i = spec->sources[spec->channel_count].first; i < spec->feature_count; i++) {
+    for (size_t i = spec->sources[spec->channel_count].first;
+         i < spec->feature_count - spec->choice.derived_count; i++) {
         const struct feature *feature = &spec->features[i];
-        const int64_t period = periods[feature->source->cycle];
-        const double angle = 2 * M_PI * ((double)time_phase(wall, period) / (double)period);
+        const int64_t period = row_cycle_periods[feature->source->cycle];
+        const double angle =
+            2 * M_PI * feature->harmonic * ((double)time_phase(wall, period) / (double)period);
         values[i] = feature->transform == TRANSFORM_SINE ? sin(angle) : cos(angle);
     }
 }
@@ -190,7 +230,7 @@ int row_batch_read(struct row_batch *batch, const struct sample_source *source, 
     for (size_t i = 0; i < spec->channel_count; i++)
         if (read_channel(batch, i, source, given ? given[i] : NAN, err))
             return -1;
-    for (size_t row = 0; spec->calendar && row < batch->count; row++)
+    for (size_t row = 0; spec->source_count > spec->channel_count && row < batch->count; row++)
         write_calendar(spec, batch->times[row], batch->features + row * batch->width);
     return 0;
 }

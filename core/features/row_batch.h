@@ -8,6 +8,7 @@
 
 #include "features/buckets.h"
 #include "features/feature_spec.h"
+#include "features/history.h"
 
 struct row_batch {
     const struct feature_spec *spec;
@@ -25,6 +26,7 @@ struct row_batch {
     size_t timestamp_count;
     uint32_t *timestamp_of; /* [count][lags] */
     struct bucket *buckets;
+    struct history history; /* For the derived features. */
 };
 
 #define ROW_COMPLETE SIZE_MAX

@@ -29,7 +29,7 @@ static int read_notes(struct model_bundle *bundle, struct error *err)
         tanhd_graph_outputs(parts->graph) != bundle->spec->output_count ||
         !has_same_times(parts->graph, bundle->spec) ||
         parts->classifies != output_type(bundle->spec)->is_categorical ||
-        bundle->stats->target_count != bundle->spec->target_count)
+        bundle->stats->target_count != bundle->spec->value_count)
         return error_set(err, ERROR_BAD_REQUEST, "its network does not fit its rows");
     return 0;
 }

@@ -118,7 +118,7 @@ static void explain(struct verdict *verdict, const struct paired_errors *pair,
     *scores =
         (struct verdict_scores){(int64_t)pair->rows, .candidate = pair->candidate / pair->rows,
                                 .incumbent = pair->incumbent / pair->rows};
-    snprintf(scores->target, sizeof scores->target, "%s", spec->targets[target].name);
+    snprintf(scores->target, sizeof scores->target, "%s", feature_spec_target_name(spec, target));
     snprintf(scores->metric, sizeof scores->metric, "%s", type->words->error_key);
 
     const double factor = type->is_categorical ? 100 : 1;

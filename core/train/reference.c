@@ -72,7 +72,7 @@ struct misfit reference_misfit(const struct reference *reference, const double *
     const size_t count = reference->spec->output_count;
     tanhd_predict(reference->predictor, features, reference->outputs);
     double error = 0;
-    for (size_t t = 0; t < reference->spec->target_count; t++) {
+    for (size_t t = 0; t < reference->spec->value_count; t++) {
         const double size = fabs(
             type->error(type->value(labels, count, t), type->value(reference->outputs, count, t)));
         error = fmax(error, fmin(size / reference->levels[t], 1e300));

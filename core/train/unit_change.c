@@ -51,9 +51,15 @@ void unit_change_apply(const struct unit_change *change, const struct feature_sp
          source < spec->sources + spec->channel_count; source++) {
         if (!name_equal(source->name, change->channel))
             continue;
-        for (size_t c = source->first; c < source->first + source->count; c++)
-            convert_column(change, spec->features[c].transform, dataset->features + c,
-                           dataset->inputs, first, end);
+        for (size_t c = 0; c < spec->feature_count; c++) {
+            const struct feature *feature = &spec->features[c];
+            const bool is_difference = feature->derived && feature->derived->less.count > 0;
+            const struct unit_change own = {change->channel, change->gain,
+                                            is_difference ? 0 : change->offset};
+            if (feature->source == source)
+                convert_column(&own, feature->transform, dataset->features + c, dataset->inputs,
+                               first, end);
+        }
         for (size_t o = 0; o < spec->output_count; o++)
             if (spec->outputs[o].source == source)
                 convert_column(change, TRANSFORM_MEAN, dataset->labels + o, dataset->outputs, first,

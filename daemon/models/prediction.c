@@ -53,7 +53,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
 {
     const struct feature_spec *spec = model->serving->spec;
     struct prediction *prediction =
-        malloc(sizeof *prediction + spec->target_count * sizeof(struct correction) +
+        malloc(sizeof *prediction + spec->value_count * sizeof(struct correction) +
                (spec->feature_count + spec->output_count) * sizeof(double));
     if (!prediction) {
         error_no_memory(err);
@@ -67,7 +67,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
         .corrections = (struct correction *)(prediction + 1),
     };
     memcpy(prediction->name, model->settings->name, strnlen(model->settings->name, NAME_SIZE - 1));
-    prediction->features = (double *)(prediction->corrections + spec->target_count);
+    prediction->features = (double *)(prediction->corrections + spec->value_count);
     prediction->outputs = prediction->features + spec->feature_count;
     eval_snapshot_correction(model->snapshot, model->serving->bundle, time,
                              prediction->corrections);
@@ -123,7 +123,7 @@ static int run(struct prediction *prediction, struct tanhd_predictor *predictor,
     bool is_finite = true;
     for (size_t i = 0; i < spec->output_count; i++)
         is_finite &= isfinite(prediction->outputs[i]) != 0;
-    for (size_t t = 0; is_finite && !type->is_categorical && t < spec->target_count; t++) {
+    for (size_t t = 0; is_finite && !type->is_categorical && t < spec->value_count; t++) {
         const struct estimate estimate = prediction_estimate(prediction, t);
         is_finite = isfinite(estimate.low) && isfinite(estimate.high);
     }
@@ -206,7 +206,8 @@ enum prediction_state prediction_try(struct prediction *prediction, struct sampl
     const struct workspace *workspace = model_version_workspace(prediction->version, err);
     if (!workspace || (is_live && check_senders(prediction, &samples->catalog, now, err)))
         return PREDICTION_FAILED;
-    if (is_live && now->ages_known_from > time_add(now->time, -prediction->version->spec->reach))
+    if (is_live &&
+        now->ages_known_from > time_add(now->time, -prediction->version->spec->needed_reach))
         prediction->after = now->ages_known_from - 1;
 
     const struct sample_source source = cache_source(&reader);

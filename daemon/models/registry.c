@@ -66,7 +66,7 @@ static void compare_with_settings(struct model *model)
     model->outdated =
         serving && (!serving->record.keys ||
                     strcmp(serving->record.keys, model->settings->training_keys) != 0 ||
-                    !feature_spec_equal(serving->spec, model->settings->spec));
+                    !feature_spec_same_keys(serving->spec, model->settings->spec));
 }
 
 static void diagnose(struct model *model)

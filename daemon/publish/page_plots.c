@@ -26,7 +26,7 @@ struct drawing {
 
 static const struct outcome *outcome_of(const struct drawing *drawing, size_t row)
 {
-    return &drawing->model->replay->outcomes[row * drawing->spec->target_count + drawing->target];
+    return &drawing->model->replay->outcomes[row * drawing->spec->value_count + drawing->target];
 }
 
 /* It reaches the present if that is near, so that the newest rounds are on it. */
