@@ -38,6 +38,7 @@ int channels_add(struct settings *settings, const struct outline_section *sectio
     channel->section = section;
     if (section_apply(settings, section, SECTION_CHANNEL, &channel->fields, err) < 0)
         return -1;
+    private->has_ahead |= channel->fields.ahead > 0;
 
     struct word_list names = {0};
     if (!name_is_pattern(section->name) &&
@@ -108,6 +109,16 @@ int64_t settings_keep(const struct settings *settings, const char *channel)
     const int64_t own = merge(settings->private, channel, 0).keep;
     const int64_t owners = owner ? merge(settings->private, owner, 0).keep : 0;
     return owners ? owners : own;
+}
+
+int64_t settings_ahead(const struct settings *settings, const char *channel)
+{
+    const struct settings_private *private = settings->private;
+    if (!private->has_ahead)
+        return 0;
+    const char *owner = owner_of(private, channel);
+    const int64_t owners = owner ? merge(private, owner, 0).ahead : 0;
+    return owners ? owners : merge(private, channel, 0).ahead;
 }
 
 int64_t settings_shortest_keep(const struct settings *settings)

@@ -55,6 +55,7 @@ static const struct key channel_keys[] = {
     {"stamp", value_choice, CHANNEL(stamp), CHOICES(stamps)},
     {"categories", value_channels, CHANNEL(rules.categories), .is_list = true},
     {"keep", value_duration, CHANNEL(keep), .min = SECOND},
+    {"ahead", value_duration, CHANNEL(ahead)},
     {"file", value_path, CHANNEL(file)},
 };
 

@@ -38,7 +38,7 @@ enum channel_stamp {
 struct channel_fields {
     struct channel_spec rules;
     enum channel_stamp stamp;
-    int64_t keep;
+    int64_t keep, ahead;
     const char *file;
 };
 

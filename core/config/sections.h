@@ -17,6 +17,7 @@ struct settings_private {
     struct pool pool;
     struct channel_section *channels; /* In the file's order. */
     size_t channel_count;
+    bool has_ahead; /* Any of them. It spares each commit the matching of names. */
 };
 
 /* A failure's message starts with the file and line, here and below. Returns an enum section_id. */

@@ -135,6 +135,9 @@ struct word_list settings_other_names(const struct settings *settings, const cha
 /* The `keep` of the channel that has this name, as its own or in `from`, or 0. */
 int64_t settings_keep(const struct settings *settings, const char *channel);
 
+/* Its `ahead` likewise: how far ahead of the clock it may be written. */
+int64_t settings_ahead(const struct settings *settings, const char *channel);
+
 /* The shortest `keep` of any section, or 0. */
 int64_t settings_shortest_keep(const struct settings *settings);
 
