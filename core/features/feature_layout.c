@@ -11,9 +11,6 @@
 #include "base/units.h"
 #include "features/feature_spec.h"
 
-/* Keeps sums of a spec's durations from overflowing. */
-#define LONGEST_SPAN (36525 * DAY)
-
 #define MOST_CURVE_VALUES 1000 /* Each has an interval and corrections of its own to keep. */
 #define MOST_HARMONICS 16
 #define MOST_DERIVED 1000
@@ -24,7 +21,7 @@ static int check_lags(const struct lag_list *lags, int64_t step, struct error *e
         if (i > 0 && lags->items[i] <= lags->items[i - 1])
             return error_set(err, ERROR_CONFIG, "lag %" PRId64 " is listed twice or out of order",
                              lags->items[i]);
-        if (lags->items[i] > LONGEST_SPAN / step)
+        if (lags->items[i] > FEATURE_LONGEST_SPAN / step)
             return error_set(err, ERROR_CONFIG, "lag %" PRId64 " lies more than 100 years back",
                              lags->items[i]);
     }
@@ -345,7 +342,7 @@ static int add_channel_features(struct feature_spec *spec, const struct feature_
 /* No derived feature may read ahead of its row, whatever a model file says. */
 static bool is_valid_window(const struct lag_window *window, int64_t step)
 {
-    const int64_t most = LONGEST_SPAN / step;
+    const int64_t most = FEATURE_LONGEST_SPAN / step;
     return window->lag >= 0 && window->lag <= most && window->count >= 1 && window->stride >= 1 &&
            window->count <= (window->stride > 1 ? CHOICE_PERIODS : CHOICE_REACH) &&
            window->stride <= (most - window->lag) / window->count;
@@ -457,8 +454,9 @@ static bool is_target(const struct feature_spec *spec, const struct feature_sour
 /* Fills in what the choice reads of each channel, and what a later one might. */
 static int list_history(struct feature_spec *spec, struct error *err)
 {
-    const int64_t steps =
-        spec->step < LONGEST_SPAN / CHOICE_REACH ? CHOICE_REACH * spec->step : LONGEST_SPAN;
+    const int64_t steps = spec->step < FEATURE_LONGEST_SPAN / CHOICE_REACH
+                              ? CHOICE_REACH * spec->step
+                              : FEATURE_LONGEST_SPAN;
     const int64_t seasons = (CHOICE_PERIODS + 1) * row_cycle_periods[ROW_WEEK];
     for (size_t i = 0; spec->is_auto && i < spec->channel_count; i++) {
         struct feature_source *source = &spec->sources[i];

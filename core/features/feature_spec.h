@@ -19,6 +19,7 @@
 
 #include "base/error.h"
 #include "base/names.h"
+#include "base/times.h"
 #include "base/zone.h"
 
 /* In the order of their features. */
@@ -78,6 +79,9 @@ struct derived_feature {
     size_t category; /* If it has categories, the mean is this one's share. */
     struct lag_window window, less;
 };
+
+/* Keeps sums of a spec's durations from overflowing. */
+#define FEATURE_LONGEST_SPAN (36525 * DAY)
 
 /* No choice reaches further back than this many steps or, for a target's seasons, periods. */
 #define CHOICE_REACH 400

@@ -208,16 +208,22 @@ static int read_channel(struct row_batch *batch, size_t index, const struct samp
 }
 
 /* A sine and a cosine, so that the end of a cycle lies beside its start. */
-static void write_calendar(const struct feature_spec *spec, int64_t time, double *values)
+double calendar_value(const struct feature_spec *spec, enum row_cycle cycle, uint32_t harmonic,
+                      enum transform transform, int64_t time)
 {
     const int64_t wall = time_add(time, zone_offset(spec->zone, time) - WEEK_START);
+    const int64_t period = row_cycle_periods[cycle];
+    const double angle = 2 * M_PI * harmonic * ((double)time_phase(wall, period) / (double)period);
+    return transform == TRANSFORM_SINE ? sin(angle) : cos(angle);
+}
+
+static void write_calendar(const struct feature_spec *spec, int64_t time, double *values)
+{
     for (size_t i = spec->sources[spec->channel_count].first;
          i < spec->feature_count - spec->choice.derived_count; i++) {
         const struct feature *feature = &spec->features[i];
-        const int64_t period = row_cycle_periods[feature->source->cycle];
-        const double angle =
-            2 * M_PI * feature->harmonic * ((double)time_phase(wall, period) / (double)period);
-        values[i] = feature->transform == TRANSFORM_SINE ? sin(angle) : cos(angle);
+        values[i] = calendar_value(spec, feature->source->cycle, feature->harmonic,
+                                   feature->transform, time);
     }
 }
 

@@ -45,6 +45,10 @@ int row_batch_read(struct row_batch *batch, const struct sample_source *source, 
 const struct feature *row_batch_find_lack(const struct row_batch *batch, size_t row,
                                           const struct feature_source *source);
 
+/* The sine or cosine of a time's place in a cycle, in the spec's zone. */
+double calendar_value(const struct feature_spec *spec, enum row_cycle cycle, uint32_t harmonic,
+                      enum transform transform, int64_t time);
+
 /* Puts times newest first, each once, and returns how many are left. */
 size_t row_batch_sort_times(int64_t *times, size_t count);
 
