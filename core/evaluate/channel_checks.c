@@ -31,6 +31,10 @@ static const size_t most_defects[LABEL_DEFECTS] = {
 #define LEAST_CHANGES 0.25
 #define LEAST_VALUES 6
 
+/* An input that moves by no more than this part of its learned range is as good as stuck. Its
+ * converter may still dither, or its unit may have become a thousand times as large. */
+#define DITHER_PART 1e-3
+
 /* Sunshine rests on 0, and a valve on 100%. Earlier rests are looked for at REST_PROBES times, each
  * REST_GROWTH times as far back as the last, which reaches about 18,000 steps. */
 #define REST_PROBES 64
@@ -239,27 +243,32 @@ static void learn_delay(struct checker *checker, struct channel_checks *checks)
 /* A stretch in which a channel has had one value. */
 struct rest {
     const struct feature_source *source;
-    double value;
+    double value, tolerance;
     int64_t from, to;
     int64_t spacing; /* Of its steps with samples. */
 };
 
+static bool is_same(const struct rest *rest, double a, double b)
+{
+    return fabs(a - b) <= rest->tolerance;
+}
+
 static bool rests_at(struct checker *checker, const struct rest *rest, int64_t time)
 {
     const struct reading reading = read_at(checker, rest->source, time);
-    return reading.exists && reading.value == rest->value;
+    return reading.exists && is_same(rest, reading.value, rest->value);
 }
 
 /* Whether the channel has rested for STUCK_STEPS. Its start is found by doubling the stride and
  * then halving it, since it may lie months back. */
 static bool find_rest(struct checker *checker, const struct feature_source *source,
-                      struct rest *rest)
+                      double tolerance, struct rest *rest)
 {
     struct reading reading = read_at(checker, source, checker->now);
-    *rest = (struct rest){source, reading.value, .to = reading.time};
+    *rest = (struct rest){source, reading.value, tolerance, .to = reading.time};
     for (size_t i = 1; i < STUCK_STEPS; i++) {
         reading = reading.exists ? read_before(checker, source, reading) : reading;
-        if (!reading.exists || reading.value != rest->value)
+        if (!reading.exists || !is_same(rest, reading.value, rest->value))
             return false;
     }
     rest->from = reading.time;
@@ -285,7 +294,7 @@ static bool used_to_vary(struct checker *checker, const struct rest *rest)
         reading = read_before(checker, rest->source, reading);
         if (!reading.exists || isnan(reading.value))
             continue;
-        run = count > 0 && reading.value == values[count - 1] ? run + 1 : 1;
+        run = count > 0 && is_same(rest, reading.value, values[count - 1]) ? run + 1 : 1;
         changes += run == 1;
         longest = run > longest ? run : longest;
         values[count++] = reading.value;
@@ -316,13 +325,18 @@ static bool has_rested_before(struct checker *checker, const struct rest *rest)
     return false;
 }
 
+static double learned_span(const struct checker *checker, const struct feature_source *input)
+{
+    const struct tanhd_model_parts *parts = tanhd_model_parts(checker->serving->model);
+    return parts->input_high[input->first] - parts->input_low[input->first];
+}
+
 static double learned_spread(const struct checker *checker, const struct feature_source *source)
 {
     if (source->role == SOURCE_TARGET)
         return checker->serving->stats->targets[source->channel - checker->spec->targets]
             .usual_error;
-    const struct tanhd_model_parts *parts = tanhd_model_parts(checker->serving->model);
-    return (parts->input_high[source->first] - parts->input_low[source->first]) / 8;
+    return learned_span(checker, source) / 8;
 }
 
 /* In the last three quarters of the rest, by when a machine that was stopped has run down. */
@@ -358,10 +372,10 @@ static bool machine_runs(struct checker *checker, const struct rest *rest)
 }
 
 static void check_stuck(struct checker *checker, const struct feature_source *source,
-                        struct channel_checks *checks)
+                        double tolerance, struct channel_checks *checks)
 {
     struct rest rest;
-    if (source->channel->categories.count > 0 || !find_rest(checker, source, &rest) ||
+    if (source->channel->categories.count > 0 || !find_rest(checker, source, tolerance, &rest) ||
         !used_to_vary(checker, &rest) || !machine_runs(checker, &rest) ||
         has_rested_before(checker, &rest))
         return;
@@ -416,6 +430,10 @@ int channel_checks_run(struct channel_checks *checks, const struct model_bundle 
             check_labels_come(&checker, &targets[t], liveliest, checks);
     }
     for (size_t i = 0; i < spec->channel_count && !checks->stuck.is_found; i++)
-        check_stuck(&checker, &spec->sources[i], checks);
+        check_stuck(&checker, &spec->sources[i], 0, checks);
+    /* This cannot replace the exact check, since a slow input never moves that much in a step. */
+    for (const struct feature_source *input = spec->sources;
+         input < targets && !checks->stuck.is_found; input++)
+        check_stuck(&checker, input, DITHER_PART * learned_span(&checker, input), checks);
     return checker.has_failed ? -1 : 0;
 }

@@ -118,6 +118,12 @@ def test_a_stuck_channel_is_named(start_daemon, channel):
     watch.expect("stuck_channel", f"{channel} has been 0.25 since {since}")
 
 
+def test_an_input_that_only_dithers_is_stuck_too(start_daemon):
+    watch = Watch(start_daemon)
+    watch.feed(30, lambda i: {"b": 0.25 + i % 3 / 1e5})
+    watch.expect("stuck_channel", "b has been 0.25")
+
+
 @pytest.mark.parametrize(
     "b",
     [lambda i: i // 15 * 0.37 % 1, lambda i: i % 2, lambda i: max(math.sin(i / 30), 0)],
