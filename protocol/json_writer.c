@@ -159,6 +159,15 @@ void json_writer_value(struct json_writer *writer, const char *key, json_t *valu
     json_decref(value);
 }
 
+void json_writer_splice(struct json_writer *writer, const char *key, struct json_writer *part)
+{
+    writer->failed |= part->failed;
+    add_key(writer, key);
+    add_bytes(writer, part->text, part->size);
+    free(part->text);
+    *part = (struct json_writer){0};
+}
+
 void json_writer_fields(struct json_writer *writer, json_t *object)
 {
     if (!object || json_object_size(object) > 0) {

@@ -28,6 +28,9 @@ void json_writer_flag(struct json_writer *writer, const char *key, bool flag);
 void json_writer_value(struct json_writer *writer, const char *key, json_t *value);
 void json_writer_fields(struct json_writer *writer, json_t *object); /* All that it has. */
 
+/* Adds the one whole value that another writer holds, and frees that. */
+void json_writer_splice(struct json_writer *writer, const char *key, struct json_writer *part);
+
 /* Adds text as it is: closing brackets, or the end of a line. */
 void json_writer_close(struct json_writer *writer, const char *brackets);
 

@@ -243,9 +243,10 @@ void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
         return;
     }
     chart.range = axis_range_padded(chart.range);
+    const bool has_measured = plot_trace_count(&plot->measured) > 0;
     const bool has_spread = is_decimated(&plot->measured);
     frame_legend(out);
-    if (plot_trace_count(&plot->measured) > 0)
+    if (has_measured)
         frame_key(out, "line measured", FRAME_KEY_LINE, "measured");
     if (has_spread)
         frame_key(out, "area measured", FRAME_KEY_AREA, "its range");
@@ -254,7 +255,9 @@ void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
         frame_key(out, "area model", FRAME_KEY_AREA, "its interval");
     }
     plot_lanes_keys(out, lanes);
-    begin(out, &chart, "Predicted and measured values over time", lanes);
+    begin(out, &chart,
+          has_measured ? "Predicted and measured values over time" : "Predicted values over time",
+          lanes);
     draw_area(out, &plot->low, &plot->high, chart.range, "model");
     if (has_spread)
         draw_area(out, &plot->measured, &plot->measured, chart.range, "measured");

@@ -10,6 +10,7 @@
 #include "loop/log.h"
 #include "loop/service.h"
 #include "models/eval_scheduler.h"
+#include "models/known_inputs.h"
 #include "models/trouble_log.h"
 #include "ops/operations.h"
 #include "protocol/message.h"
@@ -120,6 +121,18 @@ static void warn(json_t *warnings, const char *text)
     json_array_append_new(warnings, message_text(text));
 }
 
+/* `warnings` may be NULL. */
+static void warn_of_known_inputs(const struct settings *settings, json_t *warnings)
+{
+    for (size_t i = 0; i < settings->model_count; i++) {
+        char shortfall[KNOWN_SHORTFALL_SIZE], text[KNOWN_SHORTFALL_SIZE + NAME_SIZE + 8];
+        if (!known_inputs_describe_shortfall(settings->models[i].spec, settings, shortfall))
+            continue;
+        snprintf(text, sizeof text, "model %s %s", settings->models[i].name, shortfall);
+        warn(warnings, text);
+    }
+}
+
 static void complete_reload(struct reload *reload)
 {
     struct daemon *daemon = reload->daemon;
@@ -134,6 +147,7 @@ static void complete_reload(struct reload *reload)
     backoff_reset(&daemon->rounds.backoff);
     log_info("reloaded %s", daemon->config_path);
 
+    warn_of_known_inputs(daemon->settings, warnings);
     if (strcmp(daemon->settings->state, daemon->state.path) != 0)
         warn(warnings, "[daemon] state has changed; that takes effect at the next start");
     if (strcmp(daemon->settings->socket, daemon->socket) != 0)
@@ -310,6 +324,7 @@ static int open_state(struct daemon *daemon, struct configuration *first, struct
         return -1;
     if (configure(daemon, first, err))
         return -1;
+    warn_of_known_inputs(daemon->settings, NULL);
     if (samples_fill_cache(&daemon->samples, daemon->store, err) == 0)
         return 0;
     return store_replace_if_damaged(daemon->store, err)

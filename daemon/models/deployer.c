@@ -1,5 +1,6 @@
 #include "models/deployer.h"
 
+#include "features/delays.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
 #include "loop/log.h"
@@ -7,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool has_report(const struct deployment_txn *txn)
 {
@@ -123,6 +125,18 @@ static int run(struct store_job *job, struct store *store, struct error *err)
     return 0;
 }
 
+/* Before the registry hears of the version. */
+static void log_new_delays(const struct deployment_txn *txn)
+{
+    const struct model *model = registry_find(txn->deployer->registry, txn->name, NULL);
+    char before[DELAYS_TEXT_SIZE] = "", after[DELAYS_TEXT_SIZE];
+    if (model && model->serving)
+        delays_describe(model->serving->spec, before);
+    if (strcmp(before, delays_describe(txn->serving->spec, after)) != 0)
+        log_info("model %s: in version %" PRId64 ", %s", txn->name,
+                 model_version_number(txn->serving), *after ? after : "no delay is used");
+}
+
 static void end(struct store_job *job, const struct error *failure)
 {
     struct deployment_txn *txn = (struct deployment_txn *)job;
@@ -132,6 +146,8 @@ static void end(struct store_job *job, const struct error *failure)
     if (!failure && txn->report.replaced != REPORT_NONE)
         log_warning("model %s: rolled back to version %" PRId64 ": %s", txn->name,
                     txn->deployment.serving, txn->report.verdict.reason);
+    if (!failure && txn->serving)
+        log_new_delays(txn);
     if (!failure) {
         registry_deploy(registry, txn->name, txn->action, &txn->deployment, txn->serving,
                         has_report(txn) ? &txn->report : NULL);

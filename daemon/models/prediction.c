@@ -90,12 +90,17 @@ void prediction_free(struct prediction *prediction)
     free(prediction);
 }
 
-struct estimate prediction_estimate(const struct prediction *prediction, size_t target)
+struct estimate prediction_estimate(const struct prediction *prediction, size_t value)
 {
     const struct feature_spec *spec = prediction->version->spec;
     return correction_apply(
-        prediction->corrections[target],
-        output_type(spec)->value(prediction->outputs, spec->output_count, target));
+        prediction->corrections[value],
+        output_type(spec)->value(prediction->outputs, spec->output_count, value));
+}
+
+int64_t prediction_target_time(const struct prediction *prediction, size_t value)
+{
+    return time_add(prediction->time, prediction->version->spec->outputs[value].horizon);
 }
 
 bool prediction_is_out_of_range(const struct prediction *prediction, size_t feature)

@@ -35,7 +35,7 @@ struct prediction {
     size_t override_count;
     struct trajectory *trajectory;
 
-    struct correction *corrections; /* For each target. */
+    struct correction *corrections; /* For each value. */
     double *features, *outputs;
     bool has_features;
     struct cache *cache; /* A share of it, if it has more samples to read than suit the loop. */
@@ -63,8 +63,10 @@ int prediction_finish(struct prediction *prediction, const char *folder, struct 
 int prediction_run_row(struct prediction *prediction, struct tanhd_predictor *predictor,
                        struct error *err);
 
-/* These read an answer. The value of a class is its index. */
-struct estimate prediction_estimate(const struct prediction *prediction, size_t target);
+/* These read an answer. Value t is target t at the farthest horizon. A class is given as its index.
+ */
+struct estimate prediction_estimate(const struct prediction *prediction, size_t value);
+int64_t prediction_target_time(const struct prediction *prediction, size_t value);
 bool prediction_is_out_of_range(const struct prediction *prediction, size_t feature);
 
 #endif

@@ -160,6 +160,9 @@ static int list_one(struct request *request, const char *name, struct error *err
     const int64_t step = smallest_step(services, name);
     if (step > 0)
         json_object_set_new(fields, "step", json_string(duration_format(step, text)));
+    const int64_t ahead = settings_ahead(services->registry->settings, name);
+    if (ahead > 0)
+        json_object_set_new(fields, "ahead", json_string(duration_format(ahead, text)));
     const struct word_list *categories = settings_categories(services->registry->settings, name);
     const struct word_list other_names = settings_other_names(services->registry->settings, name);
     add_words(fields, "categories", categories);

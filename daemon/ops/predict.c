@@ -1,11 +1,16 @@
 /* The `predict` operation. It answers on the loop when it can do so at once. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "loop/clock.h"
+#include "models/known_inputs.h"
 #include "ops/operations.h"
 #include "protocol/limits.h"
 #include "publish/messages.h"
+
+/* Writing so many values or features takes about a turn of the loop. */
+#define MOST_VALUES_ON_LOOP 256
 
 static void free_prediction(void *prediction)
 {
@@ -29,9 +34,10 @@ static int read_features(const json_t *row, struct prediction *prediction, struc
     }
     if (valid)
         return 0;
-    return error_set(err, ERROR_BAD_REQUEST,
-                     "expected a list of %zu numbers, in the order that \"tanhctl rows\" prints",
-                     spec->feature_count);
+    return error_set(err, ERROR_BAD_REQUEST, "expected a list of %zu numbers, in the order %s",
+                     spec->feature_count,
+                     spec->is_auto ? "of the \"features\" in \"status\""
+                                   : "that \"tanhctl rows\" prints");
 }
 
 static int answer_rows(struct request *request, const struct workspace *workspace,
@@ -39,15 +45,27 @@ static int answer_rows(struct request *request, const struct workspace *workspac
 {
     struct prediction *prediction = request->data;
     const json_t *rows = json_object_get(request->fields, "rows");
+    const bool has_curve = prediction->version->spec->horizon_count > 1;
+    struct json_writer curves = {0};
+    if (has_curve)
+        json_writer_open(&curves, NULL, '[');
     message_add_heading(&request->reply, prediction->name, prediction->version);
     json_writer_open(&request->reply, "rows", '[');
     for (size_t i = 0; i < json_array_size(rows); i++) {
         if (read_features(json_array_get(rows, i), prediction, err) ||
-            prediction_run_row(prediction, workspace->predictor, err))
+            prediction_run_row(prediction, workspace->predictor, err)) {
+            free(curves.text);
             return error_prefix(err, "rows[%zu]", i);
+        }
         message_add_outputs(&request->reply, NULL, prediction);
+        if (has_curve)
+            message_add_curve(&curves, NULL, prediction, false);
     }
     json_writer_close(&request->reply, "]");
+    if (has_curve) {
+        json_writer_close(&curves, "]");
+        json_writer_splice(&request->reply, "curve", &curves);
+    }
     json_writer_open(&request->reply, "out_of_range", '[');
     for (size_t i = 0; i < json_array_size(rows); i++) {
         read_features(json_array_get(rows, i), prediction, err);
@@ -77,11 +95,19 @@ static int predict_rows(struct request *request, struct model_version *version, 
     if (json_object_get(request->fields, "at") || json_object_get(request->fields, "inputs"))
         return error_set(err, ERROR_BAD_REQUEST,
                          "\"rows\" goes with neither \"at\" nor \"inputs\"");
+    if (request_flag(request, "features"))
+        return error_set(err, ERROR_BAD_REQUEST, "\"features\" does not go with \"rows\"");
+    if (version->spec->is_auto && !json_object_get(request->fields, "version"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "with features = auto, \"rows\" needs the \"version\" whose features they "
+                         "are; \"status\" gives both, and version %" PRId64 " serves now",
+                         model_version_number(version));
     if (count * version->spec->output_count > LIMIT_PREDICTED_VALUES)
         return error_set(err, ERROR_TOO_LARGE,
                          "one request may predict at most %d values; split its rows up",
                          LIMIT_PREDICTED_VALUES);
-    if (count > output_type(version->spec)->rows_on_loop) {
+    if (count > output_type(version->spec)->rows_on_loop ||
+        count * version->spec->value_count > MOST_VALUES_ON_LOOP) {
         request_offload(request, answer_rows_off_loop);
         return 0;
     }
@@ -150,14 +176,53 @@ static int read_plan(struct prediction *prediction, json_t *plan, struct error *
     return 0;
 }
 
+static int write_reply(struct request *request, struct error *err)
+{
+    (void)err;
+    message_add_prediction(&request->reply, request->data);
+    if (request_flag(request, "features"))
+        message_add_features(&request->reply, request->data);
+    note_latency(request);
+    return 0;
+}
+
 static int finish_off_loop(struct request *request, struct error *err)
 {
     const struct services *services = request->context;
     if (prediction_finish(request->data, services->samples->folder, err))
         return -1;
-    message_add_prediction(&request->reply, request->data);
-    note_latency(request);
-    return 0;
+    return write_reply(request, err);
+}
+
+static bool has_long_reply(const struct request *request, const struct feature_spec *spec)
+{
+    const size_t features = request_flag(request, "features") ? spec->feature_count : 0;
+    return spec->value_count + features > MOST_VALUES_ON_LOOP;
+}
+
+static int check_version(const struct request *request, const struct model *model,
+                         struct error *err)
+{
+    const json_t *wanted = json_object_get(request->fields, "version");
+    const int64_t serving = model_version_number(model->serving);
+    if (!wanted || json_integer_value(wanted) == serving)
+        return 0;
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "version %lld of model \"%s\" does not serve; version %" PRId64 " does%s",
+                     json_integer_value(wanted), model->settings->name, serving,
+                     model->serving->spec->is_auto ? ", and \"status\" gives its \"features\""
+                                                   : "");
+}
+
+/* An input that is missing may be one that nobody is allowed to write. */
+static int explain_failure(const struct feature_spec *spec, const struct settings *settings,
+                           struct error *err)
+{
+    char shortfall[KNOWN_SHORTFALL_SIZE];
+    if (err->code == ERROR_MISSING_INPUT &&
+        known_inputs_describe_shortfall(spec, settings, shortfall))
+        text_append(err->message, sizeof err->message, "; the model %s", shortfall);
+    return -1;
 }
 
 static int start(struct request *request, struct error *err)
@@ -167,7 +232,8 @@ static int start(struct request *request, struct error *err)
     const bool is_live = !json_object_get(request->fields, "at");
     const struct timeline now = clock_timeline();
     int64_t time = now.time;
-    if (!model || (!is_live && schema_read_time(request->fields, "at", &time, err)))
+    if (!model || check_version(request, model, err) ||
+        (!is_live && schema_read_time(request->fields, "at", &time, err)))
         return -1;
     struct prediction *prediction = request->data = prediction_create(model, time, err);
     request->release = free_prediction;
@@ -189,13 +255,12 @@ static int start(struct request *request, struct error *err)
     const enum prediction_state state =
         prediction_try(prediction, services->samples, &now, is_live, err);
     if (state == PREDICTION_FAILED)
-        return -1;
-    if (state == PREDICTION_DEFERRED) {
-        request_offload(request, finish_off_loop);
+        return explain_failure(model->serving->spec, services->samples->settings, err);
+    if (state == PREDICTION_DEFERRED || has_long_reply(request, model->serving->spec)) {
+        request_offload(request, state == PREDICTION_DEFERRED ? finish_off_loop : write_reply);
         return 0;
     }
-    message_add_prediction(&request->reply, prediction);
-    note_latency(request);
+    write_reply(request, err);
     request_succeed(request);
     return 0;
 }
@@ -209,6 +274,8 @@ const struct operation predict_operation = {
             {"inputs", FIELD_OBJECT, false},
             {"rows", FIELD_LIST, false},
             {"plan", FIELD_OBJECT, false},
+            {"version", FIELD_INTEGER, false},
+            {"features", FIELD_FLAG, false},
             {0},
         },
     .start = start,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "base/units.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
 #include "loop/limits_reached.h"
@@ -136,20 +137,30 @@ static bool prepare_from_text(struct request *request, const char *rows, size_t 
     return false;
 }
 
-static int check_not_ahead(const struct sample_batch *batch, struct error *err)
+static int check_not_ahead(const struct sample_batch *batch, const struct settings *settings,
+                           struct error *err)
 {
-    const int64_t now = clock_wall();
+    const int64_t now = clock_wall(), latest = now + LIMIT_AHEAD_MINUTES * MINUTE;
     if (!clock_is_trusted())
         return 0;
     for (size_t i = 0; i < batch->channel_count; i++) {
         const struct batch_channel *channel = batch->channels[i];
-        char dated[TIME_TEXT_SIZE], shown[TIME_TEXT_SIZE];
-        if (channel->last > now + LIMIT_AHEAD_MINUTES * MINUTE)
+        const int64_t ahead = channel->last > latest ? settings_ahead(settings, channel->name) : 0;
+        if (channel->last <= time_add(latest, ahead))
+            continue;
+        char dated[TIME_TEXT_SIZE], shown[TIME_TEXT_SIZE], allowed[UNITS_TEXT_SIZE];
+        time_format(channel->last, dated);
+        time_format(now - time_phase(now, SECOND), shown);
+        if (ahead > 0)
             return error_set(err, ERROR_BAD_REQUEST,
-                             "a sample of \"%s\" is dated %s, more than %d minutes ahead of the "
-                             "clock (%s); check the sender's clock and time zone",
-                             channel->name, time_format(channel->last, dated), LIMIT_AHEAD_MINUTES,
-                             time_format(now - time_phase(now, SECOND), shown));
+                             "a sample of \"%s\" is dated %s, further ahead of the clock (%s) than "
+                             "its [channel] ahead = %s allows",
+                             channel->name, dated, shown, duration_format(ahead, allowed));
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a sample of \"%s\" is dated %s, more than %d minutes ahead of the "
+                         "clock (%s); check the sender's clock and time zone, or for a forecast "
+                         "set [channel] ahead",
+                         channel->name, dated, LIMIT_AHEAD_MINUTES, shown);
     }
     return 0;
 }
@@ -164,6 +175,7 @@ static void count_reject(struct request *request, const struct error *failure)
 struct importer {
     struct samples *samples;
     struct import import;
+    bool has_history; /* A part of it so far has been no forecast. */
 };
 
 static void leave_import(void *data)
@@ -173,11 +185,28 @@ static void leave_import(void *data)
     free(importer);
 }
 
-static void note_import(struct samples *samples, struct session *session, bool has_ended)
+/* Whether it has samples, and all are of channels that are written ahead, and yet to come. */
+static bool is_forecast(const struct sample_batch *batch, const struct settings *settings)
+{
+    const int64_t now = clock_rows_until();
+    for (size_t i = 0; i < batch->channel_count; i++)
+        if (batch->channels[i]->first <= now ||
+            settings_ahead(settings, batch->channels[i]->name) == 0)
+            return false;
+    return batch->count > 0;
+}
+
+/* An import of nothing but forecasts changes no row, so it calls for no round. */
+static void note_import(struct samples *samples, struct session *session,
+                        const struct sample_batch *batch, bool has_ended)
 {
     struct importer *importer = session->data;
+    bool has_history = !is_forecast(batch, samples->settings);
+    if (importer && importer->import.since)
+        has_history = importer->has_history || (has_history && batch->count > 0);
     if (has_ended) {
-        samples_end_import(samples, importer ? &importer->import : &(struct import){0}, true);
+        samples_end_import(samples, importer ? &importer->import : &(struct import){0},
+                           has_history);
         return;
     }
     if (!importer)
@@ -185,6 +214,7 @@ static void note_import(struct samples *samples, struct session *session, bool h
     if (!importer)
         return; /* Rounds then do not wait for it, which does no harm. */
     importer->samples = samples;
+    importer->has_history = has_history;
     *session = (struct session){importer, leave_import};
     samples_begin_import(samples, &importer->import);
 }
@@ -213,7 +243,8 @@ static void after_commit(void *context, const struct error *failure)
     /* An import's dates are history, however they lie. */
     const json_t *import_end = json_object_get(request->fields, "import_end");
     if (import_end)
-        note_import(services->samples, client_session(request->client), json_is_true(import_end));
+        note_import(services->samples, client_session(request->client), batch,
+                    json_is_true(import_end));
     else
         align_with_clock(services->samples->cache, batch);
     json_writer_integer(&request->reply, "stored", (int64_t)batch->count);
@@ -231,7 +262,7 @@ static int start(struct request *request, struct error *err)
                          "more than %d samples are waiting for the disk; send these again later",
                          MOST_BACKLOG);
     }
-    if (check_not_ahead(request->data, err))
+    if (check_not_ahead(request->data, services->samples->settings, err))
         return -1;
     intake_flush(&services->samples->intake);
     const bool importing = json_is_false(json_object_get(request->fields, "import_end"));

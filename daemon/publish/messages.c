@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include <math.h>
 #include <stdlib.h>
 
 void message_add_heading(struct json_writer *writer, const char *model,
@@ -30,28 +31,103 @@ void message_add_round(struct json_writer *writer, const char *model,
     json_writer_fields(writer, round_report_to_json(report));
 }
 
-void message_add_outputs(struct json_writer *writer, const char *key,
-                         const struct prediction *prediction)
+static void add_estimate(struct json_writer *writer, const struct prediction *prediction,
+                         size_t value)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    const struct estimate estimate = prediction_estimate(prediction, value);
+    const char *class = output_class(spec, estimate.value);
+    if (class) {
+        json_writer_text(writer, "value", class);
+        json_writer_open(writer, "probabilities", '{');
+        for (size_t i = 0; i < spec->output_count; i++)
+            json_writer_number(writer, spec->outputs[i].name, prediction->outputs[i]);
+        json_writer_close(writer, "}");
+    } else {
+        json_writer_number(writer, "value", estimate.value);
+        json_writer_number(writer, "low", estimate.low);
+        json_writer_number(writer, "high", estimate.high);
+        json_writer_number(writer, "correction", prediction->corrections[value].bias);
+    }
+}
+
+/* Each target at one horizon, whose values begin at `first`. */
+static void add_outputs_at(struct json_writer *writer, const char *key,
+                           const struct prediction *prediction, size_t first)
 {
     const struct feature_spec *spec = prediction->version->spec;
     json_writer_open(writer, key, '{');
     for (size_t t = 0; t < spec->target_count; t++) {
-        const struct estimate estimate = prediction_estimate(prediction, t);
-        const char *class = output_class(spec, estimate.value);
         json_writer_open(writer, spec->targets[t].name, '{');
-        if (class) {
-            json_writer_text(writer, "value", class);
-            json_writer_open(writer, "probabilities", '{');
-            for (size_t i = 0; i < spec->output_count; i++)
-                json_writer_number(writer, spec->outputs[i].name, prediction->outputs[i]);
-            json_writer_close(writer, "}");
-        } else {
-            json_writer_number(writer, "value", estimate.value);
-            json_writer_number(writer, "low", estimate.low);
-            json_writer_number(writer, "high", estimate.high);
-            json_writer_number(writer, "correction", prediction->corrections[t].bias);
-        }
+        add_estimate(writer, prediction, first + t);
         json_writer_close(writer, "}");
+    }
+    json_writer_close(writer, "}");
+}
+
+void message_add_outputs(struct json_writer *writer, const char *key,
+                         const struct prediction *prediction)
+{
+    add_outputs_at(writer, key, prediction, 0);
+}
+
+static void add_target_time(struct json_writer *writer, const struct prediction *prediction,
+                            size_t value)
+{
+    char time[TIME_TEXT_SIZE];
+    json_writer_text(writer, "target_time",
+                     time_format(prediction_target_time(prediction, value), time));
+}
+
+static void open_point(struct json_writer *writer, const struct prediction *prediction,
+                       size_t value, bool has_time)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    json_writer_open(writer, NULL, '{');
+    json_writer_integer(writer, "horizon", spec->outputs[value].horizon / spec->step);
+    if (has_time)
+        add_target_time(writer, prediction, value);
+}
+
+void message_add_curve(struct json_writer *writer, const char *key,
+                       const struct prediction *prediction, bool has_times)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    json_writer_open(writer, key, '[');
+    for (size_t h = spec->horizon_count; h-- > 0;) {
+        open_point(writer, prediction, h * spec->target_count, has_times);
+        add_outputs_at(writer, "outputs", prediction, h * spec->target_count);
+        json_writer_close(writer, "}");
+    }
+    json_writer_close(writer, "]");
+}
+
+void message_add_target(struct json_writer *writer, const struct prediction *prediction,
+                        size_t target)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    add_target_time(writer, prediction, target);
+    add_estimate(writer, prediction, target);
+    if (spec->horizon_count == 1)
+        return;
+    json_writer_open(writer, "curve", '[');
+    for (size_t h = spec->horizon_count; h-- > 0;) {
+        open_point(writer, prediction, h * spec->target_count + target, true);
+        add_estimate(writer, prediction, h * spec->target_count + target);
+        json_writer_close(writer, "}");
+    }
+    json_writer_close(writer, "]");
+}
+
+void message_add_features(struct json_writer *writer, const struct prediction *prediction)
+{
+    const struct feature_spec *spec = prediction->version->spec;
+    json_writer_open(writer, "features", '{');
+    for (size_t i = 0; i < spec->feature_count; i++) {
+        if (isfinite(prediction->features[i]))
+            json_writer_number(writer, spec->features[i].name, prediction->features[i]);
+        else
+            json_writer_value(writer, spec->features[i].name, json_null());
     }
     json_writer_close(writer, "}");
 }
@@ -88,10 +164,10 @@ void message_add_prediction(struct json_writer *writer, const struct prediction 
     char time[TIME_TEXT_SIZE];
     message_add_heading(writer, prediction->name, prediction->version);
     json_writer_text(writer, "time", time_format(prediction->time, time));
-    if (spec->horizon > 0)
-        time_format(time_add(prediction->time, spec->horizon), time);
-    json_writer_text(writer, "target_time", time);
+    add_target_time(writer, prediction, 0);
     message_add_outputs(writer, "outputs", prediction);
+    if (spec->horizon_count > 1)
+        message_add_curve(writer, "curve", prediction, true);
     if (prediction->trajectory)
         add_trajectory(writer, prediction->trajectory);
     message_add_out_of_range(writer, "out_of_range", prediction);

@@ -22,5 +22,13 @@ void message_add_outputs(struct json_writer *writer, const char *key,
                          const struct prediction *prediction);
 void message_add_out_of_range(struct json_writer *writer, const char *key,
                               const struct prediction *prediction);
+/* Its curve, nearest first. That of a given row has no times. */
+void message_add_curve(struct json_writer *writer, const char *key,
+                       const struct prediction *prediction, bool has_times);
+/* "features": those that it was made from, by name. */
+void message_add_features(struct json_writer *writer, const struct prediction *prediction);
+/* What it says of one target: the estimate, "target_time" and, if there is one, "curve". */
+void message_add_target(struct json_writer *writer, const struct prediction *prediction,
+                        size_t target);
 
 #endif

@@ -20,6 +20,7 @@
 #include "base/times.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include "publish/messages.h"
 
 #define DISCOVERY "homeassistant/sensor"
 #define READABLE_BYTES 24 /* Of each name in an id. */
@@ -209,53 +210,49 @@ static void announce(void *context, const struct settings *settings)
     session->publisher->feed.ask_for_all(session->publisher->feed.context);
 }
 
-/* The serving version may be outdated, and so have other targets than the configuration. */
-static void add_estimate(json_t *state, const struct prediction *prediction, const char *target)
+/* Returns whether it wrote a value. The serving version may be outdated, and so have other targets
+ * than the configuration. */
+static bool write_estimate(struct json_writer *state, const struct prediction *prediction,
+                           const char *target)
 {
     const struct feature_spec *spec = prediction->version->spec;
-    size_t t = 0;
-    while (t < spec->target_count && strcmp(spec->targets[t].name, target) != 0)
-        t++;
-    if (t == spec->target_count) {
-        json_object_set_new(state, "error", json_string("the serving version lacks this target"));
-        return;
+    if (prediction->outdated)
+        json_writer_flag(state, "outdated", true);
+    for (size_t t = 0; t < spec->target_count; t++) {
+        if (strcmp(spec->targets[t].name, target) == 0) {
+            message_add_target(state, prediction, t);
+            return true;
+        }
     }
-    const struct estimate estimate = prediction_estimate(prediction, t);
-    const char *class = output_class(spec, estimate.value);
-    if (class) {
-        json_t *probabilities = json_object();
-        for (size_t i = 0; i < spec->output_count; i++)
-            json_object_set_new(probabilities, spec->outputs[i].name,
-                                json_real(prediction->outputs[i]));
-        json_object_set_new(state, "value", json_string(class));
-        json_object_set_new(state, "probabilities", probabilities);
-    } else {
-        json_object_set_new(state, "value", json_real(estimate.value));
-        json_object_set_new(state, "low", json_real(estimate.low));
-        json_object_set_new(state, "high", json_real(estimate.high));
-        json_object_set_new(state, "correction", json_real(prediction->corrections[t].bias));
-    }
+    json_writer_value(state, "target_time", message_time(prediction_target_time(prediction, 0)));
+    json_writer_text(state, "error", "the serving version lacks this target");
+    return false;
 }
 
-/* A value of null makes the sensor unknown, so an old one never stands. */
-static json_t *describe_state(const char *model, const char *target,
-                              const struct prediction *prediction, const struct error *failure)
+/* Returns text that the caller frees, or NULL. A value of null makes the sensor unknown, so an old
+ * one never stands. */
+static char *describe_state(const char *model, const char *target,
+                            const struct prediction *prediction, const struct error *failure)
 {
-    const json_int_t version = prediction ? model_version_number(prediction->version) : 0;
-    json_t *state = json_pack("{s:s, s:s, s:n, s:I}", FIRST_KEY, model, "target", target, "value",
-                              "version", version);
+    struct json_writer state = {0};
+    json_writer_open(&state, NULL, '{');
+    json_writer_text(&state, FIRST_KEY, model);
+    json_writer_text(&state, "target", target);
+    json_writer_integer(&state, "version",
+                        prediction ? model_version_number(prediction->version) : 0);
     if (prediction)
-        json_object_set_new(state, "time", message_time(prediction->time));
+        json_writer_value(&state, "time", message_time(prediction->time));
     if (failure)
-        json_object_set_new(state, "error", message_text(failure->message));
-    if (failure || !prediction)
-        return state;
-    const int64_t target_time = time_add(prediction->time, prediction->version->spec->horizon);
-    json_object_set_new(state, "target_time", message_time(target_time));
-    if (prediction->outdated)
-        json_object_set_new(state, "outdated", json_true());
-    add_estimate(state, prediction, target);
-    return state;
+        json_writer_value(&state, "error", message_text(failure->message));
+    if (failure || !prediction || !write_estimate(&state, prediction, target))
+        json_writer_value(&state, "value", json_null());
+    json_writer_close(&state, "}\n");
+    if (state.failed) {
+        free(state.text);
+        return NULL;
+    }
+    state.text[state.size - 1] = '\0';
+    return state.text;
 }
 
 /* Returns whether the message was on one of the two topics that the session subscribes to. */
@@ -346,8 +343,10 @@ void mqtt_publisher_send_prediction(struct mqtt_publisher *publisher,
         for (size_t t = 0; t < model->spec->target_count; t++) {
             const char *target = model->spec->targets[t].name;
             char topic[TOPIC_SIZE];
-            send_json(each, target_topic(each->prefix, model->name, target, NULL, topic),
-                      describe_state(model->name, target, prediction, failure), true);
+            char *state = describe_state(model->name, target, prediction, failure);
+            mqtt_send(each->mqtt, target_topic(each->prefix, model->name, target, NULL, topic),
+                      state, true);
+            free(state);
         }
     }
 }

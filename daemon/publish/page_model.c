@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "features/delays.h"
 #include "protocol/reports.h"
 #include "publish/page_plots.h"
 #include "report/html.h"
@@ -18,6 +19,8 @@
 #define MOST_TARGETS 12
 #define FEW_ROUNDS 3
 #define MOST_ROUNDS 50
+#define FEW_FEATURES 12
+#define MOST_FEATURES 2000
 
 struct section {
     FILE *out;
@@ -126,6 +129,8 @@ static void write_targets(const struct section *section)
         if (model->target_count > 1)
             html_element(out, "h3", "%s", model->version->spec->targets[t].name);
         write_tiles(out, model, t);
+        if (model->prediction && model->version->spec->horizon_count > 1)
+            page_plots_write_curve(out, model, t);
         if (has_plots)
             page_plots_write(out, &plotted, t);
     }
@@ -136,6 +141,43 @@ static void write_targets(const struct section *section)
                      status->page.only ? "The metrics have the errors of all."
                                        : "Its name leads to its own page, which shows more.");
     replay_free(&replay);
+}
+
+static void write_choice(FILE *out, const struct feature_spec *spec, size_t most)
+{
+    char delays[DELAYS_TEXT_SIZE];
+    if (*delays_describe(spec, delays)) {
+        fputs("<dt>Delays</dt>", out);
+        html_element(out, "dd", "%s", delays);
+    }
+    fputs("<dt>Features</dt><dd>", out);
+    for (size_t i = 0; i < spec->feature_count && i < most; i++)
+        html_textf(out, "%s%s", i > 0 ? ", " : "", spec->features[i].name);
+    if (spec->feature_count > most)
+        fprintf(out, " and %zu more", spec->feature_count - most);
+    fputs("</dd>", out);
+}
+
+/* What the serving version reads, where the configuration does not tell. */
+static void write_inputs(FILE *out, const struct status *status, const struct model_status *model)
+{
+    const struct feature_spec *spec = model->version->spec;
+    if (!spec->is_auto && spec->known_count == 0)
+        return;
+    fputs("<h3>What it reads</h3><dl class='inputs'>", out);
+    if (spec->is_auto)
+        write_choice(out, spec, status->page.only ? MOST_FEATURES : FEW_FEATURES);
+    for (size_t i = 0; i < spec->known_count; i++) {
+        const char *name = known_input(spec, i)->name;
+        char time[HTML_FIGURE_SIZE], age[STATUS_AGE_SIZE];
+        html_element(out, "dt", "%s", i == 0 ? "Known" : "");
+        if (model->known_until[i] == STATUS_NO_TIME)
+            html_element(out, "dd", "%s has no samples", name);
+        else
+            html_element(out, "dd", "%s until %s, %s", name, html_time(model->known_until[i], time),
+                         status_format_age(status, model->known_until[i], age));
+    }
+    fputs("</dl>\n", out);
 }
 
 static void write_training(FILE *out, const struct model_status *model)
@@ -263,8 +305,10 @@ static void write_section(struct section *section)
                                                                      keep_round, history, &err);
     fputs("<section class='of-model'>", out);
     write_heading(out, section->status, model);
-    if (model->version)
+    if (model->version) {
         write_targets(section);
+        write_inputs(out, section->status, model);
+    }
     write_training(out, model);
     write_rounds(section);
     if (lacks_history)

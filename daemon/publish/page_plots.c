@@ -1,6 +1,7 @@
 #include "publish/page_plots.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ struct drawing {
 
 static const struct outcome *outcome_of(const struct drawing *drawing, size_t row)
 {
-    return &drawing->model->replay->outcomes[row * drawing->spec->value_count + drawing->target];
+    return &drawing->model->replay->outcomes[row * drawing->spec->target_count + drawing->target];
 }
 
 /* It reaches the present if that is near, so that the newest rounds are on it. */
@@ -96,12 +97,16 @@ static void write_timeline(FILE *out, struct drawing *drawing)
 {
     const struct replay *replay = drawing->model->replay;
     const struct feature_spec *spec = drawing->spec;
-    char from[HTML_FIGURE_SIZE];
+    char from[HTML_FIGURE_SIZE], horizon[UNITS_TEXT_SIZE];
     fputs("<h3>", out);
     html_textf(out, "%s: %s ", spec->targets[drawing->target].name,
                replay->learned == replay->labelled ? "the fit to its training rows"
                                                    : "predicted against measured");
-    html_element(out, "span class='note'", "from %s", html_time(drawing->span.from, from));
+    if (spec->horizon_count > 1)
+        html_element(out, "span class='note'", "%s ahead, from %s",
+                     duration_format(spec->horizon, horizon), html_time(drawing->span.from, from));
+    else
+        html_element(out, "span class='note'", "from %s", html_time(drawing->span.from, from));
     fputs("</h3>", out);
 
     /* target_plot_init() goes by the step, and would break the lines between sparse labels. */
@@ -161,4 +166,33 @@ void page_plots_write(FILE *out, const struct plotted_model *model, size_t targe
     if (model->replay->labelled - model->replay->learned >= FEWEST_FOR_ERRORS)
         write_errors(out, drawing);
     free(drawing);
+}
+
+void page_plots_write_curve(FILE *out, const struct model_status *model, size_t target)
+{
+    struct plot_predictions *plot = malloc(sizeof *plot);
+    if (!plot) {
+        html_element(out, "p class='note warn'", "There is no curve: out of memory.");
+        return;
+    }
+    const struct prediction *prediction = model->prediction;
+    const struct feature_spec *spec = prediction->version->spec;
+    const struct plot_span span = {prediction_target_time(prediction, spec->value_count - 1),
+                                   prediction_target_time(prediction, 0)};
+    plot_predictions_init(plot, span, spec->step);
+    for (size_t value = target; value < spec->value_count; value += spec->target_count) {
+        const struct estimate estimate = prediction_estimate(prediction, value);
+        plot_predictions_add(plot, prediction_target_time(prediction, value), NAN, estimate.value,
+                             estimate.low, estimate.high);
+    }
+    char nearest[UNITS_TEXT_SIZE], farthest[UNITS_TEXT_SIZE];
+    fputs("<div class='curve'><h3>", out);
+    html_textf(out, "%s: the present forecast ", spec->targets[target].name);
+    html_element(out, "span class='note'", "%s to %s from now",
+                 duration_format(spec->nearest_horizon, nearest),
+                 duration_format(spec->horizon, farthest));
+    fputs("</h3>", out);
+    plot_predictions_draw(out, plot, NULL, PLOT_TALL);
+    fputs("</div>\n", out);
+    free(plot);
 }

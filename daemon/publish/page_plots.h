@@ -29,4 +29,7 @@ struct plotted_model {
 
 void page_plots_write(FILE *out, const struct plotted_model *model, size_t target);
 
+/* The present curve with its band. The model must have a prediction, and a range of horizons. */
+void page_plots_write_curve(FILE *out, const struct model_status *model, size_t target);
+
 #endif

@@ -138,6 +138,8 @@ static void check_model(struct problems *found, const struct model_status *model
             model->open_mark);
     if (*model->delay)
         add(found, PROBLEM_WARNING, model, "%s", model->delay);
+    if (model->shortfall)
+        add(found, PROBLEM_WARNING, model, "%s %s.", model->name, model->shortfall);
     if (model->is_losing_rows)
         add(found, PROBLEM_WARNING, model,
             "%s is losing its oldest rows to pruning; raise [store] max_size, or shorten its "

@@ -237,9 +237,9 @@ static int choose_version(struct replay_state *state, size_t row, struct error *
 static struct outcome *add_outcomes(struct replay_state *state, int64_t time)
 {
     struct replay *replay = state->replay;
-    struct outcome *outcomes = replay->outcomes + replay->count * state->spec->value_count;
+    struct outcome *outcomes = replay->outcomes + replay->count * state->spec->target_count;
     replay->times[replay->count++] = time_add(time, state->spec->horizon);
-    for (size_t t = 0; t < state->spec->value_count; t++)
+    for (size_t t = 0; t < state->spec->target_count; t++)
         outcomes[t] = (struct outcome){
             .actual = NAN,
             .predicted = correction_apply(state->corrections[t], value_of(state, t)),
@@ -274,7 +274,7 @@ static int replay_labelled(struct replay_state *state, struct error *err)
         else if (track_row(state, row, err))
             return -1;
         struct outcome *outcomes = add_outcomes(state, state->rows.times[row]);
-        for (size_t t = 0; t < state->spec->value_count; t++) {
+        for (size_t t = 0; t < state->spec->target_count; t++) {
             outcomes[t].actual = state->labels[t];
             outcomes[t].baselines[BASELINE_LAST_LABEL] = last_label(state, row, t);
         }
@@ -327,7 +327,7 @@ static int allocate(struct replay_state *state, struct error *err)
     struct replay *replay = state->replay;
     const size_t targets = state->spec->value_count, most = state->rows.count + MOST_UNLABELLED;
     replay->times = calloc(most, sizeof *replay->times);
-    replay->outcomes = calloc(most * targets, sizeof *replay->outcomes);
+    replay->outcomes = calloc(most * state->spec->target_count, sizeof *replay->outcomes);
     state->tracker = malloc(error_tracker_size(state->versions[0]->bundle));
     state->corrections = calloc(targets, sizeof *state->corrections);
     state->outputs = calloc(state->spec->output_count + 3 * targets, sizeof(double));

@@ -25,7 +25,7 @@ struct replay {
      * no label yet. */
     size_t count, learned, labelled;
     int64_t *times;           /* Of their labels. */
-    struct outcome *outcomes; /* [count][values] */
+    struct outcome *outcomes; /* [count][targets], at the farthest horizon. */
     int64_t spacing;          /* That is usual between labels. */
     bool is_cut;              /* `most_samples` allowed fewer rows than there are. */
 

@@ -133,6 +133,26 @@ static int describe_channels(struct page_status *page, const struct catalog *cat
     return 0;
 }
 
+static int describe_known(struct model_status *out, const struct model *model,
+                          const struct samples *samples, struct error *err)
+{
+    char shortfall[KNOWN_SHORTFALL_SIZE];
+    if (known_inputs_describe_shortfall(model->settings->spec, samples->settings, shortfall)) {
+        out->shortfall = strdup(shortfall);
+        if (!out->shortfall)
+            return error_no_memory(err);
+    }
+    const struct feature_spec *spec = model->serving ? model->serving->spec : NULL;
+    if (!spec || spec->known_count == 0)
+        return 0;
+    out->known_until = calloc(spec->known_count, sizeof *out->known_until);
+    if (!out->known_until)
+        return error_no_memory(err);
+    for (size_t i = 0; i < spec->known_count; i++)
+        out->known_until[i] = known_input_until(spec, i, &samples->catalog);
+    return 0;
+}
+
 static int describe_version(struct model_status *out, const struct model *model,
                             struct samples *samples, struct error *err)
 {
@@ -200,7 +220,8 @@ static int describe_model(struct model_status *out, const struct model *model,
     out->next_round_at = out->waiting.until == SCHEDULE_NEVER
                              ? STATUS_NO_TIME
                              : deadline_to_wall(out->waiting.until);
-    if (round_report_copy(&out->last_round, &rounds->of[model->slot].last, err))
+    if (round_report_copy(&out->last_round, &rounds->of[model->slot].last, err) ||
+        describe_known(out, model, builder->samples, err))
         return -1;
     return model->serving ? describe_version(out, model, builder->samples, err) : 0;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "features/delays.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
 #include "publish/messages.h"
@@ -22,6 +23,8 @@ void status_free(struct status *status)
         model_version_release(model->version);
         free(model->parameters.items);
         free(model->skills);
+        free(model->known_until);
+        free(model->shortfall);
         prediction_free(model->prediction);
     }
     for (size_t i = 0; i < status->page.channel_count; i++)
@@ -215,6 +218,25 @@ static void write_prediction(struct json_writer *writer, const struct model_stat
     json_writer_close(writer, "}");
 }
 
+static void write_choice(struct json_writer *writer, const struct feature_spec *spec)
+{
+    char delays[DELAYS_TEXT_SIZE];
+    json_writer_open(writer, "features", '[');
+    for (size_t i = 0; i < spec->feature_count; i++)
+        json_writer_text(writer, NULL, spec->features[i].name);
+    json_writer_close(writer, "]");
+    json_writer_value(writer, "delays", message_text(delays_describe(spec, delays)));
+}
+
+static void write_known(struct json_writer *writer, const struct model_status *model)
+{
+    const struct feature_spec *spec = model->version->spec;
+    json_writer_open(writer, "known_until", '{');
+    for (size_t i = 0; i < spec->known_count; i++)
+        write_time(writer, known_input(spec, i)->name, model->known_until[i]);
+    json_writer_close(writer, "}");
+}
+
 static void write_model(struct json_writer *writer, const struct model_status *model)
 {
     const struct runner_result *backend = model_status_backend(model);
@@ -232,6 +254,10 @@ static void write_model(struct json_writer *writer, const struct model_status *m
     json_writer_text(writer, "step", duration_format(model->step, step));
     if (model->parameters.applies)
         json_writer_value(writer, "parameters", fitted_parameters_to_json(&model->parameters));
+    if (model->version && model->version->spec->is_auto)
+        write_choice(writer, model->version->spec);
+    if (model->known_until)
+        write_known(writer, model);
     json_writer_flag(writer, "pinned", model->pinned);
     json_writer_flag(writer, "paused", model->paused);
     write_skills(writer, model);

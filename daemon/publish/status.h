@@ -5,6 +5,7 @@
 #define PUBLISH_STATUS_H
 
 #include "base/units.h"
+#include "models/known_inputs.h"
 #include "models/prediction.h"
 #include "models/waiting.h"
 #include "protocol/json_writer.h"
@@ -41,6 +42,7 @@ struct model_status {
     struct waiting waiting;
     int64_t open_mark, open_mark_from; /* One that keeps it from learning now, or 0. */
     char delay[NAME_SIZE + 256];       /* As rounds_describe_delay() has it. */
+    char *shortfall;                   /* As known_inputs_describe_shortfall() has it, or NULL. */
     int64_t next_round_at;
     struct round_report last_round; /* Its cause is empty if there is none. */
     struct journal journal;
@@ -50,6 +52,7 @@ struct model_status {
     struct fitted_parameters parameters;
     struct target_skill *skills; /* For each of its targets. */
     size_t target_count;
+    int64_t *known_until; /* For each of its known inputs: the time of the furthest sample. */
     bool corrects;
     struct diagnosis diagnosis;
 

@@ -1,0 +1,45 @@
+#include "models/known_inputs.h"
+
+#include <stdio.h>
+
+#include "base/units.h"
+
+bool known_inputs_describe_shortfall(const struct feature_spec *spec,
+                                     const struct settings *settings,
+                                     char text[KNOWN_SHORTFALL_SIZE])
+{
+    *text = '\0';
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++) {
+        const int64_t wanted = -need->source->nearest;
+        if (wanted <= 0 || settings_ahead(settings, need->name) >= wanted)
+            continue;
+        char duration[UNITS_TEXT_SIZE];
+        duration_format(wanted, duration);
+        snprintf(text, KNOWN_SHORTFALL_SIZE,
+                 "reads %s %s ahead, but that channel may not be written so far ahead; set "
+                 "[channel %s] ahead = %s or more",
+                 need->name, duration, need->name, duration);
+        return true;
+    }
+    return false;
+}
+
+const struct feature_source *known_input(const struct feature_spec *spec, size_t index)
+{
+    return &spec->sources[spec->input_count - spec->known_count + index];
+}
+
+int64_t known_input_until(const struct feature_spec *spec, size_t index,
+                          const struct catalog *catalog)
+{
+    int64_t until = INT64_MIN;
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++) {
+        const struct channel *channel =
+            need->source == known_input(spec, index) ? catalog_find(catalog, need->name) : NULL;
+        if (channel && channel->newest.time > until)
+            until = channel->newest.time;
+    }
+    return until;
+}
