@@ -98,12 +98,16 @@ static int describe_lack(const struct row_batch *batch, const struct feature *fe
         snprintf(where, sizeof where, " %" PRId64 " %s ahead", -lag, lag == -1 ? "step" : "steps");
     char age[UNITS_TEXT_SIZE];
     char hold[UNITS_TEXT_SIZE];
+    char until[TIME_TEXT_SIZE];
     duration_format_rounded(time_add(timestamp, -newest.last_time), age);
     if (!newest.has_last)
         snprintf(text, size, "%s%s (no sample yet)", channel->name, where);
     else if (isnan(newest.last))
         snprintf(text, size, "%s%s (last sample %s old, and no valid reading)", channel->name,
                  where, age);
+    else if (lag < 0)
+        snprintf(text, size, "%s%s (known only until %s, hold is %s)", channel->name, where,
+                 time_format(newest.last_time, until), duration_format(channel->hold, hold));
     else if (is_state &&
              newest.last_time > time_add(timestamp, -(int64_t)lags->count * batch->spec->step))
         snprintf(text, size, "%s (last sample %s old, from before a gap in the inputs)",

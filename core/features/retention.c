@@ -175,8 +175,21 @@ static int add_features(struct spans *spans, const struct feature_source *read,
     return add_moved(spans, labels, furthest, time_add(back, read->nearest), err);
 }
 
-int retention_add(struct spans *spans, const char *channel, const struct feature_spec *spec,
-                  const struct spans *labels, const struct sample_source *source, struct error *err)
+/* Adds all that may still be to come, and what the rows of the present read. */
+static int add_future(struct spans *spans, const struct feature_source *read, int64_t ahead,
+                      const struct feature_spec *spec, const struct sample_source *source,
+                      struct error *err)
+{
+    struct bucket newest;
+    if (bucket_read_newest(&newest, INT64_MAX, read->channel, spec->step, source, err))
+        return -1;
+    const int64_t back = time_add(ahead, spec->horizon + read->deepest + 2 * spec->step);
+    return newest.has_last ? append(spans, time_add(newest.last_time, -back), INT64_MAX, err) : 0;
+}
+
+int retention_add(struct spans *spans, const char *channel, int64_t ahead,
+                  const struct feature_spec *spec, const struct spans *labels,
+                  const struct sample_source *source, struct error *err)
 {
     for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
          need++) {
@@ -189,6 +202,8 @@ int retention_add(struct spans *spans, const char *channel, const struct feature
             return -1;
         const bool is_read = need->source->count > 0 || need->source->deepest > 0;
         if (is_read && add_features(spans, need->source, spec, labels, source, err))
+            return -1;
+        if (ahead > 0 && add_future(spans, need->source, ahead, spec, source, err))
             return -1;
         put_in_order(spans);
     }

@@ -30,9 +30,10 @@ int retention_find_labels(struct spans *labels, const struct feature_spec *spec,
                           struct error *err);
 
 /* Adds to *spans what the model needs of one channel. A row may also hold on to the last sample
- * before a span. */
-int retention_add(struct spans *spans, const char *channel, const struct feature_spec *spec,
-                  const struct spans *labels, const struct sample_source *source,
-                  struct error *err);
+ * before a span. If the channel is written `ahead`, the present may lie that far before its newest
+ * sample. */
+int retention_add(struct spans *spans, const char *channel, int64_t ahead,
+                  const struct feature_spec *spec, const struct spans *labels,
+                  const struct sample_source *source, struct error *err);
 
 #endif

@@ -166,6 +166,8 @@ struct store_rules *housekeeping_rules(const struct settings *settings, struct e
             store_rules_free(rules);
             return NULL;
         }
+        for (size_t k = 0; k < model->spec->need_count; k++)
+            rules->models[i].ahead[k] = settings_ahead(settings, model->spec->needs[k].name);
     }
     return rules;
 }

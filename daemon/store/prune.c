@@ -73,8 +73,9 @@ int store_rules_add(struct store_rules *rules, const char *name, const struct fe
         return error_no_memory(err);
     rules->models = models;
     struct store_model *model = &models[rules->model_count++];
-    *model = (struct store_model){strdup(name), feature_spec_copy(spec, err), .window = *window};
-    if (!model->name)
+    *model = (struct store_model){strdup(name), feature_spec_copy(spec, err), .window = *window,
+                                  .ahead = calloc(spec->need_count, sizeof *model->ahead)};
+    if (!model->name || !model->ahead)
         return error_no_memory(err);
     return model->spec ? 0 : -1;
 }
@@ -85,6 +86,7 @@ void store_rules_free(struct store_rules *rules)
         return;
     for (size_t i = 0; i < rules->model_count; i++) {
         free(rules->models[i].name);
+        free(rules->models[i].ahead);
         feature_spec_free(rules->models[i].spec);
     }
     free(rules->models);
@@ -196,6 +198,14 @@ static int add_claim(struct pruning *pruning, size_t model, struct error *err)
     return 0;
 }
 
+static int64_t ahead_of(const struct store_model *model, const char *channel)
+{
+    for (size_t i = 0; i < model->spec->need_count; i++)
+        if (model->ahead[i] > 0 && name_equal(model->spec->needs[i].name, channel))
+            return model->ahead[i];
+    return 0;
+}
+
 /* Finds what each model needs of the holding at hand. While counting, that makes its claims. */
 static int enter_holding(struct pruning *pruning, struct error *err)
 {
@@ -206,8 +216,9 @@ static int enter_holding(struct pruning *pruning, struct error *err)
     for (size_t i = 0; i < pruning->inventory.model_count; i++) {
         struct model_state *model = &pruning->models[i];
         spans_free(&model->retained);
-        if (retention_add(&model->retained, holding->name, pruning->store->rules->models[i].spec,
-                          &model->labels, &source, err))
+        const struct store_model *rules = &pruning->store->rules->models[i];
+        if (retention_add(&model->retained, holding->name, ahead_of(rules, holding->name),
+                          rules->spec, &model->labels, &source, err))
             return -1;
         if (pruning->stage == COUNTING && model->retained.count > 0 && add_claim(pruning, i, err))
             return -1;
@@ -400,8 +411,12 @@ static int find_labels(struct pruning *pruning, struct error *err)
     if (index < pruning->inventory.model_count) {
         const struct store_model *model = &pruning->store->rules->models[index];
         const struct sample_source source = store_reader_source(&pruning->store->reader);
-        return retention_find_labels(&pruning->models[index].labels, model->spec, &model->window,
-                                     &source, err);
+        /* Labels that are yet to come must not take the places of the window's rows. */
+        const struct feature_spec *spec = model->spec;
+        const struct window_size window = {
+            .rows = window_rows(&model->window, spec->step) +
+                    (size_t)(ahead_of(model, spec->targets[0].name) / spec->step)};
+        return retention_find_labels(&pruning->models[index].labels, spec, &window, &source, err);
     }
     pruning->stage = COUNTING;
     pruning->at = 0;

@@ -23,6 +23,7 @@ struct store_model {
     char *name;
     struct feature_spec *spec;
     struct window_size window;
+    int64_t *ahead; /* For each of the spec's needs: how far ahead it is written. 0 until set. */
 };
 
 #define STORE_NEVER_PACKS INT64_C(-1)
