@@ -181,6 +181,58 @@ static bool is_category(void *context, const char *channel)
     return has_categories;
 }
 
+static int note_last(void *context, size_t column, const struct sample *sample, struct error *err)
+{
+    (void)err;
+    int64_t *lasts = context;
+    lasts[column] = sample->time > lasts[column] ? sample->time : lasts[column];
+    return 0;
+}
+
+/* For a column that runs beyond `latest`, which is as far as any channel may. */
+static int check_column(struct client *client, const struct table_summary *table, size_t column,
+                        int64_t last, int64_t latest, struct error *err)
+{
+    const char *channel = table->columns[column];
+    json_t *about = remote_channel(client, channel, err);
+    if (!about)
+        return -1;
+    int64_t ahead = 0;
+    const char *given = field_text(about, "ahead");
+    const int result = *given ? duration_parse(given, &ahead, err) : 0;
+    json_decref(about);
+    if (result || last <= time_add(latest, ahead))
+        return result;
+    char until[TIME_TEXT_SIZE], allowed[UNITS_TEXT_SIZE];
+    time_format(last, until);
+    if (ahead > 0)
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "%s runs until %s, further ahead of the clock than [channel %s] ahead = %s "
+            "allows, so nothing was stored",
+            table->name, until, channel, duration_format(ahead, allowed));
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "%s runs until %s, more than %d minutes ahead of the clock, so nothing was "
+                     "stored; check --zone, --date-order and --start, or for a forecast set "
+                     "[channel %s] ahead",
+                     table->name, until, LIMIT_AHEAD_MINUTES, channel);
+}
+
+static int check_table(struct client *client, struct table *table, int64_t latest,
+                       struct error *err)
+{
+    const struct table_summary *summary = table_summary(table);
+    if (summary->samples == 0 || summary->last <= latest)
+        return 0;
+    int64_t *lasts = calloc(summary->column_count, sizeof *lasts);
+    int result = lasts ? table_read(table, note_last, lasts, err) : error_no_memory(err);
+    for (size_t i = 0; lasts && result == 0 && i < summary->column_count; i++)
+        if (lasts[i] > latest)
+            result = check_column(client, summary, i, lasts[i], latest, err);
+    free(lasts);
+    return result;
+}
+
 /* The daemon would refuse such samples, but only after it had stored those before them. */
 static int check_not_ahead(const struct import *import, struct error *err)
 {
@@ -190,18 +242,12 @@ static int check_not_ahead(const struct import *import, struct error *err)
     const json_t *clock = json_object_get(status, "clock");
     const bool trusted = field_is_true(clock, "trusted");
     int64_t now;
-    const int result = time_parse(field_text(clock, "time"), &now, err);
+    int result = time_parse(field_text(clock, "time"), &now, err);
     json_decref(status);
 
-    for (size_t i = 0; result == 0 && trusted && i < import->tables.table_count; i++) {
-        const struct table_summary *summary = table_summary(import->tables.tables[i]);
-        char text[TIME_TEXT_SIZE];
-        if (summary->samples > 0 && summary->last > now + LIMIT_AHEAD_MINUTES * MINUTE)
-            return error_set(err, ERROR_BAD_REQUEST,
-                             "%s runs until %s, more than %d minutes ahead of the clock, so "
-                             "nothing was stored; check --zone, --date-order and --start",
-                             summary->name, time_format(summary->last, text), LIMIT_AHEAD_MINUTES);
-    }
+    for (size_t i = 0; result == 0 && trusted && i < import->tables.table_count; i++)
+        result = check_table(import->client, import->tables.tables[i],
+                             now + LIMIT_AHEAD_MINUTES * MINUTE, err);
     return result;
 }
 

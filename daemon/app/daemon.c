@@ -317,6 +317,7 @@ static int open_state(struct daemon *daemon, struct configuration *first, struct
     daemon->store = state_folder_open(&daemon->state, first->settings, err);
     if (!daemon->store)
         return -1;
+    daemon->samples.settings = first->settings;
     daemon->samples.state = daemon->state.path;
     daemon->samples.folder = daemon->state.stand_in ? daemon->state.stand_in : daemon->state.path;
     if (read_store(daemon, first, err) &&

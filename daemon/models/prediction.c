@@ -16,13 +16,14 @@
 
 int cache_planner_plan(const struct cache_planner *planner, struct error *err)
 {
+    const struct settings *settings = planner->registry->settings;
     struct cache *plan = cache_create(CACHE_SAMPLES, err);
     if (!plan)
         return -1;
     for (size_t i = 0; i < planner->registry->count; i++) {
         const struct model *model = planner->registry->models[i];
-        if (cache_track(plan, model->settings->spec, err) ||
-            (model->serving && cache_track(plan, model->serving->spec, err))) {
+        if (cache_track(plan, model->settings->spec, settings, err) ||
+            (model->serving && cache_track(plan, model->serving->spec, settings, err))) {
             cache_free(plan);
             return -1;
         }
@@ -36,7 +37,8 @@ static void on_model(void *context, const struct model_event *event)
     const struct cache_planner *planner = context;
     struct error err;
     if (event->kind == MODEL_DEPLOYED && event->has_new_version &&
-        !cache_covers(planner->samples->plan, event->model->serving->spec) &&
+        !cache_covers(planner->samples->plan, event->model->serving->spec,
+                      planner->registry->settings) &&
         cache_planner_plan(planner, &err))
         log_warning("model %s: its predictions will have to read the store: %s",
                     event->model->settings->name, err.message);

@@ -21,12 +21,15 @@
 #define OVERDUE_AFTER (15 * MINUTE)
 #define LOOK_EVERY SECOND /* At a round that is running. */
 
-static struct channel_stock read_stock(const void *catalog, const struct feature_source *source)
+/* A target that is written ahead counts up to the present step, so that its future gives no labels
+ * yet, and each step that ends is news. */
+static struct channel_stock read_stock(const void *context, const struct feature_source *source)
 {
+    const struct samples *samples = context;
     struct channel_stock stock = {0};
     for (size_t i = 0; i < channel_spec_names(source->channel); i++) {
         const struct channel *channel =
-            catalog_find(catalog, channel_spec_name(source->channel, i));
+            catalog_find(&samples->catalog, channel_spec_name(source->channel, i));
         if (!channel)
             continue;
         if (stock.count == 0 || channel->first < stock.first)
@@ -36,15 +39,19 @@ static struct channel_stock read_stock(const void *catalog, const struct feature
         stock.count += channel->count;
         stock.revision += channel->revision;
     }
+    if (source->role == SOURCE_TARGET && settings_ahead(samples->settings, source->name) > 0) {
+        const int64_t present = time_add(clock_rows_until(), 1);
+        stock.first = stock.first < present ? stock.first : present;
+        stock.last = stock.last < present ? stock.last : present;
+    }
     return stock;
 }
 
 struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model)
 {
     const int64_t ended = clock_rows_until();
-    struct schedule_data data =
-        schedule_survey(model->settings->spec, read_stock, &rounds->deployer->samples->catalog,
-                        ended, clock_monotonic());
+    struct schedule_data data = schedule_survey(
+        model->settings->spec, read_stock, rounds->deployer->samples, ended, clock_monotonic());
     data.drifting = model_is_drifting(model);
     return data;
 }
@@ -60,7 +67,7 @@ const char *rounds_absent_channel(const struct rounds *rounds, const struct mode
 {
     const struct feature_spec *spec = model->settings->spec;
     for (size_t i = 0; i < spec->channel_count; i++)
-        if (read_stock(&rounds->deployer->samples->catalog, &spec->sources[i]).count == 0)
+        if (read_stock(rounds->deployer->samples, &spec->sources[i]).count == 0)
             return spec->sources[i].name;
     return NULL;
 }

@@ -25,8 +25,9 @@
 
 struct tail {
     int64_t reach;
-    int64_t known_after;    /* Every stored sample later than this is here. */
-    struct sample *samples; /* Oldest first, from `start` to `end`. */
+    int64_t lead; /* How far ahead of the clock it is read, or 0 if it does not hold the future. */
+    int64_t known_after, known_until; /* Every stored sample in this span is here. */
+    struct sample *samples;           /* Oldest first, from `start` to `end`. */
     size_t start, end, capacity;
     char name[];
 };
@@ -34,6 +35,7 @@ struct tail {
 struct cache {
     struct name_map tails;
     size_t budget;
+    int64_t runs_out_at; /* When the first tail is read beyond its `known_until`. */
     atomic_size_t references;
     pthread_mutex_t lock; /* Over the tails' samples, for their writer and for other threads. */
 };
@@ -42,8 +44,10 @@ struct cache *cache_create(size_t budget, struct error *err)
 {
     struct cache *cache = calloc(1, sizeof *cache);
     if (cache)
-        *cache =
-            (struct cache){.budget = budget, .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *cache = (struct cache){.budget = budget,
+                                .runs_out_at = INT64_MAX,
+                                .references = 1,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
     else
         error_no_memory(err);
     return cache;
@@ -87,7 +91,8 @@ void cache_free(struct cache *cache)
         destroy(cache);
 }
 
-static int track_channel(struct cache *cache, const char *name, int64_t reach, struct error *err)
+static int track_channel(struct cache *cache, const char *name, int64_t reach, int64_t lead,
+                         struct error *err)
 {
     struct tail *tail = name_map_get(&cache->tails, name);
     if (!tail) {
@@ -99,17 +104,29 @@ static int track_channel(struct cache *cache, const char *name, int64_t reach, s
         }
         memcpy(tail->name, name, name_size);
         tail->known_after = INT64_MIN;
+        tail->known_until = INT64_MAX;
     }
     if (reach > tail->reach)
         tail->reach = reach;
+    if (lead > tail->lead)
+        tail->lead = lead;
     return 0;
 }
 
-int cache_track(struct cache *cache, const struct feature_spec *spec, struct error *err)
+static int64_t lead_of(const struct channel_need *need, const struct settings *settings)
 {
-    for (size_t i = 0; i < spec->need_count; i++)
-        if (spec->needs[i].source->reach > 0 &&
-            track_channel(cache, spec->needs[i].name, spec->needs[i].source->reach, err))
+    if (need->source->nearest < 0)
+        return CACHE_AHEAD - need->source->nearest;
+    return settings_ahead(settings, need->name) > 0 ? CACHE_AHEAD : 0;
+}
+
+int cache_track(struct cache *cache, const struct feature_spec *spec,
+                const struct settings *settings, struct error *err)
+{
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++)
+        if (need->source->reach > 0 &&
+            track_channel(cache, need->name, need->source->reach, lead_of(need, settings), err))
             return -1;
     return 0;
 }
@@ -119,7 +136,7 @@ struct cache *cache_create_like(const struct cache *cache, struct error *err)
     struct cache *copy = cache_create(cache->budget, err);
     size_t cursor = 0;
     for (const struct tail *tail; copy && (tail = name_map_next(&cache->tails, &cursor));) {
-        if (track_channel(copy, tail->name, tail->reach, err)) {
+        if (track_channel(copy, tail->name, tail->reach, tail->lead, err)) {
             destroy(copy);
             return NULL;
         }
@@ -127,11 +144,14 @@ struct cache *cache_create_like(const struct cache *cache, struct error *err)
     return copy;
 }
 
-bool cache_covers(const struct cache *cache, const struct feature_spec *spec)
+bool cache_covers(const struct cache *cache, const struct feature_spec *spec,
+                  const struct settings *settings)
 {
-    for (size_t i = 0; i < spec->need_count; i++) {
-        const struct tail *tail = name_map_get(&cache->tails, spec->needs[i].name);
-        if (spec->needs[i].source->reach > (tail ? tail->reach : 0))
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++) {
+        const struct tail *tail = name_map_get(&cache->tails, need->name);
+        if (need->source->reach > 0 &&
+            (!tail || tail->reach < need->source->reach || tail->lead < lead_of(need, settings)))
             return false;
     }
     return true;
@@ -142,7 +162,7 @@ bool cache_covers_all(const struct cache *cache, const struct cache *other)
     size_t cursor = 0;
     for (const struct tail *wanted; (wanted = name_map_next(&other->tails, &cursor));) {
         const struct tail *tail = name_map_get(&cache->tails, wanted->name);
-        if (!tail || tail->reach < wanted->reach)
+        if (!tail || tail->reach < wanted->reach || tail->lead < wanted->lead)
             return false;
     }
     return true;
@@ -158,6 +178,34 @@ static size_t share_of_budget(const struct cache *cache)
 static int64_t stale_until(const struct tail *tail, int64_t now)
 {
     return time_add(time_add(now, -tail->reach), -SLACK);
+}
+
+/* A tail that cannot hold all of the future keeps it up to this time: twice what is read, so that
+ * it lasts a while. */
+static int64_t near_future(const struct tail *tail, int64_t now)
+{
+    return time_add(now, 2 * tail->lead);
+}
+
+static void forget_after(struct cache *cache, struct tail *tail, int64_t time)
+{
+    while (tail->start < tail->end && tail->samples[tail->end - 1].time > time)
+        sample_release(&tail->samples[--tail->end]);
+    if (time < tail->known_until)
+        tail->known_until = time;
+    if (time_add(time, -tail->lead) < cache->runs_out_at)
+        cache->runs_out_at = time_add(time, -tail->lead);
+}
+
+bool cache_is_running_out(const struct cache *cache, int64_t now)
+{
+    return now > cache->runs_out_at;
+}
+
+/* The latest time of a sample that the tail takes. */
+static int64_t held_until(const struct tail *tail, int64_t now)
+{
+    return tail->lead > 0 ? tail->known_until : time_add(now, CACHE_AHEAD);
 }
 
 static int make_room(struct tail *tail)
@@ -206,14 +254,36 @@ static void reverse(struct sample *samples, size_t count)
     }
 }
 
+static bool count_down(void *left, const struct sample *sample)
+{
+    (void)sample;
+    return --*(size_t *)left > 0;
+}
+
+/* Filling goes from the newest sample back, so a long future would leave no room for the present.
+ */
+static int limit_future(struct cache *cache, struct tail *tail, const struct sample_source *store,
+                        int64_t now, struct error *err)
+{
+    size_t left = share_of_budget(cache) / 4;
+    if (store->scan(store->context, tail->name, near_future(tail, now), INT64_MAX, count_down,
+                    &left, err))
+        return -1;
+    if (left == 0)
+        forget_after(cache, tail, near_future(tail, now));
+    return 0;
+}
+
 int cache_fill(struct cache *cache, const struct sample_source *store, int64_t now,
                struct error *err)
 {
     size_t cursor = 0;
     for (struct tail *tail; (tail = name_map_next(&cache->tails, &cursor));) {
         struct filling filling = {tail, share_of_budget(cache), stale_until(tail, now)};
-        if (store->scan(store->context, tail->name, INT64_MIN, time_add(now, CACHE_AHEAD),
-                        fill_with, &filling, err))
+        if (tail->lead > 0 && limit_future(cache, tail, store, now, err))
+            return -1;
+        if (store->scan(store->context, tail->name, INT64_MIN, held_until(tail, now), fill_with,
+                        &filling, err))
             return -1;
         reverse(tail->samples, tail->end);
     }
@@ -263,13 +333,17 @@ static void forget_until(struct tail *tail, int64_t time)
 }
 
 /* Adds the samples that it had to move to *moves. */
-static void remember(struct tail *tail, const struct sample *sample, size_t limit, int64_t now,
-                     size_t *moves)
+static void remember(struct cache *cache, struct tail *tail, const struct sample *sample,
+                     int64_t now, size_t *moves)
 {
-    if (sample->time <= tail->known_after || sample->time > time_add(now, CACHE_AHEAD))
+    if (sample->time <= tail->known_after || sample->time > held_until(tail, now))
         return;
     if (insert(tail, sample, moves))
         forget_until(tail, sample->time);
+    const size_t limit = share_of_budget(cache);
+    if (tail->lead > 0 && tail->end - tail->start > limit &&
+        tail->samples[tail->end - 1].time > near_future(tail, now))
+        forget_after(cache, tail, near_future(tail, now));
     const int64_t stale = stale_until(tail, now);
     while (tail->end - tail->start > limit ||
            (tail->end - tail->start > 1 && tail->samples[tail->start + 1].time <= stale))
@@ -285,7 +359,7 @@ void cache_add(struct cache *cache, const char *channel, const struct sample *sa
     if (!tail)
         return;
     pthread_mutex_lock(&cache->lock);
-    remember(tail, &aligned, share_of_budget(cache), now->time, &(size_t){0});
+    remember(cache, tail, &aligned, now->time, &(size_t){0});
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -314,7 +388,7 @@ bool cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t 
         struct tail *tail = batch->channels[entry->channel]->tail;
         if (tail && entry->sample.time > tail->known_after &&
             !(batch->only_adds && entry->outcome == BATCH_UNCHANGED))
-            remember(tail, &entry->sample, share_of_budget(cache), now, &moves);
+            remember(cache, tail, &entry->sample, now, &moves);
     }
     for (size_t i = 0; moves > MOST_MOVES && i < batch->channel_count; i++)
         if (batch->channels[i]->tail)
@@ -345,6 +419,8 @@ static bool scan_within_budget(struct cache_reader *reader, const char *channel,
                                int64_t *until, sample_visitor visit, void *visit_context)
 {
     const struct tail *tail = reader->cache ? name_map_get(&reader->cache->tails, channel) : NULL;
+    if (tail && *until > tail->known_until)
+        tail = NULL;
     for (size_t i = tail ? first_after(tail, *until) : 0; tail && i > tail->start; i--) {
         const struct sample *sample = &tail->samples[i - 1];
         if (sample->time <= after)

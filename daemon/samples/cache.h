@@ -1,7 +1,10 @@
 /* The newest samples of the channels that models read, so that a live prediction needs no disk.
  *
  * For each channel it holds an unbroken end of the stored history. It therefore either gives the
- * very samples that the store would, with those on their way there, or knows that it cannot. */
+ * very samples that the store would, with those on their way there, or knows that it cannot.
+ *
+ * Of a channel that is written or read ahead, it holds the future too. If that is too much for the
+ * channel's share, it holds the nearer part, and has to be filled anew as time goes on. */
 #ifndef SAMPLES_CACHE_H
 #define SAMPLES_CACHE_H
 
@@ -11,12 +14,13 @@
 #include "base/error.h"
 #include "base/timeline.h"
 #include "base/times.h"
+#include "config/settings.h"
 #include "features/feature_spec.h"
 #include "features/source.h"
 #include "store/sample_batch.h"
 
-/* It holds no sample that was dated further ahead than this when it came, so do not ask it about
- * such times. When the clock jumps, make it anew. */
+/* Of any other channel, it holds no sample that was dated further ahead than this when it came, so
+ * do not ask it about such times. When the clock jumps, make it anew. */
 #define CACHE_AHEAD (6 * MINUTE)
 
 /* One thread owns it. Others may scan it while it changes, through cache_shared_source(). */
@@ -31,17 +35,23 @@ void cache_free(struct cache *cache); /* Accepts NULL. */
 
 /* First name every feature spec to be served, then fill once from the store, then apply every batch
  * that is committed after the filling. `now` decides what is too old to keep. */
-int cache_track(struct cache *cache, const struct feature_spec *spec, struct error *err);
+int cache_track(struct cache *cache, const struct feature_spec *spec,
+                const struct settings *settings, struct error *err);
 int cache_fill(struct cache *cache, const struct sample_source *store, int64_t now,
                struct error *err);
 /* Returns false if there were too many samples to fit in quickly. The cache has then dropped their
  * channels up to them, and is worth filling anew. */
 bool cache_apply(struct cache *cache, const struct sample_batch *batch, int64_t now);
 
+/* Whether predictions will soon read further ahead than it holds, so that it is worth filling anew.
+ */
+bool cache_is_running_out(const struct cache *cache, int64_t now);
+
 /* An empty cache that tracks what this one does, or NULL. */
 struct cache *cache_create_like(const struct cache *cache, struct error *err);
-/* Whether it tracks all that the spec reads, as far back as that does. */
-bool cache_covers(const struct cache *cache, const struct feature_spec *spec);
+/* Whether it tracks all that the spec reads, as far back and ahead as that does. */
+bool cache_covers(const struct cache *cache, const struct feature_spec *spec,
+                  const struct settings *settings);
 
 bool cache_covers_all(const struct cache *cache,
                       const struct cache *other); /* All that the other tracks. */

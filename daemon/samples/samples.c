@@ -86,6 +86,23 @@ static void displace_again(struct samples *samples)
                      each->removal.to);
 }
 
+/* Whether a sample that is dated `time`, and was there at `now`, is further ahead than it may be.
+ */
+static bool is_too_far_ahead(const struct samples *samples, const char *channel, int64_t time,
+                             int64_t now)
+{
+    const int64_t latest = time_add(now, CACHE_AHEAD);
+    return time > latest && time > time_add(latest, settings_ahead(samples->settings, channel));
+}
+
+static void mark_channels_ahead(struct samples *samples, int64_t now)
+{
+    for (size_t i = 0; i < samples->catalog.count; i++) {
+        struct channel *channel = samples->catalog.channels[i];
+        channel->is_ahead = is_too_far_ahead(samples, channel->name, channel->newest.time, now);
+    }
+}
+
 static void start_refill(struct samples *samples);
 
 static void end_commit(struct store_job *job, const struct error *failure)
@@ -104,8 +121,8 @@ static void end_commit(struct store_job *job, const struct error *failure)
         catalog_apply(&samples->catalog, batch);
         samples->plans += !cache_apply(samples->cache, batch, clock_wall());
         for (size_t i = 0; i < batch->channel_count; i++)
-            batch->channels[i]->channel->is_ahead =
-                batch->channels[i]->last > time_add(commit->marks.newest, CACHE_AHEAD);
+            batch->channels[i]->channel->is_ahead = is_too_far_ahead(
+                samples, batch->channels[i]->name, batch->channels[i]->last, commit->marks.newest);
         heap_note_freed((size_t)batch->bytes);
     }
     if (commit->hooked)
@@ -387,8 +404,10 @@ struct cache *samples_cache(struct samples *samples, const struct timeline *now)
 {
     const bool has_jumped = samples->jumps != now->jumps;
     if (samples->marked_jumps != now->jumps)
-        catalog_mark_ahead(&samples->catalog, time_add(now->time, CACHE_AHEAD));
+        mark_channels_ahead(samples, now->time);
     samples->marked_jumps = now->jumps;
+    if (samples->filled == samples->plans && cache_is_running_out(samples->cache, now->time))
+        samples->plans++;
     if (has_jumped || samples->filled != samples->plans)
         start_refill(samples);
     return has_jumped ? NULL : samples->cache;
@@ -407,7 +426,7 @@ int samples_load(struct samples *samples, struct store *store, struct error *err
     samples->marked_jumps = clock_timeline().jumps;
     /* By the last arrival, since the date of such a sample may have come by now. */
     const int64_t last = marks.newest < clock_wall() ? marks.newest + MINUTE : clock_wall();
-    catalog_mark_ahead(&samples->catalog, time_add(last, CACHE_AHEAD));
+    mark_channels_ahead(samples, last);
     return 0;
 }
 

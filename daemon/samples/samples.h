@@ -66,7 +66,8 @@ struct samples {
     bool is_refilling;
 };
 
-/* Before the writer starts: reads the catalog, and starts the clock. It may be called again. */
+/* Once `settings` is set, before the writer starts: reads the catalog, and starts the clock. It may
+ * be called again. */
 int samples_load(struct samples *samples, struct store *store, struct error *err);
 /* After that and samples_plan_cache(). */
 int samples_fill_cache(struct samples *samples, struct store *store, struct error *err);

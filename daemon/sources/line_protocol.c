@@ -440,14 +440,29 @@ static int take_string(struct sink *sink, const char *channel, struct span strin
                       &(struct sample){time, *word ? SAMPLE_WORD : SAMPLE_GAP, .word = word}, err);
 }
 
+/* A time beyond the usual limit must suit each field. Sets *blamed to one that it does not. */
+static int time_of_point(struct line_reader *reader, struct point *point, int64_t *time,
+                         const struct point_field **blamed, struct error *err)
+{
+    struct sink *sink = reader->sink;
+    if (sink_read_epoch(sink, point->timestamp, reader->unit, 0, time, err) == 0)
+        return 0;
+    for (*blamed = point->fields; *blamed < point->fields + point->field_count; ++*blamed) {
+        const int64_t ahead = sink->ahead(sink, point_channel(point, *blamed));
+        if (sink_read_epoch(sink, point->timestamp, reader->unit, ahead, time, err))
+            return -1;
+    }
+    return 0;
+}
+
 static void take_point(struct line_reader *reader, struct point *point)
 {
     struct sink *sink = reader->sink;
     struct error err;
     int64_t time = point->has_timestamp ? 0 : sink->now++;
-    if (point->has_timestamp &&
-        sink_read_epoch(sink, point->timestamp, reader->unit, &time, &err)) {
-        reject(reader, point_channel(point, &point->fields[0]), &err);
+    const struct point_field *blamed;
+    if (point->has_timestamp && time_of_point(reader, point, &time, &blamed, &err)) {
+        reject(reader, point_channel(point, blamed), &err);
         return;
     }
     for (const struct point_field *field = point->fields;

@@ -29,6 +29,8 @@
 #define POLL_TIMEOUT_MS 500 /* How soon the thread sees that the mailbox has been closed. */
 #define MOST_UNSENT 8192    /* Messages queued for the broker. Further ones are dropped. */
 /* For sending: each connection and each step publish their state anew. */
+#define MOST_UNSENT_BYTES                                                                          \
+    ((size_t)64 << 20) /* Were they all as long as the next, such as a curve. */
 #define QOS_AT_MOST_ONCE 0
 #define QOS_AT_LEAST_ONCE 1
 #define SUBSCRIPTION_REFUSED 0x80
@@ -60,6 +62,7 @@ bool mqtt_client_send(struct mqtt_client *client, const char *topic, const char 
 {
     pthread_mutex_lock(&client->lock);
     const bool is_queued = client->connected && client->unsent < MOST_UNSENT &&
+                           client->unsent * strlen(text) < MOST_UNSENT_BYTES &&
                            mosquitto_publish(client->connected, NULL, topic, (int)strlen(text),
                                              text, QOS_AT_MOST_ONCE, retain) == MOSQ_ERR_SUCCESS;
     client->unsent += is_queued;

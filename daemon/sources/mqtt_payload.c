@@ -39,7 +39,8 @@ struct parser {
     const struct mqtt_payload_rules *rules;
     struct sink *sink;
     int64_t time;
-    bool is_timed, has_wanted;
+    int64_t ahead; /* The most that any of its channels may be written. */
+    bool is_timed, has_bad_time, has_wanted;
     char name[NAME_SIZE]; /* The topic, and then the path to the value at hand. */
     size_t topic_size;
     struct error err;
@@ -62,7 +63,10 @@ static void reject(struct parser *parser)
 static void take(struct parser *parser, enum sample_kind kind, double number, const char *word)
 {
     const struct sample sample = {parser->time, kind, number, word};
-    if (parser->sink->take(parser->sink, parser->name, &sample, &parser->err))
+    struct sink *sink = parser->sink;
+    if ((parser->is_timed && sample.time > sink->latest &&
+         sink_check_time(sink, sample.time, sink->ahead(sink, parser->name), &parser->err)) ||
+        sink->take(sink, parser->name, &sample, &parser->err))
         reject(parser);
 }
 
@@ -177,7 +181,7 @@ static int read_count(struct parser *parser, const json_t *value, double count)
         return error_set(&parser->err, ERROR_BAD_REQUEST, "the timestamp %g is out of range",
                          count);
     const int64_t whole = json_is_integer(value) ? json_integer_value(value) : (int64_t)count;
-    if (sink_read_epoch(parser->sink, whole, unit, &parser->time, &parser->err))
+    if (sink_read_epoch(parser->sink, whole, unit, parser->ahead, &parser->time, &parser->err))
         return -1;
     if (json_is_integer(value) || count == (double)whole)
         return 0;
@@ -196,10 +200,21 @@ static int read_time(struct parser *parser, const json_t *value)
         return -1;
     if (!has_zone(text))
         return error_set(&parser->err, ERROR_BAD_REQUEST, "\"%s\" has no zone", text);
-    return sink_check_time(parser->sink, parser->time, &parser->err);
+    return sink_check_time(parser->sink, parser->time, parser->ahead, &parser->err);
 }
 
-/* A live message is fresh whatever its sender's clock says, so a bad time costs only itself. */
+static void find_ahead(struct parser *parser, const json_t *value, size_t size)
+{
+    (void)value;
+    if (!parser->rules->time_field || !is_wanted(parser, size))
+        return;
+    const int64_t ahead = parser->sink->ahead(parser->sink, parser->name);
+    if (ahead > parser->ahead)
+        parser->ahead = ahead;
+}
+
+/* A live message is fresh whatever its sender's clock says, so a bad time costs only itself.
+ * But a forecast must not pass for the present. */
 static void find_time(struct parser *parser, const json_t *value, size_t size)
 {
     const char *wanted = parser->rules->time_field;
@@ -209,8 +224,10 @@ static void find_time(struct parser *parser, const json_t *value, size_t size)
     parser->is_timed = read_time(parser, value) == 0;
     if (parser->is_timed)
         return;
-    error_prefix(&parser->err,
-                 parser->payload->retained ? "not used" : "the time of arrival is used instead");
+    parser->has_bad_time = true;
+    error_prefix(&parser->err, parser->payload->retained || parser->ahead > 0
+                                   ? "not used"
+                                   : "the time of arrival is used instead");
     reject(parser);
 }
 
@@ -230,10 +247,13 @@ static void take_leaf(struct parser *parser, const json_t *value, size_t size)
 /* `json` is NULL for a bare value. The first walk also finds what would refuse the message. */
 static void take_message(struct parser *parser, const char *text, json_t *json)
 {
-    if (json && walk(parser, json, parser->topic_size, 0, find_time)) {
+    if (json && (walk(parser, json, parser->topic_size, 0, find_ahead) ||
+                 walk(parser, json, parser->topic_size, 0, find_time))) {
         reject(parser);
         return;
     }
+    if (parser->has_bad_time && parser->ahead > 0)
+        return;
     if (!parser->is_timed && parser->payload->retained) {
         ignore(parser, "it was retained, and has no time of its own");
         return;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/times.h"
+#include "base/units.h"
 
 #define EARLIEST (1100 * DAY) /* 1973. Any count of the present in a larger unit is smaller. */
 
@@ -16,15 +17,27 @@ static const char *unit_name(int64_t unit)
                                  : "hours (h)";
 }
 
-int sink_check_time(const struct sink *sink, int64_t time, struct error *err)
+static int refuse_future(const struct sink *sink, int64_t time, int64_t ahead, struct error *err)
 {
-    char dated[TIME_TEXT_SIZE], shown[TIME_TEXT_SIZE];
-    if (time > sink->latest)
-        return error_set(
-            err, ERROR_BAD_REQUEST,
-            "it is dated %s, ahead of the clock (%s); check the sender's clock and time zone",
-            time_format(time, dated),
-            time_format(sink->now - time_phase(sink->now, SECOND), shown));
+    char dated[TIME_TEXT_SIZE], shown[TIME_TEXT_SIZE], allowed[UNITS_TEXT_SIZE];
+    time_format(time, dated);
+    time_format(sink->now - time_phase(sink->now, SECOND), shown);
+    if (ahead > 0)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "it is dated %s, further ahead of the clock (%s) than its [channel] "
+                         "ahead = %s allows",
+                         dated, shown, duration_format(ahead, allowed));
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "it is dated %s, ahead of the clock (%s); check the sender's clock and time "
+                     "zone, or for a forecast set [channel] ahead",
+                     dated, shown);
+}
+
+int sink_check_time(const struct sink *sink, int64_t time, int64_t ahead, struct error *err)
+{
+    char dated[TIME_TEXT_SIZE];
+    if (time > time_add(sink->latest, ahead))
+        return refuse_future(sink, time, ahead, err);
     /* A computer that has booted in 1970 still takes the samples of its own programs. */
     if ((time < EARLIEST && time < sink->now - DAY) || !time_is_in_range(time))
         return error_set(err, ERROR_BAD_REQUEST, "it is dated %s; set the sender's clock",
@@ -32,11 +45,11 @@ int sink_check_time(const struct sink *sink, int64_t time, struct error *err)
     return 0;
 }
 
-int sink_read_epoch(const struct sink *sink, int64_t count, int64_t unit, int64_t *time,
-                    struct error *err)
+int sink_read_epoch(const struct sink *sink, int64_t count, int64_t unit, int64_t ahead,
+                    int64_t *time, struct error *err)
 {
     const bool overflows = __builtin_mul_overflow(count, unit, time);
-    if (!overflows && sink_check_time(sink, *time, err) == 0)
+    if (!overflows && sink_check_time(sink, *time, ahead, err) == 0)
         return 0;
     const int64_t likely = time_likely_unit((double)count);
     if (likely && likely != unit)

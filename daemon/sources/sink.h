@@ -21,6 +21,8 @@ struct sink {
     /* For what is well formed but no reading, such as a text. */
     void (*ignore)(struct sink *sink, const char *channel, const char *why);
     bool (*has_categories)(struct sink *sink, const char *channel);
+    int64_t (*ahead)(struct sink *sink,
+                     const char *channel); /* How far beyond `latest` it may go. */
 
     /* For a sample that has no time. It grows with each use, so none replaces the one before. */
     int64_t now;
@@ -31,10 +33,11 @@ struct sink {
 
 /* Turns a count of `unit` nanoseconds into a time. One that cannot be meant is refused, with the
  * unit in which it would be likely. */
-int sink_read_epoch(const struct sink *sink, int64_t count, int64_t unit, int64_t *time,
-                    struct error *err);
+int sink_read_epoch(const struct sink *sink, int64_t count, int64_t unit, int64_t ahead,
+                    int64_t *time, struct error *err);
 
-/* Refuses a time that is ahead of the clock, or so early that the sender's clock was not set. */
-int sink_check_time(const struct sink *sink, int64_t time, struct error *err);
+/* Refuses a time that is more than `ahead` beyond the latest, or so early that the sender's clock
+ * was not set. */
+int sink_check_time(const struct sink *sink, int64_t time, int64_t ahead, struct error *err);
 
 #endif

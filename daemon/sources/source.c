@@ -83,9 +83,15 @@ static bool has_categories(struct sink *sink, const char *channel)
     return settings_categories(source_settings((struct source *)sink), channel) != NULL;
 }
 
+static int64_t ahead(struct sink *sink, const char *channel)
+{
+    return settings_ahead(source_settings((struct source *)sink), channel);
+}
+
 void source_init(struct source *source, struct intake *intake, const char *kind, const char *name)
 {
-    *source = (struct source){{take, reject, ignore, has_categories, 0, 0}, .intake = intake};
+    *source =
+        (struct source){{take, reject, ignore, has_categories, ahead, 0, 0}, .intake = intake};
     snprintf(source->status.name, sizeof source->status.name, "%s%s%s", kind, name ? " " : "",
              name ? name : "");
 }

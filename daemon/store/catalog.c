@@ -264,12 +264,6 @@ void catalog_erase(struct catalog *catalog, struct erasure *erasure)
     catalog_match_count_to_span(catalog, channel);
 }
 
-void catalog_mark_ahead(struct catalog *catalog, int64_t time)
-{
-    for (size_t i = 0; i < catalog->count; i++)
-        catalog->channels[i]->is_ahead = catalog->channels[i]->newest.time > time;
-}
-
 void catalog_empty(struct catalog *catalog)
 {
     for (size_t i = 0; i < catalog->count; i++) {

@@ -22,7 +22,8 @@ struct channel {
     int64_t revision; /* Grows with each sample added or changed. The same after a restart. */
     int64_t first;    /* The earliest time. This and `newest` mean nothing without samples. */
     struct sample newest;
-    bool is_ahead; /* What it got last was dated far ahead of the clock. The daemon sets this. */
+    bool is_ahead; /* What it got last was dated further ahead than it may be. The daemon sets this.
+                    */
 
     struct catalog *catalog; /* This and what follows are private. NULL once that is freed. */
     size_t holds;
@@ -79,9 +80,6 @@ struct erasure {
 
 /* Takes in an erasure that has been committed, and takes over its `newest`. */
 void catalog_erase(struct catalog *catalog, struct erasure *erasure);
-
-/* Sets `is_ahead` of exactly the channels that have a sample after this time. */
-void catalog_mark_ahead(struct catalog *catalog, int64_t time);
 
 /* The store has lost all its samples. The channels stay. */
 void catalog_empty(struct catalog *catalog);

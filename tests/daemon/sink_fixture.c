@@ -56,8 +56,14 @@ static bool has_categories(struct sink *sink, const char *channel)
     return name_matches("*mode", channel);
 }
 
+static int64_t ahead(struct sink *sink, const char *channel)
+{
+    (void)sink;
+    return name_matches("*forecast", channel) ? DAY : 0;
+}
+
 void notes_start(struct notes *notes)
 {
-    *notes =
-        (struct notes){{take, reject, ignore, has_categories, SINK_NOW, SINK_NOW + 5 * MINUTE}, ""};
+    *notes = (struct notes){
+        {take, reject, ignore, has_categories, ahead, SINK_NOW, SINK_NOW + 5 * MINUTE}, ""};
 }

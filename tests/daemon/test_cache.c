@@ -20,17 +20,24 @@ static bool digest_sample(void *context, const struct sample *sample)
     return ++digest->count < digest->limit;
 }
 
-static struct cache *load_cache(struct store_fixture *fixture, size_t budget, int64_t now)
+#define MODEL "[model y]\ntarget = y\nstep = 10s\n"
+
+static struct cache *load_cache_for(struct store_fixture *fixture, const char *config,
+                                    size_t budget, int64_t now)
 {
     struct error *err = &fixture->err;
-    struct settings *settings =
-        settings_parse("[model y]\ninputs = a\ntarget = y\nstep = 10s\n", "test", "/", NULL, err);
+    struct settings *settings = settings_parse(config, "test", "/", NULL, err);
     struct cache *cache = cache_create(budget, err);
     const struct sample_source store = store_reader_source(store_reader(fixture->store));
-    assert_int_equal(cache_track(cache, settings->models[0].spec, err), 0);
+    assert_int_equal(cache_track(cache, settings->models[0].spec, settings, err), 0);
     assert_int_equal(cache_fill(cache, &store, now, err), 0);
     settings_free(settings);
     return cache;
+}
+
+static struct cache *load_cache(struct store_fixture *fixture, size_t budget, int64_t now)
+{
+    return load_cache_for(fixture, MODEL "inputs = a\n", budget, now);
 }
 
 static void commit(struct store_fixture *fixture, struct cache *cache, struct sample_batch *batch,
@@ -159,6 +166,31 @@ static void many_late_samples_cost_what_lies_before_them(void **state)
     cache_free(cache);
 }
 
+static void the_future_is_held_whole_or_else_its_nearer_part(void **state)
+{
+    static const char config[] = MODEL "known = a\nhorizon = 1h\n[channel a]\nahead = 7d\n";
+    struct store_fixture *fixture = *state;
+    struct cache *caches[] = {load_cache_for(fixture, config, 100000, 0),
+                              load_cache_for(fixture, config, 300, 0), NULL, NULL};
+    struct sample_batch batch = {0};
+    for (int minute = 0; minute <= 24 * 60; minute++)
+        add_number(&batch, "a", minute * MINUTE, minute);
+    assert_int_equal(store_fixture_commit(fixture, &batch), 0);
+    assert_true(cache_apply(caches[0], &batch, 0) && cache_apply(caches[1], &batch, 0));
+    sample_batch_free(&batch);
+    caches[2] = load_cache_for(fixture, config, 100000, 0);
+    caches[3] = load_cache_for(fixture, config, 300, 0);
+
+    for (size_t i = 0; i < 4; i++) {
+        const bool is_roomy = i % 2 == 0;
+        assert_true(answers(fixture, caches[i], -REACH, 2 * HOUR, SIZE_MAX));
+        assert_int_equal(answers(fixture, caches[i], -REACH, DAY, SIZE_MAX), is_roomy);
+        assert_false(cache_is_running_out(caches[i], HOUR));
+        assert_int_equal(cache_is_running_out(caches[i], 70 * MINUTE), !is_roomy);
+        cache_free(caches[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +198,7 @@ int main(void)
         store_test(a_scan_that_is_too_long_for_its_budget_is_whole_when_shared),
         store_test(memory_gives_what_the_store_would_or_says_that_it_cannot),
         store_test(the_last_sample_of_a_silent_channel_is_kept),
+        store_test(the_future_is_held_whole_or_else_its_nearer_part),
         store_test(a_flood_is_held_only_up_to_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -27,7 +27,7 @@ static int take(struct sink *sink, const char *channel, const struct sample *sam
         return -1;
     fuzz_count_accepted();
     require_sample(sample);
-    REQUIRE(sample->time <= sink->latest);
+    REQUIRE(sample->time <= time_add(sink->latest, sink->ahead(sink, channel)));
     note_text(sink, channel);
     note(sink, &sample->time, sizeof sample->time);
     if (sample->kind == SAMPLE_NUMBER)
@@ -57,8 +57,14 @@ static bool has_categories(struct sink *sink, const char *channel)
     return name_matches("*mode", channel);
 }
 
+static int64_t ahead(struct sink *sink, const char *channel)
+{
+    (void)sink;
+    return name_matches("*forecast", channel) ? DAY : 0;
+}
+
 struct checked_sink checked_sink_make(void)
 {
     return (struct checked_sink){
-        .sink = {take, reject, ignore, has_categories, FUZZ_NOW, FUZZ_NOW + HOUR}};
+        .sink = {take, reject, ignore, has_categories, ahead, FUZZ_NOW, FUZZ_NOW + HOUR}};
 }
