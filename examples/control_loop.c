@@ -13,7 +13,7 @@
 
 #include <tanhd/follow.h>
 
-#define MOST_FEATURES 64
+#define MOST_FEATURES 1024
 #define TICKS_PER_SECOND 1000
 #define TICKS_PER_REPORT 200
 #define NANOSECONDS 1000000000

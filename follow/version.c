@@ -6,6 +6,7 @@
 #include <tanhd/follow.h>
 #include <tanhd/model.h>
 
+#include "base/names.h"
 #include "model/model_bundle.h"
 
 struct version {
@@ -18,26 +19,38 @@ struct version {
     double *inputs, *own_outputs; /* The model's, in its order. */
 };
 
-/* Matches the model's features and outputs with the program's, by name. */
-static int locate(struct version *version, const struct columns *features,
-                  const struct columns *outputs, struct error *err)
+static int locate_features(struct version *version, const struct columns *features,
+                           struct error *err)
 {
     const struct feature_spec *spec = version->bundle->spec;
-    char **names = calloc(spec->feature_count + spec->output_count, sizeof *names);
-    if (!names)
+    const struct columns own = {calloc(spec->feature_count, sizeof(char *)), spec->feature_count};
+    if (!own.names)
         return error_no_memory(err);
-    const struct columns own_features = {names, spec->feature_count};
-    const struct columns own_outputs = {names + spec->feature_count, spec->output_count};
-    for (size_t i = 0; i < spec->feature_count; i++)
-        own_features.names[i] = spec->features[i].name;
-    for (size_t i = 0; i < spec->output_count; i++)
-        own_outputs.names[i] = (char *)spec->outputs[i].name;
+    for (size_t i = 0; i < own.count; i++)
+        own.names[i] = spec->features[i].name;
+    version->sources = columns_locate(&own, features, "this program gives no feature", err);
+    free(own.names);
+    if (!version->sources && spec->is_auto && err->code == ERROR_BAD_REQUEST)
+        text_append(err->message, sizeof err->message,
+                    "; features = auto chose it, and `tanhctl status` lists all %zu", own.count);
+    return version->sources ? 0 : -1;
+}
 
-    version->sources =
-        columns_locate(&own_features, features, "this program gives no feature", err);
-    if (version->sources)
-        version->picks = columns_locate(outputs, &own_outputs, "it has no output", err);
-    free(names);
+/* In a curve, a target's plain name stands for its farthest horizon, as it does in `predict`. */
+static int locate_outputs(struct version *version, const struct columns *outputs, struct error *err)
+{
+    const struct feature_spec *spec = version->bundle->spec;
+    const size_t count = spec->output_count + (spec->horizon_count > 1 ? spec->target_count : 0);
+    const struct columns own = {calloc(count, sizeof(char *)), count};
+    if (!own.names)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        own.names[i] = i < spec->output_count ? spec->outputs[i].name
+                                              : spec->targets[i - spec->output_count].name;
+    version->picks = columns_locate(outputs, &own, "it has no output", err);
+    free(own.names);
+    for (size_t i = 0; version->picks && i < outputs->count; i++)
+        version->picks[i] %= spec->output_count;
     return version->picks ? 0 : -1;
 }
 
@@ -72,7 +85,8 @@ struct version *version_load(int64_t number, const void *file, size_t size,
     if (version->bundle) {
         version->input_count = version->bundle->spec->feature_count;
         version->own_output_count = version->bundle->spec->output_count;
-        if (locate(version, features, outputs, err) == 0 && prepare(version, err) == 0)
+        if (locate_features(version, features, err) == 0 &&
+            locate_outputs(version, outputs, err) == 0 && prepare(version, err) == 0)
             return version;
     }
     version_free(version);

@@ -53,7 +53,8 @@ const struct command export_command = {
         "  -o, --output FILE  the file, whose name gives the format\n"
         "\n"
         "A .safetensors file is for libtanhd and `adopt`, and an .onnx file for ONNX Runtime and\n"
-        "TensorRT. Both take features in the order that `rows` prints.\n"
+        "TensorRT. Both take features in the order that `rows` prints or, with features = auto,\n"
+        "that `status MODEL` does. An .onnx file also names its features and outputs.\n"
         "\n"
         "  tanhctl export nox -o nox.safetensors\n"
         "  tanhctl export nox -o nox.onnx\n",

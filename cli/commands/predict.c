@@ -20,13 +20,46 @@ struct predict_args {
     const char *at;
     char *plans[MOST_PLANS];
     size_t plan_count;
+    bool wants_features;
 };
+
+static void show_curve(const json_t *curve, const char *target)
+{
+    ctl_say("%-20s %13s %13s %13s", "TIME", target, "LOW", "HIGH");
+    for (size_t i = 0; i < json_array_size(curve); i++) {
+        const json_t *point = json_array_get(curve, i);
+        const json_t *output = json_object_get(json_object_get(point, "outputs"), target);
+        ctl_say("%.19sZ %13.7g %13.7g %13.7g", field_text(point, "target_time"),
+                field_number(output, "value"), field_number(output, "low"),
+                field_number(output, "high"));
+    }
+    ctl_say("%s", "");
+}
+
+/* As NAME=VALUE, with the digits that a program needs to get the same prediction. */
+static void show_features(json_t *features)
+{
+    const char *name;
+    json_t *value;
+    char number[UNITS_TEXT_SIZE];
+    ctl_say("%s", "");
+    json_object_foreach (features, name, value)
+        ctl_say("%s=%s", name,
+                json_is_number(value) ? number_format(json_number_value(value), number) : "null");
+}
 
 static void show_prediction(json_t *reply)
 {
+    const json_t *curve = json_object_get(reply, "curve");
+    const char *target;
+    json_t *output;
+    json_object_foreach (curve ? json_object_get(reply, "outputs") : NULL, target, output)
+        show_curve(curve, target);
     report_prediction("", reply);
     ctl_say("for %s, from version %lld%s", field_text(reply, "target_time"),
             field_integer(reply, "version"), field_is_true(reply, "outdated") ? " (outdated)" : "");
+    if (json_object_get(reply, "features"))
+        show_features(json_object_get(reply, "features"));
 }
 
 /* Reads "pump=3,3.5,4", and cuts the text up as it goes. */
@@ -118,12 +151,13 @@ static double number_or_none(const json_t *output, const char *key)
     return json_object_get(output, key) ? field_number(output, key) : NAN;
 }
 
-static void print_rows(json_t *reply)
+/* `point` is one of a curve's, or else the reply itself. */
+static void print_point(const char *time, const json_t *point)
 {
     const char *target;
     json_t *output;
-    json_object_foreach (json_object_get(reply, "outputs"), target, output) {
-        fputs(field_text(reply, "time"), stdout);
+    json_object_foreach (json_object_get(point, "outputs"), target, output) {
+        fputs(time, stdout);
         csv_print_text(stdout, target);
         if (json_object_get(output, "probabilities"))
             csv_print_text(stdout, field_text(output, "value"));
@@ -131,8 +165,19 @@ static void print_rows(json_t *reply)
             csv_print_number(stdout, field_number(output, "value"));
         csv_print_number(stdout, number_or_none(output, "low"));
         csv_print_number(stdout, number_or_none(output, "high"));
+        if (json_object_get(point, "horizon"))
+            printf(",%lld", field_integer(point, "horizon"));
         putchar('\n');
     }
+}
+
+static void print_rows(const json_t *reply)
+{
+    const json_t *curve = json_object_get(reply, "curve");
+    if (!curve)
+        print_point(field_text(reply, "time"), reply);
+    for (size_t i = 0; i < json_array_size(curve); i++)
+        print_point(field_text(reply, "time"), json_array_get(curve, i));
 }
 
 static int predict_at(struct sweep *sweep, const json_t *request, int64_t time, struct error *err)
@@ -146,7 +191,8 @@ static int predict_at(struct sweep *sweep, const json_t *request, int64_t time, 
         return err->code == ERROR_MISSING_INPUT ? 0 : -1;
     }
     if (sweep->predicted++ == 0 && !sweep->predictions)
-        puts("time,target,predicted,low,high");
+        printf("time,target,predicted,low,high%s\n",
+               json_object_get(reply, "curve") ? ",horizon" : "");
     json_object_del(reply, "ok");
     if (sweep->predictions)
         json_array_append(sweep->predictions, reply);
@@ -200,17 +246,18 @@ static int predict_span(const struct ctl *ctl, json_t *request, const struct spa
 
 static int read_options(const struct ctl *ctl, int argc, char **argv, struct predict_args *args)
 {
-    static const struct option options[] = {{"at", required_argument, NULL, 'a'},
-                                            {"plan", required_argument, NULL, 'p'},
-                                            {"from", required_argument, NULL, 'f'},
-                                            {"to", required_argument, NULL, 't'},
-                                            {0}};
+    static const struct option options[] = {
+        {"at", required_argument, NULL, 'a'},   {"plan", required_argument, NULL, 'p'},
+        {"from", required_argument, NULL, 'f'}, {"to", required_argument, NULL, 't'},
+        {"features", no_argument, NULL, 'F'},   {0}};
     struct span_args *span = &args->span;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'p' && args->plan_count == MOST_PLANS)
             return ctl_usage(ctl, "--plan is for at most %d inputs", MOST_PLANS);
         if (option == 'p')
             args->plans[args->plan_count++] = optarg;
+        else if (option == 'F')
+            args->wants_features = true;
         else if (option == 'a')
             args->at = optarg;
         else if (span_take(ctl, option, span))
@@ -224,6 +271,8 @@ static int read_options(const struct ctl *ctl, int argc, char **argv, struct pre
         return ctl_usage(ctl, "give both --from and --to, or --at, or none of them");
     if (span->has_from && args->plan_count > 0)
         return ctl_usage(ctl, "--plan starts from one time, so it does not go with --from");
+    if (args->wants_features && !ctl->json && (span->has_from || args->plan_count > 0))
+        return ctl_usage(ctl, "with --from or --plan, --features needs --json");
     return EXIT_DONE;
 }
 
@@ -240,6 +289,8 @@ static int run_predict(const struct ctl *ctl, int argc, char **argv)
     json_t *request =
         json_pack("{s:s, s:o, s:o, s:o*}", "op", "predict", "model", message_text(argv[optind]),
                   "inputs", inputs, "at", args.at ? message_time(at) : NULL);
+    if (args.wants_features)
+        json_object_set_new(request, "features", json_true());
     if (args.plan_count > 0)
         return predict_plan(ctl, request, &args);
     if (args.span.has_from)
@@ -249,13 +300,17 @@ static int run_predict(const struct ctl *ctl, int argc, char **argv)
 
 const struct command predict_command = {
     .name = "predict",
-    .arguments = "MODEL [NAME=VALUE...] [--at T | --from T --to T] [--plan NAME=V,V...]",
+    .arguments =
+        "MODEL [NAME=VALUE...] [--at T | --from T --to T] [--plan NAME=V,V...] [--features]",
     .summary = "Predict from the newest samples, or from values that you give",
     .help = "  NAME=VALUE        use this value instead of the channel's samples\n"
             "  --at T            use the samples of another time: RFC 3339, or seconds since 1970\n"
             "  --from T --to T   predict each step of that span, as CSV\n"
             "  --plan NAME=V,V   for a model with equations: an input's values at the next steps.\n"
             "                    May be repeated. Prints every state's trajectory, as CSV\n"
+            "  --features        also print the features that the model read, by name\n"
+            "\n"
+            "A model with a range of horizons gives its whole curve.\n"
             "\n"
             "  tanhctl predict nox\n"
             "  tanhctl predict nox AT=25 --at 2001-06-01T12:00:00Z\n"

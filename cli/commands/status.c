@@ -13,6 +13,8 @@
 
 #define ALL SIZE_MAX
 #define NAME_COLUMNS 20
+#define FEW_FEATURES 6
+#define FEATURES_IN_A_LINE 64 /* Bytes, unless one name is longer. */
 
 #define USUAL_ROWS 24     /* What the status must fit when the output is no terminal. */
 #define FEWEST_COLUMNS 40 /* Lines are not wrapped on a narrower terminal. */
@@ -24,13 +26,16 @@ struct verbosity {
     bool has_details; /* Or else each model has one line, unless there is only one. */
     size_t problems, models, targets, sources;
     size_t rows_per_line; /* What is longer is cut. */
+    bool has_all_features;
 };
 
 /* From the most to the least. The first that fits the screen is used. */
 static const struct verbosity verbosities[] = {
-    {true, ALL, ALL, ALL, ALL, ALL}, {true, ALL, ALL, ALL, 2, ALL}, {true, ALL, ALL, ALL, 0, ALL},
-    {false, ALL, ALL, 1, ALL, ALL},  {false, ALL, ALL, 1, 2, ALL},  {false, ALL, ALL, 1, 0, ALL},
-    {false, 6, 8, 1, 0, 2},          {false, 4, 6, 1, 0, 2},        {false, 4, 6, 1, 0, 1},
+    {true, ALL, ALL, ALL, ALL, ALL, true}, {true, ALL, ALL, ALL, ALL, ALL, false},
+    {true, ALL, ALL, ALL, 2, ALL, false},  {true, ALL, ALL, ALL, 0, ALL, false},
+    {false, ALL, ALL, 1, ALL, ALL, false}, {false, ALL, ALL, 1, 2, ALL, false},
+    {false, ALL, ALL, 1, 0, ALL, false},   {false, 6, 8, 1, 0, 2, false},
+    {false, 4, 6, 1, 0, 2, false},         {false, 4, 6, 1, 0, 1, false},
 };
 
 static void show_error(const char *heading, const char *target, const json_t *figures,
@@ -74,8 +79,46 @@ static void show_backend(const json_t *reply, json_t *model)
     json_decref(shown);
 }
 
-static void show_model(const json_t *reply, const char *name, json_t *model, size_t most_targets)
+static void show_features(const json_t *features, size_t most)
 {
+    const size_t count = json_array_size(features), shown = count < most ? count : most;
+    const char *heading = "features";
+    char line[REPORT_SIZE + 4 * NAME_SIZE] = "";
+    for (size_t i = 0; i < shown; i++) {
+        const char *name = json_string_value(json_array_get(features, i));
+        if (*line && name && strlen(line) + strlen(name) > FEATURES_IN_A_LINE) {
+            ctl_say(REPORT_ITEM "%s,", heading, line);
+            heading = "";
+            *line = '\0';
+        }
+        text_append(line, sizeof line, "%s%s", *line ? ", " : "", name ? name : "");
+    }
+    if (count > shown)
+        text_append(line, sizeof line, " and %zu more", count - shown);
+    if (*line)
+        ctl_say(REPORT_ITEM "%s", heading, line);
+}
+
+static void show_inputs(const json_t *model, size_t most_features)
+{
+    const char *channel, *heading = "known";
+    json_t *until;
+    if (*field_text(model, "delays"))
+        ctl_say(REPORT_ITEM "%s", "delays", field_text(model, "delays"));
+    show_features(json_object_get(model, "features"), most_features);
+    json_object_foreach (json_object_get(model, "known_until"), channel, until) {
+        if (json_is_string(until))
+            ctl_say(REPORT_ITEM "%s until %.19sZ", heading, channel, json_string_value(until));
+        else
+            ctl_say(REPORT_ITEM "%s has no samples", heading, channel);
+        heading = "";
+    }
+}
+
+static void show_model(const json_t *reply, const char *name, json_t *model,
+                       const struct verbosity *verbosity)
+{
+    const size_t most_targets = verbosity->targets;
     const json_t *round = json_object_get(model, "last_round");
     ctl_say("%s", "");
     if (field_integer(model, "version") == 0)
@@ -96,6 +139,7 @@ static void show_model(const json_t *reply, const char *name, json_t *model, siz
     if (shown > most_targets)
         ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
     report_parameters(model);
+    show_inputs(model, verbosity->has_all_features ? ALL : FEW_FEATURES);
     if (field_is_true(round, "promoted") && json_object_get(round, "backend"))
         ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, text));
     else if (json_is_object(round))
@@ -205,7 +249,7 @@ static void show_all(json_t *reply, const struct verbosity *verbosity)
     show_store(reply);
     if (verbosity->has_details || json_object_size(models) == 1)
         json_object_foreach (models, name, model)
-            show_model(reply, name, model, verbosity->targets);
+            show_model(reply, name, model, verbosity);
     else if (json_object_size(models) > 0)
         show_model_table(models, verbosity->models);
     report_sources(reply, verbosity->sources);
@@ -280,7 +324,7 @@ static void show_status(json_t *reply)
 
 static void show_one_model(json_t *reply)
 {
-    print_wrapped(stdout, reply, &(struct verbosity){true, ALL, ALL, ALL, 0, ALL});
+    print_wrapped(stdout, reply, &(struct verbosity){true, ALL, ALL, ALL, 0, ALL, true});
 }
 
 static int run_status(const struct ctl *ctl, int argc, char **argv)

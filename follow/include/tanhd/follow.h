@@ -24,11 +24,12 @@ struct tanhd_follow_options {
     const char *model;
 
     /* As `tanhctl rows` heads them, such as "AT" or "AT[-2]", in any order. A version may use
-     * fewer. */
+     * fewer. With `features = auto`, `tanhctl status MODEL` lists those of the serving version. */
     const char *const *features;
     size_t feature_count;
 
-    /* Targets or, for their probabilities, a classifier's categories. */
+    /* Targets or, for their probabilities, a classifier's categories. A curve has such as
+     * "power[+3]", three steps ahead, and its plain "power" is the farthest. */
     const char *const *outputs;
     size_t output_count;
 };
