@@ -10,8 +10,10 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
+from forecasts import CURVE, this_hour, train, values_of
 from harness import (
     DEADLINE_SECONDS,
     QUICK_MODEL,
@@ -347,3 +349,35 @@ def test_sensors_come_and_go_with_their_models_whatever_their_names(start_daemon
     daemon.restart()
     broker.wait_for_retained("t/a_b_/<script>", lambda text: text is None)
     assert broker.sensors().keys() == {"a/+#% {{x}}", 'a"b\\ <script>'}
+
+
+def test_a_forecast_keeps_its_time_or_is_dropped(start_daemon, broker):
+    broker.start()
+    daemon = start_daemon(
+        broker.config("topics = met", "time_field = ts") + "[channel met.t]\nahead = 2d\n"
+    )
+    daemon.wait_for_source("mqtt m", state="connected")
+    tomorrow = int(time.time()) + 86400
+    broker.publish(
+        ("met", {"t": 1, "rain": 1, "ts": tomorrow}), ("met", {"t": 2, "ts": tomorrow + 2 * 86400})
+    )
+    source = daemon.wait_for_source("mqtt m", rejects=2)
+    assert "not used" in source["last_reject"]["message"]
+    assert "ahead = 2d" in source["last_reject"]["message"]
+    assert daemon.samples() == [("met.t", tomorrow * 10**9, 1)]
+
+
+def test_each_target_of_a_curve_is_published_with_its_points(start_daemon, broker):
+    broker.start()
+    model = CURVE.replace("target = power", "target = outside, power")
+    daemon = train(start_daemon(broker.config("topics = #", "publish = t") + model), this_hour())
+    broker.wait_for_retained("t/load/power", lambda text: text and "curve" in text)
+    state = json.loads(broker.retained()["t/load/power"])
+    curve = daemon.client.ok("predict", model="load", at=state["time"])["curve"]
+    assert [point["value"] for point in state["curve"]] == pytest.approx(values_of(curve))
+    assert [point["target_time"] for point in state["curve"]] == [
+        point["target_time"] for point in curve
+    ]
+    farthest = state["curve"][-1]
+    assert farthest.pop("horizon") == 6 and farthest.items() <= state.items()
+    assert daemon.source("mqtt m")["samples"] == 0
