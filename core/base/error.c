@@ -59,6 +59,7 @@ const char *error_code_name(enum error_code code)
         [ERROR_UNKNOWN_MODEL] = "unknown_model",
         [ERROR_NOT_TRAINED] = "not_trained",
         [ERROR_MISSING_INPUT] = "missing_input",
+        [ERROR_IDLE] = "idle",
         [ERROR_STORAGE] = "storage",
         [ERROR_FORBIDDEN] = "forbidden",
         [ERROR_TRAINING] = "training",

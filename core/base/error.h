@@ -14,6 +14,7 @@ enum error_code {
     ERROR_UNKNOWN_MODEL,
     ERROR_NOT_TRAINED,
     ERROR_MISSING_INPUT,
+    ERROR_IDLE, /* A model's condition does not hold. */
     ERROR_STORAGE,
     ERROR_FORBIDDEN,
     ERROR_TRAINING,

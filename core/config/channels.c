@@ -1,8 +1,10 @@
-/* The [channel] sections. A channel takes each key from the last matching section that has it. */
+/* The [channel] sections. A channel takes each key from the last matching section that has it.
+ * Patterns leave out formulas, whose operands have had those rules already. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "config/sections.h"
 
@@ -15,8 +17,9 @@ static int check_section(const struct channel_section *channel, bool is_one_chan
     const struct outline_section *section = channel->section;
     const struct channel_spec *rules = &channel->fields.rules;
     const char *key = NULL;
-    if (!is_one_channel && (rules->from.count > 0 || channel->fields.file)) {
-        key = channel->fields.file ? "file" : "from";
+    if (!is_one_channel &&
+        (rules->from.count > 0 || channel->fields.file || channel->fields.formula)) {
+        key = channel->fields.formula ? "formula" : channel->fields.file ? "file" : "from";
         error_set(err, ERROR_CONFIG, "%s is for one channel, but this section stands for several",
                   key);
     } else if (outline_find(section, "scale") && rules->scale == 0) {
@@ -47,7 +50,12 @@ int channels_add(struct settings *settings, const struct outline_section *sectio
     for (size_t i = 0; i < names.count; i++)
         if (name_map_put(&channel->names, names.items[i], channel, err) < 0)
             return -1;
-    return check_section(channel, names.count == 1, err);
+    if (check_section(channel, names.count == 1, err))
+        return -1;
+    channel->only_name = names.count == 1 ? names.items[0] : NULL;
+    if (!channel->fields.formula)
+        return 0;
+    return name_map_put(&private->formulas, channel->only_name, channel, err);
 }
 
 static bool applies_to(const struct channel_section *channel, const char *name)
@@ -64,9 +72,10 @@ static struct channel_fields merge(const struct settings_private *private, const
     const struct section_kind *kind = &section_kinds[SECTION_CHANNEL];
     struct channel_fields merged = {
         .rules = {.min = -INFINITY, .max = INFINITY, .scale = 1, .hold = hold}};
+    const bool has_formula = name_map_get(&private->formulas, name) != NULL;
     for (size_t i = 0; i < private->channel_count; i++) {
         const struct channel_section *channel = &private->channels[i];
-        if (!applies_to(channel, name))
+        if (!applies_to(channel, name) || (has_formula && channel->names.count == 0))
             continue;
         for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++)
             if (outline_find(channel->section, key->name))
@@ -137,6 +146,32 @@ struct word_list settings_other_names(const struct settings *settings, const cha
     return merge(settings->private, channel, 0).rules.from;
 }
 
+const char *settings_formula(const struct settings *settings, const char *channel)
+{
+    const struct channel_section *section = name_map_get(&settings->private->formulas, channel);
+    return section ? section->fields.formula : NULL;
+}
+
+const char *settings_next_formula(const struct settings *settings, size_t *cursor)
+{
+    const struct settings_private *private = settings->private;
+    while (*cursor < private->channel_count) {
+        const struct channel_section *each = &private->channels[(*cursor)++];
+        if (each->only_name && name_map_get(&private->formulas, each->only_name) == each)
+            return each->only_name;
+    }
+    return NULL;
+}
+
+int settings_check_stored(const struct settings *settings, const char *channel, struct error *err)
+{
+    if (!settings_formula(settings, channel))
+        return 0;
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "%.512s has a formula, so it is computed from other channels and never stored",
+                     channel);
+}
+
 /* Leaves out `except`, which may be NULL. */
 static bool copy_words(struct word_list *copy, const struct word_list *words, const char *except)
 {
@@ -153,8 +188,8 @@ static bool copy_words(struct word_list *copy, const struct word_list *words, co
     return true;
 }
 
-int channels_resolve(const struct settings *settings, const char *name, int64_t step,
-                     struct channel_spec *channel, struct error *err)
+static int copy_rules(const struct settings *settings, const char *name, int64_t step,
+                      struct channel_spec *channel, struct error *err)
 {
     const char *owner = owner_of(settings->private, name);
     if (owner)
@@ -178,5 +213,105 @@ int channels_resolve(const struct settings *settings, const char *name, int64_t 
         return error_no_memory(err);
     for (size_t i = 0; i < rules->missing.count; i++)
         channel->missing.items[channel->missing.count++] = rules->missing.items[i];
+    return 0;
+}
+
+/* The formulas that lead to a channel, outermost first. */
+struct resolution {
+    const struct settings *settings;
+    int64_t step;
+    const char *path[CHANNEL_DEEPEST];
+    size_t depth;
+    bool is_blamed; /* The error has the place of the innermost formula. */
+};
+
+static int check_path(const struct resolution *resolution, const char *name, struct error *err)
+{
+    size_t first = 0;
+    while (first < resolution->depth && !name_equal(resolution->path[first], name))
+        first++;
+    if (first < resolution->depth) {
+        error_set(err, ERROR_CONFIG, "it goes round in a cycle: ");
+        for (size_t i = first; i < resolution->depth; i++)
+            text_append(err->message, sizeof err->message, "%s reads ", resolution->path[i]);
+        text_append(err->message, sizeof err->message, "%s", name);
+        return -1;
+    }
+    if (resolution->depth == CHANNEL_DEEPEST)
+        return error_set(err, ERROR_CONFIG, "%s is made of formulas more than %d deep",
+                         resolution->path[0], CHANNEL_DEEPEST);
+    return 0;
+}
+
+static int resolve(void *context, const char *name, struct channel_spec *channel, struct error *err)
+{
+    struct resolution *resolution = context;
+    const struct settings *settings = resolution->settings;
+    const struct channel_section *section = name_map_get(&settings->private->formulas, name);
+    if (copy_rules(settings, name, resolution->step, channel, err))
+        return -1;
+    if (!section)
+        return 0;
+    if (check_path(resolution, name, err))
+        return -1;
+    channel->hold = 0;
+    channel->stamped_at_start = false;
+    const struct formula_request request = {section->fields.formula, resolution->step, NULL,
+                                            resolve, resolution};
+    resolution->path[resolution->depth++] = section->only_name;
+    const int result = channel_spec_set_formula(channel, &request, err);
+    resolution->depth--;
+    if (result == 0 || resolution->is_blamed)
+        return result;
+    resolution->is_blamed = true;
+    error_prefix(err, "formula");
+    return section_blame(section->section, "formula", err);
+}
+
+int channels_resolve(const struct settings *settings, const char *name, int64_t step,
+                     struct channel_spec *channel, struct error *err)
+{
+    return resolve(&(struct resolution){settings, .step = step}, name, channel, err);
+}
+
+int channels_resolve_condition(const struct settings *settings, const char *text,
+                               struct feature_spec *spec, struct error *err)
+{
+    struct resolution resolution = {settings, .step = spec->step};
+    const struct formula_request request = {text, spec->step, &spec->settle, resolve, &resolution};
+    return channel_spec_make_condition(&spec->when, &request, err);
+}
+
+/* `section` is for this one channel, and need not be the one with its formula. */
+static int check_formula(const struct settings *settings, const struct outline_section *section,
+                         const char *name, struct error *err)
+{
+    static const char *const of_samples[] = {"from", "file", "hold", "stamp", "keep", "ahead"};
+    for (size_t i = 0; i < ARRAY_LENGTH(of_samples); i++) {
+        if (outline_find(section, of_samples[i])) {
+            error_set(err, ERROR_CONFIG,
+                      "%s is for stored samples, and a formula has none; set it on the channels "
+                      "that the formula reads",
+                      of_samples[i]);
+            return section_blame(section, of_samples[i], err);
+        }
+    }
+    /* No window is too long for this step. Each model checks them again with its own. */
+    struct resolution resolution = {settings, .step = LONGEST_HOLD};
+    struct channel_spec channel = {0};
+    const int result = resolve(&resolution, name, &channel, err);
+    channel_spec_clear(&channel);
+    return result == 0 || resolution.is_blamed ? result : section_blame(section, NULL, err);
+}
+
+int channels_check_formulas(const struct settings *settings, struct error *err)
+{
+    const struct settings_private *private = settings->private;
+    for (size_t i = 0; i < private->channel_count; i++) {
+        const struct channel_section *each = &private->channels[i];
+        if (each->only_name && settings_formula(settings, each->only_name) &&
+            check_formula(settings, each->section, each->only_name, err))
+            return -1;
+    }
     return 0;
 }

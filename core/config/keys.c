@@ -57,6 +57,7 @@ static const struct key channel_keys[] = {
     {"keep", value_duration, CHANNEL(keep), .min = SECOND},
     {"ahead", value_duration, CHANNEL(ahead)},
     {"file", value_path, CHANNEL(file)},
+    {"formula", value_formula, CHANNEL(formula), .is_list = true},
 };
 
 static const struct key model_keys[] = {
@@ -76,6 +77,8 @@ static const struct key model_keys[] = {
      .scope = KEY_WITHOUT_EQUATIONS},
     {"zone", value_zone, MODEL(zone), .fallback = "UTC"},
     {"horizon", value_horizon, MODEL(horizon), .fallback = "0s"},
+    {"when", value_formula, MODEL(when), .is_list = true},
+    {"settle", value_duration, MODEL(spec.settle), .fallback = "0s"},
     {"window", value_window, MODEL(model.window), .fallback = "20000", .min = 1, .max = MANY,
      .outdates = true},
     {"min_rows", value_count, MODEL(model.min_rows), .fallback = "30", .min = 1, .max = MANY},

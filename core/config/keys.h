@@ -40,6 +40,7 @@ struct channel_fields {
     enum channel_stamp stamp;
     int64_t keep, ahead;
     const char *file;
+    const char *formula;
 };
 
 struct model_fields {
@@ -48,7 +49,7 @@ struct model_fields {
     struct word_list inputs, known, targets;
     struct horizon_range horizon;
     int features; /* 1 for auto. */
-    const char *zone;
+    const char *zone, *when;
     uint32_t history;
 };
 

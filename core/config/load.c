@@ -102,6 +102,8 @@ static int read_text(struct settings *settings, const struct settings_overrides 
     for (size_t i = 0; i < outline.count; i++)
         if (read_section(settings, &outline.sections[i], err) < 0)
             return -1;
+    if (channels_check_formulas(settings, err))
+        return -1;
     for (size_t i = 0; i < outline.count; i++) {
         struct outline_section *section = &outline.sections[i];
         if (section_identify(section, err) == SECTION_MODEL &&
@@ -252,6 +254,7 @@ void settings_free(struct settings *settings)
         feature_spec_free(settings->models[i].spec);
     for (size_t i = 0; i < settings->private->channel_count; i++)
         name_map_clear(&settings->private->channels[i].names, NULL);
+    name_map_clear(&settings->private->formulas, NULL);
     pool_clear(&settings->private->pool);
     free(settings->private);
     free(settings);

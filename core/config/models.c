@@ -49,6 +49,8 @@ static int check_required(const struct model_fields *fields, struct error *err)
         return error_set(err, ERROR_CONFIG, "it needs inputs: the channels to predict from");
     if (fields->spec.step == 0)
         return error_set(err, ERROR_CONFIG, "it needs a step, such as 1m: the time between rows");
+    if (fields->spec.settle > 0 && !fields->when)
+        return error_set(err, ERROR_CONFIG, "settle needs when: the condition that it waits after");
     return 0;
 }
 
@@ -98,8 +100,9 @@ static int list_inputs(struct settings *settings, const struct model_fields *fie
     return 0;
 }
 
+/* Sets *key if one is to blame. */
 static int make_spec(struct settings *settings, const struct model_fields *fields,
-                     struct feature_spec **made, struct error *err)
+                     struct feature_spec **made, const char **key, struct error *err)
 {
     struct feature_spec *spec = *made = calloc(1, sizeof *spec);
     if (!spec)
@@ -109,6 +112,7 @@ static int make_spec(struct settings *settings, const struct model_fields *field
                                   .nearest_horizon = fields->horizon.nearest,
                                   .known_count = fields->known.count,
                                   .is_auto = fields->features,
+                                  .settle = fields->spec.settle,
                                   .summaries = fields->spec.summaries,
                                   .calendar = fields->spec.calendar,
                                   .is_dynamic = fields->spec.is_dynamic,
@@ -122,6 +126,10 @@ static int make_spec(struct settings *settings, const struct model_fields *field
         resolve_channels(settings, &fields->targets, spec->step, &spec->targets,
                          &spec->target_count, err) < 0)
         return -1;
+    if (fields->when && channels_resolve_condition(settings, fields->when, spec, err)) {
+        *key = "when";
+        return error_prefix(err, "when");
+    }
     return feature_spec_complete(spec, err);
 }
 
@@ -204,8 +212,8 @@ int models_add(struct settings *settings, const struct outline_section *section,
 
     struct model_settings *model = &settings->models[settings->model_count++];
     *model = fields.model;
-    if (make_spec(settings, &fields, &model->spec, err) < 0)
-        return section_blame(section, NULL, err);
+    if (make_spec(settings, &fields, &model->spec, &key, err) < 0)
+        return section_blame(section, key, err);
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
         return section_blame(section, "min_rows", err);
     struct train_config whole = model->train;

@@ -118,12 +118,14 @@ static struct outline_section *present_section(const struct reader *reader)
     return outline->count > reader->first_section ? &outline->sections[outline->count - 1] : NULL;
 }
 
-/* "step = 1h" and "step: 1h" do; channels such as "boiler.unit=a.flow" and "switch:0" do not. */
+/* "step = 1h" and "step: 1h" do; channels such as "boiler.unit=a.flow" and "switch:0" do not,
+ * and nor does the comparison "mode == idle". */
 static bool looks_like_key(const char *text)
 {
     const size_t length = strspn(text, KEY_LETTERS);
     const char *sign = text + length + strspn(text + length, BLANKS);
-    return length > 0 && (*sign == '=' || (*sign == ':' && (!sign[1] || sign[1] == ' ')));
+    return length > 0 &&
+           ((*sign == '=' && sign[1] != '=') || (*sign == ':' && (!sign[1] || sign[1] == ' ')));
 }
 
 /* Rewrites the line so that inih sees only keys at its start, and only continuations indented. */

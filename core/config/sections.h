@@ -10,6 +10,7 @@
 struct channel_section {
     const struct outline_section *section;
     struct name_map names; /* Those that it stands for, unless its name is a pattern. */
+    const char *only_name; /* If there is just one. */
     struct channel_fields fields;
 };
 
@@ -17,7 +18,8 @@ struct settings_private {
     struct pool pool;
     struct channel_section *channels; /* In the file's order. */
     size_t channel_count;
-    bool has_ahead; /* Any of them. It spares each commit the matching of names. */
+    struct name_map formulas; /* The struct channel_section that gives each its formula. */
+    bool has_ahead;           /* Any of them. It spares each commit the matching of names. */
 };
 
 /* A failure's message starts with the file and line, here and below. Returns an enum section_id. */
@@ -39,6 +41,9 @@ int models_add(struct settings *settings, const struct outline_section *section,
 int brokers_add(struct settings *settings, const struct outline_section *section,
                 struct error *err);
 
+/* Checks every formula, even one that no model reads, once all channels are there. */
+int channels_check_formulas(const struct settings *settings, struct error *err);
+
 /* Completes settings->sysfs, once all channels are there. */
 int sysfs_add_files(struct settings *settings, struct error *err);
 
@@ -46,5 +51,9 @@ int sysfs_add_files(struct settings *settings, struct error *err);
  * *channel is still fit for feature_spec_free(). */
 int channels_resolve(const struct settings *settings, const char *name, int64_t step,
                      struct channel_spec *channel, struct error *err);
+
+/* The same for a model's condition, from the spec's step and settle. */
+int channels_resolve_condition(const struct settings *settings, const char *text,
+                               struct feature_spec *spec, struct error *err);
 
 #endif

@@ -132,6 +132,15 @@ int64_t settings_time_unit(const struct mqtt_settings *broker);
 /* The `from` of the channel that has this as its own name. Valid as long as the settings. */
 struct word_list settings_other_names(const struct settings *settings, const char *channel);
 
+/* The text of the channel's formula, or NULL if it is stored. Valid as long as the settings. */
+const char *settings_formula(const struct settings *settings, const char *channel);
+
+/* The name of each channel with a formula in turn, and then NULL. Start with *cursor at 0. */
+const char *settings_next_formula(const struct settings *settings, size_t *cursor);
+
+/* Fails with ERROR_BAD_REQUEST if the channel has a formula, and so can have no samples. */
+int settings_check_stored(const struct settings *settings, const char *channel, struct error *err);
+
 /* The `keep` of the channel that has this name, as its own or in `from`, or 0. */
 int64_t settings_keep(const struct settings *settings, const char *channel);
 

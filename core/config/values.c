@@ -25,6 +25,15 @@ int value_text(const struct value *value, void *field, struct error *err)
     return 0;
 }
 
+/* Quotes stay, since they mark a name. The text is compiled once all channels are known. */
+int value_formula(const struct value *value, void *field, struct error *err)
+{
+    if (!*value->text)
+        return value_text(value, field, err);
+    *(const char **)field = value->text;
+    return 0;
+}
+
 int value_path(const struct value *value, void *field, struct error *err)
 {
     const char **path = field;

@@ -1,11 +1,14 @@
 #include "features/buckets.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/times.h"
 #include "base/units.h"
 #include "features/feature_spec.h"
+
+#define OPERAND_BUCKETS 4096 /* Read at once. */
 
 struct sweep {
     const struct channel_spec *channel;
@@ -158,11 +161,113 @@ static int sweep_name(struct sweep *sweep, const char *name, const struct sample
     return 0;
 }
 
+/* Whose operands a formula reads. */
+struct operands {
+    const struct channel_spec *channels;
+    int64_t step;
+    const struct sample_source *source;
+};
+
+/* The last one counts, as it does for an input. */
+static double override_of(const struct channel_spec *channel, const struct sample_source *source)
+{
+    for (size_t i = source->override_count; i-- > 0;)
+        if (channel_spec_has_name(channel, source->overrides[i].channel))
+            return bucket_value_of(channel, &source->overrides[i].value);
+    return NAN;
+}
+
+static struct formula_value operand_value(const struct bucket *bucket, int64_t timestamp,
+                                          const struct channel_spec *channel)
+{
+    if (!bucket_has_value(bucket, timestamp, channel))
+        return (struct formula_value){NAN, false};
+    const double number =
+        channel->categories.count > 0 ? bucket->last : bucket_transform(bucket, TRANSFORM_MEAN, 0);
+    return (struct formula_value){isfinite(number) ? number : NAN, bucket->count > 0};
+}
+
+static int read_operand(void *context, size_t index, const int64_t *times, size_t count,
+                        struct formula_value *values, struct error *err)
+{
+    const struct operands *operands = context;
+    const struct channel_spec *channel = &operands->channels[index];
+    const double given = override_of(channel, operands->source);
+    if (!isnan(given)) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = (struct formula_value){given, true};
+        return 0;
+    }
+    /* A formula goes in one piece, or its windows would read their overlap again for each. */
+    const size_t room = channel->formula || count < OPERAND_BUCKETS ? count : OPERAND_BUCKETS;
+    struct bucket *buckets = calloc_or_error(room, sizeof *buckets, err);
+    int result = buckets ? 0 : -1;
+    for (size_t done = 0; result == 0 && done < count; done += room) {
+        const size_t piece = count - done < room ? count - done : room;
+        result = buckets_read(buckets, times + done, piece, channel, operands->step,
+                              operands->source, err);
+        for (size_t i = 0; result == 0 && i < piece; i++)
+            values[done + i] = operand_value(&buckets[i], times[done + i], channel);
+    }
+    free(buckets);
+    return result;
+}
+
+int bucket_read_operand(const struct channel_spec *operand, int64_t timestamp, int64_t step,
+                        const struct sample_source *source, struct formula_value *value,
+                        struct error *err)
+{
+    return read_operand(&(struct operands){operand, step, source}, 0, &timestamp, 1, value, err);
+}
+
+/* A formula's result by its channel's rules. Categories that are words are counted from 0, so that
+ * "cold, hot" names the results of a comparison. */
+static double apply_rules(const struct channel_spec *channel, double result)
+{
+    const struct formula_node *root = formula_root(channel->formula);
+    const struct word_list *categories = &channel->categories;
+    struct sample sample = {.kind = SAMPLE_NUMBER, .number = result};
+    double unused;
+    if (isnan(result))
+        return NAN;
+    if (formula_node_is_category(root))
+        sample =
+            (struct sample){.kind = SAMPLE_WORD, .word = root->operand.categories[(size_t)result]};
+    else if (result >= 0 && result < (double)categories->count && result == floor(result) &&
+             !number_parse(categories->items[(size_t)result], &unused))
+        return result;
+    return bucket_value_of(channel, &sample);
+}
+
+static int read_formula(struct bucket *buckets, const int64_t *timestamps, size_t count,
+                        const struct channel_spec *channel, int64_t step,
+                        const struct sample_source *source, struct error *err)
+{
+    struct operands operands = {channel->operands, step, source};
+    struct formula_value *values = calloc_or_error(count, sizeof *values, err);
+    if (!values)
+        return -1;
+    const int result =
+        formula_values(channel->formula, &(struct formula_reader){read_operand, &operands},
+                       timestamps, count, values, err);
+    for (size_t i = 0; result == 0 && i < count; i++) {
+        const double value = apply_rules(channel, values[i].number);
+        if (values[i].is_fresh && !isnan(value))
+            bucket_add_reading(&buckets[i], timestamps[i], value);
+        else
+            set_last(&buckets[i], timestamps[i], value);
+    }
+    free(values);
+    return result;
+}
+
 int buckets_read(struct bucket *buckets, const int64_t *timestamps, size_t count,
                  const struct channel_spec *channel, int64_t step,
                  const struct sample_source *source, struct error *err)
 {
     memset(buckets, 0, count * sizeof *buckets);
+    if (channel->formula && count > 0)
+        return read_formula(buckets, timestamps, count, channel, step, source, err);
     struct sweep sweep = {.channel = channel,
                           .step = step,
                           .delay = channel_spec_delay(channel, step),
@@ -196,13 +301,15 @@ int bucket_read_newest(struct bucket *bucket, int64_t timestamp, const struct ch
     return 0;
 }
 
-int bucket_skip_silence(const struct channel_spec *channel, int64_t step, int64_t label,
-                        int64_t back, int64_t lasts, const struct sample_source *source,
-                        struct bucket *newest, int64_t *limit, struct error *err)
+int bucket_skip_silence(const struct channel_read *read, int64_t step, int64_t label, int64_t back,
+                        int64_t lasts, const struct sample_source *source, struct bucket *newest,
+                        int64_t *limit, struct error *err)
 {
-    if (bucket_read_newest(newest, time_add(label, -back), channel, step, source, err))
+    if (bucket_read_newest(newest, time_add(time_add(label, -back), -read->nearest), read->channel,
+                           step, source, err))
         return -1;
-    const int64_t reached = time_add(time_add(newest->last_time, lasts), back);
+    const int64_t reached =
+        time_add(time_add(time_add(newest->last_time, lasts), back), read->furthest);
     *limit =
         newest->has_last && reached < label ? time_add(reached, -time_phase(reached, step)) : label;
     return 0;

@@ -1,7 +1,10 @@
 /* Resampling: one channel's samples, reduced to the steps that end at given timestamps.
  *
  * A bucket is the step (timestamp - step, timestamp]. One without a reading takes the newest
- * earlier sample, for as long as the channel's `hold` allows: a zero-order hold. */
+ * earlier sample, for as long as the channel's `hold` allows: a zero-order hold.
+ *
+ * A formula's bucket has one reading if its value is fresh (formula_values.h), and is otherwise
+ * like that of a held value. */
 #ifndef FEATURES_BUCKETS_H
 #define FEATURES_BUCKETS_H
 
@@ -10,6 +13,7 @@
 #include <stdint.h>
 
 #include "features/feature_spec.h"
+#include "features/formula_values.h"
 #include "features/source.h"
 
 /* Starting a scan costs about as much as passing over this many samples. */
@@ -39,7 +43,13 @@ int buckets_read(struct bucket *buckets, const int64_t *timestamps, size_t count
                  const struct channel_spec *channel, int64_t step,
                  const struct sample_source *source, struct error *err);
 
-/* Fills only `last` and its like, with the newest sample up to `timestamp` however old it is. */
+/* The same for one operand of a formula, at one time, and heeding the source's overrides. */
+int bucket_read_operand(const struct channel_spec *operand, int64_t timestamp, int64_t step,
+                        const struct sample_source *source, struct formula_value *value,
+                        struct error *err);
+
+/* Of a stored channel: fills only `last` and its like, with the newest sample up to `timestamp`
+ * however old it is. */
 int bucket_read_newest(struct bucket *bucket, int64_t timestamp, const struct channel_spec *channel,
                        int64_t step, const struct sample_source *source, struct error *err);
 
@@ -57,11 +67,12 @@ double bucket_label(const struct bucket *bucket, const struct channel_spec *chan
 double bucket_dynamic_value(const struct bucket *bucket, int64_t timestamp,
                             const struct feature_source *source);
 
-/* Skips a channel's silence on a walk back through time. Reads into *newest its last sample for a
- * row whose label's step ends at `label`, which reads the channel `back` earlier. That sample gives
- * a value for `lasts`. Sets *limit to the newest such step that it still reaches, or to `label`. */
-int bucket_skip_silence(const struct channel_spec *channel, int64_t step, int64_t label,
-                        int64_t back, int64_t lasts, const struct sample_source *source,
-                        struct bucket *newest, int64_t *limit, struct error *err);
+/* Skips a stored channel's silence on a walk back through time. Reads into *newest its last sample
+ * for a row whose label's step ends at `label`, which reads the channel `back` earlier. That sample
+ * gives a value for `lasts`. Sets *limit to the newest such step that it still reaches, or to
+ * `label`. */
+int bucket_skip_silence(const struct channel_read *read, int64_t step, int64_t label, int64_t back,
+                        int64_t lasts, const struct sample_source *source, struct bucket *newest,
+                        int64_t *limit, struct error *err);
 
 #endif

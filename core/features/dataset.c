@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/times.h"
+#include "features/condition.h"
 #include "features/marked_rows.h"
 #include "features/row_batch.h"
 
@@ -33,9 +34,13 @@ struct builder {
 
     struct row_batch batch;
     size_t batch_capacity;
-    int64_t *label_times; /* [2 * batch_capacity] */
-    double *labels;       /* [batch_capacity][outputs] */
-    size_t *lost;         /* Rows by cause: each channel's features, and then each one's label. */
+    int64_t *label_times;       /* [3 * batch_capacity] */
+    double *labels;             /* [batch_capacity][outputs] */
+    enum machine_state *states; /* [batch_capacity] */
+    struct condition_cursor condition;
+
+    /* Rows by cause: each channel's features, then each one's label, and last the condition. */
+    size_t *lost;
 };
 
 /* Gathers the ends of the steps in which one name of the first target has readings. */
@@ -76,22 +81,44 @@ static int search_name(const struct builder *builder, struct label_search *searc
     }
 }
 
-/* Makes the batch the newest `wanted` candidates that are left, or fewer at the end. */
+/* Writes the newest `wanted` steps that read a reading of a stored channel to `times`, which has
+ * room for twice as many. */
+static int find_readings(const struct builder *builder, const struct channel_read *read,
+                         size_t wanted, int64_t *times, size_t *count, struct error *err)
+{
+    const int64_t step = builder->spec->step;
+    *count = 0;
+    for (size_t i = 0; i < channel_spec_names(read->channel); i++) {
+        struct label_search search = {.target = read->channel,
+                                      .step = step,
+                                      .delay = channel_read_delay(read, step),
+                                      .timestamps = times + *count,
+                                      .wanted = wanted};
+        if (search_name(builder, &search, channel_spec_name(read->channel, i), err) < 0)
+            return -1;
+        *count = row_batch_sort_times(times, *count + search.count);
+        *count = *count < wanted ? *count : wanted;
+    }
+    return 0;
+}
+
+/* Makes the batch the newest `wanted` candidates that are left, or fewer at the end. A formula's
+ * label needs a reading of each channel beneath it, so its candidates are those of the rarest. */
 static int find_candidates(struct builder *builder, size_t wanted, struct error *err)
 {
     const struct feature_spec *spec = builder->spec;
-    const struct channel_spec *target = &spec->targets[0];
+    int64_t *best = builder->label_times, *found = best + wanted;
     size_t count = 0;
-    for (size_t i = 0; i < channel_spec_names(target); i++) {
-        struct label_search search = {.target = target,
-                                      .step = spec->step,
-                                      .delay = channel_spec_delay(target, spec->step),
-                                      .timestamps = builder->label_times + count,
-                                      .wanted = wanted};
-        if (search_name(builder, &search, channel_spec_name(target, i), err) < 0)
+    for (size_t i = 0; i < channel_spec_reads(&spec->targets[0]) && (i == 0 || count > 0); i++) {
+        const struct channel_read read = channel_spec_read(&spec->targets[0], i);
+        size_t found_count;
+        if (find_readings(builder, &read, wanted, found, &found_count, err))
             return -1;
-        count = row_batch_sort_times(builder->label_times, count + search.count);
-        count = count < wanted ? count : wanted;
+        if (i == 0 || found_count < count ||
+            (found_count == count && found[count - 1] < best[count - 1])) {
+            count = found_count;
+            memcpy(best, found, count * sizeof *best);
+        }
     }
     builder->batch.count = count;
     for (size_t row = 0; row < count; row++)
@@ -146,6 +173,25 @@ static int read_labels(struct builder *builder, struct error *err)
                 batch->lacks[row] = spec->channel_count + (size_t)(output->source - spec->sources);
         }
     }
+    return 0;
+}
+
+/* Reads no more than the condition of a batch in which the machine never runs. */
+static int read_batch(struct builder *builder, struct error *err)
+{
+    const struct feature_spec *spec = builder->spec;
+    struct row_batch *batch = &builder->batch;
+    if (spec->when && condition_judge_rows(spec, builder->label_times, batch->count,
+                                           builder->source, &batch->history, builder->states, err))
+        return -1;
+    bool runs = false;
+    for (size_t row = 0; row < batch->count; row++)
+        runs |= builder->states[row] == MACHINE_RUNS;
+    if (runs && (row_batch_read(batch, builder->source, NULL, err) || read_labels(builder, err)))
+        return -1;
+    for (size_t row = 0; row < batch->count; row++)
+        if (builder->states[row] != MACHINE_RUNS)
+            batch->lacks[row] = 2 * spec->channel_count;
     return 0;
 }
 
@@ -208,6 +254,10 @@ static int take_batch(struct builder *builder, struct error *err)
         builder->newest = builder->label_times[row];
         if (is_done(builder))
             return 0;
+        if (builder->states[row] == MACHINE_IDLE) {
+            builder->dataset->idle++;
+            continue;
+        }
         if (marked_rows_find(&builder->marked, builder->newest)) {
             builder->dataset->marked++;
             continue;
@@ -226,16 +276,22 @@ static int take_batch(struct builder *builder, struct error *err)
     return 0;
 }
 
-/* Moves on to the newest label for which `channel`, read `back` before it, may have a value. */
+/* Moves on to the newest label for which `channel`, read `back` before it, may have a value. A
+ * sample gives one for `lasts` or, if that is 0, for as long as it is held. */
 static int skip_silence_of(struct builder *builder, const struct channel_spec *channel,
-                           int64_t back, int64_t reach, struct error *err)
+                           int64_t back, int64_t lasts, struct error *err)
 {
-    struct bucket newest;
-    if (bucket_skip_silence(channel, builder->spec->step, builder->newest, back, reach,
-                            builder->source, &newest, &builder->newest, err))
-        return -1;
-    if (!newest.has_last)
-        builder->newest = builder->oldest;
+    const int64_t step = builder->spec->step;
+    for (size_t i = 0; i < channel_spec_reads(channel); i++) {
+        const struct channel_read read = channel_spec_read(channel, i);
+        struct bucket newest;
+        if (bucket_skip_silence(&read, step, builder->newest, back,
+                                lasts ? lasts : channel_spec_reach(read.channel, step),
+                                builder->source, &newest, &builder->newest, err))
+            return -1;
+        if (!newest.has_last)
+            builder->newest = builder->oldest;
+    }
     return 0;
 }
 
@@ -248,14 +304,28 @@ static int skip_silence(struct builder *builder, struct error *err)
         const bool is_target = source->role == SOURCE_TARGET;
         if (is_target && skip_silence_of(builder, source->channel, 0, spec->step, err))
             return -1;
-        const int64_t reach = spec->is_dynamic && is_target
-                                  ? source->furthest + spec->step
-                                  : channel_spec_reach(source->channel, spec->step);
+        const int64_t lasts = spec->is_dynamic && is_target ? source->furthest + spec->step : 0;
         if (source->count > 0 &&
-            skip_silence_of(builder, source->channel, spec->horizon + source->nearest, reach, err))
+            skip_silence_of(builder, source->channel, spec->horizon + source->nearest, lasts, err))
             return -1;
     }
-    return 0;
+    return spec->when ? skip_silence_of(builder, spec->when, 0, 0, err) : 0;
+}
+
+/* Where labels are rare, it is cheaper to read the condition at those than at every step. */
+static int skip_standstill(struct builder *builder, struct error *err)
+{
+    const size_t last = builder->batch.count - 1;
+    const uint64_t steps =
+        ((uint64_t)builder->label_times[0] - (uint64_t)builder->label_times[last]) /
+        (uint64_t)builder->spec->step;
+    if (builder->states[last] != MACHINE_IDLE || steps > last * BUCKET_SKIPS_WORTH_A_SCAN ||
+        is_done(builder))
+        return 0;
+    return condition_find_running(&builder->condition, &builder->newest, builder->oldest, INT64_MAX,
+                                  err) < 0
+               ? -1
+               : 0;
 }
 
 static void skip_marked(struct builder *builder)
@@ -280,16 +350,19 @@ static int gather_rows(struct builder *builder, struct error *err)
             return -1;
         if (batch->count == 0)
             break;
-        if (row_batch_read(batch, builder->source, NULL, err) < 0 ||
-            read_labels(builder, err) < 0 || take_batch(builder, err) < 0)
+        if (read_batch(builder, err) < 0 || take_batch(builder, err) < 0)
             return -1;
-        const bool skips =
-            dataset->left_out > builder->counted && batch->lacks[batch->count - 1] != ROW_COMPLETE;
+        const bool skips = dataset->left_out > builder->counted &&
+                           builder->states[batch->count - 1] != MACHINE_IDLE &&
+                           batch->lacks[batch->count - 1] != ROW_COMPLETE;
         if (skips && skip_silence(builder, err) < 0)
+            return -1;
+        if (dataset->idle > builder->counted && skip_standstill(builder, err))
             return -1;
         if (dataset->marked > builder->counted)
             skip_marked(builder);
-        size = skips ? 0 : clamp(builder->wanted - dataset->count, 0, 4 * size);
+        const bool is_idle = builder->states[batch->count - 1] == MACHINE_IDLE;
+        size = skips ? 0 : clamp(builder->wanted - dataset->count, is_idle ? size : 0, 4 * size);
         size = clamp(size, SMALLEST_BATCH, builder->batch_capacity);
     }
     return 0;
@@ -308,6 +381,16 @@ static void reverse_rows(void *rows, size_t count, size_t row_size)
     }
 }
 
+static struct dataset_loss describe_cause(const struct feature_spec *spec, size_t cause)
+{
+    struct dataset_loss loss = {.label = cause / spec->channel_count == 1};
+    const char *name = spec->sources[cause % spec->channel_count].name;
+    if (cause == 2 * spec->channel_count)
+        name = spec->when->operand_count == 1 ? spec->when->operands[0].name : spec->when->text;
+    memcpy(loss.channel, name, text_cut(name, strlen(name), NAME_MAX_BYTES));
+    return loss;
+}
+
 static int finish(const struct builder *builder, struct error *err)
 {
     struct dataset *dataset = builder->dataset;
@@ -323,7 +406,7 @@ static int finish(const struct builder *builder, struct error *err)
     if (builder->oldest == INT64_MIN && !is_full)
         dataset->complete_from = INT64_MIN;
 
-    for (size_t cause = 0, capacity = 0; cause < 2 * spec->channel_count; cause++) {
+    for (size_t cause = 0, capacity = 0; cause <= 2 * spec->channel_count; cause++) {
         if (builder->lost[cause] == 0)
             continue;
         struct dataset_loss *losses =
@@ -331,11 +414,8 @@ static int finish(const struct builder *builder, struct error *err)
         if (!losses)
             return error_no_memory(err);
         dataset->losses = losses;
-        struct dataset_loss *loss = &losses[dataset->loss_count++];
-        *loss = (struct dataset_loss){.label = cause >= spec->channel_count,
-                                      .rows = builder->lost[cause]};
-        snprintf(loss->channel, sizeof loss->channel, "%s",
-                 spec->sources[loss->label ? cause - spec->channel_count : cause].name);
+        losses[dataset->loss_count] = describe_cause(spec, cause);
+        losses[dataset->loss_count++].rows = builder->lost[cause];
     }
     return 0;
 }
@@ -343,17 +423,18 @@ static int finish(const struct builder *builder, struct error *err)
 static int allocate(struct builder *builder, struct error *err)
 {
     struct dataset *dataset = builder->dataset;
-    const size_t causes = 2 * builder->spec->channel_count;
+    const size_t causes = 2 * builder->spec->channel_count + 1;
     const uint64_t steps =
         ((uint64_t)builder->newest - (uint64_t)builder->oldest) / (uint64_t)builder->spec->step;
     const size_t capacity = clamp(VALUES_IN_A_BATCH / (dataset->inputs + dataset->outputs),
                                   SMALLEST_BATCH, clamp(steps, SMALLEST_BATCH, LARGEST_BATCH));
     builder->batch_capacity = capacity;
-    builder->label_times = calloc(2 * capacity, sizeof *builder->label_times);
+    builder->label_times = calloc(3 * capacity, sizeof *builder->label_times);
     builder->labels = calloc(capacity * dataset->outputs, sizeof *builder->labels);
+    builder->states = calloc(capacity, sizeof *builder->states);
     builder->lost = calloc(causes, sizeof *builder->lost);
 
-    if (!builder->label_times || !builder->labels || !builder->lost)
+    if (!builder->label_times || !builder->labels || !builder->states || !builder->lost)
         return error_no_memory(err);
     return row_batch_init(&builder->batch, builder->spec, capacity, err);
 }
@@ -382,6 +463,7 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
     struct builder builder = {.spec = spec,
                               .source = source,
                               .dataset = dataset,
+                              .condition = {spec, source},
                               .wanted = size->rows ? size->rows : SIZE_MAX,
                               .fitting = size->bytes ? size->bytes / row_bytes : SIZE_MAX,
                               .span = size->span,
@@ -403,6 +485,8 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
     row_batch_free(&builder.batch);
     free(builder.label_times);
     free(builder.labels);
+    free(builder.states);
+    condition_cursor_free(&builder.condition);
     free(builder.lost);
     return result;
 }
@@ -454,4 +538,7 @@ void dataset_describe_losses(const struct dataset *dataset, char *text, size_t s
     if (dataset->marked > 0)
         text_append(text, size, "%s%zu %s marked", *text ? ", " : "", dataset->marked,
                     dataset->marked == 1 ? "is" : "are");
+    if (dataset->idle > 0)
+        text_append(text, size, "%s%zu %s idle", *text ? ", " : "", dataset->idle,
+                    dataset->idle == 1 ? "is" : "are");
 }

@@ -19,7 +19,7 @@ struct window_size {
     int64_t span;        /* Rows whose label is less than this much older than the newest label. */
     size_t bytes;        /* Of features, labels and times together. */
     bool has_series;     /* Whether to read the series too. */
-    bool skips_counting; /* Pass over silent and marked stretches without counting their rows. */
+    bool skips_counting; /* Pass over silent, marked and idle stretches without counting. */
 };
 
 /* The most rows that a window holds, whether it is given as a count or as a span. */
@@ -47,6 +47,7 @@ struct dataset {
     struct dataset_loss *losses;
     size_t loss_count, left_out;
     size_t marked; /* Rows that touch a mark. They are not among those, but are counted alike. */
+    size_t idle;   /* Likewise, rows outside the condition. */
 
     struct series series; /* Empty unless it was asked for. */
 };

@@ -6,6 +6,7 @@
 
 #include <tanhd/graph.h>
 
+#include "base/array.h"
 #include "base/name_map.h"
 #include "base/times.h"
 #include "base/units.h"
@@ -14,6 +15,7 @@
 #define MOST_CURVE_VALUES 1000 /* Each has an interval and corrections of its own to keep. */
 #define MOST_HARMONICS 16
 #define MOST_DERIVED 1000
+#define MOST_FORMULA_WORK 20000000 /* For one row: some tenths of a second. */
 
 static int check_lags(const struct lag_list *lags, int64_t step, struct error *err)
 {
@@ -107,6 +109,9 @@ static int check_rules(const struct channel_spec *channel, struct error *err)
     for (size_t i = 0; result == 0 && i < channel->categories.count; i++)
         result = add_category(&seen, channel->categories.items[i], err);
     name_map_clear(&seen, NULL);
+    for (size_t i = 0; result == 0 && i < channel->operand_count; i++)
+        if (check_rules(&channel->operands[i], err))
+            result = error_prefix(err, "channel %s", channel->operands[i].name);
     return result;
 }
 
@@ -166,6 +171,8 @@ static int check_roles(const struct feature_spec *spec, struct error *err)
         result = check_channels(spec->targets, spec->target_count, "targets", &targets, err);
     for (size_t i = 0; result == 0 && i < spec->target_count; i++)
         result = check_target(spec, &spec->targets[i], &inputs, err);
+    if (result == 0 && spec->when)
+        result = check_rules(spec->when, err);
     name_map_clear(&inputs, NULL);
     name_map_clear(&targets, NULL);
     return result;
@@ -505,19 +512,123 @@ static int list_outputs(struct feature_spec *spec, struct error *err)
     return 0;
 }
 
+static int add_needs(struct feature_spec *spec, const struct feature_source *source,
+                     size_t *capacity, struct error *err)
+{
+    for (size_t i = 0; i < channel_spec_reads(source->channel); i++) {
+        const struct channel_read read = channel_spec_read(source->channel, i);
+        const size_t names = channel_spec_names(read.channel);
+        struct channel_need *needs =
+            array_grow(spec->needs, capacity, spec->need_count + names, sizeof *needs);
+        if (!needs)
+            return error_no_memory(err);
+        spec->needs = needs;
+        for (size_t k = 0; k < names; k++)
+            needs[spec->need_count++] =
+                (struct channel_need){channel_spec_name(read.channel, k), source, read};
+    }
+    return 0;
+}
+
 static int list_needs(struct feature_spec *spec, struct error *err)
 {
-    size_t count = 1;
+    static const struct lag_list no_lags;
+    size_t capacity = 0;
     for (size_t i = 0; i < spec->channel_count; i++)
-        count += channel_spec_names(spec->sources[i].channel);
-    spec->needs = calloc(count, sizeof *spec->needs);
-    if (!spec->needs)
-        return error_no_memory(err);
-    for (const struct feature_source *source = spec->sources;
-         source < spec->sources + spec->channel_count; source++)
-        for (size_t i = 0; i < channel_spec_names(source->channel); i++)
-            spec->needs[spec->need_count++] =
-                (struct channel_need){channel_spec_name(source->channel, i), source};
+        if (add_needs(spec, &spec->sources[i], &capacity, err))
+            return -1;
+    if (!spec->when)
+        return 0;
+    int64_t reach = channel_spec_reach(spec->when, spec->step);
+    spec->condition = (struct feature_source){SOURCE_CONDITION, spec->when->name, spec->when,
+                                              .lags = &no_lags, .reach = reach};
+    if (spec->is_dynamic) { /* Equations read it through their whole history. */
+        spec->condition.furthest = spec->condition.deepest = spec->sources[0].furthest;
+        spec->condition.reach = reach = time_add(reach, spec->condition.furthest);
+    }
+    spec->reach = reach > spec->reach ? reach : spec->reach;
+    spec->needed_reach = reach > spec->needed_reach ? reach : spec->needed_reach;
+    return add_needs(spec, &spec->condition, &capacity, err);
+}
+
+/* The first need whose features read any of a label's own step of this stored channel, or NULL.
+ * What two stored channels show of each other is check_target()'s to say. */
+static const struct channel_need *find_viewer(const struct feature_spec *spec,
+                                              const struct channel_spec *target,
+                                              const struct channel_read *read)
+{
+    const int64_t nearest = read->nearest - spec->horizon;
+    const int64_t furthest = nearest + (int64_t)(spec->horizon_count - 1) * spec->step;
+    for (size_t i = 0; i < spec->need_count; i++) {
+        const struct channel_need *need = &spec->needs[i];
+        const struct feature_source *source = need->source;
+        if ((target->formula || source->channel->formula) && source->role != SOURCE_CONDITION &&
+            (source->count > 0 || source->deepest > 0) &&
+            source->nearest + need->read.nearest - spec->step < furthest &&
+            source->deepest + need->read.furthest + spec->step > nearest &&
+            name_equal(need->name, read->channel->name))
+            return need;
+    }
+    return NULL;
+}
+
+static bool is_newest_read(const struct channel_spec *channel, const struct channel_read *read)
+{
+    for (size_t i = 0; i < channel->read_count; i++)
+        if (channel->reads[i].nearest < read->nearest &&
+            name_equal(channel->reads[i].channel->name, read->channel->name))
+            return false;
+    return true;
+}
+
+/* A label is given away if the features see the newest step of every stored channel that it is made
+ * of. Seeing only some is no fault: the target "lab - analyser" may have the input "analyser". */
+static int check_hidden_label(const struct feature_spec *spec, const struct channel_spec *target,
+                              struct error *err)
+{
+    char views[1024] = "";
+    for (size_t i = 0; i < channel_spec_reads(target); i++) {
+        const struct channel_read read = channel_spec_read(target, i);
+        if (!is_newest_read(target, &read))
+            continue;
+        const struct channel_need *viewer = find_viewer(spec, target, &read);
+        if (!viewer)
+            return 0;
+        text_append(views, sizeof views, "%s%s", *views ? " and " : "", viewer->name);
+        if (viewer->source->channel->formula)
+            text_append(views, sizeof views, " (in %s)", viewer->source->name);
+    }
+    return error_set(err, ERROR_CONFIG,
+                     "the model would see its own label %s, as its features read %.*s in the "
+                     "label's step; delay that by a step or more, or leave it out",
+                     target->name, (int)text_cut(views, strlen(views), sizeof views), views);
+}
+
+/* Lags that lie within one window of each other share most of their work. */
+static int64_t formula_work(const struct feature_spec *spec, const struct feature_source *source)
+{
+    if (!source->channel->formula)
+        return 0;
+    const struct formula_cost *cost = &source->channel->formula->cost;
+    const int64_t lags = (int64_t)source->lags->count;
+    const int64_t apart = (source->furthest - source->nearest) / spec->step / cost->steps;
+    return (1 + spec->is_auto + (apart < lags ? apart : lags)) * cost->work +
+           (lags + (spec->is_auto ? CHOICE_REACH : 0)) * cost->nodes;
+}
+
+static int check_formulas(struct feature_spec *spec, struct error *err)
+{
+    spec->formula_work = spec->when ? formula_work(spec, &spec->condition) : 0;
+    for (size_t i = 0; i < spec->channel_count; i++)
+        spec->formula_work += formula_work(spec, &spec->sources[i]);
+    if (spec->formula_work > MOST_FORMULA_WORK)
+        return error_set(err, ERROR_CONFIG,
+                         "the formulas of one row would take more than %d operations; shorten "
+                         "their windows, or use a longer step",
+                         MOST_FORMULA_WORK);
+    for (size_t t = 0; spec->formula_work > 0 && t < spec->target_count; t++)
+        if (check_hidden_label(spec, &spec->targets[t], err))
+            return -1;
     return 0;
 }
 
@@ -553,7 +664,7 @@ int feature_spec_complete(struct feature_spec *spec, struct error *err)
             err->code = ERROR_CONFIG;
         return -1;
     }
-    if (list_history(spec, err) || list_outputs(spec, err))
+    if (list_history(spec, err) || list_outputs(spec, err) || list_needs(spec, err))
         return -1;
-    return list_needs(spec, err);
+    return check_formulas(spec, err);
 }

@@ -11,21 +11,10 @@ const char *const row_summary_names[ROW_SUMMARIES] = {"mean", "std", "min", "max
 const char *const row_cycle_names[ROW_CYCLES] = {"day", "week"};
 const int64_t row_cycle_periods[ROW_CYCLES] = {DAY, 7 * DAY};
 
-static void free_words(struct word_list *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-}
-
 static void free_channels(struct channel_spec *channels, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        free(channels[i].name);
-        free_words(&channels[i].from);
-        free(channels[i].missing.items);
-        free_words(&channels[i].categories);
-    }
+    for (size_t i = 0; channels && i < count; i++)
+        channel_spec_clear(&channels[i]);
     free(channels);
 }
 
@@ -35,6 +24,7 @@ void feature_spec_free(struct feature_spec *spec)
         return;
     free_channels(spec->inputs, spec->input_count);
     free_channels(spec->targets, spec->target_count);
+    free_channels(spec->when, 1);
     free(spec->lags.items);
     free(spec->target_lags.items);
     free(spec->known_lags.items);
@@ -52,16 +42,6 @@ void feature_spec_free(struct feature_spec *spec)
     free(spec->outputs);
     free(spec->needs);
     free(spec);
-}
-
-size_t channel_spec_names(const struct channel_spec *channel)
-{
-    return 1 + channel->from.count;
-}
-
-const char *channel_spec_name(const struct channel_spec *channel, size_t index)
-{
-    return index == 0 ? channel->name : channel->from.items[index - 1];
 }
 
 const struct feature *feature_spec_own_feature(const struct feature_spec *spec, size_t output)
@@ -95,48 +75,17 @@ const struct feature *feature_spec_newest(const struct feature_spec *spec,
 const struct feature_source *feature_spec_find(const struct feature_spec *spec, const char *name,
                                                const struct feature_source *after)
 {
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++)
-        if ((!after || need->source > after) && need->source->count > 0 &&
-            name_equal(need->name, name))
-            return need->source;
+    for (const struct feature_source *source = after ? after + 1 : spec->sources;
+         source < spec->sources + spec->channel_count; source++)
+        if (source->count > 0 && channel_spec_has_name(source->channel, name))
+            return source;
     return NULL;
-}
-
-int64_t channel_spec_delay(const struct channel_spec *channel, int64_t step)
-{
-    return channel->stamped_at_start ? step : 0;
-}
-
-int64_t channel_spec_reach(const struct channel_spec *channel, int64_t step)
-{
-    return channel->hold < step ? step : channel->hold + 1;
-}
-
-static bool same_words(const struct word_list *a, const struct word_list *b)
-{
-    bool same = a->count == b->count;
-    for (size_t i = 0; same && i < a->count; i++)
-        same = name_equal(a->items[i], b->items[i]);
-    return same;
 }
 
 static bool same_lags(const struct lag_list *a, const struct lag_list *b)
 {
     return a->count == b->count &&
            (a->count == 0 || memcmp(a->items, b->items, a->count * sizeof *a->items) == 0);
-}
-
-static bool same_channel(const struct channel_spec *a, const struct channel_spec *b)
-{
-    bool same = name_equal(a->name, b->name) && same_words(&a->from, &b->from) &&
-                a->missing.count == b->missing.count && a->min == b->min && a->max == b->max &&
-                a->scale == b->scale && a->offset == b->offset && a->hold == b->hold &&
-                a->stamped_at_start == b->stamped_at_start &&
-                same_words(&a->categories, &b->categories);
-    for (size_t i = 0; same && i < a->missing.count; i++)
-        same = a->missing.items[i] == b->missing.items[i];
-    return same;
 }
 
 size_t feature_spec_series_length(const struct feature_spec *spec)
@@ -159,9 +108,10 @@ bool feature_spec_same_keys(const struct feature_spec *a, const struct feature_s
         a->target_count == b->target_count && same_lags(&a->lags, &b->lags) &&
         same_lags(&a->target_lags, &b->target_lags) && a->summaries == b->summaries &&
         a->calendar == b->calendar && a->is_dynamic == b->is_dynamic &&
+        channel_spec_equal(a->when, b->when) &&
         (!(a->calendar || a->is_auto) || name_equal(zone_name(a->zone), zone_name(b->zone)));
     for (size_t i = 0; same && i < a->channel_count; i++)
-        same = same_channel(a->sources[i].channel, b->sources[i].channel);
+        same = channel_spec_equal(a->sources[i].channel, b->sources[i].channel);
     return same;
 }
 
@@ -193,6 +143,8 @@ static int compare_target(const struct channel_spec *given, const struct channel
     if (!name_equal(given->name, wanted->name))
         return error_set(err, ERROR_BAD_REQUEST, "it predicts %s, not %s", given->name,
                          wanted->name);
+    if ((given->formula || wanted->formula) && !channel_spec_equal(given, wanted))
+        return error_set(err, ERROR_BAD_REQUEST, "its %s has another formula", given->name);
     bool same = given->scale == wanted->scale && given->offset == wanted->offset &&
                 given->categories.count == wanted->categories.count;
     for (size_t i = 0; same && i < given->categories.count; i++)

@@ -21,6 +21,7 @@
 #include "base/names.h"
 #include "base/times.h"
 #include "base/zone.h"
+#include "features/channel_spec.h"
 
 /* In the order of their features. */
 enum row_summary {
@@ -39,16 +40,6 @@ enum row_cycle {
 extern const char *const row_summary_names[ROW_SUMMARIES];
 extern const char *const row_cycle_names[ROW_CYCLES];
 extern const int64_t row_cycle_periods[ROW_CYCLES];
-
-struct word_list {
-    char **items;
-    size_t count;
-};
-
-struct number_list {
-    double *items;
-    size_t count;
-};
 
 /* Steps back, ascending. A negative one lies ahead. */
 struct lag_list {
@@ -95,21 +86,6 @@ struct feature_choice {
     size_t derived_count;
 };
 
-/* A channel with the rules for reading it. Durations are nanoseconds. */
-struct channel_spec {
-    char *name;
-    struct word_list from; /* Other names whose samples count as this channel's. */
-
-    /* A number as it came is no reading if it is `missing` or outside min to max, which may be
-     * infinite. Otherwise its value is number * scale + offset. */
-    struct number_list missing;
-    double min, max, scale, offset;
-
-    int64_t hold;
-    bool stamped_at_start;       /* A sample counts from one step after its time. */
-    struct word_list categories; /* None for a channel of numbers. */
-};
-
 /* What makes a number of a channel's step, or of the time. The first are in the order of enum
  * row_summary. */
 enum transform {
@@ -126,6 +102,7 @@ enum source_role {
     SOURCE_INPUT,
     SOURCE_TARGET,
     SOURCE_CALENDAR,
+    SOURCE_CONDITION,
 };
 
 /* A channel or a calendar cycle, with the features that come from it. */
@@ -173,10 +150,11 @@ enum output_kind {
     OUTPUT_KINDS
 };
 
-/* A name under which samples are read: a channel's own, or one of its `from`. */
+/* A name under which samples are read: a stored channel's own, or after that one of its `from`. */
 struct channel_need {
     const char *name;
     const struct feature_source *source;
+    struct channel_read read; /* The source's own channel, or one beneath its formula. */
 };
 
 /* Owns all that it points to. It is immutable once complete; threads may then share it. */
@@ -199,10 +177,15 @@ struct feature_spec {
     bool is_auto;
     struct feature_choice choice; /* Empty in the configuration. */
 
+    /* NULL, or a formula whose values are enum formula_state. See condition.h. */
+    struct channel_spec *when;
+    int64_t settle;
+
     /* The rest is filled in by feature_spec_complete(). */
     struct lag_list known_lags, own_lags; /* Of the known inputs, and of the targets. */
     struct feature_source *sources; /* The inputs, the targets, and then the calendar's cycles. */
     size_t source_count, channel_count;
+    struct feature_source condition; /* Of `when`. It has no features, and is not among those. */
     struct feature *features;
     size_t feature_count;
     struct output *outputs;
@@ -214,7 +197,8 @@ struct feature_spec {
     struct channel_need *needs; /* A name comes twice if it is both an input and a target. */
     size_t need_count;
     int64_t reach,
-        needed_reach; /* The longest of any feature, and of those that are not derived. */
+        needed_reach;     /* The longest of any feature, and of those that are not derived. */
+    int64_t formula_work; /* About how many operations the formulas of one row take. */
 };
 
 /* Checks the description and makes the lists. Fails with ERROR_CONFIG unless it is within the
@@ -262,18 +246,9 @@ const char *feature_spec_target_name(const struct feature_spec *spec, size_t val
 const struct feature *feature_spec_newest(const struct feature_spec *spec,
                                           const struct feature_source *source, size_t category);
 
-/* The first source after `after`, which may be NULL, that makes features of this name; or NULL. */
+/* The first source after `after`, which may be NULL, that makes features of the channel
+ * with this name itself; or NULL. */
 const struct feature_source *feature_spec_find(const struct feature_spec *spec, const char *name,
                                                const struct feature_source *after);
-
-/* A channel's own name comes first, then those in `from`. */
-size_t channel_spec_names(const struct channel_spec *channel);
-const char *channel_spec_name(const struct channel_spec *channel, size_t index);
-
-/* How long after its time a sample counts. */
-int64_t channel_spec_delay(const struct channel_spec *channel, int64_t step);
-
-/* The value at t rests on samples that count from a time in (t - reach, t]. */
-int64_t channel_spec_reach(const struct channel_spec *channel, int64_t step);
 
 #endif

@@ -66,18 +66,38 @@ static json_t *write_bound(double bound)
     return isfinite(bound) ? json_real(bound) : json_null();
 }
 
+static json_t *write_channels(const struct channel_spec *channels, size_t count);
+
+static json_t *write_channel(const struct channel_spec *c)
+{
+    json_t *object =
+        json_pack("{ss so so so so sf sf so ss so}", "name", c->name, "from", write_words(&c->from),
+                  "missing", write_numbers(&c->missing), "min", write_bound(c->min), "max",
+                  write_bound(c->max), "scale", c->scale, "offset", c->offset, "hold",
+                  write_duration(c->hold), "stamp", c->stamped_at_start ? "start" : "end",
+                  "categories", write_words(&c->categories));
+    if (c->formula &&
+        (json_object_set_new(object, "formula", json_string(c->text)) ||
+         json_object_set_new(object, "channels", write_channels(c->operands, c->operand_count)))) {
+        json_decref(object);
+        return NULL;
+    }
+    return object;
+}
+
 static json_t *write_channels(const struct channel_spec *channels, size_t count)
 {
     json_t *array = json_array();
-    for (const struct channel_spec *c = channels; c < channels + count; c++)
-        array =
-            append(array, json_pack("{ss so so so so sf sf so ss so}", "name", c->name, "from",
-                                    write_words(&c->from), "missing", write_numbers(&c->missing),
-                                    "min", write_bound(c->min), "max", write_bound(c->max), "scale",
-                                    c->scale, "offset", c->offset, "hold", write_duration(c->hold),
-                                    "stamp", c->stamped_at_start ? "start" : "end", "categories",
-                                    write_words(&c->categories)));
+    for (size_t i = 0; i < count; i++)
+        array = append(array, write_channel(&channels[i]));
     return array;
+}
+
+static json_t *write_condition(const struct feature_spec *spec)
+{
+    return json_pack("{ss so so}", "formula", spec->when->text, "settle",
+                     write_duration(spec->settle), "channels",
+                     write_channels(spec->when->operands, spec->when->operand_count));
 }
 
 static json_t *write_window(const struct lag_window *window)
@@ -107,6 +127,8 @@ static int write_optional(json_t *root, const struct feature_spec *spec)
         return -1;
     if (spec->known_count > 0 &&
         json_object_set_new(root, "known", json_integer((json_int_t)spec->known_count)))
+        return -1;
+    if (spec->when && json_object_set_new(root, "when", write_condition(spec)))
         return -1;
     return spec->is_auto ? json_object_set_new(root, "auto", write_choice(&spec->choice)) : 0;
 }
@@ -215,15 +237,64 @@ static int read_bound(const json_t *value, const char *field, double absent, dou
     return json_is_number(value) || json_is_null(value) ? 0 : malformed(field, err);
 }
 
-static int read_channel(json_t *object, struct channel_spec *channel, struct error *err)
+/* The channels that a formula names, and how many formulas they lie within. */
+struct scope {
+    const json_t *channels;
+    int64_t step;
+    int depth;
+};
+
+static int read_channel(json_t *object, struct scope scope, struct channel_spec *channel,
+                        struct error *err);
+
+static int read_operand(void *context, const char *name, struct channel_spec *operand,
+                        struct error *err)
 {
-    const char *name, *hold, *stamp;
+    const struct scope *scope = context;
+    for (size_t i = 0; i < json_array_size(scope->channels); i++) {
+        json_t *object = json_array_get(scope->channels, i);
+        const char *listed = json_string_value(json_object_get(object, "name"));
+        if (listed && name_equal(listed, name))
+            return read_channel(object, *scope, operand, err);
+    }
+    return malformed("channels", err);
+}
+
+static int read_formula(const char *text, struct scope scope, struct channel_spec *channel,
+                        struct error *err)
+{
+    if (++scope.depth > CHANNEL_DEEPEST || scope.step <= 0 || channel->from.count > 0 ||
+        channel->stamped_at_start)
+        return malformed("formula", err);
+    const struct formula_request request = {text, scope.step, NULL, read_operand, &scope};
+    return channel_spec_set_formula(channel, &request, err);
+}
+
+static int read_condition(json_t *object, struct feature_spec *spec, struct error *err)
+{
+    const char *text, *settle;
+    struct scope scope = {.step = spec->step};
+    if (spec->step <= 0 || json_unpack(object, "{ss ss so!}", "formula", &text, "settle", &settle,
+                                       "channels", &scope.channels) < 0)
+        return malformed("when", err);
+    if (duration_parse(settle, &spec->settle, err))
+        return -1;
+    const struct formula_request request = {text, spec->step, &spec->settle, read_operand, &scope};
+    return channel_spec_make_condition(&spec->when, &request, err);
+}
+
+static int read_channel(json_t *object, struct scope scope, struct channel_spec *channel,
+                        struct error *err)
+{
+    const char *name, *hold, *stamp, *formula = NULL;
+    scope.channels = NULL;
     json_t *from, *missing, *min, *max, *categories;
     json_error_t cause;
-    if (json_unpack_ex(object, &cause, JSON_STRICT, "{ss so so so so sF sF ss ss so}", "name",
-                       &name, "from", &from, "missing", &missing, "min", &min, "max", &max, "scale",
-                       &channel->scale, "offset", &channel->offset, "hold", &hold, "stamp", &stamp,
-                       "categories", &categories) < 0)
+    if (json_unpack_ex(object, &cause, JSON_STRICT, "{ss so so so so sF sF ss ss so s?s s?o}",
+                       "name", &name, "from", &from, "missing", &missing, "min", &min, "max", &max,
+                       "scale", &channel->scale, "offset", &channel->offset, "hold", &hold, "stamp",
+                       &stamp, "categories", &categories, "formula", &formula, "channels",
+                       &scope.channels) < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
     channel->name = strdup(name);
     if (!channel->name)
@@ -235,20 +306,22 @@ static int read_channel(json_t *object, struct channel_spec *channel, struct err
         read_missing(missing, &channel->missing, err) < 0 ||
         read_bound(min, "min", -INFINITY, &channel->min, err) < 0 ||
         read_bound(max, "max", INFINITY, &channel->max, err) < 0 ||
-        duration_parse(hold, &channel->hold, err) < 0)
+        duration_parse(hold, &channel->hold, err) < 0 ||
+        read_words(categories, "categories", &channel->categories, err) < 0)
         return -1;
-    return read_words(categories, "categories", &channel->categories, err);
+    return formula ? read_formula(formula, scope, channel, err) : 0;
 }
 
-static int read_channels(const json_t *array, const char *field, struct channel_spec **channels,
-                         size_t *count, struct error *err)
+static int read_channels(const json_t *array, const char *field, int64_t step,
+                         struct channel_spec **channels, size_t *count, struct error *err)
 {
     *channels = make_room(array, sizeof **channels, field, err);
     if (!*channels)
         return -1;
     *count = json_array_size(array);
     for (size_t i = 0; i < *count; i++)
-        if (read_channel(json_array_get(array, i), &(*channels)[i], err) < 0)
+        if (read_channel(json_array_get(array, i), (struct scope){.step = step}, &(*channels)[i],
+                         err) < 0)
             return error_prefix(err, "%s", field);
     return 0;
 }
@@ -289,13 +362,15 @@ static int read_spec(json_t *root, struct feature_spec *spec, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "it needs a later release of tanhd");
     int format, is_dynamic = 0, known = 0;
     const char *step, *horizon, *nearest_horizon = "0s", *zone;
-    json_t *choice = NULL, *inputs, *targets, *lags, *target_lags, *summary, *calendar;
+    json_t *choice = NULL, *when = NULL, *inputs, *targets, *lags, *target_lags, *summary,
+           *calendar;
     json_error_t cause;
-    if (json_unpack_ex(root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss s?b s?s s?i s?o}",
-                       "format", &format, "step", &step, "horizon", &horizon, "inputs", &inputs,
-                       "targets", &targets, "lags", &lags, "target_lags", &target_lags, "summary",
-                       &summary, "calendar", &calendar, "zone", &zone, "dynamic", &is_dynamic,
-                       "nearest_horizon", &nearest_horizon, "known", &known, "auto", &choice) < 0)
+    if (json_unpack_ex(root, &cause, JSON_STRICT,
+                       "{si ss ss so so so so so so ss s?b s?s s?i s?o s?o}", "format", &format,
+                       "step", &step, "horizon", &horizon, "inputs", &inputs, "targets", &targets,
+                       "lags", &lags, "target_lags", &target_lags, "summary", &summary, "calendar",
+                       &calendar, "zone", &zone, "dynamic", &is_dynamic, "nearest_horizon",
+                       &nearest_horizon, "known", &known, "auto", &choice, "when", &when) < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
     if (known < 0 || (size_t)known > json_array_size(inputs))
         return malformed("known", err);
@@ -307,13 +382,16 @@ static int read_spec(json_t *root, struct feature_spec *spec, struct error *err)
     if (duration_parse(step, &spec->step, err) < 0 ||
         duration_parse(horizon, &spec->horizon, err) < 0 ||
         duration_parse(nearest_horizon, &spec->nearest_horizon, err) < 0 ||
-        read_channels(inputs, "inputs", &spec->inputs, &spec->input_count, err) < 0 ||
-        read_channels(targets, "targets", &spec->targets, &spec->target_count, err) < 0 ||
+        read_channels(inputs, "inputs", spec->step, &spec->inputs, &spec->input_count, err) < 0 ||
+        read_channels(targets, "targets", spec->step, &spec->targets, &spec->target_count, err) <
+            0 ||
         read_lags(lags, "lags", &spec->lags, err) < 0 ||
         read_lags(target_lags, "target_lags", &spec->target_lags, err) < 0 ||
         read_flags(summary, "summary", row_summary_names, ROW_SUMMARIES, &spec->summaries, err) <
             0 ||
         read_flags(calendar, "calendar", row_cycle_names, ROW_CYCLES, &spec->calendar, err) < 0)
+        return -1;
+    if (when && read_condition(when, spec, err))
         return -1;
     spec->zone = zone_load(zone, err);
     return spec->zone ? feature_spec_complete(spec, err) : -1;

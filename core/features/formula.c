@@ -178,11 +178,6 @@ static bool are_numbers(const struct formula_operand *operand)
     return true;
 }
 
-static bool has_categories(const struct formula_node *node)
-{
-    return node->operand.category_count > 0 && !node->numbers_categories;
-}
-
 static int resolve_name(struct compiler *compiler, int index)
 {
     struct formula_node *node = &compiler->formula->nodes[index];
@@ -206,7 +201,7 @@ static int resolve(struct compiler *compiler, int index);
 static int require_number(struct compiler *compiler, int index)
 {
     const struct formula_node *nodes = compiler->formula->nodes;
-    if (!has_categories(&nodes[index]))
+    if (!formula_node_is_category(&nodes[index]))
         return 0;
     while (nodes[index].kind == FORMULA_DELAY)
         index = nodes[index].a;
@@ -258,7 +253,7 @@ static int resolve_equality(struct compiler *compiler, const struct formula_node
     const struct formula_node *right = &compiler->formula->nodes[node->b];
     if (resolve(compiler, node->a))
         return -1;
-    if (!has_categories(left))
+    if (!formula_node_is_category(left))
         return resolve_number(compiler, node->b);
     if (take_as_category(compiler, node->b, &left->operand))
         return 0;
@@ -291,7 +286,7 @@ static int resolve(struct compiler *compiler, int index)
     }
     if (resolve(compiler, node->a))
         return -1;
-    if (has_categories(&nodes[node->a]))
+    if (formula_node_is_category(&nodes[node->a]))
         node->operand = nodes[node->a].operand;
     return 0;
 }
@@ -437,4 +432,16 @@ struct formula *formula_compile_condition(const char *text, int64_t settle, int6
                                           formula_lookup lookup, void *context, struct error *err)
 {
     return create(text, &settle, step, lookup, context, err);
+}
+
+bool formula_equal(const struct formula *a, const struct formula *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++) {
+        const struct formula_node *x = &a->nodes[i], *y = &b->nodes[i];
+        same = x->kind == y->kind && x->code == y->code && x->a == y->a && x->b == y->b &&
+               x->number == y->number && x->duration == y->duration &&
+               x->operand.index == y->operand.index;
+    }
+    return same;
 }

@@ -87,6 +87,15 @@ enum formula_state {
 struct formula *formula_compile_condition(const char *text, int64_t settle, int64_t step,
                                           formula_lookup lookup, void *context, struct error *err);
 
+/* Whether they are the same but for spaces and spelling, if their operands are. */
+bool formula_equal(const struct formula *a, const struct formula *b);
+
+/* Whether its value is an index into its operand's categories. */
+static inline bool formula_node_is_category(const struct formula_node *node)
+{
+    return node->operand.category_count > 0 && !node->numbers_categories;
+}
+
 static inline const struct formula_node *formula_root(const struct formula *formula)
 {
     return &formula->nodes[formula->count - 1];

@@ -6,12 +6,9 @@
 #include "base/times.h"
 #include "features/buckets.h"
 
-static bool has_name(const struct channel_spec *channel, const char *name)
+static bool rests_on(const struct channel_spec *channel, const char *name)
 {
-    for (size_t i = 0; i < channel_spec_names(channel); i++)
-        if (name_equal(channel_spec_name(channel, i), name))
-            return true;
-    return false;
+    return channel_spec_has_name(channel, name) || channel_spec_find_operand(channel, name);
 }
 
 bool mark_concerns(const struct mark *mark, const char *model, const struct feature_spec *spec)
@@ -19,9 +16,9 @@ bool mark_concerns(const struct mark *mark, const char *model, const struct feat
     if (mark->model && !(model && name_equal(mark->model, model)))
         return false;
     for (size_t i = 0; mark->channel && i < spec->channel_count; i++)
-        if (has_name(spec->sources[i].channel, mark->channel))
+        if (rests_on(spec->sources[i].channel, mark->channel))
             return true;
-    return !mark->channel;
+    return !mark->channel || (spec->when && channel_spec_find_operand(spec->when, mark->channel));
 }
 
 /* Adds the rows that read any of the steps that end from `first` to `last`, if each row reads those
@@ -62,38 +59,99 @@ static int extend_by_hold(const struct channel_spec *channel, int64_t step, int6
     return 0;
 }
 
+/* One mark, as one source sees it. */
+struct marking {
+    struct marked_rows *marked;
+    const struct mark *mark;
+    const struct feature_spec *spec;
+    const struct feature_source *source;
+    const struct sample_source *samples;
+};
+
+/* `read` is the marked channel: the source's own, or one at any depth beneath its formula. */
+static int add_marked_channel(const struct marking *marking, struct channel_read read,
+                              struct error *err)
+{
+    const struct feature_spec *spec = marking->spec;
+    const struct feature_source *source = marking->source;
+    const struct mark *mark = marking->mark;
+    struct marked_rows *marked = marking->marked;
+    const int64_t delay = channel_spec_delay(read.channel, spec->step);
+    int64_t first = time_step_end(time_add(mark->from, delay), spec->step);
+    int64_t last = time_step_end(time_add(mark->to, delay), spec->step), held = last;
+    /* A setpoint that was entered during maintenance is still good afterwards. */
+    if (mark->channel && !read.channel->formula && source->reach > 0 &&
+        extend_by_hold(read.channel, spec->step, first, &held, marking->samples, err))
+        return -1;
+    first = time_add(first, read.nearest - read.nearest % spec->step);
+    last = time_add(last, time_step_end(read.furthest, spec->step));
+    held = time_add(held, time_step_end(read.furthest, spec->step));
+
+    const int64_t curve = (int64_t)(spec->horizon_count - 1) * spec->step;
+    if (source->role == SOURCE_CONDITION)
+        return add_readers(marked, first, held, 0, spec->horizon, err);
+    if (source->role == SOURCE_TARGET && add_readers(marked, first, last, 0, curve, err))
+        return -1;
+    if (source->count == 0)
+        return 0;
+    /* Equations read their channels all the way to the label. */
+    const bool reads_to_label = !mark->channel || spec->is_dynamic;
+    if (add_readers(marked, first, held, reads_to_label ? 0 : spec->horizon + source->nearest,
+                    spec->horizon + source->furthest, err))
+        return -1;
+    for (size_t k = 0; k < source->range_count; k++)
+        if (add_readers(marked, first, held, spec->horizon + source->ranges[k].first * spec->step,
+                        spec->horizon + source->ranges[k].last * spec->step, err))
+            return -1;
+    return 0;
+}
+
+/* Goes down through formulas to the channels that the mark is on. */
+static int add_beneath(const struct marking *marking, struct channel_read read, struct error *err)
+{
+    const char *name = marking->mark->channel;
+    const struct formula *formula = read.channel->formula;
+    if ((!name || channel_spec_has_name(read.channel, name)) &&
+        add_marked_channel(marking, read, err))
+        return -1;
+    for (size_t i = 0; formula && i < formula->count; i++) {
+        const struct formula_node *node = &formula->nodes[i];
+        if (node->kind != FORMULA_OPERAND)
+            continue;
+        const struct channel_read inner = {&read.channel->operands[node->operand.index],
+                                           read.nearest + node->nearest,
+                                           read.furthest + node->furthest};
+        if (add_beneath(marking, inner, err))
+            return -1;
+    }
+    return 0;
+}
+
 static int add_mark(struct marked_rows *marked, const struct mark *mark,
                     const struct feature_spec *spec, const struct sample_source *samples,
                     struct error *err)
 {
-    for (size_t i = 0; i < spec->channel_count; i++) {
-        const struct feature_source *source = &spec->sources[i];
-        if (mark->channel && !has_name(source->channel, mark->channel))
-            continue;
-        const int64_t delay = channel_spec_delay(source->channel, spec->step);
-        const int64_t first = time_step_end(time_add(mark->from, delay), spec->step);
-        int64_t last = time_step_end(time_add(mark->to, delay), spec->step);
-        const int64_t curve = (int64_t)(spec->horizon_count - 1) * spec->step;
-        if (source->role == SOURCE_TARGET && add_readers(marked, first, last, 0, curve, err))
+    const size_t count = spec->channel_count + (spec->when && mark->channel);
+    for (size_t i = 0; i < count; i++) {
+        const struct feature_source *source =
+            i < spec->channel_count ? &spec->sources[i] : &spec->condition;
+        const struct marking marking = {marked, mark, spec, source, samples};
+        if (add_beneath(&marking, (struct channel_read){.channel = source->channel}, err))
             return -1;
-        if (source->count == 0)
-            continue;
-        /* A setpoint that was entered during maintenance is still good afterwards. */
-        if (mark->channel &&
-            extend_by_hold(source->channel, spec->step, first, &last, samples, err))
-            return -1;
-        /* Equations read their channels all the way to the label. */
-        const bool reads_to_label = !mark->channel || spec->is_dynamic;
-        if (add_readers(marked, first, last, reads_to_label ? 0 : spec->horizon + source->nearest,
-                        spec->horizon + source->furthest, err))
-            return -1;
-        for (size_t k = 0; k < source->range_count; k++)
-            if (add_readers(marked, first, last,
-                            spec->horizon + source->ranges[k].first * spec->step,
-                            spec->horizon + source->ranges[k].last * spec->step, err))
-                return -1;
     }
     return 0;
+}
+
+/* How long before its label's step a row may read a sample, with a margin. */
+static int64_t row_reach(const struct feature_spec *spec)
+{
+    int64_t reach = spec->reach;
+    for (size_t t = 0; t < spec->target_count; t++) {
+        const struct formula *formula = spec->targets[t].formula;
+        if (formula && formula->cost.back + spec->step > reach)
+            reach = formula->cost.back + spec->step;
+    }
+    return time_add(reach, spec->horizon + 2 * spec->step);
 }
 
 static int earlier_first(const void *left, const void *right)
@@ -124,7 +182,7 @@ int marked_rows_read(struct marked_rows *marked, const struct feature_spec *spec
     *marked = (struct marked_rows){0};
     if (!source->list_marks)
         return 0;
-    const int64_t reach = time_add(spec->reach, spec->horizon + 2 * spec->step);
+    const int64_t reach = row_reach(spec);
     struct mark_list marks = {0};
     int result = source->list_marks(source->context, time_add(after, -reach), until, &marks, err);
     for (size_t i = 0; result == 0 && i < marks.count; i++) {

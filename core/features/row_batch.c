@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/times.h"
+#include "features/condition.h"
 
 /* 1970 began on a Thursday, and a week begins on Monday. */
 #define WEEK_START (4 * DAY)
@@ -25,7 +26,10 @@ int row_batch_init(struct row_batch *batch, const struct feature_spec *spec, siz
     if (!batch->times || !batch->features || !batch->lacks || !batch->timestamps ||
         !batch->timestamp_of || !batch->buckets)
         return error_no_memory(err);
-    return 0;
+    if (!spec->is_dynamic || !spec->when)
+        return 0;
+    batch->conditions = calloc_or_error(capacity * lags, sizeof *batch->conditions, err);
+    return batch->conditions ? 0 : -1;
 }
 
 void row_batch_free(struct row_batch *batch)
@@ -36,6 +40,7 @@ void row_batch_free(struct row_batch *batch)
     free(batch->timestamps);
     free(batch->timestamp_of);
     free(batch->buckets);
+    free(batch->conditions);
     history_free(&batch->history);
 }
 
@@ -98,6 +103,8 @@ static double value_of(const struct row_batch *batch, size_t row, const struct f
     const struct feature_source *source = feature->source;
     const uint32_t at = batch->timestamp_of[row * source->lags->count + feature->lag_index];
     const struct bucket *bucket = &batch->buckets[at];
+    if (batch->conditions && machine_state_of(batch->conditions[at].last) != MACHINE_RUNS)
+        return NAN; /* The equations need not hold at a standstill, so it is a gap to them. */
     if (batch->spec->is_dynamic)
         return bucket_dynamic_value(bucket, batch->timestamps[at], source);
     if (!bucket_has_value(bucket, batch->timestamps[at], source->channel))
@@ -227,14 +234,28 @@ static void write_calendar(const struct feature_spec *spec, int64_t time, double
     }
 }
 
+/* All channels of equations have the same lags. */
+static int read_conditions(struct row_batch *batch, const struct sample_source *source,
+                           struct error *err)
+{
+    list_timestamps(batch, &batch->spec->lags);
+    return buckets_read(batch->conditions, batch->timestamps, batch->timestamp_count,
+                        batch->spec->when, batch->spec->step, source, err);
+}
+
 int row_batch_read(struct row_batch *batch, const struct sample_source *source, const double *given,
                    struct error *err)
 {
     const struct feature_spec *spec = batch->spec;
     for (size_t row = 0; row < batch->count; row++)
         batch->lacks[row] = ROW_COMPLETE;
+    if (batch->conditions && read_conditions(batch, source, err))
+        return -1;
+    struct sample_source samples = *source;
+    if (spec->is_dynamic) /* As give_history() says. */
+        samples.override_count = 0;
     for (size_t i = 0; i < spec->channel_count; i++)
-        if (read_channel(batch, i, source, given ? given[i] : NAN, err))
+        if (read_channel(batch, i, &samples, given ? given[i] : NAN, err))
             return -1;
     for (size_t row = 0; spec->source_count > spec->channel_count && row < batch->count; row++)
         write_calendar(spec, batch->times[row], batch->features + row * batch->width);

@@ -26,7 +26,8 @@ struct row_batch {
     size_t timestamp_count;
     uint32_t *timestamp_of; /* [count][lags] */
     struct bucket *buckets;
-    struct history history; /* For the derived features. */
+    struct bucket *conditions; /* At the same timestamps, for equations with a condition. */
+    struct history history;    /* For the derived features. */
 };
 
 #define ROW_COMPLETE SIZE_MAX
@@ -37,7 +38,7 @@ int row_batch_init(struct row_batch *batch, const struct feature_spec *spec, siz
 void row_batch_free(struct row_batch *batch);
 
 /* Fills `features` and `lacks`. `given` is NULL, or has for each channel a value to use instead of
- * its samples, or NaN. */
+ * its samples, or NaN. Whether the machine runs at these times is for the caller to ask. */
 int row_batch_read(struct row_batch *batch, const struct sample_source *source, const double *given,
                    struct error *err);
 

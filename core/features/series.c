@@ -1,8 +1,10 @@
 #include "features/series.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "features/buckets.h"
+#include "features/condition.h"
 #include "features/feature_spec.h"
 
 #define STEPS_AT_ONCE 4096
@@ -44,6 +46,12 @@ static int read_piece(const struct series *series, const struct feature_spec *sp
             series->values[(end - 1 - i) * series->width + c] =
                 bucket_dynamic_value(&buckets[i], timestamps[i], column);
     }
+    if (result == 0 && spec->when)
+        result = buckets_read(buckets, timestamps, count, spec->when, spec->step, source, err);
+    for (size_t i = 0; result == 0 && spec->when && i < count; i++)
+        for (size_t c = 0; machine_state_of(buckets[i].last) != MACHINE_RUNS && c < series->width;
+             c++)
+            series->values[(end - 1 - i) * series->width + c] = NAN;
     free(timestamps);
     free(buckets);
     return result;

@@ -14,7 +14,7 @@
 struct series {
     size_t count, width;
     int64_t *steps; /* The end of each, as a number of steps since 1970. */
-    double *values; /* [count][width]: the inputs and then the targets, or NaN. */
+    double *values; /* [count][width]: the inputs and then the targets. NaN for none, or if idle. */
 };
 
 /* `times` are the rows', oldest first. Release the series with series_free(), also after a failure.

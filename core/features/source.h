@@ -16,6 +16,13 @@ typedef bool (*sample_visitor)(void *visit_context, const struct sample *sample)
 /* The same for samples that follow each other, given OLDEST first. */
 typedef bool (*run_visitor)(void *visit_context, const struct sample *samples, size_t count);
 
+/* Stands in for a channel's samples at every lag or, for equations, as docs/dynamics.md says.
+ * The channel's rules apply to it. */
+struct row_override {
+    const char *channel; /* Its own name, or one of its `from`. */
+    struct sample value; /* The time is not used. */
+};
+
 struct sample_source {
     /* Visits the samples of `channel` with after < time <= until, NEWEST FIRST, each time once.
      * `channel` is spelt as in the configuration: match it by base/names.h. One that does not exist
@@ -36,6 +43,10 @@ struct sample_source {
     int (*list_marks)(void *context, int64_t from, int64_t to, struct mark_list *marks,
                       struct error *err);
     const char *model; /* Whose rows are made. If NULL, marks that name a model do not count. */
+
+    /* What formulas take in place of these operands. Only live_row.c sets them. */
+    const struct row_override *overrides;
+    size_t override_count;
 };
 
 #endif
