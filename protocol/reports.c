@@ -101,6 +101,8 @@ json_t *round_report_to_json(const struct round_report *report)
                             dataset_losses_to_json(report->losses, report->loss_count));
         if (report->marked > 0)
             add_count(json, "marked", report->marked);
+        if (report->idle > 0)
+            add_count(json, "idle", report->idle);
         json_object_set_new(json, "capped", json_boolean(report->capped));
     }
     add_training(json, report);
@@ -213,6 +215,7 @@ int round_report_from_json(struct round_report *report, const json_t *json, stru
     snprintf(report->converted_channel, sizeof report->converted_channel, "%s",
              text_at(converted, "channel"));
     report->marked = (int64_t)number_at(json, "marked", 0);
+    report->idle = (int64_t)number_at(json, "idle", 0);
     report->seconds = number_at(json, "seconds", REPORT_NONE);
     report->capped = json_is_true(json_object_get(json, "capped"));
     for (const struct output_type *type = output_types;

@@ -5,6 +5,7 @@
 #include "base/times.h"
 #include "base/units.h"
 #include "features/buckets.h"
+#include "features/condition.h"
 #include "features/live_row.h"
 #include "features/marked_rows.h"
 #include <math.h>
@@ -16,6 +17,7 @@ struct replay {
     struct backtest_result *result;
     struct simulator simulator;
     struct marked_rows marked;
+    struct history conditions; /* Working memory. */
 
     struct live_row *row;
     struct tanhd_predictor *predictor;
@@ -160,7 +162,8 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
     const double *features =
         live_row_build(replay->row, &replay->simulator.source, time, NULL, 0, &replay->why_skipped);
     if (!features) {
-        result->skipped++;
+        result->idle += replay->why_skipped.code == ERROR_IDLE;
+        result->skipped += replay->why_skipped.code != ERROR_IDLE;
         return 0;
     }
     if (predict(replay, features, time, err))
@@ -170,13 +173,18 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
     const bool is_marked =
         marked_rows_find(&replay->marked, time_add(time, replay->spec->horizon)) != NULL;
     result->marked += is_marked;
+    enum machine_state at_labels = MACHINE_RUNS;
+    if (replay->spec->when && replay->spec->horizon > 0 &&
+        condition_judge_rows(replay->spec, &(int64_t){time_add(time, replay->spec->horizon)}, 1,
+                             &replay->simulator.source, &replay->conditions, &at_labels, err))
+        return -1;
     for (size_t t = 0; t < replay->spec->target_count; t++) {
         struct outcome *outcome = &replay->outcomes[t];
         outcome->predicted = correction_apply(
             replay->corrections[t], type->value(replay->outputs, replay->spec->output_count, t));
         if (look_up_target(replay, t, time, outcome, err))
             return -1;
-        if (is_marked)
+        if (is_marked || at_labels != MACHINE_RUNS)
             outcome->actual = NAN;
         figures_add(&result->figures[t], outcome, type);
     }
@@ -249,6 +257,7 @@ int backtest_run(const struct backtest *backtest, struct backtest_result *result
     replay.simulator.source.model = backtest->model->name;
     const int status = play(&replay, err);
     marked_rows_free(&replay.marked);
+    history_free(&replay.conditions);
     tanhd_predictor_free(replay.predictor);
     simulator_free(&replay.simulator);
     live_row_free(replay.row);

@@ -37,6 +37,7 @@ struct backtest_result {
     int64_t from, to; /* The first round's time, and the last row's. */
     int64_t rows, skipped;
     int64_t marked;          /* Rows that were predicted, but are not scored. */
+    int64_t idle;            /* Steps outside the condition, which have no row. */
     struct figures *figures; /* For each target. */
 
     struct round_report *history;

@@ -99,8 +99,10 @@ static int count_labels(struct simulator *simulator, int64_t after, struct error
     const struct feature_spec *spec = simulator->settings->spec;
     bool has_new = false;
     for (size_t t = 0; t < spec->target_count; t++) {
-        const struct channel_spec *target = &spec->targets[t];
-        struct step_count steps = {spec->step, channel_spec_delay(target, spec->step), INT64_MAX,
+        /* A formula has no more labels than any channel beneath it. */
+        const struct channel_read read = channel_spec_read(&spec->targets[t], 0);
+        const struct channel_spec *target = read.channel;
+        struct step_count steps = {spec->step, channel_read_delay(&read, spec->step), INT64_MAX,
                                    &simulator->stocks[t]};
         for (size_t i = 0; i < channel_spec_names(target); i++)
             if (simulator->source.scan(simulator->source.context, channel_spec_name(target, i),

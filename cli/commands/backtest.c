@@ -132,6 +132,8 @@ static void describe_result(json_t *json, const struct backtest *backtest,
         (json_int_t)result->marked, "rounds", (json_int_t)result->rounds, "drifts",
         (json_int_t)result->finding_counts[FINDING_DRIFT], "anomalies",
         (json_int_t)result->finding_counts[FINDING_ANOMALY], "history", history, "events", events);
+    if (backtest->model->spec->when)
+        json_object_set_new(fields, "idle", json_integer(result->idle));
     json_object_update(json, fields);
     json_decref(fields);
 }
@@ -176,6 +178,8 @@ static void show_result(const struct offline *offline, const struct backtest_res
             result->finding_counts[FINDING_DRIFT], result->finding_counts[FINDING_ANOMALY]);
     if (result->skipped > 0)
         ctl_say(REPORT_ITEM "%" PRId64 " rows that lack an input", "skipped", result->skipped);
+    if (result->idle > 0)
+        ctl_say(REPORT_ITEM "%" PRId64 " steps, which have no row", "idle", result->idle);
     if (result->marked > 0)
         ctl_say(REPORT_ITEM "%" PRId64 " rows, which are not scored", "marked", result->marked);
     report_backend(backend);

@@ -123,9 +123,9 @@ static int check_all_found(const struct table_args *tables, const struct channel
                            size_t count, const struct name_map *found, struct error *err)
 {
     for (size_t i = 0; i < count;) {
-        const struct channel_spec *channel = needs[i].source->channel;
+        const struct channel_spec *channel = needs[i].read.channel;
         bool is_found = false;
-        for (; i < count && needs[i].source->channel == channel; i++)
+        for (; i < count && needs[i].read.channel == channel; i++)
             is_found = is_found || name_map_get(found, needs[i].name);
         if (!is_found)
             return refuse_absent(tables, channel->name, err);
@@ -208,6 +208,9 @@ static int load(struct offline *offline, const struct arguments *arguments, char
     if (table_args_open(&offline->tables, operands + 1, count - 1, err) < 0)
         return -1;
     table_args_report(&offline->tables);
+    size_t cursor = 0;
+    for (const char *name; (name = settings_next_formula(offline->settings, &cursor));)
+        table_args_report_computed(&offline->tables, name);
     if (load_samples(offline, err))
         return -1;
     return offline->marks ? load_marks(offline, err) : 0;
@@ -254,10 +257,13 @@ int offline_window(const struct offline *offline, const struct window_size *size
         return 0;
     char losses[1024];
     dataset_describe_losses(dataset, losses, sizeof losses);
-    const bool is_all_marked = dataset->marked > 0 && dataset->left_out == 0;
+    const bool is_all_marked = dataset->marked > 0 && dataset->left_out + dataset->idle == 0;
+    const bool is_all_idle = dataset->idle > 0 && dataset->left_out + dataset->marked == 0;
     dataset_free(dataset);
     if (is_all_marked)
         return error_set(err, ERROR_MISSING_INPUT, "every row is marked");
+    if (is_all_idle)
+        return error_set(err, ERROR_MISSING_INPUT, "every row is idle; check when and settle");
     if (*losses)
         return error_set(err, ERROR_MISSING_INPUT,
                          "no row is complete: %s; check step, lags and hold against the times of "

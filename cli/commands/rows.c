@@ -92,6 +92,8 @@ static json_t *rows_json(const struct offline *offline, const struct dataset *da
     json_t *result = offline_result(offline);
     json_object_set_new(result, "left_out",
                         dataset_losses_to_json(dataset->losses, dataset->loss_count));
+    if (dataset->idle > 0)
+        json_object_set_new(result, "idle", json_integer((json_int_t)dataset->idle));
     json_object_set_new(result, "features", feature_names);
     json_object_set_new(result, "labels", label_names);
     json_object_set_new(result, "rows", rows);

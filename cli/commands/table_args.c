@@ -151,6 +151,17 @@ json_t *table_args_json(const struct table_args *args)
     return array;
 }
 
+void table_args_report_computed(const struct table_args *args, const char *channel)
+{
+    for (size_t i = 0; i < args->table_count; i++) {
+        const struct table_summary *summary = table_summary(args->tables[i]);
+        for (size_t k = 0; k < summary->column_count; k++)
+            if (name_equal(summary->columns[k], channel))
+                ctl_remark("%s: the column %s is skipped, since a formula computes that channel",
+                           summary->name, channel);
+    }
+}
+
 void table_args_free(struct table_args *args)
 {
     for (size_t i = 0; i < args->table_count; i++)

@@ -61,8 +61,11 @@ int table_args_open(struct table_args *args, char *const *paths, size_t count, s
 /* Says on standard error how each file was read, and which columns were skipped. */
 void table_args_report(const struct table_args *args);
 
-/* The same as a new array, with an object for each file: file, rows, samples, from, to, channels,
- * skipped and read_as. NULL without memory. */
+/* Says likewise of any column for this channel, which has a formula, that it is skipped. */
+void table_args_report_computed(const struct table_args *args, const char *channel);
+
+/* How each file was read, as a new array, with an object for each file: file, rows, samples, from,
+ * to, channels, skipped and read_as. NULL without memory. */
 json_t *table_args_json(const struct table_args *args);
 
 void table_args_free(struct table_args *args);

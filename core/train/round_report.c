@@ -68,6 +68,7 @@ int round_report_set_window(struct round_report *report, const struct dataset *d
     report->loss_count = dataset->loss_count;
     report->rows = (int64_t)dataset->count;
     report->marked = (int64_t)dataset->marked;
+    report->idle = (int64_t)dataset->idle;
     report->capped = dataset->capped;
     report->has_window = true;
     return 0;
@@ -101,4 +102,7 @@ void round_report_describe_rows(const struct round_report *report, int64_t neede
     if (report->marked > 0)
         text_append(text, size, "%s %" PRId64 " are marked",
                     report->loss_count ? "," : "; rows left out:", report->marked);
+    if (report->idle > 0)
+        text_append(text, size, "%s %" PRId64 " are idle",
+                    report->loss_count || report->marked ? "," : "; rows left out:", report->idle);
 }

@@ -43,7 +43,7 @@ struct round_report {
     bool has_window; /* The rows were built here, so the next four are known. */
     struct dataset_loss *losses;
     size_t loss_count;
-    int64_t marked;
+    int64_t marked, idle;
     bool capped;
 
     int64_t steps, outliers;

@@ -95,7 +95,8 @@ static void allow_for_expiry(struct dataset *dataset, const struct train_request
          need++) {
         const int64_t keep = settings_keep(request->settings, need->name);
         const int64_t whole_from =
-            time_add(time_add(request->now, -keep), need->source->deepest + 2 * spec->step);
+            time_add(time_add(request->now, -keep),
+                     need->source->deepest + need->read.furthest + 2 * spec->step);
         if (keep > 0 && whole_from > dataset->complete_from)
             dataset->complete_from = whole_from;
     }
