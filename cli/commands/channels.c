@@ -51,6 +51,10 @@ static void show_table(const json_t *channels)
 static void show_channels(json_t *reply)
 {
     show_table(json_object_get(reply, "channels"));
+    const char *name;
+    json_t *formula;
+    json_object_foreach (json_object_get(reply, "formulas"), name, formula)
+        ctl_say("%s = %s (computed, not stored)", name, json_string_value(formula));
     if (json_object_get(reply, "store_error"))
         ctl_say("Samples are being refused: %s",
                 field_text(json_object_get(reply, "store_error"), "message"));

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/name_map.h"
 #include "base/times.h"
 #include "base/units.h"
 #include "commands/remote.h"
@@ -22,6 +23,7 @@
 struct upload {
     struct client *client;
     const struct table_summary *table;
+    const struct name_map *computed;
     int64_t stored;
     size_t unanswered;
     size_t most_samples; /* In a request. */
@@ -109,6 +111,8 @@ static int add_sample(void *context, size_t column, const struct sample *sample,
     struct upload *upload = context;
     if (!upload->places[column]) {
         const char *channel = upload->table->columns[column];
+        if (name_map_get(upload->computed, channel))
+            return 0;
         if (json_array_append_new(upload->channels, json_string(channel)) != 0)
             return error_no_memory(err);
         upload->places[column] = json_array_size(upload->channels);
@@ -136,8 +140,8 @@ static int upload_table(struct upload *upload, struct table *table, bool last, s
 }
 
 /* Sets *stored to the samples that the daemon has acknowledged, also if it fails later on. */
-static int upload_tables(struct client *client, const struct table_args *args, int64_t *stored,
-                         struct error *err)
+static int upload_tables(struct client *client, const struct table_args *args,
+                         const struct name_map *computed, int64_t *stored, struct error *err)
 {
     json_t *status = remote_status(client, err);
     if (!status)
@@ -146,7 +150,7 @@ static int upload_tables(struct client *client, const struct table_args *args, i
     const long long largest = field_integer(json_object_get(status, "store"), "largest_write");
     json_decref(status);
 
-    struct upload upload = {.client = client, .channels = json_array()};
+    struct upload upload = {.client = client, .computed = computed, .channels = json_array()};
     upload.most_samples = largest > 0 ? (size_t)largest / LIMIT_BATCHES_IN_A_WRITE : SIZE_MAX;
     int result = 0;
     for (size_t i = 0; result == 0 && i < args->table_count; i++)
@@ -161,8 +165,9 @@ static int upload_tables(struct client *client, const struct table_args *args, i
 struct import {
     struct table_args tables;
     bool dry_run;
-    struct client *client; /* NULL in a dry run that found no daemon. */
-    struct error lookup;   /* The first failure of is_category(), which cannot report one. */
+    struct client *client;    /* NULL in a dry run that found no daemon. */
+    struct error lookup;      /* The first failure of is_category(), which cannot report one. */
+    struct name_map computed; /* The columns that are channels with a formula. */
     int64_t stored;
 };
 
@@ -251,6 +256,26 @@ static int check_not_ahead(const struct import *import, struct error *err)
     return result;
 }
 
+/* The daemon would refuse the whole file for such a column, which an export may well have. */
+static int find_computed(struct import *import, const struct table_summary *table,
+                         struct error *err)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        const char *name = table->columns[i];
+        json_t *about = remote_channel(import->client, name, err);
+        if (!about)
+            return -1;
+        const bool is_new =
+            json_object_get(about, "formula") && !name_map_get(&import->computed, name);
+        json_decref(about);
+        if (is_new && name_map_put(&import->computed, name, import, err))
+            return -1;
+        if (is_new)
+            table_args_report_computed(&import->tables, name);
+    }
+    return 0;
+}
+
 static int import_files(struct import *import, char *const *paths, size_t count, struct error *err)
 {
     import->tables.options.is_category = is_category;
@@ -263,8 +288,11 @@ static int import_files(struct import *import, char *const *paths, size_t count,
     table_args_report(&import->tables);
     if (import->client && check_not_ahead(import, err))
         return -1;
-    if (import->dry_run ||
-        upload_tables(import->client, &import->tables, &import->stored, err) == 0)
+    for (size_t i = 0; import->client && i < import->tables.table_count; i++)
+        if (find_computed(import, table_summary(import->tables.tables[i]), err))
+            return -1;
+    if (import->dry_run || upload_tables(import->client, &import->tables, &import->computed,
+                                         &import->stored, err) == 0)
         return 0;
     return error_prefix(err, "stopped after %" PRId64 " samples (importing them again is harmless)",
                         import->stored);
@@ -320,6 +348,7 @@ static int run_import(const struct ctl *ctl, int argc, char **argv)
     if (status == EXIT_DONE)
         status = connect_and_import(ctl, &import, argv + optind, (size_t)(argc - optind));
     client_close(import.client);
+    name_map_clear(&import.computed, NULL);
     table_args_free(&import.tables);
     return status;
 }

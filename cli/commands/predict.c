@@ -188,7 +188,7 @@ static int predict_at(struct sweep *sweep, const json_t *request, int64_t time, 
     if (!reply) {
         sweep->skipped++;
         sweep->why_skipped = *err;
-        return err->code == ERROR_MISSING_INPUT ? 0 : -1;
+        return err->code == ERROR_MISSING_INPUT || err->code == ERROR_IDLE ? 0 : -1;
     }
     if (sweep->predicted++ == 0 && !sweep->predictions)
         printf("time,target,predicted,low,high%s\n",

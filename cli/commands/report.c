@@ -59,6 +59,9 @@ void report_rows(const json_t *report)
     const long long marked = field_integer(report, "marked");
     if (marked > 0)
         ctl_say(REPORT_ITEM "%lld row%s left out", "marked", marked, marked == 1 ? "" : "s");
+    const long long idle = field_integer(report, "idle");
+    if (idle > 0)
+        ctl_say(REPORT_ITEM "%lld row%s left out", "idle", idle, idle == 1 ? "" : "s");
     if (field_is_true(report, "capped"))
         ctl_say(REPORT_ITEM "%s", "window",
                 "too large for memory, so only its newest rows are used");

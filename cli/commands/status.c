@@ -130,6 +130,10 @@ static void show_model(const json_t *reply, const char *name, json_t *model,
     snprintf(text, sizeof text, REPORT_ITEM, "predicts");
     json_t *targets = json_object_get(model, "expected"), *expected;
     const char *target;
+    if (field_is_true(model, "idle"))
+        ctl_say(
+            REPORT_ITEM "nothing; %s", "predicts",
+            field_text(json_object_get(json_object_get(model, "prediction"), "error"), "message"));
     if (json_object_size(targets) <= most_targets)
         report_prediction(text, json_object_get(model, "prediction"));
     size_t shown = 0;
@@ -156,6 +160,8 @@ static const char *trouble_of(const json_t *model)
         return "round failed";
     if (field_integer(model, "version") == 0)
         return "no version yet";
+    if (field_is_true(model, "idle"))
+        return "idle";
     if (json_object_get(json_object_get(model, "prediction"), "error"))
         return "cannot predict";
     static const char *const flags[][2] = {{"drifting", "drifting"},

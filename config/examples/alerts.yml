@@ -74,7 +74,7 @@ groups:
         annotations: {summary: "{{ $labels.model }} cannot be trained"}
 
       - alert: TanhdDrifting
-        expr: tanhd_model_drifting == 1
+        expr: tanhd_model_drifting == 1 unless tanhd_model_idle == 1
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The error of {{ $labels.model }} stays far above the expected"}
@@ -86,7 +86,7 @@ groups:
         annotations: {summary: "{{ $labels.model }} has the problem {{ $labels.problem }}"}
 
       - alert: TanhdNoBetterThanBaseline
-        expr: tanhd_model_no_better == 1
+        expr: tanhd_model_no_better == 1 unless tanhd_model_idle == 1
         for: 1h
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.model }} does not beat a naive baseline"}

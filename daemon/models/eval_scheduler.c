@@ -54,7 +54,7 @@ static bool has_new_label(const struct eval_scheduler *scheduler, const struct m
             continue;
         const struct channel *channel =
             catalog_find(&scheduler->deployer->samples->catalog, need->name);
-        const int64_t delay = channel_spec_delay(need->source->channel, spec->step);
+        const int64_t delay = channel_read_delay(&need->read, spec->step);
         if (channel &&
             time_add(channel->newest.time, delay) > scheduler->states[model->slot].evaluated)
             return true;

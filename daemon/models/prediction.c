@@ -14,6 +14,8 @@
     20000 /* That a prediction may read there: some tenths of a millisecond.                       \
            */
 
+#define FORMULA_WORK_ON_LOOP 50000 /* About as long. */
+
 int cache_planner_plan(const struct cache_planner *planner, struct error *err)
 {
     const struct settings *settings = planner->registry->settings;
@@ -195,6 +197,7 @@ static int check_senders(const struct prediction *prediction, const struct catal
         const struct channel *channel =
             need->source->reach > 0 ? catalog_find(catalog, need->name) : NULL;
         if (channel && channel->is_ahead && !is_overridden(prediction, need->source->channel) &&
+            !is_overridden(prediction, need->read.channel) &&
             (!timeline_is_trusted(now) || channel->newest.time <= now->time))
             return error_set(err, ERROR_MISSING_INPUT,
                              "the age of %s is unknown: its last sample was dated far ahead of "
@@ -208,6 +211,8 @@ enum prediction_state prediction_try(struct prediction *prediction, struct sampl
                                      const struct timeline *now, bool is_live, struct error *err)
 {
     struct cache_reader reader = {samples_cache(samples, now), .budget = SAMPLES_ON_LOOP};
+    if (prediction->version->spec->formula_work > FORMULA_WORK_ON_LOOP)
+        reader.budget = 0;
     if (prediction->time > time_add(now->time, LIMIT_AHEAD_MINUTES * MINUTE))
         reader.cache = NULL;
     const struct workspace *workspace = model_version_workspace(prediction->version, err);

@@ -23,13 +23,14 @@
 
 /* A target that is written ahead counts up to the present step, so that its future gives no labels
  * yet, and each step that ends is news. */
-static struct channel_stock read_stock(const void *context, const struct feature_source *source)
+static struct channel_stock read_stored(const struct samples *samples,
+                                        const struct feature_source *source,
+                                        const struct channel_spec *stored)
 {
-    const struct samples *samples = context;
     struct channel_stock stock = {0};
-    for (size_t i = 0; i < channel_spec_names(source->channel); i++) {
+    for (size_t i = 0; i < channel_spec_names(stored); i++) {
         const struct channel *channel =
-            catalog_find(&samples->catalog, channel_spec_name(source->channel, i));
+            catalog_find(&samples->catalog, channel_spec_name(stored, i));
         if (!channel)
             continue;
         if (stock.count == 0 || channel->first < stock.first)
@@ -39,12 +40,29 @@ static struct channel_stock read_stock(const void *context, const struct feature
         stock.count += channel->count;
         stock.revision += channel->revision;
     }
-    if (source->role == SOURCE_TARGET && settings_ahead(samples->settings, source->name) > 0) {
+    if (source->role == SOURCE_TARGET && settings_ahead(samples->settings, stored->name) > 0) {
         const int64_t present = time_add(clock_rows_until(), 1);
         stock.first = stock.first < present ? stock.first : present;
         stock.last = stock.last < present ? stock.last : present;
     }
     return stock;
+}
+
+static struct channel_stock read_stock(const void *samples, const struct feature_source *source)
+{
+    struct channel_stock rarest = {.count = INT64_MAX};
+    int64_t revision = 0;
+    for (size_t i = 0; i < channel_spec_reads(source->channel); i++) {
+        const struct channel_read read = channel_spec_read(source->channel, i);
+        const struct channel_stock stock = read_stored(samples, source, read.channel);
+        revision += stock.revision;
+        if (stock.count < rarest.count)
+            rarest =
+                (struct channel_stock){stock.count, .first = time_add(stock.first, read.nearest),
+                                       .last = time_add(stock.last, read.nearest)};
+    }
+    rarest.revision = revision;
+    return rarest;
 }
 
 struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model)
@@ -66,9 +84,10 @@ struct schedule_plan rounds_plan(const struct rounds *rounds, const struct model
 const char *rounds_absent_channel(const struct rounds *rounds, const struct model *model)
 {
     const struct feature_spec *spec = model->settings->spec;
-    for (size_t i = 0; i < spec->channel_count; i++)
-        if (read_stock(rounds->deployer->samples, &spec->sources[i]).count == 0)
-            return spec->sources[i].name;
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++)
+        if (read_stored(rounds->deployer->samples, need->source, need->read.channel).count == 0)
+            return need->read.channel->name;
     return NULL;
 }
 

@@ -72,6 +72,8 @@ void waiting_describe(struct waiting *waiting, const struct rounds *rounds,
                                        size - strlen(text));
     } else if (plan.cause == SCHEDULE_NEEDS_LABELS) {
         text_append(text, size, "new labels");
+        if (model->settings->spec->when)
+            text_append(text, size, " while the machine runs");
     } else {
         describe_round(text, size, plan.at, samples_importing_until(samples) != 0, &state->last);
     }

@@ -17,7 +17,7 @@ struct summary {
 };
 
 struct listing {
-    json_t *sources, *failure;
+    json_t *sources, *failure, *formulas;
     size_t count;
     struct summary channels[];
 };
@@ -65,8 +65,9 @@ static int describe_all(struct request *request, struct error *err)
     for (size_t i = 0; i < listing->count; i++)
         json_array_append_new(list, describe(&listing->channels[i]));
     json_writer_fields(&request->reply,
-                       json_pack("{s:o, s:O, s:O*}", "channels", list, "sources", listing->sources,
-                                 "store_error", listing->failure));
+                       json_pack("{s:o, s:O*, s:O, s:O*}", "channels", list, "formulas",
+                                 listing->formulas, "sources", listing->sources, "store_error",
+                                 listing->failure));
     return 0;
 }
 
@@ -80,6 +81,7 @@ static void free_listing(void *data)
     }
     json_decref(listing->sources);
     json_decref(listing->failure);
+    json_decref(listing->formulas);
     free(listing);
 }
 
@@ -95,6 +97,18 @@ static int add_summary(struct listing *listing, const struct services *services,
     return error_no_memory(err);
 }
 
+/* Each one's text by its name, or NULL if there is none. */
+static json_t *list_formulas(const struct settings *settings)
+{
+    json_t *formulas = NULL;
+    size_t cursor = 0;
+    for (const char *name; (name = settings_next_formula(settings, &cursor));) {
+        formulas = formulas ? formulas : json_object();
+        json_object_set_new(formulas, name, json_string(settings_formula(settings, name)));
+    }
+    return formulas;
+}
+
 /* A channel that has only had rejects is listed too, since that is why it has no data. */
 static int list_all(struct request *request, struct error *err)
 {
@@ -107,6 +121,7 @@ static int list_all(struct request *request, struct error *err)
     if (!listing)
         return -1;
     listing->sources = sources_report(services->sources);
+    listing->formulas = list_formulas(services->registry->settings);
     if (services->samples->failure.code != ERROR_NONE)
         listing->failure = message_error(&services->samples->failure);
     for (size_t i = 0; i < catalog->count; i++) {
@@ -167,6 +182,9 @@ static int list_one(struct request *request, const char *name, struct error *err
     const struct word_list other_names = settings_other_names(services->registry->settings, name);
     add_words(fields, "categories", categories);
     add_words(fields, "from", &other_names);
+    const char *formula = settings_formula(services->registry->settings, name);
+    if (formula)
+        json_object_set_new(fields, "formula", json_string(formula));
     request_reply(request, json_pack("{s:[o]}", "channels", fields));
     return 0;
 }

@@ -125,6 +125,8 @@ static int submit(struct request *request, struct marking *marking)
 /* A misspelt name would mark nothing, and say nothing. A channel need not have samples yet. */
 static int check_channel(const struct services *services, const char *name, struct error *err)
 {
+    if (settings_formula(services->registry->settings, name))
+        return 0;
     for (size_t i = 0; i < services->registry->count; i++)
         if (model_needs(services->registry->models[i], name))
             return 0;

@@ -165,6 +165,16 @@ static int check_not_ahead(const struct sample_batch *batch, const struct settin
     return 0;
 }
 
+static int check_stored(const struct sample_batch *batch, const struct settings *settings,
+                        struct error *err)
+{
+    for (size_t i = 0; i < batch->channel_count; i++)
+        if (batch->channels[i]->count > 0 &&
+            settings_check_stored(settings, batch->channels[i]->name, err))
+            return -1;
+    return 0;
+}
+
 static void count_reject(struct request *request, const struct error *failure)
 {
     const struct services *services = request->context;
@@ -263,6 +273,8 @@ static int start(struct request *request, struct error *err)
                          MOST_BACKLOG);
     }
     if (check_not_ahead(request->data, services->samples->settings, err))
+        return -1;
+    if (check_stored(request->data, services->samples->settings, err))
         return -1;
     intake_flush(&services->samples->intake);
     const bool importing = json_is_false(json_object_get(request->fields, "import_end"));

@@ -83,6 +83,7 @@ static struct metric model_metric(const struct status *status, const struct mode
         {"model_version", (double)model_version_number(model->version),
          "The version that serves, or 0."},
         {"model_can_predict", model_status_can_predict(model), "0 without version or input."},
+        {"model_idle", model_status_is_idle(model), "1 while its condition does not hold."},
         {"model_age_seconds", seconds_since(status, model->trained_at),
          "Since the serving version was trained."},
         {"model_outdated", model->outdated, "1 if the configuration has changed since."},

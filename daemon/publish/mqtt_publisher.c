@@ -242,7 +242,9 @@ static char *describe_state(const char *model, const char *target,
                         prediction ? model_version_number(prediction->version) : 0);
     if (prediction)
         json_writer_value(&state, "time", message_time(prediction->time));
-    if (failure)
+    if (failure && failure->code == ERROR_IDLE)
+        json_writer_flag(&state, "idle", true);
+    else if (failure)
         json_writer_value(&state, "error", message_text(failure->message));
     if (failure || !prediction || !write_estimate(&state, prediction, target))
         json_writer_value(&state, "value", json_null());

@@ -52,6 +52,8 @@ static const char *format_error(const struct model_status *model, double error,
 static const char *format_prediction(const struct model_status *model, size_t target,
                                      char text[HTML_FIGURE_SIZE])
 {
+    if (model_status_is_idle(model))
+        return "idle";
     if (!model->prediction)
         return html_number(NAN, text);
     const double value = prediction_estimate(model->prediction, target).value;
@@ -76,6 +78,8 @@ static void write_prediction_tile(FILE *out, const struct model_status *model, s
         else
             snprintf(remark, sizeof remark, "from %s to %s", html_number(estimate.low, text),
                      html_number(estimate.high, high));
+    } else if (model_status_is_idle(model)) {
+        snprintf(remark, sizeof remark, "its condition does not hold");
     } else if (!model_status_can_predict(model)) {
         snprintf(remark, sizeof remark, "it lacks a fresh input");
     }
@@ -111,7 +115,7 @@ static void write_targets(const struct section *section)
     FILE *out = section->out;
     const struct status *status = section->status;
     const struct model_status *model = section->model;
-    const struct replay_request request = {
+    struct replay_request request = {
         .reader = section->reader,
         .model = model->name,
         .serving = model->version,
@@ -119,6 +123,9 @@ static void write_targets(const struct section *section)
         .now = status->is_clock_trusted ? status->time : INT64_MAX,
         .most_samples = section->most_samples,
     };
+    /* A long standstill would use up all the samples that the page may read. */
+    if (model_status_is_idle(model) && model->newest_label != STATUS_NO_TIME)
+        request.now = model->newest_label;
     struct replay replay = {0};
     struct error err = {.message = "the store cannot be read"};
     const bool has_plots = section->reader && replay_run(&replay, &request, &err) == 0;

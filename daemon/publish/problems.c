@@ -104,7 +104,7 @@ static void check_daemon(struct problems *found, const struct status *status)
 /* The message lists every input that is missing, and they mostly go together. */
 static void check_prediction(struct problems *found, const struct model_status *model)
 {
-    if (model->prediction_failure.code == ERROR_NONE)
+    if (model_status_can_predict(model))
         return;
     const char *message = model->prediction_failure.message, *next = strstr(message, "), ");
     const size_t length = next ? (size_t)(next + 1 - message) : strlen(message);
@@ -161,17 +161,19 @@ static void check_model(struct problems *found, const struct model_status *model
                 diagnosis_describe(&model->diagnosis, trouble, model->name, model->version->bundle,
                                    text));
     }
-    if (model->drifting)
+    /* No row can change these two at a standstill, so they wait for the next run. */
+    if (model->drifting && !model_status_is_idle(model))
         add(found, PROBLEM_WARNING, model,
             "%s is drifting: its error has stayed far above what was expected.", model->name);
-    check_skill(found, model);
+    if (!model_status_is_idle(model))
+        check_skill(found, model);
     if (model->outdated)
         add(found, PROBLEM_WARNING, model,
             "%s is outdated, since the configuration has changed; it is waiting for %s",
             model->name, model->waiting.text);
 }
 
-static void summarise(struct problems *found, size_t predicting, size_t models)
+static void summarise(struct problems *found, size_t predicting, size_t idle, size_t models)
 {
     const char *verdict = "Working";
     if (found->totals[PROBLEM_ERROR] > 0)
@@ -186,6 +188,12 @@ static void summarise(struct problems *found, size_t predicting, size_t models)
     const char *link = found->totals[PROBLEM_ERROR] > 0 && predicting > 0 ? ", though" : ":";
     if (models == 0)
         snprintf(found->summary, sizeof found->summary, "%s. No model is configured.", verdict);
+    else if (models == 1 && idle == 1)
+        snprintf(found->summary, sizeof found->summary, "%s%s the model is idle.", verdict, link);
+    else if (idle > 0)
+        snprintf(found->summary, sizeof found->summary,
+                 "%s%s %zu of %zu models can predict now, and %zu %s idle.", verdict, link,
+                 predicting - idle, models, idle, idle == 1 ? "is" : "are");
     else if (models == 1)
         snprintf(found->summary, sizeof found->summary, "%s%s the model %s predict now.", verdict,
                  link, predicting ? "can" : "cannot");
@@ -202,12 +210,13 @@ struct problems problems_find(const struct status *status)
         check_source(&found, &status->sources[i]);
     check_daemon(&found, status);
 
-    size_t predicting = 0;
+    size_t predicting = 0, idle = 0;
     for (size_t i = 0; i < status->model_count; i++) {
         check_model(&found, &status->models[i]);
         predicting += model_status_can_predict(&status->models[i]);
+        idle += model_status_is_idle(&status->models[i]);
     }
-    summarise(&found, predicting, status->model_count);
+    summarise(&found, predicting, idle, status->model_count);
     return found;
 }
 

@@ -165,6 +165,7 @@ static int describe_version(struct model_status *out, const struct model *model,
     out->drifting = model_is_drifting(model);
     out->corrects = model->settings->correction == SETTINGS_CORRECTION_ON;
     out->diagnosis = model->diagnosis;
+    out->newest_label = model->snapshot ? model->snapshot->after->through : STATUS_NO_TIME;
     out->no_better = eval_snapshot_is_no_better(model->snapshot, bundle);
     if (fitted_parameters_of(&out->parameters, bundle->model, err))
         return -1;

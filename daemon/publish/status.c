@@ -71,7 +71,13 @@ void status_finish(struct status *status)
 
 bool model_status_can_predict(const struct model_status *model)
 {
-    return model->version && model->prediction_failure.code == ERROR_NONE;
+    return model->version &&
+           (model->prediction_failure.code == ERROR_NONE || model_status_is_idle(model));
+}
+
+bool model_status_is_idle(const struct model_status *model)
+{
+    return model->prediction_failure.code == ERROR_IDLE;
 }
 
 const struct skill *model_status_skill(const struct model_status *model, size_t target)
@@ -260,6 +266,7 @@ static void write_model(struct json_writer *writer, const struct model_status *m
         write_known(writer, model);
     json_writer_flag(writer, "pinned", model->pinned);
     json_writer_flag(writer, "paused", model->paused);
+    json_writer_flag(writer, "idle", model_status_is_idle(model));
     write_skills(writer, model);
     json_writer_flag(writer, "no_better", model->no_better);
     json_writer_flag(writer, "drifting", model->drifting);

@@ -55,6 +55,7 @@ struct model_status {
     int64_t *known_until; /* For each of its known inputs: the time of the furthest sample. */
     bool corrects;
     struct diagnosis diagnosis;
+    int64_t newest_label; /* Of a row that has been evaluated, or STATUS_NO_TIME. */
 
     /* Of the present. It has neither if only the store has the samples. */
     struct prediction *prediction;
@@ -110,7 +111,9 @@ void status_write(struct json_writer *writer, const struct status *status);
 const char *status_format_age(const struct status *status, int64_t time,
                               char text[STATUS_AGE_SIZE]);
 
+/* An idle model counts as one that can, since nothing is wrong with it. */
 bool model_status_can_predict(const struct model_status *model);
+bool model_status_is_idle(const struct model_status *model);
 
 /* The comparison that counts for a target: the live one once that has a verdict, and until then
  * the one on held-back rows. */

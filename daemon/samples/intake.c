@@ -242,6 +242,8 @@ int intake_add(struct intake *intake, const char *channel, const struct sample *
                struct error *err)
 {
     struct sample_batch *batch = &intake->pending;
+    if (settings_check_stored(*intake->host.settings, channel, err))
+        return -1;
     if (catalog_add_sample(intake->host.catalog, batch, channel, sample,
                            store_most_channels((*intake->host.settings)->max_size), err)) {
         if (err->code == ERROR_TOO_LARGE && strlen(channel) <= NAME_MAX_BYTES)

@@ -12,6 +12,14 @@ from harness import HOUR, QUICK_MODEL, START, plant_values, run, slow, write_tab
 
 MODEL = QUICK_MODEL + "retrain_every = 100h\n"
 FORECAST = MODEL + "horizon = 3h\ntarget_lags = 0, 1\nlags = 0, 2\n"
+FORMULAS = (
+    "[channel f]\nformula = b + mean(a, 5h) - rate(delay(y, 90m), 2h)\n"
+    + MODEL.replace("a, b", "a, b, f")
+    + "when = highest(a, 3h) > -9\nsettle = 2h\n"
+)
+every_kind = pytest.mark.parametrize(
+    "config", [MODEL, FORECAST, FORMULAS], ids=["soft sensor", "forecast", "formulas"]
+)
 
 
 def wandering_table(count):
@@ -78,7 +86,7 @@ def test_the_figures_are_those_of_the_file(backtest):
     )
 
 
-@pytest.mark.parametrize("config", [MODEL, FORECAST], ids=["soft sensor", "forecast"])
+@every_kind
 @pytest.mark.parametrize("delay", [[], ["--label-delay", "0s"], ["--label-delay", "7h"]], ids=str)
 def test_changing_the_future_changes_no_past_prediction(backtest, config, delay):
     table = wandering_table(450)
@@ -100,7 +108,7 @@ def test_a_label_has_no_effect_until_it_is_known(backtest, delay, first_changed)
     assert next(hour_of(a[0]) for a, b in pairs if a != b) == first_changed
 
 
-@pytest.mark.parametrize("config", [MODEL, FORECAST], ids=["soft sensor", "forecast"])
+@every_kind
 def test_a_daemon_fed_the_same_samples_predicts_the_same(backtest, start_daemon, config):
     table = wandering_table(420)
     result, rows = backtest(table, "--label-delay", "0s", config=config + "on_drift = report\n")

@@ -276,6 +276,16 @@ def test_a_prediction_is_published_once_a_step_and_never_read_back(start_daemon,
     assert daemon.values().keys() == {"a", "b", "y", "plant/soft/probe"}
 
 
+def test_an_idle_machine_is_published_as_idle_and_not_as_an_error(start_daemon, broker):
+    broker.start()
+    config = broker.config("publish = t") + QUICK_MODEL.replace("1h", "200ms") + "when = b < 5\n"
+    daemon = start_daemon(config + "[channel *]\nhold = 1h\n")
+    daemon.client.ok("write", samples=[*plant_rows(200), {"values": {"b": 9}}])
+    broker.wait_for_retained("t/y/y", lambda text: text and '"idle"' in text)
+    state = json.loads(broker.retained()["t/y/y"])
+    assert state["idle"] and state["value"] is None and "error" not in state
+
+
 def test_an_anomaly_is_published_but_not_retained(start_daemon, broker):
     broker.start()
     daemon = start_daemon(broker.config("publish = t") + QUICK_MODEL)
