@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/times.h"
-#include "base/units.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include <inttypes.h>
@@ -13,12 +12,6 @@
 /* Lets a burst of writes pass before the schedules are looked at. */
 #define RECONSIDER_AFTER (50 * MILLISECOND)
 
-/* A round is slow once it has worked for JUDGED_AFTER and looks like taking SLOW in all. It is far
- * too slow if it takes longer than that and `retrain_every`, or than LONGEST_USUAL_ROUND. */
-#define JUDGED_AFTER (2 * SECOND)
-#define SLOW MINUTE
-#define LONGEST_USUAL_ROUND (15 * MINUTE)
-#define OVERDUE_AFTER (15 * MINUTE)
 #define LOOK_EVERY SECOND /* At a round that is running. */
 
 /* A target that is written ahead counts up to the present step, so that its future gives no labels
@@ -106,45 +99,6 @@ bool rounds_is_training(const struct rounds *rounds, const struct model *model)
     return find_round(rounds, model) < ROUNDS_AT_ONCE;
 }
 
-static bool is_too_slow(const struct model *model, int64_t duration)
-{
-    return duration > SLOW &&
-           (duration > model->settings->retrain_every || duration > LONGEST_USUAL_ROUND);
-}
-
-void rounds_describe_delay(const struct rounds *rounds, const struct model *model, char *text,
-                           size_t size)
-{
-    static const char remedy[] = "Lower its steps, members, layers or window.";
-    const struct model_rounds *state = &rounds->of[model->slot];
-    const char *name = model->settings->name;
-    const size_t index = find_round(rounds, model);
-    char duration[UNITS_TEXT_SIZE];
-    text[0] = '\0';
-    if (index < ROUNDS_AT_ONCE && rounds->running[index].is_too_slow) {
-        const struct round_progress progress =
-            supervisor_progress(rounds->running[index].supervisor);
-        snprintf(text, size, "The round of %s is far too slow: it will take %s or more. %s", name,
-                 duration_format_rounded(progress.elapsed + progress.remaining, duration), remedy);
-    } else if (state->is_overdue) {
-        snprintf(text, size,
-                 "A round of %s has been due for %s, while other models train. Give them a longer "
-                 "retrain_every, or fewer steps.",
-                 name, duration_format_rounded(clock_monotonic() - state->due_since, duration));
-    } else if (!model->outdated && is_too_slow(model, (int64_t)(state->last.seconds * SECOND))) {
-        snprintf(text, size, "The last round of %s was far too slow: it took %s. %s", name,
-                 duration_format_rounded((int64_t)(state->last.seconds * SECOND), duration),
-                 remedy);
-    }
-}
-
-static void log_delay(const struct rounds *rounds, const struct model *model)
-{
-    char text[1024];
-    rounds_describe_delay(rounds, model, text, sizeof text);
-    log_warning("%s", text);
-}
-
 static void on_timer(uv_timer_t *timer);
 
 /* It is cheap: the look comes a moment later. */
@@ -164,20 +118,23 @@ static void answer(struct round_waiters *waiters, const char *model,
     }
 }
 
+static const struct model *running_model(const struct running_round *round)
+{
+    return registry_find(round->rounds->deployer->registry, round->name, NULL);
+}
+
 /* The round is over before anyone hears of it, since a waiter's next request may ask about it. */
 static void end_round(struct running_round *round, const struct round_report *report,
                       const struct error *failure)
 {
+    const struct model *model = running_model(round);
+    if (model)
+        round->rounds->of[model->slot].pace = (struct pace){0};
     free(round->keys);
     round->keys = NULL;
     round->stage = ROUND_NONE;
     reconsider(round->rounds);
     answer(&round->waiters, round->name, report, failure);
-}
-
-static const struct model *running_model(const struct running_round *round)
-{
-    return registry_find(round->rounds->deployer->registry, round->name, NULL);
 }
 
 /* If memory is short, `status` goes without it. */
@@ -329,8 +286,7 @@ static void run_round(struct running_round *running, const struct model *model,
     const struct runner_result *backend =
         model->serving ? model->serving->record.report.backend : NULL;
     running->stage = ROUND_TRAINING;
-    running->is_slow = running->is_too_slow = state->is_overdue = false;
-    state->due_since = 0;
+    state->pace = (struct pace){0};
     snprintf(running->name, sizeof running->name, "%s", model->settings->name);
     snprintf(running->details, sizeof running->details, "%s", backend ? backend->details : "");
     running->cause = plan->cause == SCHEDULE_FIRST && model->serving
@@ -383,7 +339,6 @@ static const struct model *find_next(struct rounds *rounds, struct schedule_plan
     soonest->at = SCHEDULE_NEVER;
     for (size_t i = 0; i < registry->count; i++) {
         const struct model *model = registry->models[i];
-        struct model_rounds *state = &rounds->of[model->slot];
         if (rounds_is_training(rounds, model))
             continue;
         const struct schedule_plan plan = plan_for(rounds, model, importing_until);
@@ -391,30 +346,21 @@ static const struct model *find_next(struct rounds *rounds, struct schedule_plan
             *soonest = plan;
             next = model;
         }
-        if (plan.at > now || state->due_since == 0)
-            state->due_since = plan.at > now ? 0 : now;
-        const bool was_overdue = state->is_overdue;
-        state->is_overdue = state->due_since != 0 && now - state->due_since > OVERDUE_AFTER;
-        if (state->is_overdue && !was_overdue)
-            log_delay(rounds, model);
+        pace_follow_wait(&rounds->of[model->slot].pace, model, plan.at <= now, now);
     }
     return next;
 }
 
-/* Returns how long it has left. */
-static int64_t judge_pace(struct running_round *round)
+/* How long a slow round has left. One that is not stepping, or is not slow, is all but done. */
+static int64_t follow_round(const struct running_round *round)
 {
-    const struct round_progress progress = supervisor_progress(round->supervisor);
     const struct model *model = running_model(round);
-    if (progress.remaining == 0 || progress.elapsed < JUDGED_AFTER)
-        return progress.remaining;
-    const int64_t duration = progress.elapsed + progress.remaining;
-    round->is_slow |= duration > SLOW;
-    if (!round->is_too_slow && model && is_too_slow(model, duration)) {
-        round->is_too_slow = true;
-        log_delay(round->rounds, model);
-    }
-    return progress.remaining;
+    if (!model || round->stage != ROUND_TRAINING)
+        return 0;
+    struct pace *pace = &round->rounds->of[model->slot].pace;
+    const struct round_progress progress = supervisor_progress(round->supervisor);
+    pace_follow_round(pace, model, progress);
+    return pace->is_slow ? progress.remaining : 0;
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -429,9 +375,7 @@ static void on_timer(uv_timer_t *timer)
             unused = round;
             continue;
         }
-        /* One that is not stepping, or is not slow, counts as all but done. */
-        int64_t remaining = round->stage == ROUND_TRAINING ? judge_pace(round) : 0;
-        remaining = round->is_slow ? remaining : 0;
+        const int64_t remaining = follow_round(round);
         if (remaining < least_remaining) {
             least_remaining = remaining;
             working = round;

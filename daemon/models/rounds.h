@@ -1,13 +1,14 @@
 /* Decides which model trains when, runs its round in a trainer, and hands the result to the
  * deployer. evaluate/schedule.h has the rules of when. For the loop's thread.
  *
- * One round works at a time, so that `threads` and `gpu_share` hold. But a *slow* round is
+ * One round works at a time, so that `threads` and `gpu_share` hold. But a slow round (pace.h) is
  * suspended whenever another model is due, which then gets a trainer of its own. Of slow rounds,
  * the one that is nearest to its end goes on first. */
 #ifndef MODELS_ROUNDS_H
 #define MODELS_ROUNDS_H
 
 #include "models/deployer.h"
+#include "models/pace.h"
 #include "trainer/supervisor.h"
 
 /* One who has asked for a round. */
@@ -27,8 +28,7 @@ struct model_rounds {
     struct schedule schedule;
     struct round_report last;     /* Its cause is empty if there is none. */
     struct round_waiters waiters; /* For a round that has yet to start. */
-    int64_t due_since;            /* By the monotonic clock, while its round has to wait. Or 0. */
-    bool is_overdue;
+    struct pace pace;
 };
 
 #define ROUNDS_AT_ONCE 3 /* Under way. Each has a process, and perhaps a context on the GPU. */
@@ -41,7 +41,6 @@ struct running_round {
         ROUND_TRAINING,
         ROUND_COMMITTING
     } stage;
-    bool is_slow, is_too_slow;
     char name[NAME_SIZE]; /* Its model's, which a reload may remove. */
     const char *cause;
     struct schedule_plan plan;
@@ -74,11 +73,6 @@ void rounds_free(struct rounds *rounds); /* After the loop has ended. */
 void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter);
 
 bool rounds_is_training(const struct rounds *rounds, const struct model *model);
-
-/* If the model's round, running or last, is far too slow or has long been due, this writes a
- * sentence with the cause and the remedy. Otherwise it writes "". */
-void rounds_describe_delay(const struct rounds *rounds, const struct model *model, char *text,
-                           size_t size);
 
 /* How a model's samples stand, and what its schedule makes of that. */
 struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model);

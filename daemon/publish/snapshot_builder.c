@@ -207,7 +207,9 @@ static int describe_model(struct model_status *out, const struct model *model,
     out->paused = model->deployment.paused;
     out->training = rounds_is_training(rounds, model);
     out->journal = builder->journals.of[model->slot];
-    rounds_describe_delay(rounds, model, out->delay, sizeof out->delay);
+    const struct model_rounds *state = &rounds->of[model->slot];
+    pace_describe(&state->pace, model, &state->last, clock_monotonic(), out->delay,
+                  sizeof out->delay);
     const struct mark_list *open = &builder->samples->open_marks;
     for (size_t i = 0; i < open->count && out->open_mark == 0; i++) {
         const struct mark *mark = &open->items[i];

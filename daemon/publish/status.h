@@ -41,7 +41,7 @@ struct model_status {
     bool outdated, pinned, paused, training, drifting, no_better, is_losing_rows;
     struct waiting waiting;
     int64_t open_mark, open_mark_from; /* One that keeps it from learning now, or 0. */
-    char delay[NAME_SIZE + 256];       /* As rounds_describe_delay() has it. */
+    char delay[NAME_SIZE + 256];       /* As pace_describe() has it. */
     char *shortfall;                   /* As known_inputs_describe_shortfall() has it, or NULL. */
     int64_t next_round_at;
     struct round_report last_round; /* Its cause is empty if there is none. */
