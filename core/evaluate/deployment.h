@@ -19,6 +19,8 @@ struct deployment {
 
 /* Whether a new version may take over. If not, this turns its verdict into a refusal. */
 bool deployment_admits(const struct deployment *deployment, struct verdict *verdict);
+/* Whether that is where a verdict comes from, also one that was read from the history. */
+bool deployment_was_pinned(const struct verdict *verdict);
 
 /* `is_in_doubt` is what evaluator_is_in_doubt() says of the version that is replaced. Such a
  * version is no fit predecessor, so the one that it had stays. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/times.h"
+#include "evaluate/deployment.h"
 #include "train/screening.h"
 
 #define MOST_REFUSALS 3
@@ -20,11 +21,17 @@ const char *const trouble_names[TROUBLES] = {"unusable_labels", "stopped_labels"
                                              "displaced_input", "high_error",     "doubted_rows",
                                              "refused_rounds"};
 
+bool diagnosis_counts_refusal(const struct verdict *verdict)
+{
+    return verdict->outcome == VERDICT_REFUSED && !verdict->is_deferred &&
+           !deployment_was_pinned(verdict);
+}
+
 void diagnosis_add_verdict(struct diagnosis *diagnosis, const struct verdict *verdict)
 {
     if (verdict->outcome == VERDICT_PROMOTED)
         diagnosis->refusals = 0;
-    else if (verdict->outcome == VERDICT_REFUSED && !verdict->is_deferred)
+    else if (diagnosis_counts_refusal(verdict))
         diagnosis->refusals++;
 }
 

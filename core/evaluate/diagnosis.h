@@ -31,6 +31,9 @@ struct diagnosis {
     int64_t refusals; /* Since the last version. */
 };
 
+/* Whether a round's verdict counts among the refusals. */
+bool diagnosis_counts_refusal(const struct verdict *verdict);
+
 /* Counts a round's verdict, or an adoption's. */
 void diagnosis_add_verdict(struct diagnosis *diagnosis, const struct verdict *verdict);
 

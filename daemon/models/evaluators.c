@@ -1,6 +1,7 @@
 #include "models/evaluators.h"
 
 #include "loop/log.h"
+#include "protocol/reports.h"
 #include "store/mark_table.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -174,6 +175,21 @@ static void note_health(struct evaluators *evaluators, const char *name,
     evaluators->has_complained = failure != NULL;
 }
 
+/* Goes back through the history as far as the last promotion. */
+static bool count_refusal(void *refusals, const char *entry)
+{
+    struct error ignored;
+    struct round_report report;
+    json_t *json = json_loads(entry, 0, NULL);
+    const bool goes_on = round_report_from_json(&report, json, &ignored) == 0 &&
+                         report.verdict.outcome != VERDICT_PROMOTED;
+    if (goes_on && strcmp(report.cause, "adopt") != 0)
+        *(int64_t *)refusals += diagnosis_counts_refusal(&report.verdict);
+    round_report_free(&report);
+    json_decref(json);
+    return goes_on;
+}
+
 int evaluators_load(struct evaluators *evaluators, struct store *store,
                     const struct settings *settings, int64_t now, struct model_state *states,
                     struct error *err)
@@ -196,6 +212,8 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
         if (store_read_deployment(reader, name, &states[i].deployment, err) ||
             read_versions(entry, reader, true, err))
             return -1;
+        /* A history that cannot be read must not keep a model from serving. */
+        store_read_history_back(reader, name, count_refusal, &states[i].refusals, err);
         states[i].serving = model_version_retain(entry->serving);
         note_health(evaluators, name, resume(entry, reader, now, err) ? err : NULL);
         if (entry->evaluator)

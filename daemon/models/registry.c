@@ -93,8 +93,12 @@ static struct model *add(struct registry *registry, const struct model_settings 
     size_t slot = 0;
     while (registry->slots[slot].settings)
         slot++;
-    registry->slots[slot] = (struct model){slot, settings, state->deployment, state->serving,
-                                           .snapshot = state->snapshot};
+    registry->slots[slot] = (struct model){slot,
+                                           settings,
+                                           state->deployment,
+                                           state->serving,
+                                           .snapshot = state->snapshot,
+                                           .diagnosis.refusals = state->refusals};
     *state = (struct model_state){0};
     diagnose(&registry->slots[slot]);
     return &registry->slots[slot];

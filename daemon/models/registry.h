@@ -31,6 +31,7 @@ struct model_state {
     struct deployment deployment;
     struct model_version *serving;
     struct eval_snapshot *snapshot;
+    int64_t refusals; /* Of rounds, since the last version. */
 };
 
 void model_state_free(struct model_state *state);

@@ -245,3 +245,20 @@ int store_read_history(struct store_reader *reader, const char *name,
         visit(context, (const char *)sqlite3_column_text(query, 0));
     return found;
 }
+
+int store_read_history_back(struct store_reader *reader, const char *name,
+                            bool (*visit)(void *context, const char *entry), void *context,
+                            struct error *err)
+{
+    sqlite3_stmt *query =
+        about_model(&reader->db, "SELECT entry FROM history WHERE name = ?1 ORDER BY number DESC",
+                    name, 0, err);
+    int found;
+    while ((found = database_step(&reader->db, query, err)) == 1) {
+        if (!visit(context, (const char *)sqlite3_column_text(query, 0))) {
+            sqlite3_reset(query);
+            return 0;
+        }
+    }
+    return found;
+}

@@ -62,5 +62,9 @@ int store_add_history(struct store *store, const char *name, const char *entry, 
 int store_read_history(struct store_reader *reader, const char *name,
                        void (*visit)(void *context, const char *entry), void *context,
                        struct error *err);
+/* Visits the newest first, for as long as `visit` returns true. */
+int store_read_history_back(struct store_reader *reader, const char *name,
+                            bool (*visit)(void *context, const char *entry), void *context,
+                            struct error *err);
 
 #endif

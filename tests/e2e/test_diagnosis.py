@@ -168,3 +168,20 @@ def test_rounds_that_are_refused_again_and_again_are_named(start_daemon):
         assert watch.problems() == set()
         assert not watch.daemon.client.ok("train", model="y")["promoted"]
     watch.expect("refused_rounds", "last 3 rounds")
+    watch.daemon.restart()
+    watch.expect("refused_rounds", "last 3 rounds")
+    watch.daemon.configure(watch.site.section + QUICK_MODEL)
+    watch.daemon.client.ok("reload")
+    assert watch.daemon.client.ok("train", model="y")["promoted"]
+    watch.daemon.restart()
+    assert watch.problems() == set()
+
+
+def test_rounds_that_a_pin_refuses_are_no_problem_even_after_a_restart(start_daemon):
+    watch = Watch(start_daemon)
+    assert watch.daemon.client.ok("train", model="y")["promoted"]
+    watch.daemon.client.ok("rollback", model="y")
+    for _ in range(3):
+        assert not watch.daemon.client.ok("train", model="y")["promoted"]
+    watch.daemon.restart()
+    assert watch.problems() == set()
