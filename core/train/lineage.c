@@ -17,6 +17,10 @@
 #define LEAST_ENOUGH 50
 #define MOST_ENOUGH 500
 
+/* Half of the unseen rows are held back. After weeks at rest those would include all since the
+ * machine started again, and no shadow could show that it has changed. */
+#define MOST_UNSEEN_AT_REST 256
+
 #define RESTART_EFFORT 3
 
 /* The machine rests if three quarters of its newest labels lie in one narrow band. Those must be
@@ -45,6 +49,8 @@ static void find_seniority(struct lineage *lineage, const struct round_task *tas
     /* At a standstill any model is nearly exact, so a lead there proves nothing. */
     if (has_more_varied && !has_more) {
         seniority->why = "stays, since a standstill is crowding out the rows that it has learned";
+        if (lineage->unseen_rows > MOST_UNSEEN_AT_REST)
+            lineage->unseen_rows = MOST_UNSEEN_AT_REST;
         return;
     }
     double enough = fmax(LEAST_ENOUGH, fmin(ENOUGH_PART * (double)stats->rows, MOST_ENOUGH));
