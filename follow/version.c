@@ -50,7 +50,8 @@ static int locate_outputs(struct version *version, const struct columns *outputs
     version->picks = columns_locate(outputs, &own, "it has no output", err);
     free(own.names);
     for (size_t i = 0; version->picks && i < outputs->count; i++)
-        version->picks[i] %= spec->output_count;
+        if (version->picks[i] >= spec->output_count)
+            version->picks[i] -= spec->output_count;
     return version->picks ? 0 : -1;
 }
 

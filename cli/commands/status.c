@@ -24,18 +24,17 @@
 /* How much is shown. */
 struct verbosity {
     bool has_details; /* Or else each model has one line, unless there is only one. */
-    size_t problems, models, targets, sources;
+    size_t features, problems, models, targets, sources;
     size_t rows_per_line; /* What is longer is cut. */
-    bool has_all_features;
 };
 
 /* From the most to the least. The first that fits the screen is used. */
 static const struct verbosity verbosities[] = {
-    {true, ALL, ALL, ALL, ALL, ALL, true}, {true, ALL, ALL, ALL, ALL, ALL, false},
-    {true, ALL, ALL, ALL, 2, ALL, false},  {true, ALL, ALL, ALL, 0, ALL, false},
-    {false, ALL, ALL, 1, ALL, ALL, false}, {false, ALL, ALL, 1, 2, ALL, false},
-    {false, ALL, ALL, 1, 0, ALL, false},   {false, 6, 8, 1, 0, 2, false},
-    {false, 4, 6, 1, 0, 2, false},         {false, 4, 6, 1, 0, 1, false},
+    {true, ALL, ALL, ALL, ALL, ALL, ALL},         {true, FEW_FEATURES, ALL, ALL, ALL, ALL, ALL},
+    {true, FEW_FEATURES, ALL, ALL, ALL, 2, ALL},  {true, FEW_FEATURES, ALL, ALL, ALL, 0, ALL},
+    {false, FEW_FEATURES, ALL, ALL, 1, ALL, ALL}, {false, FEW_FEATURES, ALL, ALL, 1, 2, ALL},
+    {false, FEW_FEATURES, ALL, ALL, 1, 0, ALL},   {false, FEW_FEATURES, 6, 8, 1, 0, 2},
+    {false, FEW_FEATURES, 4, 6, 1, 0, 2},         {false, FEW_FEATURES, 4, 6, 1, 0, 1},
 };
 
 static void show_error(const char *heading, const char *target, const json_t *figures,
@@ -143,7 +142,7 @@ static void show_model(const json_t *reply, const char *name, json_t *model,
     if (shown > most_targets)
         ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
     report_parameters(model);
-    show_inputs(model, verbosity->has_all_features ? ALL : FEW_FEATURES);
+    show_inputs(model, verbosity->features);
     if (field_is_true(round, "promoted") && json_object_get(round, "backend"))
         ctl_say(REPORT_ITEM "%s", "last round", report_figures(round, text));
     else if (json_is_object(round))
@@ -330,7 +329,7 @@ static void show_status(json_t *reply)
 
 static void show_one_model(json_t *reply)
 {
-    print_wrapped(stdout, reply, &(struct verbosity){true, ALL, ALL, ALL, 0, ALL, true});
+    print_wrapped(stdout, reply, &(struct verbosity){true, ALL, ALL, ALL, ALL, 0, ALL});
 }
 
 static int run_status(const struct ctl *ctl, int argc, char **argv)

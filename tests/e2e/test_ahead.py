@@ -211,19 +211,14 @@ def test_expiry_goes_by_the_clock_and_leaves_the_future(start_daemon):
     assert daemon.values() == {"outside": [1, 2]}
 
 
-def test_pruning_spares_the_present_and_the_future(start_daemon, clocks, now):
-    config = "[store]\nmax_size = 1MB\n" + AHEAD + KNOWN + "window = 100\n"
+def test_pruning_takes_old_rows_before_the_forecast(start_daemon, clocks, now):
+    config = "[store]\nmax_size = 1MB\n" + AHEAD + KNOWN + "window = 100000\n"
     daemon = train(start_daemon(config, clocks.env), now)
     daemon.client.ok("pause")
     daemon.client.ok("write", samples=weather_forecast(now, 168))
-    for i in range(200):
-        rows = [[now - 9 * DAY + 1000 * i + k, k] for k in range(1000)]
-        daemon.client.ok(
-            "write",
-            channels=["outside", f"spare{i % 3}"],
-            rows=[[t - 99 * DAY, v, v] for t, v in rows],
-        )
-    assert daemon.store()["pruned"] > 300000
+    for thousands in range(1, 50):
+        daemon.client.ok("write", samples=history(now - thousands * 1000 * HOUR, hours=999))
+    assert any("losing its oldest rows" in problem for problem in problems(daemon))
     daemon.restart()
     assert len(daemon.client.ok("read", channel="outside", **{"from": now})["times"]) == 169
     assert known_ahead(daemon) == weather_after(now)
