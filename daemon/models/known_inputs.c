@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/times.h"
 #include "base/units.h"
 
 bool known_inputs_describe_shortfall(const struct feature_spec *spec,
@@ -11,7 +12,7 @@ bool known_inputs_describe_shortfall(const struct feature_spec *spec,
     *text = '\0';
     for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
          need++) {
-        const int64_t wanted = -need->source->nearest;
+        const int64_t wanted = -need->source->nearest - need->read.nearest;
         if (wanted <= 0 || settings_ahead(settings, need->name) >= wanted)
             continue;
         char duration[UNITS_TEXT_SIZE];
@@ -30,16 +31,29 @@ const struct feature_source *known_input(const struct feature_spec *spec, size_t
     return &spec->sources[spec->input_count - spec->known_count + index];
 }
 
+static int64_t stored_until(const struct channel_spec *stored, const struct catalog *catalog)
+{
+    int64_t until = INT64_MIN;
+    for (size_t i = 0; i < channel_spec_names(stored); i++) {
+        const struct channel *channel = catalog_find(catalog, channel_spec_name(stored, i));
+        if (channel && channel->newest.time > until)
+            until = channel->newest.time;
+    }
+    return until;
+}
+
 int64_t known_input_until(const struct feature_spec *spec, size_t index,
                           const struct catalog *catalog)
 {
-    int64_t until = INT64_MIN;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
-        const struct channel *channel =
-            need->source == known_input(spec, index) ? catalog_find(catalog, need->name) : NULL;
-        if (channel && channel->newest.time > until)
-            until = channel->newest.time;
+    const struct channel_spec *input = known_input(spec, index)->channel;
+    int64_t until = INT64_MAX;
+    for (size_t i = 0; i < channel_spec_reads(input); i++) {
+        const struct channel_read read = channel_spec_read(input, i);
+        const int64_t last = stored_until(read.channel, catalog);
+        if (last == INT64_MIN)
+            return INT64_MIN;
+        if (time_add(last, read.nearest) < until)
+            until = time_add(last, read.nearest);
     }
     return until;
 }

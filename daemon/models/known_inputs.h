@@ -18,7 +18,8 @@ bool known_inputs_describe_shortfall(const struct feature_spec *spec,
 /* The one at `index`, below spec->known_count. */
 const struct feature_source *known_input(const struct feature_spec *spec, size_t index);
 
-/* The time of its furthest stored sample, or INT64_MIN. */
+/* The time of its furthest stored sample, or INT64_MIN. A formula reaches as far as all of its
+ * channels do. */
 int64_t known_input_until(const struct feature_spec *spec, size_t index,
                           const struct catalog *catalog);
 

@@ -405,18 +405,27 @@ static int remove_quota(struct pruning *pruning, struct store_news *news, int64_
     return samples_find_ends(pruning->store, &news->erasures[news->erasure_count++], err);
 }
 
+/* Labels that are yet to come must not take the places of the window's rows. */
+static struct window_size window_with_future(const struct store_model *model)
+{
+    const struct feature_spec *spec = model->spec;
+    int64_t ahead = 0;
+    for (size_t i = 0; i < spec->need_count; i++)
+        if (spec->needs[i].source->role == SOURCE_TARGET && model->ahead[i] > ahead)
+            ahead = model->ahead[i];
+    return (struct window_size){.rows = window_rows(&model->window, spec->step) +
+                                        (size_t)(ahead / spec->step)};
+}
+
 static int find_labels(struct pruning *pruning, struct error *err)
 {
     const size_t index = pruning->at++;
     if (index < pruning->inventory.model_count) {
         const struct store_model *model = &pruning->store->rules->models[index];
         const struct sample_source source = store_reader_source(&pruning->store->reader);
-        /* Labels that are yet to come must not take the places of the window's rows. */
-        const struct feature_spec *spec = model->spec;
-        const struct window_size window = {
-            .rows = window_rows(&model->window, spec->step) +
-                    (size_t)(ahead_of(model, spec->targets[0].name) / spec->step)};
-        return retention_find_labels(&pruning->models[index].labels, spec, &window, &source, err);
+        const struct window_size window = window_with_future(model);
+        return retention_find_labels(&pruning->models[index].labels, model->spec, &window, &source,
+                                     err);
     }
     pruning->stage = COUNTING;
     pruning->at = 0;

@@ -167,6 +167,22 @@ def test_a_known_input_without_enough_ahead_is_told_the_key(start_daemon, sectio
     assert problems(daemon) == [] and not daemon.model("load")["outdated"]
 
 
+def test_a_known_formula_reaches_as_far_as_its_channels_do(start_daemon, clocks, now):
+    formula = "[channel felt]\nformula = outside - delay(wind, 2h)\n"
+    model = formula + AHEAD + CURVE + "known = felt\n"
+    daemon = start_daemon(model, clocks.env)
+    assert "set [channel wind] ahead = 4h or more" in daemon.log()
+    daemon.configure(model + "[channel wind]\nahead = 4h\n")
+    assert daemon.client.ok("reload")["warnings"] == []
+    daemon.client.ok(
+        "write", channels=["wind"], rows=[[now + h * HOUR, h % 2] for h in range(-300, 5)]
+    )
+    train(daemon, now).client.ok("write", samples=weather_forecast(now, 24))
+    assert seconds(daemon.model("load")["known_until"]["felt"]) == now + 6 * HOUR
+    features = daemon.client.ok("predict", model="load", features=True)["features"]
+    assert features["felt[+5]"] == pytest.approx(outside_at(now + 5 * HOUR) - 1)
+
+
 def test_an_imported_forecast_starts_no_round(start_daemon, clocks, now):
     daemon = train(start_daemon(AHEAD + KNOWN, clocks.env), now)
     daemon.client.ok("write", samples=weather_forecast(now, 24), import_end=False)
@@ -216,6 +232,12 @@ def test_pruning_takes_old_rows_before_the_forecast(start_daemon, clocks, now):
     daemon = train(start_daemon(config, clocks.env), now)
     daemon.client.ok("pause")
     daemon.client.ok("write", samples=weather_forecast(now, 168))
+    # These fill the part of the store that is left to samples which no model needs.
+    daemon.client.ok(
+        "write",
+        channels=[f"spare{i}" for i in range(40)],
+        rows=[[now - t] + [t] * 40 for t in range(100)],
+    )
     for thousands in range(1, 50):
         daemon.client.ok("write", samples=history(now - thousands * 1000 * HOUR, hours=999))
     assert any("losing its oldest rows" in problem for problem in problems(daemon))
