@@ -19,17 +19,18 @@ struct replay {
     struct marked_rows marked;
     struct history conditions; /* Working memory. */
 
+    /* Of the version that predicted last. The spec is the result's. */
+    int64_t version;
     struct live_row *row;
     struct tanhd_predictor *predictor;
-    int64_t predictor_version;
+
     double *outputs;
-    struct correction *corrections; /* These two have one for each target. */
+    struct correction *corrections; /* These two have one for each value. */
     struct outcome *outcomes;
     struct error why_skipped; /* The last row's. */
 };
 
-static int on_report(void *context, const struct round_report *report,
-                     const struct dataset *learned, struct error *err)
+static int on_report(void *context, const struct round_report *report, struct error *err)
 {
     const struct replay *replay = context;
     struct backtest_result *result = replay->result;
@@ -41,7 +42,7 @@ static int on_report(void *context, const struct round_report *report,
     result->verdicts[report->verdict.outcome]++;
     result->rounds += report->verdict.outcome != VERDICT_ROLLED_BACK;
     if (replay->backtest->report_data)
-        report_data_add_round(replay->backtest->report_data, report, learned);
+        report_data_add_round(replay->backtest->report_data, report);
     return round_report_copy(&history[result->history_count++], report, err);
 }
 
@@ -75,13 +76,11 @@ static int prepare(struct replay *replay, struct error *err)
     const struct backtest *backtest = replay->backtest;
     const struct feature_spec *spec = replay->spec;
     struct backtest_result *result = replay->result;
-    replay->row = live_row_create(spec, err);
     replay->outputs = calloc(spec->output_count, sizeof *replay->outputs);
-    replay->corrections = calloc(spec->target_count, sizeof *replay->corrections);
-    replay->outcomes = calloc(spec->target_count, sizeof *replay->outcomes);
-    result->figures = calloc(spec->target_count, sizeof *result->figures);
-    if (!replay->row || !replay->outputs || !replay->corrections || !replay->outcomes ||
-        !result->figures)
+    replay->corrections = calloc(spec->value_count, sizeof *replay->corrections);
+    replay->outcomes = calloc(spec->value_count, sizeof *replay->outcomes);
+    result->figures = calloc(spec->value_count, sizeof *result->figures);
+    if (!replay->outputs || !replay->corrections || !replay->outcomes || !result->figures)
         return error_no_memory(err);
 
     const int64_t first = sample_set_next(backtest->samples, INT64_MIN);
@@ -113,42 +112,82 @@ static int advance(struct replay *replay, int64_t time, struct error *err)
     return simulator_train(&replay->simulator, time, err);
 }
 
-static int predict(struct replay *replay, const double *features, int64_t time, struct error *err)
+static int follow_features(struct replay *replay, struct error *err)
+{
+    struct backtest_result *result = replay->result;
+    const struct feature_spec *spec = replay->simulator.serving->spec;
+    if (result->spec && feature_spec_equal(result->spec, spec))
+        return 0;
+    result->feature_changes += result->spec != NULL;
+    live_row_free(replay->row);
+    feature_spec_free(result->spec);
+    result->spec = feature_spec_copy(spec, err);
+    replay->row = result->spec ? live_row_create(result->spec, err) : NULL;
+    return replay->row ? 0 : -1;
+}
+
+static int follow_version(struct replay *replay, struct error *err)
 {
     const struct simulator *simulator = &replay->simulator;
-    if (replay->predictor_version != simulator->deployment.serving) {
-        struct tanhd_error cause;
-        tanhd_predictor_free(replay->predictor);
-        replay->predictor = tanhd_predictor_create(simulator->serving->model, &cause);
-        if (!replay->predictor)
-            return error_no_memory(err);
-        replay->predictor_version = simulator->deployment.serving;
-    }
-    tanhd_predict(replay->predictor, features, replay->outputs);
-    eval_snapshot_correction(evaluator_snapshot(simulator->evaluator), simulator->serving, time,
-                             replay->corrections);
+    struct tanhd_error cause;
+    tanhd_predictor_free(replay->predictor);
+    replay->predictor = tanhd_predictor_create(simulator->serving->model, &cause);
+    replay->version = simulator->deployment.serving;
+    if (!replay->predictor)
+        return error_no_memory(err);
+    if (follow_features(replay, err))
+        return -1;
+    if (!replay->backtest->report_data)
+        return 0;
+    struct dataset learned;
+    if (dataset_build(&learned, replay->result->spec, &simulator->settings->window,
+                      &simulator->source, simulator->known, err))
+        return -1;
+    const int result = importance_set_version(replay->backtest->report_data->importance,
+                                              replay->result->spec, &learned, err);
+    dataset_free(&learned);
+    return result;
+}
+
+/* A value's label in the step that ends at this time, or `otherwise`. */
+static int read_label(const struct replay *replay, size_t value, int64_t time, double otherwise,
+                      double *label, struct error *err)
+{
+    const struct channel_spec *target = replay->spec->outputs[value].source->channel;
+    struct bucket bucket;
+    if (buckets_read(&bucket, &time, 1, target, replay->spec->step, &replay->simulator.source, err))
+        return -1;
+    *label = bucket_label(&bucket, target);
+    *label = isnan(*label) ? otherwise : *label;
     return 0;
 }
 
-/* Fills in what really came, and what naive methods would have said. */
-static int look_up_target(const struct replay *replay, size_t t, int64_t time,
-                          struct outcome *outcome, struct error *err)
+/* The latest time up to a row's that lies whole periods before its label. */
+static int64_t season_before(int64_t time, int64_t horizon, enum row_cycle cycle)
+{
+    return time_add(time, horizon - time_step_end(horizon, row_cycle_periods[cycle]));
+}
+
+/* Fills in what really came, and what naive methods would have said. One that lacks its sample says
+ * what the one before it does. */
+static int look_up_value(const struct replay *replay, size_t value, int64_t time,
+                         struct outcome *outcome, struct error *err)
 {
     const struct simulator *simulator = &replay->simulator;
-    const struct feature_spec *spec = replay->spec;
-    const int64_t timestamps[] = {time_add(time, spec->horizon), time};
-    struct bucket buckets[2] = {0};
-    if (buckets_read(buckets, timestamps, spec->horizon > 0 ? 2 : 1, &spec->targets[t], spec->step,
-                     &simulator->source, err))
-        return -1;
-    const double last_label =
-        evaluator_snapshot(simulator->evaluator)->after->targets[t].last_label;
-    const double present = bucket_label(&buckets[1], &spec->targets[t]);
-    outcome->actual = bucket_label(&buckets[0], &spec->targets[t]);
-    outcome->baselines[BASELINE_USUAL] = simulator->serving->stats->targets[t].usual;
-    outcome->baselines[BASELINE_LAST_LABEL] = last_label;
-    outcome->baselines[BASELINE_PERSISTENCE] = isnan(present) ? last_label : present;
-    return 0;
+    const int64_t horizon = replay->spec->outputs[value].horizon;
+    const int64_t times[] = {[BASELINE_PERSISTENCE] = time,
+                             [BASELINE_DAY_BEFORE] = season_before(time, horizon, ROW_DAY),
+                             [BASELINE_WEEK_BEFORE] = season_before(time, horizon, ROW_WEEK)};
+    double *baselines = outcome->baselines;
+    baselines[BASELINE_USUAL] = simulator->serving->stats->targets[value].usual;
+    /* The farthest horizon's label is the newest. */
+    baselines[BASELINE_LAST_LABEL] = evaluator_snapshot(simulator->evaluator)
+                                         ->after->targets[value % replay->spec->target_count]
+                                         .last_label;
+    for (size_t i = BASELINE_PERSISTENCE; horizon > 0 && i <= BASELINE_WEEK_BEFORE; i++)
+        if (read_label(replay, value, times[i], baselines[i - 1], &baselines[i], err))
+            return -1;
+    return read_label(replay, value, time_add(time, horizon), NAN, &outcome->actual, err);
 }
 
 static int play_row(struct replay *replay, int64_t time, struct error *err)
@@ -159,6 +198,8 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
         return -1;
     if (!replay->simulator.serving)
         return 0;
+    if (replay->version != replay->simulator.deployment.serving && follow_version(replay, err))
+        return -1;
     const double *features =
         live_row_build(replay->row, &replay->simulator.source, time, NULL, 0, &replay->why_skipped);
     if (!features) {
@@ -166,8 +207,9 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
         result->skipped += replay->why_skipped.code != ERROR_IDLE;
         return 0;
     }
-    if (predict(replay, features, time, err))
-        return -1;
+    tanhd_predict(replay->predictor, features, replay->outputs);
+    eval_snapshot_correction(evaluator_snapshot(replay->simulator.evaluator),
+                             replay->simulator.serving, time, replay->corrections);
 
     const struct output_type *type = output_type(replay->spec);
     const bool is_marked =
@@ -178,11 +220,11 @@ static int play_row(struct replay *replay, int64_t time, struct error *err)
         condition_judge_rows(replay->spec, &(int64_t){time_add(time, replay->spec->horizon)}, 1,
                              &replay->simulator.source, &replay->conditions, &at_labels, err))
         return -1;
-    for (size_t t = 0; t < replay->spec->target_count; t++) {
+    for (size_t t = 0; t < replay->spec->value_count; t++) {
         struct outcome *outcome = &replay->outcomes[t];
         outcome->predicted = correction_apply(
             replay->corrections[t], type->value(replay->outputs, replay->spec->output_count, t));
-        if (look_up_target(replay, t, time, outcome, err))
+        if (look_up_value(replay, t, time, outcome, err))
             return -1;
         if (is_marked || at_labels != MACHINE_RUNS)
             outcome->actual = NAN;
@@ -240,6 +282,9 @@ static int play(struct replay *replay, struct error *err)
         return explain_silence(replay, err);
     if (replay->backtest->report_data)
         report_data_finish(replay->backtest->report_data);
+    if (advice_on_features(replay->backtest->model, &replay->simulator.source,
+                           replay->result->advice, err))
+        return -1;
     /* The labels that are still to come make no prediction, but may bring findings. */
     return simulator_evaluate(&replay->simulator, result->to, result->to, err);
 }
@@ -274,4 +319,5 @@ void backtest_result_free(struct backtest_result *result)
     free(result->history);
     free(result->findings.items);
     free(result->figures);
+    feature_spec_free(result->spec);
 }

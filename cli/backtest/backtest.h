@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "backtest/advice.h"
 #include "backtest/report_data.h"
 #include "config/settings.h"
 #include "evaluate/figures.h"
@@ -14,6 +15,9 @@
 
 #define BACKTEST_AT_NEXT_ROUND (-1)
 
+#define BACKTEST_KNOWN_CAVEAT                                                                      \
+    "known inputs are taken as perfectly forecast, so live errors will be larger"
+
 struct backtest {
     const struct model_settings *model;
     struct sample_set *samples;
@@ -21,8 +25,8 @@ struct backtest {
     int64_t warm_up;
     int64_t label_delay; /* Or BACKTEST_AT_NEXT_ROUND. */
 
-    /* Called for each row that is predicted, with an outcome for each target. `done` goes from 0
-     * to 1. A failure ends the backtest. */
+    /* Called for each row that is predicted, with an outcome for each of the spec's values. `done`
+     * goes from 0 to 1. A failure ends the backtest. */
     int (*on_row)(void *context, int64_t time, const struct outcome *outcomes, double done,
                   struct error *err);
     void *context;
@@ -38,7 +42,11 @@ struct backtest_result {
     int64_t rows, skipped;
     int64_t marked;          /* Rows that were predicted, but are not scored. */
     int64_t idle;            /* Steps outside the condition, which have no row. */
-    struct figures *figures; /* For each target. */
+    struct figures *figures; /* For each value. */
+
+    struct feature_spec *spec; /* The last version's. */
+    int64_t feature_changes;   /* How often another choice began to serve. */
+    char advice[ADVICE_SIZE];
 
     struct round_report *history;
     size_t history_count, history_capacity;

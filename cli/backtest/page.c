@@ -38,6 +38,13 @@ static void write_heading(FILE *out, const struct backtest *backtest,
         html_textf(out, " Rows skipped for lack of an input: %s.",
                    html_count(result->skipped, count));
     fputs("</p>\n", out);
+    char delays[DELAYS_TEXT_SIZE];
+    if (*delays_describe(result->spec, delays))
+        html_element(out, "p", "Delays found: %s.", delays);
+    if (result->spec->known_count > 0)
+        html_element(out, "p class='note warn'", "The %s.", BACKTEST_KNOWN_CAVEAT);
+    if (*result->advice)
+        html_element(out, "p class='warn'", "%s", result->advice);
 }
 
 static void write_overview(FILE *out, const struct backtest *backtest,
@@ -169,23 +176,46 @@ static void write_item(FILE *out, const char *key, const char *value)
     html_element(out, "dd", "%s", value);
 }
 
+static void write_channels(FILE *out, const char *key, const struct channel_spec *channels,
+                           size_t count)
+{
+    if (count == 0)
+        return;
+    fprintf(out, "<dt>%s</dt><dd>", key);
+    for (size_t i = 0; list_goes_on(out, i, count); i++)
+        html_text(out, channels[i].name);
+    fputs("</dd>\n", out);
+}
+
+static void write_features(FILE *out, const struct backtest_result *result)
+{
+    fprintf(out, "<dt>features</dt><dd>auto, changed %" PRId64 " %s. At the end: ",
+            result->feature_changes, result->feature_changes == 1 ? "time" : "times");
+    for (size_t i = 0; list_goes_on(out, i, result->spec->feature_count); i++)
+        html_text(out, result->spec->features[i].name);
+    fputs("</dd>\n", out);
+}
+
 static void write_model(FILE *out, const struct model_settings *model)
 {
     const struct feature_spec *spec = model->spec;
+    const size_t unknown = spec->input_count - spec->known_count;
     char text[UNITS_TEXT_SIZE], count[HTML_FIGURE_SIZE];
+    write_channels(out, "inputs", spec->inputs, unknown);
+    write_channels(out, "known", spec->inputs + unknown, spec->known_count);
     if (spec->input_count > 0) {
-        fputs("<dt>inputs</dt><dd>", out);
-        for (size_t i = 0; list_goes_on(out, i, spec->input_count); i++)
-            html_text(out, spec->inputs[i].name);
-        fputs("</dd>\n", out);
         write_lags(out, "lags", &spec->lags);
         write_choices(out, "summary", spec->summaries, row_summary_names);
     }
     write_lags(out, "target_lags", &spec->target_lags);
     write_choices(out, "calendar", spec->calendar, row_cycle_names);
     write_item(out, "step", duration_format(spec->step, text));
-    if (spec->horizon > 0)
-        write_item(out, "horizon", duration_format(spec->horizon, text));
+    if (spec->horizon > 0) {
+        fputs("<dt>horizon</dt><dd>", out);
+        if (spec->horizon_count > 1)
+            fprintf(out, "%s-", duration_format(spec->nearest_horizon, text));
+        fprintf(out, "%s</dd>\n", duration_format(spec->horizon, text));
+    }
     write_item(out, "window",
                model->window.span > 0 ? duration_format(model->window.span, text)
                                       : html_count((int64_t)model->window.rows, count));
@@ -209,6 +239,8 @@ static void write_setup(FILE *out, const struct backtest_page *page)
     char text[UNITS_TEXT_SIZE];
     fputs("<section><h2>What was run</h2><dl>\n", out);
     write_model(out, backtest->model);
+    if (backtest->model->spec->is_auto)
+        write_features(out, page->result);
     write_item(out, "warm-up", duration_format(backtest->warm_up, text));
 
     fputs("<dt>files</dt><dd>", out);

@@ -8,6 +8,7 @@
 #include "report/html.h"
 
 #define MOST_INPUTS 12
+#define MOST_HORIZONS 12
 #define CLEAR_DIFFERENCE 0.05 /* Of the baseline's error. */
 #define FEW_LABELS 30
 #define WILD_RMSE 10     /* Times the mean absolute error. Normal errors give 1.25. */
@@ -103,41 +104,95 @@ static void write_baselines(const struct section *section)
                  section->type->words->error_name);
 }
 
-/* Keeps the MOST_INPUTS largest in order, with one spare place behind them. */
-static void insert_bar(struct plot_bar *bars, size_t *count, struct plot_bar bar)
+/* Draws the groups that are whole inputs, or else those that are delays. Returns how many there
+ * are.
+ */
+static size_t draw_importance(const struct section *section, bool by_delay, const char *heading)
 {
-    size_t at = *count;
-    for (; at > 0 && bars[at - 1].value < bar.value; at--)
-        bars[at] = bars[at - 1];
-    bars[at] = bar;
-    *count += *count < MOST_INPUTS;
+    const struct importance *importance = section->report_data->importance;
+    struct plot_bar bars[MOST_INPUTS + 1];
+    size_t groups[MOST_INPUTS + 1], count = 0, all = 0;
+    for (size_t i = 0; i < importance_groups(importance); i++) {
+        const double rise = importance_rise(importance, i, section->index);
+        if ((*importance_group(importance, i)->delay != '\0') != by_delay)
+            continue;
+        all++;
+        size_t at = count;
+        for (; !isnan(rise) && at > 0 && bars[at - 1].value < rise; at--) {
+            bars[at] = bars[at - 1];
+            groups[at] = groups[at - 1];
+        }
+        bars[at] = (struct plot_bar){.value = rise};
+        groups[at] = i;
+        count += !isnan(rise) && count < MOST_INPUTS;
+    }
+    if (all == 0)
+        return 0;
+    /* An estimate from random draws is not worth more digits. */
+    const double unit = count > 0 ? pow(10, floor(log10(bars[0].value)) - 2) : NAN;
+    char names[MOST_INPUTS][sizeof(struct importance_group) + 2];
+    for (size_t i = 0; i < count; i++) {
+        const struct importance_group *group = importance_group(importance, groups[i]);
+        snprintf(names[i], sizeof names[i], "%s%s%s", group->input, by_delay ? ", " : "",
+                 group->delay);
+        const double value = unit > 0 ? round(bars[i].value / unit) * unit + 0 /* Not -0. */
+                                      : bars[i].value;
+        bars[i] = (struct plot_bar){names[i], value, false};
+    }
+    html_element(section->out, "h3", "%s", heading);
+    plot_bars_draw(section->out, bars, count, section->type->is_categorical);
+    fputs("<p class='note'>", section->out);
+    if (count < all)
+        fprintf(section->out, "The top %zu of %zu. ", count, all);
+    return all;
 }
 
 static void write_importance(const struct section *section)
 {
-    const struct importance *importance = section->report_data->importance;
-    struct plot_bar bars[MOST_INPUTS + 1];
-    size_t count = 0;
-    for (size_t i = 0; i < importance_inputs(importance); i++) {
-        const double rise = importance_rise(importance, i, section->index);
-        if (!isnan(rise))
-            insert_bar(bars, &count,
-                       (struct plot_bar){importance_name(importance, i), rise, false});
+    if (draw_importance(section, false, "How much each input matters"))
+        fprintf(section->out,
+                "Permutation importance: what is added to the %s on unseen rows when one input, "
+                "with all its lags, is taken from a random training row. It shows what the model "
+                "relies on, not causes; inputs that move together can stand in for each "
+                "other.</p>\n",
+                section->type->words->error_name);
+    if (draw_importance(section, true, "How much each delay matters"))
+        fputs("The same for one delay of an input at a time, while a version had it. Delays that "
+              "lie close together can overstate each other.</p>\n",
+              section->out);
+}
+
+static void write_curve(const struct section *section, const struct figures *figures)
+{
+    const struct feature_spec *spec = section->model->spec;
+    const size_t stride = (spec->horizon_count - 1) / MOST_HORIZONS + 1;
+    FILE *out = section->out;
+    html_element(out, "h3", "Error by horizon");
+    fputs("<div class='scroll'><table>\n<tr><th>Horizon</th><th class='number'>Error</th>"
+          "<th class='number'>Baseline</th><th class='wide'></th><th class='number'>Coverage</th>"
+          "<th class='number wide'>Interval</th></tr>\n",
+          out);
+    for (size_t back = spec->horizon_count; back-- > 0;) {
+        const size_t value = back * spec->target_count + section->index;
+        const struct figure_means means = figures_means(&figures[value], 1, spec);
+        const double baseline = means.baselines[means.best];
+        char horizon[UNITS_TEXT_SIZE], text[HTML_FIGURE_SIZE];
+        if (back % stride != 0 && back != spec->horizon_count - 1)
+            continue;
+        fputs("<tr>", out);
+        html_element(out, "td", "%s", duration_format(spec->outputs[value].horizon, horizon));
+        html_element(out, means.error > baseline ? "td class='number bad'" : "td class='number'",
+                     "%s", html_number(means.error, text));
+        html_element(out, "td class='number'", "%s", html_number(baseline, text));
+        html_element(out, "td class='wide'", "%s",
+                     section->type->words->baselines[means.best].name);
+        html_element(out, "td class='number'", "%s", html_share(means.coverage, text));
+        html_element(out, "td class='number wide'", "%s", html_number(means.interval, text));
+        fputs("</tr>\n", out);
     }
-    /* An estimate from random draws is not worth more digits. */
-    const double unit = count > 0 ? pow(10, floor(log10(bars[0].value)) - 2) : NAN;
-    for (size_t i = 0; unit > 0 && i < count; i++)
-        bars[i].value = round(bars[i].value / unit) * unit + 0; /* Not -0. */
-    html_element(section->out, "h3", "How much each input matters");
-    plot_bars_draw(section->out, bars, count, section->type->is_categorical);
-    fputs("<p class='note'>", section->out);
-    if (count < importance_inputs(importance))
-        fprintf(section->out, "The top %zu of %zu. ", count, importance_inputs(importance));
-    fprintf(section->out,
-            "Permutation importance: what is added to the %s on unseen rows when one input, with "
-            "all its lags, is taken from a random training row. It shows what the model relies on, "
-            "not causes; inputs that move together can stand in for each other.</p>\n",
-            section->type->words->error_name);
+    fputs("</table></div><p class='note'>Mean absolute errors, beside the best baseline's at each "
+          "horizon. The rest of this section is of the farthest.</p>\n",
+          out);
 }
 
 static void write_confusion(const struct section *section)
@@ -244,6 +299,8 @@ int page_write_target(FILE *out, const struct backtest *backtest,
     if (section.means.scored > 0) {
         write_conclusion(&section);
         write_tiles(&section);
+        if (spec->horizon_count > 1)
+            write_curve(&section, result->figures);
         write_predictions(&section);
         write_errors(&section);
         if (!section.type->is_categorical)

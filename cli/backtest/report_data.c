@@ -36,7 +36,7 @@ int report_data_start(struct report_data *data, const struct feature_spec *spec,
         if (!data->confusion)
             return error_no_memory(err);
     }
-    data->importance = importance_create(spec, err);
+    data->importance = importance_create(err);
     return data->importance ? 0 : -1;
 }
 
@@ -111,11 +111,8 @@ void report_data_add_row(struct report_data *data, int64_t time, const struct ou
                         (size_t)outcomes->predicted.value]++;
 }
 
-void report_data_add_round(struct report_data *data, const struct round_report *report,
-                           const struct dataset *learned)
+void report_data_add_round(struct report_data *data, const struct round_report *report)
 {
-    if (learned)
-        importance_take_donors(data->importance, learned);
     for (size_t t = 0; t < data->target_count; t++)
         plot_lanes_add_verdict(&data->targets[t].lanes, report->verdict.outcome, report->time,
                                report->version);

@@ -58,9 +58,7 @@ void report_data_free(struct report_data *data);
 
 void report_data_add_row(struct report_data *data, int64_t time, const struct outcome *outcomes);
 
-/* `learned` is the dataset of a version that has been promoted, or NULL. */
-void report_data_add_round(struct report_data *data, const struct round_report *report,
-                           const struct dataset *learned);
+void report_data_add_round(struct report_data *data, const struct round_report *report);
 void report_data_add_finding(struct report_data *data, const struct finding *finding);
 void report_data_add_mark(struct report_data *data, const struct mark *mark);
 void report_data_finish(struct report_data *data); /* After the last row. */

@@ -54,10 +54,10 @@ static int deploy(struct simulator *simulator, const struct deployment *next,
 }
 
 static int announce(const struct simulator *simulator, struct round_report *report,
-                    const struct dataset *learned, struct error *err)
+                    struct error *err)
 {
     report->version = simulator->deployment.serving;
-    return simulator->listener.on_report(simulator->listener.context, report, learned, err);
+    return simulator->listener.on_report(simulator->listener.context, report, err);
 }
 
 static int roll_back_if_worse(struct simulator *simulator, int64_t now, struct error *err)
@@ -69,7 +69,7 @@ static int roll_back_if_worse(struct simulator *simulator, int64_t now, struct e
     struct deployment next = simulator->deployment;
     report.replaced = next.serving;
     deployment_roll_back(&next, next.predecessor, false);
-    return deploy(simulator, &next, NULL, err) ? -1 : announce(simulator, &report, NULL, err);
+    return deploy(simulator, &next, NULL, err) ? -1 : announce(simulator, &report, err);
 }
 
 struct step_count {
@@ -149,10 +149,11 @@ static int run_round(struct simulator *simulator, enum schedule_cause cause,
 {
     const struct round_task task = {
         .config = &simulator->settings->train,
-        .spec = simulator->settings->spec,
+        .spec = round_spec(simulator->settings->spec, simulator->serving),
         .dataset = dataset,
         .incumbent = simulator->serving,
-        .most_rows = window_rows(&simulator->settings->window, simulator->settings->spec->step),
+        .window = &simulator->settings->window,
+        .source = &simulator->source,
         .trainer = simulator->trainer,
     };
     struct round_report report = ROUND_REPORT_EMPTY;
@@ -161,12 +162,11 @@ static int run_round(struct simulator *simulator, enum schedule_cause cause,
     int result = round_report_set_window(&report, dataset, err);
     if (result == 0)
         result = round_run(&task, &model, &report, err);
-    const bool promoted = model != NULL;
     diagnosis_add_verdict(&simulator->diagnosis, &report.verdict);
-    if (promoted)
+    if (model)
         result = promote(simulator, model, err);
     if (result == 0)
-        result = announce(simulator, &report, promoted ? dataset : NULL, err);
+        result = announce(simulator, &report, err);
     round_report_free(&report);
     return result;
 }
@@ -195,8 +195,8 @@ int simulator_train(struct simulator *simulator, int64_t now, struct error *err)
 
     schedule_started(&simulator->schedule, &data);
     struct dataset dataset;
-    if (dataset_build(&dataset, settings->spec, &settings->window, &simulator->source,
-                      simulator->known, err))
+    if (dataset_build(&dataset, round_spec(settings->spec, simulator->serving), &settings->window,
+                      &simulator->source, simulator->known, err))
         return -1;
     const int64_t rows = (int64_t)dataset.count;
     const int result =

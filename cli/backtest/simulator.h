@@ -13,9 +13,7 @@
 
 /* What they are given is borrowed. A failure ends the simulation. */
 struct simulator_listener {
-    /* `learned` is the dataset of a version that has been promoted, or NULL. */
-    int (*on_report)(void *context, const struct round_report *report,
-                     const struct dataset *learned, struct error *err);
+    int (*on_report)(void *context, const struct round_report *report, struct error *err);
     int (*on_finding)(void *context, const struct finding *finding, struct error *err);
     void *context;
 };

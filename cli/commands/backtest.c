@@ -6,6 +6,7 @@
 #include "backtest/backtest.h"
 #include "backtest/page.h"
 #include "base/times.h"
+#include "base/units.h"
 #include "commands/command.h"
 #include "commands/offline.h"
 #include "commands/output.h"
@@ -15,6 +16,8 @@
 #include "protocol/reports.h"
 #include <inttypes.h>
 #include <stdlib.h>
+
+#define MOST_HORIZONS_SHOWN 24
 
 struct listener {
     const struct feature_spec *spec;
@@ -40,7 +43,6 @@ static void print_outcome(FILE *file, const struct feature_spec *spec,
     print_value(file, spec, outcome->predicted.value);
     csv_print_number(file, has_interval ? outcome->predicted.low : NAN);
     csv_print_number(file, has_interval ? outcome->predicted.high : NAN);
-    putc('\n', file);
 }
 
 static int on_row(void *context, int64_t time, const struct outcome *outcomes, double done,
@@ -48,11 +50,16 @@ static int on_row(void *context, int64_t time, const struct outcome *outcomes, d
 {
     struct listener *listener = context;
     FILE *file = listener->output.file;
-    for (size_t t = 0; file && t < listener->spec->target_count; t++) {
+    const struct feature_spec *spec = listener->spec;
+    for (size_t i = 0; file && i < spec->value_count; i++) {
+        const size_t value = feature_spec_nearest_first(spec, i);
         char text[TIME_TEXT_SIZE];
         fputs(time_format(time, text), file);
-        csv_print_text(file, listener->spec->targets[t].name);
-        print_outcome(file, listener->spec, &outcomes[t]);
+        csv_print_text(file, feature_spec_target_name(spec, value));
+        print_outcome(file, spec, &outcomes[value]);
+        if (spec->horizon_count > 1)
+            fprintf(file, ",%" PRId64, spec->outputs[value].horizon / spec->step);
+        putc('\n', file);
     }
     if (listener->shows_progress && (int)(100 * done) != listener->percent_shown) {
         listener->percent_shown = (int)(100 * done);
@@ -89,11 +96,42 @@ static void add_figures(json_t *object, const struct figures *figures, size_t co
     }
     json_t *baselines = json_object();
     for (enum baseline each = 0; each < BASELINES; each++)
-        if (baseline_applies(each, spec))
+        if (means.has_baseline[each])
             json_object_set_new(baselines, type->words->baselines[each].key,
                                 message_number(output_score(type, means.baselines[each])));
     json_object_set_new(object, "baselines", baselines);
     json_object_set_new(object, "scored", json_integer(means.scored));
+}
+
+static json_t *describe_curve(const struct feature_spec *spec, const struct figures *figures,
+                              size_t target)
+{
+    json_t *curve = json_array();
+    for (size_t i = target; i < spec->value_count; i += spec->target_count) {
+        const size_t value = feature_spec_nearest_first(spec, i);
+        json_t *point =
+            json_pack("{sI}", "horizon", (json_int_t)(spec->outputs[value].horizon / spec->step));
+        add_figures(point, &figures[value], 1, spec);
+        json_array_append_new(curve, point);
+    }
+    return curve;
+}
+
+static void add_importance(json_t *object, const struct importance *importance, size_t target)
+{
+    json_t *inputs = json_object(), *delays = json_object();
+    for (size_t i = 0; i < importance_groups(importance); i++) {
+        const struct importance_group *group = importance_group(importance, i);
+        json_t *rise = message_number(importance_rise(importance, i, target));
+        if (*group->delay && !json_object_get(delays, group->input))
+            json_object_set_new(delays, group->input, json_object());
+        if (*group->delay)
+            json_object_set_new(json_object_get(delays, group->input), group->delay, rise);
+        else
+            json_object_set_new(inputs, group->input, rise);
+    }
+    json_object_set_new(object, "importance", inputs);
+    json_object_set_new(object, "importance_by_delay", delays);
 }
 
 static json_t *describe_targets(const struct backtest *backtest,
@@ -104,12 +142,12 @@ static json_t *describe_targets(const struct backtest *backtest,
         backtest->report_data ? backtest->report_data->importance : NULL;
     json_t *targets = json_object();
     for (size_t t = 0; t < spec->target_count; t++) {
-        json_t *target = json_object(), *rises = importance ? json_object() : NULL;
+        json_t *target = json_object();
         add_figures(target, &result->figures[t], 1, spec);
-        for (size_t i = 0; importance && i < importance_inputs(importance); i++)
-            json_object_set_new(rises, importance_name(importance, i),
-                                message_number(importance_rise(importance, i, t)));
-        json_object_set_new(target, "importance", rises);
+        if (spec->horizon_count > 1)
+            json_object_set_new(target, "curve", describe_curve(spec, result->figures, t));
+        if (importance)
+            add_importance(target, importance, t);
         json_object_set_new(targets, spec->targets[t].name, target);
     }
     return targets;
@@ -136,6 +174,11 @@ static void describe_result(json_t *json, const struct backtest *backtest,
         json_object_set_new(fields, "idle", json_integer(result->idle));
     json_object_update(json, fields);
     json_decref(fields);
+    json_object_set_new(json, "feature_changes", json_integer(result->feature_changes));
+    json_object_set_new(json, "advice",
+                        *result->advice ? json_string(result->advice) : json_null());
+    if (result->spec->known_count > 0)
+        json_object_set_new(json, "caveat", json_string(BACKTEST_KNOWN_CAVEAT));
 }
 
 static void show_score(const struct output_type *type, const char *method, double error)
@@ -144,28 +187,45 @@ static void show_score(const struct output_type *type, const char *method, doubl
             type->is_categorical ? "%" : "");
 }
 
+static void show_curve(const struct feature_spec *spec, size_t t, const struct figures *figures)
+{
+    const size_t stride = (spec->horizon_count - 1) / MOST_HORIZONS_SHOWN + 1;
+    ctl_say("  %-10s %10s %14s %9s", "horizon", "error", "best baseline", "coverage");
+    for (size_t back = spec->horizon_count; back-- > 0;) {
+        const size_t value = back * spec->target_count + t;
+        const struct figure_means means = figures_means(&figures[value], 1, spec);
+        char text[UNITS_TEXT_SIZE];
+        if (back % stride == 0 || back == spec->horizon_count - 1)
+            ctl_say("  %-10s %10.4g %14.4g %8.1f%%",
+                    duration_format(spec->outputs[value].horizon, text), means.error,
+                    means.baselines[means.best], 100 * means.coverage);
+    }
+}
+
 static void show_target(const struct feature_spec *spec, size_t t, const struct figures *figures)
 {
     const struct output_type *type = output_type(spec);
-    const struct figure_means means = figures_means(figures, 1, spec);
+    const struct figure_means means = figures_means(&figures[t], 1, spec);
     ctl_say("%s", "");
     if (means.scored == 0) {
         ctl_say("%s: none of the predicted rows has a label", spec->targets[t].name);
         return;
     }
-    ctl_say("%s: %s on %" PRId64 " labels", spec->targets[t].name, type->words->score_name,
-            means.scored);
+    ctl_say("%s: %s on %" PRId64 " labels%s", spec->targets[t].name, type->words->score_name,
+            means.scored, spec->horizon_count > 1 ? ", at the farthest horizon" : "");
     show_score(type, "the model", means.error);
     for (enum baseline each = 0; each < BASELINES; each++)
-        if (baseline_applies(each, spec))
+        if (means.has_baseline[each])
             show_score(type, type->words->baselines[each].name, means.baselines[each]);
     if (!type->is_categorical)
         ctl_say("  %.1f%% of the labels lay within their interval, which was %.4g wide on average",
                 100 * means.coverage, means.interval);
+    if (spec->horizon_count > 1)
+        show_curve(spec, t, figures);
 }
 
 static void show_result(const struct offline *offline, const struct backtest_result *result,
-                        const json_t *backend, double seconds)
+                        const json_t *json, double seconds)
 {
     char from[TIME_TEXT_SIZE], to[TIME_TEXT_SIZE];
     ctl_say("%s: %" PRId64 " rows predicted, from %s to %s, in %.1f s", offline->model->name,
@@ -182,13 +242,20 @@ static void show_result(const struct offline *offline, const struct backtest_res
         ctl_say(REPORT_ITEM "%" PRId64 " steps, which have no row", "idle", result->idle);
     if (result->marked > 0)
         ctl_say(REPORT_ITEM "%" PRId64 " rows, which are not scored", "marked", result->marked);
-    report_backend(backend);
+    offline_show_features(json);
+    if (result->spec->known_count > 0)
+        ctl_say(REPORT_ITEM "%s", "known", BACKTEST_KNOWN_CAVEAT);
+    report_backend(json);
     if (offline->output)
         ctl_say(REPORT_ITEM "%s", "saved as", offline->output);
     if (offline->report)
         ctl_say(REPORT_ITEM "%s", "report", offline->report);
     for (size_t t = 0; t < offline->model->spec->target_count; t++)
-        show_target(offline->model->spec, t, &result->figures[t]);
+        show_target(offline->model->spec, t, result->figures);
+    if (*result->advice) {
+        ctl_say("%s", "");
+        ctl_say("%s", result->advice);
+    }
 }
 
 static int print_result(const struct ctl *ctl, const struct offline *offline,
@@ -196,6 +263,7 @@ static int print_result(const struct ctl *ctl, const struct offline *offline,
                         double seconds)
 {
     json_t *json = offline_result(offline);
+    offline_add_features(json, run->result->spec);
     runner_result_add_to(json, backend);
     int status = EXIT_DONE;
     if (ctl->json) {
@@ -225,7 +293,8 @@ static int open_files(const struct offline *offline, struct listener *listener, 
         (offline->report && output_file_open(&listener->page, offline->report, err)))
         return -1;
     if (offline->output)
-        fputs("time,target,actual,predicted,low,high\n", listener->output.file);
+        fprintf(listener->output.file, "time,target,actual,predicted,low,high%s\n",
+                listener->spec->horizon_count > 1 ? ",horizon" : "");
     return 0;
 }
 

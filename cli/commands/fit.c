@@ -16,6 +16,7 @@ struct fit {
     const struct offline *offline;
     struct dataset dataset;
     struct runner runner;
+    struct model_bundle *bundle;
     int percent_shown;
 };
 
@@ -48,6 +49,8 @@ static int learn(struct fit *fit, struct round_report *report, struct error *err
         .config = &settings->train,
         .spec = settings->spec,
         .dataset = &fit->dataset,
+        .window = &settings->window,
+        .source = &fit->offline->source,
         .trainer = {runner_train, &fit->runner},
     };
     struct tanhd_model *model;
@@ -60,21 +63,26 @@ static int learn(struct fit *fit, struct round_report *report, struct error *err
         result = error_set(err, ERROR_TRAINING, "%s", report->verdict.reason);
     if (result == 0 && fit->offline->output)
         result = save(model, fit->offline->output, err);
-    tanhd_model_free(model);
-    if (result || round_report_set_window(report, &fit->dataset, err))
+    if (result == 0)
+        fit->bundle = model_bundle_open(model, err);
+    else
+        tanhd_model_free(model);
+    if (!fit->bundle || round_report_set_window(report, &fit->dataset, err))
         return -1;
     return round_report_set_backend(report, &fit->runner.result, err);
 }
 
 /* A fit is no part of a history, and has no version to be judged against. */
-static json_t *describe(const struct offline *offline, const struct round_report *report)
+static json_t *describe(const struct fit *fit, const struct round_report *report)
 {
+    const struct offline *offline = fit->offline;
     static const char *const left_out[] = {"time", "cause", "verdict", "promoted", "reason"};
     json_t *result = offline_result(offline), *fields = round_report_to_json(report);
     for (size_t i = 0; i < ARRAY_LENGTH(left_out); i++)
         json_object_del(fields, left_out[i]);
     json_object_update(result, fields);
     json_decref(fields);
+    offline_add_features(result, fit->bundle->spec);
     json_object_set_new(result, "output",
                         offline->output ? message_text(offline->output) : json_null());
     return result;
@@ -85,6 +93,7 @@ static void show_report(json_t *report)
     char figures[REPORT_SIZE];
     ctl_say("%s: %s", field_text(report, "model"), report_figures(report, figures));
     ctl_say(REPORT_ITEM "%lld", "steps", field_integer(report, "steps"));
+    offline_show_features(report);
     report_parameters(report);
     report_backend(report);
     report_rows(report);
@@ -110,9 +119,10 @@ static int fit_model(const struct ctl *ctl, const struct offline *offline)
     struct round_report report = ROUND_REPORT_EMPTY;
     const int status = learn(&fit, &report, &err)
                            ? ctl_fail(ctl, &err)
-                           : remote_show(ctl, describe(offline, &report), show_report);
+                           : remote_show(ctl, describe(&fit, &report), show_report);
     round_report_free(&report);
     dataset_free(&fit.dataset);
+    model_bundle_free(fit.bundle);
     return status;
 }
 

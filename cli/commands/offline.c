@@ -5,9 +5,13 @@
 
 #include "base/name_map.h"
 #include "base/units.h"
+#include "commands/report.h"
 #include "config/load.h"
+#include "features/delays.h"
 #include "features/marked_rows.h"
 #include "tables/mark_file.h"
+
+#define MOST_FEATURES_SHOWN 16
 
 #define OPTION_SET 's'
 #define OPTION_WARM_UP 'w'
@@ -213,6 +217,8 @@ static int load(struct offline *offline, const struct arguments *arguments, char
         table_args_report_computed(&offline->tables, name);
     if (load_samples(offline, err))
         return -1;
+    offline->source = sample_set_source(offline->samples);
+    offline->source.model = offline->model->name;
     return offline->marks ? load_marks(offline, err) : 0;
 }
 
@@ -249,9 +255,7 @@ int offline_window(const struct offline *offline, const struct window_size *size
                    struct dataset *dataset, struct error *err)
 {
     const struct feature_spec *spec = offline->model->spec;
-    struct sample_source source = sample_set_source(offline->samples);
-    source.model = offline->model->name;
-    if (dataset_build(dataset, spec, size, &source, INT64_MAX, err) < 0)
+    if (dataset_build(dataset, spec, size, &offline->source, INT64_MAX, err) < 0)
         return -1;
     if (dataset->count > 0)
         return 0;
@@ -278,4 +282,32 @@ json_t *offline_result(const struct offline *offline)
 {
     return json_pack("{sb ss so}", "ok", true, "model", offline->model->name, "files",
                      table_args_json(&offline->tables));
+}
+
+void offline_add_features(json_t *result, const struct feature_spec *spec)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < spec->feature_count; i++)
+        json_array_append_new(names, json_string(spec->features[i].name));
+    json_object_set_new(result, "features", names);
+    char delays[DELAYS_TEXT_SIZE];
+    if (spec->is_auto)
+        json_object_set_new(result, "delays", json_string(delays_describe(spec, delays)));
+}
+
+void offline_show_features(const json_t *result)
+{
+    const json_t *names = json_object_get(result, "features");
+    const char *delays = json_string_value(json_object_get(result, "delays"));
+    if (!delays)
+        return;
+    char list[MOST_FEATURES_SHOWN * NAME_SIZE] = "";
+    const size_t count = json_array_size(names);
+    for (size_t i = 0; i < count && i < MOST_FEATURES_SHOWN; i++)
+        text_append(list, sizeof list, "%s%s", i ? ", " : "",
+                    json_string_value(json_array_get(names, i)));
+    if (count > MOST_FEATURES_SHOWN)
+        text_append(list, sizeof list, " and %zu more", count - MOST_FEATURES_SHOWN);
+    ctl_say(REPORT_ITEM "%s", "features", list);
+    ctl_say(REPORT_ITEM "%s", "delays", *delays ? delays : "none found");
 }

@@ -30,7 +30,8 @@ struct offline {
     struct settings *settings;
     const struct model_settings *model;
     struct table_args tables;
-    struct sample_set *samples; /* Of the model's channels only, and the marks. */
+    struct sample_set *samples;  /* Of the model's channels only, and the marks. */
+    struct sample_source source; /* Of those. */
 };
 
 /* Reads the arguments, the configuration and the files, and says how it read them. Returns
@@ -39,11 +40,16 @@ int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char 
                  enum offline_kind kind);
 void offline_close(struct offline *offline);
 
-/* As dataset_build(), but finding no row is an error, which says why there is none. */
+/* As dataset_build() with the model's spec, but finding no row is an error, which says why there is
+ * none. */
 int offline_window(const struct offline *offline, const struct window_size *size,
                    struct dataset *dataset, struct error *err);
 
 /* A new object with what every result has: ok, model and files. */
 json_t *offline_result(const struct offline *offline);
+
+/* Adds `features`, their names, and `delays`. The second prints those for people. */
+void offline_add_features(json_t *result, const struct feature_spec *spec);
+void offline_show_features(const json_t *result);
 
 #endif

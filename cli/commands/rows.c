@@ -10,17 +10,18 @@
 #include "model/score.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include "train/feature_search.h"
 
 #define LABEL_NAME_SIZE (NAME_SIZE + 32)
 
 /* With a horizon, a target may be a feature too, so its label is named for the steps ahead. */
-static const char *label_name(const struct feature_spec *spec, size_t target,
+static const char *label_name(const struct feature_spec *spec, size_t value,
                               char name[LABEL_NAME_SIZE])
 {
     if (spec->horizon == 0)
-        return spec->targets[target].name;
-    snprintf(name, LABEL_NAME_SIZE, "%s[+%" PRId64 "]", spec->targets[target].name,
-             spec->horizon / spec->step);
+        return feature_spec_target_name(spec, value);
+    snprintf(name, LABEL_NAME_SIZE, "%s[+%" PRId64 "]", feature_spec_target_name(spec, value),
+             spec->outputs[value].horizon / spec->step);
     return name;
 }
 
@@ -36,7 +37,7 @@ static void print_csv(const struct feature_spec *spec, const struct dataset *dat
     fputs("time", stdout);
     for (size_t i = 0; i < dataset->inputs; i++)
         csv_print_text(stdout, spec->features[i].name);
-    for (size_t i = 0; i < spec->target_count; i++)
+    for (size_t i = 0; i < spec->value_count; i++)
         csv_print_text(stdout, label_name(spec, i, name));
     putchar('\n');
 
@@ -75,15 +76,12 @@ static json_t *row_json(const struct feature_spec *spec, const struct dataset *d
                      "labels", labels);
 }
 
-static json_t *rows_json(const struct offline *offline, const struct dataset *dataset)
+static json_t *rows_json(const struct offline *offline, const struct feature_spec *spec,
+                         const struct dataset *dataset)
 {
-    const struct feature_spec *spec = offline->model->spec;
-    json_t *feature_names = json_array();
-    for (size_t i = 0; i < dataset->inputs; i++)
-        json_array_append_new(feature_names, json_string(spec->features[i].name));
     json_t *label_names = json_array();
     char name[LABEL_NAME_SIZE];
-    for (size_t i = 0; i < spec->target_count; i++)
+    for (size_t i = 0; i < spec->value_count; i++)
         json_array_append_new(label_names, json_string(label_name(spec, i, name)));
     json_t *rows = json_array();
     for (size_t row = 0; row < dataset->count; row++)
@@ -94,25 +92,43 @@ static json_t *rows_json(const struct offline *offline, const struct dataset *da
                         dataset_losses_to_json(dataset->losses, dataset->loss_count));
     if (dataset->idle > 0)
         json_object_set_new(result, "idle", json_integer((json_int_t)dataset->idle));
-    json_object_set_new(result, "features", feature_names);
+    offline_add_features(result, spec);
     json_object_set_new(result, "labels", label_names);
     json_object_set_new(result, "rows", rows);
     return result;
 }
 
-static int print_rows(const struct ctl *ctl, const struct offline *offline)
+/* With `features = auto`, it may set *chosen to the spec that the rows then have. */
+static int read_rows(const struct offline *offline, struct dataset *dataset,
+                     struct feature_spec **chosen, struct error *err)
 {
     const struct window_size all = {0};
-    struct dataset dataset;
+    struct feature_finding finding = {0};
+    if (offline_window(offline, &all, dataset, err))
+        return -1;
+    if (offline->model->spec->is_auto &&
+        feature_search_run(&finding, offline->model->spec, dataset, &offline->source, err))
+        return -1;
+    *chosen = finding.spec;
+    if (!*chosen)
+        return 0;
+    dataset_free(dataset);
+    return dataset_build(dataset, *chosen, &all, &offline->source, INT64_MAX, err);
+}
+
+static int print_rows(const struct ctl *ctl, const struct offline *offline)
+{
+    struct dataset dataset = {0};
+    struct feature_spec *chosen = NULL;
     struct error err;
-    if (offline_window(offline, &all, &dataset, &err) < 0)
-        return ctl_fail(ctl, &err);
-    int status = EXIT_DONE;
-    if (ctl->json)
-        status = remote_show(ctl, rows_json(offline, &dataset), NULL);
-    else
-        print_csv(offline->model->spec, &dataset);
+    int status = read_rows(offline, &dataset, &chosen, &err) ? ctl_fail(ctl, &err) : EXIT_DONE;
+    const struct feature_spec *spec = chosen ? chosen : offline->model->spec;
+    if (status == EXIT_DONE && ctl->json)
+        status = remote_show(ctl, rows_json(offline, spec, &dataset), NULL);
+    else if (status == EXIT_DONE)
+        print_csv(spec, &dataset);
     dataset_free(&dataset);
+    feature_spec_free(chosen);
     return status;
 }
 

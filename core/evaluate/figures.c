@@ -28,9 +28,9 @@ void figures_add(struct figures *figures, const struct outcome *outcome,
         figures->baselines[each] += outcome_error(outcome, outcome->baselines[each], type);
 }
 
-bool baseline_applies(enum baseline baseline, const struct feature_spec *spec)
+static bool baseline_applies(enum baseline baseline, const struct feature_spec *spec)
 {
-    return baseline != BASELINE_PERSISTENCE || spec->horizon > 0;
+    return baseline == BASELINE_LAST_LABEL || baseline == BASELINE_USUAL || spec->horizon > 0;
 }
 
 struct figure_means figures_means(const struct figures *figures, size_t count,
@@ -53,8 +53,13 @@ struct figure_means figures_means(const struct figures *figures, size_t count,
         .coverage = all.covered / all.rows,
         .interval = all.widths / all.rows,
     };
+    const bool prefers_week =
+        all.baselines[BASELINE_WEEK_BEFORE] < all.baselines[BASELINE_DAY_BEFORE];
     for (enum baseline each = 0; each < BASELINES; each++) {
-        means.baselines[each] = baseline_applies(each, spec) ? all.baselines[each] / all.rows : NAN;
+        means.has_baseline[each] =
+            baseline_applies(each, spec) &&
+            each != (prefers_week ? BASELINE_DAY_BEFORE : BASELINE_WEEK_BEFORE);
+        means.baselines[each] = means.has_baseline[each] ? all.baselines[each] / all.rows : NAN;
         if (means.baselines[each] < means.baselines[means.best])
             means.best = each;
     }

@@ -32,11 +32,10 @@ void figures_add(struct figures *figures, const struct outcome *outcome,
 struct figure_means {
     int64_t scored;
     double error, rmse, coverage, interval;
-    double baselines[BASELINES]; /* NaN for one that does not apply. */
+    bool has_baseline[BASELINES]; /* Of the two seasonal ones, only the better counts. */
+    double baselines[BASELINES];  /* NaN for one that does not. */
     enum baseline best;
 };
-
-bool baseline_applies(enum baseline baseline, const struct feature_spec *spec);
 
 /* Over `count` targets together. */
 struct figure_means figures_means(const struct figures *figures, size_t count,

@@ -464,7 +464,7 @@ static int list_history(struct feature_spec *spec, struct error *err)
     const int64_t steps = spec->step < FEATURE_LONGEST_SPAN / CHOICE_REACH
                               ? CHOICE_REACH * spec->step
                               : FEATURE_LONGEST_SPAN;
-    const int64_t seasons = (CHOICE_PERIODS + 1) * row_cycle_periods[ROW_WEEK];
+    const int64_t seasons = (CHOICE_WEEKS + 1) * row_cycle_periods[ROW_WEEK];
     for (size_t i = 0; spec->is_auto && i < spec->channel_count; i++) {
         struct feature_source *source = &spec->sources[i];
         if (source->role == SOURCE_TARGET && spec->horizon == 0 && source->count == 0)

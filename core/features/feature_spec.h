@@ -74,9 +74,11 @@ struct derived_feature {
 /* Keeps sums of a spec's durations from overflowing. */
 #define FEATURE_LONGEST_SPAN (36525 * DAY)
 
-/* No choice reaches further back than this many steps or, for a target's seasons, periods. */
+/* No choice reaches further back than this many steps or, for a target's seasons, weeks. A season
+ * is a mean over at most CHOICE_PERIODS. */
 #define CHOICE_REACH 400
-#define CHOICE_PERIODS 4
+#define CHOICE_WEEKS 4
+#define CHOICE_PERIODS 7
 
 /* What `features = auto` has added to the keys. */
 struct feature_choice {
@@ -238,6 +240,13 @@ size_t feature_spec_series_length(const struct feature_spec *spec);
 
 /* The feature that holds the newest value of an output's target, or NULL. */
 const struct feature *feature_spec_own_feature(const struct feature_spec *spec, size_t output);
+
+/* The value that has this place when they are listed for people, with the nearest horizon first. */
+static inline size_t feature_spec_nearest_first(const struct feature_spec *spec, size_t place)
+{
+    const size_t targets = spec->target_count;
+    return (spec->horizon_count - 1 - place / targets) * targets + place % targets;
+}
 
 /* The name of a value's target. */
 const char *feature_spec_target_name(const struct feature_spec *spec, size_t value);

@@ -35,6 +35,10 @@ static double mismatch(double actual, double predicted)
     {                                                                                              \
         "persistence", "the present value", "repeating the present value"                          \
     }
+#define SEASONAL(period)                                                                           \
+    {                                                                                              \
+        "seasonal", "the same time a " period " before", "repeating the " period " before"         \
+    }
 
 static const struct output_words words_for_numbers = {
     .error_key = "mae",
@@ -46,6 +50,8 @@ static const struct output_words words_for_numbers = {
     .score_title = "Mean absolute error",
     .baselines = {LAST_LABEL,
                   PERSISTENCE,
+                  SEASONAL("day"),
+                  SEASONAL("week"),
                   {"mean", "the window's mean", "always predicting the mean"}},
 };
 
@@ -59,6 +65,8 @@ static const struct output_words words_for_classes = {
     .score_title = "Accuracy",
     .baselines = {LAST_LABEL,
                   PERSISTENCE,
+                  SEASONAL("day"),
+                  SEASONAL("week"),
                   {"majority", "the window's commonest class",
                    "always naming the commonest class"}},
 };

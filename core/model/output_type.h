@@ -13,7 +13,10 @@
 enum baseline {
     BASELINE_LAST_LABEL,
     BASELINE_PERSISTENCE, /* The target's value at the row's own time. For forecasts. */
-    BASELINE_USUAL,       /* The window's mean, or its commonest class. */
+    BASELINE_DAY_BEFORE, /* Its value at the same time of the last day that had come. For those too.
+                          */
+    BASELINE_WEEK_BEFORE,
+    BASELINE_USUAL, /* The window's mean, or its commonest class. */
     BASELINES
 };
 

@@ -168,11 +168,11 @@ size_t gate_unseen_rows(const struct model_bundle *bundle, const struct dataset 
 
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
                const struct model_bundle *incumbent, const struct seniority *seniority,
-               const struct dataset *rows, struct error *err)
+               const struct dataset *rows, const struct dataset *incumbent_rows, struct error *err)
 {
     const size_t targets = score_targets(rows);
     double *ours = score_errors(candidate, rows, err);
-    double *theirs = ours ? score_errors(incumbent->model, rows, err) : NULL;
+    double *theirs = ours ? score_errors(incumbent->model, incumbent_rows, err) : NULL;
     *verdict = (struct verdict){VERDICT_PROMOTED, .reason = GATE_UNJUDGED};
     bool is_better = false;
     for (size_t t = 0; theirs && t < targets; t++) {

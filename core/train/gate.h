@@ -76,11 +76,11 @@ struct seniority {
 /* The verdict when there are too few rows to judge on, or they have not shown that. */
 void verdict_defer(struct verdict *verdict, const struct seniority *seniority);
 
-/* Judges a model that has not learned from `rows` against an incumbent with the same features that
- * has not either. */
+/* Judges a model that has not learned from `rows` against an incumbent that has not either.
+ * `incumbent_rows` are the same rows with its features. */
 int gate_judge(struct verdict *verdict, const struct tanhd_model *candidate,
                const struct model_bundle *incumbent, const struct seniority *seniority,
-               const struct dataset *rows, struct error *err);
+               const struct dataset *rows, const struct dataset *incumbent_rows, struct error *err);
 
 /* Judges a model that was made elsewhere, on the newest rows up to `now`. Both sides have the same
  * labels, but may read different inputs. */

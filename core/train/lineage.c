@@ -55,8 +55,9 @@ static void find_seniority(struct lineage *lineage, const struct round_task *tas
     }
     double enough = fmax(LEAST_ENOUGH, fmin(ENOUGH_PART * (double)stats->rows, MOST_ENOUGH));
     enough = fmin(enough, (double)set->kind->most_scored);
-    if (task->most_rows > 0)
-        enough = fmin(enough, (double)task->most_rows / 4);
+    const size_t most_rows = task->window ? window_rows(task->window, task->spec->step) : 0;
+    if (most_rows > 0)
+        enough = fmin(enough, (double)most_rows / 4);
     seniority->enough_rows = (size_t)fmax(enough, GATE_FEWEST_AGAINST_SENIOR);
 }
 

@@ -24,7 +24,7 @@ struct lineage {
     int64_t varied_rows; /* For the new model's statistics. */
 };
 
-/* `set` has been prepared from the screened rows. */
+/* `set` has been prepared from the screened rows, perhaps with another choice of features. */
 int lineage_find(struct lineage *lineage, const struct round_task *task,
                  const struct screening *screening, const struct training_set *set,
                  struct error *err);

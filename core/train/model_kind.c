@@ -1,5 +1,6 @@
 #include "train/model_kind.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const struct model_kind *model_kind(const struct train_config *config)
@@ -25,10 +26,21 @@ static void fill_defaults(struct train_config *config, const struct tanhd_graph 
         config->learning_rate = usual->learning_rate;
 }
 
-static int check_graph(const struct tanhd_graph *graph, const struct train_config *config,
-                       size_t outputs, struct error *err)
+size_t model_kind_first_units(const struct tanhd_graph *graph)
 {
-    const size_t members = config->members;
+    static const char dense[] = "dense(";
+    const char *text = tanhd_graph_text(graph);
+    return strncmp(text, dense, strlen(dense)) == 0 ? strtoul(text + strlen(dense), NULL, 10) : 0;
+}
+
+static int check_graph(const struct tanhd_graph *graph, const struct train_config *config,
+                       const struct feature_spec *spec, struct error *err)
+{
+    const size_t members = config->members, outputs = spec->output_count;
+    if (spec->is_auto && model_kind_first_units(graph) == 0)
+        return error_set(err, ERROR_CONFIG,
+                         "layers: with features = auto the first must be dense, since the number "
+                         "of features changes");
     if (config->batch == 1 && strstr(tanhd_graph_text(graph), "batchnorm"))
         return error_set(err, ERROR_CONFIG, "layers: batchnorm needs a batch of at least 2 rows");
     if (tanhd_graph_outputs(graph) != outputs)
@@ -55,7 +67,7 @@ struct tanhd_graph *model_kind_build(struct train_config *config, const struct f
         return NULL;
     }
     fill_defaults(config, graph);
-    if (check_graph(graph, config, spec->output_count, err) == 0)
+    if (check_graph(graph, config, spec, err) == 0)
         return graph;
     *key = "layers";
     tanhd_graph_free(graph);

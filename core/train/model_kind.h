@@ -62,4 +62,7 @@ const struct model_kind *model_kind(const struct train_config *config);
 struct tanhd_graph *model_kind_build(struct train_config *config, const struct feature_spec *spec,
                                      const char **key, struct error *err);
 
+/* The units of the first layer if that is dense, and else 0. */
+size_t model_kind_first_units(const struct tanhd_graph *graph);
+
 #endif

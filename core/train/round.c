@@ -6,6 +6,7 @@
 
 #include "base/times.h"
 #include "model/score.h"
+#include "train/feature_change.h"
 #include "train/lineage.h"
 #include "train/screening.h"
 #include "train/training_set.h"
@@ -24,6 +25,7 @@
 struct round {
     const struct round_task *task;
     struct screening screening;
+    struct feature_change change;
     struct lineage lineage;
     struct training_set set;
     struct model_stats *stats;
@@ -41,6 +43,22 @@ static bool is_refused(const struct round *round)
     return round->verdict.outcome == VERDICT_REFUSED;
 }
 
+/* These three are as the task and the screening have them, unless the features have changed. */
+static const struct feature_spec *spec_of(const struct round *round)
+{
+    return round->change.spec ? round->change.spec : round->task->spec;
+}
+
+static const struct dataset *window_of(const struct round *round)
+{
+    return round->change.spec ? &round->change.window : round->task->dataset;
+}
+
+static const struct dataset *rows_of(const struct round *round)
+{
+    return round->change.spec ? &round->change.rows : &round->screening.rows;
+}
+
 static struct dataset newest(const struct round *round, size_t count)
 {
     const struct dataset *rows = &round->set.rows;
@@ -48,9 +66,21 @@ static struct dataset newest(const struct round *round, size_t count)
     return dataset_slice(rows, rows->count - count, count);
 }
 
+/* The same rows with the incumbent's features. */
+static struct dataset newest_as_before(const struct round *round, size_t count)
+{
+    struct dataset rows = newest(round, count);
+    const struct dataset *former = &round->change.former_rows;
+    if (round->change.spec) {
+        rows.inputs = former->inputs;
+        rows.features = former->features + (former->count - rows.count) * former->inputs;
+    }
+    return rows;
+}
+
 static size_t rows_to_hold(const struct round *round)
 {
-    const struct dataset *dataset = &round->screening.rows;
+    const struct dataset *dataset = rows_of(round);
     const double count = (double)dataset->count;
     const size_t usual = (size_t)fmin(fmax(HELD_PART * count, fmin(ceil(count / 4), HELD_OF_SMALL)),
                                       (double)round->set.kind->most_scored);
@@ -69,8 +99,8 @@ static size_t rows_to_hold(const struct round *round)
 /* The shadow's last label is known by the time of the first row that it is scored on. */
 static void split_rows(struct round *round)
 {
-    const struct dataset *dataset = &round->screening.rows;
-    const size_t held = rows_to_hold(round);
+    const struct dataset *dataset = rows_of(round);
+    const size_t held = smaller(rows_to_hold(round), dataset->count);
     if (held < GATE_FEWEST_ROWS)
         return;
     const int64_t first_held = dataset->times[dataset->count - held];
@@ -131,10 +161,10 @@ static int judge_shadow(struct round *round, struct error *err)
         training_set_model(&round->set, &round->stats->blend, NULL, 0, err);
     int result = shadow ? model_stats_score(round->stats, shadow, &scored, err) : -1;
     if (result == 0 && round->lineage.rival) {
-        const struct dataset unseen =
-            newest(round, smaller(round->lineage.unseen_rows, round->held_rows));
+        const size_t count = smaller(round->lineage.unseen_rows, round->held_rows);
+        const struct dataset unseen = newest(round, count), former = newest_as_before(round, count);
         result = gate_judge(&round->verdict, shadow, round->lineage.rival,
-                            &round->lineage.seniority, &unseen, err);
+                            &round->lineage.seniority, &unseen, &former, err);
     }
     tanhd_model_free(shadow);
     return result;
@@ -143,13 +173,25 @@ static int judge_shadow(struct round *round, struct error *err)
 /* The ancestor's members had not seen the later rows, so those tell which presets suit the data. */
 static int score_ancestor(struct round *round, struct error *err)
 {
-    const struct dataset later = newest(round, round->lineage.later_rows);
+    const struct dataset later = newest_as_before(round, round->lineage.later_rows);
     const struct tanhd_model *model = round->lineage.ancestor->model;
     if (model_stats_age(round->stats, model, &later, later.count + round->held_rows, err))
         return -1;
     if (round->set.kind->scores_presets && blend_score(&round->stats->blend, model, &later, err))
         return -1;
     return round->held_rows ? 0 : model_stats_score(round->stats, model, &later, err);
+}
+
+/* Errors with other features say little of those to come, so the held-back rows outweigh them. */
+static int inherit_across_change(struct round *round, struct error *err)
+{
+    struct model_stats *stats = round->stats;
+    if (round->held_rows > 0) {
+        stats->error_rows = fmin(stats->error_rows, (double)round->held_rows);
+        stats->blend.rows = fmin(stats->blend.rows, (double)round->held_rows);
+    }
+    return feature_change_translate(&round->set, round->lineage.ancestor,
+                                    &round->change.former_rows, err);
 }
 
 static const char *reason_if_unjudged(const struct round *round)
@@ -165,7 +207,7 @@ static int begin(struct round *round, struct error *err)
 {
     const struct round_task *task = round->task;
     struct training_set *set = &round->set;
-    if (training_set_prepare(set, task->config, task->spec, &round->screening.rows, task->trainer,
+    if (training_set_prepare(set, task->config, spec_of(round), rows_of(round), task->trainer,
                              err) ||
         lineage_find(&round->lineage, task, &round->screening, set, err))
         return -1;
@@ -177,8 +219,11 @@ static int begin(struct round *round, struct error *err)
                                       ancestor ? ancestor->stats : NULL, err);
     if (!round->stats || (ancestor && !round->lineage.rests && score_ancestor(round, err)))
         return -1;
+    if (ancestor && round->change.spec && inherit_across_change(round, err))
+        return -1;
+    const struct dataset *window = window_of(round);
     round->stats->doubted_rows =
-        (int64_t)(task->dataset->count - dataset_rows_until(task->dataset, round->stats->through));
+        (int64_t)(window->count - dataset_rows_until(window, round->stats->through));
     round->stats->made_up_rounds = round->lineage.effort > 1;
     round->stats->varied_rows = round->lineage.varied_rows;
     return set->kind->start(set, round->shadow_rows ? round->shadow_rows : set->rows.count,
@@ -224,12 +269,12 @@ static struct tanhd_model *make_model(struct round *round, struct error *err)
         score_before_rest(round, err))
         return NULL;
     const struct training_set *set = &round->set;
-    evidence_record(&round->stats->evidence, round->task->dataset, &round->screening.rows,
+    evidence_record(&round->stats->evidence, window_of(round), rows_of(round),
                     &(struct tanhd_model_parts){.input_offset = set->inputs.offset,
                                                 .input_scale = set->inputs.scale,
                                                 .output_offset = set->outputs.offset,
                                                 .output_scale = set->outputs.scale});
-    char *spec = feature_spec_to_json(round->task->spec, err);
+    char *spec = feature_spec_to_json(spec_of(round), err);
     char *stats = spec ? model_stats_to_json(round->stats, err) : NULL;
     const struct tanhd_note notes[] = {{MODEL_FEATURES_NOTE, spec}, {MODEL_STATS_NOTE, stats}};
     struct tanhd_model *model =
@@ -250,7 +295,7 @@ static int describe_model(const struct round *round, const struct tanhd_model *m
         report->shares[preset] += parts->shares[m];
         report->presets |= 1U << preset;
     }
-    const struct dataset *dataset = &round->screening.rows;
+    const struct dataset *dataset = rows_of(round);
     const size_t count = smaller(dataset->count, kind->most_fitted);
     const struct dataset rows = dataset_slice(dataset, dataset->count - count, count);
     if (score_fit(model, &rows, &report->fit, err))
@@ -274,7 +319,7 @@ static void forget_attempt(struct round *round)
 {
     training_set_free(&round->set);
     free(round->stats);
-    *round = (struct round){round->task, .screening = round->screening};
+    *round = (struct round){round->task, .screening = round->screening, .change = round->change};
 }
 
 /* With no model to screen the rows by, a first attempt on all of them makes one. */
@@ -303,21 +348,46 @@ static void describe_round(const struct round *round, struct round_report *repor
              round->screening.channel);
 }
 
-int round_run(const struct round_task *task, struct tanhd_model **model,
-              struct round_report *report, struct error *err)
+const struct feature_spec *round_spec(const struct feature_spec *configured,
+                                      const struct model_bundle *incumbent)
+{
+    const bool has_choice =
+        configured->is_auto && incumbent && feature_spec_same_keys(incumbent->spec, configured);
+    return has_choice ? incumbent->spec : configured;
+}
+
+static bool has_like_incumbent(const struct round_task *task)
+{
+    return task->incumbent && feature_spec_equal(task->incumbent->spec, task->spec);
+}
+
+/* The samples behind converted rows are in two units, so those must do without a search. So must
+ * rows that are still to be screened again, which would part them from the incumbent's. */
+static bool may_change_features(const struct round *round)
+{
+    const bool is_screened =
+        round->screening.is_done || !model_kind(round->task->config)->screens_rows;
+    return round->task->spec->is_auto && has_like_incumbent(round->task) && is_screened &&
+           round->screening.converted == 0;
+}
+
+static int run_on_dataset(const struct round_task *task, struct tanhd_model **model,
+                          struct round_report *report, struct error *err)
 {
     struct round round = {.task = task};
     const bool screens = model_kind(task->config)->screens_rows;
-    const bool has_reference =
-        screens && task->incumbent && feature_spec_equal(task->incumbent->spec, task->spec);
+    const bool has_reference = screens && has_like_incumbent(task);
     const int64_t seen_until = has_reference && task->origin != INCUMBENT_ADOPTED
                                    ? task->incumbent->stats->through
                                    : INT64_MIN;
     int result = -1;
-    *model = NULL;
     if (screening_run(&round.screening, task->dataset, has_reference ? task->incumbent : NULL,
-                      seen_until, task->forced, err) ||
-        attempt(&round, model, err))
+                      seen_until, task->forced, err))
+        goto done;
+    if (may_change_features(&round) &&
+        feature_change_find(&round.change, task, &round.screening.rows, err))
+        goto done;
+    if (attempt(&round, model, err))
         goto done;
     if (*model && screens && !round.screening.is_done && screen_by_attempt(&round, model, err))
         goto done;
@@ -330,5 +400,26 @@ done:
     }
     forget_attempt(&round);
     screening_free(&round.screening);
+    feature_change_free(&round.change);
+    return result;
+}
+
+/* With no choice to go on from, the features are chosen before anything else. */
+int round_run(const struct round_task *task, struct tanhd_model **model,
+              struct round_report *report, struct error *err)
+{
+    struct feature_change first = {0};
+    struct round_task chosen = *task;
+    int result = 0;
+    *model = NULL;
+    if (task->spec->is_auto && !has_like_incumbent(task))
+        result = feature_change_find(&first, task, task->dataset, err);
+    if (first.spec) {
+        chosen.spec = first.spec;
+        chosen.dataset = &first.window;
+    }
+    if (result == 0)
+        result = run_on_dataset(&chosen, model, report, err);
+    feature_change_free(&first);
     return result;
 }

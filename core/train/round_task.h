@@ -17,11 +17,14 @@ enum incumbent_origin {
 
 struct round_task {
     const struct train_config *config;
-    const struct feature_spec *spec;
+    const struct feature_spec *spec;      /* As round_spec() gives it. */
     const struct dataset *dataset;        /* Not empty. */
     const struct model_bundle *incumbent; /* Or NULL. */
     enum incumbent_origin origin;
-    size_t most_rows; /* That the window can hold, or 0 for no limit. */
+    /* What the dataset was built from. Only `features = auto` reads the source, and only before
+     * the trainer is first called. */
+    const struct window_size *window;
+    const struct sample_source *source;
     bool forced; /* Learn the newest rows even if they look wrong, and promote any sound model. */
     struct trainer trainer;
 };

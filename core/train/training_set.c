@@ -25,6 +25,7 @@ void training_set_free(struct training_set *set)
     free(set->members);
     free(set->start);
     free(set->parameters);
+    free(set->inherited);
 }
 
 int training_set_prepare(struct training_set *set, const struct train_config *config,
@@ -56,8 +57,12 @@ void training_set_clamp_labels(struct training_set *set, const struct dataset *d
 bool training_set_matches(const struct training_set *set, const struct tanhd_model *model)
 {
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+    const bool has_same_layers =
+        set->spec->is_auto
+            ? strcmp(tanhd_graph_text(parts->graph), tanhd_graph_text(set->graph)) == 0
+            : tanhd_graph_same_text(parts->graph, set->graph);
     return parts->members == set->config.members && parts->clamp == set->kind->is_tuned &&
-           parts->has_linear == set->has_linear && tanhd_graph_same_text(parts->graph, set->graph);
+           parts->has_linear == set->has_linear && has_same_layers;
 }
 
 static uint64_t seed_of(const struct training_set *set, size_t member)
@@ -68,11 +73,14 @@ static uint64_t seed_of(const struct training_set *set, size_t member)
 void training_set_initialise(struct training_set *set, const struct tanhd_model *previous)
 {
     const size_t size = tanhd_graph_parameters(set->graph);
+    const float *inherited = set->inherited;
+    if (previous && !inherited)
+        inherited = tanhd_model_parts(previous)->parameters;
     for (size_t m = 0; m < set->config.members; m++) {
         const struct member_preset *preset = &member_presets[member_preset(m, set->config.members)];
         float *own = set->parameters + m * size;
         if (set->kind->is_tuned && preset->continues && previous)
-            memcpy(own, tanhd_model_parts(previous)->parameters + m * size, size * sizeof *own);
+            memcpy(own, inherited + m * size, size * sizeof *own);
         else if (set->kind->is_tuned && preset->starts_steep)
             tanhd_graph_initialise_steep(set->graph, seed_of(set, m), own);
         else

@@ -35,6 +35,7 @@ struct training_set {
     struct tanhd_graph *graph;
     struct tanhd_member *members;
     float *parameters; /* [members][the graph's] */
+    float *inherited;  /* NULL, or a previous model's as train/feature_change.h translates them. */
 
     /* The rest is for the kind to allocate and use. training_set_free() releases it. */
     struct series series;     /* The dataset's steps, and values with no glitch. */
@@ -59,7 +60,7 @@ void training_set_free(struct training_set *set);
 /* For a kind's `prepare`, once that has fitted the scalings. */
 void training_set_clamp_labels(struct training_set *set, const struct dataset *dataset);
 
-/* Whether the model has the very members that this set trains. */
+/* Whether the model has the very members that this set trains, whatever its choice of features. */
 bool training_set_matches(const struct training_set *set, const struct tanhd_model *model);
 
 /* Gives the members their first parameters. Presets that continue take theirs from `previous`, a

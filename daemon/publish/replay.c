@@ -245,6 +245,8 @@ static struct outcome *add_outcomes(struct replay_state *state, int64_t time)
             .predicted = correction_apply(state->corrections[t], value_of(state, t)),
             .baselines = {[BASELINE_LAST_LABEL] = NAN,
                           [BASELINE_PERSISTENCE] = NAN,
+                          [BASELINE_DAY_BEFORE] = NAN,
+                          [BASELINE_WEEK_BEFORE] = NAN,
                           [BASELINE_USUAL] = current_bundle(state)->stats->targets[t].usual},
         };
     return outcomes;

@@ -33,6 +33,9 @@ struct round {
     bool opening;
     double part_done; /* Of the job at hand. */
 
+    struct store_reader *reader;
+    struct sample_source source;
+    const struct feature_spec *spec;
     struct dataset dataset;
     struct model_bundle *incumbent;
 
@@ -64,11 +67,18 @@ static void on_progress(void *context, enum tanhd_backend backend, uint32_t done
         send_progress(round, (int)backend);
 }
 
+static void close_store(struct round *round)
+{
+    store_reader_close(round->reader);
+    round->reader = NULL;
+}
+
 /* Says when the back end is left too, so that it is not blamed for what happens afterwards. */
 static int train(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
                  float *parameters, struct error *err)
 {
     struct round *round = context;
+    close_store(round);
     const int result = runner_train(&round->runner, job, steps, start, parameters, err);
     round->opening = false;
     send_progress(round, WIRE_NO_BACKEND);
@@ -102,19 +112,20 @@ static void allow_for_expiry(struct dataset *dataset, const struct train_request
     }
 }
 
+/* It stays open until training begins, for a search of features. */
 static int read_store(struct round *round, const struct train_request *request,
                       const struct model_settings *model, struct error *err)
 {
-    struct store_reader *reader = store_reader_open(request->state, err);
-    if (!reader)
+    round->reader = store_reader_open(request->state, err);
+    if (!round->reader || read_incumbent(round, round->reader, request, err))
         return -1;
-    const struct sample_source source = store_marked_source(reader, model->name);
-    const bool failed =
-        read_incumbent(round, reader, request, err) ||
-        dataset_build(&round->dataset, model->spec, &model->window, &source, request->now, err);
-    store_reader_close(reader);
-    allow_for_expiry(&round->dataset, request, model->spec);
-    return failed ? -1 : 0;
+    round->source = store_marked_source(round->reader, model->name);
+    round->spec = round_spec(model->spec, round->incumbent);
+    if (dataset_build(&round->dataset, round->spec, &model->window, &round->source, request->now,
+                      err))
+        return -1;
+    allow_for_expiry(&round->dataset, request, round->spec);
+    return 0;
 }
 
 static int learn(struct round *round, const struct train_request *request,
@@ -122,11 +133,12 @@ static int learn(struct round *round, const struct train_request *request,
 {
     const struct round_task task = {
         .config = &model->train,
-        .spec = model->spec,
+        .spec = round->spec,
         .dataset = &round->dataset,
         .incumbent = round->incumbent,
         .origin = request->origin,
-        .most_rows = window_rows(&model->window, model->spec->step),
+        .window = &model->window,
+        .source = &round->source,
         .forced = request->forced,
         .trainer = {train, round},
     };
@@ -152,6 +164,7 @@ static int run_round(struct round *round, const struct train_request *request, s
         result = learn(round, request, model, err);
     if (result == 0 && round->is_judged)
         result = round_report_set_backend(&round->report, &round->runner.result, err);
+    close_store(round);
     dataset_free(&round->dataset);
     model_bundle_free(round->incumbent);
     return result;

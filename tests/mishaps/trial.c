@@ -34,10 +34,9 @@ static size_t recovery_step(const struct trial *trial)
     return settling_step(trial) + (size_t)RECOVERY_ROUNDS * PLANT_ROUND + 1;
 }
 
-static int print_report(void *context, const struct round_report *report,
-                        const struct dataset *learned, struct error *err)
+static int print_report(void *context, const struct round_report *report, struct error *err)
 {
-    (void)learned, (void)err;
+    (void)err;
     const struct trial *trial = context;
     if (trial->is_verbose)
         printf("%5" PRId64 " %s, %s, %" PRId64 " steps, %" PRId64 " set aside, %" PRId64
