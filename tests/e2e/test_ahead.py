@@ -18,6 +18,7 @@ from forecasts import (
     weather_forecast,
 )
 from harness import HOUR, wait_until, with_and_without_packing, write_table
+from manual import code_blocks
 from web import Site
 
 
@@ -244,3 +245,17 @@ def test_pruning_takes_old_rows_before_the_forecast(start_daemon, clocks, now):
     daemon.restart()
     assert len(daemon.client.ok("read", channel="outside", **{"from": now})["times"]) == 169
     assert known_ahead(daemon) == weather_after(now)
+
+
+@pytest.mark.parametrize("example", [0, 1])
+def test_the_manuals_models_forecast_a_day(start_daemon, clocks, now, example):
+    config = code_blocks("forecasts.md", "ini")[example] + "steps = 200\nmembers = 2\n"
+    daemon = train(start_daemon(config, clocks.env), now, hours=1000, weather=example)
+    if "ahead" in config:
+        daemon.client.ok("write", samples=weather_forecast(now, 48))
+    daemon.restart()
+    times = range(now + HOUR, now + 25 * HOUR, HOUR)
+    assert values_of(daemon.client.ok("predict", model="load")["curve"]) == pytest.approx(
+        [daily_load(t) + example * outside_at(t) for t in times], abs=2
+    )
+    assert "outputs" in daemon.model("load")["prediction"]
