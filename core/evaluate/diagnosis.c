@@ -12,10 +12,11 @@
 
 /* The error on the newest labels is high at this many times the typical one. A classifier's
  * mistakes come in bursts, so its share of them must also be this much higher. No label counts for
- * more than MOST_TYPICALS, so it takes several. */
+ * more than MOST_TYPICALS, so it takes about half of them. A short visit to a state that the model
+ * hardly knows is then no problem. */
 #define HIGH_FACTOR 2.7
-#define HIGH_SHARE 0.25
-#define MOST_TYPICALS 6
+#define HIGH_SHARE 0.35
+#define MOST_TYPICALS 4.5
 
 const char *const trouble_names[TROUBLES] = {"unusable_labels", "stopped_labels", "stuck_channel",
                                              "displaced_input", "high_error",     "doubted_rows",
