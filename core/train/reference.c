@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "model/score.h"
+#include "train/row_profile.h"
 
 /* An error of so many levels is far. For normal errors, one in 15,000 is. */
 #define FAR_LEVELS 5
@@ -13,6 +14,10 @@
 #define QUARTILE_FACTOR 8
 #define SAMPLED_ROWS 128
 
+/* Likewise, a classifier's is at most SHARE_FACTOR times its median share of mistakes in BLOCKS
+ * parts of the window. */
+#define SHARE_FACTOR 3
+#define BLOCKS 7
 #define LEAST_CLASS_LEVEL 0.04
 
 static double find_quartile(const struct reference *reference, const struct dataset *dataset,
@@ -28,6 +33,18 @@ static double find_quartile(const struct reference *reference, const struct data
     }
     score_sort(sizes, SAMPLED_ROWS);
     return sizes[SAMPLED_ROWS * 3 / 4];
+}
+
+static double find_median_share(const struct reference *reference, const struct dataset *dataset)
+{
+    double shares[BLOCKS] = {0};
+    for (size_t i = 0; i < BLOCKS * SAMPLED_ROWS; i++) {
+        const size_t row = i * dataset->count / (BLOCKS * SAMPLED_ROWS);
+        shares[i / SAMPLED_ROWS] +=
+            (double)reference_misfit(reference, dataset, row).is_far / SAMPLED_ROWS;
+    }
+    score_sort(shares, BLOCKS);
+    return shares[BLOCKS / 2];
 }
 
 int reference_open(struct reference *reference, const struct model_bundle *bundle,
@@ -47,7 +64,11 @@ int reference_open(struct reference *reference, const struct model_bundle *bundl
     for (size_t t = 0; t < bundle->stats->target_count; t++) {
         const struct target_stats *stats = &bundle->stats->targets[t];
         if (reference->type->is_categorical) {
-            reference->levels[t] = fmax(stats->typical_error, LEAST_CLASS_LEVEL);
+            reference->levels[t] = LEAST_CLASS_LEVEL;
+            if (stats->typical_error > LEAST_CLASS_LEVEL) {
+                const double most = SHARE_FACTOR * find_median_share(reference, dataset);
+                reference->levels[t] = fmax(fmin(stats->typical_error, most), LEAST_CLASS_LEVEL);
+            }
             continue;
         }
         const double level =
@@ -65,9 +86,18 @@ void reference_free(struct reference *reference)
     free(reference->levels);
 }
 
-struct misfit reference_misfit(const struct reference *reference, const double *features,
-                               const double *labels)
+bool reference_is_beyond(const struct reference *reference, size_t feature, double value,
+                         double spans)
 {
+    const struct tanhd_model_parts *parts = reference->parts;
+    return row_value_is_beyond(value, parts->input_low[feature], parts->input_high[feature], spans);
+}
+
+struct misfit reference_misfit(const struct reference *reference, const struct dataset *rows,
+                               size_t row)
+{
+    const double *features = rows->features + row * rows->inputs;
+    const double *labels = rows->labels + row * rows->outputs;
     const struct output_type *type = reference->type;
     const size_t count = reference->spec->output_count;
     tanhd_predict(reference->predictor, features, reference->outputs);

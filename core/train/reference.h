@@ -30,7 +30,11 @@ int reference_open(struct reference *reference, const struct model_bundle *bundl
                    const struct dataset *dataset, struct error *err);
 void reference_free(struct reference *reference);
 
-struct misfit reference_misfit(const struct reference *reference, const double *features,
-                               const double *labels);
+/* Whether a feature's value is so many spans of its learned range outside that range. */
+bool reference_is_beyond(const struct reference *reference, size_t feature, double value,
+                         double spans);
+
+struct misfit reference_misfit(const struct reference *reference, const struct dataset *rows,
+                               size_t row);
 
 #endif

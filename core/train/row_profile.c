@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "model/score.h"
 
@@ -19,6 +20,20 @@ double row_value(const struct dataset *dataset, size_t row, size_t column)
     if (column < dataset->inputs)
         return dataset->features[row * dataset->inputs + column];
     return dataset->labels[row * dataset->outputs + column - dataset->inputs];
+}
+
+bool row_value_is_beyond(double value, double low, double high, double spans)
+{
+    return low < high &&
+           (value < low - spans * (high - low) || value > high + spans * (high - low));
+}
+
+void row_copy(const struct dataset *to, size_t to_row, const struct dataset *from, size_t row)
+{
+    memmove(to->features + to_row * to->inputs, from->features + row * to->inputs,
+            to->inputs * sizeof(double));
+    memmove(to->labels + to_row * to->outputs, from->labels + row * to->outputs,
+            to->outputs * sizeof(double));
 }
 
 static void describe_column(struct row_profile *profile, size_t index, const size_t *rows)
@@ -135,12 +150,12 @@ static double label_distance(const struct row_profile *profile, size_t a, size_t
     return distance;
 }
 
-double row_profile_label_noise(const struct row_profile *profile)
+double row_profile_label_noise(const struct row_profile *profile, const bool *ignored)
 {
     double near[PROBES], any[PROBES];
     for (size_t i = 0; i < PROBES; i++) {
         const size_t row = row_profile_probe(profile, i, PROBES);
-        near[i] = label_distance(profile, row, own_neighbour(profile, i, NULL).row);
+        near[i] = label_distance(profile, row, own_neighbour(profile, i, ignored).row);
         any[i] = label_distance(profile, row,
                                 row_profile_probe(profile, (i * SHUFFLE + 1) % PROBES, PROBES));
     }

@@ -28,6 +28,12 @@ struct row_profile {
 /* A value of a row, with the columns counted as above. */
 double row_value(const struct dataset *dataset, size_t row, size_t column);
 
+/* Whether a value is so many spans of a range outside it. False if the range is a point. */
+bool row_value_is_beyond(double value, double low, double high, double spans);
+
+/* Copies a row's features and labels to a dataset with the same columns. */
+void row_copy(const struct dataset *to, size_t to_row, const struct dataset *from, size_t row);
+
 /* Describes the rows from `first` up to `end`, but for those that are set in `skipped`, which may
  * be NULL. One must be left. Release it with row_profile_free(), also after a failure. */
 int row_profile_make(struct row_profile *profile, const struct dataset *dataset, size_t first,
@@ -43,7 +49,7 @@ bool row_profile_is_familiar(const struct row_profile *profile, const struct row
                              const bool *ignored);
 
 /* How far the labels of rows with like features differ, as a share of how far any two do. It is
- * about 1 if the labels have nothing to do with the features. */
-double row_profile_label_noise(const struct row_profile *profile);
+ * about 1 if the labels have nothing to do with the features. `ignored` is as above. */
+double row_profile_label_noise(const struct row_profile *profile, const bool *ignored);
 
 #endif

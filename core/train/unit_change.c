@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/array.h"
 #include "model/score.h"
@@ -18,8 +17,9 @@
 #define GRID_PLACES 12   /* Quantiles of the usual values, at which the rows' mean is tried. */
 #define HALVINGS 10      /* Of the compass search's stride. */
 #define MOST_MOVES 60
-#define BOTH_MUST_GAIN 0.85
+#define MUST_GAIN 0.85 /* Of the loss, for a change over none, and for two numbers over one. */
 #define USUAL_LEVELS 1.2
+#define NEWEST_ROWS 256 /* A stretch that is going on is judged by its end. */
 
 /* After the conversion, at most this share of rows may be far, as those are whose lags reach back
  * to before the change. The others' mean error must be within MOST_LEVELS, and below MOST_OF_SPREAD
@@ -28,9 +28,11 @@
 #define MOST_LEVELS 2
 #define MOST_OF_SPREAD 0.7
 
+#define RESTING_PART 0.3 /* Labels rest if they vary by less than this part of what others do. */
+
 struct unit_change unit_change_inverse(struct unit_change change)
 {
-    return (struct unit_change){change.channel, 1 / change.gain, -change.offset / change.gain};
+    return (struct unit_change){change.source, 1 / change.gain, -change.offset / change.gain};
 }
 
 static void convert_column(const struct unit_change *change, enum transform transform,
@@ -49,12 +51,12 @@ void unit_change_apply(const struct unit_change *change, const struct feature_sp
 {
     for (const struct feature_source *source = spec->sources;
          source < spec->sources + spec->channel_count; source++) {
-        if (!name_equal(source->name, change->channel))
+        if (!name_equal(source->name, change->source->name))
             continue;
         for (size_t c = 0; c < spec->feature_count; c++) {
             const struct feature *feature = &spec->features[c];
             const bool is_difference = feature->derived && feature->derived->less.count > 0;
-            const struct unit_change own = {change->channel, change->gain,
+            const struct unit_change own = {change->source, change->gain,
                                             is_difference ? 0 : change->offset};
             if (feature->source == source)
                 convert_column(&own, feature->transform, dataset->features + c, dataset->inputs,
@@ -67,8 +69,7 @@ void unit_change_apply(const struct unit_change *change, const struct feature_sp
     }
 }
 
-/* The column that best shows a channel's level, or SIZE_MAX if it has none. */
-static size_t level_column(const struct feature_spec *spec, const struct feature_source *source)
+size_t unit_change_column(const struct feature_spec *spec, const struct feature_source *source)
 {
     if (source->channel->categories.count > 0)
         return SIZE_MAX;
@@ -84,8 +85,9 @@ static size_t level_column(const struct feature_spec *spec, const struct feature
 struct search {
     const struct reference *reference;
     const struct row_profile *usual, *odd;
+    const struct unit_query *query;
     struct dataset probes; /* As they were last converted. */
-    const char *channel;
+    const struct feature_source *source;
     size_t column;
 };
 
@@ -107,29 +109,17 @@ static struct unit_change change_of(const struct search *search, const struct gu
 {
     const double mean = search->odd->columns[search->column].mean;
     if (guess->form == FORM_GAIN)
-        return (struct unit_change){search->channel, guess->mean / mean, 0};
+        return (struct unit_change){search->source, guess->mean / mean, 0};
     const double gain = guess->form == FORM_BOTH ? guess->gain : 1;
-    return (struct unit_change){search->channel, gain, guess->mean - gain * mean};
+    return (struct unit_change){search->source, gain, guess->mean - gain * mean};
 }
 
 static void convert_probes(struct search *search, const struct unit_change *change)
 {
     const struct dataset *from = search->odd->dataset, *to = &search->probes;
-    for (size_t i = 0; i < to->count; i++) {
-        const size_t row = row_profile_probe(search->odd, i, to->count);
-        memcpy(to->features + i * to->inputs, from->features + row * to->inputs,
-               to->inputs * sizeof(double));
-        memcpy(to->labels + i * to->outputs, from->labels + row * to->outputs,
-               to->outputs * sizeof(double));
-    }
+    for (size_t i = 0; i < to->count; i++)
+        row_copy(to, i, from, row_profile_probe(search->odd, i, to->count));
     unit_change_apply(change, search->reference->spec, to, 0, to->count);
-}
-
-static struct misfit probe_misfit(const struct search *search, size_t row)
-{
-    const struct dataset *probes = &search->probes;
-    return reference_misfit(search->reference, probes->features + row * probes->inputs,
-                            probes->labels + row * probes->outputs);
 }
 
 /* Makes the guess the best one if it is better, and says whether it was. */
@@ -146,13 +136,23 @@ static bool try_guess(struct search *search, struct guess guess, struct guess *b
     const double most = count * log1p(best->loss * unit);
     double sum = 0;
     for (size_t row = 0; row < search->probes.count && sum <= most; row++)
-        sum += probe_misfit(search, row).loss;
+        sum += reference_misfit(search->reference, &search->probes, row).loss;
     const double error = expm1(sum / count);
     guess.loss = error * fmax(1, error / USUAL_LEVELS) / unit;
     if (!(guess.loss < best->loss))
         return false;
     *best = guess;
     return true;
+}
+
+/* The usual rows may all be of a standstill, while the reference's scaling is of the machine at
+ * work. */
+static double learned_mean(const struct search *search)
+{
+    const struct tanhd_model_parts *parts = search->reference->parts;
+    const size_t inputs = search->probes.inputs;
+    return search->column < inputs ? parts->input_offset[search->column]
+                                   : parts->output_offset[search->column - inputs];
 }
 
 static struct guess search_grid(struct search *search, enum form form)
@@ -168,8 +168,10 @@ static struct guess search_grid(struct search *search, enum form form)
         usual->columns[search->column].spread / search->odd->columns[search->column].spread;
     struct guess best = {form, .loss = INFINITY};
     for (size_t g = 0; g < (form == FORM_BOTH ? ARRAY_LENGTH(gains) : 1); g++)
-        for (size_t i = 0; i < GRID_PLACES; i++) {
-            const double mean = values[(2 * i + 1) * usual->sample_count / GRID_PLACES / 2];
+        for (size_t i = 0; i <= GRID_PLACES; i++) {
+            const double mean = i < GRID_PLACES
+                                    ? values[(2 * i + 1) * usual->sample_count / GRID_PLACES / 2]
+                                    : learned_mean(search);
             try_guess(search, (struct guess){form, mean, .gain = ratio * gains[g]}, &best);
         }
     return best;
@@ -217,7 +219,7 @@ static struct guess search_channel(struct search *search)
                       &guess);
         if (isfinite(guess.loss))
             search_compass(search, &guess);
-        if (guess.loss < (form == FORM_BOTH ? BOTH_MUST_GAIN : 1) * best.loss &&
+        if (guess.loss < (form == FORM_BOTH ? MUST_GAIN : 1) * best.loss &&
             (form != FORM_BOTH || is_informative(search, &guess)))
             best = guess;
     }
@@ -234,7 +236,25 @@ static double constant_error(const struct reference *reference, const struct row
         if (!reference->type->is_categorical)
             error = fmax(error, labels[o].spread / reference->levels[o]);
     }
-    return reference->type->is_categorical ? (1 - commonest) / reference->levels[0] : error;
+    /* The share of a class that never changes falls short of 1 by rounding. */
+    return reference->type->is_categorical ? fdim(1 - commonest, 1e-9) / reference->levels[0]
+                                           : error;
+}
+
+/* A machine in a new state must not pass for a sensor with an offset. The usual rows tell best
+ * which states are known, unless they are the lesser part of what the reference has learned. That
+ * is so after it has taken up a new unit, and after a long standstill. */
+static bool is_known_state(const struct search *search, const struct row_profile *converted)
+{
+    const struct reference *reference = search->reference;
+    const bool is_newest = search->query->end == search->query->rows->count;
+    if (is_newest && constant_error(reference, search->usual) >
+                         RESTING_PART * constant_error(reference, converted))
+        return row_profile_is_familiar(search->usual, converted, NULL);
+    for (size_t c = 0; c < search->probes.inputs; c++)
+        if (reference_is_beyond(reference, c, converted->columns[c].mean, 0))
+            return false;
+    return true;
 }
 
 /* Returns 1 if the change makes the odd rows like the usual ones, or 0, or -1. */
@@ -245,7 +265,7 @@ static int explains(struct search *search, const struct unit_change *change, str
     bool is_far[CLASS_PROBES];
     double far = 0, error = 0;
     for (size_t row = 0; row < count; row++) {
-        const struct misfit misfit = probe_misfit(search, row);
+        const struct misfit misfit = reference_misfit(search->reference, &search->probes, row);
         is_far[row] = misfit.is_far && !search->reference->type->is_categorical;
         far += is_far[row];
         error += is_far[row] ? 0 : misfit.error;
@@ -258,7 +278,7 @@ static int explains(struct search *search, const struct unit_change *change, str
     if (result == 0)
         result = error <= MOST_LEVELS &&
                  error < MOST_OF_SPREAD * constant_error(search->reference, &near) &&
-                 row_profile_is_familiar(search->usual, &near, NULL);
+                 is_known_state(search, &near);
     row_profile_free(&near);
     return result;
 }
@@ -267,7 +287,7 @@ static int explains(struct search *search, const struct unit_change *change, str
  * since any error may be theirs. */
 static double suspicion(const struct search *search, const struct feature_source *source)
 {
-    const size_t column = level_column(search->reference->spec, source);
+    const size_t column = unit_change_column(search->reference->spec, source);
     if (column == SIZE_MAX)
         return -1;
     const struct column_profile *usual = &search->usual->columns[column];
@@ -281,8 +301,8 @@ static double suspicion(const struct search *search, const struct feature_source
 
 static void choose_channel(struct search *search, const struct feature_source *source)
 {
-    search->channel = source->name;
-    search->column = level_column(search->reference->spec, source);
+    search->source = source;
+    search->column = unit_change_column(search->reference->spec, source);
 }
 
 /* Chooses the most suspect channel of those that are less so than *bound, and lowers that. */
@@ -292,7 +312,8 @@ static bool choose_next_suspect(struct search *search, double *bound)
     double most = -1;
     for (size_t i = 0; i < spec->channel_count; i++) {
         const double each = suspicion(search, &spec->sources[i]);
-        if (each > most && each < *bound) {
+        if (each > most && each < *bound &&
+            (!search->query->is_tried || search->query->is_tried[i])) {
             most = each;
             choose_channel(search, &spec->sources[i]);
         }
@@ -313,44 +334,63 @@ static int begin_search(struct search *search, struct error *err)
     return search->probes.features && search->probes.labels ? 0 : error_no_memory(err);
 }
 
-int unit_change_find(struct unit_change *change, const struct reference *reference,
-                     const struct row_profile *usual, const struct row_profile *odd,
-                     struct error *err)
+/* The loss of leaving the rows as they are. */
+static double unchanged_loss(struct search *search)
 {
-    struct search search = {reference, usual, .odd = odd};
-    int result = begin_search(&search, err);
+    struct guess none = {.loss = INFINITY};
+    try_guess(search,
+              (struct guess){FORM_OFFSET, .mean = search->odd->columns[search->column].mean},
+              &none);
+    return none.loss;
+}
+
+static int search_suspects(struct search *search, struct unit_change *change, struct error *err)
+{
+    int result = begin_search(search, err);
     double bound = INFINITY, least_loss = INFINITY;
-    for (int i = 0; result >= 0 && i < SUSPECTS && choose_next_suspect(&search, &bound); i++) {
-        const struct guess guess = search_channel(&search);
-        if (!(guess.loss < BOTH_MUST_GAIN * least_loss))
+    for (int i = 0; result >= 0 && i < SUSPECTS && choose_next_suspect(search, &bound); i++) {
+        if (i == 0)
+            least_loss = unchanged_loss(search) / (search->query->refines ? MUST_GAIN : 1);
+        const struct guess guess = search_channel(search);
+        if (!(guess.loss < MUST_GAIN * least_loss))
             continue;
-        const struct unit_change tried = change_of(&search, &guess);
-        const int fits = explains(&search, &tried, err);
+        const struct unit_change tried = change_of(search, &guess);
+        const int fits = explains(search, &tried, err);
         if (fits != 0) {
             result = fits;
             *change = tried;
             least_loss = guess.loss;
         }
     }
-    dataset_free(&search.probes);
+    dataset_free(&search->probes);
     return result;
 }
 
-int unit_change_fit(struct unit_change *change, const struct reference *reference,
-                    const struct row_profile *usual, const struct row_profile *rows,
-                    struct error *err)
+static size_t count_left(const bool *skipped, size_t first, size_t end)
 {
-    struct search search = {reference, usual, .odd = rows};
-    const int result = begin_search(&search, err);
-    for (size_t i = 0; i < reference->spec->channel_count; i++)
-        if (name_equal(reference->spec->sources[i].name, change->channel))
-            choose_channel(&search, &reference->spec->sources[i]);
-    *change = (struct unit_change){change->channel, 1, 0};
-    if (result == 0 && search.column != SIZE_MAX) {
-        const struct guess guess = search_channel(&search);
-        if (isfinite(guess.loss))
-            *change = change_of(&search, &guess);
-    }
-    dataset_free(&search.probes);
+    size_t count = 0;
+    for (size_t row = first; row < end; row++)
+        count += !skipped || !skipped[row];
+    return count;
+}
+
+int unit_change_find(struct unit_change *change, const struct unit_query *query, struct error *err)
+{
+    const struct dataset *rows = query->rows;
+    const bool *skipped = query->refines ? query->is_unusual : NULL;
+    size_t first = query->first;
+    if (query->end == rows->count && query->end - first > NEWEST_ROWS)
+        first = query->end - NEWEST_ROWS;
+    if (count_left(query->is_unusual, 0, rows->count) < UNIT_CHANGE_FEWEST_ROWS ||
+        count_left(skipped, first, query->end) < UNIT_CHANGE_FEWEST_ROWS)
+        return 0;
+    struct row_profile usual = {0}, odd = {0};
+    struct search search = {query->reference, &usual, &odd, .query = query};
+    int result = -1;
+    if (row_profile_make(&usual, rows, 0, rows->count, query->is_unusual, err) == 0 &&
+        row_profile_make(&odd, rows, first, query->end, skipped, err) == 0)
+        result = search_suspects(&search, change, err);
+    row_profile_free(&usual);
+    row_profile_free(&odd);
     return result;
 }

@@ -8,7 +8,7 @@
 
 /* A value becomes value * gain + offset. */
 struct unit_change {
-    const char *channel; /* In the reference's spec. */
+    const struct feature_source *source; /* In the reference's spec. */
     double gain, offset;
 };
 
@@ -18,16 +18,25 @@ struct unit_change unit_change_inverse(struct unit_change change);
 void unit_change_apply(const struct unit_change *change, const struct feature_spec *spec,
                        const struct dataset *dataset, size_t first, size_t end);
 
-/* The reference fits the `usual` rows, but not the `odd` ones. Returns 1, with the change that
- * makes it fit those too, or 0 if there is none, or -1. */
-int unit_change_find(struct unit_change *change, const struct reference *reference,
-                     const struct row_profile *usual, const struct row_profile *odd,
-                     struct error *err);
+/* The column that best shows a channel's level, or SIZE_MAX if it has none. */
+size_t unit_change_column(const struct feature_spec *spec, const struct feature_source *source);
 
-/* Sets the gain and offset with which the reference fits `rows` best, for the channel that `change`
- * names. */
-int unit_change_fit(struct unit_change *change, const struct reference *reference,
-                    const struct row_profile *usual, const struct row_profile *rows,
-                    struct error *err);
+#define UNIT_CHANGE_FEWEST_ROWS 32 /* That can show a unit. */
+
+/* Asks for the unit of the rows from `first` up to `end`. */
+struct unit_query {
+    const struct reference *reference;
+    const struct dataset *rows;
+    size_t first, end;
+    const bool *is_unusual; /* [rows]. The others show what the reference's units look like. */
+    const bool *is_tried;   /* [channels], or NULL for all. */
+    /* The rows fit roughly already, so any gain will do. The unusual ones among them do not count.
+     */
+    bool refines;
+};
+
+/* Returns 1, with a change after which the reference fits those rows clearly better, and about as
+ * well as the usual ones. Or returns 0 if there is none, or -1. */
+int unit_change_find(struct unit_change *change, const struct unit_query *query, struct error *err);
 
 #endif

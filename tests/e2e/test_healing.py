@@ -8,6 +8,7 @@ import pytest
 from harness import HOUR, QUICK_MODEL, START, plant_rows, plant_truth, plant_values, wait_until
 
 MODEL = QUICK_MODEL.replace("steps = 300", "steps = 1000")
+NOISE = 0.1
 UNSEEN = [plant_values(i) for i in range(5000, 5200)]
 
 
@@ -23,7 +24,7 @@ class Plant:
         samples = plant_rows(count, self.hours)
         for sample in samples:
             values = sample["values"]
-            values["y"] += random.Random(sample["time"]).gauss(0, 0.1)
+            values["y"] += random.Random(sample["time"]).gauss(0, NOISE)
             values.update({name: change(values[name]) for name, change in spoil.items()})
         self.daemon.client.ok("write", samples=samples)
         self.hours += count
@@ -157,6 +158,25 @@ def test_a_lasting_change_of_unit_is_followed_with_the_old_rows_converted(plant,
         assert report["converted"]["channel"] == channel
         assert report["converted"]["rows"] == pytest.approx(660, abs=5)
     assert plant.error(**{channel: unit}) < 2 * error
+
+
+def test_an_input_that_shrinks_into_its_own_range_is_converted_as_a_whole(plant):
+    error, unit = plant.error(), lambda a: a / 4
+    for report in plant.rounds(3, a=unit):
+        assert report["converted"] == {"channel": "a", "rows": pytest.approx(660, abs=10)}
+    assert plant.error(a=unit) < 2 * error
+
+
+def test_two_channels_that_change_their_units_in_turn_are_both_converted(plant):
+    a, y = lambda a: 25.4 * a, lambda y: 1.8 * y + 32
+    plant.rounds(2, a=a)
+    assert plant.rounds(3, a=a, y=y)[-1].get("set_aside", 0) < 10
+    assert plant.error(a=a, y=y) < NOISE
+
+
+def test_a_wild_input_is_set_aside_even_while_the_labels_are_new(plant):
+    (report,) = plant.rounds(1, b=noise_of(500), y=lambda y: y + 100)
+    assert report["set_aside"] == pytest.approx(60, abs=2)
 
 
 def test_an_interval_stays_of_the_size_of_the_errors_that_were_made(plant):

@@ -1,0 +1,317 @@
+/* unit_change.h can tell whether given rows have another unit. This module finds those rows.
+ *
+ * The reference's errors alone are a poor guide to them. An input that has shrunk into its own old
+ * range leaves many rows right by chance, above all a classifier's, and a round may have learned
+ * some of them. So the window is cut into *pieces* wherever any channel has a break (breaks.h), and
+ * a unit is sought for each piece that fits poorly. It then holds from break to break of its own
+ * channel, also through rows that some other fault has spoilt. Pieces are taken newest first, so
+ * two channels that have changed at different times are found one after the other.
+ *
+ * A small offset makes no break. So the odd stretches are tried too. */
+#include "train/conversion.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/times.h"
+#include "train/breaks.h"
+
+#define PROBES 32 /* Rows that tell how a range fits. */
+#define CLASS_PROBES 256
+#define POOR_LEVELS 2
+
+/* A search takes thousands of predictions. So there are at most MOST_SEARCHES, and rows that are
+ * not the newest must be this part of the window. */
+#define MOST_SEARCHES 8
+#define PIECE_PART 64
+#define STRETCH_PART 8
+
+struct converter {
+    struct conversion *conversion;
+    const struct dataset *window; /* As it came. */
+    struct dataset probe;         /* One row. */
+    bool *is_break;               /* [rows]. For one channel at a time. */
+    bool *is_suspect;             /* [rows] */
+    bool *has_break;              /* [channels] */
+    int searches;
+};
+
+int conversion_own_rows(struct conversion *conversion, struct error *err)
+{
+    struct dataset *rows = &conversion->rows;
+    if (!conversion->owns_rows) {
+        rows->features = array_copy(rows->features, rows->count, rows->inputs * sizeof(double));
+        rows->labels = array_copy(rows->labels, rows->count, rows->outputs * sizeof(double));
+        rows->times = array_copy(rows->times, rows->count, sizeof *rows->times);
+    }
+    conversion->owns_rows = true;
+    return rows->features && rows->labels && rows->times ? 0 : error_no_memory(err);
+}
+
+void conversion_free(struct conversion *conversion)
+{
+    if (conversion->owns_rows)
+        dataset_free(&conversion->rows);
+    free(conversion->is_cut);
+    free(conversion->ranges);
+}
+
+/* The typical error on some rows, in levels, after a change that may be NULL. */
+static double error_of(const struct converter *converter, size_t first, size_t end,
+                       const struct unit_change *change)
+{
+    const struct reference *reference = converter->conversion->reference;
+    const struct dataset *rows = &converter->conversion->rows, *probe = &converter->probe;
+    const bool has_classes = reference->type->is_categorical;
+    const size_t most = has_classes ? CLASS_PROBES : PROBES;
+    const size_t count = end - first < most ? end - first : most;
+    double mean = 0;
+    for (size_t i = 0; i < count; i++) {
+        row_copy(probe, 0, rows, first + i * (end - first) / count);
+        if (change)
+            unit_change_apply(change, reference->spec, probe, 0, 1);
+        const struct misfit misfit = reference_misfit(reference, probe, 0);
+        mean += (has_classes ? misfit.error : misfit.loss) / (double)count;
+    }
+    return has_classes ? mean : expm1(mean);
+}
+
+static bool fits(const struct converter *converter, size_t first, size_t end,
+                 const struct unit_change *change)
+{
+    return error_of(converter, first, end, change) <= POOR_LEVELS;
+}
+
+static int convert(struct conversion *conversion, size_t first, size_t end,
+                   struct unit_change change, struct error *err)
+{
+    struct converted_range *ranges = array_grow(conversion->ranges, &conversion->capacity,
+                                                conversion->count + 1, sizeof *ranges);
+    if (!ranges)
+        return error_no_memory(err);
+    conversion->ranges = ranges;
+    if (conversion_own_rows(conversion, err))
+        return -1;
+    ranges[conversion->count++] = (struct converted_range){first, end, change};
+    unit_change_apply(&change, conversion->reference->spec, &conversion->rows, first, end);
+    return 0;
+}
+
+static bool is_converted(const struct conversion *conversion, const char *channel, size_t first,
+                         size_t end)
+{
+    for (size_t i = 0; i < conversion->count; i++) {
+        const struct converted_range *range = &conversion->ranges[i];
+        if (range->first < end && first < range->end &&
+            (!channel || name_equal(channel, range->change.source->name)))
+            return true;
+    }
+    return false;
+}
+
+/* The first row of the segment that ends before `end`. */
+static size_t segment_start(const bool *is_break, size_t end)
+{
+    size_t first = end - 1;
+    while (first > 0 && !is_break[first])
+        first--;
+    return first;
+}
+
+/* Converts the channel's segment in which the change was found, and all others that it suits. */
+static int convert_segments(struct converter *converter, struct unit_change change, size_t found_at,
+                            struct error *err)
+{
+    struct conversion *conversion = converter->conversion;
+    const struct dataset *window = converter->window;
+    memset(converter->is_break, false, window->count);
+    if (breaks_find(window, unit_change_column(conversion->reference->spec, change.source),
+                    converter->is_break, err) < 0)
+        return -1;
+    for (size_t end = window->count, first; end > 0; end = first) {
+        first = segment_start(converter->is_break, end);
+        if (is_converted(conversion, change.source->name, first, end) ||
+            fits(converter, first, end, NULL))
+            continue;
+        const bool is_suited =
+            (first <= found_at && found_at < end) || fits(converter, first, end, &change);
+        if (is_suited && convert(conversion, first, end, change, err))
+            return -1;
+    }
+    return 0;
+}
+
+static bool is_worth_a_search(const struct converter *converter, size_t first, size_t end,
+                              size_t part)
+{
+    const size_t count = converter->window->count;
+    return converter->searches < MOST_SEARCHES && end - first >= UNIT_CHANGE_FEWEST_ROWS &&
+           (end == count || end - first >= count / part) && !fits(converter, first, end, NULL);
+}
+
+static int convert_pieces(struct converter *converter, struct error *err)
+{
+    const struct conversion *conversion = converter->conversion;
+    for (size_t end = converter->window->count, first; end > 0; end = first) {
+        first = segment_start(converter->conversion->is_cut, end);
+        if (!is_worth_a_search(converter, first, end, PIECE_PART))
+            continue;
+        converter->searches++;
+        struct unit_change change;
+        const struct unit_query query = {
+            conversion->reference,           &conversion->rows, first, end, converter->is_suspect,
+            .is_tried = converter->has_break};
+        const int found = unit_change_find(&change, &query, err);
+        if (found < 0 || (found && convert_segments(converter, change, first, err)))
+            return -1;
+    }
+    return 0;
+}
+
+static int convert_stretches(struct converter *converter, const bool *is_odd, struct error *err)
+{
+    struct conversion *conversion = converter->conversion;
+    converter->searches = 0;
+    for (size_t end = converter->window->count, first; end > 0; end = first) {
+        for (first = end - 1; first > 0 && is_odd[first - 1] == is_odd[first];)
+            first--;
+        if (!is_odd[first] || is_converted(conversion, NULL, first, end) ||
+            !is_worth_a_search(converter, first, end, STRETCH_PART))
+            continue;
+        converter->searches++;
+        struct unit_change change;
+        const struct unit_query query = {conversion->reference, &conversion->rows, first, end,
+                                         .is_unusual = is_odd};
+        const int found = unit_change_find(&change, &query, err);
+        if (found < 0 || (found && convert(conversion, first, end, change, err)))
+            return -1;
+    }
+    return 0;
+}
+
+/* Returns 1 if there is more than one piece, or 0, or -1. */
+static int cut_into_pieces(struct converter *converter, const bool *is_odd, struct error *err)
+{
+    const struct feature_spec *spec = converter->conversion->reference->spec;
+    const struct dataset *window = converter->window;
+    bool has_any = false;
+    for (size_t i = 0; i < spec->channel_count; i++) {
+        const size_t column = unit_change_column(spec, &spec->sources[i]);
+        const int found = column == SIZE_MAX
+                              ? 0
+                              : breaks_find(window, column, converter->conversion->is_cut, err);
+        if (found < 0)
+            return -1;
+        has_any |= converter->has_break[i] = found;
+    }
+    memcpy(converter->is_suspect, is_odd, window->count);
+    for (size_t end = window->count, first; has_any && end > 0; end = first) {
+        first = segment_start(converter->conversion->is_cut, end);
+        if (is_worth_a_search(converter, first, end, PIECE_PART))
+            memset(converter->is_suspect + first, true, end - first);
+    }
+    return has_any;
+}
+
+int conversion_to_reference(struct conversion *conversion, const bool *is_odd, struct error *err)
+{
+    const struct dataset window = conversion->rows;
+    const size_t rows = window.count, channels = conversion->reference->spec->channel_count;
+    bool *flags = calloc(2 * rows + channels, sizeof *flags);
+    double *values = calloc(window.inputs + window.outputs, sizeof *values);
+    conversion->is_cut = calloc(rows, sizeof *conversion->is_cut);
+    int result = -1;
+    if (flags && values && conversion->is_cut) {
+        struct converter converter = {
+            conversion,
+            &window,
+            {1, window.inputs, window.outputs, values, .labels = values + window.inputs},
+            .is_break = flags,
+            .is_suspect = flags + rows,
+            .has_break = flags + 2 * rows,
+        };
+        result = cut_into_pieces(&converter, is_odd, err);
+        if (result > 0)
+            result = convert_pieces(&converter, err);
+        if (result == 0)
+            result = convert_stretches(&converter, is_odd, err);
+    } else {
+        error_no_memory(err);
+    }
+    free(flags);
+    free(values);
+    return result;
+}
+
+bool conversion_is_at_border(const struct conversion *conversion, size_t row)
+{
+    const struct feature_spec *spec = conversion->reference->spec;
+    const struct dataset *rows = &conversion->rows;
+    const int64_t span = time_add(spec->reach, spec->horizon);
+    for (size_t i = 0; i < 2 * conversion->count; i++) {
+        const size_t border =
+            i % 2 ? conversion->ranges[i / 2].end : conversion->ranges[i / 2].first;
+        if (border > 0 && border < rows->count &&
+            rows->times[row] >= time_add(rows->times[border], -span) &&
+            rows->times[row] <= time_add(rows->times[border], span))
+            return true;
+    }
+    return false;
+}
+
+/* The reference's unit is only an estimate of the newest rows', made when those were fewer. So the
+ * rows since the channel's last change are asked again. */
+static int refine(const struct conversion *conversion, const struct converted_range *latest,
+                  const bool *dropped, struct error *err)
+{
+    const struct feature_spec *spec = conversion->reference->spec;
+    const struct dataset *rows = &conversion->rows;
+    bool *is_tried = calloc(spec->channel_count, sizeof *is_tried);
+    if (!is_tried)
+        return error_no_memory(err);
+    is_tried[latest->change.source - spec->sources] = true;
+    const struct unit_query query = {
+        conversion->reference, rows, latest->end, rows->count, dropped, is_tried, .refines = true};
+    struct unit_change change;
+    const int found = unit_change_find(&change, &query, err);
+    free(is_tried);
+    if (found > 0) {
+        change = unit_change_inverse(change);
+        unit_change_apply(&change, spec, rows, 0, latest->end);
+    }
+    return found < 0 ? -1 : 0;
+}
+
+static bool is_latest(const struct conversion *conversion, const struct converted_range *range)
+{
+    return !is_converted(conversion, range->change.source->name, range->end, SIZE_MAX);
+}
+
+int conversion_to_newest(struct conversion *conversion, const bool *dropped,
+                         struct conversion_result *result, struct error *err)
+{
+    const struct dataset *rows = &conversion->rows;
+    const struct converted_range *ranges = conversion->ranges, *end = ranges + conversion->count;
+    *result = (struct conversion_result){.channel = ranges->change.source->name};
+    /* This needs the rows in the reference's units, so it comes first. */
+    for (const struct converted_range *range = ranges; range < end; range++)
+        if (range->end < rows->count && is_latest(conversion, range) &&
+            refine(conversion, range, dropped, err))
+            return -1;
+    size_t all_before = 0;
+    for (const struct converted_range *range = ranges; range < end; range++) {
+        if (range->end < rows->count)
+            continue;
+        const struct unit_change back = unit_change_inverse(range->change);
+        unit_change_apply(&back, conversion->reference->spec, rows, 0, rows->count);
+        all_before = range->first > all_before ? range->first : all_before;
+        result->is_new = true;
+    }
+    for (size_t row = 0; row < rows->count; row++)
+        result->converted +=
+            !dropped[row] &&
+            (result->is_new ? row < all_before : is_converted(conversion, NULL, row, row + 1));
+    return 0;
+}
