@@ -22,6 +22,9 @@
 #define CLASS_PROBES 256
 #define POOR_LEVELS 2
 
+/* A classifier's mistakes come in bursts, and some unit or other would mend a few. */
+#define FEWEST_MISTAKES 14
+
 /* A search takes thousands of predictions. So there are at most MOST_SEARCHES, and rows that are
  * not the newest must be this part of the window. */
 #define MOST_SEARCHES 8
@@ -147,8 +150,15 @@ static bool is_worth_a_search(const struct converter *converter, size_t first, s
                               size_t part)
 {
     const size_t count = converter->window->count;
-    return converter->searches < MOST_SEARCHES && end - first >= UNIT_CHANGE_FEWEST_ROWS &&
-           (end == count || end - first >= count / part) && !fits(converter, first, end, NULL);
+    if (converter->searches >= MOST_SEARCHES || end - first < UNIT_CHANGE_FEWEST_ROWS ||
+        (end < count && end - first < count / part))
+        return false;
+    const struct reference *reference = converter->conversion->reference;
+    const double error = error_of(converter, first, end, NULL);
+    if (reference->type->is_categorical &&
+        error * reference->levels[0] * (double)(end - first) < FEWEST_MISTAKES)
+        return false;
+    return error > POOR_LEVELS;
 }
 
 static int convert_pieces(struct converter *converter, struct error *err)
