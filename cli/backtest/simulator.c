@@ -186,9 +186,9 @@ int simulator_train(struct simulator *simulator, int64_t now, struct error *err)
     const struct schedule_rules rules = settings_schedule_rules(settings);
     struct schedule_data data =
         schedule_survey(settings->spec, read_stock, simulator, simulator->known, now);
-    data.drifting =
-        simulator->serving &&
-        eval_snapshot_is_drifting(evaluator_snapshot(simulator->evaluator), simulator->serving);
+    if (simulator->serving)
+        schedule_add_evaluation(&data, evaluator_snapshot(simulator->evaluator),
+                                simulator->serving);
     const struct schedule_plan plan = schedule_plan(&simulator->schedule, &rules, &data, now);
     if (plan.at > now)
         return 0;

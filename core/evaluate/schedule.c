@@ -39,6 +39,11 @@ struct schedule_data schedule_survey(const struct feature_spec *spec, stock_read
                                      const void *context, int64_t ended, int64_t now)
 {
     struct schedule_data data = {.labels = INT64_MAX};
+    if (spec->when) {
+        const struct channel_stock stock = read(context, &spec->condition);
+        data.revision = stock.revision;
+        data.labels = stock.count > 0 ? INT64_MAX : 0;
+    }
     for (const struct feature_source *source = spec->sources;
          source < spec->sources + spec->channel_count; source++) {
         const struct channel_stock stock = read(context, source);
@@ -64,12 +69,35 @@ struct schedule_data schedule_survey(const struct feature_spec *spec, stock_read
     return data;
 }
 
+void schedule_add_evaluation(struct schedule_data *data, const struct eval_snapshot *snapshot,
+                             const struct model_bundle *serving)
+{
+    if (!snapshot)
+        return;
+    const struct feature_spec *spec = serving->spec;
+    data->drifting = eval_snapshot_is_drifting(snapshot, serving);
+    data->goes_by_rows = spec->when != NULL;
+    for (size_t t = 0; t < spec->target_count; t++)
+        data->goes_by_rows |= spec->targets[t].formula != NULL;
+    const int64_t newest = snapshot->after->through;
+    data->newest_row =
+        newest > time_add(serving->stats->through, spec->horizon) ? newest : INT64_MIN;
+}
+
 /* From when there is something that a round which saw `then` did not. */
 static int64_t news_at(const struct schedule_data *then, bool revised)
 {
     if (revised)
         return INT64_MIN;
     return then->open ? then->closes_at : SCHEDULE_NEVER;
+}
+
+static int64_t new_labels_at(const struct schedule_data *then, const struct schedule_data *data)
+{
+    if (!data->goes_by_rows)
+        return news_at(then, data->label_revision != then->label_revision);
+    const bool was_tried = then->goes_by_rows && data->newest_row == then->newest_row;
+    return data->newest_row == INT64_MIN || was_tried ? SCHEDULE_NEVER : INT64_MIN;
 }
 
 static struct schedule_plan plan_first(const struct schedule *schedule,
@@ -95,8 +123,7 @@ struct schedule_plan schedule_plan(const struct schedule *schedule,
     if (schedule->import_ended)
         return (struct schedule_plan){SCHEDULE_IMPORT, schedule->not_before, rules->min_rows};
 
-    const bool relabelled = data->label_revision != schedule->learned.label_revision;
-    const int64_t earliest = larger(news_at(&schedule->learned, relabelled), schedule->not_before);
+    const int64_t earliest = larger(new_labels_at(&schedule->learned, data), schedule->not_before);
     if (earliest == SCHEDULE_NEVER)
         return (struct schedule_plan){SCHEDULE_NEEDS_LABELS, SCHEDULE_NEVER, rules->min_rows};
 

@@ -11,6 +11,7 @@
 #ifndef EVALUATE_SCHEDULE_H
 #define EVALUATE_SCHEDULE_H
 
+#include "evaluate/eval_snapshot.h"
 #include "features/feature_spec.h"
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,9 +33,16 @@ struct schedule_data {
     bool open;              /* The newest label's step has not ended, so it makes no row yet. */
     int64_t closes_at;      /* When it ends. */
     bool drifting;          /* The serving version's error has risen for good. */
+
+    /* With a condition or a formula as target, samples may come for months and make no row. The
+     * evaluator then tells what is new: the label's time of the newest row that the serving version
+     * has not learned, or INT64_MIN. */
+    bool goes_by_rows;
+    int64_t newest_row;
 };
 
-/* What there is of one channel, under all of its names. */
+/* What there is of one channel, under all of its names. A formula has no more than the rarest
+ * channel beneath it. */
 struct channel_stock {
     int64_t count;       /* Of samples, or of the steps that have any. */
     int64_t revision;    /* Changes when a sample does. */
@@ -44,10 +52,14 @@ struct channel_stock {
 typedef struct channel_stock (*stock_reader)(const void *context,
                                              const struct feature_source *source);
 
-/* Sums up a model's channels, and leaves `drifting` to the caller. Steps up to the samples' time
+/* Sums up a model's channels, but not what its evaluator knows. Steps up to the samples' time
  * `ended` are over, and that is `now` on the schedule's clock. */
 struct schedule_data schedule_survey(const struct feature_spec *spec, stock_reader read,
                                      const void *context, int64_t ended, int64_t now);
+
+/* Adds that. `snapshot` may be NULL. */
+void schedule_add_evaluation(struct schedule_data *data, const struct eval_snapshot *snapshot,
+                             const struct model_bundle *serving);
 
 /* Start from {0}. */
 struct schedule {

@@ -63,7 +63,8 @@ struct schedule_data rounds_survey(const struct rounds *rounds, const struct mod
     const int64_t ended = clock_rows_until();
     struct schedule_data data = schedule_survey(
         model->settings->spec, read_stock, rounds->deployer->samples, ended, clock_monotonic());
-    data.drifting = model_is_drifting(model);
+    if (model->serving)
+        schedule_add_evaluation(&data, model->snapshot, model->serving->bundle);
     return data;
 }
 
@@ -495,7 +496,7 @@ static void on_model(void *context, const struct model_event *event)
         break;
     case MODEL_FINDING:
     case MODEL_EVALUATED:
-        if (!model_is_drifting(model))
+        if (!model_is_drifting(model) && !rounds_survey(rounds, model).goes_by_rows)
             return;
     }
     reconsider(rounds);

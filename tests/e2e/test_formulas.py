@@ -2,9 +2,11 @@
 
 import json
 import statistics
+import time
 
 import pytest
 from harness import HOUR, QUICK_MODEL, START, plant_rows, plant_values, run, wait_until, write_table
+from web import Site
 
 SUM = "[channel f]\nformula = a + 2*b\n"
 MODEL = QUICK_MODEL.replace("a, b", "a, f") + SUM
@@ -138,6 +140,7 @@ def test_a_backtest_scores_nothing_idle_and_does_not_retrain_meanwhile(offline):
     config = WHEN + "retrain_every = 50h\nhorizon = 3h\n"
     result = json.loads(offline("backtest", config, table, "--warm-up", "200h").stdout)
     assert (result["rows"], result["scored"], result["idle"], result["skipped"]) == (98, 92, 352, 0)
+    assert result["rounds"] == 2
 
 
 def test_a_formula_is_never_stored(start_daemon, offline, tmp_path):
@@ -214,6 +217,41 @@ def test_equations_take_formulas(offline):
         table.append({"a": a, "b": b, "y": level, "on": on})
     result = json.loads(offline("fit", config, table).stdout)
     assert result["parameters"]["k"] == pytest.approx(0.3, rel=0.05)
+
+
+def present_hour():
+    return int(time.time() - START) // HOUR
+
+
+def test_an_idle_machine_is_no_problem_anywhere(start_daemon):
+    site = Site(start_daemon, WHEN + "retrain_every = 10ms\n")
+    daemon, now = site.daemon, present_hour()
+    daemon.client.ok("write", samples=hours(400, now - 3400, **RUNNING))
+    daemon.wait_for_version("y")
+    message = daemon.client.refused("missing_input", "predict", model="y")
+    assert "speed in the condition (last sample" in message and not daemon.model("y")["idle"]
+
+    # One input rests and the other dies. The labels are nonsense, and then they stop.
+    daemon.client.ok("write", samples=hours(1000, now - 3000, speed=0, cleaning=0, a=0, y=-999))
+    daemon.client.ok("write", samples=hours(2001, now - 2000, **{**STANDING, "b": None, "y": None}))
+    daemon.client.ok("write", values=STANDING)
+    for _ in range(2):
+        assert "speed > 300 and not cleaning is false" in daemon.client.refused(
+            "idle", "predict", model="y"
+        )
+        status = daemon.client.ok("status")
+        assert (status["summary"], status["problems"]) == ("Working: the model is idle.", [])
+        state = status["models"]["y"]
+        assert (state["idle"], state["version"], state["next_round_at"]) == (True, 1, None)
+        assert state["waiting_for"] == "new labels while the machine runs"
+        assert state["counts"]["anomalies"] == 0
+        daemon.restart()
+    metrics = site.get("/metrics")
+    assert 'tanhd_model_idle{model="y"} 1' in metrics and 'can_predict{model="y"} 1' in metrics
+    assert "its condition does not hold" in site.get("/") and "<svg" in site.get("/")
+    assert "the machine is idle" in daemon.ctl("status").stdout
+    assert "warning" not in daemon.log()
+    assert daemon.client.ok("predict", model="y", inputs={"speed": 900, "a": 1, "b": 1})["outputs"]
 
 
 def test_learning_goes_on_after_a_standstill(start_daemon):
