@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/times.h"
-#include "features/buckets.h"
+#include "features/readings.h"
 #include "model/score.h"
 
 /* Of the newest LABELS_READ labels, so many with one defect are a fault. A new class is news even
@@ -47,31 +47,18 @@ static const size_t most_defects[LABEL_DEFECTS] = {
 #define MOVING_PART 0.25
 #define MOVING_PROBES 16
 
-/* Reads a model's channels. After a failure it finds no more samples. */
 struct checker {
     const struct model_bundle *serving;
     const struct feature_spec *spec;
     const struct sample_source *samples;
     int64_t now;
-    struct error *err;
-    bool has_failed;
-};
-
-struct reading {
-    bool exists;
-    int64_t time; /* From when it counts. */
-    double value; /* NaN if it is no reading. */
+    struct readings readings;
 };
 
 static struct reading read_at(struct checker *checker, const struct feature_source *source,
                               int64_t time)
 {
-    struct bucket bucket = {0};
-    if (!checker->has_failed &&
-        bucket_read_newest(&bucket, time, source->channel, checker->spec->step, checker->samples,
-                           checker->err))
-        checker->has_failed = true;
-    return (struct reading){bucket.has_last && !checker->has_failed, bucket.last_time, bucket.last};
+    return readings_newest_running(&checker->readings, source, time);
 }
 
 /* The newest of an earlier step. */
@@ -82,10 +69,32 @@ static struct reading read_before(struct checker *checker, const struct feature_
     return read_at(checker, source, time_add(time_step_end(reading.time, step), -step));
 }
 
+/* The source, as if it were just one of the stored channels that it rests on. */
+static struct feature_source beneath(const struct feature_source *source, size_t read)
+{
+    struct feature_source stored = *source;
+    stored.channel = channel_spec_read(source->channel, read).channel;
+    return stored;
+}
+
+/* `source` may have come from beneath(). */
 static struct channel_fault fault_of(const struct checker *checker,
                                      const struct feature_source *source, int64_t since)
 {
-    return (struct channel_fault){true, (size_t)(source - checker->spec->sources), .since = since};
+    struct channel_fault fault = {true, .since = since};
+    while (checker->spec->sources[fault.source].name != source->name)
+        fault.source++;
+    const struct channel_spec *whole = checker->spec->sources[fault.source].channel;
+    for (size_t i = 0; i < whole->read_count; i++)
+        if (whole->reads[i].channel == source->channel)
+            fault.read = i + 1;
+    return fault;
+}
+
+const char *channel_fault_name(const struct channel_fault *fault, const struct feature_spec *spec)
+{
+    const struct channel_spec *channel = spec->sources[fault->source].channel;
+    return fault->read > 0 ? channel->reads[fault->read - 1].channel->name : channel->name;
 }
 
 /* A sample that is no reading, and why. */
@@ -122,11 +131,11 @@ static struct reject read_reject(struct checker *checker, const struct channel_s
 {
     struct reject reject = {channel, LABEL_NO_READING, "a gap"};
     const int64_t time = time_add(reading.time, -channel_spec_delay(channel, checker->spec->step));
-    for (size_t i = 0; !checker->has_failed && i < channel_spec_names(channel); i++)
+    for (size_t i = 0; !checker->readings.has_failed && i < channel_spec_names(channel); i++)
         if (checker->samples->scan(checker->samples->context, channel_spec_name(channel, i),
                                    time_add(time, -1), time, describe_reject, &reject,
-                                   checker->err))
-            checker->has_failed = true;
+                                   checker->readings.err))
+            checker->readings.has_failed = true;
     return reject;
 }
 
@@ -168,9 +177,14 @@ static void check_input_has_values(struct checker *checker, const struct feature
     for (size_t i = 0; i < LABELS_WITHOUT_INPUT; i++) {
         const int64_t time =
             time_add(time_step_end(label.time, spec->step), -spec->horizon - input->nearest);
-        const struct reading reading = read_at(checker, input, time);
+        const int64_t row = time_add(time, input->nearest);
+        if (!label.exists || readings_machine_state(&checker->readings, row) != MACHINE_RUNS)
+            return;
+        const struct reading reading = readings_newest(&checker->readings, input, time);
         const int64_t stale = time_add(time, -channel_spec_reach(input->channel, spec->step));
-        if (!label.exists || (reading.exists && !isnan(reading.value) && reading.time > stale))
+        /* A formula that is too costly to look at has no reading either. */
+        if (reading.exists ? !isnan(reading.value) && reading.time > stale
+                           : input->channel->formula != NULL)
             return;
         newest = i == 0 ? reading : newest;
         label = read_before(checker, &spec->sources[spec->input_count], label);
@@ -402,38 +416,58 @@ static void check_range(struct checker *checker, const struct feature_source *in
     snprintf(checks->displaced.value, sizeof checks->displaced.value, "%.7g", newest.value);
 }
 
-int channel_checks_run(struct channel_checks *checks, const struct model_bundle *serving,
-                       const struct sample_source *source, int64_t now, struct error *err)
+static void check_channels(struct checker *checker, struct channel_checks *checks)
 {
-    const struct feature_spec *spec = serving->spec;
-    struct checker checker = {serving, spec, source, now, .err = err};
-    learn_delay(&checker, checks);
-    *checks = (struct channel_checks){.usual_delay = checks->usual_delay};
-
+    const struct feature_spec *spec = checker->spec;
+    const int64_t now = checker->now;
     const struct feature_source *targets = spec->sources + spec->input_count, *liveliest = NULL;
-    const struct reading label = read_at(&checker, targets, now);
+    const struct reading label = read_at(checker, targets, now);
     int64_t newest = INT64_MIN;
     for (const struct feature_source *input = spec->sources; input < targets; input++) {
-        const struct reading reading = read_at(&checker, input, now);
+        const struct reading reading = read_at(checker, input, now);
         if (reading.exists && reading.time > newest) {
             newest = reading.time;
             liveliest = input;
         }
         if (!checks->displaced.is_found)
-            check_range(&checker, input, checks);
+            check_range(checker, input, checks);
         if (label.exists && !checks->unusable.is_found)
-            check_input_has_values(&checker, input, label, checks);
+            check_input_has_values(checker, input, label, checks);
     }
     for (size_t t = 0; t < spec->target_count; t++) {
-        check_label_values(&checker, &targets[t], checks);
+        for (size_t i = 0; i < channel_spec_reads(targets[t].channel); i++) {
+            const struct feature_source stored = beneath(&targets[t], i);
+            check_label_values(checker, &stored, checks);
+        }
         if (liveliest && !checks->stopped.is_found)
-            check_labels_come(&checker, &targets[t], liveliest, checks);
+            check_labels_come(checker, &targets[t], liveliest, checks);
     }
-    for (size_t i = 0; i < spec->channel_count && !checks->stuck.is_found; i++)
-        check_stuck(&checker, &spec->sources[i], 0, checks);
+    /* A formula may hide a stuck sensor, and may itself rest with good cause. */
+    for (size_t i = 0; i < spec->channel_count; i++) {
+        for (size_t k = 0;
+             k < channel_spec_reads(spec->sources[i].channel) && !checks->stuck.is_found; k++) {
+            const struct feature_source stored = beneath(&spec->sources[i], k);
+            check_stuck(checker, &stored, 0, checks);
+        }
+    }
     /* This cannot replace the exact check, since a slow input never moves that much in a step. */
     for (const struct feature_source *input = spec->sources;
          input < targets && !checks->stuck.is_found; input++)
-        check_stuck(&checker, input, DITHER_PART * learned_span(&checker, input), checks);
-    return checker.has_failed ? -1 : 0;
+        if (!input->channel->formula)
+            check_stuck(checker, input, DITHER_PART * learned_span(checker, input), checks);
+}
+
+int channel_checks_run(struct channel_checks *checks, const struct model_bundle *serving,
+                       const struct sample_source *source, int64_t now, struct error *err)
+{
+    struct checker checker = {serving, serving->spec, source, now,
+                              readings_start(serving->spec, source, err)};
+    learn_delay(&checker, checks);
+    *checks = (struct channel_checks){.usual_delay = checks->usual_delay,
+                                      .is_idle = readings_machine_state(&checker.readings, now) ==
+                                                 MACHINE_IDLE};
+    if (!checks->is_idle)
+        check_channels(&checker, checks);
+    readings_free(&checker.readings);
+    return checker.readings.has_failed ? -1 : 0;
 }

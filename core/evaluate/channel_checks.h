@@ -3,7 +3,7 @@
  *
  * All goes by the samples' own times, and is read anew at each check, so a restart loses nothing.
  * A check of healthy channels reads a few samples of each, and none reads more than about a
- * thousand. */
+ * thousand. Only the times in which the machine runs count. */
 #ifndef EVALUATE_CHANNEL_CHECKS_H
 #define EVALUATE_CHANNEL_CHECKS_H
 
@@ -18,9 +18,12 @@
 struct channel_fault {
     bool is_found;
     size_t source; /* In the model's spec. */
+    size_t read;   /* 0, or 1 more than the index of a stored channel beneath its formula. */
     int64_t since;
     char value[64]; /* The sample at fault, as text. */
 };
+
+const char *channel_fault_name(const struct channel_fault *fault, const struct feature_spec *spec);
 
 enum label_defect {
     LABEL_UNKNOWN_CLASS,
@@ -34,6 +37,7 @@ enum label_defect {
 struct channel_checks {
     struct channel_fault unusable, stopped, stuck, displaced;
     enum label_defect defect; /* Of the unusable labels. */
+    bool is_idle;             /* Nothing is found then. */
 
     /* Labels that come late, in batches, look stopped until the first batch has come. */
     int64_t silent_until, usual_delay;

@@ -73,13 +73,14 @@ void diagnosis_update(struct diagnosis *diagnosis, const struct eval_snapshot *s
     diagnosis->has[TROUBLE_STOPPED_LABELS] = snapshot->channels.stopped.is_found;
     diagnosis->has[TROUBLE_STUCK_CHANNEL] = snapshot->channels.stuck.is_found;
     diagnosis->has[TROUBLE_DISPLACED_INPUT] = snapshot->channels.displaced.is_found;
-    find_high_error(diagnosis, snapshot->after, serving);
+    if (!snapshot->channels.is_idle) /* No label could end it. */
+        find_high_error(diagnosis, snapshot->after, serving);
 }
 
 static void describe_unusable(const struct channel_checks *checks, const char *model,
                               const struct feature_spec *spec, char *text)
 {
-    const char *channel = spec->sources[checks->unusable.source].name;
+    const char *channel = channel_fault_name(&checks->unusable, spec);
     const char *value = checks->unusable.value;
     snprintf(text, DIAGNOSIS_TEXT_SIZE, "%s cannot use its labels: ", model);
     if (checks->defect == LABEL_UNKNOWN_CLASS)
@@ -137,7 +138,7 @@ const char *diagnosis_describe(const struct diagnosis *diagnosis, enum trouble t
         snprintf(text, DIAGNOSIS_TEXT_SIZE,
                  "%s reads a channel that looks stuck: %s has been %s since %s, though it used to "
                  "vary. Check the sensor, and mark the stretch as bad_data.",
-                 model, sources[checks->stuck.source].name, checks->stuck.value,
+                 model, channel_fault_name(&checks->stuck, serving->spec), checks->stuck.value,
                  time_format(checks->stuck.since, time));
         break;
     case TROUBLE_DISPLACED_INPUT:

@@ -185,3 +185,32 @@ def test_rounds_that_a_pin_refuses_are_no_problem_even_after_a_restart(start_dae
         assert not watch.daemon.client.ok("train", model="y")["promoted"]
     watch.daemon.restart()
     assert watch.problems() == set()
+
+
+def test_a_standstill_leaves_no_problem_behind_but_hides_none(start_daemon):
+    watch = Watch(start_daemon, QUICK_MODEL + "when = on\n", lambda i: {"on": 1})
+    watch.feed(500, lambda i: {"on": 0, "a": 99, "y": None})
+    watch.feed(3, lambda i: {"on": 1, "a": 99, "y": None})
+    assert watch.problems() == set()
+    watch.feed(60, lambda i: {"on": 1, "y": None})
+    watch.expect("stopped_labels", "the last of y")
+
+
+@pytest.mark.parametrize(
+    ("change", "problem", "words"),
+    [
+        ({"b": 0.25}, "stuck_channel", "b has been 0.25"),
+        ({"b": None}, "unusable_labels", "the input f"),
+        ({"y": -1}, "unusable_labels", "y sends -1"),
+        ({"y": None}, "stopped_labels", "the last of g"),
+        ({"b": 500}, "displaced_input", "f is"),
+    ],
+)
+def test_a_fault_is_found_beneath_a_formula(start_daemon, change, problem, words):
+    config = QUICK_MODEL.replace("a, b", "a, f").replace("target = y", "target = g")
+    config += "[channel f]\nformula = a + b\n[channel g]\nformula = y - a\n"
+    watch = Watch(start_daemon, config + "[channel y]\nmissing = -1\n")
+    watch.feed(50)
+    assert watch.problems() == set()
+    watch.feed(60, lambda i: change)
+    watch.expect(problem, words)

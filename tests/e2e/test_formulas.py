@@ -224,7 +224,7 @@ def present_hour():
 
 
 def test_an_idle_machine_is_no_problem_anywhere(start_daemon):
-    site = Site(start_daemon, WHEN + "retrain_every = 10ms\n")
+    site = Site(start_daemon, WHEN + "retrain_every = 10ms\n[training]\ndevice = cpu\n")
     daemon, now = site.daemon, present_hour()
     daemon.client.ok("write", samples=hours(400, now - 3400, **RUNNING))
     daemon.wait_for_version("y")
