@@ -196,7 +196,10 @@ static int extend_value(struct outline_entry *entry, const char *text, struct po
         return -1;
     entry->value = value;
     entry->continued = entry->length > 0;
-    if (entry->continued && value[entry->length - 1] != ',' && *text != ',')
+    /* The lines of a list are its items, but those of a formula are one text. */
+    if (entry->continued && (name_equal(entry->key, "formula") || name_equal(entry->key, "when")))
+        value[entry->length++] = ' ';
+    else if (entry->continued && value[entry->length - 1] != ',' && *text != ',')
         value[entry->length++] = ',';
     memcpy(value + entry->length, text, length + 1);
     entry->length += length;

@@ -377,8 +377,8 @@ static int compile(struct compiler *compiler, const int64_t *settle)
         return -1;
     if (parser_take(parser, ",")) {
         parser->at--;
-        return parser_fail(parser, "expected an operator, not a comma; write a decimal with a "
-                                   "point, and break a line only after an operator");
+        return parser_fail(parser,
+                           "expected an operator, not a comma; write a decimal with a point");
     }
     if (*parser->at)
         return parser_expected(parser, "an operator");

@@ -30,7 +30,7 @@ static int start(struct request *request, struct error *err)
             err, ERROR_BUSY,
             "samples are being copied from a damaged database; erase when that is over");
     removal.channel =
-        catalog_expect(&services->samples->catalog, request_text(request, "channel"), err);
+        samples_expect_channel(services->samples, request_text(request, "channel"), err);
     if (!removal.channel)
         return -1;
     intake_flush(&services->samples->intake);

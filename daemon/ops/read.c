@@ -56,12 +56,10 @@ static int start(struct request *request, struct error *err)
     if (limit && (json_integer_value(limit) < 1 || json_integer_value(limit) > LIMIT_READ_SAMPLES))
         return error_set(err, ERROR_BAD_REQUEST, "\"limit\" must be from 1 to %d",
                          LIMIT_READ_SAMPLES);
-    const char *name = request_text(request, "channel");
-    request->data = catalog_expect(&services->samples->catalog, name, err);
-    if (!request->data) {
-        settings_check_stored(services->samples->settings, name, err); /* The better reason. */
+    request->data =
+        samples_expect_channel(services->samples, request_text(request, "channel"), err);
+    if (!request->data)
         return -1;
-    }
     channel_hold(request->data);
     request->release = release_channel;
     request_offload(request, fetch);

@@ -179,6 +179,15 @@ int samples_commit(struct samples *samples, struct sample_batch *batch, bool imp
     return submit(samples, batch, importing, false, done, context, err);
 }
 
+struct channel *samples_expect_channel(const struct samples *samples, const char *name,
+                                       struct error *err)
+{
+    struct channel *channel = catalog_expect(&samples->catalog, name, err);
+    if (!channel)
+        settings_check_stored(samples->settings, name, err);
+    return channel;
+}
+
 void uncommitted_free(struct uncommitted *copies)
 {
     for (size_t i = 0; i < copies->count; i++)

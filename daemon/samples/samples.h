@@ -85,6 +85,10 @@ void samples_announce(const struct samples *samples, struct samples_change chang
 int samples_commit(struct samples *samples, struct sample_batch *batch, bool importing,
                    intake_done done, void *context, struct error *err);
 
+/* As catalog_expect(), and says so if the reason is that the channel has a formula. */
+struct channel *samples_expect_channel(const struct samples *samples, const char *name,
+                                       struct error *err);
+
 /* The removal of a stretch of one channel's samples, in as many commits as that takes. */
 struct removal {
     struct channel *channel;

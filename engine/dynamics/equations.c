@@ -147,7 +147,8 @@ static int read_other_word(struct parser *parser, size_t length)
                        (int)length, word);
 }
 
-static const struct language equation_language = {.number = compile_number,
+static const struct language equation_language = {.has_line_commas = true,
+                                                  .number = compile_number,
                                                   .operation = compile_operation,
                                                   .name = read_name,
                                                   .other_word = read_other_word};

@@ -113,21 +113,12 @@ int parser_close_bracket(struct parser *parser, int node)
     return parser_expected(parser, "an operator or \")\"");
 }
 
-/* A configuration makes a comma of a line break. */
-static void skip_line_break(struct parser *parser)
-{
-    if (parser->at > parser->start)
-        parser_take(parser, ",");
-}
-
-/* Takes "and", "or" or "not", which may start a line. "not.ready" is a name. */
+/* Takes "and", "or" or "not". "not.ready" is a name. */
 static bool take_keyword(struct parser *parser, const char *word)
 {
-    const char *before = parser->at;
-    skip_line_break(parser);
     parser->at += strspn(parser->at, SPACES);
     const bool found = parser_is_at(parser, word) && parser->at[strlen(word)] != '.';
-    parser->at = found ? parser->at + strlen(word) : before;
+    parser->at += found ? strlen(word) : 0;
     return found;
 }
 
@@ -200,7 +191,8 @@ static int read_atom(struct parser *parser)
 
 static int read_signed(struct parser *parser)
 {
-    skip_line_break(parser);
+    if (parser->language->has_line_commas && parser->at > parser->start)
+        parser_take(parser, ",");
     if (parser_take(parser, "-"))
         return apply_to_one(parser, OPERATOR_NEGATE, descend(parser, read_signed));
     if (parser_take(parser, "+"))

@@ -49,6 +49,7 @@ struct parser;
 
 struct language {
     bool has_conditions;
+    bool has_line_commas; /* It comes as a list, with a comma for a line break after an operator. */
     int (*number)(struct parser *parser, double value);
     int (*operation)(struct parser *parser, enum operator_code code, int a, int b);
 

@@ -93,7 +93,6 @@ static void formulas_are_read_as_in_mathematics(void **unused)
          4},
         {"n > 1 or n > 2 and n > 200", 1},
         {"not n > 200 AND not not rate", 1},
-        {"n > 1, and n <, 200, or, not n", 1},
         {"(n > 1) == true and (n < 1) == false", 1},
         {"delay(n, 47m) + delay(n, 0s)", 153},
         {"delay(n, 90s)", 98.5},
