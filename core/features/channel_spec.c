@@ -49,13 +49,14 @@ bool channel_spec_has_name(const struct channel_spec *channel, const char *name)
 const struct channel_spec *channel_spec_find_operand(const struct channel_spec *channel,
                                                      const char *name)
 {
-    const struct channel_spec *found = NULL;
-    for (size_t i = 0; !found && i < channel->operand_count; i++) {
-        const struct channel_spec *operand = &channel->operands[i];
-        found = channel_spec_has_name(operand, name) ? operand
-                                                     : channel_spec_find_operand(operand, name);
+    for (size_t i = 0; i < channel->operand_count; i++) {
+        if (channel_spec_has_name(&channel->operands[i], name))
+            return &channel->operands[i];
+        const struct channel_spec *found = channel_spec_find_operand(&channel->operands[i], name);
+        if (found)
+            return found;
     }
-    return found;
+    return NULL;
 }
 
 size_t channel_spec_reads(const struct channel_spec *channel)

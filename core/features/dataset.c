@@ -463,7 +463,7 @@ int dataset_build_after(struct dataset *dataset, const struct feature_spec *spec
     struct builder builder = {.spec = spec,
                               .source = source,
                               .dataset = dataset,
-                              .condition = {spec, source},
+                              .condition = {.spec = spec, .source = source},
                               .wanted = size->rows ? size->rows : SIZE_MAX,
                               .fitting = size->bytes ? size->bytes / row_bytes : SIZE_MAX,
                               .span = size->span,

@@ -116,12 +116,13 @@ static int find_lacking_operand(struct lack *lack, int64_t step, const struct sa
 {
     const struct formula *formula = lack->channel->formula;
     for (size_t i = 0; formula && i < 2 * formula->count; i++) {
-        const struct formula_node *node = &formula->nodes[i % formula->count];
+        const bool is_nearest = i < formula->count;
+        const struct formula_node *node = &formula->nodes[is_nearest ? i : i - formula->count];
         if (node->kind != FORMULA_OPERAND)
             continue;
         const struct channel_spec *operand = &lack->channel->operands[node->operand.index];
         const int64_t timestamp =
-            time_add(lack->timestamp, i < formula->count ? -node->nearest : -node->furthest);
+            time_add(lack->timestamp, is_nearest ? -node->nearest : -node->furthest);
         struct formula_value value;
         if (bucket_read_operand(operand, timestamp, step, source, &value, err))
             return -1;
@@ -249,7 +250,7 @@ static int report_lacks(struct live_row *row, const struct sample_source *source
             unnamed += lack != NULL;
             continue;
         }
-        length += (size_t)snprintf(list + length, sizeof list - length, "%s", length ? ", " : "");
+        text_append(list, sizeof list, "%s", length ? ", " : "");
         if (describe_lack(batch, lack->source, lack->source->lags->items[lack->lag_index], source,
                           list, sizeof list, err) < 0)
             return -1;

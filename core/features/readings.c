@@ -8,7 +8,7 @@
 struct readings readings_start(const struct feature_spec *spec, const struct sample_source *source,
                                struct error *err)
 {
-    return (struct readings){.err = err, .condition = {spec, source}};
+    return (struct readings){.err = err, .condition = {.spec = spec, .source = source}};
 }
 
 void readings_free(struct readings *readings)

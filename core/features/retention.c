@@ -204,8 +204,9 @@ int retention_find_labels(struct spans *labels, const struct feature_spec *spec,
                           const struct window_size *window, const struct sample_source *source,
                           struct error *err)
 {
-    struct search search = {spec, *source, .until = INT64_MAX, .at_labels = {spec, source},
-                            .at_rows = {spec, source}};
+    struct search search = {spec, *source, .until = INT64_MAX,
+                            .at_labels = {.spec = spec, .source = source},
+                            .at_rows = {.spec = spec, .source = source}};
     /* A span counts as the steps in it, so that one label with a wild date does not move the whole
      * window. A quarter more stands in for rows that lack something further back. */
     const int result = walk_labels(&search, labels, window_rows(window, spec->step) * 5 / 4, err);

@@ -100,7 +100,7 @@ static void what_is_retained_makes_the_same_rows(void **state)
             expect_success(
                 retention_add(&kept[c], channels[c], 0, f->spec, &labels, &f->source, &f->err),
                 &f->err);
-        assert_true(labels.items[0].from > STEPS * 5 * SECOND);
+        assert_true(labels.items[0].from > 5 * SECOND * STEPS);
         fixture_close(f);
 
         f = open_plant(plant);
