@@ -1,5 +1,6 @@
 #include "features/row_batch.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -169,6 +170,7 @@ static int read_derived(struct row_batch *batch, const struct feature_source *so
                         const struct sample_source *samples, bool is_given, struct error *err)
 {
     const struct feature_spec *spec = batch->spec;
+    assert(spec->features);
     const struct history_request request = {
         source->channel,    spec->features[source->first].transform,
         spec->step,         batch->times,

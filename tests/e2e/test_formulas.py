@@ -1,6 +1,7 @@
 """Channels with a formula, and models with a condition."""
 
 import json
+import random
 import statistics
 import time
 
@@ -217,6 +218,18 @@ def test_equations_take_formulas(offline):
         table.append({"a": a, "b": b, "y": level, "on": on})
     result = json.loads(offline("fit", config, table).stdout)
     assert result["parameters"]["k"] == pytest.approx(0.3, rel=0.05)
+
+
+def test_automatic_features_find_the_delay_of_a_formula_among_running_rows(offline):
+    noise = random.Random(1)
+    table = [
+        {"a": noise.random(), "b": noise.random(), "on": int(i % 200 < 150)} for i in range(1500)
+    ]
+    for i, row in enumerate(table):
+        row["y"] = table[i - 7]["a"] - table[i - 7]["b"] if row["on"] else 9
+    config = model("f", f="a - b") + "features = auto\nwhen = on\nsteps = 300\nmembers = 2\n"
+    result = json.loads(offline("fit", config, table).stdout)
+    assert "f[-7]" in result["features"] and result["idle"] == 350 and result["mse"] < 0.01
 
 
 def present_hour():
