@@ -3,9 +3,11 @@
  * 1. The residuals of the fit so far are cross-correlated with every signal at every lag. Sums of
  *    those give an estimate of what the mean over any window would explain.
  * 2. The best windows of a few signals are fitted exactly, and moved by compass search.
- * 3. The best of those is added if it lowers the validated error, and if chance cannot explain it.
+ * 3. The first that the rows speak for is added.
  *
- * Early choices are made while much is unexplained, so all are moved again after each addition. */
+ * Early choices are made while much is unexplained, so all are moved again after each addition. For
+ * the same reason a new one is judged in earnest only at the end, beside all the others. It stays
+ * if it clearly lowers the validated error, and chance cannot explain it. */
 #include "train/delay_search.h"
 
 #include <math.h>
@@ -16,18 +18,17 @@
 #define TRIAL MOST_DELAYS
 #define SIGNALS_TRIED 2
 #define MOST_MOVES 24
+#define ROWS_FOR_A_DELAY 12
 
 /* Long stretches give a variance that is itself uncertain, and is too small as often as not. */
 #define STRETCHES 12
 #define STRETCH_CAUTION 2
 
-/* In twice the log-likelihood. The best of a few thousand useless windows seldom reaches the first.
- * One that was chosen before needs only the second, and a mean must beat a single step by the
- * third.
- */
+/* As squared t statistics. The best of a few thousand useless windows seldom reaches the first. One
+ * that is on trial, or was chosen before, needs only the second. */
 #define EVIDENCE_TO_ADD 22
 #define EVIDENCE_TO_KEEP 10
-#define EVIDENCE_FOR_A_MEAN 6
+#define EVIDENCE_FOR_BOTH_ENDS 6
 
 static const int64_t widths[] = {1, 2, 4, 8, 16, 32, 64, 128, 256};
 
@@ -45,6 +46,7 @@ struct delay_search {
     struct search_rows *rows;
     struct ridge_subset *subset;
     struct delay_list *delays;
+    bool is_new[MOST_DELAYS];
     struct profile *profiles; /* [signals] */
     float *residuals;         /* [2][labels][rows] */
 };
@@ -147,13 +149,15 @@ static struct candidate best_window(const struct delay_search *search, size_t in
     return best;
 }
 
-/* The loss of the fit with this feature added, which a mean must lower by more. */
+/* The loss of the fit with this feature added, which a delayed mean must lower by more than a
+ * plain delay or a plain running mean. */
 static double loss_with(const struct delay_search *search, const struct derived_feature *feature)
 {
     struct ridge_subset subset = *search->subset;
     subset.has[TRIAL] = true;
     search_rows_set(search->rows, TRIAL, feature);
-    const double penalty = feature->window.count > 1 ? EVIDENCE_FOR_A_MEAN : 0;
+    const double penalty =
+        feature->window.count > 1 && feature->window.lag > 0 ? EVIDENCE_FOR_BOTH_ENDS : 0;
     return ridge_table_fit(search->rows->table, &subset, NULL) *
            exp(penalty / (double)search->rows->count);
 }
@@ -193,6 +197,7 @@ static double refine(const struct delay_search *search, struct derived_feature *
     for (int64_t i = 0; window.count > 1 && i < 2; i++) {
         const int64_t middle = window.lag + (window.count - i) / 2;
         try_window(search, feature, middle, middle, &loss);
+        try_window(search, feature, 0, lag_window_last(&window) + i * window.lag, &loss);
     }
     return loss;
 }
@@ -213,7 +218,7 @@ static double evidence_for(const struct delay_search *search, size_t column)
                             ridge_table_fit(rows->table, &with, after));
     double freedom = (double)rows->count - 1;
     for (size_t i = 0; i < RIDGE_COLUMNS; i++)
-        freedom -= with.has[i];
+        freedom -= with.has[i] * (i < MOST_DELAYS ? 3 : 1); /* Its lag and width are fitted too. */
 
     double explained = 0, variance = 1e-30, stretches[STRETCHES] = {0};
     for (size_t i = 0; i < values; i++) {
@@ -256,7 +261,6 @@ static bool add_delay(const struct delay_search *search, size_t column)
         candidates[i] = best_window(search, i);
     qsort(candidates, rows->signal_count, sizeof *candidates, better_first);
 
-    const struct ridge_score score = ridge_table_validate(rows->table, search->subset);
     for (size_t i = 0; i < rows->signal_count && i < SIGNALS_TRIED && candidates[i].score > 0;
          i++) {
         struct derived_feature *feature = &search->delays->items[column];
@@ -266,38 +270,72 @@ static bool add_delay(const struct delay_search *search, size_t column)
             continue;
         refine(search, feature);
         search_rows_set(rows, column, feature);
-        struct ridge_subset with = *search->subset;
-        with.has[column] = true;
-        const struct ridge_score tried = ridge_table_validate(rows->table, &with);
-        if (evidence_for(search, column) >= EVIDENCE_TO_ADD &&
-            ridge_score_is_clearly_better(&tried, &score)) {
-            *search->subset = with;
-            return true;
-        }
+        search->subset->has[column] = true;
+        return true;
     }
     return false;
+}
+
+/* Drops the new delay with the least evidence among those that fail. Returns whether there was one.
+ */
+static bool drop_weakest(const struct delay_search *search)
+{
+    struct ridge_table *table = search->rows->table;
+    const struct ridge_score with = ridge_table_validate(table, search->subset);
+    size_t weakest = MOST_DELAYS;
+    double least = INFINITY;
+    for (size_t i = 0; i < MOST_DELAYS; i++) {
+        if (!search->subset->has[i] || !search->is_new[i])
+            continue;
+        search->subset->has[i] = false;
+        const double evidence = evidence_for(search, i);
+        const struct ridge_score without = ridge_table_validate(table, search->subset);
+        search->subset->has[i] = true;
+        const bool stands =
+            evidence >= EVIDENCE_TO_ADD && ridge_score_is_clearly_better(&with, &without);
+        if (!stands && evidence < least) {
+            least = evidence;
+            weakest = i;
+        }
+    }
+    if (weakest < MOST_DELAYS)
+        search->subset->has[weakest] = false;
+    return weakest < MOST_DELAYS;
+}
+
+static void select_delays(struct delay_search *search)
+{
+    const struct search_rows *rows = search->rows;
+    for (size_t turn = 0;; turn++) {
+        ridge_table_winsorise(rows->table, search->subset);
+        revise_delays(search);
+        size_t column = 0;
+        while (column < MOST_DELAYS && search->subset->has[column])
+            column++;
+        if (turn == MOST_DELAYS || column == MOST_DELAYS ||
+            column >= rows->count / ROWS_FOR_A_DELAY || !add_delay(search, column))
+            break;
+        search->is_new[column] = true;
+    }
+    while (drop_weakest(search))
+        revise_delays(search);
+    ridge_table_winsorise(rows->table, NULL);
 }
 
 int delay_search_run(struct search_rows *rows, struct ridge_subset *subset,
                      struct delay_list *delays, struct error *err)
 {
-    const struct delay_search search = {rows, subset, delays,
-                                        calloc(rows->signal_count + 1, sizeof *search.profiles),
-                                        calloc(2 * rows->label_count * rows->count, sizeof(float))};
+    struct delay_search search = {
+        rows, subset, delays, .profiles = calloc(rows->signal_count + 1, sizeof *search.profiles),
+        .residuals = calloc(2 * rows->label_count * rows->count, sizeof(float))};
     int result = search.profiles && search.residuals ? 0 : error_no_memory(err);
     for (size_t i = 0; search.profiles && result == 0 && i < rows->signal_count; i++) {
         result = standardise(&search.profiles[i], &rows->signals[i], err);
         if (result == 0)
             find_variogram(&search, i);
     }
-    for (size_t turn = 0; result == 0; turn++) {
-        revise_delays(&search);
-        size_t column = 0;
-        while (column < MOST_DELAYS && subset->has[column])
-            column++;
-        if (turn == MOST_DELAYS || column == MOST_DELAYS || !add_delay(&search, column))
-            break;
-    }
+    if (result == 0)
+        select_delays(&search);
     for (size_t i = 0; search.profiles && i < rows->signal_count; i++)
         free(search.profiles[i].values);
     free(search.profiles);

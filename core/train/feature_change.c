@@ -139,10 +139,13 @@ int feature_change_translate(struct training_set *set, const struct model_bundle
     for (size_t feature = 0; result == 0 && feature < former_rows->inputs; feature++) {
         const size_t kept = find_feature(set->spec, previous->spec->features[feature].name);
         memset(map, 0, (inputs + 1) * sizeof *map);
-        if (kept != SIZE_MAX)
-            map[kept] = 1;
-        else
+        if (kept == SIZE_MAX) {
             result = regress(set, parts, former_rows, feature, map, err);
+        } else {
+            const double scale = parts->input_scale[feature];
+            map[kept] = set->inputs.scale[kept] / scale;
+            map[inputs] = (set->inputs.offset[kept] - parts->input_offset[feature]) / scale;
+        }
         fold_in(set, parts, feature, map);
     }
     free(map);

@@ -49,15 +49,15 @@ static const struct group_rule {
     enum group_form form;
     bool suits_forecasts; /* So well that any gain will do. */
     enum row_cycle cycle;
-    uint32_t first_harmonic, last_harmonic;
+    uint32_t harmonics;
     int64_t widths[4]; /* Of means, in steps. Each is taken from the one before. */
 } group_rules[GROUPS] = {
     [GROUP_COURSE] = {FORM_OWN_MEANS, true, .widths = {1, 2, 4, 8}},
-    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, true, ROW_DAY, 1, 1},
+    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, true, ROW_DAY, 1},
     [GROUP_DAY_SEASON] = {FORM_SEASON, .cycle = ROW_DAY},
     [GROUP_WEEK_SEASON] = {FORM_SEASON, .cycle = ROW_WEEK},
-    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, false, ROW_WEEK, 1, 1},
-    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, false, ROW_DAY, 1, 4},
+    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, true, ROW_WEEK, 3},
+    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, false, ROW_DAY, 4},
     [GROUP_SLOW_COURSE] = {FORM_OWN_MEANS, .widths = {8, 32, 128}},
     [GROUP_TRENDS] = {FORM_INPUT_MEANS, .widths = {1, 5, 24}},
 };
@@ -142,26 +142,25 @@ static void add_means(struct feature_search *search, const struct signal *signal
                         (struct lag_window){0, rule->widths[i], 1});
 }
 
-/* How far the target is from its usual value now, and how it usually moves from now on. Of the day,
- * also how it usually came here, and how it moved on yesterday. */
+/* How far the target is from its usual value now, how it usually came here, and how it usually
+ * moves from now on. The last period alone gives the first and the third too, since it is the first
+ * to show a new routine. */
 static void add_season(struct feature_search *search, const struct signal *signal,
                        enum row_cycle cycle)
 {
     const struct feature_spec *spec = search->spec;
     const struct lag_window now = season_window(spec, cycle, 0), present = {0, 1, 1};
-    const struct lag_window yesterday = {now.lag, 1, now.stride};
+    const struct lag_window last = {now.lag, 1, now.stride};
     if (now.count == 0)
         return;
     add_derived(search, signal, present, now);
-    if (cycle == ROW_DAY) {
-        add_derived(search, signal, season_window(spec, cycle, -1), now);
-        add_derived(search, signal, present, yesterday);
-    }
+    add_derived(search, signal, present, last);
+    add_derived(search, signal, season_window(spec, cycle, -1), now);
     for (size_t slot = 0; slot < season_slots(spec); slot++) {
         const struct lag_window then = season_window(spec, cycle, season_slot(spec, slot));
         add_derived(search, signal, then, now);
-        if (cycle == ROW_DAY && then.lag > 0)
-            add_derived(search, signal, (struct lag_window){then.lag, 1, then.stride}, yesterday);
+        if (then.lag > 0)
+            add_derived(search, signal, (struct lag_window){then.lag, 1, then.stride}, last);
     }
 }
 
@@ -169,7 +168,7 @@ static void add_season(struct feature_search *search, const struct signal *signa
 static uint32_t harmonics_of(const struct feature_spec *spec, const struct group_rule *rule)
 {
     const int64_t most = (row_cycle_periods[rule->cycle] / spec->step - 1) / 2;
-    return most < 0 ? 0 : most < rule->last_harmonic ? (uint32_t)most : rule->last_harmonic;
+    return most < 0 ? 0 : most < rule->harmonics ? (uint32_t)most : rule->harmonics;
 }
 
 static void add_calendar(struct feature_search *search, const struct group_rule *rule)

@@ -14,7 +14,7 @@
 #include <string.h>
 
 #include "model/output_type.h"
-#include "train/linear.h"
+#include "train/curve_fit.h"
 #include "train/training_set.h"
 
 #define HIDDEN_LAYERS "dense(32, tanh), dense(32, tanh)"
@@ -172,7 +172,7 @@ static int start(struct training_set *set, size_t rows, const struct tanhd_model
 {
     if (has_shortcut(set)) {
         const struct linear_rows oldest = linear_rows_of(set, rows, NULL);
-        if (linear_fit(&oldest, set->shortcut, err))
+        if (curve_fit(set->spec, &oldest, set->shortcut, err))
             return -1;
         subtract_map(set, set->shortcut, set->labels, set->residuals);
         add_present(set, set->shortcut);
@@ -211,7 +211,7 @@ static int fit_linear_member(struct training_set *set, size_t rows, struct error
 {
     member_preset_weigh_rows(&member_presets[PRESET_LINEAR], set->row_weights, rows);
     const struct linear_rows oldest = linear_rows_of(set, rows, set->row_weights);
-    if (linear_fit(&oldest, set->linear, err))
+    if (curve_fit(set->spec, &oldest, set->linear, err))
         return -1;
     add_present(set, set->linear);
     return has_shortcut(set) ? 0 : linear_make_logits(&oldest, set->linear, err);

@@ -23,6 +23,10 @@
 #define CLEAR_GAIN 0.97
 #define CLEAR_STANDARD_ERRORS 2.5
 
+/* A residual is far at this many times their median, which is four deviations of normal ones. */
+#define FAR_MEDIANS 6
+#define WINSORISING_PASSES 4
+
 #define RANGE_SAMPLE 128
 #define LEAST_ERROR 1e-4 /* In deviations of a label. Differences below it are rounding. */
 
@@ -40,6 +44,7 @@ struct ridge_table {
     bool is_set[PLACES];
     float *columns; /* [PLACES][rows] */
     float *errors;  /* [rows] */
+    float *given;   /* [labels][rows] */
     double gram[FOLDS + 1][PLACES][PLACES];
 
     /* Of the fit at hand. */
@@ -152,7 +157,7 @@ struct ridge_table *ridge_table_create(const int64_t *times, size_t rows, int64_
                                        struct error *err)
 {
     struct ridge_table *table = calloc(1, sizeof *table);
-    float *columns = calloc((PLACES + 1) * rows, sizeof *columns);
+    float *columns = calloc((PLACES + 1 + label_count) * rows, sizeof *columns);
     if (!table || !columns) {
         free(table);
         free(columns);
@@ -170,6 +175,8 @@ struct ridge_table *ridge_table_create(const int64_t *times, size_t rows, int64_
     sum_products(table, ONES);
     for (size_t i = 0; i < label_count; i++)
         ridge_table_set(table, FIRST_LABEL + i, labels + i * rows);
+    table->given = table->errors + rows;
+    memcpy(table->given, columns + FIRST_LABEL * rows, label_count * rows * sizeof *columns);
     return table;
 }
 
@@ -307,4 +314,37 @@ double ridge_table_fit(struct ridge_table *table, const struct ridge_subset *sub
             find_errors(table, label, 0, table->rows, residuals + label * table->rows);
     }
     return exp(logs / (double)table->label_count);
+}
+
+static float far_error(const struct ridge_table *table)
+{
+    double sizes[RANGE_SAMPLE];
+    for (size_t i = 0; i < RANGE_SAMPLE; i++)
+        sizes[i] = fabsf(table->errors[i * table->rows / RANGE_SAMPLE]);
+    score_sort(sizes, RANGE_SAMPLE);
+    return (float)fmax(FAR_MEDIANS * sizes[RANGE_SAMPLE / 2], sizes[RANGE_SAMPLE * 31 / 32 - 1]);
+}
+
+/* A label that only a missing feature explains is far too, as at a rare event. So no more than
+ * about one in thirty is moved. */
+void ridge_table_winsorise(struct ridge_table *table, const struct ridge_subset *subset)
+{
+    if (subset)
+        factorise(table, subset, FOLDS);
+    for (size_t label = 0; label < table->label_count && !table->are_classes; label++) {
+        float *labels = table->columns + (FIRST_LABEL + label) * table->rows;
+        const float *given = table->given + label * table->rows;
+        memcpy(labels, given, table->rows * sizeof *labels);
+        sum_products(table, FIRST_LABEL + label);
+        for (int pass = 0; subset && pass < WINSORISING_PASSES; pass++) {
+            solve(table, FOLDS, label);
+            find_errors(table, label, 0, table->rows, table->errors);
+            const float far = far_error(table);
+            for (size_t row = 0; row < table->rows; row++) {
+                const float fitted = labels[row] - table->errors[row];
+                labels[row] = fmaxf(fitted - far, fminf(given[row], fitted + far));
+            }
+            sum_products(table, FIRST_LABEL + label);
+        }
+    }
 }

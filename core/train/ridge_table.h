@@ -53,6 +53,10 @@ bool ridge_score_is_clearly_better(const struct ridge_score *tried, const struct
 double ridge_table_fit(struct ridge_table *table, const struct ridge_subset *subset,
                        float *residuals);
 
+/* Moves each label that is far from this subset's fit towards that, so that later fits go by the
+ * other rows. It starts from the labels as they were given, and a NULL subset leaves them so. */
+void ridge_table_winsorise(struct ridge_table *table, const struct ridge_subset *subset);
+
 /* Where values lie, but for glitches. */
 struct robust_range {
     double low, high;

@@ -361,13 +361,10 @@ static bool has_like_incumbent(const struct round_task *task)
     return task->incumbent && feature_spec_equal(task->incumbent->spec, task->spec);
 }
 
-/* The samples behind converted rows are in two units, so those must do without a search. So must
- * rows that are still to be screened again, which would part them from the incumbent's. */
+/* The samples behind converted rows are in two units, so those must do without a search. */
 static bool may_change_features(const struct round *round)
 {
-    const bool is_screened =
-        round->screening.is_done || !model_kind(round->task->config)->screens_rows;
-    return round->task->spec->is_auto && has_like_incumbent(round->task) && is_screened &&
+    return round->task->spec->is_auto && has_like_incumbent(round->task) &&
            round->screening.converted == 0;
 }
 
@@ -389,7 +386,9 @@ static int run_on_dataset(const struct round_task *task, struct tanhd_model **mo
         goto done;
     if (attempt(&round, model, err))
         goto done;
-    if (*model && screens && !round.screening.is_done && screen_by_attempt(&round, model, err))
+    /* Rows that the incumbent could not fit for want of a feature need no second look. */
+    const bool needs_screening = screens && !round.screening.is_done && !round.change.spec;
+    if (*model && needs_screening && screen_by_attempt(&round, model, err))
         goto done;
     describe_round(&round, report);
     result = *model ? describe_model(&round, *model, report, err) : 0;
