@@ -47,18 +47,20 @@ enum group_form {
 
 static const struct group_rule {
     enum group_form form;
-    bool suits_forecasts; /* So well that any gain will do. */
+    /* Some groups help most forecasts. Those are taken once they lower the error to this part, even
+     * if that is not clear. */
+    double ample;
     enum row_cycle cycle;
     uint32_t harmonics;
     int64_t widths[4]; /* Of means, in steps. Each is taken from the one before. */
 } group_rules[GROUPS] = {
-    [GROUP_COURSE] = {FORM_OWN_MEANS, true, .widths = {1, 2, 4, 8}},
-    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, true, ROW_DAY, 1},
+    [GROUP_COURSE] = {FORM_OWN_MEANS, 1, .widths = {1, 2, 4, 8}},
+    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1, ROW_DAY, 1},
     [GROUP_DAY_SEASON] = {FORM_SEASON, .cycle = ROW_DAY},
     [GROUP_WEEK_SEASON] = {FORM_SEASON, .cycle = ROW_WEEK},
-    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, true, ROW_WEEK, 3},
-    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, false, ROW_DAY, 4},
-    [GROUP_SLOW_COURSE] = {FORM_OWN_MEANS, .widths = {8, 32, 128}},
+    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, 0.98, ROW_WEEK, 3},
+    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, 0.98, ROW_DAY, 4},
+    [GROUP_SLOW_COURSE] = {FORM_OWN_MEANS, 0.98, .widths = {8, 32, 128}},
     [GROUP_TRENDS] = {FORM_INPUT_MEANS, .widths = {1, 5, 24}},
 };
 
@@ -253,10 +255,9 @@ static bool revise_groups(struct feature_search *search, enum group_id end)
             continue;
         switch_group(search, id, !was_on);
         const struct ridge_score tried = ridge_table_validate(search->rows.table, &search->subset);
-        const bool is_favoured =
-            !was_on && group_rules[id].suits_forecasts && search->spec->horizon > 0;
-        if (is_favoured ? tried.error < score.error
-                        : ridge_score_is_clearly_better(&tried, &score)) {
+        const bool is_ample = !was_on && search->spec->horizon > 0 &&
+                              tried.error < group_rules[id].ample * score.error;
+        if (is_ample || ridge_score_is_clearly_better(&tried, &score)) {
             score = tried;
             has_changed = true;
         } else {
