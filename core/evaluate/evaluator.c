@@ -320,6 +320,14 @@ static double *score_rival(const struct model_bundle *rival, const struct featur
     return errors;
 }
 
+/* A curve's row costs as much as one for each horizon. But all since the checkpoint must fit. */
+static size_t rows_at_once(const struct feature_spec *spec)
+{
+    const size_t affordable = output_type(spec)->rows_in_commit / spec->horizon_count;
+    const size_t needed = CHECKPOINT_ROWS + UNSETTLED_STEPS + 1;
+    return affordable > needed ? affordable : needed;
+}
+
 int evaluator_update(struct evaluator *evaluator, const struct sample_source *source, int64_t now,
                      int64_t changed, struct findings *findings, struct error *err)
 {
@@ -337,9 +345,8 @@ int evaluator_update(struct evaluator *evaluator, const struct sample_source *so
 
     const struct feature_spec *spec = evaluator->serving->spec;
     struct scored_rows scored = {0};
-    const struct window_size size = {.rows = output_type(spec)->rows_in_commit,
-                                     .bytes = MOST_BYTES_AT_ONCE,
-                                     .skips_counting = true};
+    const struct window_size size = {
+        .rows = rows_at_once(spec), .bytes = MOST_BYTES_AT_ONCE, .skips_counting = true};
     if (dataset_build_after(&scored.rows, spec, &size, source, after, now, err))
         return -1;
     scored.errors = score_errors(evaluator->serving->model, &scored.rows, err);

@@ -17,9 +17,9 @@ FORMULAS = (
     + MODEL.replace("a, b", "a, b, f")
     + "when = highest(a, 3h) > -9\nsettle = 2h\n"
 )
-every_kind = pytest.mark.parametrize(
-    "config", [MODEL, FORECAST, FORMULAS], ids=["soft sensor", "forecast", "formulas"]
-)
+AUTO = MODEL + "features = auto\nhorizon = 3h\n"
+KINDS = {"soft sensor": MODEL, "forecast": FORECAST, "formulas": FORMULAS, "auto": AUTO}
+every_kind = pytest.mark.parametrize("config", KINDS.values(), ids=KINDS)
 
 
 def wandering_table(count):
@@ -130,7 +130,7 @@ def test_a_daemon_fed_the_same_samples_predicts_the_same(backtest, start_daemon,
             float(row[key]) for key in ("predicted", "low", "high")
         ], hour
         corrections.append(output["correction"])
-    assert config == FORECAST or any(corrections)
+    assert config in (FORECAST, AUTO) or any(corrections)
 
 
 @slow
