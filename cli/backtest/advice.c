@@ -39,7 +39,7 @@ int advice_on_features(const struct model_settings *model, const struct sample_s
     struct feature_finding finding = {0};
     int result = dataset_build(&window, spec, &model->window, source, INT64_MAX, err);
     if (result == 0)
-        result = feature_search_run(&finding, spec, &window, source, err);
+        result = feature_search_run(&finding, spec, &window, source, INT64_MAX, err);
     if (result == 0 && finding.spec && finding.gain >= LEAST_GAIN) {
         char delays[DELAYS_TEXT_SIZE];
         delays_describe(finding.spec, delays);

@@ -154,6 +154,7 @@ static int run_round(struct simulator *simulator, enum schedule_cause cause,
         .incumbent = simulator->serving,
         .window = &simulator->settings->window,
         .source = &simulator->source,
+        .now = simulator->known,
         .trainer = simulator->trainer,
     };
     struct round_report report = ROUND_REPORT_EMPTY;

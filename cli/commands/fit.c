@@ -51,6 +51,7 @@ static int learn(struct fit *fit, struct round_report *report, struct error *err
         .dataset = &fit->dataset,
         .window = &settings->window,
         .source = &fit->offline->source,
+        .now = INT64_MAX,
         .trainer = {runner_train, &fit->runner},
     };
     struct tanhd_model *model;

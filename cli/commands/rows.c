@@ -106,8 +106,8 @@ static int read_rows(const struct offline *offline, struct dataset *dataset,
     struct feature_finding finding = {0};
     if (offline_window(offline, &all, dataset, err))
         return -1;
-    if (offline->model->spec->is_auto &&
-        feature_search_run(&finding, offline->model->spec, dataset, &offline->source, err))
+    if (offline->model->spec->is_auto && feature_search_run(&finding, offline->model->spec, dataset,
+                                                            &offline->source, INT64_MAX, err))
         return -1;
     *chosen = finding.spec;
     if (!*chosen)

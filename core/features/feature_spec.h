@@ -82,7 +82,7 @@ struct derived_feature {
 
 /* What `features = auto` has added to the keys. */
 struct feature_choice {
-    bool has_present;               /* Lag 0 of each target. */
+    bool has_present;               /* Lag 0 of each target, unless target_lags are given. */
     uint32_t harmonics[ROW_CYCLES]; /* Pairs of sine and cosine. */
     struct derived_feature *derived;
     size_t derived_count;

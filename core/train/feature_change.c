@@ -53,7 +53,7 @@ int feature_change_find(struct feature_change *change, const struct round_task *
                         const struct dataset *screened, struct error *err)
 {
     struct feature_finding finding;
-    if (feature_search_run(&finding, task->spec, screened, task->source, err))
+    if (feature_search_run(&finding, task->spec, screened, task->source, task->now, err))
         return -1;
     change->spec = finding.spec;
     if (!change->spec)

@@ -327,7 +327,7 @@ static int choose(struct feature_search *search, struct feature_finding *finding
 
 int feature_search_run(struct feature_finding *finding, const struct feature_spec *spec,
                        const struct dataset *window, const struct sample_source *source,
-                       struct error *err)
+                       int64_t now, struct error *err)
 {
     *finding = (struct feature_finding){0};
     if (window->count < RIDGE_FEWEST_ROWS)
@@ -336,7 +336,7 @@ int feature_search_run(struct feature_finding *finding, const struct feature_spe
     if (!search)
         return error_no_memory(err);
     search->spec = spec;
-    int result = search_rows_read(&search->rows, spec, window, source, err);
+    int result = search_rows_read(&search->rows, spec, window, source, now, err);
     if (result == 0)
         result = choose(search, finding, err);
     search_rows_free(&search->rows);

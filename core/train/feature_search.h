@@ -12,10 +12,10 @@ struct feature_finding {
     double gain; /* The part of a linear model's error that this saves. */
 };
 
-/* `window` has the features of `spec`, whose choice is the one to beat. No sample later than a row
- * is read for it. The same rows and samples give the same choice. */
+/* `window` has the features of `spec`, whose choice is the one to beat. No sample later than
+ * `now` is read, which may be INT64_MAX. The same rows and samples give the same choice. */
 int feature_search_run(struct feature_finding *finding, const struct feature_spec *spec,
                        const struct dataset *window, const struct sample_source *source,
-                       struct error *err);
+                       int64_t now, struct error *err);
 
 #endif

@@ -25,6 +25,7 @@ struct round_task {
      * the trainer is first called. */
     const struct window_size *window;
     const struct sample_source *source;
+    int64_t now;
     bool forced; /* Learn the newest rows even if they look wrong, and promote any sound model. */
     struct trainer trainer;
 };

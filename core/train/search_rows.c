@@ -46,13 +46,32 @@ static void add_signals(struct search_rows *rows, const struct feature_source *s
                                 .has_categories = categories > 0};
 }
 
-/* A forecast's targets come first. One that is an input too is read as that. */
-static void list_signals(struct search_rows *rows)
+/* Returns 1 if the inputs have values now but a target has none, or 0, or -1. Its past would look
+ * complete in the window, and yet be missing from every prediction. */
+static int are_labels_late(const struct feature_spec *spec, const struct sample_source *source,
+                           int64_t now, struct error *err)
+{
+    for (size_t i = 0; spec->horizon > 0 && now < INT64_MAX && i < spec->channel_count; i++) {
+        const struct feature_source *each = &spec->sources[i];
+        struct bucket bucket;
+        if (buckets_read(&bucket, &now, 1, each->channel, spec->step, source, err))
+            return -1;
+        if (!bucket_has_value(&bucket, now, each->channel))
+            return each->role == SOURCE_TARGET;
+    }
+    return 0;
+}
+
+/* A forecast's targets come first. One that is an input too is read as that. Lags that begin after
+ * the present say that it comes late. */
+static void list_signals(struct search_rows *rows, bool are_late)
 {
     const struct feature_spec *spec = rows->spec;
     for (size_t t = 0; spec->horizon > 0 && t < spec->target_count; t++) {
-        const struct feature_source *input = feature_spec_find(spec, spec->targets[t].name, NULL);
-        add_signals(rows, input ? input : &spec->sources[spec->input_count + t], true);
+        const struct feature_source *own = feature_spec_find(spec, spec->targets[t].name, NULL);
+        own = own ? own : &spec->sources[spec->input_count + t];
+        if (own->count > 0 ? own->nearest == 0 : !are_late)
+            add_signals(rows, own, true);
     }
     const size_t own = rows->signal_count;
     for (size_t i = 0; i < spec->input_count; i++) {
@@ -173,7 +192,7 @@ static void find_present(struct search_rows *rows)
     bool is_wanted = false, are_dense = true;
     for (const struct signal *each = rows->signals; each < rows->signals + rows->signal_count;
          each++) {
-        is_wanted |= spec->sources[each->source].role == SOURCE_TARGET;
+        is_wanted |= spec->sources[each->source].count == 0;
         are_dense = are_dense && (!each->is_own || is_dense(rows, each));
     }
     rows->has_present = spec->choice.has_present || (is_wanted && are_dense);
@@ -239,13 +258,16 @@ static int make_table(struct search_rows *rows, struct error *err)
 }
 
 int search_rows_read(struct search_rows *rows, const struct feature_spec *spec,
-                     const struct dataset *window, const struct sample_source *source,
+                     const struct dataset *window, const struct sample_source *source, int64_t now,
                      struct error *err)
 {
     const int64_t reach = FEATURE_LONGEST_SPAN / 2 / spec->step + 1;
     *rows =
         (struct search_rows){spec, window, .reach = reach < CHOICE_REACH ? reach : CHOICE_REACH};
-    list_signals(rows);
+    const int is_late = are_labels_late(spec, source, now, err);
+    if (is_late < 0)
+        return -1;
+    list_signals(rows, is_late);
     if (sample_rows(rows, err) || read_signals(rows, source, err))
         return -1;
     return make_table(rows, err);

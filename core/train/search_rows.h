@@ -39,7 +39,7 @@ struct search_rows {
 /* `window` has the spec's features, and at least RIDGE_FEWEST_ROWS rows. Both are borrowed. Release
  * the rows with search_rows_free(), also after a failure. */
 int search_rows_read(struct search_rows *rows, const struct feature_spec *spec,
-                     const struct dataset *window, const struct sample_source *source,
+                     const struct dataset *window, const struct sample_source *source, int64_t now,
                      struct error *err);
 void search_rows_free(struct search_rows *rows);
 

@@ -139,6 +139,7 @@ static int learn(struct round *round, const struct train_request *request,
         .origin = request->origin,
         .window = &model->window,
         .source = &round->source,
+        .now = request->now,
         .forced = request->forced,
         .trainer = {train, round},
     };

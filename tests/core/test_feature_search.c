@@ -43,7 +43,9 @@ static struct feature_spec *search(struct fixture *f, const struct feature_spec 
     expect_success(
         dataset_build(&rows, spec, &(struct window_size){0}, &f->source, INT64_MAX, &f->err),
         &f->err);
-    expect_success(feature_search_run(&finding, spec, &rows, &f->source, &f->err), &f->err);
+    expect_success(
+        feature_search_run(&finding, spec, &rows, &f->source, sample_set_last(f->set), &f->err),
+        &f->err);
     dataset_free(&rows);
     return finding.spec;
 }
@@ -107,7 +109,8 @@ static void add_days(struct fixture *f, int days, int every)
     for (int hour = 1; hour <= 24 * days; hour++) {
         add_number(f, "a", 3600.0 * hour, erand48(random));
         if (hour % every == 0)
-            add_number(f, "y", 3600.0 * hour, hour * 7 % 24 + erand48(random));
+            add_number(f, "y", 3600.0 * hour,
+                       hour * 7 % 24 + 9 * sin(hour * M_PI / 12) + erand48(random));
     }
 }
 
@@ -124,15 +127,27 @@ static void a_forecast_gets_its_present_value_and_its_season(void **state)
     fixture_close(f);
 }
 
-static void a_forecast_of_rare_labels_never_needs_a_present_one(void **state)
+static void a_forecast_of_rare_or_late_labels_never_needs_a_present_one(void **state)
 {
     (void)state;
-    struct fixture *f = fixture_open(FORECAST "inputs = a\nhorizon = 8h");
-    add_days(f, 40, 8);
-    struct feature_spec *chosen = search(f, f->spec);
-    assert_true(!chosen || !has_feature(chosen, "y"));
-    feature_spec_free(chosen);
-    fixture_close(f);
+    enum {
+        RARE,
+        LATE,
+        SAID_TO_BE_LATE
+    };
+    for (int labels = RARE; labels <= SAID_TO_BE_LATE; labels++) {
+        struct fixture *f =
+            fixture_open(labels == SAID_TO_BE_LATE ? FORECAST "horizon = 8h\ntarget_lags = 9"
+                                                   : FORECAST "horizon = 8h\ninputs = a");
+        add_days(f, 40, labels == RARE ? 8 : 1);
+        if (labels == LATE)
+            add_number(f, "a", 41 * 86400.0, 0);
+        struct feature_spec *chosen = search(f, f->spec);
+        assert_true(has_feature(chosen, "day.sin") && !has_feature(chosen, "y"));
+        assert_int_equal(chosen->choice.derived_count, 0);
+        feature_spec_free(chosen);
+        fixture_close(f);
+    }
 }
 
 static struct feature_spec *choose(struct fixture *f, struct derived_feature *derived, size_t count)
@@ -338,7 +353,7 @@ int main(void)
         cmocka_unit_test(few_labels_show_dead_times_and_a_mean_and_that_choice_stays),
         cmocka_unit_test(neither_chance_nor_drift_passes_for_a_delay),
         cmocka_unit_test(a_forecast_gets_its_present_value_and_its_season),
-        cmocka_unit_test(a_forecast_of_rare_labels_never_needs_a_present_one),
+        cmocka_unit_test(a_forecast_of_rare_or_late_labels_never_needs_a_present_one),
         cmocka_unit_test(derived_features_skip_gaps_and_bear_short_history),
         cmocka_unit_test(no_stored_choice_reads_ahead_or_without_end),
         cmocka_unit_test(a_mark_takes_the_rows_that_read_it_through_a_delay),

@@ -110,6 +110,28 @@ def test_the_daemon_has_the_features_of_rows_also_after_a_restart(offline, start
         daemon.restart(signal.SIGKILL)
 
 
+def test_pruning_leaves_what_the_features_read(start_daemon):
+    daemon = start_daemon("[store]\nmax_size = 1MB\n" + AUTO + "window = 100\n")
+    daemon.client.ok("pause")
+    table = lab_table(3000, every=5)
+    daemon.ctl("import", write_table(daemon.folder / "lab.csv", table))
+    daemon.client.ok("train", model="y")
+    times = [row["time"] for row in table[-500::50]]
+
+    def features():
+        return [daemon.client.ok("predict", model="y", at=t, features=True)["features"] for t in times]
+
+    before = features()
+    assert [each["p[-47]"] for each in before] == [row["p"] for row in table[-547:-47:50]]
+    spares = [f"spare{i}" for i in range(40)]
+    for hour in range(3000, 5000, 100):
+        rows = [[START + (hour + i) * HOUR] + [i / 7] * 40 for i in range(100)]
+        daemon.client.ok("write", channels=spares, rows=rows)
+    daemon.restart()
+    assert len(daemon.values()["p"]) < 1500
+    assert features() == before
+
+
 def test_a_curve_is_scored_at_each_horizon_beside_its_season(offline, tmp_path):
     table = load_table(40)
     options = ["--warm-up", "30d", "-o", "out.csv", "--report", "report.html"]
