@@ -366,7 +366,8 @@ static bool has_moved(struct checker *checker, const struct feature_source *witn
             high = fmax(high, reading.value);
         }
     }
-    return high - low > MOVING_PART * learned_spread(checker, witness);
+    /* Every input dithers at a standstill, so that takes plainer evidence. */
+    return high - low > (rest->tolerance > 0 ? 1 : MOVING_PART) * learned_spread(checker, witness);
 }
 
 /* An input rests with good cause if the targets do, and a target if half of the inputs do. */
