@@ -20,6 +20,8 @@
 /* Half of the unseen rows are held back. After weeks at rest those would include all since the
  * machine started again, and no shadow could show that it has changed. */
 #define MOST_UNSEEN_AT_REST 256
+#define ENOUGH_AFTER_REST 100 /* Of those that are held back, once most are of a running machine.  \
+                               */
 
 #define RESTART_EFFORT 3
 
@@ -32,7 +34,7 @@
 #define RESTING_SPELLS 60
 
 static void find_seniority(struct lineage *lineage, const struct round_task *task,
-                           const struct training_set *set, int64_t varied_rows)
+                           const struct training_set *set, int64_t varied_rows, bool runs_again)
 {
     const struct model_stats *stats = task->incumbent->stats;
     struct seniority *seniority = &lineage->seniority;
@@ -51,6 +53,7 @@ static void find_seniority(struct lineage *lineage, const struct round_task *tas
         seniority->why = "stays, since a standstill is crowding out the rows that it has learned";
         if (lineage->unseen_rows > MOST_UNSEEN_AT_REST)
             lineage->unseen_rows = MOST_UNSEEN_AT_REST;
+        seniority->enough_rows = runs_again ? ENOUGH_AFTER_REST : 0;
         return;
     }
     double enough = fmax(LEAST_ENOUGH, fmin(ENOUGH_PART * (double)stats->rows, MOST_ENOUGH));
@@ -115,7 +118,11 @@ static int relate(struct lineage *lineage, const struct round_task *task,
     }
     const int64_t varied_rows = model_stats_count_varied(stats, rows, err);
     lineage->later_rows = rows->count - dataset_rows_until(rows, stats->through);
-    if (varied_rows < 0 || find_rest(lineage, stats, rows, err))
+    const size_t held =
+        rows->count < MOST_UNSEEN_AT_REST / 2 ? rows->count : MOST_UNSEEN_AT_REST / 2;
+    const struct dataset newest = dataset_slice(rows, rows->count - held, held);
+    const int64_t varied_of_held = model_stats_count_varied(stats, &newest, err);
+    if (varied_rows < 0 || varied_of_held < 0 || find_rest(lineage, stats, rows, err))
         return -1;
 
     if (screening->starts_over)
@@ -128,7 +135,7 @@ static int relate(struct lineage *lineage, const struct round_task *task,
         lineage->rival = incumbent;
     if (lineage->rival && (evidence == EVIDENCE_STANDS || lineage->rests) &&
         task->origin != INCUMBENT_OUTDATED)
-        find_seniority(lineage, task, set, varied_rows);
+        find_seniority(lineage, task, set, varied_rows, varied_of_held > (int64_t)held / 2);
 
     if (!training_set_matches(set, incumbent->model) || stats->coverage != own->coverage ||
         FAR_FACTOR * (size_t)stats->rows < rows->count)
