@@ -13,10 +13,12 @@
 /* The error on the newest labels is high at this many times the typical one. A classifier's
  * mistakes come in bursts, so its share of them must also be this much higher. No label counts for
  * more than MOST_TYPICALS, so it takes about half of them. A short visit to a state that the model
- * hardly knows is then no problem. */
+ * hardly knows is then no problem. But a gross error counts for GROSS_TYPICALS, since a forecast
+ * is that far off for as long as it reads a few wild labels. */
 #define HIGH_FACTOR 2.7
 #define HIGH_SHARE 0.35
 #define MOST_TYPICALS 4.5
+#define GROSS_TYPICALS 8
 
 const char *const trouble_names[TROUBLES] = {"unusable_labels", "stopped_labels", "stuck_channel",
                                              "displaced_input", "high_error",     "doubted_rows",
@@ -48,8 +50,9 @@ static void find_high_error(struct diagnosis *diagnosis, const struct error_trac
         double mean = 0, bounded = 0;
         for (size_t i = 0; i < ERROR_TRACKER_RECENT; i++) {
             mean += recent[i] / ERROR_TRACKER_RECENT;
-            bounded +=
-                fmin(recent[i], is_share ? 1 : MOST_TYPICALS * typical) / ERROR_TRACKER_RECENT;
+            const bool is_gross = recent[i] > model_stats_gross_error(stats);
+            const double most = (is_gross ? GROSS_TYPICALS : MOST_TYPICALS) * typical;
+            bounded += fmin(recent[i], is_share ? 1 : most) / ERROR_TRACKER_RECENT;
         }
         if (bounded > HIGH_FACTOR * typical + (is_share ? HIGH_SHARE : 0)) {
             diagnosis->has[TROUBLE_HIGH_ERROR] = true;
