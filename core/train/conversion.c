@@ -135,7 +135,9 @@ static int convert_segments(struct converter *converter, struct unit_change chan
         return -1;
     for (size_t end = window->count, first; end > 0; end = first) {
         first = segment_start(converter->is_break, end);
-        if (is_converted(conversion, change.source->name, first, end) ||
+        /* The newest segment decides the whole window's unit, so a few rows will not do. */
+        if (first + UNIT_CHANGE_FEWEST_ROWS > window->count ||
+            is_converted(conversion, change.source->name, first, end) ||
             fits(converter, first, end, NULL))
             continue;
         const bool is_suited =

@@ -20,6 +20,10 @@
 #define BLOCKS 7
 #define LEAST_CLASS_LEVEL 0.04
 
+/* A class's loss is its cross-entropy, as if this share of labels had nothing to do with the model.
+ */
+#define STRAY_SHARE 0.02
+
 static double find_quartile(const struct reference *reference, const struct dataset *dataset,
                             size_t target)
 {
@@ -110,5 +114,5 @@ struct misfit reference_misfit(const struct reference *reference, const struct d
     if (!type->is_categorical)
         return (struct misfit){error, log1p(error), error > FAR_LEVELS};
     const double likelihood = reference->outputs[(size_t)type->value(labels, count, 0)];
-    return (struct misfit){error, 1 - likelihood, error > 0};
+    return (struct misfit){error, -log(STRAY_SHARE + (1 - STRAY_SHARE) * likelihood), error > 0};
 }

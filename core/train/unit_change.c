@@ -11,13 +11,14 @@
 #include "base/array.h"
 #include "model/score.h"
 
-#define CLASS_PROBES 256 /* A class says less than a number does. */
+#define CLASS_PROBES 512 /* A class says less than a number does. */
 #define PROBES 64        /* Rows that a conversion is tried on. */
 #define SUSPECTS 4       /* Channels to try: those whose values have moved most. */
 #define GRID_PLACES 12   /* Quantiles of the usual values, at which the rows' mean is tried. */
 #define HALVINGS 10      /* Of the compass search's stride. */
 #define MOST_MOVES 60
-#define MUST_GAIN 0.85 /* Of the loss, for a change over none, and for two numbers over one. */
+#define MUST_GAIN 0.85 /* Of the loss, for two numbers over one, and one channel over another. */
+#define MOST_LEFT 0.5  /* Of the loss with no change. Any poor model gains a little from one. */
 #define USUAL_LEVELS 1.2
 #define NEWEST_ROWS 256 /* A stretch that is going on is judged by its end. */
 
@@ -28,6 +29,7 @@
 #define MOST_LEVELS 2
 #define MOST_OF_SPREAD 0.7
 
+#define FEWEST_WITNESSES 16
 #define RESTING_PART 0.3 /* Labels rest if they vary by less than this part of what others do. */
 
 struct unit_change unit_change_inverse(struct unit_change change)
@@ -241,9 +243,27 @@ static double constant_error(const struct reference *reference, const struct row
                                            : error;
 }
 
+/* Old rows fit poorly also if a standstill has spoilt the reference. They are in another unit only
+ * if it does fit other rows with such labels. */
+static bool has_witnesses(const struct search *search, const struct row_profile *converted)
+{
+    const struct unit_query *query = search->query;
+    const struct dataset *rows = query->rows;
+    size_t count = 0;
+    for (size_t row = 0; row < rows->count && count < FEWEST_WITNESSES; row++) {
+        bool is_alike = !query->is_unusual[row] && (row < query->first || row >= query->end);
+        for (size_t c = rows->inputs; is_alike && c < rows->inputs + rows->outputs; c++) {
+            const double label = row_value(rows, row, c);
+            is_alike = converted->columns[c].low <= label && label <= converted->columns[c].high;
+        }
+        count += is_alike;
+    }
+    return count == FEWEST_WITNESSES;
+}
+
 /* A machine in a new state must not pass for a sensor with an offset. The usual rows tell best
- * which states are known, unless they are the lesser part of what the reference has learned. That
- * is so after it has taken up a new unit, and after a long standstill. */
+ * which states are known. But after a change of unit they may be few, and after a standstill they
+ * may all be at rest. The reference's ranges then have to do. */
 static bool is_known_state(const struct search *search, const struct row_profile *converted)
 {
     const struct reference *reference = search->reference;
@@ -254,7 +274,7 @@ static bool is_known_state(const struct search *search, const struct row_profile
     for (size_t c = 0; c < search->probes.inputs; c++)
         if (reference_is_beyond(reference, c, converted->columns[c].mean, 0))
             return false;
-    return true;
+    return is_newest || has_witnesses(search, converted);
 }
 
 /* Returns 1 if the change makes the odd rows like the usual ones, or 0, or -1. */
@@ -350,7 +370,8 @@ static int search_suspects(struct search *search, struct unit_change *change, st
     double bound = INFINITY, least_loss = INFINITY;
     for (int i = 0; result >= 0 && i < SUSPECTS && choose_next_suspect(search, &bound); i++) {
         if (i == 0)
-            least_loss = unchanged_loss(search) / (search->query->refines ? MUST_GAIN : 1);
+            least_loss =
+                unchanged_loss(search) * (search->query->refines ? 1 : MOST_LEFT) / MUST_GAIN;
         const struct guess guess = search_channel(search);
         if (!(guess.loss < MUST_GAIN * least_loss))
             continue;
