@@ -19,7 +19,7 @@ const struct member_preset member_presets[PRESETS] = {
     /* For a machine that drifts. */
     [PRESET_RECENT] = {"recent", .continues = true, .steps = 0.5, .rate = 1, .decay = 0.3F,
                        .half_life = 0.2},
-    /* For few rows, and for conditions beyond those seen. */
+    /* For few rows, and for conditions beyond those seen. A classifier's has no half-life. */
     [PRESET_LINEAR] = {"linear", .half_life = 0.15},
 };
 

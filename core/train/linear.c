@@ -15,8 +15,6 @@
 #define LEAST_RIDGE 1e-3
 #define RIDGE_OF_INPUTS 0.3
 
-#define LOGIT_DOUBLINGS 6
-
 struct solver {
     const struct linear_rows *rows;
     size_t count; /* Of the rows that are read. */
@@ -34,7 +32,7 @@ double linear_apply(const double *coefficients, const float *features, size_t in
     return sum;
 }
 
-static size_t rows_to_read(const struct linear_rows *rows)
+size_t linear_rows_to_read(const struct linear_rows *rows)
 {
     const size_t affordable = MOST_VALUES / (rows->inputs + 1), needed = 4 * rows->inputs;
     const size_t count = affordable > needed ? affordable : needed;
@@ -119,7 +117,8 @@ static void descend(const struct solver *solver, double *coefficients)
 
 int linear_fit(const struct linear_rows *rows, double *map, struct error *err)
 {
-    struct solver solver = {.rows = rows, .count = rows_to_read(rows), .size = rows->inputs + 1};
+    struct solver solver = {
+        .rows = rows, .count = linear_rows_to_read(rows), .size = rows->inputs + 1};
     solver.weights = calloc(solver.count + 3 * solver.size, sizeof(double));
     if (!solver.weights)
         return error_no_memory(err);
@@ -134,41 +133,5 @@ int linear_fit(const struct linear_rows *rows, double *map, struct error *err)
         }
     }
     free(solver.weights);
-    return 0;
-}
-
-static double cross_entropy(const double *scores, const float *labels, size_t count, double factor)
-{
-    double top = -INFINITY, sum = 0, wanted = 0;
-    for (size_t o = 0; o < count; o++)
-        top = fmax(top, scores[o]);
-    for (size_t o = 0; o < count; o++) {
-        sum += exp(factor * (scores[o] - top));
-        wanted += labels[o] * factor * (scores[o] - top);
-    }
-    return log(sum) - wanted;
-}
-
-int linear_make_logits(const struct linear_rows *rows, double *map, struct error *err)
-{
-    const size_t size = rows->inputs + 1, count = rows_to_read(rows);
-    double losses[LOGIT_DOUBLINGS] = {0}, *scores = calloc(rows->outputs, sizeof *scores);
-    if (!scores)
-        return error_no_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        const size_t row = row_at(rows, i, count);
-        for (size_t o = 0; o < rows->outputs; o++)
-            scores[o] =
-                linear_apply(map + o * size, rows->features + row * rows->inputs, rows->inputs);
-        for (int k = 0; k < LOGIT_DOUBLINGS; k++)
-            losses[k] +=
-                cross_entropy(scores, rows->labels + row * rows->outputs, rows->outputs, 1 << k);
-    }
-    free(scores);
-    int best = 0;
-    for (int k = 1; k < LOGIT_DOUBLINGS; k++)
-        best = losses[k] < losses[best] ? k : best;
-    for (size_t i = 0; i < rows->outputs * size; i++)
-        map[i] *= 1 << best;
     return 0;
 }

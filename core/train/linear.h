@@ -21,10 +21,8 @@ struct linear_rows {
 /* Of very many rows it reads an even selection. */
 int linear_fit(const struct linear_rows *rows, double *map, struct error *err);
 
-/* Scales a map that was fitted to one-hot labels so that its softmax has the least cross-entropy.
- * Fitting that loss directly lets the few rows near the border between classes decide everything,
- * and so holds up worse when conditions change. */
-int linear_make_logits(const struct linear_rows *rows, double *map, struct error *err);
+/* How many of the rows a fit can afford to read. */
+size_t linear_rows_to_read(const struct linear_rows *rows);
 
 /* One output, from its row of a map. */
 double linear_apply(const double *coefficients, const float *features, size_t inputs);

@@ -6,7 +6,8 @@
  * Huber loss. They do not learn the target itself. A forecast first becomes the change from the
  * present value, and a ridge regression, the *shortcut*, then takes what is linear in that. The
  * networks learn the rest, so far from all known rows the model still follows a straight line. One
- * more member is linear, and weighs the newest rows most. */
+ * more member is linear: a ridge regression that weighs the newest rows most or, for classes, a
+ * logistic regression. */
 
 #include <math.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@
 
 #include "model/output_type.h"
 #include "train/curve_fit.h"
+#include "train/logistic.h"
 #include "train/training_set.h"
 
 #define HIDDEN_LAYERS "dense(32, tanh), dense(32, tanh)"
@@ -209,12 +211,16 @@ static int train_plain(struct training_set *set, size_t rows, uint32_t steps, st
 
 static int fit_linear_member(struct training_set *set, size_t rows, struct error *err)
 {
+    if (output_type(set->spec)->is_categorical) {
+        const struct linear_rows oldest = linear_rows_of(set, rows, NULL);
+        return logistic_fit(&oldest, set->linear, err);
+    }
     member_preset_weigh_rows(&member_presets[PRESET_LINEAR], set->row_weights, rows);
     const struct linear_rows oldest = linear_rows_of(set, rows, set->row_weights);
     if (curve_fit(set->spec, &oldest, set->linear, err))
         return -1;
     add_present(set, set->linear);
-    return has_shortcut(set) ? 0 : linear_make_logits(&oldest, set->linear, err);
+    return 0;
 }
 
 static int train_ensemble(struct training_set *set, size_t rows, uint32_t steps, struct error *err)

@@ -6,6 +6,7 @@
 #include "model/model_stats.h"
 #include "train/gate.h"
 #include "train/linear.h"
+#include "train/logistic.h"
 #include "train/scaling.h"
 
 enum {
@@ -127,6 +128,81 @@ static void the_linear_fit_ignores_outliers_and_splits_twin_inputs(void **state)
         expect_within(map[i], wanted[i], 0.02);
 }
 
+enum {
+    CLASS_INPUTS = 2,
+    CLASSES = 4
+};
+
+struct classes {
+    float features[ROWS][CLASS_INPUTS], labels[ROWS][CLASSES];
+    double map[CLASSES][CLASS_INPUTS + 1];
+};
+
+static void fit_classes(struct classes *c, size_t count)
+{
+    const struct linear_rows rows = {
+        count, CLASS_INPUTS, CLASSES, (float *)c->features, (float *)c->labels, NULL, 1};
+    expect_success(logistic_fit(&rows, (double *)c->map, &err), &err);
+}
+
+static double probability(const struct classes *c, size_t label, float first, float second)
+{
+    double odds[CLASSES], sum = 0;
+    for (size_t o = 0; o < CLASSES; o++) {
+        odds[o] = exp(linear_apply(c->map[o], (float[]){first, second}, CLASS_INPUTS));
+        sum += odds[o];
+    }
+    return odds[label] / sum;
+}
+
+static void a_class_between_two_others_is_named_even_after_a_long_spell_of_one(void **state)
+{
+    (void)state;
+    static struct classes c;
+    for (size_t row = 0; row < ROWS; row++) {
+        const size_t label = row < 150 ? row % 3 : 0;
+        c.features[row][0] = (float)(2.0 * (double)label + 0.3 * wave(row, 1));
+        c.features[row][1] = (float)wave(row, 0.37);
+        c.labels[row][label] = 1;
+    }
+    fit_classes(&c, ROWS);
+    for (size_t label = 0; label < 3; label++)
+        assert_true(probability(&c, label, 2 * (float)label, 0) > 0.5);
+}
+
+static void an_input_that_only_trails_the_class_cannot_overrule_one_that_tells_it(void **state)
+{
+    (void)state;
+    static struct classes c;
+    double trailing = 0;
+    for (size_t row = 0; row < ROWS; row++) {
+        const bool is_on = row % 200 < 80;
+        trailing += ((is_on ? 2 : -2) - trailing) / 40;
+        c.features[row][0] = (float)((is_on ? 1 : -1) + 0.3 * wave(row, 1));
+        c.features[row][1] = (float)trailing;
+        c.labels[row][is_on] = 1;
+    }
+    fit_classes(&c, ROWS);
+    assert_true(probability(&c, 0, -1, 10) > 0.9);
+    assert_true(probability(&c, 1, 1, -10) > 0.9);
+}
+
+static void inputs_that_tell_nothing_give_each_class_its_frequency(void **state)
+{
+    (void)state;
+    static struct classes c;
+    for (size_t row = 0; row < ROWS; row++) {
+        c.features[row][0] = (float)wave(row, 1);
+        c.labels[row][row % 10 == 0] = 1;
+    }
+    fit_classes(&c, ROWS);
+    expect_within(probability(&c, 1, 0.5F, 0), 0.1, 0.01);
+    expect_within(probability(&c, 2, 0.5F, 0), 0, 0.001);
+
+    fit_classes(&c, 1);
+    expect_within(probability(&c, 1, 0.5F, 0), 1, 0.05);
+}
+
 static void shares_go_to_the_best_kind_as_evidence_grows(void **state)
 {
     (void)state;
@@ -204,6 +280,9 @@ int main(void)
         cmocka_unit_test(short_bursts_are_kept_if_another_column_explains_them),
         cmocka_unit_test(a_glitch_is_found_in_a_column_that_mostly_rests),
         cmocka_unit_test(the_linear_fit_ignores_outliers_and_splits_twin_inputs),
+        cmocka_unit_test(a_class_between_two_others_is_named_even_after_a_long_spell_of_one),
+        cmocka_unit_test(an_input_that_only_trails_the_class_cannot_overrule_one_that_tells_it),
+        cmocka_unit_test(inputs_that_tell_nothing_give_each_class_its_frequency),
         cmocka_unit_test(shares_go_to_the_best_kind_as_evidence_grows),
         cmocka_unit_test(statistics_survive_their_text_and_bad_ones_are_refused),
         cmocka_unit_test(only_a_clear_loss_calls_for_a_rollback),

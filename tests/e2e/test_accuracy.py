@@ -39,7 +39,21 @@ def test_the_error_is_low_and_the_interval_honest(task, limit):
 
 
 def test_occupancy_is_told_apart():
-    assert backtest("occupancy")["accuracy"] >= 0.975
+    assert backtest("occupancy")["accuracy"] >= 0.987
+
+
+def test_people_are_counted(tmp_path):
+    table = data_file("people/people.csv")
+    with open(table) as lines:
+        inputs = lines.readline().split(",")[1:-1]
+    config = tmp_path / "people.ini"
+    config.write_text(
+        "[channel people]\ncategories = 0, 1, 2, 3\n"
+        f"[model people]\ninputs = {', '.join(inputs)}\ntarget = people\n"
+        "step = 30s\nretrain_every = 8h\non_drift = report\n"
+    )
+    done = run("tanhctl", "--json", "backtest", "-c", config, "people", table, "--warm-up", "12h")
+    assert json.loads(done.stdout)["accuracy"] >= 0.975
 
 
 def test_with_prompt_labels_nox_beats_repeating_the_last_one():
