@@ -36,8 +36,8 @@ class Rows:
             self.y -= self.x[:, report["features"].index(task.target)]
 
 
-def replay(task: Task, rows: Rows, learner: Learner, start: float, every: int) -> float:
-    """The mean absolute error, with labels given to the learner at each round and not before."""
+def replay(task: Task, rows: Rows, learner: Learner, start: float, every: float) -> float:
+    """The mean absolute error or the share of wrong classes, with labels given at each round."""
     rounds = np.arange(start, rows.times[-1] + every + 1, every)
     firsts = np.searchsorted(rows.times, rounds)
     knowns = np.searchsorted(rows.times + task.horizon, rounds)
@@ -49,12 +49,16 @@ def replay(task: Task, rows: Rows, learner: Learner, start: float, every: int) -
         if known > learned:
             learner.learn(rows.x[oldest:known], rows.y[oldest:known], known - learned)
         learned = known
-        errors.append(np.abs(learner.predict(rows.x[first:end]) - rows.y[first:end]))
+        misses = np.abs(learner.predict(rows.x[first:end]) - rows.y[first:end])
+        errors.append(misses > 0 if task.categories else misses)
     return float(np.concatenate(errors).mean())
 
 
-def measure(tanhctl: Tanhctl, task: Task, prompt_labels: bool, with_peers: bool) -> dict[str, str]:
-    classes = bool(task.categories)
+def measure(
+    tanhctl: Tanhctl, task: Task, prompt_labels: bool, options: argparse.Namespace
+) -> dict[str, str]:
+    classes = len(task.categories.split(",")) if task.categories else 0
+    metric = "accuracy" if classes else "mae"
 
     def show(score: float) -> str:
         if classes:
@@ -62,11 +66,16 @@ def measure(tanhctl: Tanhctl, task: Task, prompt_labels: bool, with_peers: bool)
         return f"{score:,.0f}" if score >= 100 else f"{score:#.3g}"
 
     ours = tanhctl.backtest(task, prompt_labels)
-    column = {"tanhd": show(ours["accuracy" if classes else "mae"])}
+    column = {"tanhd": show(ours[metric])}
+    if options.auto:
+        automatic = tanhctl.backtest(task.with_auto_features(), prompt_labels)
+        column["tanhd, features = auto"] = show(automatic[metric])
     rows = Rows(task, tanhctl.run("rows", task))
-    peers = ({} if prompt_labels else batch_peers(classes)) | online_peers(classes)
+    peers = ({} if prompt_labels else batch_peers(bool(classes))) | online_peers(classes)
     every = task.step if prompt_labels else task.retrain_every
-    for name, learners in peers.items() if with_peers else ():
+    for name, learners in peers.items():
+        if options.no_peers or options.peer.lower() not in name.lower():
+            continue
         print(f"{task.name}: {name}", file=sys.stderr)
         error = min(replay(task, rows, each, minutes_of(ours["from"]), every) for each in learners)
         column[name] = show(1 - error if classes else error)
@@ -83,6 +92,10 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; by default all")
     parser.add_argument("--tanhctl", default=str(ROOT / "build/bin/tanhctl"))
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peer", default="", help="run only the peers with this in their name")
+    parser.add_argument(
+        "--auto", action="store_true", help="also run tanhd with features = auto and no lags"
+    )
     options = parser.parse_intermixed_args()
     if unknown := set(options.tasks) - set(TASKS):
         parser.error(f"no task {', '.join(unknown)}")
@@ -92,7 +105,7 @@ def main() -> None:
     runs = {name: (TASKS[name], False) for name in options.tasks or TASKS}
     if NOX.name in runs:
         runs["nox, labels at once"] = (NOX, True)
-    columns = [measure(tanhctl, *run, not options.no_peers) for run in runs.values()]
+    columns = [measure(tanhctl, *run, options) for run in runs.values()]
     print(f"| | {' | '.join(runs)} |\n" + "|---" * (len(runs) + 1) + "|")
     for name in dict.fromkeys(name for column in columns for name in column):
         print(f"| {name} | {' | '.join(column.get(name, '–') for column in columns)} |")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
+import lightgbm
 import numpy as np
 import vowpalwabbit
 from numpy.typing import NDArray
@@ -58,7 +59,7 @@ class Online:
     """Learns each row once, scaled as its first window was."""
 
     scaling: Scaling | None = None
-    classes: bool
+    classes: int  # How many, or 0 for numbers.
 
     def learn_one(self, x: list[float], y: float) -> None:
         raise NotImplementedError
@@ -67,7 +68,7 @@ class Online:
         raise NotImplementedError
 
     def learn(self, x: Array, y: Array, new: int) -> None:
-        self.scaling = self.scaling or Scaling(x, y, self.classes)
+        self.scaling = self.scaling or Scaling(x, y, bool(self.classes))
         for row, label in zip(
             self.scaling.features(x[-new:]).tolist(), self.scaling.labels(y[-new:]), strict=True
         ):
@@ -80,36 +81,47 @@ class Online:
 
 
 class Wabbit(Online):
-    def __init__(self, options: str, classes: bool) -> None:
-        loss = " --loss_function logistic" if classes else ""
-        self.classes, self.workspace = classes, vowpalwabbit.Workspace(f"--quiet {options}{loss}")
+    """Two classes are -1 and 1 to it. More are numbered from 1, and learned one against all."""
+
+    def __init__(self, options: str, classes: int) -> None:
+        if classes:
+            options += " --loss_function logistic"
+        if classes > 2:
+            options += f" --oaa {classes}"
+        self.classes, self.workspace = classes, vowpalwabbit.Workspace(f"--quiet {options}")
 
     @staticmethod
     def line(x: list[float]) -> str:
         return "|x " + " ".join(f"f{i}:{value}" for i, value in enumerate(x))
 
     def learn_one(self, x: list[float], y: float) -> None:
-        self.workspace.learn(f"{2 * y - 1 if self.classes else y} {self.line(x)}")
+        if self.classes:
+            y = int(2 * y - 1 if self.classes == 2 else y + 1)
+        self.workspace.learn(f"{y} {self.line(x)}")
 
     def predict_one(self, x: list[float]) -> float:
         score = float(self.workspace.predict(self.line(x)))
-        return float(score > 0) if self.classes else score
+        if self.classes:
+            return float(score > 0) if self.classes == 2 else score - 1
+        return score
 
 
 class River(Online):
-    def __init__(self, make: Callable[[], Any], classes: bool) -> None:
+    def __init__(self, make: Callable[[], Any], classes: int) -> None:
         self.classes, self.model = classes, make()
 
     def learn_one(self, x: list[float], y: float) -> None:
-        self.model.learn_one(dict(enumerate(x)), bool(y) if self.classes else y)
+        self.model.learn_one(dict(enumerate(x)), bool(y) if self.classes == 2 else y)
 
     def predict_one(self, x: list[float]) -> float:
         return float(self.model.predict_one(dict(enumerate(x))))
 
 
-def online_peers(classes: bool) -> dict[str, list[Learner]]:
+def online_peers(classes: int) -> dict[str, list[Learner]]:
+    """`classes` is how many there are, or 0 for numbers."""
+    logistic = river_linear.LogisticRegression if classes == 2 else river_linear.SoftmaxRegression
     rivers = (
-        [river_linear.LogisticRegression, river_tree.HoeffdingTreeClassifier]
+        [logistic, river_tree.HoeffdingTreeClassifier]
         if classes
         else [river_linear.LinearRegression, river_tree.HoeffdingTreeRegressor]
     )
@@ -126,11 +138,17 @@ def batch_peers(classes: bool) -> dict[str, list[Learner]]:
         partial(ensemble.HistGradientBoostingRegressor, loss=loss)
         for loss in ("squared_error", "absolute_error")
     ]
+    quietly: dict[str, Any] = {"n_jobs": 1, "verbose": -1}
+    light_boosters: list[Callable[[], Any]] = [
+        partial(lightgbm.LGBMRegressor, objective=loss, **quietly) for loss in ("l2", "l1")
+    ]
     if classes:
         boosters = [ensemble.HistGradientBoostingClassifier]
+        light_boosters = [partial(lightgbm.LGBMClassifier, **quietly)]
     mlp = partial(network, hidden_layer_sizes=(32, 32), activation="tanh", random_state=0)
     return {
         "Ridge or logistic": [Refitted(linear, classes, recent) for recent in (False, True)],
         "scikit-learn MLP": [Refitted(mlp, classes)],
         "Gradient boosting": [Refitted(make, classes) for make in boosters],
+        "LightGBM": [Refitted(make, classes) for make in light_boosters],
     }

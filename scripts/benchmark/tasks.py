@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ class Task:
     files: list[str]
     inputs: list[str]
     target: str
-    step: int  # All times are in minutes.
+    step: float  # All times are in minutes.
     window: int
     retrain_every: int
     warm_up: int
@@ -25,18 +25,24 @@ class Task:
     target_lags: str = "none"
     calendar: str = "none"
     categories: str = ""
+    features: str = ""
     has_times: bool = True
+
+    def with_auto_features(self) -> "Task":
+        """The task with no features chosen by hand."""
+        return replace(self, target_lags="", calendar="", features="auto")
 
     def config(self) -> str:
         keys = {
             "inputs": ", ".join(self.inputs),
             "target": self.target,
-            "step": f"{self.step}m",
+            "step": f"{self.step * 60:.0f}s",
             "window": self.window,
             "retrain_every": f"{self.retrain_every}m",
             "horizon": f"{self.horizon}m",
             "target_lags": self.target_lags,
             "calendar": self.calendar,
+            "features": self.features,
             "on_drift": "report",
         }
         lines = [f"[model {self.name}]", *(f"{k} = {v}" for k, v in keys.items() if v != "")]
@@ -104,6 +110,20 @@ OCCUPANCY = Task(
     warm_up=2665,
     categories="0, 1",
 )
+PEOPLE = Task(
+    "people",
+    ["people/people.csv"],
+    [
+        *(f"{kind}{number}" for kind in ("temp", "light", "sound") for number in range(1, 5)),
+        *("co2", "co2_slope", "pir1", "pir2"),
+    ],
+    "people",
+    step=0.5,
+    window=20000,
+    retrain_every=8 * HOUR,
+    warm_up=12 * HOUR,
+    categories="0, 1, 2, 3",
+)
 PLANT = Task(
     "plant",
     ["power_plant/ccpp.csv"],
@@ -115,7 +135,7 @@ PLANT = Task(
     warm_up=1000 * HOUR,
     has_times=False,
 )
-TASKS = {task.name: task for task in (NOX, ROOM, LOAD, OCCUPANCY, PLANT)}
+TASKS = {task.name: task for task in (NOX, ROOM, LOAD, OCCUPANCY, PEOPLE, PLANT)}
 
 
 @dataclass(frozen=True)
