@@ -47,21 +47,22 @@ enum group_form {
 
 static const struct group_rule {
     enum group_form form;
-    /* Some groups help most forecasts. Those are taken once they lower the error to this part, even
-     * if that is not clear. */
-    double ample;
+    /* Parts of the error that are gain enough, even if it is not steady. Some groups help most
+     * forecasts, and are soon taken by those. Trends are many and mostly useless, and soon dropped.
+     */
+    double ample_with, ample_without;
     enum row_cycle cycle;
     uint32_t harmonics;
     int64_t widths[4]; /* Of means, in steps. Each is taken from the one before. */
 } group_rules[GROUPS] = {
     [GROUP_COURSE] = {FORM_OWN_MEANS, 1, .widths = {1, 2, 4, 8}},
-    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1, ROW_DAY, 1},
+    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1, 0, ROW_DAY, 1},
     [GROUP_DAY_SEASON] = {FORM_SEASON, .cycle = ROW_DAY},
     [GROUP_WEEK_SEASON] = {FORM_SEASON, .cycle = ROW_WEEK},
-    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, 0.98, ROW_WEEK, 3},
-    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, 0.98, ROW_DAY, 4},
+    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, 0.98, 0, ROW_WEEK, 3},
+    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, 0.98, 0, ROW_DAY, 4},
     [GROUP_SLOW_COURSE] = {FORM_OWN_MEANS, 0.98, .widths = {8, 32, 128}},
-    [GROUP_TRENDS] = {FORM_INPUT_MEANS, .widths = {1, 5, 24}},
+    [GROUP_TRENDS] = {FORM_INPUT_MEANS, 0, 0.97, .widths = {1, 5, 24}},
 };
 
 struct group {
@@ -255,8 +256,9 @@ static bool revise_groups(struct feature_search *search, enum group_id end)
             continue;
         switch_group(search, id, !was_on);
         const struct ridge_score tried = ridge_table_validate(search->rows.table, &search->subset);
-        const bool is_ample = !was_on && search->spec->horizon > 0 &&
-                              tried.error < group_rules[id].ample * score.error;
+        const double ample = was_on ? group_rules[id].ample_without : group_rules[id].ample_with;
+        const bool is_ample =
+            (was_on || search->spec->horizon > 0) && tried.error < ample * score.error;
         if (is_ample || ridge_score_is_clearly_better(&tried, &score)) {
             score = tried;
             has_changed = true;
