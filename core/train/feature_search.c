@@ -3,8 +3,8 @@
  * help only together, and so come in groups that are switched on or off as a whole:
  *
  * - A forecast's *course*: differences between its target's running means over 1, 2, 4 and 8 steps,
- *   and a slow one over 8, 32 and 128. The inputs' *trends* are the same of each input. Means as
- *   they are would be too much alike for a network to tell apart.
+ *   and a slow one over 8, 32 and 128. An input's *trend* is the same over 1 and 12. Means as they
+ *   are would be too much alike for a network to tell apart.
  * - A forecast's *season* of the day, and of the week: the target's mean at the same time in the
  *   last periods, at the label's time and at present.
  * - The *calendar* of the day and of the week, and the day's in more detail.
@@ -23,7 +23,7 @@
 #include "train/delay_search.h"
 
 #define MOST_GIVEN 96    /* Of more features, an even selection stands for all in the table. */
-#define FEWEST_PERIODS 3 /* That the window must span, or a cycle would only fit its drift. */
+#define FEWEST_PERIODS 5 /* That the window must span, or a cycle would only fit its drift. */
 #define PASSES 2
 
 enum group_id {
@@ -47,22 +47,22 @@ enum group_form {
 
 static const struct group_rule {
     enum group_form form;
-    /* Parts of the error that are gain enough, even if it is not steady. Some groups help most
-     * forecasts, and are soon taken by those. Trends are many and mostly useless, and soon dropped.
-     */
+    /* Parts of the error that are gain enough, even if it is not steady. The first is for taking a
+     * group into a forecast: networks make more of some than the ridge does. The second is for
+     * dropping it again, since inputs' trends often help the ridge only by chance. */
     double ample_with, ample_without;
     enum row_cycle cycle;
     uint32_t harmonics;
     int64_t widths[4]; /* Of means, in steps. Each is taken from the one before. */
 } group_rules[GROUPS] = {
-    [GROUP_COURSE] = {FORM_OWN_MEANS, 1, .widths = {1, 2, 4, 8}},
-    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1, 0, ROW_DAY, 1},
+    [GROUP_COURSE] = {FORM_OWN_MEANS, 1.02, .widths = {1, 2, 4, 8}},
+    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1.02, 0, ROW_DAY, 1},
     [GROUP_DAY_SEASON] = {FORM_SEASON, .cycle = ROW_DAY},
     [GROUP_WEEK_SEASON] = {FORM_SEASON, .cycle = ROW_WEEK},
     [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, 0.98, 0, ROW_WEEK, 3},
     [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, 0.98, 0, ROW_DAY, 4},
     [GROUP_SLOW_COURSE] = {FORM_OWN_MEANS, 0.98, .widths = {8, 32, 128}},
-    [GROUP_TRENDS] = {FORM_INPUT_MEANS, 0, 0.97, .widths = {1, 5, 24}},
+    [GROUP_TRENDS] = {FORM_INPUT_MEANS, 0.97, 0.97, .widths = {1, 12}},
 };
 
 struct group {
