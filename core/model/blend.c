@@ -51,7 +51,7 @@ void member_preset_weigh_rows(const struct member_preset *preset, float *weights
  * as far as that tells the classes apart at all. */
 #define CLASS_POWER 2
 #define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
-#define CLASS_LINEAR_WEIGHT 8
+#define CLASS_LINEAR_WEIGHT 12
 
 #define LEAST_WEIGHT 0.005 /* Below it, a preset is not worth its time in a prediction. */
 
