@@ -15,6 +15,7 @@
 #include "ops/operations.h"
 #include "protocol/message.h"
 #include "publish/http_renderer.h"
+#include "samples/recorder.h"
 #include "store/upkeep.h"
 #include <inttypes.h>
 #include <signal.h>
@@ -41,6 +42,7 @@ struct daemon {
 
     struct samples samples;
     struct housekeeping housekeeping;
+    struct recorder recorder;
 
     struct registry registry;
     struct deployer deployer;
@@ -224,6 +226,7 @@ static void stop(struct daemon *daemon)
     http_renderer_stop(&daemon->renderer);
     sources_stop(&daemon->sources);
     samples_stop(&daemon->samples);
+    recorder_stop(&daemon->recorder);
     writer_stop(daemon->samples.writer);
     rounds_stop(&daemon->rounds);
     server_close(&daemon->server);
@@ -287,6 +290,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
     };
     daemon->server.dispatcher = operations_dispatcher(&daemon->loop, &daemon->services);
 
+    recorder_start(&daemon->recorder, samples);
     if (rounds_start(&daemon->rounds, &daemon->deployer, err))
         return -1;
     eval_scheduler_start(&daemon->eval_scheduler, &daemon->deployer);
@@ -378,6 +382,7 @@ static void release(struct daemon *daemon)
 {
     sources_await_threads();
     housekeeping_free(&daemon->housekeeping);
+    recorder_free(&daemon->recorder);
     rounds_free(&daemon->rounds);
     registry_free(&daemon->registry);
     evaluators_clear(&daemon->evaluators);

@@ -3,6 +3,7 @@
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
+#include "samples/recorder.h"
 #include "store/salvage_reader.h"
 #include <inttypes.h>
 #include <stdlib.h>
@@ -21,6 +22,8 @@ struct salvage_run {
     bool gives_way; /* To a database that has been set aside since. */
     int64_t bytes;
     struct sample_batch batch;
+    struct record_batch records;
+    struct record_commit commit;
 };
 
 static void finish(struct salvage_run *run, const char *why)
@@ -32,6 +35,7 @@ static void finish(struct salvage_run *run, const char *why)
     samples_announce(run->samples, (struct samples_change){.rewritten_from = INT64_MIN});
     salvage_reader_close(run->reader);
     sample_batch_free(&run->batch);
+    record_batch_free(&run->records);
     free(run);
 }
 
@@ -53,7 +57,7 @@ static void read_batch(uv_work_t *job)
 {
     struct salvage_run *run = job->data;
     run->batch.only_adds = true;
-    salvage_reader_read(run->reader, &run->batch, run->bytes);
+    salvage_reader_read(run->reader, &run->batch, &run->records, run->bytes);
 }
 
 static void after_reading(uv_work_t *job, int status);
@@ -84,7 +88,15 @@ static void after_commit(void *context, const struct error *failure)
     }
     run->salvage->copied += (int64_t)run->batch.count;
     sample_batch_free(&run->batch);
+    record_batch_free(&run->records);
     read_on(run);
+}
+
+static void commit_records(struct salvage_run *run)
+{
+    run->commit = (struct record_commit){
+        .samples = run->samples, .batch = &run->records, .done = after_commit, .context = run};
+    record_commit_start(&run->commit);
 }
 
 static void after_reading(uv_work_t *job, int status)
@@ -92,10 +104,12 @@ static void after_reading(uv_work_t *job, int status)
     (void)status;
     struct salvage_run *run = job->data;
     struct error err;
-    if (run->batch.count == 0)
+    if (run->batch.count == 0 && run->records.count == 0)
         finish_and_go_on(run, "no more can be read");
     else if (run->samples->stopping)
         finish(run, "tanhd is stopping, and goes on at its next start");
+    else if (run->records.count > 0)
+        commit_records(run);
     else if (samples_commit(run->samples, &run->batch, true, after_commit, run, &err))
         finish(run, err.message);
 }

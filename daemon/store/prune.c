@@ -183,6 +183,16 @@ int64_t pruning_removed(const struct pruning *pruning)
     return pruning->removed;
 }
 
+bool pruning_is_costly(const struct pruning *pruning)
+{
+    if (pruning->stage != REMOVING || pruning->removed > 0)
+        return false;
+    for (size_t i = 0; i < pruning->inventory.claim_count; i++)
+        if (pruning->inventory.claims[i].needed.quota > 0)
+            return true;
+    return false;
+}
+
 static int add_claim(struct pruning *pruning, size_t model, struct error *err)
 {
     struct inventory *inventory = &pruning->inventory;

@@ -13,6 +13,7 @@
 #ifndef STORE_PRUNE_H
 #define STORE_PRUNE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -54,6 +55,9 @@ void pruning_free(struct pruning *pruning); /* Accepts NULL. */
  * there is more to do, 0 or -1. */
 int pruning_step(struct pruning *pruning, int64_t budget, struct store_news *news,
                  struct error *err);
+
+/* Whether it has found that it must take samples that a model needs, and has taken none yet. */
+bool pruning_is_costly(const struct pruning *pruning);
 
 int64_t pruning_removed(const struct pruning *pruning);
 

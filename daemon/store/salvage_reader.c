@@ -12,6 +12,7 @@
 #include "store/blocks.h"
 #include "store/cursor.h"
 #include "store/reader.h"
+#include "store/record_table.h"
 #include "store/schema.h"
 #include "store/segments.h"
 
@@ -22,6 +23,7 @@ enum table {
     ARRIVAL,
     SETTLED,
     BLOCKS,
+    RECORDS,
     TABLES
 };
 
@@ -43,6 +45,9 @@ struct salvage_reader {
     /* The samples of one segment or block, which may be more than a batch takes. */
     struct sample_batch unpacked;
     size_t unpacked_done;
+
+    struct record_batch *records; /* Of the call under way. */
+    struct block_codec *codec;    /* NULL until records are read. */
     char folder[];
 };
 
@@ -113,6 +118,7 @@ void salvage_reader_close(struct salvage_reader *reader)
     if (!reader)
         return;
     sample_batch_free(&reader->unpacked);
+    block_codec_free(reader->codec);
     cursor_drop_caches(&reader->reader);
     database_close(&reader->reader.db);
     free(reader);
@@ -152,7 +158,7 @@ static void next_table(struct salvage_reader *reader)
     }
     position->table =
         position->table == SETTLED && reader->channels ? ARRIVAL : position->table + 1;
-    position->from = position->table == BLOCKS ? 0 : INT64_MIN;
+    position->from = position->table >= BLOCKS ? 0 : INT64_MIN;
 }
 
 /* Sorting reads all channels first, so if some are damaged it gives none. */
@@ -194,6 +200,8 @@ static sqlite3_stmt *query_from(struct salvage_reader *reader, int64_t from)
              " AND time >= ?2 ORDER BY time"),
             "SELECT time, value FROM settled WHERE channel = ?1 AND time >= ?2 ORDER BY time",
             "SELECT id FROM block WHERE id >= ?2 ORDER BY id",
+            ("SELECT " RECORD_CHUNK_COLUMNS
+             ", model, series FROM record WHERE id >= ?2 ORDER BY id"),
         },
     };
     struct error err;
@@ -253,6 +261,31 @@ static void unpack_block(struct salvage_reader *reader, int64_t id)
     sample_list_free(&samples);
 }
 
+static void unpack_records(struct salvage_reader *reader, sqlite3_stmt *row)
+{
+    struct error err;
+    struct record records[CHUNK_RECORDS];
+    size_t count = 0;
+    const char *model = (const char *)sqlite3_column_text(row, 5);
+    const char *series = (const char *)sqlite3_column_text(row, 6);
+    if (!reader->codec)
+        reader->codec = block_codec_create(&err);
+    if (reader->codec && model && series && name_check(model, &err) == 0)
+        record_table_decode(reader->codec, row, records, &count, &err);
+    for (size_t i = 0; i < count; i++)
+        if (record_batch_add(reader->records, model, series, &records[i], &err))
+            break;
+}
+
+/* Samples and records never come from the same call. */
+static bool has_enough(const struct salvage_reader *reader, const struct sample_batch *batch,
+                       int64_t bytes)
+{
+    if (reader->position.table != RECORDS)
+        return batch->bytes >= bytes;
+    return batch->count > 0 || (int64_t)(reader->records->count * sizeof(struct record)) >= bytes;
+}
+
 /* Returns false if the rest of the table is of no use. */
 static bool take_row(struct salvage_reader *reader, int64_t key, sqlite3_stmt *row,
                      struct sample_batch *batch)
@@ -263,6 +296,10 @@ static bool take_row(struct salvage_reader *reader, int64_t key, sqlite3_stmt *r
     }
     if (reader->position.table == BLOCKS) {
         unpack_block(reader, key);
+        return true;
+    }
+    if (reader->position.table == RECORDS) {
+        unpack_records(reader, row);
         return true;
     }
     struct error err;
@@ -277,7 +314,7 @@ static int read_on(struct salvage_reader *reader, struct sample_batch *batch, in
     struct error err;
     sqlite3_stmt *query = query_from(reader, reader->position.from);
     int found = query != NULL;
-    while (found == 1 && batch->bytes < bytes && reader->unpacked.count == 0 &&
+    while (found == 1 && !has_enough(reader, batch, bytes) && reader->unpacked.count == 0 &&
            (found = database_step(&reader->reader.db, query, &err)) == 1) {
         const int64_t key = sqlite3_column_int64(query, 0);
         if (key < reader->position.from || key == INT64_MAX) {
@@ -337,15 +374,17 @@ static void pass_on_unpacked(struct salvage_reader *reader, struct sample_batch 
     reader->unpacked_done = 0;
 }
 
-void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch, int64_t bytes)
+void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch,
+                         struct record_batch *records, int64_t bytes)
 {
+    reader->records = records;
     if (!reader->has_begun)
         begin(reader);
     struct position saved = reader->position;
     if (reader->unpacked.count > 0) /* Part of the last row is still to come. */
         saved.from--;
     save_position(reader->folder, saved);
-    while (batch->bytes < bytes && reader->position.table < TABLES) {
+    while (!has_enough(reader, batch, bytes) && reader->position.table < TABLES) {
         if (reader->unpacked.count > 0) {
             pass_on_unpacked(reader, batch, bytes);
             continue;
@@ -355,6 +394,6 @@ void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *bat
             next_table(reader);
     }
     char path[PATH_MAX];
-    if (batch->count == 0)
+    if (batch->count == 0 && records->count == 0)
         unlink(progress_path(reader->folder, path));
 }

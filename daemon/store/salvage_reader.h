@@ -1,4 +1,4 @@
-/* Salvage: reads the samples that are left in a damaged database, without changing it.
+/* Salvage: reads the samples and records that are left in a damaged database, without changing it.
  *
  * It does what `sqlite3 .recover` does, but unattended. Each table is read in the order of its key
  * until SQLite meets a bad page. An exponential search then finds the first key beyond that page
@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/timeline.h"
+#include "store/record_batch.h"
 #include "store/sample_batch.h"
 
 /* The newest damaged database in the state folder that has not been read to its end. Returns its
@@ -24,10 +25,11 @@ struct salvage_reader; /* Use it from one thread at a time. */
 struct salvage_reader *salvage_reader_open(const char *folder);
 void salvage_reader_close(struct salvage_reader *reader); /* Accepts NULL. */
 
-/* Adds the next samples to the batch, until that has about `bytes`. It adds none at the end. Of two
- * values for one time the later comes first, so the batch should only add. Calling it says that the
- * last batch has been stored. */
-void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch, int64_t bytes);
+/* Adds the next samples to the batch, until that has about `bytes`. Of two values for one time the
+ * later comes first, so the batch should only add. After the last sample it adds to `records`
+ * instead, and at the end to neither. Calling it says that all it gave before has been stored. */
+void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *batch,
+                         struct record_batch *records, int64_t bytes);
 
 /* store_read_arrival() for such a folder. */
 int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks,

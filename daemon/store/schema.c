@@ -52,6 +52,12 @@ static const char *const migrations[] = {
     "CREATE TABLE mark(number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL,"
     " first INTEGER NOT NULL, last INTEGER NOT NULL, model TEXT, channel TEXT, note TEXT);"
     "CREATE INDEX mark_end ON mark(last);",
+
+    "CREATE TABLE record(id INTEGER PRIMARY KEY, model TEXT NOT NULL COLLATE NOCASE,"
+    " series TEXT NOT NULL COLLATE NOCASE, oldest INTEGER, newest INTEGER, count INTEGER,"
+    " version INTEGER, mean REAL, latest REAL, low REAL, high REAL, bytes INTEGER, data BLOB);"
+    "CREATE INDEX record_summary ON record(model, series, oldest, newest, count, version, mean,"
+    " latest, low, high, bytes);",
 };
 
 #define FORMAT ((int)ARRAY_LENGTH(migrations))

@@ -36,7 +36,8 @@ char *store_take_set_aside(struct store *store);
 /* What a transaction is about to write. */
 struct store_need {
     int64_t bytes;
-    bool frees; /* It only deletes, and is let through on a full disk. */
+    bool frees;    /* It only deletes, and is let through on a full disk. */
+    bool is_alone; /* It shares no commit, so that its failure undoes nothing else. */
 };
 
 /* Changes are made between store_begin() and store_commit(), and are on the disk when that

@@ -50,8 +50,9 @@ struct store {
     void (*forget_channel)(struct pruning *, int64_t id);
     double pruned_part; /* What that is to remove, or what the last has failed to. */
     struct suspects suspects;
-    int64_t announced_loss; /* The number of the last lost block that the catalog knows of. */
-    bool gives_space_back;  /* Until the database has no free page. */
+    int64_t announced_loss;      /* The number of the last lost block that the catalog knows of. */
+    int64_t records_reviewed_at; /* By records_find_chore(), or 0 if that is due. */
+    bool gives_space_back;       /* Until the database has no free page. */
     bool has_packed, has_shrunk, shares_are_stale, banks_are_stale;
     bool backup_is_behind, backup_has_failed;
 };

@@ -12,15 +12,17 @@
 #include "store/models.h"
 #include "store/owned_sample.h"
 #include "store/packing.h"
+#include "store/record_expiry.h"
 #include "store/samples.h"
 #include "store/store_private.h"
 
 /* Pruning starts when less than this is left of the database's share, and frees twice as much. */
 #define HEADROOM_PART 32
 #define SMALLEST_HEADROOM (12 * SPACE_PAGE)
-/* What old versions and history may take of that share, once it is full. */
+/* What old versions, history and records may take of that share, once it is full. */
 #define VERSIONS_PART 4
 #define HISTORY_PART 16
+#define RECORDS_PART 8
 #define OVERDUE 2                          /* The pressure from which commits wait for a flush. */
 #define TIDIED_AT_CLOSE (INT64_C(8) << 20) /* More would make stopping slow. */
 
@@ -35,6 +37,7 @@ struct step {
 
     bool must_settle;
     size_t bank;
+    struct record_chore chore;
     bool is_urgent;
 };
 
@@ -51,6 +54,7 @@ void store_set_rules(struct store *store, struct store_rules *rules)
     store->rules = rules;
     store->space.max_size = rules->max_size;
     store->shares_are_stale = true;
+    store->records_reviewed_at = 0;
     packing_configure(store, rules->pack_after);
 }
 
@@ -70,7 +74,7 @@ static int in_transaction(struct step *step, int (*work)(struct step *step, stru
 {
     struct store *store = step->store;
     const struct store_need need = {purpose == CHANGES_LITTLE ? 0 : store->space.slice,
-                                    purpose == FREES};
+                                    .frees = purpose == FREES};
     if (store_begin(store, need, err) == 0 && work(step, err) == 0 && store_commit(store, err) == 0)
         return 0;
     store_rollback(store, err);
@@ -203,11 +207,27 @@ static int pack_aged(struct step *step, struct error *err)
     return in_transaction(step, pack_work, FREES, err) ? -1 : 1;
 }
 
+static int chore_work(struct step *step, struct error *err)
+{
+    return records_do_chore(step->store, &step->chore, err);
+}
+
+static int expire_records(struct step *step, struct error *err)
+{
+    const int found = records_find_chore(step->store, &step->chore, err);
+    if (found != 1)
+        return found;
+    const enum purpose purpose = step->chore.kind == RECORDS_EXPIRE ? FREES : CHANGES_LITTLE;
+    return in_transaction(step, chore_work, purpose, err) ? -1 : 1;
+}
+
 static int start_pruning(struct step *step, struct error *err)
 {
     struct store *store = step->store;
     const int64_t share = store->space.database;
-    const int dropped = store_drop_old(store, share / VERSIONS_PART, share / HISTORY_PART, err);
+    int dropped = store_drop_old(store, share / VERSIONS_PART, share / HISTORY_PART, err);
+    if (dropped == 0)
+        dropped = records_drop_oldest(store, share / RECORDS_PART, err);
     if (dropped != 0)
         return dropped < 0 ? -1 : 0;
     const double excess = (double)(2 * step->headroom - step->room);
@@ -217,12 +237,28 @@ static int start_pruning(struct step *step, struct error *err)
     return store->pruning ? 0 : -1;
 }
 
+static int end_pruning_if_room(struct step *step, struct error *err)
+{
+    struct space_use use;
+    if (space_measure(&step->store->space, &use, err))
+        return -1;
+    if (step->room + use.free - step->use.free >= 2 * step->headroom) {
+        end_pruning(step->store);
+        step->store->pruned_part = 0;
+    }
+    return 0;
+}
+
 /* A pass can be in vain if models give up samples that others keep. The next then asks for more. */
 static int prune_work(struct step *step, struct error *err)
 {
     struct store *store = step->store;
     if (!store->pruning)
         return start_pruning(step, err);
+    /* Records go before samples that a model needs, and the pass ends if that was enough. */
+    const int dropped = pruning_is_costly(store->pruning) ? records_drop_oldest(store, 0, err) : 0;
+    if (dropped != 0)
+        return dropped < 0 ? -1 : end_pruning_if_room(step, err);
     const int more = pruning_step(store->pruning, space_slice(&store->space), step->news, err);
     if (more != 0)
         return more < 0 ? -1 : 0;
@@ -233,6 +269,9 @@ static int prune_work(struct step *step, struct error *err)
     store->pruned_part = 0;
     if (!was_in_vain)
         return 0;
+    const int last_resort = records_drop_oldest(store, 0, err);
+    if (last_resort != 0)
+        return last_resort < 0 ? -1 : 0;
     char size[UNITS_TEXT_SIZE];
     return error_set(err, ERROR_STORAGE,
                      "[store] max_size is too small: the models leave no room for samples in %s",
@@ -275,8 +314,8 @@ static int give_space_back(struct step *step, struct error *err)
 
 /* The most pressing first. */
 static int (*const tasks[])(struct step *step, struct error *err) = {
-    review_packing, announce_lost_block, check_suspect, back_up_models,  flush_segments,
-    settle,         pack_aged,           prune,         give_space_back,
+    review_packing, announce_lost_block, check_suspect,  back_up_models, flush_segments,
+    settle,         pack_aged,           expire_records, prune,          give_space_back,
 };
 
 /* A task that fails is postponed until no other has anything to do. Only if it fails then too is

@@ -59,9 +59,12 @@ static struct store_job *pop(struct queue *queue)
 /* Deleting has a commit to itself, so that it goes through when the disk is full. */
 static bool may_join(const struct group *group, const struct store_job *job, int64_t most_bytes)
 {
-    return !group->jobs.first || (!group->need.frees && !job->need.frees &&
-                                  (group->need.bytes > 0) == (job->need.bytes > 0) &&
-                                  group->need.bytes + job->need.bytes <= most_bytes);
+    if (!group->jobs.first)
+        return true;
+    if (group->need.frees || job->need.frees || group->need.is_alone || job->need.is_alone)
+        return false;
+    return (group->need.bytes > 0) == (job->need.bytes > 0) &&
+           group->need.bytes + job->need.bytes <= most_bytes;
 }
 
 /* Waits for work. The group is empty if that is only upkeep. Returns false when it is time to stop.
@@ -76,6 +79,7 @@ static bool take_group(struct writer *writer, struct group *group)
            may_join(group, writer->waiting.first, writer->store->space.reserve)) {
         group->need.bytes += writer->waiting.first->need.bytes;
         group->need.frees = writer->waiting.first->need.frees;
+        group->need.is_alone = writer->waiting.first->need.is_alone;
         push(&group->jobs, pop(&writer->waiting));
     }
     writer->has_upkeep = false;

@@ -1,5 +1,6 @@
 tanhd_test(test_store SOURCES test_store.c store_fixture.c USES store)
 tanhd_test(test_packing SOURCES test_packing.c store_fixture.c USES store)
+tanhd_test(test_records SOURCES test_records.c store_fixture.c USES store config)
 tanhd_test(test_power_cut SOURCES test_power_cut.c frail_disk.c store_fixture.c USES store)
 target_compile_definitions(test_power_cut PRIVATE RELEASED="${PROJECT_SOURCE_DIR}/tests/e2e/released")
 set_tests_properties(test_power_cut PROPERTIES LABELS slow)

@@ -126,7 +126,7 @@ int store_fixture_commit(struct store_fixture *fixture, struct sample_batch *bat
     struct store *store = fixture->store;
     keep_up(fixture, batch->bytes, fixture->is_hurried);
     if (catalog_resolve(&fixture->catalog, batch, SIZE_MAX, err) ||
-        store_begin(store, (struct store_need){batch->bytes, false}, err) ||
+        store_begin(store, (struct store_need){.bytes = batch->bytes}, err) ||
         store_note_arrival(store, &(struct timeline_marks){.newest = fixture->now}, err) ||
         store_append(store, batch, err) || store_commit(store, err)) {
         store_rollback(store, err);

@@ -337,7 +337,7 @@ static void a_damaged_segment_costs_one_commit(void **state)
 static size_t salvage_one_batch(struct store_fixture *fixture, struct salvage_reader *reader)
 {
     struct sample_batch batch = {.only_adds = true};
-    salvage_reader_read(reader, &batch, 100000);
+    salvage_reader_read(reader, &batch, &(struct record_batch){0}, 100000);
     const size_t count = batch.count;
     commit(fixture, &batch);
     return count;

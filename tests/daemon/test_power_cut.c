@@ -67,7 +67,7 @@ static int commit_model(struct life *life)
     char file[MODEL_BYTES];
     struct stored_model model = {.round = "{}", .file = file, .size = sizeof file};
     memset(file, (int)life->ledger.version + 1, sizeof file);
-    if (store_begin(store, (struct store_need){sizeof file, false}, err) ||
+    if (store_begin(store, (struct store_need){.bytes = sizeof file}, err) ||
         store_save_model(store, "m", &model, err) ||
         store_save_deployment(store, "m", &(struct deployment){.serving = model.version}, err) ||
         store_commit(store, err)) {
@@ -319,7 +319,8 @@ static void check_migrated(const char *folder, int64_t sum)
         fail_msg("%s", err.message);
     assert_null(store_take_set_aside(store));
     assert_int_equal(ask(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
-    assert_int_equal(ask(store, "PRAGMA user_version"), 2);
+    assert_int_equal(ask(store, "PRAGMA user_version"), 3);
+    assert_int_equal(ask(store, "SELECT count(*) FROM record"), 0);
     assert_int_equal(ask(store, digest), sum);
     store_end_upkeep(store);
     store_close(store);
