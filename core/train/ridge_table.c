@@ -30,6 +30,10 @@
 #define RANGE_SAMPLE 128
 #define LEAST_ERROR 1e-4 /* In deviations of a label. Differences below it are rounding. */
 
+/* A good classifier's few mistakes come in spells, which nearly any feature can explain away. So its
+ * error counts from this much, which is about half of that of always naming the commonest class. */
+#define LEAST_CLASS_ERROR 0.3
+
 /* The places of a column of ones and of the labels, after the features. */
 #define ONES RIDGE_COLUMNS
 #define FIRST_LABEL (ONES + 1)
@@ -276,7 +280,8 @@ struct ridge_score ridge_table_validate(struct ridge_table *table,
         }
     }
     for (size_t label = 0; label < table->label_count; label++) {
-        double sum = LEAST_ERROR * (double)table->rows;
+        const double least = table->are_classes ? LEAST_CLASS_ERROR : LEAST_ERROR;
+        double sum = least * (double)table->rows;
         for (size_t i = 0; i < RIDGE_STRETCHES; i++)
             sum += score.stretches[label][i];
         score.error *= pow(sum, 1 / (double)table->label_count);
