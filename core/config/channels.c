@@ -99,6 +99,12 @@ static const char *owner_of(const struct settings_private *private, const char *
     return NULL;
 }
 
+const char *settings_own_name(const struct settings *settings, const char *channel)
+{
+    const char *owner = owner_of(settings->private, channel);
+    return owner ? owner : channel;
+}
+
 const struct word_list *settings_categories(const struct settings *settings, const char *channel)
 {
     const struct settings_private *private = settings->private;

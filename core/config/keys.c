@@ -113,6 +113,25 @@ static const struct key model_keys[] = {
      .scope = KEY_WITH_EQUATIONS},
 };
 
+static const struct key monitor_keys[] = {
+    {"channels", value_channels, MODEL(model.monitor.channels), .is_list = true, .outdates = true},
+    {"inputs", value_channels, MODEL(inputs), .is_list = true},
+    {"step", value_duration, MODEL(spec.step), .min = MICROSECOND},
+    {"raise_after", value_duration, MODEL(raise_after)},
+    {"clear_after", value_duration, MODEL(clear_after)},
+    {"sensitivity", value_number, MODEL(model.monitor.sensitivity), .fallback = "1", .min = 0.001,
+     .max = 1000},
+    {"baseline", value_time_range, MODEL(model.monitor.baseline), .outdates = true},
+    {"when", value_text, MODEL(when), .is_list = true},
+    {"settle", value_duration, MODEL(spec.settle), .fallback = "0s"},
+    {"window", value_window, MODEL(model.window), .fallback = "20000", .min = 1, .max = MANY,
+     .outdates = true},
+    {"min_rows", value_count, MODEL(model.min_rows), .fallback = "300", .min = 1, .max = MANY},
+    {"retrain_every", value_duration_or_never, MODEL(model.retrain_every), .fallback = "1h",
+     .min = MILLISECOND},
+    {"seed", value_seed, MODEL(model.train.seed), .outdates = true},
+};
+
 static const struct key mqtt_keys[] = {
     {"url", value_broker, BROKER(url)},
     {"topics", value_words, BROKER(topics), .is_list = true},
@@ -142,6 +161,7 @@ const struct section_kind section_kinds[SECTION_KINDS] = {
     [SECTION_TRAINING] = {"training", KEYS(training_keys)},
     [SECTION_CHANNEL] = {"channel", KEYS(channel_keys), .is_named = true},
     [SECTION_MODEL] = {"model", KEYS(model_keys), .is_named = true},
+    [SECTION_MONITOR] = {"monitor", KEYS(monitor_keys), .is_named = true},
     [SECTION_MQTT] = {"mqtt", KEYS(mqtt_keys), .is_named = true},
     [SECTION_SYSFS] = {"sysfs", KEYS(sysfs_keys)},
     [SECTION_HTTP] = {"http", KEYS(http_keys)},

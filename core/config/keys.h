@@ -17,6 +17,7 @@ enum section_id {
     SECTION_HTTP,
     SECTION_CHANNEL, /* struct channel_fields */
     SECTION_MODEL,   /* struct model_fields */
+    SECTION_MONITOR, /* The same. */
     SECTION_MQTT,    /* struct mqtt_settings */
     SECTION_KINDS,
 };
@@ -51,6 +52,7 @@ struct model_fields {
     int features; /* 1 for auto. */
     const char *zone, *when;
     uint32_t history;
+    int64_t raise_after, clear_after;
 };
 
 #endif

@@ -38,6 +38,7 @@ static int read_section(struct settings *settings, const struct outline_section 
     case SECTION_CHANNEL:
         return channels_add(settings, section, err);
     case SECTION_MODEL:
+    case SECTION_MONITOR:
         return 0;
     case SECTION_MQTT:
         return brokers_add(settings, section, err);
@@ -49,12 +50,13 @@ static int read_section(struct settings *settings, const struct outline_section 
     }
 }
 
-/* The earlier section that one of a later file amends, or NULL. Only models and brokers need that:
- * any other section may come twice, and its later keys then count. */
+/* The earlier section that one of a later file amends, or NULL. Only models, monitors and brokers
+ * need that: any other section may come twice, and its later keys then count. */
 static struct outline_section *find_amended(const struct outline *outline, size_t earlier,
                                             const struct outline_section *later)
 {
     if (!name_equal(later->kind, section_kinds[SECTION_MODEL].name) &&
+        !name_equal(later->kind, section_kinds[SECTION_MONITOR].name) &&
         !name_equal(later->kind, section_kinds[SECTION_MQTT].name))
         return NULL;
     for (struct outline_section *each = outline->sections; each < outline->sections + earlier;
@@ -106,7 +108,8 @@ static int read_text(struct settings *settings, const struct settings_overrides 
         return -1;
     for (size_t i = 0; i < outline.count; i++) {
         struct outline_section *section = &outline.sections[i];
-        if (section_identify(section, err) == SECTION_MODEL &&
+        const int id = section_identify(section, err);
+        if ((id == SECTION_MODEL || id == SECTION_MONITOR) &&
             (apply_overrides(settings, section, overrides, err) < 0 ||
              models_add(settings, section, err) < 0))
             return -1;

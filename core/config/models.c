@@ -41,11 +41,13 @@ static int use_history(struct settings *settings, struct model_fields *fields, s
 
 static int check_required(const struct model_fields *fields, struct error *err)
 {
-    if (fields->targets.count == 0)
+    const bool is_monitor = fields->spec.is_monitor;
+    if (fields->targets.count == 0 && !is_monitor)
         return error_set(err, ERROR_CONFIG, "it needs a target: the channel to predict");
     const bool has_own_past =
         fields->spec.target_lags.count > 0 || (fields->features && fields->horizon.farthest > 0);
-    if (fields->inputs.count + fields->known.count == 0 && !has_own_past && !fields->spec.calendar)
+    if (fields->inputs.count + fields->known.count == 0 && !has_own_past && !is_monitor &&
+        !fields->spec.calendar)
         return error_set(err, ERROR_CONFIG, "it needs inputs: the channels to predict from");
     if (fields->spec.step == 0)
         return error_set(err, ERROR_CONFIG, "it needs a step, such as 1m: the time between rows");
@@ -112,6 +114,8 @@ static int make_spec(struct settings *settings, const struct model_fields *field
                                   .nearest_horizon = fields->horizon.nearest,
                                   .known_count = fields->known.count,
                                   .is_auto = fields->features,
+                                  .is_monitor = fields->spec.is_monitor,
+                                  .watched_count = fields->spec.watched_count,
                                   .settle = fields->spec.settle,
                                   .summaries = fields->spec.summaries,
                                   .calendar = fields->spec.calendar,
@@ -165,7 +169,15 @@ static void add_training_key(json_t *keys, const struct key *key, const void *fi
         json_object_set_new(keys, "window_span", json_integer(window->span));
         return;
     }
-    if (key->parse == value_text)
+    if (key->parse == value_channels) {
+        const struct word_list *words = field;
+        value = json_array();
+        for (size_t i = 0; i < words->count; i++)
+            json_array_append_new(value, json_string(words->items[i]));
+    } else if (key->parse == value_time_range) {
+        const struct time_range *range = field;
+        value = json_pack("[I I]", (json_int_t)range->from, (json_int_t)range->to);
+    } else if (key->parse == value_text)
         value = json_string(*(const char *const *)field ? *(const char *const *)field : "");
     else if (key->parse == value_choice)
         value = json_string(key->choices[*(const int *)field]);
@@ -180,7 +192,8 @@ static void add_training_key(json_t *keys, const struct key *key, const void *fi
 static const char *format_training_keys(const struct model_settings *model, struct pool *pool,
                                         struct error *err)
 {
-    const struct section_kind *kind = &section_kinds[SECTION_MODEL];
+    const struct section_kind *kind =
+        &section_kinds[model->spec->is_monitor ? SECTION_MONITOR : SECTION_MODEL];
     const struct model_fields fields = {.model = *model};
     json_t *keys = json_object(), *dynamics = model->train.equations ? json_object() : NULL;
     for (const struct key *key = kind->keys; key < kind->keys + kind->key_count; key++)
@@ -196,11 +209,33 @@ static const char *format_training_keys(const struct model_settings *model, stru
     return kept;
 }
 
+/* Sets *key if one is to blame. */
+static int check_size(const struct model_settings *model, const char **key, struct error *err)
+{
+    const struct feature_spec *spec = model->spec;
+    if (spec->is_monitor) {
+        const size_t inputs = spec->feature_count - spec->watched_count;
+        *key = "inputs";
+        return inputs <= MONITOR_MOST_INPUTS
+                   ? 0
+                   : error_set(err, ERROR_CONFIG,
+                               "it has %zu inputs, counting each category; the limit is %d", inputs,
+                               MONITOR_MOST_INPUTS);
+    }
+    struct train_config whole = model->train;
+    struct tanhd_graph *graph = model_kind_build(&whole, spec, key, err);
+    tanhd_graph_free(graph);
+    return graph ? 0 : -1;
+}
+
 int models_add(struct settings *settings, const struct outline_section *section, struct error *err)
 {
     struct model_fields fields = {.model.name = section->name};
-    if (section_set_defaults(settings, SECTION_MODEL, &fields, err) < 0 ||
-        section_apply(settings, section, SECTION_MODEL, &fields, err) < 0)
+    const enum section_id id = (enum section_id)section_identify(section, err);
+    if (section_set_defaults(settings, id, &fields, err) < 0 ||
+        section_apply(settings, section, id, &fields, err) < 0)
+        return -1;
+    if (id == SECTION_MONITOR && monitors_describe(settings, section, &fields, err))
         return -1;
     const char *key = NULL;
     if (check_scopes(section, fields.model.train.equations != NULL, &key, err) < 0)
@@ -216,11 +251,8 @@ int models_add(struct settings *settings, const struct outline_section *section,
         return section_blame(section, key, err);
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
         return section_blame(section, "min_rows", err);
-    struct train_config whole = model->train;
-    struct tanhd_graph *graph = model_kind_build(&whole, model->spec, &key, err);
-    if (!graph)
+    if (check_size(model, &key, err))
         return section_blame(section, key, err);
-    tanhd_graph_free(graph);
     model->training_keys = format_training_keys(model, &settings->private->pool, err);
     return model->training_keys ? 0 : -1;
 }
@@ -240,7 +272,9 @@ struct schedule_rules settings_schedule_rules(const struct model_settings *model
 {
     return (struct schedule_rules){
         .min_rows = model->min_rows,
-        .most_rows = (int64_t)window_rows(&model->window, model->spec->step),
+        /* A monitor is given time to show a fault before it learns more, even while it is young. */
+        .most_rows =
+            model->spec->is_monitor ? 0 : (int64_t)window_rows(&model->window, model->spec->step),
         .retrain_every = model->retrain_every,
         .retrains_on_drift = model->on_drift == SETTINGS_DRIFT_RETRAIN,
     };

@@ -41,6 +41,10 @@ int models_add(struct settings *settings, const struct outline_section *section,
 int brokers_add(struct settings *settings, const struct outline_section *section,
                 struct error *err);
 
+/* Makes the fields of a [monitor] those of a model, once its keys have been applied. */
+int monitors_describe(struct settings *settings, const struct outline_section *section,
+                      struct model_fields *fields, struct error *err);
+
 /* Checks every formula, even one that no model reads, once all channels are there. */
 int channels_check_formulas(const struct settings *settings, struct error *err);
 

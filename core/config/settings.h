@@ -10,6 +10,7 @@
 #include "evaluate/schedule.h"
 #include "features/dataset.h"
 #include "features/feature_spec.h"
+#include "model/monitor_config.h"
 #include "model/train_config.h"
 #include "train/runner.h"
 
@@ -45,6 +46,8 @@ struct model_settings {
     int64_t retrain_every; /* Or SCHEDULE_NEVER. */
     enum settings_on_drift on_drift;
     enum settings_correction correction;
+    struct monitor_config
+        monitor; /* If the spec is a monitor's. Of `train`, it has only the seed. */
 };
 
 /* A host and port, or else the path of a Unix socket. */
@@ -122,6 +125,25 @@ const struct model_settings *settings_model(const struct settings *settings, con
                                             struct error *err);
 
 struct schedule_rules settings_schedule_rules(const struct model_settings *model);
+
+/* Whether one of a monitor's patterns adds this channel to those that it names. Patterns go by a
+ * channel's own name, and pass over inputs and channels with categories. */
+bool settings_monitor_matches(const struct settings *settings, const struct model_settings *model,
+                              const char *channel);
+
+/* The spec for a monitor's round: with those of the `stored` channels, and of the formulas, that
+ * its patterns match. The caller releases it with feature_spec_free(). NULL past the limit. */
+struct feature_spec *settings_monitor_spec(const struct settings *settings,
+                                           const struct model_settings *model,
+                                           const char *const *stored, size_t count,
+                                           struct error *err);
+
+/* Whether a version with this spec reads its channels as the monitor's keys say. */
+bool settings_monitor_suits(const struct settings *settings, const struct model_settings *model,
+                            const struct feature_spec *spec);
+
+/* The channel that has this name in its `from`, or else the name itself. */
+const char *settings_own_name(const struct settings *settings, const char *channel);
 
 /* A runner that trains as [training] says. `kernel_cache` is borrowed, and may be NULL. */
 struct runner settings_runner(const struct settings *settings, const char *kernel_cache);

@@ -1,5 +1,6 @@
 /* Values that are one item, then lists, then addresses. */
 #include "config/values.h"
+#include "model/monitor_config.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -173,6 +174,25 @@ int value_horizon(const struct value *value, void *field, struct error *err)
                          "above 0s, such as 1h-24h");
     if (range->nearest == range->farthest)
         range->nearest = 0;
+    return 0;
+}
+
+int value_time_range(const struct value *value, void *field, struct error *err)
+{
+    struct time_range *range = field;
+    char *from = pool_printf(value->pool, err, "%s", outline_unquote(value->text));
+    if (!from)
+        return -1;
+    char *dots = strstr(from, "..");
+    const char *to = dots ? dots + 2 + strspn(dots + 2, " ") : "";
+    while (dots && dots > from && dots[-1] == ' ')
+        dots--;
+    if (dots)
+        *dots = '\0';
+    if (time_parse(from, &range->from, err) || time_parse(to, &range->to, err) ||
+        range->from >= range->to)
+        return error_set(err, ERROR_CONFIG,
+                         "expected a time and a later one, such as 2026-03-01..2026-03-15 08:00");
     return 0;
 }
 

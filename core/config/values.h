@@ -63,12 +63,13 @@ int value_number(const struct value *value, void *field, struct error *err);   /
 int value_share(const struct value *value, void *field, struct error *err);    /* double */
 int value_duration(const struct value *value, void *field, struct error *err); /* int64_t */
 int value_duration_or_never(const struct value *value, void *field,
-                            struct error *err);                                 /* INT64_MAX */
-int value_horizon(const struct value *value, void *field, struct error *err);   /* horizon_range */
-int value_time_unit(const struct value *value, void *field, struct error *err); /* int64_t */
-int value_size(const struct value *value, void *field, struct error *err);      /* int64_t */
-int value_window(const struct value *value, void *field, struct error *err);    /* window_size */
-int value_choice(const struct value *value, void *field, struct error *err);    /* an enum */
+                            struct error *err);                                  /* INT64_MAX */
+int value_horizon(const struct value *value, void *field, struct error *err);    /* horizon_range */
+int value_time_range(const struct value *value, void *field, struct error *err); /* time_range */
+int value_time_unit(const struct value *value, void *field, struct error *err);  /* int64_t */
+int value_size(const struct value *value, void *field, struct error *err);       /* int64_t */
+int value_window(const struct value *value, void *field, struct error *err);     /* window_size */
+int value_choice(const struct value *value, void *field, struct error *err);     /* an enum */
 
 /* Lists. */
 int value_flags(const struct value *value, void *field, struct error *err);    /* unsigned */

@@ -57,10 +57,19 @@ static int count_horizons(struct feature_spec *spec, struct error *err)
     return 0;
 }
 
+static bool is_plain_monitor(const struct feature_spec *spec)
+{
+    return spec->target_count == 0 && spec->horizon == 0 && spec->nearest_horizon == 0 &&
+           spec->lags.count == 1 && spec->lags.items[0] == 0 && spec->calendar == 0 &&
+           spec->summaries == 1U << ROW_MEAN && !spec->is_auto && !spec->is_dynamic;
+}
+
 int feature_checks_times(struct feature_spec *spec, struct error *err)
 {
-    if (spec->target_count == 0)
+    if (spec->target_count == 0 && !spec->is_monitor)
         return error_set(err, ERROR_CONFIG, "there is no target");
+    if (spec->is_monitor && !is_plain_monitor(spec))
+        return error_set(err, ERROR_CONFIG, "a monitor reads only each channel's present value");
     if (spec->step <= 0)
         return error_set(err, ERROR_CONFIG, "step must be longer than 0s");
     if (check_horizon(spec->horizon, spec->step, err) ||
@@ -277,5 +286,10 @@ static int check_dynamic(const struct feature_spec *spec, struct error *err)
 
 int feature_checks_channels(const struct feature_spec *spec, struct error *err)
 {
+    for (size_t i = spec->input_count - spec->watched_count; i < spec->input_count; i++)
+        if (spec->inputs[i].categories.count > 0)
+            return error_set(err, ERROR_CONFIG,
+                             "%s has categories, so it cannot be watched; list it under inputs",
+                             spec->inputs[i].name);
     return check_dynamic(spec, err) ? -1 : check_roles(spec, err);
 }

@@ -217,6 +217,8 @@ static int add_derived_feature(struct feature_spec *spec, const struct derived_f
 /* The order is a promise: programs that pass whole rows, and ONNX files, depend on it. */
 static int list_features(struct feature_spec *spec, struct error *err)
 {
+    if (spec->source_count == 0) /* A monitor of patterns alone. */
+        return 0;
     const struct feature_source *last = &spec->sources[spec->source_count - 1];
     const size_t count = last->first + last->count + spec->choice.derived_count;
     if (count == 0)
@@ -299,6 +301,8 @@ static int list_history(struct feature_spec *spec, struct error *err)
                               ? CHOICE_REACH * spec->step
                               : FEATURE_LONGEST_SPAN;
     const int64_t seasons = (CHOICE_WEEKS + 1) * row_cycle_periods[ROW_WEEK];
+    for (size_t i = 0; spec->is_monitor && i < spec->channel_count; i++)
+        spec->sources[i].deepest = feature_spec_memory(spec);
     for (size_t i = 0; spec->is_auto && i < spec->channel_count; i++) {
         struct feature_source *source = &spec->sources[i];
         if (source->role == SOURCE_TARGET && spec->horizon == 0 && source->count == 0)
@@ -325,6 +329,8 @@ static int add_output(struct feature_spec *spec, struct output output, const cha
 static int list_outputs(struct feature_spec *spec, struct error *err)
 {
     const struct feature_source *targets = &spec->sources[spec->input_count];
+    if (spec->is_monitor)
+        return 0;
     const struct word_list *categories = &spec->targets[0].categories;
     spec->output_kind = spec->is_dynamic    ? OUTPUT_STATES
                         : categories->count ? OUTPUT_CLASSES

@@ -56,6 +56,18 @@ const struct feature *feature_spec_own_feature(const struct feature_spec *spec, 
     return NULL;
 }
 
+bool feature_spec_is_watched(const struct feature_spec *spec, const struct feature_source *source)
+{
+    return source->role == SOURCE_INPUT &&
+           source >= spec->sources + spec->input_count - spec->watched_count;
+}
+
+int64_t feature_spec_memory(const struct feature_spec *spec)
+{
+    return spec->step < FEATURE_LONGEST_SPAN / MONITOR_MEMORY ? MONITOR_MEMORY * spec->step
+                                                              : FEATURE_LONGEST_SPAN;
+}
+
 const char *feature_spec_target_name(const struct feature_spec *spec, size_t value)
 {
     return spec->outputs[value].source->name;
@@ -104,7 +116,8 @@ bool feature_spec_same_keys(const struct feature_spec *a, const struct feature_s
     bool same =
         a->step == b->step && a->horizon == b->horizon &&
         a->nearest_horizon == b->nearest_horizon && a->known_count == b->known_count &&
-        a->is_auto == b->is_auto && a->input_count == b->input_count &&
+        a->is_auto == b->is_auto && a->is_monitor == b->is_monitor &&
+        a->watched_count == b->watched_count && a->input_count == b->input_count &&
         a->target_count == b->target_count && same_lags(&a->lags, &b->lags) &&
         same_lags(&a->target_lags, &b->target_lags) && a->summaries == b->summaries &&
         a->calendar == b->calendar && a->is_dynamic == b->is_dynamic &&

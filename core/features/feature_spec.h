@@ -80,6 +80,8 @@ struct derived_feature {
 #define CHOICE_WEEKS 4
 #define CHOICE_PERIODS 7
 
+#define MONITOR_MEMORY 48 /* A monitor's score rests on so many steps before its own. */
+
 /* What `features = auto` has added to the keys. */
 struct feature_choice {
     bool has_present;               /* Lag 0 of each target, unless target_lags are given. */
@@ -176,6 +178,12 @@ struct feature_spec {
      * one since the inputs' last gap. */
     bool is_dynamic;
 
+    /* A monitor has no targets, and no features but each channel's present value. The last
+     * `watched_count` of its inputs are watched. The configuration's spec lacks the channels that
+     * only a pattern matches, so it may have none. */
+    bool is_monitor;
+    size_t watched_count;
+
     bool is_auto;
     struct feature_choice choice; /* Empty in the configuration. */
 
@@ -247,6 +255,9 @@ static inline size_t feature_spec_nearest_first(const struct feature_spec *spec,
     const size_t targets = spec->target_count;
     return (spec->horizon_count - 1 - place / targets) * targets + place % targets;
 }
+
+bool feature_spec_is_watched(const struct feature_spec *spec, const struct feature_source *source);
+int64_t feature_spec_memory(const struct feature_spec *spec); /* Of a monitor, as a duration. */
 
 /* The name of a value's target. */
 const char *feature_spec_target_name(const struct feature_spec *spec, size_t value);

@@ -128,6 +128,9 @@ static int write_optional(json_t *root, const struct feature_spec *spec)
     if (spec->known_count > 0 &&
         json_object_set_new(root, "known", json_integer((json_int_t)spec->known_count)))
         return -1;
+    if (spec->is_monitor &&
+        json_object_set_new(root, "watched", json_integer((json_int_t)spec->watched_count)))
+        return -1;
     if (spec->when && json_object_set_new(root, "when", write_condition(spec)))
         return -1;
     return spec->is_auto ? json_object_set_new(root, "auto", write_choice(&spec->choice)) : 0;
@@ -360,21 +363,25 @@ static int read_spec(json_t *root, struct feature_spec *spec, struct error *err)
 {
     if (json_integer_value(json_object_get(root, "format")) > FORMAT)
         return error_set(err, ERROR_BAD_REQUEST, "it needs a later release of tanhd");
-    int format, is_dynamic = 0, known = 0;
+    int format, is_dynamic = 0, known = 0, watched = -1;
     const char *step, *horizon, *nearest_horizon = "0s", *zone;
     json_t *choice = NULL, *when = NULL, *inputs, *targets, *lags, *target_lags, *summary,
            *calendar;
     json_error_t cause;
-    if (json_unpack_ex(root, &cause, JSON_STRICT,
-                       "{si ss ss so so so so so so ss s?b s?s s?i s?o s?o}", "format", &format,
-                       "step", &step, "horizon", &horizon, "inputs", &inputs, "targets", &targets,
-                       "lags", &lags, "target_lags", &target_lags, "summary", &summary, "calendar",
-                       &calendar, "zone", &zone, "dynamic", &is_dynamic, "nearest_horizon",
-                       &nearest_horizon, "known", &known, "auto", &choice, "when", &when) < 0)
+    if (json_unpack_ex(
+            root, &cause, JSON_STRICT, "{si ss ss so so so so so so ss s?b s?s s?i s?o s?o s?i}",
+            "format", &format, "step", &step, "horizon", &horizon, "inputs", &inputs, "targets",
+            &targets, "lags", &lags, "target_lags", &target_lags, "summary", &summary, "calendar",
+            &calendar, "zone", &zone, "dynamic", &is_dynamic, "nearest_horizon", &nearest_horizon,
+            "known", &known, "auto", &choice, "when", &when, "watched", &watched) < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
     if (known < 0 || (size_t)known > json_array_size(inputs))
         return malformed("known", err);
+    if (watched >= 0 && (size_t)watched > json_array_size(inputs))
+        return malformed("watched", err);
     spec->known_count = (size_t)known;
+    spec->is_monitor = watched >= 0;
+    spec->watched_count = spec->is_monitor ? (size_t)watched : 0;
     spec->is_dynamic = is_dynamic;
     spec->is_auto = choice != NULL;
     if (choice && read_choice(choice, &spec->choice, err))

@@ -24,6 +24,10 @@ static int read_notes(struct model_bundle *bundle, struct error *err)
     bundle->stats = model_stats_from_json(tanhd_model_note(bundle->model, MODEL_STATS_NOTE), err);
     if (!bundle->stats)
         return -1;
+    if (bundle->spec->is_monitor && bundle->stats->target_count == 0) {
+        bundle->monitor = monitor_open(bundle->model, bundle->spec, err);
+        return bundle->monitor ? 0 : -1;
+    }
     const struct tanhd_model_parts *parts = tanhd_model_parts(bundle->model);
     if (tanhd_graph_inputs(parts->graph) != bundle->spec->feature_count ||
         tanhd_graph_outputs(parts->graph) != bundle->spec->output_count ||
@@ -67,6 +71,7 @@ void model_bundle_free(struct model_bundle *bundle)
     tanhd_model_free(bundle->model);
     feature_spec_free(bundle->spec);
     free(bundle->stats);
+    monitor_free(bundle->monitor);
     free(bundle);
 }
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "features/feature_spec.h"
 #include "model/model_stats.h"
+#include "model/monitor.h"
 
 #define MODEL_FEATURES_NOTE "rows"
 #define MODEL_STATS_NOTE "card"
@@ -18,6 +19,9 @@ struct model_bundle {
     struct tanhd_model *model;
     struct feature_spec *spec;
     struct model_stats *stats;
+    /* NULL unless the spec is a monitor's. The model then only holds its networks, and predicts
+     * nothing by itself. The statistics have no targets. */
+    struct monitor *monitor;
 };
 
 /* Each returns one that the caller releases with model_bundle_free(), or NULL: with ERROR_SYSTEM

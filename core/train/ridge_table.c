@@ -10,6 +10,7 @@
 
 #include "base/times.h"
 #include "model/score.h"
+#include "train/cholesky.h"
 
 #define FOLDS 4
 #define FIRST_PART 0.4
@@ -30,8 +31,9 @@
 #define RANGE_SAMPLE 128
 #define LEAST_ERROR 1e-4 /* In deviations of a label. Differences below it are rounding. */
 
-/* A good classifier's few mistakes come in spells, which nearly any feature can explain away. So its
- * error counts from this much, which is about half of that of always naming the commonest class. */
+/* A good classifier's few mistakes come in spells, which nearly any feature can explain away. So
+ * its error counts from this much, which is about half of that of always naming the commonest
+ * class. */
 #define LEAST_CLASS_ERROR 0.3
 
 /* The places of a column of ones and of the labels, after the features. */
@@ -53,7 +55,7 @@ struct ridge_table {
 
     /* Of the fit at hand. */
     size_t used[ONES + 1], used_count;
-    double factor[ONES + 1][ONES + 1];
+    double factor[(ONES + 1) * (ONES + 1)];
     double coefficients[ONES + 1];
 };
 
@@ -196,7 +198,6 @@ static double ridge_of(const struct ridge_table *table, size_t fold)
     return LEAST_RIDGE + RIDGE_OF_ROWS * (double)table->ends[fold];
 }
 
-/* Makes `factor` the lower triangle L for which L times its transpose is the penalised matrix. */
 static void factorise(struct ridge_table *table, const struct ridge_subset *subset, size_t fold)
 {
     size_t count = 0;
@@ -204,15 +205,10 @@ static void factorise(struct ridge_table *table, const struct ridge_subset *subs
         if (place == ONES || subset->has[place])
             table->used[count++] = place;
     table->used_count = count;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j <= i; j++) {
-            double sum = table->gram[fold][table->used[i]][table->used[j]];
-            for (size_t k = 0; k < j; k++)
-                sum -= table->factor[i][k] * table->factor[j][k];
-            table->factor[i][j] =
-                j < i ? sum / table->factor[j][j] : sqrt(fmax(sum, 0) + ridge_of(table, fold));
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j <= i; j++)
+            table->factor[i * count + j] = table->gram[fold][table->used[i]][table->used[j]];
+    cholesky_factorise(table->factor, count, ridge_of(table, fold));
 }
 
 /* Sets the coefficients for one label, and returns its squared errors on the rows learned. */
@@ -220,19 +216,11 @@ static double solve(struct ridge_table *table, size_t fold, size_t label)
 {
     const double *products = table->gram[fold][FIRST_LABEL + label];
     double *x = table->coefficients, squares = products[FIRST_LABEL + label];
-    for (size_t i = 0; i < table->used_count; i++) {
+    for (size_t i = 0; i < table->used_count; i++)
         x[i] = products[table->used[i]];
-        for (size_t k = 0; k < i; k++)
-            x[i] -= table->factor[i][k] * x[k];
-        x[i] /= table->factor[i][i];
-        squares -= x[i] * x[i];
-    }
-    for (size_t i = table->used_count; i-- > 0;) {
-        for (size_t k = i + 1; k < table->used_count; k++)
-            x[i] -= table->factor[k][i] * x[k];
-        x[i] /= table->factor[i][i];
-        squares -= ridge_of(table, fold) * x[i] * x[i];
-    }
+    cholesky_solve(table->factor, table->used_count, x);
+    for (size_t i = 0; i < table->used_count; i++)
+        squares -= x[i] * (products[table->used[i]] + ridge_of(table, fold) * x[i]);
     return squares;
 }
 

@@ -326,7 +326,8 @@ static void forget_attempt(struct round *round)
 static int screen_by_attempt(struct round *round, struct tanhd_model **model, struct error *err)
 {
     const struct round_task *task = round->task;
-    const struct model_bundle pilot = {*model, (struct feature_spec *)task->spec, round->stats};
+    const struct model_bundle pilot = {*model, (struct feature_spec *)task->spec,
+                                       .stats = round->stats};
     if (screening_run(&round->screening, task->dataset, &pilot, INT64_MIN, task->forced, err))
         return -1;
     if (round->screening.set_aside == 0 && round->screening.converted == 0)

@@ -119,7 +119,9 @@ def test_pruning_leaves_what_the_features_read(start_daemon):
     times = [row["time"] for row in table[-500::50]]
 
     def features():
-        return [daemon.client.ok("predict", model="y", at=t, features=True)["features"] for t in times]
+        return [
+            daemon.client.ok("predict", model="y", at=t, features=True)["features"] for t in times
+        ]
 
     before = features()
     assert [each["p[-47]"] for each in before] == [row["p"] for row in table[-547:-47:50]]

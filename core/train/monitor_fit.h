@@ -1,0 +1,14 @@
+/* Fits a monitor's channels one by one: their maps, their networks and their limits. */
+#ifndef TRAIN_MONITOR_FIT_H
+#define TRAIN_MONITOR_FIT_H
+
+#include "train/monitor_rows.h"
+
+#define MONITOR_STEPS 1500 /* Of each network. */
+
+/* The rows have been prepared with this monitor, and `graph` is that of its networks. */
+int monitor_fit(struct monitor *monitor, const struct monitor_rows *rows,
+                const struct tanhd_graph *graph, const struct monitor_task *task,
+                struct error *err);
+
+#endif
