@@ -163,7 +163,7 @@ static bool is_worth_a_search(const struct converter *converter, size_t first, s
     return error > POOR_LEVELS;
 }
 
-static int convert_pieces(struct converter *converter, struct error *err)
+static int convert_pieces(struct converter *converter, const bool *is_odd, struct error *err)
 {
     const struct conversion *conversion = converter->conversion;
     for (size_t end = converter->window->count, first; end > 0; end = first) {
@@ -178,6 +178,8 @@ static int convert_pieces(struct converter *converter, struct error *err)
         const int found = unit_change_find(&change, &query, err);
         if (found < 0 || (found && convert_segments(converter, change, first, err)))
             return -1;
+        /* A fault may be all that is wrong with it. Its other rows then vouch for the units. */
+        memcpy(converter->is_suspect + first, is_odd + first, end - first);
     }
     return 0;
 }
@@ -246,7 +248,7 @@ int conversion_to_reference(struct conversion *conversion, const bool *is_odd, s
         };
         result = cut_into_pieces(&converter, is_odd, err);
         if (result > 0)
-            result = convert_pieces(&converter, err);
+            result = convert_pieces(&converter, is_odd, err);
         if (result == 0)
             result = convert_stretches(&converter, is_odd, err);
     } else {
