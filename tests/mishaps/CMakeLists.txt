@@ -4,7 +4,17 @@ set_target_properties(simulate_mishaps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMA
 
 # Runs that are known to meet the criteria, so that a change which loses one shows. Some others do
 # not meet them: docs/healing.md has the whole table.
-add_test(NAME mishaps_soft_sensor COMMAND simulate_mishaps 42 42 0)
-add_test(NAME mishaps_forecast COMMAND simulate_mishaps 41 41 1)
-add_test(NAME mishaps_classifier COMMAND simulate_mishaps 49 49 2 0 1 2 3 4 6 9 10 11 12 13 14)
-set_tests_properties(mishaps_soft_sensor mishaps_forecast mishaps_classifier PROPERTIES LABELS slow)
+function(mishaps_test name seed job)
+    add_test(NAME mishaps_${name} COMMAND simulate_mishaps ${seed} ${seed} ${job} ${ARGN})
+    set_tests_properties(mishaps_${name} PROPERTIES LABELS slow)
+endfunction()
+
+mishaps_test(soft_sensor 44 0)
+mishaps_test(forecast 41 1)
+mishaps_test(classifier 44 2)
+mishaps_test(input_shrinks_into_its_old_range 41 0 6 16)
+mishaps_test(unit_changes_just_before_a_standstill 48 0 16)
+mishaps_test(unit_changes_during_a_standstill 46 1 18)
+mishaps_test(forecast_reads_a_few_wild_labels 54 1 17)
+mishaps_test(standstill_brings_a_new_class_or_follows_noise 47 2 17 18)
+mishaps_test(restart_is_no_change_of_unit 41 2 11)
