@@ -208,6 +208,8 @@ void http_respond_error(struct http_request *request, const struct error *why)
         status = MHD_HTTP_UNAUTHORIZED;
     else if (why->code == ERROR_UNKNOWN_MODEL)
         status = MHD_HTTP_NOT_FOUND;
+    else if (why->code == ERROR_BAD_REQUEST)
+        status = MHD_HTTP_BAD_REQUEST;
     respond_line(request, status, why->message);
 }
 
