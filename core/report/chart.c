@@ -233,6 +233,18 @@ void plot_predictions_add(struct plot_predictions *plot, int64_t time, double me
     plot_trace_add(&plot->high, time, has_interval ? high : predicted);
 }
 
+void plot_predictions_add_many(struct plot_predictions *plot, const struct plot_bin *predictions)
+{
+    plot_trace_add_many(&plot->predicted, predictions);
+    plot_trace_add_many(&plot->low, predictions);
+    plot_trace_add_many(&plot->high, predictions);
+}
+
+void plot_predictions_set_step(struct plot_predictions *plot, int64_t step)
+{
+    plot->predicted.step = plot->low.step = plot->high.step = step;
+}
+
 void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
                            const struct plot_lanes *lanes, int height)
 {

@@ -29,6 +29,12 @@ void plot_predictions_init(struct plot_predictions *plot, struct plot_span span,
 void plot_predictions_add(struct plot_predictions *plot, int64_t time, double measured,
                           double predicted, double low, double high);
 
+/* Predictions that have been summed up already. `low` and `high` take in their intervals. */
+void plot_predictions_add_many(struct plot_predictions *plot, const struct plot_bin *predictions);
+
+/* Gives the predictions another step than the measured values have. */
+void plot_predictions_set_step(struct plot_predictions *plot, int64_t step);
+
 /* Predicted against measured, with the interval as a band. `lanes` may be NULL. */
 void plot_predictions_draw(FILE *out, const struct plot_predictions *plot,
                            const struct plot_lanes *lanes, int height);

@@ -85,22 +85,34 @@ void plot_trace_init(struct plot_trace *trace, struct plot_grid grid, int64_t st
     memset(trace->bins, 0, sizeof trace->bins);
 }
 
-void plot_trace_add(struct plot_trace *trace, int64_t time, double value)
+static double bounded(double value)
 {
+    return fabs(value) > LARGEST ? copysign(LARGEST, value) : value;
+}
+
+void plot_trace_add_many(struct plot_trace *trace, const struct plot_bin *values)
+{
+    const int64_t middle =
+        time_add(values->first, (int64_t)(distance(values->first, values->last) / 2));
     size_t column;
-    if (isnan(value) || !plot_grid_find(&trace->grid, time, &column))
+    if (values->count < 1 || isnan(values->mean) || !plot_grid_find(&trace->grid, middle, &column))
         return;
-    if (fabs(value) > LARGEST)
-        value = copysign(LARGEST, value);
+    const double low = bounded(values->low), mean = bounded(values->mean),
+                 high = bounded(values->high);
     struct plot_bin *bin = &trace->bins[column];
     if (bin->count == 0)
-        *bin = (struct plot_bin){0, time, time, value, value, value};
-    bin->count++;
-    bin->first = time < bin->first ? time : bin->first;
-    bin->last = time > bin->last ? time : bin->last;
-    bin->low = value < bin->low ? value : bin->low;
-    bin->high = value > bin->high ? value : bin->high;
-    bin->mean += (value - bin->mean) / (double)bin->count;
+        *bin = (struct plot_bin){0, values->first, values->last, low, mean, high};
+    bin->count += values->count;
+    bin->first = values->first < bin->first ? values->first : bin->first;
+    bin->last = values->last > bin->last ? values->last : bin->last;
+    bin->low = low < bin->low ? low : bin->low;
+    bin->high = high > bin->high ? high : bin->high;
+    bin->mean += (mean - bin->mean) / (double)bin->count * (double)values->count;
+}
+
+void plot_trace_add(struct plot_trace *trace, int64_t time, double value)
+{
+    plot_trace_add_many(trace, &(struct plot_bin){1, time, time, value, value, value});
 }
 
 int64_t plot_trace_count(const struct plot_trace *trace)

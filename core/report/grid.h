@@ -61,6 +61,10 @@ void plot_trace_init(struct plot_trace *trace, struct plot_grid grid, int64_t st
 /* In any order. Leaves out NaN, and a time outside the span. */
 void plot_trace_add(struct plot_trace *trace, int64_t time, double value);
 
+/* The same for several values, which should lie within a column's width. They all go to the column
+ * of their middle. */
+void plot_trace_add_many(struct plot_trace *trace, const struct plot_bin *values);
+
 int64_t plot_trace_count(const struct plot_trace *trace);
 
 #endif

@@ -32,6 +32,7 @@ static const char colour_styles[] =
  *   .name, .time      table cells that wrap anywhere, and between date and time
  *   .problems         a list below a .lead
  *   .channels, .trend a table with sparklines, and their cells
+ *   .ranges           rows of links to choose from
  *   .wide             is left out on a phone */
 static const char page_styles[] =
     "*{box-sizing:border-box}\n"
@@ -61,6 +62,9 @@ static const char page_styles[] =
     ".tiles b{font-size:24px;font-weight:600;line-height:1.3}\n"
     "dl{display:grid;grid-template-columns:max-content 1fr;gap:4px 18px;margin:0;font-size:14px}\n"
     "dt{color:var(--soft)}dd{margin:0}summary{cursor:pointer;color:var(--model);margin:8px 0}\n"
+    ".ranges{display:flex;flex-wrap:wrap;justify-content:space-between;gap:6px;margin:22px 0 -12px;"
+    "font-size:13px}.ranges a{display:inline-block;padding:4px 8px;border-radius:6px;"
+    "text-decoration:none}.ranges [aria-current]{background:var(--model);color:var(--card)}\n"
     ".scroll{overflow-x:auto}table{border-collapse:collapse;font-size:13px;width:100%}\n"
     "th,td{text-align:left;vertical-align:top;padding:5px 14px 5px 0;overflow-wrap:break-word;"
     "border-bottom:1px solid var(--rule)}th{color:var(--soft);font-weight:500}\n"
@@ -82,7 +86,7 @@ static const char plot_styles[] =
     ".dots{stroke-width:4}.goal{stroke:var(--soft);stroke-dasharray:5 4}\n"
     ".area{fill:currentColor;stroke:currentColor;stroke-width:1;opacity:.22}"
     ".area.measured{opacity:.2}\n"
-    ".learned{fill:var(--baseline);opacity:.13}\n"
+    ".fit{fill:#8b6fd6;opacity:.14}\n"
     ".solid{fill:currentColor}.hollow{fill:var(--card);stroke:currentColor;stroke-width:1.5}\n"
     ".c0{color:var(--c0)}.c1{color:#2f7de1}.c2{color:#e69f00}.c3{color:#009e73}.c4{color:#cc79a7}"
     ".c5{color:#7fd0f5}.c6{color:#b4500a}.c7{color:#7c6aa8}\n"

@@ -53,7 +53,7 @@ void plot_lanes_init(struct plot_lanes *lanes, struct plot_span span)
     lanes->grid = plot_grid_over(span, PLOT_LANE_COLUMNS);
     memset(lanes->events, 0, sizeof lanes->events);
     memset(lanes->stretches, 0, sizeof lanes->stretches);
-    lanes->learned_until = INT64_MIN;
+    memset(lanes->fits, 0, sizeof lanes->fits);
 }
 
 static void add(struct plot_lanes *lanes, enum plot_event_kind kind, int64_t time, int64_t version)
@@ -86,22 +86,33 @@ void plot_lanes_add_finding(struct plot_lanes *lanes, enum finding_kind kind, in
     add(lanes, kind == FINDING_DRIFT ? PLOT_DRIFT : PLOT_ANOMALY, time, version);
 }
 
+/* To the one of `stretches` in whose column it begins. */
+static void add_stretch(const struct plot_grid *grid, struct plot_stretch *stretches,
+                        struct plot_span added, const char *note)
+{
+    size_t column;
+    if (added.to < grid->span.from ||
+        !plot_grid_find(grid, added.from > grid->span.from ? added.from : grid->span.from, &column))
+        return;
+    struct plot_stretch *stretch = &stretches[column];
+    if (stretch->count++ == 0) {
+        memcpy(stretch->note, note, text_cut(note, strlen(note), sizeof stretch->note - 1));
+        stretch->from = added.from;
+        stretch->to = added.to;
+    }
+    stretch->from = added.from < stretch->from ? added.from : stretch->from;
+    stretch->to = added.to > stretch->to ? added.to : stretch->to;
+}
+
 void plot_lanes_add_mark(struct plot_lanes *lanes, const struct mark *mark)
 {
-    const struct plot_span span = lanes->grid.span;
-    size_t column;
-    if (mark->to < span.from ||
-        !plot_grid_find(&lanes->grid, mark->from > span.from ? mark->from : span.from, &column))
-        return;
-    struct plot_stretch *stretch = &lanes->stretches[mark->kind][column];
-    if (stretch->count++ == 0) {
-        const char *note = mark->note ? mark->note : "";
-        memcpy(stretch->note, note, text_cut(note, strlen(note), sizeof stretch->note - 1));
-        stretch->from = mark->from;
-        stretch->to = mark->to;
-    }
-    stretch->from = mark->from < stretch->from ? mark->from : stretch->from;
-    stretch->to = mark->to > stretch->to ? mark->to : stretch->to;
+    add_stretch(&lanes->grid, lanes->stretches[mark->kind],
+                (struct plot_span){mark->from, mark->to}, mark->note ? mark->note : "");
+}
+
+void plot_lanes_add_fit(struct plot_lanes *lanes, struct plot_span fit)
+{
+    add_stretch(&lanes->grid, lanes->fits, fit, "");
 }
 
 static bool has_marks(const struct plot_lanes *lanes, enum mark_kind kind)
@@ -133,13 +144,16 @@ static bool has_lane(const struct plot_lanes *lanes, enum lane lane)
 
 static bool is_shaded(const struct plot_lanes *lanes)
 {
-    return lanes && lanes->learned_until != INT64_MIN;
+    for (size_t i = 0; lanes && i < lanes->grid.columns; i++)
+        if (lanes->fits[i].count > 0)
+            return true;
+    return false;
 }
 
 void plot_lanes_keys(FILE *out, const struct plot_lanes *lanes)
 {
     if (is_shaded(lanes))
-        frame_key(out, "learned", FRAME_KEY_AREA, "training rows");
+        frame_key(out, "fit", FRAME_KEY_AREA, "fit, not recorded");
     for (size_t kind = 0; kind < PLOT_EVENT_KINDS; kind++)
         if (has_kind(lanes, kind))
             frame_key(out, kinds[kind].style, kinds[kind].shape, kinds[kind].words);
@@ -227,9 +241,14 @@ static void draw_stretch(FILE *out, const struct plot_stretch *stretch, enum mar
 
 void plot_lanes_draw(FILE *out, const struct plot_lanes *lanes, struct plot_span span, int top)
 {
-    if (is_shaded(lanes))
-        fprintf(out, "<rect class='learned' width='%.2f%%' height='%d'/>\n",
-                100 * plot_span_place(span, lanes->learned_until), top);
+    for (size_t i = 0; lanes && i < lanes->grid.columns; i++) {
+        const struct plot_stretch *fit = &lanes->fits[i];
+        const double left = span.to > span.from ? plot_span_place(span, fit->from) : 0;
+        const double right = span.to > span.from ? plot_span_place(span, fit->to) : 1;
+        if (fit->count > 0)
+            fprintf(out, "<rect class='fit' x='%.2f%%' width='%.2f%%' height='%d'/>\n", 100 * left,
+                    100 * fmax(right - left, NARROWEST_BAR), top);
+    }
     int y = top + LANE_HEIGHT / 2;
     for (enum lane lane = 0; lane < LANES; lane++) {
         if (!has_lane(lanes, lane))

@@ -38,7 +38,7 @@ struct plot_lanes {
     struct plot_grid grid;
     struct plot_event events[PLOT_EVENT_KINDS][PLOT_LANE_COLUMNS];
     struct plot_stretch stretches[MARK_KINDS][PLOT_LANE_COLUMNS];
-    int64_t learned_until; /* The plot is shaded up to here. INT64_MIN at first. */
+    struct plot_stretch fits[PLOT_LANE_COLUMNS];
 };
 
 void plot_lanes_init(struct plot_lanes *lanes, struct plot_span span);
@@ -51,6 +51,9 @@ void plot_lanes_add_finding(struct plot_lanes *lanes, enum finding_kind kind, in
 
 /* Copies what it needs. The mark gets a bar in a lane, and shades the plot if it excludes rows. */
 void plot_lanes_add_mark(struct plot_lanes *lanes, const struct mark *mark);
+
+/* Shades a stretch in which the plot shows a fit, and not what was predicted at the time. */
+void plot_lanes_add_fit(struct plot_lanes *lanes, struct plot_span fit);
 
 /* For the plots of this folder, which may have another span. These accept NULL. */
 void plot_lanes_keys(FILE *out, const struct plot_lanes *lanes);

@@ -271,6 +271,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
     daemon->snapshots.registry = registry;
     daemon->snapshots.samples = samples;
     daemon->snapshots.housekeeping = &daemon->housekeeping;
+    daemon->snapshots.recorder = &daemon->recorder;
     daemon->snapshots.rounds = &daemon->rounds;
     daemon->snapshots.sources = &daemon->sources;
     daemon->snapshots.predict_latency = &daemon->predict_latency;
@@ -297,7 +298,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
     trouble_log_start(&daemon->trouble_log, registry);
     cache_planner_start(&daemon->cache_planner, registry, samples);
     daemon->sources.mqtt_handler =
-        events_start(&daemon->events, registry, samples, &daemon->server);
+        events_start(&daemon->events, registry, &daemon->recorder, &daemon->server);
     snapshot_builder_start(&daemon->snapshots);
     return http_renderer_start(&daemon->renderer, &daemon->snapshots, &daemon->sources.http_handler,
                                err);

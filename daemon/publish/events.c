@@ -42,6 +42,8 @@ static void publish_prediction(struct events *events, const struct prediction *p
     const struct model *model = registry_find(events->registry, prediction->name, NULL);
     if (model)
         mqtt_publisher_send_prediction(&events->mqtt, model->settings, prediction, failure);
+    if (model && is_due)
+        prediction_log_add(&events->log, model, prediction, failure != NULL);
     if (!is_due || !server_has_subscriber(events->server, EVENT_PREDICTION, prediction->name))
         return;
     struct json_writer line = begin_event(EVENT_PREDICTION);
@@ -119,8 +121,9 @@ static int64_t predict_if_due(struct events *events, const struct model *model, 
         error_set(&err, ERROR_NOT_TRAINED, "it has no version yet");
         mqtt_publisher_send_prediction(&events->mqtt, model->settings, NULL, &err);
     }
-    if (!model->serving || !(publishes || server_has_subscriber(events->server, EVENT_PREDICTION,
-                                                                model->settings->name))) {
+    const bool is_heard =
+        publishes || server_has_subscriber(events->server, EVENT_PREDICTION, model->settings->name);
+    if (!model->serving || !(is_heard || prediction_log_wants(&events->log, model))) {
         state->next_prediction = 0;
         return INT64_MAX;
     }
@@ -128,11 +131,12 @@ static int64_t predict_if_due(struct events *events, const struct model *model, 
     const bool is_due = state->next_prediction != 0 && now >= state->next_prediction;
     if ((is_due || brokers_lack_it) && !state->predicting)
         predict_step(events, model, is_due ? ended : now, is_due);
-    state->next_prediction = time_add(ended, step);
+    state->next_prediction = time_step_end(now + 1, is_heard ? step : recorder_period(step));
     return state->next_prediction - now;
 }
 
-/* The timer runs only while somebody listens, so an idle daemon sleeps. */
+/* The timer runs only while somebody listens or a model is being recorded, so an idle daemon
+ * sleeps. */
 static void on_timer(uv_timer_t *timer)
 {
     struct events *events = timer->data;
@@ -213,21 +217,28 @@ static void on_model(void *context, const struct model_event *event)
         message_add_model_file(&line, name, event->model->serving);
         broadcast(events, EVENT_MODEL, name, &line);
     }
-    if (event->has_new_version)
-        clock_set_timer(&events->timer, on_timer, 0);
+}
+
+static void wake(void *context)
+{
+    struct events *events = context;
+    clock_set_timer(&events->timer, on_timer, 0);
 }
 
 void events_note_subscriber(struct events *events)
 {
-    clock_set_timer(&events->timer, on_timer, 0);
+    wake(events);
 }
 
 struct mqtt_handler events_start(struct events *events, struct registry *registry,
-                                 struct samples *samples, struct server *server)
+                                 struct recorder *recorder, struct server *server)
 {
+    struct samples *samples = recorder->samples;
     *events = (struct events){
         .registry = registry, samples, server, {on_model, .context = events}, .timer.data = events};
     registry_listen(registry, &events->listener);
+    events->log = (struct prediction_log){recorder, wake, .context = events};
+    prediction_log_start(&events->log, registry, samples);
     uv_timer_init(samples->loop, &events->timer);
     return mqtt_publisher_handler(&events->mqtt, (struct mqtt_feed){publish_all, events});
 }

@@ -1,9 +1,10 @@
 /* What subscribers and brokers are told: each new version and round, a prediction once a step,
- * drift and anomalies. For the loop's thread. */
+ * drift and anomalies. A step's prediction goes to the prediction log too. For the loop's thread.
+ */
 #ifndef PUBLISH_EVENTS_H
 #define PUBLISH_EVENTS_H
 
-#include "models/prediction.h"
+#include "models/prediction_log.h"
 #include "publish/mqtt_publisher.h"
 #include "rpc/server.h"
 
@@ -28,6 +29,7 @@ struct events {
     struct samples *samples;
     struct server *server;
     struct registry_listener listener;
+    struct prediction_log log;
     uv_timer_t timer;
     struct event_state {
         int64_t next_prediction; /* The wall time of its next `prediction` event, or 0. */
@@ -41,7 +43,7 @@ struct events {
 
 /* Before the registry has any model. Returns the handler to give to the sources. */
 struct mqtt_handler events_start(struct events *events, struct registry *registry,
-                                 struct samples *samples, struct server *server);
+                                 struct recorder *recorder, struct server *server);
 
 void events_note_subscriber(struct events *events); /* After client_subscribe(). */
 

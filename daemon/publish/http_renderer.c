@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "loop/clock.h"
 #include "loop/mailbox.h"
 #include "publish/metrics.h"
 #include "publish/page.h"
@@ -70,18 +71,25 @@ static struct http_request *take_first(struct render_queue *queue)
     return first;
 }
 
+static int read_query(struct status_job *job, const struct http_request *request, struct error *err)
+{
+    if (!job->is_for_page)
+        return 0;
+    const char *page = http_query(request, "page");
+    job->model = http_query(request, "model");
+    job->page = page ? strtoul(page, NULL, 10) - 1 : 0;
+    return page_range_parse(&job->range, http_query(request, "range"), http_query(request, "to"),
+                            clock_wall_ms(), err);
+}
+
 /* Asks for the status of the first request, if there is one, and fails those that cannot have it.
  */
 static void start_first(struct render_queue *queue)
 {
     while (queue->count > 0) {
-        if (queue->job.is_for_page) {
-            const char *page = http_query(queue->requests[0], "page");
-            queue->job.model = http_query(queue->requests[0], "model");
-            queue->job.page = page ? strtoul(page, NULL, 10) - 1 : 0;
-        }
         struct error err;
-        if (snapshot_builder_add(queue->builder, &queue->job, &err) == 0)
+        if (read_query(&queue->job, queue->requests[0], &err) == 0 &&
+            snapshot_builder_add(queue->builder, &queue->job, &err) == 0)
             return;
         http_respond_error(take_first(queue), &err);
     }

@@ -143,12 +143,9 @@ static const char *format_newest(const struct channel_status *channel, char text
 static void write_page_link(FILE *out, const struct page_status *page, size_t number,
                             const char *words)
 {
-    fprintf(out, " <a href='?page=%zu", number + 1);
-    if (page->only) {
-        fputs("&amp;model=", out);
-        html_query_value(out, page->only->name);
-    }
-    fprintf(out, "#channels'>%s</a>", words);
+    fputs(" <a ", out);
+    page_range_write_href(out, page->range, page->only ? page->only->name : NULL, number + 1);
+    fprintf(out, ">%s</a>", words);
 }
 
 static void write_channels(FILE *out, const struct status *status, struct store_reader *reader)

@@ -16,7 +16,6 @@
 
 /* On the overview, and on a model's own page. */
 #define FEW_TARGETS 1
-#define MOST_TARGETS 12
 #define FEW_ROUNDS 3
 #define MOST_ROUNDS 50
 #define FEW_FEATURES 12
@@ -31,11 +30,11 @@ struct section {
     struct page_history history;
 };
 
-static void write_link(FILE *out, const struct model_status *model)
+static void write_link(FILE *out, const struct status *status, const struct model_status *model)
 {
-    fputs("<a href='?model=", out);
-    html_query_value(out, model->name);
-    fputs("'>", out);
+    fputs("<a ", out);
+    page_range_write_href(out, status->page.range, model->name, 0);
+    fputs(">", out);
     html_text(out, model->name);
     fputs("</a>", out);
 }
@@ -115,29 +114,36 @@ static void write_targets(const struct section *section)
     FILE *out = section->out;
     const struct status *status = section->status;
     const struct model_status *model = section->model;
-    struct replay_request request = {
+    const size_t most = status->page.only ? PAGE_MOST_TARGETS : FEW_TARGETS;
+    const int64_t now = status->is_clock_trusted ? status->time : INT64_MAX;
+    struct page_rows_request request = {
         .reader = section->reader,
+        .unstored = &status->page.unstored,
         .model = model->name,
         .serving = model->version,
-        .corrects = model->corrects,
-        .now = status->is_clock_trusted ? status->time : INT64_MAX,
+        .targets = model->target_count < most ? model->target_count : most,
+        .range = status->page.range,
+        .now = now,
+        .newest_label = now,
         .most_samples = section->most_samples,
     };
     /* A long standstill would use up all the samples that the page may read. */
     if (model_status_is_idle(model) && model->newest_label != STATUS_NO_TIME)
-        request.now = model->newest_label;
-    struct replay replay = {0};
+        request.newest_label = model->newest_label;
+    struct page_rows rows = {0};
     struct error err = {.message = "the store cannot be read"};
-    const bool has_plots = section->reader && replay_run(&replay, &request, &err) == 0;
-    const struct plotted_model plotted = {model, &section->history, &replay, status->time};
+    const bool has_plots = section->reader && page_rows_read(&rows, &request, &err) == 0;
+    const struct plotted_model plotted = {model, &section->history, &request, &rows};
 
-    const size_t most = status->page.only ? MOST_TARGETS : FEW_TARGETS;
     for (size_t t = 0; t < model->target_count && t < most; t++) {
         if (model->target_count > 1)
             html_element(out, "h3", "%s", model->version->spec->targets[t].name);
         write_tiles(out, model, t);
         if (model->prediction && model->version->spec->horizon_count > 1)
             page_plots_write_curve(out, model, t);
+        if (has_plots && t == 0)
+            page_range_write_picker(out, request.range, status->page.only ? model->name : NULL,
+                                    rows.span, status->time);
         if (has_plots)
             page_plots_write(out, &plotted, t);
     }
@@ -147,7 +153,7 @@ static void write_targets(const struct section *section)
         html_element(out, "p class='note'", "It has %zu targets in all. %s", model->target_count,
                      status->page.only ? "The metrics have the errors of all."
                                        : "Its name leads to its own page, which shows more.");
-    replay_free(&replay);
+    page_rows_free(&rows);
 }
 
 static void write_choice(FILE *out, const struct feature_spec *spec, size_t most)
@@ -291,7 +297,7 @@ static void write_heading(FILE *out, const struct status *status, const struct m
         hold = ", paused";
     char age[STATUS_AGE_SIZE];
     fputs("<h2>", out);
-    write_link(out, model);
+    write_link(out, status, model);
     if (model->version)
         html_element(out, "span class='note'", "version %" PRId64 ", trained %s%s%s",
                      model_version_number(model->version),
@@ -335,7 +341,7 @@ static void write_table_row(FILE *out, const struct status *status,
         live = model->skills[0].live;
     char text[STATUS_AGE_SIZE];
     fputs("<tr><td class='name'>", out);
-    write_link(out, model);
+    write_link(out, status, model);
     fputs("</td>", out);
     html_element(out, "td class='number'", "%s",
                  html_count(model_version_number(model->version), text));

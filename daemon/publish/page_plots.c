@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/times.h"
 #include "features/marked_rows.h"
+#include "models/prediction_log.h"
 #include "report/html.h"
 #include "report/target_plot.h"
 
@@ -16,135 +16,239 @@
 /* Too large for the stack. */
 struct drawing {
     const struct plotted_model *model;
+    const struct page_rows *rows;
     const struct feature_spec *spec;
     size_t target;
-    struct plot_span span;
+    int64_t gap; /* Rows that are further apart are not joined. */
+
+    int64_t recorded, fitted;    /* How many of each are in the plot. */
+    int64_t fitted_labels;       /* Of the fitted rows, those that have a label. */
+    struct record first, last;   /* Of those recorded. Only their times and versions are set. */
+    enum finding_kind gathering; /* For the lanes. */
+    bool met_damage;
 
     union target_plot timeline;
     struct plot_lanes lanes;
     struct plot_trace errors, baseline_errors;
 };
 
-static const struct outcome *outcome_of(const struct drawing *drawing, size_t row)
+static void add_finding(void *context, const struct record_summary *summary)
 {
-    return &drawing->model->replay->outcomes[row * drawing->spec->target_count + drawing->target];
+    struct drawing *drawing = context;
+    for (int64_t i = 0; i < summary->count && i < CHUNK_RECORDS; i++)
+        plot_lanes_add_finding(&drawing->lanes, drawing->gathering, summary->oldest,
+                               summary->version);
 }
 
-/* It reaches the present if that is near, so that the newest rounds are on it. */
-static struct plot_span span_of(const struct replay *replay, int64_t now)
+static int gather_findings(struct drawing *drawing, enum finding_kind kind, struct error *err)
 {
-    const struct plot_span span = {replay->times[0], replay->times[replay->count - 1]};
-    const bool is_near = now > span.to && now <= time_add(span.to, time_add(span.to, -span.from));
-    return (struct plot_span){span.from, is_near ? now : span.to};
+    const struct page_rows_request *request = drawing->model->request;
+    const struct plot_grid *grid = &drawing->lanes.grid;
+    char series[SERIES_NAME_SIZE];
+    finding_series(kind, drawing->spec->targets[drawing->target].name, series);
+    struct record_reader *reader =
+        record_reader_open(request->reader, request->unstored, request->model, series, err);
+    if (!reader)
+        return -1;
+    drawing->gathering = kind;
+    const int result = record_reader_scan(reader, grid->span.from, grid->span.to, grid->width / 2,
+                                          add_finding, drawing, err);
+    drawing->met_damage |= record_reader_met_damage(reader);
+    record_reader_close(reader);
+    return result;
 }
 
-/* Findings are those that were announced, as far back as the journal has them all, and before that
- * those of the replay. */
-static void gather_lanes(struct drawing *drawing)
+static int gather_lanes(struct drawing *drawing, struct error *err)
 {
     const struct page_history *history = drawing->model->history;
-    const struct replay *replay = drawing->model->replay;
-    const struct journal *journal = &drawing->model->status->journal;
-    struct plot_lanes *lanes = &drawing->lanes;
-    plot_lanes_init(lanes, drawing->span);
-    if (replay->learned > 0)
-        lanes->learned_until = replay->times[replay->learned - 1];
-    for (size_t i = 0; i < replay->marks.count; i++)
-        if (mark_concerns(&replay->marks.items[i], drawing->model->status->name, drawing->spec))
-            plot_lanes_add_mark(lanes, &replay->marks.items[i]);
+    const struct mark_list *marks = &drawing->rows->marks;
+    for (size_t i = 0; i < marks->count; i++)
+        if (mark_concerns(&marks->items[i], drawing->model->status->name, drawing->spec))
+            plot_lanes_add_mark(&drawing->lanes, &marks->items[i]);
     for (size_t i = 0; i < history->count; i++) {
         const struct page_round *round = &history->rounds[i];
-        plot_lanes_add_verdict(lanes, round->outcome, round->time, round->version);
+        plot_lanes_add_verdict(&drawing->lanes, round->outcome, round->time, round->version);
     }
-    for (size_t i = 0; i < replay->findings.count; i++) {
-        const struct finding *found = &replay->findings.items[i];
-        if (found->time <= journal->complete_after &&
-            strcmp(found->target, drawing->spec->targets[drawing->target].name) == 0)
-            plot_lanes_add_finding(lanes, found->kind, found->time, found->version);
-    }
-    for (size_t i = 0; i < journal->kept; i++) {
-        const struct journal_finding *found = &journal->newest[i];
-        if (found->time > journal->complete_after && found->target == drawing->target)
-            plot_lanes_add_finding(lanes, found->kind, found->time, found->version);
+    for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
+        if (gather_findings(drawing, kind, err))
+            return -1;
+    return 0;
+}
+
+/* The labels and the fit. A classifier's rows bring their records too, to tell which were wrong. */
+static void gather_rows(struct drawing *drawing)
+{
+    const struct page_rows *rows = drawing->rows;
+    const bool is_categorical = output_type(drawing->spec)->is_categorical;
+    struct plot_span fit = {0};
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct page_row *row = &rows->items[i];
+        const struct page_value *value = &row->values[drawing->target];
+        const double predicted = row->is_fit || is_categorical ? value->predicted : NAN;
+        target_plot_add(&drawing->timeline, drawing->spec, row->time,
+                        &(struct outcome){value->actual, .predicted = {predicted, NAN, NAN}});
+        if (!row->is_fit)
+            continue;
+        drawing->fitted++;
+        drawing->fitted_labels += row->has_label;
+        if (i == 0 || !row[-1].is_fit || row->time > time_add(fit.to, drawing->gap))
+            fit.from = time_add(row->time, -drawing->spec->step / 2);
+        fit.to = time_add(row->time, drawing->spec->step / 2);
+        plot_lanes_add_fit(&drawing->lanes, fit);
     }
 }
 
-static void write_provenance(FILE *out, const struct plotted_model *model)
+static void add_prediction(void *context, const struct record_summary *summary)
 {
-    const struct replay *replay = model->replay;
-    const int64_t serving = model_version_number(model->status->version);
-    const size_t unseen = replay->labelled - replay->learned;
-    fputs("<p class='note provenance'>Replayed from the store. ", out);
-    if (unseen > 0 && replay->first_version == serving)
-        fprintf(out, "Version %" PRId64 " predicts %zu labelled row%s that it has not learned. ",
-                serving, unseen, unseen == 1 ? "" : "s");
-    else if (unseen > 0)
+    struct drawing *drawing = context;
+    if (drawing->recorded == 0 || summary->oldest < drawing->first.time)
+        drawing->first = (struct record){summary->oldest, .version = summary->version};
+    drawing->recorded += summary->count;
+    if (!output_type(drawing->spec)->is_categorical) {
+        plot_predictions_add_many(&drawing->timeline.numbers,
+                                  &(struct plot_bin){summary->count, summary->oldest,
+                                                     summary->newest, summary->low, summary->mean,
+                                                     summary->high});
+        return;
+    }
+    /* Classes have no mean, so the last stands for its whole stretch. */
+    plot_classes_add(&drawing->timeline.classes, summary->newest, NAN, summary->latest);
+    if (summary->count > 1)
+        plot_classes_add(&drawing->timeline.classes, summary->oldest, NAN, summary->latest);
+}
+
+static int gather_predictions(struct drawing *drawing, struct error *err)
+{
+    struct record_reader *reader = drawing->rows->predictions[drawing->target];
+    const struct plot_span span = drawing->rows->span;
+    const int64_t resolution = plot_grid_over(span, PLOT_COLUMNS).width / 2;
+    if (record_reader_scan(reader, span.from, span.to, resolution, add_prediction, drawing, err) ||
+        record_reader_find(reader, span.to, &drawing->last, err) < 0)
+        return -1;
+    drawing->met_damage |= record_reader_met_damage(reader);
+    /* Records come at every step, however sparse the labels are. */
+    if (drawing->fitted == 0 && !output_type(drawing->spec)->is_categorical)
+        plot_predictions_set_step(&drawing->timeline.numbers,
+                                  GAP_IN_SPACINGS * recorder_period(drawing->spec->step));
+    return 0;
+}
+
+static void write_provenance(FILE *out, const struct drawing *drawing)
+{
+    const struct page_rows *rows = drawing->rows;
+    char count[HTML_FIGURE_SIZE];
+    fputs("<p class='note provenance'>", out);
+    if (drawing->recorded > 0) {
+        fprintf(out, "%s prediction%s as recorded at the time, by version %" PRId64,
+                html_count(drawing->recorded, count), drawing->recorded == 1 ? "" : "s",
+                drawing->first.version);
+        if (drawing->last.version != drawing->first.version)
+            fprintf(out, " at first and version %" PRId64 " at last", drawing->last.version);
+        fputs(". ", out);
+    }
+    if (drawing->fitted > 0)
         fprintf(out,
-                "Each of %zu labelled rows is predicted by the newest version that had not learned "
-                "it. ",
-                unseen);
-    if (replay->learned > 0)
+                "Nothing was recorded in the shaded part, so the line there is the fit of version "
+                "%" PRId64 ". ",
+                model_version_number(drawing->model->status->version));
+    if (drawing->fitted_labels > 0)
         fprintf(out,
-                "The %zu shaded rows are older than the version that draws them, so they show its "
-                "fit and not how well it predicts. ",
-                replay->learned);
-    if (replay->is_cut)
-        fputs("Earlier rows are left out, since they would take long to read.", out);
+                "It may have learned the %s shaded row%s, so that is not how well it predicts. ",
+                html_count(drawing->fitted_labels, count), drawing->fitted_labels == 1 ? "" : "s");
+    if (rows->longest_skip > 0)
+        fputs("The range has too many labels to read, so short runs of them are shown, from all "
+              "over it. A measured spike between those shows only in a shorter range. ",
+              out);
+    if (rows->is_cut)
+        fputs("Some rows are left out, since they would take long to read.", out);
     fputs("</p>\n", out);
+    if (drawing->met_damage)
+        html_element(out, "p class='note warn'", "Some records are damaged, and are left out.");
+}
+
+static void write_heading(FILE *out, const struct drawing *drawing)
+{
+    const struct feature_spec *spec = drawing->spec;
+    const struct plot_span span = drawing->rows->span;
+    char from[HTML_FIGURE_SIZE], to[HTML_FIGURE_SIZE], horizon[UNITS_TEXT_SIZE];
+    fputs("<h3>", out);
+    html_textf(out, "%s: %s against measured ", spec->targets[drawing->target].name,
+               drawing->recorded == 0 && drawing->fitted > 0 ? "the fit" : "predicted");
+    fputs("<span class='note'>", out);
+    if (spec->horizon_count > 1)
+        html_textf(out, "%s ahead, ", duration_format(spec->horizon, horizon));
+    html_textf(out, "from %s to %s", html_time(span.from - time_phase(span.from, SECOND), from),
+               html_time(span.to - time_phase(span.to, SECOND), to));
+    fputs("</span></h3>", out);
 }
 
 static void write_timeline(FILE *out, struct drawing *drawing)
 {
-    const struct replay *replay = drawing->model->replay;
-    const struct feature_spec *spec = drawing->spec;
-    char from[HTML_FIGURE_SIZE], horizon[UNITS_TEXT_SIZE];
-    fputs("<h3>", out);
-    html_textf(out, "%s: %s ", spec->targets[drawing->target].name,
-               replay->learned == replay->labelled ? "the fit to its training rows"
-                                                   : "predicted against measured");
-    if (spec->horizon_count > 1)
-        html_element(out, "span class='note'", "%s ahead, from %s",
-                     duration_format(spec->horizon, horizon), html_time(drawing->span.from, from));
-    else
-        html_element(out, "span class='note'", "from %s", html_time(drawing->span.from, from));
-    fputs("</h3>", out);
-
+    const struct page_rows *rows = drawing->rows;
     /* target_plot_init() goes by the step, and would break the lines between sparse labels. */
-    if (output_type(spec)->is_categorical)
-        plot_classes_init(&drawing->timeline.classes, drawing->span, replay->spacing);
-    else
-        plot_predictions_init(&drawing->timeline.numbers, drawing->span,
-                              GAP_IN_SPACINGS * replay->spacing);
-    for (size_t row = 0; row < replay->count; row++)
-        target_plot_add(&drawing->timeline, spec, replay->times[row], outcome_of(drawing, row));
-    gather_lanes(drawing);
-    target_plot_draw(out, &drawing->timeline, spec, &drawing->lanes, PLOT_TALL);
-    write_provenance(out, drawing->model);
+    if (output_type(drawing->spec)->is_categorical) {
+        const int64_t period = recorder_period(drawing->spec->step);
+        plot_classes_init(
+            &drawing->timeline.classes, rows->span,
+            time_add(rows->spacing > period ? rows->spacing : period, rows->longest_skip));
+    } else {
+        plot_predictions_init(&drawing->timeline.numbers, rows->span, drawing->gap);
+    }
+    plot_lanes_init(&drawing->lanes, rows->span);
+    gather_rows(drawing);
+    struct error err;
+    const bool is_whole =
+        gather_predictions(drawing, &err) == 0 && gather_lanes(drawing, &err) == 0;
+    write_heading(out, drawing);
+    target_plot_draw(out, &drawing->timeline, drawing->spec, &drawing->lanes, PLOT_TALL);
+    write_provenance(out, drawing);
+    if (!is_whole)
+        html_element(out, "p class='note warn'", "Records are missing: %s.", err.message);
 }
 
+/* The newest label that was known when this row was predicted, or NaN. */
+static double last_label(const struct drawing *drawing, const struct page_row *row)
+{
+    const int64_t known = time_add(row->time, -drawing->spec->horizon);
+    while (row > drawing->rows->items && !row->follows_skip)
+        if ((--row)->time <= known)
+            return row->values[drawing->target].actual;
+    return NAN;
+}
+
+/* Only of recorded predictions, since a fit flatters. */
 static void write_errors(FILE *out, struct drawing *drawing)
 {
-    const struct replay *replay = drawing->model->replay;
+    const struct page_rows *rows = drawing->rows;
+    const struct model_status *model = drawing->model->status;
     const struct output_type *type = output_type(drawing->spec);
-    const enum baseline baseline =
-        model_status_skill(drawing->model->status, drawing->target)->baseline;
-    plot_trace_init(&drawing->errors, plot_grid_over(drawing->span, PLOT_MEAN_COLUMNS),
-                    GAP_IN_SPACINGS * replay->spacing);
+    const bool takes_usual = model_status_skill(model, drawing->target)->baseline == BASELINE_USUAL;
+    plot_trace_init(&drawing->errors, plot_grid_over(rows->span, PLOT_MEAN_COLUMNS), drawing->gap);
     drawing->baseline_errors = drawing->errors;
-    for (size_t row = replay->learned; row < replay->labelled; row++) {
-        const struct outcome *outcome = outcome_of(drawing, row);
-        plot_trace_add(&drawing->errors, replay->times[row],
-                       outcome_error(outcome, outcome->predicted.value, type));
-        plot_trace_add(&drawing->baseline_errors, replay->times[row],
-                       outcome_error(outcome, outcome->baselines[baseline], type));
+    for (const struct page_row *row = rows->items; row < rows->items + rows->count; row++) {
+        const struct page_value *value = &row->values[drawing->target];
+        if (row->is_fit || isnan(value->predicted))
+            continue;
+        const double naive = takes_usual
+                                 ? model->version->bundle->stats->targets[drawing->target].usual
+                                 : last_label(drawing, row);
+        plot_trace_add(&drawing->errors, row->time,
+                       fabs(type->error(value->actual, value->predicted)));
+        if (!isnan(naive))
+            plot_trace_add(&drawing->baseline_errors, row->time,
+                           fabs(type->error(value->actual, naive)));
     }
+    if (plot_trace_count(&drawing->errors) < FEWEST_FOR_ERRORS)
+        return;
     const struct plot_means plot = {
-        .description =
-            type->is_categorical ? "Wrong classes on unseen rows" : "Absolute error on unseen rows",
+        .description = type->is_categorical ? "Wrong classes among the recorded predictions"
+                                            : "Absolute error of the recorded predictions",
         .model = &drawing->errors,
         .model_name = "the model",
-        .baseline = &drawing->baseline_errors,
-        .baseline_name = type->words->baselines[baseline].method,
+        .baseline =
+            plot_trace_count(&drawing->baseline_errors) > 0 ? &drawing->baseline_errors : NULL,
+        .baseline_name =
+            type->words->baselines[takes_usual ? BASELINE_USUAL : BASELINE_LAST_LABEL].method,
         .shares = type->is_categorical,
     };
     html_element(out, "h3", "%s", plot.description);
@@ -153,18 +257,21 @@ static void write_errors(FILE *out, struct drawing *drawing)
 
 void page_plots_write(FILE *out, const struct plotted_model *model, size_t target)
 {
-    struct drawing *drawing = malloc(sizeof *drawing);
+    struct drawing *drawing = calloc(1, sizeof *drawing);
     if (!drawing) {
         html_element(out, "p class='note warn'", "There is no plot: out of memory.");
         return;
     }
+    const struct page_rows *rows = model->rows;
     drawing->model = model;
+    drawing->rows = rows;
     drawing->spec = model->status->version->spec;
     drawing->target = target;
-    drawing->span = span_of(model->replay, model->now);
+    const int64_t period = recorder_period(drawing->spec->step);
+    drawing->gap = time_add(GAP_IN_SPACINGS * (rows->spacing > period ? rows->spacing : period),
+                            rows->longest_skip);
     write_timeline(out, drawing);
-    if (model->replay->labelled - model->replay->learned >= FEWEST_FOR_ERRORS)
-        write_errors(out, drawing);
+    write_errors(out, drawing);
     free(drawing);
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "publish/replay.h"
+#include "publish/page_rows.h"
 #include "publish/status.h"
 
 /* What the page shows of a model's history, oldest first. A thousand whole reports would take
@@ -23,8 +23,8 @@ struct page_history {
 struct plotted_model {
     const struct model_status *status; /* It has a version. */
     const struct page_history *history;
-    const struct replay *replay;
-    int64_t now;
+    const struct page_rows_request *request;
+    const struct page_rows *rows;
 };
 
 void page_plots_write(FILE *out, const struct plotted_model *model, size_t target);

@@ -1,5 +1,6 @@
 #include "publish/snapshot_builder.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,7 @@ static int describe_store(struct store_status *store, const struct snapshot_buil
         .lost = (int64_t)samples->intake.lost,
         .pruned = housekeeping->pruned,
         .expired = housekeeping->expired,
+        .lost_records = builder->recorder->lost,
         .failure = samples->failure,
         .damaged_folder = salvage->folder ? strdup(salvage->folder) : NULL,
         .salvaged = salvage->copied,
@@ -163,7 +165,6 @@ static int describe_version(struct model_status *out, const struct model *model,
     if (*report->cause)
         out->trained_at = report->time;
     out->drifting = model_is_drifting(model);
-    out->corrects = model->settings->correction == SETTINGS_CORRECTION_ON;
     out->diagnosis = model->diagnosis;
     out->newest_label = model->snapshot ? model->snapshot->after->through : STATUS_NO_TIME;
     out->no_better = eval_snapshot_is_no_better(model->snapshot, bundle);
@@ -171,11 +172,16 @@ static int describe_version(struct model_status *out, const struct model *model,
         return -1;
 
     out->skills = calloc(bundle->spec->target_count, sizeof *out->skills);
-    if (!out->skills)
+    out->measured = calloc(bundle->spec->target_count, sizeof *out->measured);
+    if (!out->skills || !out->measured)
         return error_no_memory(err);
     out->target_count = bundle->spec->target_count;
-    for (size_t t = 0; t < out->target_count; t++)
+    for (size_t t = 0; t < out->target_count; t++) {
         out->skills[t] = eval_snapshot_skill(model->snapshot, bundle, t);
+        out->measured[t] = out->newest_label != STATUS_NO_TIME
+                               ? model->snapshot->after->targets[t].last_label
+                               : NAN;
+    }
 
     const struct timeline now = clock_timeline();
     struct prediction *prediction =
@@ -254,6 +260,10 @@ static int begin(struct snapshot_builder *builder, const struct status_job *job,
     if (!job->is_for_page)
         return 0;
     status->page.only = only ? &status->models[index] : NULL;
+    status->page.range = job->range;
+    if (recorder_copy_unstored(builder->recorder, only ? only->settings->name : NULL,
+                               &status->page.unstored, err))
+        return -1;
     return describe_channels(&status->page, &builder->samples->catalog,
                              only ? only->settings->spec : NULL, job->page, err);
 }

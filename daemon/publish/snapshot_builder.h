@@ -9,6 +9,7 @@
 #include "models/rounds.h"
 #include "publish/status.h"
 #include "samples/housekeeping.h"
+#include "samples/recorder.h"
 #include "sources/sources.h"
 
 /* It is borrowed, with `model`, until `done`. */
@@ -19,6 +20,7 @@ struct status_job {
      * only says whose page it is. */
     bool is_for_page;
     size_t page;
+    struct page_range range;
     bool may_end_at_once; /* Lets `done` be called before snapshot_builder_add() returns. */
 
     /* Gets either a status, which it owns, or a failure. It may add a job. */
@@ -27,12 +29,13 @@ struct status_job {
     STAILQ_ENTRY(status_job) link;
 };
 
-/* Start from {0}, and set the first seven. It must not move, and its handle is left to whoever ends
+/* Start from {0}, and set the first eight. It must not move, and its handle is left to whoever ends
  * the loop. */
 struct snapshot_builder {
     struct registry *registry;
     struct samples *samples;
     const struct housekeeping *housekeeping;
+    const struct recorder *recorder;
     const struct rounds *rounds;
     const struct sources *sources;
     const struct latency *predict_latency;

@@ -23,6 +23,7 @@ void status_free(struct status *status)
         model_version_release(model->version);
         free(model->parameters.items);
         free(model->skills);
+        free(model->measured);
         free(model->known_until);
         free(model->shortfall);
         prediction_free(model->prediction);
@@ -30,6 +31,7 @@ void status_free(struct status *status)
     for (size_t i = 0; i < status->page.channel_count; i++)
         sample_release(&status->page.channels[i].newest);
     free(status->page.channels);
+    record_batch_free(&status->page.unstored);
     free(status->sources);
     free(status->store.state);
     free(status->store.folder);

@@ -11,8 +11,10 @@
 #include "protocol/json_writer.h"
 #include "publish/journal.h"
 #include "publish/latency.h"
+#include "publish/page_range.h"
 #include "sources/source.h"
 #include "store/lost_blocks.h"
+#include "store/record_batch.h"
 
 /* Times here are by the wall clock, or this. An error that has not happened has ERROR_NONE. */
 #define STATUS_NO_TIME INT64_MIN
@@ -23,7 +25,8 @@ struct store_status {
     char *state, *folder; /* As struct samples has them. */
     int64_t bytes, max_size, disk_free;
     int64_t held, lost, pruned, expired; /* Samples. */
-    struct error failure;                /* While samples are being refused. */
+    int64_t lost_records;
+    struct error failure; /* While samples are being refused. */
 
     char *damaged_folder; /* NULL unless a database has been set aside. */
     int64_t salvaged;
@@ -53,7 +56,7 @@ struct model_status {
     struct target_skill *skills; /* For each of its targets. */
     size_t target_count;
     int64_t *known_until; /* For each of its known inputs: the time of the furthest sample. */
-    bool corrects;
+    double *measured;     /* For each target: its label of the time `newest_label`, or NaN. */
     struct diagnosis diagnosis;
     int64_t newest_label; /* Of a row that has been evaluated, or STATUS_NO_TIME. */
 
@@ -75,6 +78,8 @@ struct page_status {
     struct channel_status *channels; /* One page of that model's, or of all. */
     size_t channel_count;
     size_t number, pages; /* The first is 0. */
+    struct page_range range;
+    struct record_batch unstored; /* Records that the store may not have yet. */
 };
 
 struct status {

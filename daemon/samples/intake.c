@@ -255,6 +255,8 @@ int intake_add(struct intake *intake, const char *channel, const struct sample *
     cache_add(*intake->host.cache, channel, sample, &intake->clock);
     if (batch->count == 1)
         set_timer(intake);
+    if (batch->count == 1 && intake->on_arrival)
+        intake->on_arrival(intake->arrival_context);
     if (batch->bytes >= batch_bytes(intake))
         intake_flush(intake);
     return 0;

@@ -34,6 +34,8 @@ struct intake {
     struct intake_host host;
     void (*on_room)(void *context); /* Optional. A commit has ended, and it is not full. */
     void *room_context;
+    void (*on_arrival)(void *context); /* Optional. A batch has got its first sample. */
+    void *arrival_context;
 
     /* For the sources to read. */
     uint64_t failures; /* Commits that have failed. */

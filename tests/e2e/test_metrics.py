@@ -63,6 +63,8 @@ def test_the_metrics_agree_with_what_has_happened(start_daemon):
         'tanhd_live_error{model="y",target="y"}': model["live"]["y"]["error"],
         'tanhd_live_labels{model="y",target="y"}': 30,
         'tanhd_prediction{model="y",target="y"}': predicted["value"],
+        'tanhd_measured{model="y",target="y"}': plant_rows(1, first=229)[0]["values"]["y"],
+        "tanhd_store_lost_records_total": 0,
         'tanhd_predict_duration_seconds_bucket{le="+Inf"}': 3,
     }
     assert {name: found.get(name) for name in expected} == pytest.approx(expected)

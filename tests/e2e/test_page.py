@@ -30,25 +30,21 @@ def trained_site(start_daemon, config=MODEL):
     return site
 
 
-def test_rows_that_were_learned_are_never_shown_as_predictions(start_daemon):
+def test_imported_rows_are_shown_as_a_fit_and_never_as_predictions(start_daemon):
     site = trained_site(start_daemon)
     page = words(site.get("/"))
-    assert "the fit to its training rows" in page and "The 200 shaded rows" in page
-    assert "unseen rows" not in page and "Live error" not in page and "Expected error" in page
+    assert "the fit against measured" in page and "the 200 shaded rows" in page
+    assert "Live error" not in page and "Expected error" in page
 
     site.daemon.client.ok("write", samples=plant_rows(40, first=200))
-    assert "Version 1 predicts 40 labelled rows that it has not learned" in site.get("/")
     site.daemon.client.ok("train", model="y", force=True)
-    site.daemon.client.ok("write", samples=plant_rows(5, first=240))
-    for _ in range(2):
-        page = words(site.get("/"))
-        assert "Each of 45 labelled rows is predicted by the newest version" in page
-        assert "The 200 shaded rows" in page and "Absolute error on unseen rows" in page
-        site.daemon.restart()
+    page = words(site.get("/"))
+    assert "the 240 shaded rows" in page and "the fit of version 2" in page
+    assert "recorded predictions" not in page and "at the time" not in page
 
     site.daemon.client.ok("rollback", model="y")
     page = words(site.get("/"))
-    assert "Version 1 predicts 45" in page and "rolled back" in page and "pinned" in page
+    assert "the fit of version 1" in page and "rolled back" in page and "pinned" in page
 
 
 def test_a_soft_sensor_is_drawn_beyond_its_last_label(start_daemon):
@@ -57,17 +53,51 @@ def test_a_soft_sensor_is_drawn_beyond_its_last_label(start_daemon):
     for row in rows:
         del row["values"]["y"]
     site.daemon.client.ok("write", samples=rows)
-    shaded = re.search(r"<rect class='learned' width='([\d.]+)%'", site.get("/"))[1]
-    assert float(shaded) == pytest.approx(100 * 200 / 300, abs=1)
+    assert "to 2001-01-13 14:00" in site.get("/")  # The last inputs are held for three steps.
 
 
-def test_a_forecast_is_not_credited_with_rows_whose_future_it_had_learned(start_daemon):
-    site = trained_site(start_daemon, MODEL + "horizon = 6h\n")
-    site.daemon.client.ok("write", samples=plant_rows(20, first=200))
-    assert "Version 1 predicts 15 labelled rows" in site.get("/")
+def test_the_viewer_picks_the_range_by_links(start_daemon):
+    site = trained_site(start_daemon)
+
+    def follow(page, link):
+        return site.get("/" + html.unescape(re.search(f"href='([^']*)'[^>]*>{link}<", page)[1]))
+
+    page = follow(site.get("/?model=y"), "Day")
+    assert "from 2001-01-08 10:00 to 2001-01-09 10:00" in page and "the 22 shaded rows" in page
+    assert "aria-current='true'>Day<" in page and ">Later<" not in page
+    page = follow(follow(page, "Earlier"), "Earlier")
+    assert "from 2001-01-06 10:00 to 2001-01-07 10:00" in page and "Its channels" in page
+    assert "to 2001-01-08 10:00" in follow(page, "Later")
+    assert "the 200 shaded rows" in follow(follow(page, "Newest"), "Year")
+    assert "shaded" not in site.get("/?range=1d&to=1999-01-01")
+    for extreme in (
+        "range=3660d&to=1678-06-01",
+        "range=1s&to=2261-01-01",
+        "to=-6h",
+        "to=2261-01-01",
+    ):
+        assert ">Newest<" in site.get("/?" + extreme)
 
 
-def test_a_replay_after_a_restart_marks_the_events_that_were_announced(start_daemon):
+@pytest.mark.parametrize("query", ["range=soon", "range=0", "range=9000d", "to=%3Cb%3E", "range="])
+def test_a_bad_range_is_refused_by_name(start_daemon, query):
+    refusal = Site(start_daemon).request("/?" + query)
+    assert refusal.status == 400 and refusal.headers["Content-Type"].startswith("text/plain")
+    assert query.partition("=")[0] + ":" in refusal.text
+
+
+def test_a_range_with_too_many_labels_is_sampled_to_its_start_and_says_so(start_daemon):
+    site = trained_site(start_daemon)
+    site.daemon.client.ok("pause")
+    for first in range(200, 20200, 5000):
+        site.daemon.client.ok("write", samples=plant_rows(5000, first))
+    assert "too many labels" not in site.get("/?range=365d")
+    page = site.get("/?range=840d")
+    assert "too many labels" in page and "left out" not in page
+    assert sum(map(float, re.findall(r"class='fit' x='[^']*' width='([\d.]+)%", page))) > 98
+
+
+def test_the_events_that_were_announced_are_still_marked_after_a_restart(start_daemon):
     site = trained_site(start_daemon)
     rows = plant_rows(80, first=200)
     rows[10]["values"]["y"] = 100
@@ -106,14 +136,14 @@ def test_a_page_reads_only_so_many_samples_and_says_so(start_daemon):
     with socket.socket(socket.AF_UNIX) as ingest:
         ingest.connect(str(site.daemon.ingest))
         ingest.sendall(
-            "".join(f"m a={i} {START + i}000000000\n" for i in range(90 * HOUR)).encode()
+            "".join(f"m a={i} {START + i}000000000\n" for i in range(150 * HOUR)).encode()
         )
-    site.daemon.wait_for_source("ingest", samples=90 * HOUR)
-    site.daemon.client.ok("write", samples=plant_rows(90))
+    site.daemon.wait_for_source("ingest", samples=150 * HOUR)
+    site.daemon.client.ok("write", samples=plant_rows(150))
     site.daemon.wait_for_version("y")
     shared, own = site.get("/"), site.get("/?model=y")
-    assert "Earlier rows are left out" in shared and "The 90 shaded rows" not in shared
-    assert "Earlier rows are left out" not in own and "The 90 shaded rows" in own
+    assert "Some rows are left out" in shared and "the 150 shaded rows" not in shared
+    assert "Some rows are left out" not in own and "the 150 shaded rows" in own
 
 
 def test_troubles_lead_the_page(start_daemon):
@@ -214,7 +244,7 @@ def test_in_a_browser_it_fits_any_screen_and_names_stay_text(start_daemon):
             assert not browser.faults() and browser.requests() == [site.url + "/"]
             assert browser.texts("h2 a") == [ODD_NAME, "state"]
             assert not browser.texts("script") and ODD_NAME * 3 in browser.texts("td")
-            assert len(browser.texts("svg.chart")) == 4
+            assert len(browser.texts("svg.chart")) == 2
             assert len(browser.texts("svg.spark .line")) == 5
         assert browser.evaluate("document.querySelector('[http-equiv=refresh]').content") == "15"
         assert float(browser.texts(".tiles b")[0]) > 0
