@@ -7,6 +7,7 @@
 #include "backtest/page.h"
 #include "base/times.h"
 #include "base/units.h"
+#include "commands/backtest_monitor.h"
 #include "commands/command.h"
 #include "commands/offline.h"
 #include "commands/output.h"
@@ -342,7 +343,7 @@ static int run_backtest(const struct ctl *ctl, int argc, char **argv)
     struct offline offline;
     int status = offline_open(&offline, ctl, argc, argv, OFFLINE_BACKTEST);
     if (status == EXIT_DONE)
-        status = replay(ctl, &offline);
+        status = (offline.spec->is_monitor ? backtest_monitor : replay)(ctl, &offline);
     offline_close(&offline);
     return status;
 }
@@ -355,6 +356,9 @@ const struct command backtest_command = {
     .help = "  --warm-up D                the first round runs this long after the first sample\n"
             "  --label-delay D            labels come this late; by default, at the next round\n"
             "  -o, --output FILE          saves time,target,actual,predicted,low,high\n"
+            "  --truth COLUMN             scores a monitor by a column that is not 0 in a fault\n"
+            "  --baseline FILE            a monitor learns from this table alone, and needs no "
+            "warm-up\n"
             "  --report FILE              saves a page of plots and figures, for a "
             "browser\n" OFFLINE_HELP "\n"
             "  tanhctl backtest -c tanhd.ini nox turbine.csv --warm-up 30d --report nox.html\n"

@@ -1,4 +1,5 @@
 /* tanhctl fit */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "commands/report.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include "train/monitor_round.h"
 #include "train/round.h"
 
 struct fit {
@@ -42,7 +44,30 @@ static int save(const struct tanhd_model *model, const char *path, struct error 
     return result;
 }
 
-static int learn(struct fit *fit, struct round_report *report, struct error *err)
+static int learn_monitor(struct fit *fit, struct tanhd_model **model, struct round_report *report,
+                         struct error *err)
+{
+    const struct offline *offline = fit->offline;
+    const struct monitor_task task = {
+        .config = &offline->model->monitor,
+        .seed = offline->model->train.seed,
+        .spec = offline->spec,
+        .window = &offline->model->window,
+        .source = &offline->source,
+        .until = time_step_end(sample_set_last(offline->samples), offline->spec->step),
+        .since = INT64_MIN,
+        .trainer = {runner_train, &fit->runner},
+    };
+    if (monitor_round_run(&task, model, report, err))
+        return -1;
+    if (report->rows == 0)
+        return error_set(err, ERROR_MISSING_INPUT,
+                         "there is no row; check when, baseline and marks");
+    return 0;
+}
+
+static int learn_model(struct fit *fit, struct tanhd_model **model, struct round_report *report,
+                       struct error *err)
 {
     const struct model_settings *settings = fit->offline->model;
     const struct round_task task = {
@@ -54,9 +79,19 @@ static int learn(struct fit *fit, struct round_report *report, struct error *err
         .now = INT64_MAX,
         .trainer = {runner_train, &fit->runner},
     };
-    struct tanhd_model *model;
+    if (offline_window(fit->offline, &settings->window, &fit->dataset, err) ||
+        round_report_set_window(report, &fit->dataset, err))
+        return -1;
+    return round_run(&task, model, report, err);
+}
+
+static int learn(struct fit *fit, struct round_report *report, struct error *err)
+{
+    const struct model_settings *settings = fit->offline->model;
+    struct tanhd_model *model = NULL;
     const double start = runner_clock();
-    int result = round_run(&task, &model, report, err);
+    int result =
+        (settings->spec->is_monitor ? learn_monitor : learn_model)(fit, &model, report, err);
     report->seconds = runner_clock() - start;
     if (fit->runner.on_progress)
         fputs(CTL_CLEAR_LINE, stderr);
@@ -68,8 +103,12 @@ static int learn(struct fit *fit, struct round_report *report, struct error *err
         fit->bundle = model_bundle_open(model, err);
     else
         tanhd_model_free(model);
-    if (!fit->bundle || round_report_set_window(report, &fit->dataset, err))
+    if (!fit->bundle)
         return -1;
+    if (report->rows < settings->min_rows)
+        ctl_remark("warning: only %" PRId64
+                   " rows; the daemon would wait for min_rows, which is %u",
+                   report->rows, settings->min_rows);
     return round_report_set_backend(report, &fit->runner.result, err);
 }
 
@@ -108,11 +147,6 @@ static int fit_model(const struct ctl *ctl, const struct offline *offline)
     struct error err;
     if (offline->output && model_output_check(offline->output, offline->model->spec, &err))
         return ctl_fail(ctl, &err);
-    if (offline_window(offline, &offline->model->window, &fit.dataset, &err) < 0)
-        return ctl_fail(ctl, &err);
-    if (fit.dataset.count < offline->model->min_rows)
-        ctl_remark("warning: only %zu rows; the daemon would wait for min_rows, which is %u",
-                   fit.dataset.count, offline->model->min_rows);
 
     fit.runner = settings_runner(offline->settings, user_kernel_cache());
     fit.runner.on_progress = isatty(STDERR_FILENO) ? show_progress : NULL;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/name_map.h"
 #include "base/units.h"
 #include "commands/report.h"
@@ -18,6 +19,8 @@
 #define OPTION_LABEL_DELAY 'l'
 #define OPTION_REPORT 'r'
 #define OPTION_MARKS 'm'
+#define OPTION_TRUTH 't'
+#define OPTION_BASELINE 'b'
 
 struct arguments {
     const char *config;
@@ -42,6 +45,10 @@ static int take_option(struct offline *offline, struct arguments *arguments, int
         offline->report = optarg;
     else if (option == OPTION_MARKS)
         offline->marks = optarg;
+    else if (option == OPTION_TRUTH)
+        offline->truth = optarg;
+    else if (option == OPTION_BASELINE)
+        offline->baseline = optarg;
     else if (option == OPTION_SET)
         arguments->assignments[arguments->assignment_count++] = optarg;
     else if (option == OPTION_WARM_UP)
@@ -62,13 +69,15 @@ static int read_options(struct offline *offline, const struct ctl *ctl, int argc
         {"warm-up", required_argument, NULL, OPTION_WARM_UP},
         {"label-delay", required_argument, NULL, OPTION_LABEL_DELAY},
         {"report", required_argument, NULL, OPTION_REPORT},
+        {"truth", required_argument, NULL, OPTION_TRUTH},
+        {"baseline", required_argument, NULL, OPTION_BASELINE},
         {"output", required_argument, NULL, 'o'},
         {"config", required_argument, NULL, 'c'},
         {"set", required_argument, NULL, OPTION_SET},
         {"marks", required_argument, NULL, OPTION_MARKS},
         TABLE_ARGS_OPTIONS,
         {0}};
-    static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 3, [OFFLINE_ROWS] = 4};
+    static const size_t firsts[] = {[OFFLINE_BACKTEST] = 0, [OFFLINE_FIT] = 5, [OFFLINE_ROWS] = 6};
     const char *letters = kind == OFFLINE_ROWS ? "c:" : "c:o:";
     for (int option; (option = getopt_long(argc, argv, letters, all + firsts[kind], NULL)) != -1;) {
         struct error err;
@@ -79,7 +88,7 @@ static int read_options(struct offline *offline, const struct ctl *ctl, int argc
     }
     if (argc - optind < 2)
         return ctl_usage(ctl, "name a model and at least one file, or - for standard input");
-    if (kind == OFFLINE_BACKTEST && offline->warm_up < 0)
+    if (kind == OFFLINE_BACKTEST && offline->warm_up < 0 && !offline->baseline)
         return ctl_usage(ctl,
                          "give --warm-up, the time that the first round learns from, such as 7d");
     if (offline->report && !*offline->report)
@@ -98,7 +107,18 @@ static int find_model(struct offline *offline, const struct arguments *arguments
     if (!offline->settings)
         return -1;
     offline->model = settings_model(offline->settings, name, err);
-    return offline->model ? 0 : -1;
+    if (!offline->model)
+        return -1;
+    if (offline->model->spec->is_monitor && offline->label_delay >= 0)
+        return error_set(err, ERROR_CONFIG, "%s is a monitor, and has no labels for --label-delay",
+                         name);
+    if (!offline->model->spec->is_monitor && (offline->truth || offline->baseline))
+        return error_set(err, ERROR_CONFIG,
+                         "--truth and --baseline are for a monitor, and %s is a model", name);
+    if (offline->truth && feature_spec_find(offline->model->spec, offline->truth, NULL))
+        return error_set(err, ERROR_CONFIG, "the monitor reads %s, so that cannot be the --truth",
+                         offline->truth);
+    return 0;
 }
 
 static bool is_category(void *context, const char *channel)
@@ -165,23 +185,79 @@ static int load_table(struct sample_set *samples, struct table *table,
     return result;
 }
 
-static int load_samples(struct offline *offline, struct error *err)
+/* `truth` is one more channel to load, or NULL. */
+static int load_samples(struct sample_set **samples, const struct feature_spec *spec,
+                        const char *truth, const struct table_args *tables, struct error *err)
 {
-    const size_t count = offline->model->spec->need_count;
-    offline->samples = sample_set_create(err);
-    struct channel_need *needs = offline->model->spec->needs;
+    struct channel_need extra = {.name = truth};
     struct name_map wanted = {0};
     struct name_map found = {0};
-    int result = offline->samples ? 0 : -1;
-    for (size_t i = 0; result == 0 && i < count; i++)
-        result = name_map_put(&wanted, needs[i].name, &needs[i], err);
-    for (size_t i = 0; result == 0 && i < offline->tables.table_count; i++)
-        result = load_table(offline->samples, offline->tables.tables[i], &wanted, &found, err);
+    *samples = sample_set_create(err);
+    int result = *samples ? 0 : -1;
+    if (result == 0 && truth)
+        result = name_map_put(&wanted, truth, &extra, err);
+    for (size_t i = 0; result == 0 && i < spec->need_count; i++)
+        result = name_map_put(&wanted, spec->needs[i].name, &spec->needs[i], err);
+    for (size_t i = 0; result == 0 && i < tables->table_count; i++)
+        result = load_table(*samples, tables->tables[i], &wanted, &found, err);
     if (result == 0)
-        result = check_all_found(&offline->tables, needs, count, &found, err);
+        result = check_all_found(tables, spec->needs, spec->need_count, &found, err);
+    if (result == 0 && truth && !name_map_get(&found, truth)) {
+        refuse_absent(tables, truth, err);
+        result = error_prefix(err, "--truth");
+    }
     name_map_clear(&wanted, NULL);
     name_map_clear(&found, NULL);
     return result;
+}
+
+/* It is read with the options of the other files. */
+static int load_baseline(struct offline *offline, struct error *err)
+{
+    struct table_args tables = {offline->tables.options, .has_start = offline->tables.has_start};
+    int result = table_args_open(&tables, (char *const[]){(char *)offline->baseline}, 1, err);
+    if (result == 0) {
+        table_args_report(&tables);
+        result = load_samples(&offline->baseline_samples, offline->spec, NULL, &tables, err);
+    }
+    table_args_free(&tables);
+    return result ? error_prefix(err, "--baseline") : 0;
+}
+
+/* No pattern matches the truth. */
+static int match_patterns(struct offline *offline, struct error *err)
+{
+    const char **columns = NULL;
+    size_t count = 0, capacity = 0;
+    for (size_t i = 0; i < offline->tables.table_count; i++) {
+        const struct table_summary *summary = table_summary(offline->tables.tables[i]);
+        const char **grown = (const char **)array_grow(
+            (void *)columns, &capacity, count + summary->column_count + 1, sizeof *columns);
+        if (!grown) {
+            free((void *)columns);
+            return error_no_memory(err);
+        }
+        columns = grown;
+        for (size_t k = 0; k < summary->column_count; k++)
+            if (!offline->truth || !name_equal(summary->columns[k], offline->truth))
+                columns[count++] = summary->columns[k];
+    }
+    offline->spec = settings_monitor_spec(offline->settings, offline->model, columns, count, err);
+    free((void *)columns);
+    if (!offline->spec)
+        return error_prefix(err, "monitor %s", offline->model->name);
+    if (offline->spec->watched_count == 0)
+        return error_set(err, ERROR_MISSING_INPUT, "no column matches the channels of %s",
+                         offline->model->name);
+    return 0;
+}
+
+static int make_spec(struct offline *offline, struct error *err)
+{
+    if (offline->model->spec->is_monitor)
+        return match_patterns(offline, err);
+    offline->spec = feature_spec_copy(offline->model->spec, err);
+    return offline->spec ? 0 : -1;
 }
 
 static int load_marks(struct offline *offline, struct error *err)
@@ -190,7 +266,7 @@ static int load_marks(struct offline *offline, struct error *err)
     int result = mark_file_read(offline->marks, &offline->tables.options, &marks, err);
     size_t taken = 0;
     for (size_t i = 0; result == 0 && i < marks.count; i++) {
-        if (mark_concerns(&marks.items[i], offline->model->name, offline->model->spec)) {
+        if (mark_concerns(&marks.items[i], offline->model->name, offline->spec)) {
             result = sample_set_add_mark(offline->samples, &marks.items[i], err);
             taken++;
         }
@@ -215,7 +291,9 @@ static int load(struct offline *offline, const struct arguments *arguments, char
     size_t cursor = 0;
     for (const char *name; (name = settings_next_formula(offline->settings, &cursor));)
         table_args_report_computed(&offline->tables, name);
-    if (load_samples(offline, err))
+    if (make_spec(offline, err) ||
+        load_samples(&offline->samples, offline->spec, offline->truth, &offline->tables, err) ||
+        (offline->baseline && load_baseline(offline, err)))
         return -1;
     offline->source = sample_set_source(offline->samples);
     offline->source.model = offline->model->name;
@@ -247,6 +325,8 @@ int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char 
 void offline_close(struct offline *offline)
 {
     sample_set_free(offline->samples);
+    sample_set_free(offline->baseline_samples);
+    feature_spec_free(offline->spec);
     table_args_free(&offline->tables);
     settings_free(offline->settings);
 }

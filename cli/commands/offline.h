@@ -19,19 +19,24 @@
 enum offline_kind {
     OFFLINE_ROWS,
     OFFLINE_FIT,      /* -o */
-    OFFLINE_BACKTEST, /* --warm-up, which it needs, --label-delay and --report */
+    OFFLINE_BACKTEST, /* --warm-up, which it needs, --label-delay, --report, --truth and --baseline
+                       */
 };
 
 struct offline {
     const char *output;           /* From -o, or NULL. */
     const char *report;           /* From --report, or NULL. */
     const char *marks;            /* From --marks, or NULL. */
+    const char *truth, *baseline; /* For a monitor, from the options of those names, or NULL. */
     int64_t warm_up, label_delay; /* -1 if not given. */
     struct settings *settings;
     const struct model_settings *model;
+    struct feature_spec
+        *spec; /* The model's. A monitor's has the columns that its patterns match. */
     struct table_args tables;
-    struct sample_set *samples;  /* Of the model's channels only, and the marks. */
-    struct sample_source source; /* Of those. */
+    struct sample_set *samples;          /* Of the model's channels only, and the marks. */
+    struct sample_source source;         /* Of those. */
+    struct sample_set *baseline_samples; /* Or NULL. */
 };
 
 /* Reads the arguments, the configuration and the files, and says how it read them. Returns

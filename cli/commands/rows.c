@@ -136,6 +136,9 @@ static int run_rows(const struct ctl *ctl, int argc, char **argv)
 {
     struct offline offline;
     int status = offline_open(&offline, ctl, argc, argv, OFFLINE_ROWS);
+    if (status == EXIT_DONE && offline.spec->is_monitor)
+        status = ctl_usage(ctl, "%s is a monitor, which has no labelled rows; try backtest",
+                           offline.model->name);
     if (status == EXIT_DONE)
         status = print_rows(ctl, &offline);
     offline_close(&offline);
