@@ -39,7 +39,10 @@ json_t *runner_reasons_to_json(const struct runner_reasons *reasons)
 
 void runner_result_add_to(json_t *object, const struct runner_result *result)
 {
-    json_object_set_new(object, "backend", json_string(tanhd_backend_name(result->used)));
+    json_object_set_new(object, "backend",
+                        runner_result_is_empty(result)
+                            ? json_null()
+                            : json_string(tanhd_backend_name(result->used)));
     json_object_set_new(object, "details", message_text(result->details));
     json_object_set_new(object, "passed_over", runner_reasons_to_json(&result->passed_over));
 }

@@ -188,3 +188,9 @@ int runner_train(void *context, const struct tanhd_job *job, uint32_t steps, con
     }
     return fail_with_reasons(runner, forced, err);
 }
+
+bool runner_result_is_empty(const struct runner_result *result)
+{
+    return result->details[0] == '\0' && result->used == 0 &&
+           result->passed_over.of[result->used].code == TANHD_OK;
+}

@@ -31,6 +31,9 @@ struct runner_result {
     char details[TANHD_MESSAGE_SIZE];
 };
 
+/* Whether no back end was even tried, as by a monitor that needs no network. */
+bool runner_result_is_empty(const struct runner_result *result);
+
 struct runner {
     /* Set by the caller. The environment variable TANHD_BACKEND overrides `device`. */
     enum runner_device device;
