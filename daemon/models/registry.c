@@ -8,6 +8,7 @@ void model_state_free(struct model_state *state)
 {
     model_version_release(state->serving);
     free(state->snapshot);
+    monitor_status_free(&state->monitor);
     *state = (struct model_state){0};
 }
 
@@ -60,24 +61,29 @@ static void serve(struct model *model, struct model_version *version)
     model->serving = version;
 }
 
-static void compare_with_settings(struct model *model)
+static void compare_with_settings(struct model *model, const struct settings *settings)
 {
     const struct model_version *serving = model->serving;
-    model->outdated =
-        serving && (!serving->record.keys ||
-                    strcmp(serving->record.keys, model->settings->training_keys) != 0 ||
-                    !feature_spec_same_keys(serving->spec, model->settings->spec));
+    model->outdated = false;
+    if (!serving)
+        return;
+    const bool suits = model_is_monitor(model)
+                           ? settings_monitor_suits(settings, model->settings, serving->spec)
+                           : feature_spec_same_keys(serving->spec, model->settings->spec);
+    model->outdated = !suits || !serving->record.keys ||
+                      strcmp(serving->record.keys, model->settings->training_keys) != 0;
 }
 
 static void diagnose(struct model *model)
 {
-    if (model->serving)
+    if (model->serving && !model_is_monitor(model))
         diagnosis_update(&model->diagnosis, model->snapshot, model->serving->bundle);
 }
 
 static void free_slot(struct model *model)
 {
     serve(model, NULL);
+    monitor_status_free(&model->monitor);
     *model = (struct model){0};
 }
 
@@ -98,7 +104,10 @@ static struct model *add(struct registry *registry, const struct model_settings 
                                            state->deployment,
                                            state->serving,
                                            .snapshot = state->snapshot,
-                                           .diagnosis.refusals = state->refusals};
+                                           .diagnosis.refusals = state->refusals,
+                                           .monitor = state->monitor};
+    if (state->serving && state->serving->spec->is_monitor != settings->spec->is_monitor)
+        serve(&registry->slots[slot], NULL);
     *state = (struct model_state){0};
     diagnose(&registry->slots[slot]);
     return &registry->slots[slot];
@@ -111,6 +120,8 @@ void registry_configure(struct registry *registry, const struct settings *settin
     bool stays[MODEL_SLOTS] = {0};
     for (size_t i = 0; i < settings->model_count; i++) {
         kept[i] = find(registry, settings->models[i].name);
+        if (kept[i] && model_is_monitor(kept[i]) != settings->models[i].spec->is_monitor)
+            kept[i] = NULL;
         if (kept[i])
             stays[kept[i]->slot] = true;
     }
@@ -131,7 +142,7 @@ void registry_configure(struct registry *registry, const struct settings *settin
         old[i] = kept[i] ? kept[i]->settings : NULL;
         registry->models[i] = kept[i] ? kept[i] : add(registry, &settings->models[i], &states[i]);
         registry->models[i]->settings = &settings->models[i];
-        compare_with_settings(registry->models[i]);
+        compare_with_settings(registry->models[i], settings);
     }
     registry->count = settings->model_count;
     for (size_t i = 0; i < settings->model_count; i++) {
@@ -150,9 +161,11 @@ void registry_deploy(struct registry *registry, const char *name, enum deploymen
     if (!model)
         return;
     model->deployment = *deployment;
+    if (version && version->spec->is_monitor != model_is_monitor(model))
+        return;
     if (version) {
         serve(model, model_version_retain(version));
-        compare_with_settings(model);
+        compare_with_settings(model, registry->settings);
     }
     if (report && (version || (action == DEPLOY_ROUND && !deployment->pinned)))
         diagnosis_add_verdict(&model->diagnosis, &report->verdict);
@@ -165,7 +178,7 @@ void registry_deploy(struct registry *registry, const char *name, enum deploymen
 void registry_evaluate(struct registry *registry, const char *name, struct eval_result *result)
 {
     struct model *model = find(registry, name);
-    if (!model || !model->serving)
+    if (!model || !model->serving || model_is_monitor(model))
         return;
     for (size_t i = 0; i < result->findings.count; i++)
         announce(registry, &(struct model_event){MODEL_FINDING, model,
@@ -177,6 +190,47 @@ void registry_evaluate(struct registry *registry, const char *name, struct eval_
     result->snapshot = NULL;
     diagnose(model);
     announce(registry, &(struct model_event){MODEL_EVALUATED, model, .result = result});
+}
+
+void registry_score(struct registry *registry, const char *name, struct monitor_status *status,
+                    const struct alarm_list *alarms, bool is_rebaselined)
+{
+    struct model *model = find(registry, name);
+    if (!model || !model_is_monitor(model))
+        return;
+    monitor_status_free(&model->monitor);
+    model->monitor = *status;
+    *status = (struct monitor_status){0};
+    for (size_t i = 0; i < alarms->count; i++) {
+        const struct stored_alarm *alarm = &alarms->items[i];
+        const enum alarm_news news =
+            alarm->alarm.to == ALARM_OPEN ? ALARM_NEWS_START : ALARM_NEWS_END;
+        announce(registry,
+                 &(struct model_event){MODEL_ALARM, model, .alarm_news = news, .alarm = alarm});
+    }
+    if (is_rebaselined)
+        announce(registry, &(struct model_event){MODEL_REBASELINED, .model = model});
+    announce(registry, &(struct model_event){MODEL_SCORED, .model = model});
+}
+
+void registry_acknowledge(struct registry *registry, const struct stored_alarm *alarm)
+{
+    struct model *model = find(registry, alarm->model);
+    if (!model || !model_is_monitor(model))
+        return;
+    struct stored_alarm *open = model->monitor.alarm;
+    if (open && open->number == alarm->number) {
+        open->is_acknowledged = true;
+        memcpy(open->note, alarm->note, sizeof open->note);
+    }
+    announce(registry,
+             &(struct model_event){MODEL_ALARM, model, .alarm_news = ALARM_NEWS_ACKNOWLEDGED,
+                                   .alarm = alarm});
+}
+
+bool model_is_monitor(const struct model *model)
+{
+    return model->settings->spec->is_monitor;
 }
 
 bool model_is_drifting(const struct model *model)

@@ -10,12 +10,14 @@
 #include "evaluate/deployment.h"
 #include "evaluate/diagnosis.h"
 #include "evaluate/eval_snapshot.h"
+#include "models/monitor_status.h"
 #include "models/version.h"
 #include <sys/queue.h>
 
 #define MODEL_SLOTS SETTINGS_MAX_MODELS
 
-/* It lasts, at one address, for as long as reloads keep its name. Only the registry changes it. */
+/* It lasts, at one address, for as long as reloads keep its name and kind. Only the registry
+ * changes it. */
 struct model {
     size_t slot; /* Below MODEL_SLOTS. Another model may get it once this one is removed. */
     const struct model_settings *settings;
@@ -24,6 +26,9 @@ struct model {
     bool outdated;                  /* That was trained under another configuration. */
     struct eval_snapshot *snapshot; /* Of that version, or NULL. */
     struct diagnosis diagnosis;     /* Finds nothing without a version. */
+    /* If settings->spec->is_monitor. A version of the other kind never serves, and a monitor has no
+     * snapshot. */
+    struct monitor_status monitor;
 };
 
 /* What the store has of a model. Start from {0}, and release with model_state_free(). */
@@ -32,6 +37,7 @@ struct model_state {
     struct model_version *serving;
     struct eval_snapshot *snapshot;
     int64_t refusals; /* Of rounds, since the last version. */
+    struct monitor_status monitor;
 };
 
 void model_state_free(struct model_state *state);
@@ -56,6 +62,12 @@ enum deployment_action {
     DEPLOY_RESUME,
 };
 
+enum alarm_news {
+    ALARM_NEWS_START,
+    ALARM_NEWS_END,
+    ALARM_NEWS_ACKNOWLEDGED,
+};
+
 struct model_event {
     enum {
         MODEL_ADDED,
@@ -63,7 +75,10 @@ struct model_event {
         MODEL_REMOVED,      /* It is freed after this. */
         MODEL_DEPLOYED, /* `action` is on the disk. `report` is its entry in the history, if any. */
         MODEL_FINDING,  /* Drift or an anomaly: `finding`. */
-        MODEL_EVALUATED, /* It has a new snapshot, from `result`. */
+        MODEL_EVALUATED,   /* It has a new snapshot, from `result`. */
+        MODEL_SCORED,      /* It has a new `monitor`. This comes after that job's alarms. */
+        MODEL_ALARM,       /* `alarm_news` of `alarm` is on the disk. */
+        MODEL_REBASELINED, /* It is learning from now on. */
     } kind;
     const struct model *model;
     bool has_new_version; /* One has begun to serve with this event. */
@@ -73,6 +88,9 @@ struct model_event {
     const struct round_report *report;
     const struct finding *finding;
     const struct eval_result *result;
+    enum alarm_news alarm_news;
+    /* As it was then. After an import, it may have ended by now: model->monitor is the present. */
+    const struct stored_alarm *alarm;
 };
 
 /* `on_event` must not change the registry. */
@@ -108,7 +126,7 @@ void registry_configure(struct registry *registry, const struct settings *settin
 const struct model *registry_find(const struct registry *registry, const char *name,
                                   struct error *err);
 
-/* The next two do nothing for a model that has been removed. */
+/* The next four do nothing for a model that has been removed. */
 
 /* Takes in a committed deployment. `version` is NULL unless another one serves now. */
 void registry_deploy(struct registry *registry, const char *name, enum deployment_action action,
@@ -116,7 +134,12 @@ void registry_deploy(struct registry *registry, const char *name, enum deploymen
                      const struct round_report *report);
 /* Announces the findings, and takes the snapshot if that is of the serving version. */
 void registry_evaluate(struct registry *registry, const char *name, struct eval_result *result);
+/* Takes over *status, and announces each of the alarms as a start or, if it has one, an end. */
+void registry_score(struct registry *registry, const char *name, struct monitor_status *status,
+                    const struct alarm_list *alarms, bool is_rebaselined);
+void registry_acknowledge(struct registry *registry, const struct stored_alarm *alarm);
 
+bool model_is_monitor(const struct model *model);
 bool model_is_drifting(const struct model *model);
 bool model_needs(const struct model *model, const char *channel); /* As it is configured. */
 /* Whether a change to this channel's samples or this model's rows reaches it, as it is configured

@@ -494,6 +494,10 @@ static void on_model(void *context, const struct model_event *event)
     case MODEL_DEPLOYED:
         follow_deployment(rounds, event);
         break;
+    case MODEL_SCORED:
+    case MODEL_ALARM:
+    case MODEL_REBASELINED:
+        break;
     case MODEL_FINDING:
     case MODEL_EVALUATED:
         if (!model_is_drifting(model) && !rounds_survey(rounds, model).goes_by_rows)

@@ -57,7 +57,14 @@ static const char *const migrations[] = {
     " series TEXT NOT NULL COLLATE NOCASE, oldest INTEGER, newest INTEGER, count INTEGER,"
     " version INTEGER, mean REAL, latest REAL, low REAL, high REAL, bytes INTEGER, data BLOB);"
     "CREATE INDEX record_summary ON record(model, series, oldest, newest, count, version, mean,"
-    " latest, low, high, bytes);",
+    " latest, low, high, bytes);"
+    "CREATE TABLE alarm(number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    " model TEXT NOT NULL COLLATE NOCASE, first INTEGER NOT NULL, last INTEGER NOT NULL,"
+    " run_up INTEGER NOT NULL, score REAL, channels TEXT NOT NULL, acknowledged INTEGER NOT NULL,"
+    " note TEXT);"
+    "CREATE INDEX alarm_end ON alarm(model, last);"
+    "CREATE TABLE monitor(name TEXT PRIMARY KEY COLLATE NOCASE, since INTEGER, forgotten INTEGER,"
+    " scored INTEGER, reached INTEGER, quiet INTEGER) WITHOUT ROWID;",
 };
 
 #define FORMAT ((int)ARRAY_LENGTH(migrations))
