@@ -241,7 +241,9 @@ static void draw_stretch(FILE *out, const struct plot_stretch *stretch, enum mar
 
 void plot_lanes_draw(FILE *out, const struct plot_lanes *lanes, struct plot_span span, int top)
 {
-    for (size_t i = 0; lanes && i < lanes->grid.columns; i++) {
+    if (!lanes)
+        return;
+    for (size_t i = 0; i < lanes->grid.columns; i++) {
         const struct plot_stretch *fit = &lanes->fits[i];
         const double left = span.to > span.from ? plot_span_place(span, fit->from) : 0;
         const double right = span.to > span.from ? plot_span_place(span, fit->to) : 1;

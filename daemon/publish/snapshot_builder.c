@@ -178,7 +178,7 @@ static int describe_version(struct model_status *out, const struct model *model,
     out->target_count = bundle->spec->target_count;
     for (size_t t = 0; t < out->target_count; t++) {
         out->skills[t] = eval_snapshot_skill(model->snapshot, bundle, t);
-        out->measured[t] = out->newest_label != STATUS_NO_TIME
+        out->measured[t] = model->snapshot && model->snapshot->after->has_label
                                ? model->snapshot->after->targets[t].last_label
                                : NAN;
     }

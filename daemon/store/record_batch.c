@@ -63,7 +63,7 @@ static int insert_series(struct record_batch *batch, size_t place, const char *m
     if (!all)
         return error_no_memory(err);
     batch->series = all;
-    struct record_series series = {strdup(model), strdup(name), malloc(sizeof *series.records),
+    struct record_series series = {strdup(model), strdup(name), calloc(1, sizeof *series.records),
                                    .capacity = 1};
     if (!series.model || !series.name || !series.records) {
         free_series(&series);

@@ -6,7 +6,6 @@
 
 #include "base/times.h"
 #include "store/database.h"
-#include "store/record_table.h"
 
 struct record_reader {
     struct database *db;
@@ -20,6 +19,29 @@ struct record_reader {
     size_t count;
     struct record records[CHUNK_RECORDS];
 };
+
+int record_row_decode(struct block_codec *codec, sqlite3_stmt *row,
+                      struct record records[CHUNK_RECORDS], size_t *count, struct error *err)
+{
+    struct record_chunk chunk = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
+                                 sqlite3_column_int64(row, 3), .data = sqlite3_column_blob(row, 4)};
+    chunk.size = (size_t)sqlite3_column_bytes(row, 4);
+    const int result = record_chunk_decode(codec, &chunk, records, err);
+    *count = result == 1 ? (size_t)chunk.count : 0;
+    return result;
+}
+
+sqlite3_stmt *record_row_query(struct database *db, const char *sql, const char *model,
+                               const char *series, int64_t time, struct error *err)
+{
+    sqlite3_stmt *query = database_statement(db, sql, err);
+    if (!query)
+        return NULL;
+    sqlite3_bind_text(query, 1, model, -1, SQLITE_TRANSIENT);
+    sqlite3_bind_text(query, 2, series, -1, SQLITE_TRANSIENT);
+    sqlite3_bind_int64(query, 3, time);
+    return query;
+}
 
 struct record_reader *record_reader_open(struct store_reader *store,
                                          const struct record_batch *unstored, const char *model,
@@ -62,13 +84,10 @@ bool record_reader_met_damage(const struct record_reader *reader)
 /* Reads the last chunk that begins by this time. If there is none, it leaves no records. */
 static int load_chunk(struct record_reader *reader, int64_t time, struct error *err)
 {
-    static const char sql[] =
-        "SELECT " RECORD_CHUNK_COLUMNS " FROM record WHERE model = ?1 AND series = ?2 AND "
-        "oldest <= ?3 ORDER BY oldest DESC LIMIT 1";
     if (time >= reader->from && time <= reader->to)
         return 0;
     sqlite3_stmt *row =
-        record_table_query(reader->db, sql, reader->model, reader->series, time, err);
+        record_row_query(reader->db, RECORD_CHUNK_BEFORE, reader->model, reader->series, time, err);
     int result = database_step(reader->db, row, err);
     reader->count = 0;
     reader->from = INT64_MIN;
@@ -77,7 +96,7 @@ static int load_chunk(struct record_reader *reader, int64_t time, struct error *
         reader->from = sqlite3_column_int64(row, 1);
         if (sqlite3_column_int64(row, 2) > time)
             reader->to = sqlite3_column_int64(row, 2);
-        result = record_table_decode(reader->codec, row, reader->records, &reader->count, err);
+        result = record_row_decode(reader->codec, row, reader->records, &reader->count, err);
         reader->met_damage |= result == 0;
         sqlite3_reset(row);
     }
@@ -172,8 +191,7 @@ int record_reader_scan(struct record_reader *reader, int64_t from, int64_t to, i
         "SELECT oldest, newest, count, version, mean, latest, low, high FROM record "
         "WHERE model = ?1 AND series = ?2 AND oldest <= ?3 ORDER BY oldest DESC";
     const struct scan scan = {reader, from, to, resolution, visit, context};
-    sqlite3_stmt *rows =
-        record_table_query(reader->db, sql, reader->model, reader->series, to, err);
+    sqlite3_stmt *rows = record_row_query(reader->db, sql, reader->model, reader->series, to, err);
     int found;
     while ((found = database_step(reader->db, rows, err)) == 1) {
         found = visit_chunk(&scan, rows, err);

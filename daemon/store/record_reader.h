@@ -38,4 +38,24 @@ int record_reader_scan(struct record_reader *reader, int64_t from, int64_t to, i
 /* Whether it has passed over a chunk that failed its checksum. */
 bool record_reader_met_damage(const struct record_reader *reader);
 
+/* The rest is private to the store. */
+struct sqlite3_stmt;
+struct database;
+
+/* What record_row_decode() needs first in a row. */
+#define RECORD_CHUNK_COLUMNS "id, oldest, newest, count, data"
+
+/* For record_row_query(): such a row, of the last chunk that begins by the time. */
+#define RECORD_CHUNK_BEFORE                                                                        \
+    "SELECT " RECORD_CHUNK_COLUMNS " FROM record WHERE model = ?1 AND series = ?2 AND "            \
+    "oldest <= ?3 ORDER BY oldest DESC LIMIT 1"
+
+/* Returns as record_chunk_decode(), and gives 0 records unless that is 1. */
+int record_row_decode(struct block_codec *codec, struct sqlite3_stmt *row,
+                      struct record records[CHUNK_RECORDS], size_t *count, struct error *err);
+
+/* Returns a statement with the model, the series and a time as its first parameters, or NULL. */
+struct sqlite3_stmt *record_row_query(struct database *db, const char *sql, const char *model,
+                                      const char *series, int64_t time, struct error *err);
+
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "store/record_reader.h"
 #include "store/store_private.h"
 
 #define ROW_BYTES 150 /* A chunk's row and index entry, without its data and names. */
@@ -14,29 +15,6 @@ struct merge {
     struct byte_writer data;
     struct record stored[CHUNK_RECORDS], merged[2 * CHUNK_RECORDS];
 };
-
-int record_table_decode(struct block_codec *codec, sqlite3_stmt *row,
-                        struct record records[CHUNK_RECORDS], size_t *count, struct error *err)
-{
-    struct record_chunk chunk = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
-                                 sqlite3_column_int64(row, 3), .data = sqlite3_column_blob(row, 4)};
-    chunk.size = (size_t)sqlite3_column_bytes(row, 4);
-    const int result = record_chunk_decode(codec, &chunk, records, err);
-    *count = result == 1 ? (size_t)chunk.count : 0;
-    return result;
-}
-
-sqlite3_stmt *record_table_query(struct database *db, const char *sql, const char *model,
-                                 const char *series, int64_t time, struct error *err)
-{
-    sqlite3_stmt *query = database_statement(db, sql, err);
-    if (!query)
-        return NULL;
-    sqlite3_bind_text(query, 1, model, -1, SQLITE_TRANSIENT);
-    sqlite3_bind_text(query, 2, series, -1, SQLITE_TRANSIENT);
-    sqlite3_bind_int64(query, 3, time);
-    return query;
-}
 
 static int insert_chunk(struct merge *merge, const struct record_series *series,
                         const struct record *records, size_t count, struct error *err)
@@ -56,7 +34,7 @@ static int insert_chunk(struct merge *merge, const struct record_series *series,
     }
     const struct record *newest = &records[count - 1];
     sqlite3_stmt *insert =
-        record_table_query(merge->db, sql, series->model, series->name, newest->time, err);
+        record_row_query(merge->db, sql, series->model, series->name, newest->time, err);
     if (!insert)
         return -1;
     sqlite3_bind_int64(insert, 4, records->time);
@@ -77,11 +55,9 @@ static int insert_chunk(struct merge *merge, const struct record_series *series,
 static int take_chunk(struct merge *merge, const struct record_series *series, int64_t time,
                       size_t *count, struct error *err)
 {
-    static const char sql[] =
-        "SELECT " RECORD_CHUNK_COLUMNS " FROM record WHERE model = ?1 AND series = ?2 AND "
-        "oldest <= ?3 ORDER BY oldest DESC LIMIT 1";
     *count = 0;
-    sqlite3_stmt *row = record_table_query(merge->db, sql, series->model, series->name, time, err);
+    sqlite3_stmt *row =
+        record_row_query(merge->db, RECORD_CHUNK_BEFORE, series->model, series->name, time, err);
     const int found = database_step(merge->db, row, err);
     if (found != 1)
         return found;
@@ -89,7 +65,7 @@ static int take_chunk(struct merge *merge, const struct record_series *series, i
     const bool is_around = sqlite3_column_int64(row, 2) >= time;
     int decoded = 0;
     if (is_around || sqlite3_column_int64(row, 3) < CHUNK_RECORDS)
-        decoded = record_table_decode(merge->codec, row, merge->stored, count, err);
+        decoded = record_row_decode(merge->codec, row, merge->stored, count, err);
     sqlite3_reset(row);
     if (decoded < 0 || (decoded == 0 && !is_around))
         return decoded;
@@ -103,7 +79,7 @@ static int stop_at_next_chunk(struct merge *merge, const struct record_series *s
     static const char sql[] = "SELECT oldest FROM record WHERE model = ?1 AND series = ?2 AND "
                               "oldest > ?3 ORDER BY oldest LIMIT 1";
     sqlite3_stmt *row =
-        record_table_query(merge->db, sql, series->model, series->name, records->time, err);
+        record_row_query(merge->db, sql, series->model, series->name, records->time, err);
     const int found = database_step(merge->db, row, err);
     if (found != 1)
         return found;

@@ -19,19 +19,4 @@ struct record_progress {
 int store_add_records(struct store *store, const struct record_batch *batch, int64_t bytes,
                       struct record_progress *progress, struct error *err);
 
-/* The rest is private to the store. */
-struct sqlite3_stmt;
-struct database;
-
-/* What record_table_decode() needs first in a row. */
-#define RECORD_CHUNK_COLUMNS "id, oldest, newest, count, data"
-
-/* Returns as record_chunk_decode(), and gives 0 records unless that is 1. */
-int record_table_decode(struct block_codec *codec, struct sqlite3_stmt *row,
-                        struct record records[CHUNK_RECORDS], size_t *count, struct error *err);
-
-/* Returns a statement with the model, the series and a time as its first parameters, or NULL. */
-struct sqlite3_stmt *record_table_query(struct database *db, const char *sql, const char *model,
-                                        const char *series, int64_t time, struct error *err);
-
 #endif

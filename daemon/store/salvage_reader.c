@@ -12,7 +12,7 @@
 #include "store/blocks.h"
 #include "store/cursor.h"
 #include "store/reader.h"
-#include "store/record_table.h"
+#include "store/record_reader.h"
 #include "store/schema.h"
 #include "store/segments.h"
 
@@ -271,7 +271,7 @@ static void unpack_records(struct salvage_reader *reader, sqlite3_stmt *row)
     if (!reader->codec)
         reader->codec = block_codec_create(&err);
     if (reader->codec && model && series && name_check(model, &err) == 0)
-        record_table_decode(reader->codec, row, records, &count, &err);
+        record_row_decode(reader->codec, row, records, &count, &err);
     for (size_t i = 0; i < count; i++)
         if (record_batch_add(reader->records, model, series, &records[i], &err))
             break;
