@@ -83,6 +83,13 @@ def test_a_record_is_what_a_subscriber_was_told(start_daemon, clocks):
     ]
 
 
+def test_a_model_of_equations_is_recorded_too(start_daemon, clocks):
+    keys = "states = y\nparameters = k=0.0001\nequations = k*(a + b + 10 - y)\nhorizon = 2h\n"
+    plant = Plant(start_daemon, clocks, QUICK_MODEL + keys)
+    plant.run(4)
+    assert recorded(plant.site) == 4
+
+
 def test_classes_are_recorded_and_not_misread_under_other_categories(start_daemon, clocks):
     config = QUICK_MODEL.replace("target = y", "target = state") + "[channel state]\n"
     plant = Plant(
