@@ -254,3 +254,24 @@ json_t *finding_to_json(const struct finding *finding, const char *model)
     json_object_set_new(json, "score", json_real(finding->score));
     return json;
 }
+
+json_t *channel_score_to_json(const struct channel_score *channel)
+{
+    return json_pack("{so so so so}", "name", message_text(channel->name), "actual",
+                     message_number(channel->actual), "expected", message_number(channel->expected),
+                     "score", message_number(channel->score));
+}
+
+json_t *alarm_to_json(const struct alarm *alarm, int64_t number, const char *model)
+{
+    json_t *channels = json_array();
+    for (size_t i = 0; i < alarm->channel_count; i++) {
+        const struct alarm_channel *each = &alarm->channels[i];
+        const struct channel_score score = {each->name, each->actual, each->expected, each->score};
+        json_array_append_new(channels, channel_score_to_json(&score));
+    }
+    return json_pack("{sI so so so so so}", "alarm", (json_int_t)number, "model",
+                     message_text(model), "from", message_time(alarm->from), "to",
+                     alarm->to == ALARM_OPEN ? json_null() : message_time(alarm->to), "score",
+                     message_number(alarm->score), "channels", channels);
+}

@@ -1,8 +1,9 @@
-/* Rounds and findings as JSON: as the socket, the history in the store and `--json` have them.
- * Each function that returns a value gives a new reference. */
+/* Rounds, findings and alarms as JSON: as the socket, the history in the store and `--json` have
+ * them. Each function that returns a value gives a new reference. */
 #ifndef PROTOCOL_REPORTS_H
 #define PROTOCOL_REPORTS_H
 
+#include "evaluate/alarm_tracker.h"
 #include "evaluate/error_tracker.h"
 #include "train/round_report.h"
 #include <jansson.h>
@@ -23,5 +24,8 @@ void runner_result_add_to(json_t *object, const struct runner_result *result);
 
 /* An event. `model` may be NULL. */
 json_t *finding_to_json(const struct finding *finding, const char *model);
+
+json_t *channel_score_to_json(const struct channel_score *channel);
+json_t *alarm_to_json(const struct alarm *alarm, int64_t number, const char *model);
 
 #endif

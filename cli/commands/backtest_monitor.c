@@ -44,21 +44,6 @@ static double share(int64_t part, int64_t whole)
     return (double)part / (double)whole;
 }
 
-static json_t *describe_alarm(const struct alarm *alarm, size_t number)
-{
-    json_t *channels = json_array();
-    for (const struct alarm_channel *each = alarm->channels;
-         each < alarm->channels + alarm->channel_count; each++)
-        json_array_append_new(channels, json_pack("{ss so so so}", "name", each->name, "actual",
-                                                  message_number(each->actual), "expected",
-                                                  message_number(each->expected), "score",
-                                                  message_number(each->score)));
-    return json_pack("{sI so so so so}", "alarm", (json_int_t)number, "from",
-                     message_time(alarm->from), "to",
-                     alarm->to == ALARM_OPEN ? json_null() : message_time(alarm->to), "score",
-                     message_number(alarm->score), "channels", channels);
-}
-
 static void add_detection(json_t *json, const struct monitor_result *result, int64_t step)
 {
     const struct detection *detection = &result->detection;
@@ -86,7 +71,8 @@ static void describe_result(json_t *json, const struct offline *offline,
 {
     json_t *alarms = json_array(), *history = json_array();
     for (size_t i = 0; i < result->alarm_count; i++)
-        json_array_append_new(alarms, describe_alarm(&result->alarms[i], i + 1));
+        json_array_append_new(
+            alarms, alarm_to_json(&result->alarms[i], (int64_t)i + 1, offline->model->name));
     for (size_t i = 0; i < result->history_count; i++)
         json_array_append_new(history, round_report_to_json(&result->history[i]));
     json_object_update_new(

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "protocol/message.h"
+#include "protocol/reports.h"
 
 static const char *put_name(char **room, const char *name)
 {
@@ -60,21 +61,13 @@ void monitor_status_free(struct monitor_status *status)
     *status = (struct monitor_status){0};
 }
 
-static json_t *channel_to_json(const char *name, double actual, double expected, double score)
-{
-    return json_pack("{so so so so}", "name", message_text(name), "actual", message_number(actual),
-                     "expected", message_number(expected), "score", message_number(score));
-}
-
 json_t *monitor_row_to_json(enum monitor_state state, const struct row_score *row)
 {
     if (!row)
         return json_pack("{ss}", "state", monitor_state_names[state]);
     json_t *channels = json_array(), *missing = json_array();
-    for (const struct channel_score *each = row->channels;
-         each < row->channels + row->channel_count; each++)
-        json_array_append_new(
-            channels, channel_to_json(each->name, each->actual, each->expected, each->score));
+    for (size_t i = 0; i < row->channel_count; i++)
+        json_array_append_new(channels, channel_score_to_json(&row->channels[i]));
     for (size_t i = 0; i < row->missing_count; i++)
         json_array_append_new(missing, message_text(row->missing[i]));
     return json_pack("{ss so so so so}", "state", monitor_state_names[state], "time",
@@ -84,16 +77,8 @@ json_t *monitor_row_to_json(enum monitor_state state, const struct row_score *ro
 
 json_t *stored_alarm_to_json(const struct stored_alarm *stored)
 {
-    const struct alarm *alarm = &stored->alarm;
-    json_t *channels = json_array();
-    for (const struct alarm_channel *each = alarm->channels;
-         each < alarm->channels + alarm->channel_count; each++)
-        json_array_append_new(
-            channels, channel_to_json(each->name, each->actual, each->expected, each->score));
-    return json_pack("{sI so so so so so sb so}", "alarm", (json_int_t)stored->number, "model",
-                     message_text(stored->model), "from", message_time(alarm->from), "to",
-                     alarm->to == ALARM_OPEN ? json_null() : message_time(alarm->to), "score",
-                     message_number(alarm->score), "channels", channels, "acknowledged",
-                     stored->is_acknowledged, "note",
-                     stored->note[0] ? message_text(stored->note) : json_null());
+    json_t *json = alarm_to_json(&stored->alarm, stored->number, stored->model);
+    json_object_set_new(json, "acknowledged", json_boolean(stored->is_acknowledged));
+    json_object_set_new(json, "note", stored->note[0] ? message_text(stored->note) : json_null());
+    return json;
 }
