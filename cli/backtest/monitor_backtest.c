@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "features/buckets.h"
+#include "features/marked_rows.h"
 
 struct replay {
     const struct monitor_backtest *backtest;
@@ -106,7 +107,8 @@ static int follow_alarm(struct replay *replay, const struct row_score *score, st
     }
     if (change != ALARM_UNCHANGED)
         result->alarms[result->alarm_count - 1] = replay->tracker.alarm;
-    return 0;
+    struct monitor_data *data = replay->backtest->data;
+    return data ? monitor_data_add_row(data, score, change, &replay->tracker.alarm, err) : 0;
 }
 
 /* A row without a sample of the truth is not counted, and does not end a fault. */
@@ -213,6 +215,32 @@ static int play(struct replay *replay, struct error *err)
     return 0;
 }
 
+/* Adds all that has not come row by row. */
+static int finish_data(const struct replay *replay, struct monitor_data *data, struct error *err)
+{
+    const struct monitor_result *result = replay->result;
+    const struct sample_source *source = &replay->source;
+    for (size_t i = 0; i < result->alarm_count; i++)
+        plot_lanes_add_period(&data->plot->lanes, PLOT_ALARM,
+                              (struct plot_span){result->alarms[i].from, result->alarms[i].to});
+    for (size_t i = 0; i < result->fault_count; i++)
+        plot_lanes_add_period(&data->plot->lanes, PLOT_TRUE_FAULT,
+                              (struct plot_span){result->faults[i].from, result->faults[i].to});
+    for (size_t i = 0; i < result->history_count; i++) {
+        const struct round_report *round = &result->history[i];
+        plot_lanes_add_verdict(&data->plot->lanes, round->verdict.outcome, round->time,
+                               round->version);
+    }
+    struct mark_list marks = {0};
+    const int status = source->list_marks(source->context, INT64_MIN, INT64_MAX, &marks, err);
+    for (size_t i = 0; i < marks.count; i++)
+        if (mark_concerns(&marks.items[i], source->model, replay->backtest->spec))
+            plot_lanes_add_mark(&data->plot->lanes, &marks.items[i]);
+    mark_list_free(&marks);
+    monitor_data_finish(data);
+    return status;
+}
+
 static int explain_silence(const struct replay *replay, struct error *err)
 {
     const struct monitor_result *result = replay->result;
@@ -243,9 +271,15 @@ int monitor_backtest_run(const struct monitor_backtest *backtest, struct monitor
     struct replay replay = {backtest, result, sample_set_source(backtest->samples),
                             .tracker = ALARM_TRACKER_EMPTY};
     replay.source.model = backtest->model->name;
+    if (backtest->data &&
+        monitor_data_start(backtest->data, backtest->spec, &backtest->model->monitor,
+                           (struct plot_span){result->from, result->to}, err))
+        return -1;
     int status = play(&replay, err);
     if (status == 0 && result->rows == 0)
         status = explain_silence(&replay, err);
+    if (status == 0 && backtest->data)
+        status = finish_data(&replay, backtest->data, err);
     monitor_scorer_free(replay.scorer);
     model_bundle_free(replay.serving);
     return status;

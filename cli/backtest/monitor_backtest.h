@@ -3,6 +3,7 @@
 #ifndef BACKTEST_MONITOR_BACKTEST_H
 #define BACKTEST_MONITOR_BACKTEST_H
 
+#include "backtest/monitor_data.h"
 #include "config/settings.h"
 #include "evaluate/alarm_tracker.h"
 #include "features/sample_set.h"
@@ -21,6 +22,8 @@ struct monitor_backtest {
     int (*on_row)(void *context, const struct row_score *score, enum monitor_state state,
                   double done, struct error *err);
     void *context;
+
+    struct monitor_data *data; /* NULL, or {0} to be filled in for a page. */
 };
 
 /* A stretch of rows whose truth is not 0. */

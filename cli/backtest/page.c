@@ -8,9 +8,6 @@
 #include "base/units.h"
 #include "report/html.h"
 
-#define MOST_LISTED 24  /* Inputs, lags or files. */
-#define MOST_ROUNDS 100 /* In each table. */
-
 static void write_labels(FILE *out, int64_t delay)
 {
     char text[UNITS_TEXT_SIZE];
@@ -74,45 +71,6 @@ static void write_overview(FILE *out, const struct backtest *backtest,
     fputs("</p></section>\n", out);
 }
 
-static void write_round(FILE *out, const struct round_report *round)
-{
-    const enum verdict_outcome outcome = round->verdict.outcome;
-    char text[HTML_FIGURE_SIZE];
-    fputs("<tr>", out);
-    html_element(out, "td class='time'", "%s", html_time(round->time, text));
-    html_element(out, "td class='wide'", "%s", round->cause);
-    html_element(out, "td class='number wide'", "%s",
-                 round->rows > 0 ? html_count(round->rows, text) : "");
-    html_element(out, "td class='number'", "v%lld", (long long)round->version);
-    fputs("<td>", out);
-    if (outcome == VERDICT_ROLLED_BACK)
-        html_element(out, "span class='bad'", "rolled back");
-    else
-        html_element(out, outcome == VERDICT_PROMOTED ? "span class='good'" : "span class='warn'",
-                     "%s", verdict_names[outcome]);
-    html_textf(out, ": %s", round->verdict.reason);
-    fputs("</td></tr>\n", out);
-}
-
-static void write_history(FILE *out, const struct backtest_result *result, bool with_promotions)
-{
-    size_t count =
-        result->history_count - (with_promotions ? 0 : (size_t)result->verdicts[VERDICT_PROMOTED]);
-    if (count == 0)
-        return;
-    fprintf(out, "<details><summary>%s", with_promotions ? "All verdicts" : "Only the setbacks");
-    if (count > MOST_ROUNDS)
-        fprintf(out, ": the last %d", MOST_ROUNDS);
-    fputs("</summary><div class='scroll'><table>\n<tr><th>Time</th><th class='wide'>Cause</th>"
-          "<th class='number wide'>Rows</th><th class='number'>Serving</th><th>Verdict</th></tr>\n",
-          out);
-    for (size_t i = 0; i < result->history_count; i++)
-        if ((with_promotions || result->history[i].verdict.outcome != VERDICT_PROMOTED) &&
-            count-- <= MOST_ROUNDS)
-            write_round(out, &result->history[i]);
-    fputs("</table></div></details>\n", out);
-}
-
 static void write_rounds(FILE *out, const struct backtest *backtest,
                          const struct backtest_result *result)
 {
@@ -134,20 +92,8 @@ static void write_rounds(FILE *out, const struct backtest *backtest,
         html_element(out, "p class='note'",
                      "When many thousands of labels come at one round, only the newest raise "
                      "events. With --label-delay, all do.");
-    write_history(out, result, true);
-    write_history(out, result, false);
+    page_write_history(out, result->history, result->history_count);
     fputs("</section>\n", out);
-}
-
-/* Writes what comes before an item of a list, and says whether the item should follow. */
-static bool list_goes_on(FILE *out, size_t index, size_t count)
-{
-    if (index < count && index == MOST_LISTED)
-        fprintf(out, " and %zu more", count - index);
-    if (index == count || index == MOST_LISTED)
-        return false;
-    fputs(index > 0 ? ", " : "", out);
-    return true;
 }
 
 static void write_lags(FILE *out, const char *key, const struct lag_list *lags)
@@ -155,7 +101,7 @@ static void write_lags(FILE *out, const char *key, const struct lag_list *lags)
     if (lags->count == 0)
         return;
     fprintf(out, "<dt>%s</dt><dd>", key);
-    for (size_t i = 0; list_goes_on(out, i, lags->count); i++)
+    for (size_t i = 0; page_list_goes_on(out, i, lags->count); i++)
         fprintf(out, "%" PRId64, lags->items[i]);
     fputs("</dd>\n", out);
 }
@@ -170,28 +116,11 @@ static void write_choices(FILE *out, const char *key, unsigned bits, const char 
     fputs("</dd>\n", out);
 }
 
-static void write_item(FILE *out, const char *key, const char *value)
-{
-    html_element(out, "dt", "%s", key);
-    html_element(out, "dd", "%s", value);
-}
-
-static void write_channels(FILE *out, const char *key, const struct channel_spec *channels,
-                           size_t count)
-{
-    if (count == 0)
-        return;
-    fprintf(out, "<dt>%s</dt><dd>", key);
-    for (size_t i = 0; list_goes_on(out, i, count); i++)
-        html_text(out, channels[i].name);
-    fputs("</dd>\n", out);
-}
-
 static void write_features(FILE *out, const struct backtest_result *result)
 {
     fprintf(out, "<dt>features</dt><dd>auto, changed %" PRId64 " %s. At the end: ",
             result->feature_changes, result->feature_changes == 1 ? "time" : "times");
-    for (size_t i = 0; list_goes_on(out, i, result->spec->feature_count); i++)
+    for (size_t i = 0; page_list_goes_on(out, i, result->spec->feature_count); i++)
         html_text(out, result->spec->features[i].name);
     fputs("</dd>\n", out);
 }
@@ -200,37 +129,31 @@ static void write_model(FILE *out, const struct model_settings *model)
 {
     const struct feature_spec *spec = model->spec;
     const size_t unknown = spec->input_count - spec->known_count;
-    char text[UNITS_TEXT_SIZE], count[HTML_FIGURE_SIZE];
-    write_channels(out, "inputs", spec->inputs, unknown);
-    write_channels(out, "known", spec->inputs + unknown, spec->known_count);
+    char text[UNITS_TEXT_SIZE];
+    page_write_channels(out, "inputs", spec->inputs, unknown);
+    page_write_channels(out, "known", spec->inputs + unknown, spec->known_count);
     if (spec->input_count > 0) {
         write_lags(out, "lags", &spec->lags);
         write_choices(out, "summary", spec->summaries, row_summary_names);
     }
     write_lags(out, "target_lags", &spec->target_lags);
     write_choices(out, "calendar", spec->calendar, row_cycle_names);
-    write_item(out, "step", duration_format(spec->step, text));
+    page_write_item(out, "step", duration_format(spec->step, text));
     if (spec->horizon > 0) {
         fputs("<dt>horizon</dt><dd>", out);
         if (spec->horizon_count > 1)
             fprintf(out, "%s-", duration_format(spec->nearest_horizon, text));
         fprintf(out, "%s</dd>\n", duration_format(spec->horizon, text));
     }
-    write_item(out, "window",
-               model->window.span > 0 ? duration_format(model->window.span, text)
-                                      : html_count((int64_t)model->window.rows, count));
-    write_item(out, "retrain_every",
-               model->retrain_every == SCHEDULE_NEVER
-                   ? "never"
-                   : duration_format(model->retrain_every, text));
+    page_write_schedule(out, model);
     if (model->correction == SETTINGS_CORRECTION_OFF)
-        write_item(out, "correction", "off");
+        page_write_item(out, "correction", "off");
     if (model->train.states)
-        write_item(out, "states", model->train.states);
+        page_write_item(out, "states", model->train.states);
     if (model->train.equations)
-        write_item(out, "equations", model->train.equations);
+        page_write_item(out, "equations", model->train.equations);
     if (model->train.layers)
-        write_item(out, "layers", model->train.layers);
+        page_write_item(out, "layers", model->train.layers);
 }
 
 static void write_setup(FILE *out, const struct backtest_page *page)
@@ -241,14 +164,9 @@ static void write_setup(FILE *out, const struct backtest_page *page)
     write_model(out, backtest->model);
     if (backtest->model->spec->is_auto)
         write_features(out, page->result);
-    write_item(out, "warm-up", duration_format(backtest->warm_up, text));
+    page_write_item(out, "warm-up", duration_format(backtest->warm_up, text));
 
-    fputs("<dt>files</dt><dd>", out);
-    for (size_t i = 0; list_goes_on(out, i, page->file_count); i++)
-        html_text(out, page->files[i]);
-    fputs("</dd>\n", out);
-    write_item(out, "back end", page->backend);
-    write_item(out, "tanhd", TANHD_VERSION);
+    page_write_origin(out, &page->origin);
     fputs("</dl></section>\n", out);
 }
 

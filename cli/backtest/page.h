@@ -3,14 +3,13 @@
 #define BACKTEST_PAGE_H
 
 #include "backtest/backtest.h"
+#include "backtest/page_parts.h"
 #include <stdio.h>
 
 struct backtest_page {
     const struct backtest *backtest; /* It had `report_data`, and has run. */
     const struct backtest_result *result;
-    const char *const *files;
-    size_t file_count;
-    const char *backend;
+    struct page_origin origin;
 };
 
 /* Fails only without memory; look at ferror(out) too. */

@@ -72,12 +72,11 @@ static int on_row(void *context, int64_t time, const struct outcome *outcomes, d
 static int write_page(struct output_file *file, const struct offline *offline,
                       struct backtest_page *page, struct error *err)
 {
-    const char **files = calloc(offline->tables.table_count, sizeof *files);
+    const char **files = offline_file_names(offline, err);
     if (!files)
-        return error_no_memory(err);
-    for (; page->file_count < offline->tables.table_count; page->file_count++)
-        files[page->file_count] = table_summary(offline->tables.tables[page->file_count])->name;
-    page->files = files;
+        return -1;
+    page->origin.files = files;
+    page->origin.file_count = offline->tables.table_count;
     const int result = page_write(file->file, page, err);
     free(files);
     return result ? -1 : output_file_keep(file, err);
@@ -324,7 +323,7 @@ static int replay(const struct ctl *ctl, const struct offline *offline)
         fputs(CTL_CLEAR_LINE, stderr);
 
     struct backtest_page page = {&backtest, &result,
-                                 .backend = tanhd_backend_name(runner.result.used)};
+                                 .origin.backend = tanhd_backend_name(runner.result.used)};
     if (!failed && offline->output)
         failed = output_file_keep(&listener.output, &err);
     if (!failed && offline->report)

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "backtest/monitor_backtest.h"
+#include "backtest/monitor_page.h"
 #include "base/units.h"
 #include "commands/output.h"
 #include "commands/report.h"
@@ -14,7 +16,7 @@
 #define MOST_SHOWN 20 /* Alarms, and faults. */
 
 struct listener {
-    struct output_file output;
+    struct output_file output, page;
     bool shows_progress;
     int percent_shown;
 };
@@ -82,6 +84,8 @@ static void describe_result(json_t *json, const struct offline *offline,
                         (json_int_t)result->states[MONITOR_UNFAMILIAR], "alarms", alarms, "rounds",
                         (json_int_t)result->history_count, "history", history, "output",
                         offline->output ? message_text(offline->output) : json_null()));
+    json_object_set_new(json, "report",
+                        offline->report ? message_text(offline->report) : json_null());
     offline_add_features(json, offline->spec);
     if (offline->truth)
         add_detection(json, result, offline->spec->step);
@@ -144,6 +148,8 @@ static void show_result(const struct offline *offline, const struct monitor_resu
     report_backend(json);
     if (offline->output)
         ctl_say(REPORT_ITEM "%s", "saved as", offline->output);
+    if (offline->report)
+        ctl_say(REPORT_ITEM "%s", "report", offline->report);
     show_alarms(result);
     if (offline->truth)
         show_detection(result, offline->truth);
@@ -167,10 +173,24 @@ static int print_result(const struct ctl *ctl, const struct offline *offline,
     return status;
 }
 
+static int write_page(struct output_file *file, const struct offline *offline,
+                      struct monitor_page *page, struct error *err)
+{
+    const char **files = offline_file_names(offline, err);
+    if (!files)
+        return -1;
+    page->origin.files = files;
+    page->origin.file_count = offline->tables.table_count;
+    const int result = monitor_page_write(file->file, page, err);
+    free(files);
+    return result ? -1 : output_file_keep(file, err);
+}
+
 int backtest_monitor(const struct ctl *ctl, const struct offline *offline)
 {
     struct listener listener = {.shows_progress = isatty(STDERR_FILENO), .percent_shown = -1};
     struct runner runner = settings_runner(offline->settings, user_kernel_cache());
+    struct monitor_data data = {0};
     const struct monitor_backtest backtest = {
         .model = offline->model,
         .spec = offline->spec,
@@ -181,6 +201,7 @@ int backtest_monitor(const struct ctl *ctl, const struct offline *offline)
         .trainer = {runner_train, &runner},
         .on_row = on_row,
         .context = &listener,
+        .data = offline->report ? &data : NULL,
     };
     struct monitor_result result = {0};
     struct error err;
@@ -188,15 +209,23 @@ int backtest_monitor(const struct ctl *ctl, const struct offline *offline)
     bool failed = offline->output && output_file_open(&listener.output, offline->output, &err);
     if (!failed && offline->output)
         fputs("time,score,alarm,channel\n", listener.output.file);
+    if (!failed && offline->report)
+        failed = output_file_open(&listener.page, offline->report, &err);
     failed = failed || monitor_backtest_run(&backtest, &result, &err);
     const double seconds = runner_clock() - start;
     if (listener.shows_progress)
         fputs(CTL_CLEAR_LINE, stderr);
     if (!failed && offline->output)
         failed = output_file_keep(&listener.output, &err);
+    struct monitor_page page = {&backtest, &result, offline->baseline,
+                                .origin.backend = tanhd_backend_name(runner.result.used)};
+    if (!failed && offline->report)
+        failed = write_page(&listener.page, offline, &page, &err);
     const int status =
         failed ? ctl_fail(ctl, &err) : print_result(ctl, offline, &result, &runner.result, seconds);
     output_file_discard(&listener.output);
+    output_file_discard(&listener.page);
+    monitor_data_free(&data);
     monitor_result_free(&result);
     return status;
 }

@@ -358,6 +358,14 @@ int offline_window(const struct offline *offline, const struct window_size *size
                      spec->targets[0].name);
 }
 
+const char **offline_file_names(const struct offline *offline, struct error *err)
+{
+    const char **names = calloc_or_error(offline->tables.table_count, sizeof *names, err);
+    for (size_t i = 0; names && i < offline->tables.table_count; i++)
+        names[i] = table_summary(offline->tables.tables[i])->name;
+    return names;
+}
+
 json_t *offline_result(const struct offline *offline)
 {
     return json_pack("{sb ss so}", "ok", true, "model", offline->model->name, "files",

@@ -50,6 +50,9 @@ void offline_close(struct offline *offline);
 int offline_window(const struct offline *offline, const struct window_size *size,
                    struct dataset *dataset, struct error *err);
 
+/* The name of each of its tables, in an array that the caller frees; or NULL. */
+const char **offline_file_names(const struct offline *offline, struct error *err);
+
 /* A new object with what every result has: ok, model and files. */
 json_t *offline_result(const struct offline *offline);
 

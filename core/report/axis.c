@@ -22,6 +22,8 @@
 #define MOST_TIME_STEPS 9
 #define PHONE_CHARACTERS 36 /* That fit along an axis. */
 #define MONTH_DAYS 30.4
+#define HIGHEST_SCORE 1e6 /* Beyond this, one is drawn at the edge. */
+#define LOWEST_LIMIT 0.35 /* The least share of an axis that the scores up to 1 get. */
 
 /* The bulk is what remains without the outer 1% at each end, and two values more. Of fewer than 20
  * values, none is left out. */
@@ -81,6 +83,40 @@ struct axis_ticks axis_value_ticks(struct axis_range range, bool shares)
         struct axis_tick *tick = &ticks.items[ticks.count];
         tick->place = (value - low) / (high - low);
         label_value(tick, value, step, fmax(fabs(low), fabs(high)), shares ? "%" : "");
+    }
+    return ticks;
+}
+
+struct score_axis axis_for_scores(double highest)
+{
+    const double least = fmin(fmax(highest, 2), HIGHEST_SCORE);
+    const double top = least <= 100 ? round_step(least) : pow(10, ceil(log10(least)));
+    return (struct score_axis){top, .limit = fmax(1 / (1 + log(top)), LOWEST_LIMIT)};
+}
+
+double axis_score_place(struct score_axis axis, double score)
+{
+    if (score <= 1)
+        return MARGIN + (axis.limit - MARGIN) * fmax(score, 0);
+    return axis.limit + (1 - axis.limit) * fmin(log(score) / log(axis.top), 1);
+}
+
+static void add_score_tick(struct axis_ticks *ticks, struct score_axis axis, double score)
+{
+    struct axis_tick *tick = &ticks->items[ticks->count++];
+    tick->place = axis_score_place(axis, score);
+    snprintf(tick->label, sizeof tick->label, "%g", score);
+}
+
+struct axis_ticks axis_score_ticks(struct score_axis axis)
+{
+    struct axis_ticks ticks = {0};
+    add_score_tick(&ticks, axis, 0);
+    add_score_tick(&ticks, axis, 0.5);
+    double score = 1;
+    while (score < 1.01 * axis.top && ticks.count < AXIS_MOST_TICKS) {
+        add_score_tick(&ticks, axis, score);
+        score = axis.top <= 100 ? round_step(1.5 * score) : 10 * score;
     }
     return ticks;
 }

@@ -106,6 +106,7 @@ struct chart {
     bool means_only, shares;
     int height;
     struct axis_range range;
+    const struct axis_ticks *ticks; /* NULL for round numbers within the range. */
 };
 
 /* Of all traces in one column. False if it is empty. */
@@ -144,7 +145,8 @@ static void begin(FILE *out, const struct chart *chart, const char *description,
                   const struct plot_lanes *lanes)
 {
     const struct plot_span span = chart->grid->span;
-    const struct axis_ticks ticks = axis_value_ticks(chart->range, chart->shares);
+    const struct axis_ticks ticks =
+        chart->ticks ? *chart->ticks : axis_value_ticks(chart->range, chart->shares);
     int gutter = FRAME_GUTTER;
     for (size_t i = 0; i < ticks.count; i++) {
         const int width = DIGIT_WIDTH * ((int)strlen(ticks.items[i].label) + 1);
@@ -327,6 +329,74 @@ void plot_means_draw(FILE *out, const struct plot_means *plot)
     if (plot->baseline)
         draw_line(out, plot->baseline, chart.range, "baseline");
     draw_line(out, plot->model, chart.range, "model");
+    end(out, &chart);
+}
+
+void plot_scores_draw(FILE *out, const struct plot_trace *scores, const struct plot_lanes *lanes,
+                      int height)
+{
+    if (plot_trace_count(scores) == 0) {
+        frame_nothing(out);
+        return;
+    }
+    double highest = 0;
+    for (size_t i = 0; i < scores->grid.columns; i++)
+        if (scores->bins[i].count > 0)
+            highest = fmax(highest, scores->bins[i].high);
+    const struct score_axis axis = axis_for_scores(highest);
+    const struct axis_ticks ticks = axis_score_ticks(axis);
+    struct plot_trace places = *scores;
+    for (struct plot_bin *bin = places.bins; bin < places.bins + places.grid.columns; bin++) {
+        bin->low = axis_score_place(axis, bin->low);
+        bin->mean = axis_score_place(axis, bin->mean);
+        bin->high = axis_score_place(axis, bin->high);
+    }
+    const struct chart chart = {
+        &places.grid, {&places}, .height = height, .range = {0, 1}, .ticks = &ticks};
+    const bool has_spread = is_decimated(scores);
+    frame_legend(out);
+    frame_key(out, "line model", FRAME_KEY_LINE, "score");
+    if (has_spread)
+        frame_key(out, "area model", FRAME_KEY_AREA, "its range");
+    frame_key(out, "goal limit", FRAME_KEY_LINE, "limit");
+    plot_lanes_keys(out, lanes);
+    begin(out, &chart, "The score over time", lanes);
+    if (has_spread)
+        draw_area(out, &places, &places, chart.range, "model");
+    draw_line(out, &places, chart.range, "model thin");
+    fprintf(out, "<path class='goal limit' d='M0,%dH%d'/>", frame_y(chart.range, axis.limit),
+            FRAME_WIDTH);
+    end(out, &chart);
+
+    char text[HTML_FIGURE_SIZE], width[UNITS_TEXT_SIZE];
+    fprintf(out, "<p class='note'>The highest score is %s. Above 1 the scale is logarithmic.",
+            html_number(highest, text));
+    if (has_spread)
+        fprintf(out, " The line is the mean over %s, and the shading reaches the extremes.",
+                duration_format(scores->grid.width, width));
+    fputs("</p>\n", out);
+}
+
+void plot_expected_draw(FILE *out, const struct plot_trace *measured,
+                        const struct plot_trace *expected, const struct plot_lanes *lanes)
+{
+    struct chart chart = {&measured->grid, {measured, expected}, .height = PLOT_SHORT};
+    if (!find_range(&chart)) {
+        frame_nothing(out);
+        return;
+    }
+    chart.range = axis_range_padded(chart.range);
+    const bool has_spread = is_decimated(measured);
+    frame_legend(out);
+    frame_key(out, "line measured", FRAME_KEY_LINE, "measured");
+    if (has_spread)
+        frame_key(out, "area measured", FRAME_KEY_AREA, "its range");
+    frame_key(out, "line model", FRAME_KEY_LINE, "expected");
+    begin(out, &chart, "Measured and expected values over time", lanes);
+    if (has_spread)
+        draw_area(out, measured, measured, chart.range, "measured");
+    draw_line(out, expected, chart.range, "model");
+    draw_line(out, measured, chart.range, "measured");
     end(out, &chart);
 }
 

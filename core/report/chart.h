@@ -56,6 +56,14 @@ struct plot_means {
 /* Its axis starts at 0, unless it has a goal. */
 void plot_means_draw(FILE *out, const struct plot_means *plot);
 
+/* A monitor's scores, with their limit of 1. `lanes` may be NULL here and below. */
+void plot_scores_draw(FILE *out, const struct plot_trace *scores, const struct plot_lanes *lanes,
+                      int height);
+
+/* A watched channel, beside what its monitor expected of it. Both are on one grid. */
+void plot_expected_draw(FILE *out, const struct plot_trace *measured,
+                        const struct plot_trace *expected, const struct plot_lanes *lanes);
+
 /* The size of a word, with no axes. It reads best on a grid of about PLOT_SPARK_COLUMNS. An empty
  * trace gives an empty picture. */
 #define PLOT_SPARK_COLUMNS 70

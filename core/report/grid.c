@@ -90,16 +90,12 @@ static double bounded(double value)
     return fabs(value) > LARGEST ? copysign(LARGEST, value) : value;
 }
 
-void plot_trace_add_many(struct plot_trace *trace, const struct plot_bin *values)
+void plot_bin_merge(struct plot_bin *bin, const struct plot_bin *values)
 {
-    const int64_t middle =
-        time_add(values->first, (int64_t)(distance(values->first, values->last) / 2));
-    size_t column;
-    if (values->count < 1 || isnan(values->mean) || !plot_grid_find(&trace->grid, middle, &column))
+    if (values->count < 1 || isnan(values->mean))
         return;
     const double low = bounded(values->low), mean = bounded(values->mean),
                  high = bounded(values->high);
-    struct plot_bin *bin = &trace->bins[column];
     if (bin->count == 0)
         *bin = (struct plot_bin){0, values->first, values->last, low, mean, high};
     bin->count += values->count;
@@ -108,6 +104,15 @@ void plot_trace_add_many(struct plot_trace *trace, const struct plot_bin *values
     bin->low = low < bin->low ? low : bin->low;
     bin->high = high > bin->high ? high : bin->high;
     bin->mean += (mean - bin->mean) / (double)bin->count * (double)values->count;
+}
+
+void plot_trace_add_many(struct plot_trace *trace, const struct plot_bin *values)
+{
+    const int64_t middle =
+        time_add(values->first, (int64_t)(distance(values->first, values->last) / 2));
+    size_t column;
+    if (plot_grid_find(&trace->grid, middle, &column))
+        plot_bin_merge(&trace->bins[column], values);
 }
 
 void plot_trace_add(struct plot_trace *trace, int64_t time, double value)

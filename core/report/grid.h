@@ -49,6 +49,9 @@ struct plot_bin {
     double low, mean, high;
 };
 
+/* Adds values to a bin, unless there are none or their mean is NaN. */
+void plot_bin_merge(struct plot_bin *bin, const struct plot_bin *values);
+
 /* About 29 kB. Like the other reducers here it holds no pointers, so a copy is a snapshot. */
 struct plot_trace {
     struct plot_grid grid;

@@ -18,6 +18,9 @@
 #define CIRCLE "M-3.5 0a3.5 3.5 0 107 0a3.5 3.5 0 10-7 0"
 
 enum lane {
+    ALARMS,
+    TRUE_FAULTS,
+    UNFAMILIAR,
     ROUNDS,
     DRIFT,
     ANOMALIES,
@@ -25,11 +28,22 @@ enum lane {
     LANES
 };
 
-static const char *const lane_names[LANES] = {"rounds", "drift", "anomaly", "marks"};
+static const char *const lane_names[LANES] = {"alarms", "faults",  "unfamiliar", "rounds",
+                                              "drift",  "anomaly", "marks"};
 
-static const struct {
+struct bar_style {
     const char *words, *style;
-} mark_kinds[MARK_KINDS] = {
+};
+
+static const struct bar_style period_kinds[PLOT_PERIODS] = {
+    [PLOT_ALARM] = {"alarm", "solid bad"},
+    [PLOT_TRUE_FAULT] = {"true fault", "solid c7"},
+    [PLOT_UNFAMILIAR] = {"unfamiliar inputs", "solid baseline"},
+};
+
+static const enum lane period_lanes[PLOT_PERIODS] = {ALARMS, TRUE_FAULTS, UNFAMILIAR};
+
+static const struct bar_style mark_kinds[MARK_KINDS] = {
     [MARK_FAULT] = {"marked as a fault", "solid bad"},
     [MARK_MAINTENANCE] = {"marked as maintenance", "solid warn"},
     [MARK_BAD_DATA] = {"marked as bad data", "solid plain"},
@@ -53,6 +67,7 @@ void plot_lanes_init(struct plot_lanes *lanes, struct plot_span span)
     lanes->grid = plot_grid_over(span, PLOT_LANE_COLUMNS);
     memset(lanes->events, 0, sizeof lanes->events);
     memset(lanes->stretches, 0, sizeof lanes->stretches);
+    memset(lanes->periods, 0, sizeof lanes->periods);
     memset(lanes->fits, 0, sizeof lanes->fits);
 }
 
@@ -110,17 +125,32 @@ void plot_lanes_add_mark(struct plot_lanes *lanes, const struct mark *mark)
                 (struct plot_span){mark->from, mark->to}, mark->note ? mark->note : "");
 }
 
+void plot_lanes_add_period(struct plot_lanes *lanes, enum plot_period kind, struct plot_span period)
+{
+    add_stretch(&lanes->grid, lanes->periods[kind], period, "");
+}
+
 void plot_lanes_add_fit(struct plot_lanes *lanes, struct plot_span fit)
 {
     add_stretch(&lanes->grid, lanes->fits, fit, "");
 }
 
-static bool has_marks(const struct plot_lanes *lanes, enum mark_kind kind)
+static bool has_any(const struct plot_lanes *lanes, const struct plot_stretch *stretches)
 {
-    for (size_t i = 0; lanes && i < lanes->grid.columns; i++)
-        if (lanes->stretches[kind][i].count > 0)
+    for (size_t i = 0; i < lanes->grid.columns; i++)
+        if (stretches[i].count > 0)
             return true;
     return false;
+}
+
+static bool has_marks(const struct plot_lanes *lanes, enum mark_kind kind)
+{
+    return lanes && has_any(lanes, lanes->stretches[kind]);
+}
+
+static bool has_periods(const struct plot_lanes *lanes, enum plot_period kind)
+{
+    return lanes && has_any(lanes, lanes->periods[kind]);
 }
 
 static bool has_kind(const struct plot_lanes *lanes, size_t kind)
@@ -133,6 +163,9 @@ static bool has_kind(const struct plot_lanes *lanes, size_t kind)
 
 static bool has_lane(const struct plot_lanes *lanes, enum lane lane)
 {
+    for (enum plot_period kind = 0; kind < PLOT_PERIODS; kind++)
+        if (period_lanes[kind] == lane)
+            return has_periods(lanes, kind);
     for (enum mark_kind kind = 0; lane == MARKS && kind < MARK_KINDS; kind++)
         if (has_marks(lanes, kind))
             return true;
@@ -142,18 +175,13 @@ static bool has_lane(const struct plot_lanes *lanes, enum lane lane)
     return false;
 }
 
-static bool is_shaded(const struct plot_lanes *lanes)
-{
-    for (size_t i = 0; lanes && i < lanes->grid.columns; i++)
-        if (lanes->fits[i].count > 0)
-            return true;
-    return false;
-}
-
 void plot_lanes_keys(FILE *out, const struct plot_lanes *lanes)
 {
-    if (is_shaded(lanes))
+    if (lanes && has_any(lanes, lanes->fits))
         frame_key(out, "fit", FRAME_KEY_AREA, "fit, not recorded");
+    for (enum plot_period kind = 0; kind < PLOT_PERIODS; kind++)
+        if (has_periods(lanes, kind))
+            frame_key(out, period_kinds[kind].style, FRAME_KEY_AREA, period_kinds[kind].words);
     for (size_t kind = 0; kind < PLOT_EVENT_KINDS; kind++)
         if (has_kind(lanes, kind))
             frame_key(out, kinds[kind].style, kinds[kind].shape, kinds[kind].words);
@@ -214,8 +242,9 @@ static void draw_kind(FILE *out, const struct plot_lanes *lanes, size_t kind, st
     }
 }
 
-static void draw_stretch(FILE *out, const struct plot_stretch *stretch, enum mark_kind kind,
-                         struct plot_span span, int top, int y)
+/* Shades the plot from its top down to `shade`, unless that is 0. */
+static void draw_stretch(FILE *out, const struct plot_stretch *stretch, struct bar_style kind,
+                         struct plot_span span, int shade, int y)
 {
     if (stretch->count == 0 || stretch->to < span.from || stretch->from > span.to)
         return;
@@ -224,18 +253,18 @@ static void draw_stretch(FILE *out, const struct plot_stretch *stretch, enum mar
     const double right = plot_span_place(span, stretch->to < span.to ? stretch->to : span.to);
     const double width = fmax(right - left, NARROWEST_BAR);
     char from[HTML_FIGURE_SIZE], to[HTML_FIGURE_SIZE];
-    fprintf(out, "<g class='%s'><title>%s %s%s: %s", mark_kinds[kind].style,
-            html_time(stretch->from, from), stretch->to == MARK_OPEN ? "on" : "to ",
-            stretch->to == MARK_OPEN ? "" : html_time(stretch->to, to), mark_kinds[kind].words);
+    fprintf(out, "<g class='%s'><title>%s %s%s: %s", kind.style, html_time(stretch->from, from),
+            stretch->to == MARK_OPEN ? "on" : "to ",
+            stretch->to == MARK_OPEN ? "" : html_time(stretch->to, to), kind.words);
     if (*stretch->note)
         html_textf(out, " (%s)", stretch->note);
     if (stretch->count > 1)
         fprintf(out, ", and %" PRId64 " more", stretch->count - 1);
     fprintf(out, "</title><rect x='%.2f%%' width='%.2f%%' y='%d' height='8'/>", 100 * left,
             100 * width, y - 4);
-    if (mark_excludes_rows(&(struct mark){.kind = kind}))
+    if (shade > 0)
         fprintf(out, "<rect x='%.2f%%' width='%.2f%%' height='%d' opacity='.12'/>", 100 * left,
-                100 * width, top);
+                100 * width, shade);
     fputs("</g>\n", out);
 }
 
@@ -261,7 +290,12 @@ void plot_lanes_draw(FILE *out, const struct plot_lanes *lanes, struct plot_span
                 draw_kind(out, lanes, kind, span, y);
         for (enum mark_kind kind = 0; lane == MARKS && kind < MARK_KINDS; kind++)
             for (size_t i = 0; i < lanes->grid.columns; i++)
-                draw_stretch(out, &lanes->stretches[kind][i], kind, span, top, y);
+                draw_stretch(out, &lanes->stretches[kind][i], mark_kinds[kind], span,
+                             mark_excludes_rows(&(struct mark){.kind = kind}) ? top : 0, y);
+        for (enum plot_period kind = 0; kind < PLOT_PERIODS; kind++)
+            for (size_t i = 0; period_lanes[kind] == lane && i < lanes->grid.columns; i++)
+                draw_stretch(out, &lanes->periods[kind][i], period_kinds[kind], span,
+                             kind == PLOT_ALARM ? top : 0, y);
         y += LANE_HEIGHT;
     }
 }

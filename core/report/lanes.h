@@ -34,10 +34,19 @@ struct plot_stretch {
     char note[120]; /* Of the first that was added, or its start. */
 };
 
+/* Stretches of a monitor's rows. */
+enum plot_period {
+    PLOT_ALARM,
+    PLOT_TRUE_FAULT,
+    PLOT_UNFAMILIAR,
+    PLOT_PERIODS
+};
+
 struct plot_lanes {
     struct plot_grid grid;
     struct plot_event events[PLOT_EVENT_KINDS][PLOT_LANE_COLUMNS];
     struct plot_stretch stretches[MARK_KINDS][PLOT_LANE_COLUMNS];
+    struct plot_stretch periods[PLOT_PERIODS][PLOT_LANE_COLUMNS];
     struct plot_stretch fits[PLOT_LANE_COLUMNS];
 };
 
@@ -51,6 +60,10 @@ void plot_lanes_add_finding(struct plot_lanes *lanes, enum finding_kind kind, in
 
 /* Copies what it needs. The mark gets a bar in a lane, and shades the plot if it excludes rows. */
 void plot_lanes_add_mark(struct plot_lanes *lanes, const struct mark *mark);
+
+/* It gets a bar in a lane, and an alarm shades the plot too. It may end at INT64_MAX. */
+void plot_lanes_add_period(struct plot_lanes *lanes, enum plot_period kind,
+                           struct plot_span period);
 
 /* Shades a stretch in which the plot shows a fit, and not what was predicted at the time. */
 void plot_lanes_add_fit(struct plot_lanes *lanes, struct plot_span fit);
