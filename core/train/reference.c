@@ -42,8 +42,9 @@ static double find_quartile(const struct reference *reference, const struct data
 static double find_median_share(const struct reference *reference, const struct dataset *dataset)
 {
     double shares[BLOCKS] = {0};
-    for (size_t i = 0; i < BLOCKS * SAMPLED_ROWS; i++) {
-        const size_t row = i * dataset->count / (BLOCKS * SAMPLED_ROWS);
+    const size_t count = (size_t)BLOCKS * SAMPLED_ROWS;
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = i * dataset->count / count;
         shares[i / SAMPLED_ROWS] +=
             (double)reference_misfit(reference, dataset, row).is_far / SAMPLED_ROWS;
     }

@@ -406,7 +406,8 @@ int unit_change_find(struct unit_change *change, const struct unit_query *query,
         count_left(skipped, first, query->end) < UNIT_CHANGE_FEWEST_ROWS)
         return 0;
     struct row_profile usual = {0}, odd = {0};
-    struct search search = {query->reference, &usual, &odd, .query = query};
+    struct search search = {query->reference, &usual, &odd, query,
+                            .source = query->reference->spec->sources};
     int result = -1;
     if (row_profile_make(&usual, rows, 0, rows->count, query->is_unusual, err) == 0 &&
         row_profile_make(&odd, rows, first, query->end, skipped, err) == 0)
