@@ -1,6 +1,9 @@
 #include "evaluate/alarm_tracker.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* A fault's run-up begins at the last row with a score below QUIET_SCORE. It is taken to be at
  * least so many steps, for what the score did not show, and at most so many. */
@@ -24,19 +27,53 @@ static void begin_alarm(struct alarm_tracker *tracker, int64_t time, int64_t ste
     tracker->alarm = (struct alarm){time, ALARM_OPEN, .run_up = run_up};
 }
 
-static bool take_peak(struct alarm *alarm, const struct row_score *score)
+static int worst_first(const void *left, const void *right)
 {
-    if (score->score <= alarm->score)
-        return false;
-    alarm->score = score->score;
-    alarm->channel_count =
-        score->channel_count < ALARM_CHANNELS ? score->channel_count : ALARM_CHANNELS;
-    for (size_t i = 0; i < alarm->channel_count; i++) {
+    const struct alarm_channel *a = left, *b = right;
+    return (a->score < b->score) - (a->score > b->score);
+}
+
+static struct alarm_channel *find_channel(struct alarm *alarm, const char *name)
+{
+    for (size_t i = 0; i < alarm->channel_count; i++)
+        if (strcmp(alarm->channels[i].name, name) == 0)
+            return &alarm->channels[i];
+    return NULL;
+}
+
+/* A channel's score in an alarm is the peak times its mean share of the rows' scores. So a passing
+ * spike of another sensor does not take the blame for a long fault. A newcomer pushes out the last,
+ * as in the space-saving algorithm. Returns whether the peak or the worst channel has changed. */
+static bool take_high_row(struct alarm *alarm, int64_t step, const struct row_score *score)
+{
+    const double peak = fmax(alarm->score, score->score);
+    const double part = 1 / (((double)score->time - (double)alarm->from) / (double)step + 1);
+    for (size_t i = 0; i < alarm->channel_count; i++)
+        alarm->channels[i].score *= (1 - part) * peak / alarm->score;
+    for (size_t i = 0; i < score->channel_count && i < ALARM_CHANNELS; i++) {
         const struct channel_score *from = &score->channels[i];
-        alarm->channels[i] = (struct alarm_channel){"", from->actual, from->expected, from->score};
-        snprintf(alarm->channels[i].name, NAME_SIZE, "%s", from->name);
+        struct alarm_channel *channel = find_channel(alarm, from->name);
+        if (!channel && i > 0 && alarm->channel_count == ALARM_CHANNELS)
+            continue;
+        if (!channel) {
+            alarm->channel_count += alarm->channel_count < ALARM_CHANNELS;
+            channel = &alarm->channels[alarm->channel_count - 1];
+            *channel = (struct alarm_channel){.score = 0};
+            snprintf(channel->name, NAME_SIZE, "%s", from->name);
+        }
+        const double share = peak * from->score / score->score;
+        if (share >= channel->score) { /* Its values are from a row that shows it. */
+            channel->actual = from->actual;
+            channel->expected = from->expected;
+        }
+        channel->score += part * share;
     }
-    return true;
+    bool has_changed = peak > alarm->score;
+    for (size_t i = 1; i < alarm->channel_count; i++)
+        has_changed |= alarm->channels[i].score > alarm->channels[0].score;
+    alarm->score = peak;
+    qsort(alarm->channels, alarm->channel_count, sizeof *alarm->channels, worst_first);
+    return has_changed;
 }
 
 enum alarm_change alarm_tracker_add(struct alarm_tracker *tracker,
@@ -56,7 +93,7 @@ enum alarm_change alarm_tracker_add(struct alarm_tracker *tracker,
 
     if (!tracker->is_open && tracker->run == 1)
         begin_alarm(tracker, score->time, step);
-    const bool has_worsened = is_high && take_peak(&tracker->alarm, score);
+    const bool has_worsened = is_high && take_high_row(&tracker->alarm, step, score);
     if (tracker->run < (tracker->is_open ? config->clear_after : config->raise_after))
         return tracker->is_open && has_worsened ? ALARM_WORSENED : ALARM_UNCHANGED;
     tracker->run = 0;

@@ -18,7 +18,7 @@ struct alarm {
     int64_t run_up;   /* From this time on the score was rising. No row up to `to` is learned. */
     double score;     /* At its peak. */
 
-    /* At that peak, worst first. */
+    /* Worst first, by their blame over all of its rows. */
     struct alarm_channel {
         char name[NAME_SIZE];
         double actual, expected, score;
@@ -52,7 +52,7 @@ struct alarm_tracker {
 enum alarm_change {
     ALARM_UNCHANGED,
     ALARM_RAISED,
-    ALARM_WORSENED, /* It has a new peak. */
+    ALARM_WORSENED, /* It has a new peak, or another channel is now the worst. */
     ALARM_ENDED,
 };
 

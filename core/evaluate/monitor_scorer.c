@@ -1,7 +1,6 @@
 /* Each view's residual is judged as it is, and as an exponentially weighted mean (an EWMA chart),
- * which shows a small lasting shift. The static mean is judged once more with the channel's drift
- * added, which is the residual that the first version would have had. A row's score is the largest
- * of all those, each as a part of its limit.
+ * which shows a small lasting shift. A row's score is the largest of all those, each as a part of
+ * its limit.
  *
  * A faulty sensor spoils the predictions of its neighbours, so the largest residual may be an
  * innocent one's. Blame goes by reconstruction instead: each channel in turn is set to what the
@@ -22,11 +21,10 @@
 #define VALUES_AT_ONCE (1 << 18)
 
 struct channel_state {
-    double residuals[VIEWS], smooth[VIEWS];
-    double score, lasting_score; /* The second leaves out the dynamic view. */
-    double expected;             /* By the view that has the higher score. */
-    double relief;               /* What its reconstruction removes of the row at hand. */
-    double blame;                /* A mean of its share of that, over the rows with a high score. */
+    double residuals[VIEWS], smooth[VIEWS], scores[VIEWS];
+    double score;
+    double relief; /* What its reconstruction removes of the row at hand. */
+    double blame;  /* A mean of its share of that, over the rows with a high score. */
 };
 
 struct monitor_scorer {
@@ -101,31 +99,41 @@ static void average_past(struct monitor_scorer *scorer)
             scorer->mean[i] += scorer->past[back * count + i] / MONITOR_PAST;
 }
 
-static void judge_channel(struct monitor_scorer *scorer, size_t index)
+static void judge_view(struct monitor_scorer *scorer, size_t index, enum monitor_view view)
 {
-    const struct monitor_channel *channel = &scorer->monitor->channels[index];
+    const struct monitor_fit *fit = &scorer->monitor->channels[index].views[view];
     const struct monitor_row row = {scorer->now, scorer->past, scorer->mean};
     struct channel_state *state = &scorer->states[index];
-    double scores[VIEWS];
+    const double residual = row.now[index] - monitor_expect(scorer->monitor, index, view, &row);
+    const double most = MOST_LIMITS * fit->smooth_limit / fmin(scorer->sensitivity, 1);
+    state->residuals[view] = residual;
+    state->smooth[view] +=
+        MONITOR_SMOOTHING * (fmax(-most, fmin(residual, most)) - state->smooth[view]);
+    state->scores[view] = scorer->sensitivity * fmax(fabs(residual) / fit->limit,
+                                                     fabs(state->smooth[view]) / fit->smooth_limit);
+    state->score = fmax(state->score, state->scores[view]);
+}
+
+static void judge_channel(struct monitor_scorer *scorer, size_t index, bool suits_anchor)
+{
+    struct channel_state *state = &scorer->states[index];
+    state->score = 0;
     for (enum monitor_view view = 0; view < VIEWS; view++) {
-        const double residual = row.now[index] - monitor_expect(scorer->monitor, index, view, &row);
-        const double most =
-            MOST_LIMITS * channel->smooth_limits[view] / fmin(scorer->sensitivity, 1);
-        state->residuals[view] = residual;
-        state->smooth[view] +=
-            MONITOR_SMOOTHING * (fmax(-most, fmin(residual, most)) - state->smooth[view]);
-        scores[view] = fmax(fabs(residual) / channel->limits[view],
-                            fabs(state->smooth[view]) / channel->smooth_limits[view]);
+        state->scores[view] = 0;
+        if (scorer->monitor->channels[index].views[view].judges &&
+            (view != VIEW_ANCHORED || suits_anchor))
+            judge_view(scorer, index, view);
     }
-    const double wear =
-        fabs(state->smooth[VIEW_STATIC] + channel->drift) / channel->smooth_limits[VIEW_STATIC];
-    state->lasting_score =
-        channel->wanders ? 0 : scorer->sensitivity * fmax(scores[VIEW_STATIC], wear);
-    state->score = fmax(state->lasting_score, scorer->sensitivity * scores[VIEW_DYNAMIC]);
-    const bool is_sudden = state->score > 1 && state->lasting_score <= 1;
-    state->expected = row.now[index] - (channel->wanders || is_sudden
-                                            ? state->residuals[VIEW_DYNAMIC]
-                                            : state->residuals[VIEW_STATIC] + channel->drift);
+}
+
+/* The residual of the view that says most: one that is over its limit, the most lasting first. */
+static double telling_residual(const struct channel_state *state)
+{
+    if (state->scores[VIEW_ANCHORED] > 1)
+        return state->residuals[VIEW_ANCHORED];
+    const bool is_sudden = state->scores[VIEW_DYNAMIC] > 1 && state->scores[VIEW_STATIC] <= 1;
+    return state
+        ->residuals[is_sudden || state->scores[VIEW_STATIC] == 0 ? VIEW_DYNAMIC : VIEW_STATIC];
 }
 
 static bool is_judged(const struct monitor_scorer *scorer, size_t index)
@@ -133,34 +141,38 @@ static bool is_judged(const struct monitor_scorer *scorer, size_t index)
     return index >= scorer->monitor->first_watched && !isnan(scorer->gapped[index]);
 }
 
-/* The negative log-likelihood of a static residual, up to a factor. */
-static double surprise(const struct monitor_channel *channel, double residual)
+static bool is_judged_in(const struct monitor_scorer *scorer, size_t index, enum monitor_view view)
 {
-    return pow((residual + channel->drift) / channel->noise, 2);
+    return is_judged(scorer, index) && scorer->monitor->channels[index].views[view].judges;
 }
 
-static void find_relief(struct monitor_scorer *scorer)
+/* The negative log-likelihood of a residual, up to a factor. */
+static double surprise(const struct monitor *monitor, size_t index, enum monitor_view view,
+                       double residual)
+{
+    return pow(residual / monitor->channels[index].views[view].noise, 2);
+}
+
+static void find_relief(struct monitor_scorer *scorer, enum monitor_view view)
 {
     const struct monitor *monitor = scorer->monitor;
     const struct monitor_row row = {.now = scorer->now};
-    for (size_t i = monitor->first_watched; i < monitor->count; i++)
-        scorer->states[i].relief =
-            is_judged(scorer, i) && !monitor->channels[i].wanders
-                ? surprise(&monitor->channels[i], scorer->states[i].residuals[VIEW_STATIC])
-                : 0;
-    for (size_t i = monitor->first_watched; i < monitor->count; i++) {
-        const struct monitor_channel *reader = &monitor->channels[i];
-        const double before = surprise(reader, scorer->states[i].residuals[VIEW_STATIC]);
-        for (size_t k = 0; is_judged(scorer, i) && !reader->wanders && k < monitor->width; k++) {
-            const size_t suspect = reader->neighbours[k];
-            if (!is_judged(scorer, suspect) || monitor->channels[suspect].wanders)
+    for (size_t i = 0; i < monitor->count; i++)
+        scorer->states[i].relief = 0;
+    for (size_t i = 0; i < monitor->count; i++) {
+        if (!is_judged_in(scorer, i, view))
+            continue;
+        const double before = surprise(monitor, i, view, scorer->states[i].residuals[view]);
+        scorer->states[i].relief += before;
+        for (size_t k = 0; k < monitor->width; k++) {
+            const size_t suspect = monitor->channels[i].neighbours[k];
+            if (!is_judged_in(scorer, suspect, view))
                 continue;
             const float value = scorer->now[suspect];
-            scorer->now[suspect] -= (float)(scorer->states[suspect].residuals[VIEW_STATIC] +
-                                            monitor->channels[suspect].drift);
-            const double residual = row.now[i] - monitor_expect(monitor, i, VIEW_STATIC, &row);
+            scorer->now[suspect] -= (float)scorer->states[suspect].residuals[view];
+            const double residual = row.now[i] - monitor_expect(monitor, i, view, &row);
             scorer->now[suspect] = value;
-            scorer->states[suspect].relief += before - surprise(reader, residual);
+            scorer->states[suspect].relief += before - surprise(monitor, i, view, residual);
         }
     }
 }
@@ -172,12 +184,15 @@ static double assign_blame(struct monitor_scorer *scorer, bool goes_on)
     const struct monitor *monitor = scorer->monitor;
     struct channel_state *const first = scorer->states + monitor->first_watched;
     struct channel_state *const end = scorer->states + monitor->count;
-    double lasting = 0, most_relief = 0, most_blame = 0;
-    for (const struct channel_state *state = first; state < end; state++)
-        lasting = fmax(lasting, state->lasting_score);
-    if (lasting > 1)
-        find_relief(scorer);
-    for (const struct channel_state *state = first; lasting > 1 && state < end; state++)
+    double recent = 0, anchored = 0, most_relief = 0, most_blame = 0;
+    for (const struct channel_state *state = first; state < end; state++) {
+        recent = fmax(recent, state->scores[VIEW_STATIC]);
+        anchored = fmax(anchored, state->scores[VIEW_ANCHORED]);
+    }
+    const bool is_lasting = fmax(recent, anchored) > 1;
+    if (is_lasting)
+        find_relief(scorer, anchored > recent ? VIEW_ANCHORED : VIEW_STATIC);
+    for (const struct channel_state *state = first; is_lasting && state < end; state++)
         most_relief = fmax(most_relief, state->relief);
     for (struct channel_state *state = first; state < end; state++) {
         const double share = most_relief > 0 ? sqrt(fmax(state->relief, 0) / most_relief)
@@ -206,11 +221,10 @@ static void list_channels(struct monitor_scorer *scorer, const double *values, d
         const struct feature *feature = &scorer->spec->features[i];
         if (isnan(values[i]) && channel->is_learned && feature->category == 0)
             scorer->missing[result->missing_count++] = feature->source->name;
-        if (i < monitor->first_watched)
-            result->is_unfamiliar |= !monitor_is_familiar(channel, scorer->gapped[i]);
         if (is_judged(scorer, i))
             scorer->channels[result->channel_count++] = (struct channel_score){
-                feature->name, values[i], channel->offset + channel->scale * state->expected,
+                feature->name, values[i],
+                channel->offset + channel->scale * (scorer->now[i] - telling_residual(state)),
                 most_blame > 0 ? result->score * (state->blame / most_blame) : state->score};
     }
     qsort(scorer->channels, result->channel_count, sizeof *scorer->channels, worst_first);
@@ -231,9 +245,11 @@ const struct row_score *monitor_scorer_add(struct monitor_scorer *scorer, int64_
 
     const bool was_high = result->score > 1;
     *result = (struct row_score){time, .channels = scorer->channels, .missing = scorer->missing};
+    result->is_unfamiliar = !monitor_is_familiar(monitor, VIEW_STATIC, scorer->gapped);
+    const bool suits_anchor = monitor_is_familiar(monitor, VIEW_ANCHORED, scorer->gapped);
     for (size_t i = monitor->first_watched; i < monitor->count; i++) {
         if (is_judged(scorer, i))
-            judge_channel(scorer, i);
+            judge_channel(scorer, i, suits_anchor);
         else
             scorer->states[i] = (struct channel_state){0};
         result->score = fmax(result->score, scorer->states[i].score);

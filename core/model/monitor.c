@@ -21,7 +21,8 @@ struct monitor *monitor_create(const struct feature_spec *spec, struct error *er
         (struct monitor){channels, spec->feature_count, spec->feature_count - spec->watched_count,
                          .anchor.since = INT64_MIN};
     for (size_t i = 0; i < monitor->count; i++)
-        channels[i] = (struct monitor_channel){.scale = 1, .network = -1};
+        channels[i] = (struct monitor_channel){
+            .scale = 1, .views = {{.network = -1}, {.network = -1}, {.network = -1}}};
     return monitor;
 }
 
@@ -32,7 +33,6 @@ void monitor_free(struct monitor *monitor)
     free(monitor->channels);
     free(monitor->parameters);
     free(monitor->anchor.values);
-    free(monitor->anchor.drifts);
     free(monitor);
 }
 
@@ -78,14 +78,27 @@ size_t monitor_terms(const struct monitor *monitor, size_t channel, enum monitor
     return count;
 }
 
-void monitor_network_terms(const struct monitor *monitor, size_t channel, const float *now,
-                           float *terms)
+void monitor_network_terms(const struct monitor *monitor, size_t channel, enum monitor_view view,
+                           const float *now, float *terms)
 {
     for (size_t i = 0; i < monitor->width; i++) {
         const size_t read = monitor->channels[channel].neighbours[i];
-        terms[i] =
-            (float)within(now[read], monitor->channels[read].low, monitor->channels[read].high);
+        const struct monitor_fit *fit = &monitor->channels[read].views[view];
+        terms[i] = (float)within(now[read], fit->low, fit->high);
     }
+}
+
+/* In four lanes, so that the compiler may use vectors without reordering a sum. */
+static float dot(const float *a, const float *b, size_t count)
+{
+    float lanes[4] = {0};
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (size_t lane = 0; lane < 4; lane++)
+            lanes[lane] += a[i + lane] * b[i + lane];
+    for (; i < count; i++)
+        lanes[0] += a[i] * b[i];
+    return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
 }
 
 /* Returns the parameters that follow the layer's. */
@@ -93,12 +106,8 @@ static const float *run_layer(const float *parameters, const float *inputs, size
                               size_t units, float *outputs)
 {
     const float *biases = parameters + units * count;
-    for (size_t unit = 0; unit < units; unit++) {
-        float sum = biases[unit];
-        for (size_t i = 0; i < count; i++)
-            sum += parameters[unit * count + i] * inputs[i];
-        outputs[unit] = sum;
-    }
+    for (size_t unit = 0; unit < units; unit++)
+        outputs[unit] = biases[unit] + dot(parameters + unit * count, inputs, count);
     return biases + units;
 }
 
@@ -125,15 +134,13 @@ float monitor_run_network(const float *parameters, const float *terms, size_t in
 double monitor_expect(const struct monitor *monitor, size_t channel, enum monitor_view view,
                       const struct monitor_row *row)
 {
-    const struct monitor_channel *own = &monitor->channels[channel];
+    const struct monitor_fit *own = &monitor->channels[channel].views[view];
     float terms[MONITOR_TERMS(MONITOR_NEIGHBOURS)];
     const size_t count = monitor_terms(monitor, channel, view, row, terms);
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += (double)own->maps[view][i] * terms[i];
-    if (view == VIEW_DYNAMIC || own->network < 0)
+    const double sum = dot(own->map, terms, count);
+    if (own->network < 0)
         return sum;
-    monitor_network_terms(monitor, channel, row->now, terms);
+    monitor_network_terms(monitor, channel, view, row->now, terms);
     return sum + monitor_run_network(monitor->parameters +
                                          (size_t)own->network * monitor_network_size(monitor),
                                      terms, monitor->width);
@@ -162,8 +169,17 @@ void monitor_fill_gaps(const struct monitor *monitor, const float *gapped, const
     }
 }
 
-bool monitor_is_familiar(const struct monitor_channel *channel, double value)
+bool monitor_is_familiar(const struct monitor *monitor, enum monitor_view view, const float *row)
 {
-    const double margin = FAMILIAR_MARGIN * (channel->high - channel->low);
-    return !(value < channel->low - margin || value > channel->high + margin);
+    size_t watched = 0, beyond = 0;
+    for (size_t i = 0; i < monitor->count; i++) {
+        const struct monitor_fit *fit = &monitor->channels[i].views[view];
+        const double margin = FAMILIAR_MARGIN * (fit->high - fit->low) + 1e-6;
+        const bool is_beyond = row[i] < fit->low - margin || row[i] > fit->high + margin;
+        if (is_beyond && i < monitor->first_watched)
+            return false;
+        watched += i >= monitor->first_watched && !isnan(row[i]);
+        beyond += is_beyond;
+    }
+    return view != VIEW_ANCHORED || beyond < 2 || 2 * beyond <= watched;
 }

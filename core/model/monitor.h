@@ -1,9 +1,13 @@
 /* What a monitor has learned: how each channel follows the others, and how closely.
  *
- * Each channel is predicted in two *views*. The static one reads its neighbours, the channels that
- * tell most about it, as they are now. A linear map does that, and a small network adds what is not
- * linear. The dynamic view is linear, and also reads the recent past of all those and of the
- * channel itself. It sees quick changes that the first would miss, but gets used to a lasting bias.
+ * Each channel is predicted in three *views*:
+ *
+ * - The static one reads its neighbours, the channels that tell most about it, as they are now. A
+ *   linear map does that, and a small network adds what is not linear.
+ * - The dynamic one is linear, and also reads the recent past of all those and of the channel
+ * itself. It sees quick changes that the first would miss, but gets used to a lasting bias.
+ * - The anchored one is like the static one, but is fitted to the machine as it was at first. The
+ *   others follow their window, so a machine that wears slowly never surprises them.
  *
  * A *residual* is a value less its prediction. All values here are standardised. */
 #ifndef MODEL_MONITOR_H
@@ -31,37 +35,38 @@
 enum monitor_view {
     VIEW_STATIC,
     VIEW_DYNAMIC,
+    VIEW_ANCHORED,
     VIEWS
 };
 
-/* Coefficients of the dynamic view. The static one has as many as there are neighbours, and a bias.
+/* Coefficients of the dynamic view. The others have as many as there are neighbours, and a bias.
  */
 #define MONITOR_TERMS(neighbours) (3 * (neighbours) + 3)
+
+/* One view of one channel. */
+struct monitor_fit {
+    float map[MONITOR_TERMS(MONITOR_NEIGHBOURS)];
+    int network;                /* Its member of the model, or -1. */
+    double low, high;           /* The channel's range in the rows that the view has learned. */
+    double noise;               /* The residuals' root mean square. */
+    double limit, smooth_limit; /* For a residual, and for their weighted mean. */
+    /* False if it has too few rows, or if the channel follows no other and moves slowly, as the
+     * temperature of a machine that is warming up. It has then shown too little of its range. */
+    bool judges;
+};
 
 /* One of the spec's features. Inputs are predicted too, for when they are missing. */
 struct monitor_channel {
     bool is_learned;      /* It had enough rows. If not, nothing reads it. */
     double offset, scale; /* (value - offset) / scale is standardised. */
-    double low, high;     /* The range that was learned. */
-
     size_t neighbours[MONITOR_NEIGHBOURS];
-    float maps[VIEWS][MONITOR_TERMS(MONITOR_NEIGHBOURS)];
-    int network; /* Its member of the model, or -1. */
-
-    double noise; /* The static residual's root mean square. */
-    double limits[VIEWS], smooth_limits[VIEWS];
-    /* It follows no other channel and moves slowly, as the temperature of a machine that is warming
-     * up. It has shown too little of its range for the static view to judge it. */
-    bool wanders;
-    /* How far the static view has come to expect more of it than the machine gave at first. */
-    double drift;
+    struct monitor_fit views[VIEWS];
 };
 
 /* Rows from when the machine was well, which are handed on from version to version. */
 struct monitor_anchor {
     size_t count;
     double *values; /* [count][channels], in their own units, or NaN. */
-    double *drifts; /* [count][channels]: each channel's when the row was added, in its unit. */
     int64_t since;  /* The start of the baseline, or INT64_MIN. */
     int64_t mark;   /* The number of the newest mark that has called an alarm normal, or 0. */
 };
@@ -106,11 +111,11 @@ size_t monitor_terms(const struct monitor *monitor, size_t channel, enum monitor
                      const struct monitor_row *row, float *terms);
 
 /* Writes what a channel's network reads: its neighbours, moved into their learned ranges. */
-void monitor_network_terms(const struct monitor *monitor, size_t channel, const float *now,
-                           float *terms);
+void monitor_network_terms(const struct monitor *monitor, size_t channel, enum monitor_view view,
+                           const float *now, float *terms);
 float monitor_run_network(const float *parameters, const float *terms, size_t inputs);
 
-/* What a view expects of a learned channel. The static one reads only row->now. */
+/* What a view expects of a learned channel. Only the dynamic one reads the row's past. */
 double monitor_expect(const struct monitor *monitor, size_t channel, enum monitor_view view,
                       const struct monitor_row *row);
 
@@ -119,7 +124,9 @@ double monitor_expect(const struct monitor *monitor, size_t channel, enum monito
 void monitor_fill_gaps(const struct monitor *monitor, const float *gapped, const float *guesses,
                        float *filled);
 
-/* Whether a standardised value lies within a channel's range, or just beyond. NaN does. */
-bool monitor_is_familiar(const struct monitor_channel *channel, double value);
+/* Whether a standardised row, which may have gaps, is of conditions that a view has learned: its
+ * inputs lie within their ranges, or just beyond. For the anchored view, at least half of the
+ * watched channels must as well, since a new load that no input tells of is no wear. */
+bool monitor_is_familiar(const struct monitor *monitor, enum monitor_view view, const float *row);
 
 #endif

@@ -8,6 +8,7 @@
 #include "model/monitor.h"
 
 #define FORMAT 1
+#define LARGEST 1e12
 
 static json_t *write_floats(const float *values, size_t count)
 {
@@ -27,7 +28,14 @@ static json_t *write_doubles(const double *values, size_t count)
 
 static size_t term_count(const struct monitor *monitor, enum monitor_view view)
 {
-    return view == VIEW_STATIC ? monitor->width + 1 : MONITOR_TERMS(monitor->width);
+    return view == VIEW_DYNAMIC ? MONITOR_TERMS(monitor->width) : monitor->width + 1;
+}
+
+static json_t *write_view(const struct monitor_fit *fit, size_t terms)
+{
+    return json_pack("{so si sf sf sf sf sf sb}", "map", write_floats(fit->map, terms), "network",
+                     fit->network, "low", fit->low, "high", fit->high, "noise", fit->noise, "limit",
+                     fit->limit, "smooth_limit", fit->smooth_limit, "judges", fit->judges);
 }
 
 static json_t *write_channel(const struct monitor *monitor, const struct monitor_channel *channel)
@@ -37,14 +45,11 @@ static json_t *write_channel(const struct monitor *monitor, const struct monitor
     json_t *neighbours = json_array();
     for (size_t i = 0; i < monitor->width; i++)
         json_array_append_new(neighbours, json_integer((json_int_t)channel->neighbours[i]));
-    return json_pack(
-        "{sf sf sf sf so so so si sf s[ff] s[ff] sb sf}", "offset", channel->offset, "scale",
-        channel->scale, "low", channel->low, "high", channel->high, "neighbours", neighbours,
-        "static", write_floats(channel->maps[VIEW_STATIC], term_count(monitor, VIEW_STATIC)),
-        "dynamic", write_floats(channel->maps[VIEW_DYNAMIC], term_count(monitor, VIEW_DYNAMIC)),
-        "network", channel->network, "noise", channel->noise, "limits", channel->limits[0],
-        channel->limits[1], "smooth_limits", channel->smooth_limits[0], channel->smooth_limits[1],
-        "wanders", channel->wanders, "drift", channel->drift);
+    json_t *views = json_array();
+    for (enum monitor_view view = 0; view < VIEWS; view++)
+        json_array_append_new(views, write_view(&channel->views[view], term_count(monitor, view)));
+    return json_pack("{sf sf so so}", "offset", channel->offset, "scale", channel->scale,
+                     "neighbours", neighbours, "views", views);
 }
 
 char *monitor_to_json(const struct monitor *monitor, struct error *err)
@@ -53,11 +58,10 @@ char *monitor_to_json(const struct monitor *monitor, struct error *err)
     json_t *channels = json_array();
     for (size_t i = 0; i < monitor->count; i++)
         json_array_append_new(channels, write_channel(monitor, &monitor->channels[i]));
-    json_t *root = json_pack(
-        "{si si so so so sI sI}", "format", FORMAT, "width", (int)monitor->width, "channels",
-        channels, "anchor", write_doubles(anchor->values, anchor->count * monitor->count),
-        "anchor_drifts", write_doubles(anchor->drifts, anchor->count * monitor->count), "since",
-        (json_int_t)anchor->since, "mark", (json_int_t)anchor->mark);
+    json_t *root =
+        json_pack("{si si so so sI sI}", "format", FORMAT, "width", (int)monitor->width, "channels",
+                  channels, "anchor", write_doubles(anchor->values, anchor->count * monitor->count),
+                  "since", (json_int_t)anchor->since, "mark", (json_int_t)anchor->mark);
     char *text = json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(15));
     json_decref(root);
     if (!text)
@@ -70,7 +74,7 @@ static bool read_floats(const json_t *list, float *values, size_t count)
     bool is_valid = json_array_size(list) == count;
     for (size_t i = 0; is_valid && i < count; i++) {
         const double value = json_number_value(json_array_get(list, i));
-        is_valid = fabs(value) < 1e12;
+        is_valid = fabs(value) < LARGEST;
         values[i] = is_valid ? (float)value : 0;
     }
     return is_valid;
@@ -86,30 +90,35 @@ static double *read_doubles(const json_t *list, size_t count)
     return values;
 }
 
+static bool read_view(json_t *object, const struct monitor *monitor, enum monitor_view view,
+                      struct monitor_fit *fit)
+{
+    json_t *map;
+    int judges;
+    if (json_unpack(object, "{so si sF sF sF sF sF sb}", "map", &map, "network", &fit->network,
+                    "low", &fit->low, "high", &fit->high, "noise", &fit->noise, "limit",
+                    &fit->limit, "smooth_limit", &fit->smooth_limit, "judges", &judges) != 0)
+        return false;
+    fit->judges = judges;
+    return fit->low > -LARGEST && fit->low <= fit->high && fit->high < LARGEST &&
+           fit->network < (int)monitor->networks &&
+           (!judges || fmin(fit->noise, fmin(fit->limit, fit->smooth_limit)) > 1 / LARGEST) &&
+           read_floats(map, fit->map, term_count(monitor, view));
+}
+
 static bool read_channel(json_t *object, const struct monitor *monitor,
                          struct monitor_channel *channel)
 {
     if (json_is_null(object))
         return true;
-    json_t *neighbours, *maps[VIEWS];
-    int wanders;
-    if (json_unpack(object, "{sF sF sF sF so so so si sF s[FF] s[FF] sb sF}", "offset",
-                    &channel->offset, "scale", &channel->scale, "low", &channel->low, "high",
-                    &channel->high, "neighbours", &neighbours, "static", &maps[VIEW_STATIC],
-                    "dynamic", &maps[VIEW_DYNAMIC], "network", &channel->network, "noise",
-                    &channel->noise, "limits", &channel->limits[0], &channel->limits[1],
-                    "smooth_limits", &channel->smooth_limits[0], &channel->smooth_limits[1],
-                    "wanders", &wanders, "drift", &channel->drift) != 0)
+    json_t *neighbours, *views;
+    if (json_unpack(object, "{sF sF so so}", "offset", &channel->offset, "scale", &channel->scale,
+                    "neighbours", &neighbours, "views", &views) != 0)
         return false;
     channel->is_learned = true;
-    channel->wanders = wanders;
-    bool is_valid = channel->scale > 0 && channel->noise > 0 && channel->low > -1e12 &&
-                    channel->low <= channel->high && channel->high < 1e12 &&
-                    fabs(channel->drift) < 1e12 && channel->network < (int)monitor->networks &&
-                    json_array_size(neighbours) == monitor->width;
-    for (enum monitor_view view = 0; view < VIEWS; view++)
-        is_valid = is_valid && channel->limits[view] > 0 && channel->smooth_limits[view] > 0 &&
-                   read_floats(maps[view], channel->maps[view], term_count(monitor, view));
+    bool is_valid = channel->scale > 0 && json_array_size(neighbours) == monitor->width;
+    for (enum monitor_view view = 0; is_valid && view < VIEWS; view++)
+        is_valid = read_view(json_array_get(views, view), monitor, view, &channel->views[view]);
     for (size_t i = 0; is_valid && i < monitor->width; i++) {
         channel->neighbours[i] = (size_t)json_integer_value(json_array_get(neighbours, i));
         is_valid = channel->neighbours[i] < monitor->count;
@@ -123,12 +132,12 @@ static int read_monitor(struct monitor *monitor, json_t *root, const struct tanh
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
     int format, width;
     json_int_t since, mark;
-    json_t *channels, *values, *drifts;
-    bool is_valid = json_unpack(root, "{si si so so so sI sI}", "format", &format, "width", &width,
-                                "channels", &channels, "anchor", &values, "anchor_drifts", &drifts,
-                                "since", &since, "mark", &mark) == 0 &&
-                    format == FORMAT && width >= 0 && width <= MONITOR_NEIGHBOURS &&
-                    monitor->count > 0 && json_array_size(channels) == monitor->count;
+    json_t *channels, *values;
+    bool is_valid =
+        json_unpack(root, "{si si so so sI sI}", "format", &format, "width", &width, "channels",
+                    &channels, "anchor", &values, "since", &since, "mark", &mark) == 0 &&
+        format == FORMAT && width >= 0 && width <= MONITOR_NEIGHBOURS && monitor->count > 0 &&
+        json_array_size(channels) == monitor->count;
     monitor->width = is_valid ? (size_t)width : 0;
     monitor->networks = parts->members;
     is_valid = is_valid && tanhd_graph_parameters(parts->graph) == monitor_network_size(monitor);
@@ -140,13 +149,10 @@ static int read_monitor(struct monitor *monitor, json_t *root, const struct tanh
 
     const size_t rows = json_array_size(values) / monitor->count;
     monitor->anchor =
-        (struct monitor_anchor){rows, read_doubles(values, rows * monitor->count),
-                                read_doubles(drifts, rows * monitor->count), since, mark};
+        (struct monitor_anchor){rows, read_doubles(values, rows * monitor->count), since, mark};
     monitor->parameters = array_copy(parts->parameters, parts->members,
                                      monitor_network_size(monitor) * sizeof(float));
-    return monitor->parameters && monitor->anchor.values && monitor->anchor.drifts
-               ? 0
-               : error_no_memory(err);
+    return monitor->parameters && monitor->anchor.values ? 0 : error_no_memory(err);
 }
 
 struct monitor *monitor_open(const struct tanhd_model *model, const struct feature_spec *spec,

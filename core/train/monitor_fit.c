@@ -16,6 +16,7 @@
 #define TERMS MONITOR_TERMS(MONITOR_NEIGHBOURS)
 #define FITTED_ROWS 2000 /* Of more, an even selection is fitted. All are predicted. */
 #define FEWEST_ROWS (2 * FOLDS)
+#define FEWEST_ANCHORED 100
 
 static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. */
 
@@ -26,6 +27,7 @@ static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. *
 #define LIMIT_FACTOR 2.4
 #define LEAST_LIMIT 0.3
 #define LEAST_RESOLUTIONS 1.5
+#define LEAST_WEAR 0.75 /* For the anchored view, which has to hold for years. */
 #define VOUCHED_FACTOR 1.3
 #define LEAST_NOISE 0.01
 
@@ -40,6 +42,7 @@ static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. *
 #define NETWORK_GAIN 0.85
 #define NETWORK_FEWEST_ROWS 200
 #define NETWORK_LEAST_NOISE 0.02
+#define ANCHORED_LEAST_NOISE 0.2
 #define TRIAL_FOLDS 2
 #define BATCH 32
 #define RATE 0.01F
@@ -47,12 +50,14 @@ static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. *
 
 struct fitter {
     struct monitor *monitor;
-    const struct monitor_rows *rows;
     const struct tanhd_graph *graph;
     const struct monitor_task *task;
 
-    /* Of the channel at hand. */
+    /* Of the channel and the view at hand. */
     size_t index;
+    enum monitor_view view;
+    struct monitor_fit *fit;
+    const struct monitor_rows *rows;
     size_t *usable, count; /* The rows in which it and its neighbours have values. */
     double *residuals;     /* [count], each by the fit that had not learned it. */
     double *sizes;         /* [count] */
@@ -87,6 +92,8 @@ static size_t fold_of(const struct fitter *fitter, size_t place)
 static struct monitor_row row_at(const struct fitter *fitter, size_t place)
 {
     const size_t at = fitter->usable[place] * fitter->monitor->count;
+    if (fitter->view != VIEW_DYNAMIC)
+        return (struct monitor_row){.now = fitter->rows->now + at};
     return (struct monitor_row){fitter->rows->now + at, fitter->rows->last + at,
                                 fitter->rows->mean + at};
 }
@@ -106,7 +113,7 @@ static void list_usable_rows(struct fitter *fitter)
 }
 
 /* Fills in the lower triangles, and returns the number of terms. */
-static size_t sum_products(struct fitter *fitter, enum monitor_view view)
+static size_t sum_products(struct fitter *fitter)
 {
     size_t size = 0;
     memset(fitter->grams, 0, sizeof fitter->grams);
@@ -114,7 +121,7 @@ static size_t sum_products(struct fitter *fitter, enum monitor_view view)
         const size_t place = fitted_place(fitter, i);
         const struct monitor_row row = row_at(fitter, place);
         float terms[TERMS + 1];
-        size = monitor_terms(fitter->monitor, fitter->index, view, &row, terms);
+        size = monitor_terms(fitter->monitor, fitter->index, fitter->view, &row, terms);
         terms[size] = row.now[fitter->index];
         for (size_t a = 0; a <= size; a++)
             for (size_t b = 0; b <= a; b++)
@@ -153,9 +160,9 @@ static double fit_maps(struct fitter *fitter, size_t size, double ridge)
     return squares + fitter->grams[FOLDS][size][size];
 }
 
-static void fit_view(struct fitter *fitter, enum monitor_view view)
+static void fit_map(struct fitter *fitter)
 {
-    const size_t size = sum_products(fitter, view);
+    const size_t size = sum_products(fitter);
     double least = INFINITY, best = ridges[0];
     for (size_t i = 0; i < ARRAY_LENGTH(ridges); i++) {
         const double squares = fit_maps(fitter, size, ridges[i]);
@@ -164,11 +171,11 @@ static void fit_view(struct fitter *fitter, enum monitor_view view)
     }
     fit_maps(fitter, size, best);
     for (size_t i = 0; i < size; i++)
-        fitter->monitor->channels[fitter->index].maps[view][i] = (float)fitter->maps[FOLDS][i];
+        fitter->fit->map[i] = (float)fitter->maps[FOLDS][i];
     for (size_t place = 0; place < fitter->count; place++) {
         const struct monitor_row row = row_at(fitter, place);
         float terms[TERMS];
-        monitor_terms(fitter->monitor, fitter->index, view, &row, terms);
+        monitor_terms(fitter->monitor, fitter->index, fitter->view, &row, terms);
         double residual = row.now[fitter->index];
         for (size_t i = 0; i < size; i++)
             residual -= fitter->maps[fold_of(fitter, place)][i] * terms[i];
@@ -195,8 +202,8 @@ static void prepare_job(struct fitter *fitter, double noise)
     for (size_t i = 0; i < fitted_count(fitter); i++) {
         const size_t place = fitted_place(fitter, i);
         const struct monitor_row row = row_at(fitter, place);
-        const double expected = monitor_expect(monitor, fitter->index, VIEW_STATIC, &row);
-        monitor_network_terms(monitor, fitter->index, row.now,
+        const double expected = monitor_expect(monitor, fitter->index, fitter->view, &row);
+        monitor_network_terms(monitor, fitter->index, fitter->view, row.now,
                               fitter->features + i * monitor->width);
         fitter->labels[i] = (float)((row.now[fitter->index] - expected) / noise);
         for (size_t fold = 0; fold < FOLDS; fold++)
@@ -261,9 +268,9 @@ static double try_members(struct fitter *fitter, size_t members)
             continue;
         const struct monitor_row row = row_at(fitter, place);
         float terms[MONITOR_NEIGHBOURS];
-        monitor_network_terms(monitor, fitter->index, row.now, terms);
+        monitor_network_terms(monitor, fitter->index, fitter->view, row.now, terms);
         fitter->sizes[place] =
-            row.now[fitter->index] - monitor_expect(monitor, fitter->index, VIEW_STATIC, &row) -
+            row.now[fitter->index] - monitor_expect(monitor, fitter->index, fitter->view, &row) -
             monitor_run_network(fitter->parameters + member * monitor_network_size(monitor), terms,
                                 monitor->width);
         before += fabs(fitter->residuals[place]);
@@ -278,9 +285,9 @@ static int fit_network(struct fitter *fitter, struct error *err)
     struct monitor *monitor = fitter->monitor;
     const size_t size = monitor_network_size(monitor);
     const double noise = smooth_sizes(fitter, 1);
-    if (fitter->index < monitor->first_watched || monitor->width == 0 ||
-        monitor->networks == TANHD_MAX_MEMBERS || fitter->count < NETWORK_FEWEST_ROWS ||
-        noise < NETWORK_LEAST_NOISE)
+    const double least = fitter->view == VIEW_ANCHORED ? ANCHORED_LEAST_NOISE : NETWORK_LEAST_NOISE;
+    if (monitor->width == 0 || monitor->networks == TANHD_MAX_MEMBERS ||
+        fitter->count < NETWORK_FEWEST_ROWS || noise < least)
         return 0;
     prepare_job(fitter, noise);
     if (train_members(fitter, 0, TRIAL_FOLDS, noise, err))
@@ -297,7 +304,7 @@ static int fit_network(struct fitter *fitter, struct error *err)
         return 0;
     memcpy(fitter->residuals, fitter->sizes, fitter->count * sizeof *fitter->sizes);
     memcpy(monitor->parameters + monitor->networks * size, own, size * sizeof *own);
-    monitor->channels[fitter->index].network = (int)monitor->networks++;
+    fitter->fit->network = (int)monitor->networks++;
     return 0;
 }
 
@@ -318,62 +325,89 @@ static double find_limit(struct fitter *fitter, double smoothing, double least)
 {
     smooth_sizes(fitter, smoothing);
     for (size_t place = 0; place < fitter->count; place++)
-        if (fitter->rows->is_vouched[fitter->usable[place]])
+        if (fitter->rows->is_vouched && fitter->rows->is_vouched[fitter->usable[place]])
             least = fmax(least, VOUCHED_FACTOR * fitter->sizes[place]);
     score_sort(fitter->sizes, fitter->count);
     const size_t rank = (size_t)(LIMIT_QUANTILE * (double)(fitter->count - 1));
     return fmax(LIMIT_FACTOR * fitter->sizes[rank], least);
 }
 
-static int fit_channel(struct fitter *fitter, struct error *err)
+/* Returns 1, or 0 if there are too few rows, or -1. */
+static int fit_view(struct fitter *fitter, enum monitor_view view, const struct monitor_rows *rows,
+                    bool may_have_network, struct error *err)
+{
+    struct monitor_fit *fit = &fitter->monitor->channels[fitter->index].views[view];
+    fitter->view = view;
+    fitter->fit = fit;
+    fitter->rows = rows;
+    list_usable_rows(fitter);
+    if (fitter->count < (view == VIEW_ANCHORED ? FEWEST_ANCHORED : FEWEST_ROWS))
+        return 0;
+    fit_map(fitter);
+    if (may_have_network && fit_network(fitter, err))
+        return -1;
+    fit->noise = fmax(smooth_sizes(fitter, 1), LEAST_NOISE);
+    fit->judges = view == VIEW_DYNAMIC || fit->noise <= WANDERING_NOISE ||
+                  smooth_sizes(fitter, SLOW_SMOOTHING) <= WANDERING_PART * fit->noise;
+    fit->limit =
+        find_limit(fitter, 1, fmax(LEAST_LIMIT, LEAST_RESOLUTIONS * find_resolution(fitter)));
+    fit->smooth_limit = find_limit(fitter, MONITOR_SMOOTHING, LEAST_LIMIT);
+    return 1;
+}
+
+/* The anchor's rows lie far apart, so their weighted mean is calmer than that of live rows will be.
+ * And later conditions may have brought more noise, which the dynamic view shows. */
+static void widen_anchored_limit(struct monitor_fit views[VIEWS])
+{
+    struct monitor_fit *fit = &views[VIEW_ANCHORED];
+    fit->smooth_limit = fmax(fmax(fit->smooth_limit, fit->limit / LIMIT_FACTOR),
+                             fmax(views[VIEW_DYNAMIC].smooth_limit, LEAST_WEAR));
+    fit->limit = fit->smooth_limit / MONITOR_SMOOTHING;
+}
+
+static int fit_channel(struct fitter *fitter, const struct monitor_rows *rows,
+                       const struct monitor_rows *anchor, struct error *err)
 {
     struct monitor_channel *channel = &fitter->monitor->channels[fitter->index];
-    const double step = LEAST_RESOLUTIONS * find_resolution(fitter);
-    for (enum monitor_view view = 0; view < VIEWS; view++) {
-        fit_view(fitter, view);
-        if (view == VIEW_STATIC) {
-            if (fit_network(fitter, err))
-                return -1;
-            channel->noise = fmax(smooth_sizes(fitter, 1), LEAST_NOISE);
-            channel->wanders =
-                channel->noise > WANDERING_NOISE &&
-                smooth_sizes(fitter, SLOW_SMOOTHING) > WANDERING_PART * channel->noise;
-        }
-        channel->limits[view] = find_limit(fitter, 1, fmax(LEAST_LIMIT, step));
-        channel->smooth_limits[view] = find_limit(fitter, MONITOR_SMOOTHING, LEAST_LIMIT);
-    }
+    const bool is_watched = fitter->index >= fitter->monitor->first_watched;
+    const int is_fitted = fit_view(fitter, VIEW_STATIC, rows, is_watched, err);
+    channel->is_learned = is_fitted == 1;
+    if (!channel->is_learned || !is_watched)
+        return is_fitted < 0 ? -1 : 0;
+    const bool is_curved = channel->views[VIEW_STATIC].network >= 0;
+    if (fit_view(fitter, VIEW_DYNAMIC, rows, false, err) < 0 ||
+        fit_view(fitter, VIEW_ANCHORED, anchor, is_curved, err) < 0)
+        return -1;
+    widen_anchored_limit(channel->views);
     return 0;
 }
 
 int monitor_fit(struct monitor *monitor, const struct monitor_rows *rows,
-                const struct tanhd_graph *graph, const struct monitor_task *task, struct error *err)
+                const struct monitor_rows *anchor, const struct tanhd_graph *graph,
+                const struct monitor_task *task, struct error *err)
 {
     const size_t size = monitor_network_size(monitor);
     struct fitter *fitter = calloc(1, sizeof *fitter);
-    size_t *usable = calloc(rows->count, sizeof *usable);
-    double *residuals = calloc(2 * rows->count, sizeof *residuals);
+    const size_t most = rows->count > anchor->count ? rows->count : anchor->count;
+    size_t *usable = calloc(most, sizeof *usable);
+    double *residuals = calloc(2 * most, sizeof *residuals);
     float *parameters = calloc((FOLDS + 1) * size, sizeof *parameters);
-    monitor->parameters = calloc(monitor->count * size, sizeof *monitor->parameters);
+    monitor->parameters = calloc(VIEWS * monitor->count * size, sizeof *monitor->parameters);
     int result = -1;
     if (!fitter || !usable || !residuals || !parameters || !monitor->parameters) {
         error_no_memory(err);
         goto done;
     }
     fitter->monitor = monitor;
-    fitter->rows = rows;
     fitter->graph = graph;
     fitter->task = task;
     fitter->usable = usable;
     fitter->residuals = residuals;
-    fitter->sizes = residuals + rows->count;
+    fitter->sizes = residuals + most;
     fitter->parameters = parameters;
-    for (result = 0; result == 0 && fitter->index < monitor->count; fitter->index++) {
-        struct monitor_channel *channel = &monitor->channels[fitter->index];
-        list_usable_rows(fitter);
-        channel->is_learned = channel->is_learned && fitter->count >= FEWEST_ROWS;
-        if (channel->is_learned)
-            result = fit_channel(fitter, err);
-    }
+    for (result = 0; result == 0 && fitter->index < monitor->count; fitter->index++)
+        if (monitor->channels[fitter->index].is_learned)
+            result = fit_channel(fitter, rows, anchor, err);
 done:
     free(fitter);
     free(usable);

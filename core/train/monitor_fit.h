@@ -6,9 +6,10 @@
 
 #define MONITOR_STEPS 1500 /* Of each network. */
 
-/* The rows have been prepared with this monitor, and `graph` is that of its networks. */
+/* Both the window's rows and the anchor's have been prepared with this monitor, and `graph` is that
+ * of its networks. */
 int monitor_fit(struct monitor *monitor, const struct monitor_rows *rows,
-                const struct tanhd_graph *graph, const struct monitor_task *task,
-                struct error *err);
+                const struct monitor_rows *anchor, const struct tanhd_graph *graph,
+                const struct monitor_task *task, struct error *err);
 
 #endif

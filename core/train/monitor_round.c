@@ -40,9 +40,11 @@ static struct tanhd_model *make_model(const struct monitor *monitor,
 
 static void describe_round(const struct monitor *monitor, struct round_report *report)
 {
-    size_t learned = 0;
-    for (size_t i = monitor->first_watched; i < monitor->count; i++)
+    size_t learned = 0, curved = 0;
+    for (size_t i = monitor->first_watched; i < monitor->count; i++) {
         learned += monitor->channels[i].is_learned;
+        curved += monitor->channels[i].views[VIEW_STATIC].network >= 0;
+    }
     report->steps = monitor->networks > 0 ? MONITOR_STEPS : 0;
     verdict_set(&report->verdict, learned ? VERDICT_PROMOTED : VERDICT_REFUSED, "");
     if (learned == 0)
@@ -51,7 +53,7 @@ static void describe_round(const struct monitor *monitor, struct round_report *r
     else
         text_append(report->verdict.reason, sizeof report->verdict.reason,
                     "it watches %zu of %zu channels, %zu with a network", learned,
-                    monitor->count - monitor->first_watched, monitor->networks);
+                    monitor->count - monitor->first_watched, curved);
 }
 
 static int learn(struct monitor_rows *rows, const struct monitor_task *task,
@@ -59,6 +61,7 @@ static int learn(struct monitor_rows *rows, const struct monitor_task *task,
 {
     struct tanhd_error cause;
     struct tanhd_graph *graph = NULL;
+    struct monitor_rows anchor = {0};
     struct monitor *monitor = monitor_create(task->spec, err);
     int result = -1;
     if (!monitor || monitor_rows_prepare(rows, monitor, task->spec->step, err))
@@ -68,8 +71,9 @@ static int learn(struct monitor_rows *rows, const struct monitor_task *task,
         error_from_engine(err, ERROR_TRAINING, &cause);
         goto done;
     }
-    if (monitor_fit(monitor, rows, graph, task, err) ||
-        monitor_anchor_set(monitor, rows, task, err))
+    if (monitor_anchor_set(monitor, rows, task, &anchor, err) ||
+        monitor_fit(monitor, rows, &anchor, graph, task, err) ||
+        monitor_anchor_extend(monitor, rows, task, err))
         goto done;
     describe_round(monitor, report);
     if (report->verdict.outcome == VERDICT_PROMOTED)
@@ -77,6 +81,7 @@ static int learn(struct monitor_rows *rows, const struct monitor_task *task,
     result = *model || report->verdict.outcome != VERDICT_PROMOTED ? 0 : -1;
 done:
     tanhd_graph_free(graph);
+    monitor_rows_free(&anchor);
     monitor_free(monitor);
     return result;
 }

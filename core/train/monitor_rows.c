@@ -177,6 +177,7 @@ int monitor_rows_read(struct monitor_rows *rows, const struct monitor_task *task
 static bool scale_channel(const struct monitor_rows *rows, struct monitor_channel *channel,
                           size_t index, double *column)
 {
+    struct monitor_fit *own = &channel->views[VIEW_STATIC];
     const size_t newest = rows->count / 10 + 1;
     size_t values = 0, new_values = 0;
     for (size_t row = 0; row < rows->count; row++) {
@@ -193,8 +194,8 @@ static bool scale_channel(const struct monitor_rows *rows, struct monitor_channe
         const bool has_value = channel->is_learned && !isnan(column[row]);
         const float value = has_value ? robust_range_standardise(&range, column[row]) : NAN;
         rows->now[row * rows->table.width + index] = value;
-        channel->low = fmin(channel->low, value);
-        channel->high = fmax(channel->high, value);
+        own->low = fmin(own->low, value);
+        own->high = fmax(own->high, value);
     }
     return (double)values >= STEADY_SHARE * (double)rows->count &&
            (double)new_values >= STEADY_SHARE * (double)newest;

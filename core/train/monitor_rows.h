@@ -5,7 +5,7 @@
 #define TRAIN_MONITOR_ROWS_H
 
 #include "features/monitor_table.h"
-#include "train/monitor_round.h"
+#include "train/monitor_task.h"
 
 /* Oldest first. Arrays of floats are [count][channels]. */
 struct monitor_rows {

@@ -199,16 +199,16 @@ def scaling(tanhctl: Tanhctl, _: Path) -> None:
     """Every sensor is a curved function of four hidden states, so most need a network."""
     print("\n| Channels | A round, in s | A step, in µs |")
     random = np.random.default_rng(0)
-    for count in (50, 500):
+    for count, steps in ((50, 100_000), (500, 10_000)):
         names = [f"c{i:03}" for i in range(count)]
-        table = np.sin(random.normal(size=(7000, 4)) @ random.normal(0, 0.7, (4, count)))
+        table = np.sin(random.normal(size=(2000 + steps, 4)) @ random.normal(0, 0.7, (4, count)))
         table += random.normal(0, 0.02, table.shape)
         tanhctl.save("healthy.csv", names, table[:2000])
         few, many = (
             tanhctl.backtest(names, "", table[2000:end], "--baseline", "healthy.csv")["seconds"]
-            for end in (2001, 7000)
+            for end in (2001, None)
         )
-        print(f"| {count} | {few:.1f} | {(many - few) / 5000 * 1e6:.0f} |", flush=True)
+        print(f"| {count} | {few:.1f} | {(many - few) / steps * 1e6:.0f} |", flush=True)
 
 
 def main() -> None:
