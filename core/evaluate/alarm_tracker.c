@@ -61,12 +61,11 @@ static bool take_high_row(struct alarm *alarm, int64_t step, const struct row_sc
             *channel = (struct alarm_channel){.score = 0};
             snprintf(channel->name, NAME_SIZE, "%s", from->name);
         }
-        const double share = peak * from->score / score->score;
-        if (share >= channel->score) { /* Its values are from a row that shows it. */
+        if (fabs(from->actual - from->expected) >= fabs(channel->actual - channel->expected)) {
             channel->actual = from->actual;
             channel->expected = from->expected;
         }
-        channel->score += part * share;
+        channel->score += part * peak * from->score / score->score;
     }
     bool has_changed = peak > alarm->score;
     for (size_t i = 1; i < alarm->channel_count; i++)

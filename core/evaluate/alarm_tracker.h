@@ -18,7 +18,8 @@ struct alarm {
     int64_t run_up;   /* From this time on the score was rising. No row up to `to` is learned. */
     double score;     /* At its peak. */
 
-    /* Worst first, by their blame over all of its rows. */
+    /* Worst first, by their blame over all of its rows. The values are those that lay furthest
+     * apart. */
     struct alarm_channel {
         char name[NAME_SIZE];
         double actual, expected, score;

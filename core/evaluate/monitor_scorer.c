@@ -246,7 +246,10 @@ const struct row_score *monitor_scorer_add(struct monitor_scorer *scorer, int64_
     const bool was_high = result->score > 1;
     *result = (struct row_score){time, .channels = scorer->channels, .missing = scorer->missing};
     result->is_unfamiliar = !monitor_is_familiar(monitor, VIEW_STATIC, scorer->gapped);
-    const bool suits_anchor = monitor_is_familiar(monitor, VIEW_ANCHORED, scorer->gapped);
+    /* Wear that has shown goes on being judged, or every warm afternoon would end its alarm. */
+    bool suits_anchor = monitor_is_familiar(monitor, VIEW_ANCHORED, scorer->gapped);
+    for (size_t i = monitor->first_watched; i < monitor->count; i++)
+        suits_anchor |= scorer->states[i].scores[VIEW_ANCHORED] > 1;
     for (size_t i = monitor->first_watched; i < monitor->count; i++) {
         if (is_judged(scorer, i))
             judge_channel(scorer, i, suits_anchor);

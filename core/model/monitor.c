@@ -4,7 +4,11 @@
 #include <stdlib.h>
 
 #define LARGEST_VALUE 1e6 /* Keeps sums of floats finite. */
+
+/* Parts of a range. The anchored view has only a sample of the rows, and wider limits. */
 #define FAMILIAR_MARGIN 0.05
+#define ANCHORED_MARGIN 0.15
+
 #define FILLING_PASSES 4
 
 struct monitor *monitor_create(const struct feature_spec *spec, struct error *err)
@@ -171,10 +175,11 @@ void monitor_fill_gaps(const struct monitor *monitor, const float *gapped, const
 
 bool monitor_is_familiar(const struct monitor *monitor, enum monitor_view view, const float *row)
 {
+    const double part = view == VIEW_ANCHORED ? ANCHORED_MARGIN : FAMILIAR_MARGIN;
     size_t watched = 0, beyond = 0;
     for (size_t i = 0; i < monitor->count; i++) {
         const struct monitor_fit *fit = &monitor->channels[i].views[view];
-        const double margin = FAMILIAR_MARGIN * (fit->high - fit->low) + 1e-6;
+        const double margin = part * (fit->high - fit->low) + 1e-6;
         const bool is_beyond = row[i] < fit->low - margin || row[i] > fit->high + margin;
         if (is_beyond && i < monitor->first_watched)
             return false;

@@ -51,8 +51,7 @@ static void take_newest(struct monitor *monitor, const struct monitor_rows *rows
         add_row(monitor, rows, rows->count - newest + i * newest / count);
 }
 
-/* Channels go by name, since a pattern may match others by now. Returns how many of the learned
- * ones the anchor has too few values of. */
+/* Channels go by name, since a pattern may match others by now. */
 static void inherit(struct monitor *monitor, const struct feature_spec *spec,
                     const struct model_bundle *incumbent)
 {

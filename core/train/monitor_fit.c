@@ -24,7 +24,7 @@ static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. *
  * nearly exact shifts by many times its noise with any cleaning or change of season, so no limit is
  * below LEAST_LIMIT standard deviations of the channel. Nor is one below a step of its sensor. */
 #define LIMIT_QUANTILE 0.995
-#define LIMIT_FACTOR 2.4
+#define LIMIT_FACTOR 2.3
 #define LEAST_LIMIT 0.3
 #define LEAST_RESOLUTIONS 1.5
 #define LEAST_WEAR 0.75 /* For the anchored view, which has to hold for years. */
@@ -356,12 +356,10 @@ static int fit_view(struct fitter *fitter, enum monitor_view view, const struct 
 }
 
 /* The anchor's rows lie far apart, so their weighted mean is calmer than that of live rows will be.
- * And later conditions may have brought more noise, which the dynamic view shows. */
-static void widen_anchored_limit(struct monitor_fit views[VIEWS])
+ * A single row is left to the other views. */
+static void widen_anchored_limit(struct monitor_fit *fit)
 {
-    struct monitor_fit *fit = &views[VIEW_ANCHORED];
-    fit->smooth_limit = fmax(fmax(fit->smooth_limit, fit->limit / LIMIT_FACTOR),
-                             fmax(views[VIEW_DYNAMIC].smooth_limit, LEAST_WEAR));
+    fit->smooth_limit = fmax(fmax(fit->smooth_limit, fit->limit / LIMIT_FACTOR), LEAST_WEAR);
     fit->limit = fit->smooth_limit / MONITOR_SMOOTHING;
 }
 
@@ -378,7 +376,7 @@ static int fit_channel(struct fitter *fitter, const struct monitor_rows *rows,
     if (fit_view(fitter, VIEW_DYNAMIC, rows, false, err) < 0 ||
         fit_view(fitter, VIEW_ANCHORED, anchor, is_curved, err) < 0)
         return -1;
-    widen_anchored_limit(channel->views);
+    widen_anchored_limit(&channel->views[VIEW_ANCHORED]);
     return 0;
 }
 
