@@ -83,7 +83,9 @@ struct version *version_load(int64_t number, const void *file, size_t size,
     version->number = number;
     version->output_count = outputs->count;
     version->bundle = model_bundle_load(file, size, err);
-    if (version->bundle) {
+    if (version->bundle && version->bundle->monitor) {
+        error_set(err, ERROR_BAD_REQUEST, "it is a monitor, which only the daemon can run");
+    } else if (version->bundle) {
         version->input_count = version->bundle->spec->feature_count;
         version->own_output_count = version->bundle->spec->output_count;
         if (locate_features(version, features, err) == 0 &&

@@ -106,6 +106,8 @@ json_t *round_report_to_json(const struct round_report *report)
             add_count(json, "marked", report->marked);
         if (report->idle > 0)
             add_count(json, "idle", report->idle);
+        if (report->alarmed > 0)
+            add_count(json, "alarmed", report->alarmed);
         json_object_set_new(json, "capped", json_boolean(report->capped));
     }
     add_training(json, report);
@@ -219,6 +221,7 @@ int round_report_from_json(struct round_report *report, const json_t *json, stru
              text_at(converted, "channel"));
     report->marked = (int64_t)number_at(json, "marked", 0);
     report->idle = (int64_t)number_at(json, "idle", 0);
+    report->alarmed = (int64_t)number_at(json, "alarmed", 0);
     report->seconds = number_at(json, "seconds", REPORT_NONE);
     report->capped = json_is_true(json_object_get(json, "capped"));
     for (const struct output_type *type = output_types;

@@ -183,7 +183,7 @@ static int64_t next_round(const struct replay *replay, int64_t now)
     int64_t wait = backtest->baseline ? INT64_MAX : backtest->model->retrain_every;
     if (!replay->serving) {
         const int64_t lacking = backtest->model->min_rows - replay->seen_rows;
-        wait = lacking < 1 ? wait : lacking < INT64_MAX / step ? lacking * step : INT64_MAX;
+        wait = lacking < 1 ? wait : time_of_steps(lacking, step);
     }
     const int64_t next = time_add(now, wait > step ? wait : step);
     const int64_t sample = sample_set_next(backtest->samples, step_before(now, step));

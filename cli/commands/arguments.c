@@ -1,5 +1,6 @@
 #include "commands/arguments.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -20,6 +21,17 @@ int args_expect(const struct ctl *ctl, int argc, char **argv, int least, int mos
         return ctl_usage(ctl, "an argument is missing");
     if (argc - optind > most)
         return ctl_usage(ctl, "unexpected argument \"%s\"", argv[optind + most]);
+    return EXIT_DONE;
+}
+
+int args_number(const struct ctl *ctl, const char *thing, const char *text, int64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoll(text, &end, 10);
+    if (errno || *end || *number < 1)
+        return ctl_usage(ctl, "\"%s\" is not the number of any %s; \"tanhctl %ss\" lists them",
+                         text, thing, thing);
     return EXIT_DONE;
 }
 

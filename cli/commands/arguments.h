@@ -16,6 +16,9 @@ int args_expect(const struct ctl *ctl, int argc, char **argv, int least, int mos
 /* Reads the value of --`option` as RFC 3339 or seconds since 1970. */
 int args_time(const struct ctl *ctl, const char *option, const char *text, int64_t *time);
 
+/* Reads the number of a `thing`: "mark" or "alarm". */
+int args_number(const struct ctl *ctl, const char *thing, const char *text, int64_t *number);
+
 /* Reads arguments such as "AT=4.6", "state=idle" and "AH=null". Returns a new object, or NULL. */
 json_t *args_values(char *const *arguments, int count, struct error *err);
 

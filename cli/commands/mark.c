@@ -1,7 +1,5 @@
 /* tanhctl mark, marks and unmark */
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/names.h"
 #include "commands/arguments.h"
@@ -13,12 +11,9 @@
 
 static int read_number(const struct ctl *ctl, const char *text, json_t *request)
 {
-    char *end;
-    errno = 0;
-    const long long number = strtoll(text, &end, 10);
-    if (errno || *end || number < 1)
-        return ctl_usage(ctl, "\"%s\" is not the number of a mark; \"tanhctl marks\" lists them",
-                         text);
+    int64_t number;
+    if (args_number(ctl, "mark", text, &number))
+        return EXIT_USAGE;
     json_object_set_new(request, "mark", json_integer(number));
     return EXIT_DONE;
 }

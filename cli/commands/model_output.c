@@ -100,6 +100,9 @@ int model_output_check(const char *path, const struct feature_spec *spec, struct
     if (output_type(spec)->has_trajectory && ends_in(path, ".onnx"))
         return error_set(err, ERROR_BAD_REQUEST,
                          "a model of equations has no ONNX form; save it as safetensors");
+    if (spec->is_monitor && ends_in(path, ".onnx"))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a monitor has no ONNX form; save it as safetensors");
     return 0;
 }
 
@@ -108,7 +111,9 @@ int model_output_write(const char *path, const void *file, size_t *size, struct 
     if (!ends_in(path, ".onnx"))
         return output_file_write(path, file, *size, err);
     struct model_bundle *bundle = model_bundle_load(file, *size, err);
-    void *bytes = bundle ? to_onnx(bundle, size, err) : NULL;
+    void *bytes = bundle && model_output_check(path, bundle->spec, err) == 0
+                      ? to_onnx(bundle, size, err)
+                      : NULL;
     const int result =
         bytes ? output_file_write(path, bytes, *size, err) : error_prefix(err, "write %s", path);
     if (bytes && result == 0)

@@ -48,15 +48,42 @@ static void show_features(json_t *features)
                 json_is_number(value) ? number_format(json_number_value(value), number) : "null");
 }
 
+static void show_monitor(const json_t *reply)
+{
+    const json_t *channels = json_object_get(reply, "channels");
+    const json_t *missing = json_object_get(reply, "missing");
+    char state[96];
+    snprintf(state, sizeof state, "%s", field_text(reply, "state"));
+    if (field_integer(reply, "alarm"))
+        text_append(state, sizeof state, " %lld", field_integer(reply, "alarm"));
+    if (json_array_size(channels) > 0)
+        text_append(state, sizeof state, ", with a score of %.3g where the limit is 1",
+                    field_number(reply, "score"));
+    ctl_say("%s: %s", field_text(reply, "model"), state);
+    if (json_array_size(channels) > 0)
+        ctl_say("  %-20s %13s %13s %7s", "CHANNEL", "ACTUAL", "EXPECTED", "SCORE");
+    for (size_t i = 0; i < json_array_size(channels); i++) {
+        const json_t *each = json_array_get(channels, i);
+        ctl_say("  %-20s %13.7g %13.7g %7.2f", field_text(each, "name"),
+                field_number(each, "actual"), field_number(each, "expected"),
+                field_number(each, "score"));
+    }
+    for (size_t i = 0; i < json_array_size(missing); i++)
+        ctl_say("  %-20s %13s", json_string_value(json_array_get(missing, i)), "missing");
+}
+
 static void show_prediction(json_t *reply)
 {
+    const bool is_monitor = json_object_get(reply, "state");
+    if (is_monitor)
+        show_monitor(reply);
     const json_t *curve = json_object_get(reply, "curve");
     const char *target;
     json_t *output;
     json_object_foreach (curve ? json_object_get(reply, "outputs") : NULL, target, output)
         show_curve(curve, target);
     report_prediction("", reply);
-    ctl_say("for %s, from version %lld%s", field_text(reply, "target_time"),
+    ctl_say("for %s, from version %lld%s", field_text(reply, is_monitor ? "time" : "target_time"),
             field_integer(reply, "version"), field_is_true(reply, "outdated") ? " (outdated)" : "");
     if (json_object_get(reply, "features"))
         show_features(json_object_get(reply, "features"));
@@ -171,10 +198,33 @@ static void print_point(const char *time, const json_t *point)
     }
 }
 
+/* As `backtest -o` has it, with the state added. */
+static void print_score(const json_t *reply)
+{
+    const json_t *score = json_object_get(reply, "score");
+    fputs(field_text(reply, "time"), stdout);
+    csv_print_number(stdout, json_is_number(score) ? json_number_value(score) : NAN);
+    printf(",%d", field_integer(reply, "alarm") > 0);
+    csv_print_text(stdout,
+                   field_text(json_array_get(json_object_get(reply, "channels"), 0), "name"));
+    printf(",%s\n", field_text(reply, "state"));
+}
+
+static void print_header(const json_t *reply)
+{
+    if (json_object_get(reply, "state"))
+        puts("time,score,alarm,channel,state");
+    else
+        printf("time,target,predicted,low,high%s\n",
+               json_object_get(reply, "curve") ? ",horizon" : "");
+}
+
 static void print_rows(const json_t *reply)
 {
     const json_t *curve = json_object_get(reply, "curve");
-    if (!curve)
+    if (json_object_get(reply, "state"))
+        print_score(reply);
+    else if (!curve)
         print_point(field_text(reply, "time"), reply);
     for (size_t i = 0; i < json_array_size(curve); i++)
         print_point(field_text(reply, "time"), json_array_get(curve, i));
@@ -191,8 +241,7 @@ static int predict_at(struct sweep *sweep, const json_t *request, int64_t time, 
         return err->code == ERROR_MISSING_INPUT || err->code == ERROR_IDLE ? 0 : -1;
     }
     if (sweep->predicted++ == 0 && !sweep->predictions)
-        printf("time,target,predicted,low,high%s\n",
-               json_object_get(reply, "curve") ? ",horizon" : "");
+        print_header(reply);
     json_object_del(reply, "ok");
     if (sweep->predictions)
         json_array_append(sweep->predictions, reply);
@@ -310,7 +359,8 @@ const struct command predict_command = {
             "                    May be repeated. Prints every state's trajectory, as CSV\n"
             "  --features        also print the features that the model read, by name\n"
             "\n"
-            "A model with a range of horizons gives its whole curve.\n"
+            "A model with a range of horizons gives its whole curve. A monitor gives its state,\n"
+            "and each channel beside what was expected of it.\n"
             "\n"
             "  tanhctl predict nox\n"
             "  tanhctl predict nox AT=25 --at 2001-06-01T12:00:00Z\n"

@@ -3,17 +3,20 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/names.h"
 #include "commands/remote.h"
 #include "train/runner.h"
 
 const char *report_figures(const json_t *report, char text[REPORT_SIZE])
 {
-    const bool classes = json_object_get(report, "accuracy");
-    snprintf(text, REPORT_SIZE, "%lld rows, %s %.4g%s on them, %.2f s",
-             field_integer(report, "rows"), classes ? "accuracy" : "mse",
-             classes ? 100 * field_number(report, "accuracy") : field_number(report, "mse"),
-             classes ? "%" : "", field_number(report, "seconds"));
+    snprintf(text, REPORT_SIZE, "%lld rows", field_integer(report, "rows"));
+    if (json_object_get(report, "accuracy"))
+        text_append(text, REPORT_SIZE, ", accuracy %.4g%% on them",
+                    100 * field_number(report, "accuracy"));
+    else if (json_object_get(report, "mse"))
+        text_append(text, REPORT_SIZE, ", mse %.4g on them", field_number(report, "mse"));
+    text_append(text, REPORT_SIZE, ", %.2f s", field_number(report, "seconds"));
     return text;
 }
 
@@ -56,12 +59,12 @@ void report_rows(const json_t *report)
         ctl_say(REPORT_ITEM "%lld row%s without the %s %s", i ? "" : "left out", rows,
                 rows == 1 ? "" : "s", field_text(each, "missing"), field_text(each, "channel"));
     }
-    const long long marked = field_integer(report, "marked");
-    if (marked > 0)
-        ctl_say(REPORT_ITEM "%lld row%s left out", "marked", marked, marked == 1 ? "" : "s");
-    const long long idle = field_integer(report, "idle");
-    if (idle > 0)
-        ctl_say(REPORT_ITEM "%lld row%s left out", "idle", idle, idle == 1 ? "" : "s");
+    static const char *const causes[] = {"marked", "idle", "alarmed"};
+    for (size_t i = 0; i < ARRAY_LENGTH(causes); i++) {
+        const long long rows = field_integer(report, causes[i]);
+        if (rows > 0)
+            ctl_say(REPORT_ITEM "%lld row%s left out", causes[i], rows, rows == 1 ? "" : "s");
+    }
     if (field_is_true(report, "capped"))
         ctl_say(REPORT_ITEM "%s", "window",
                 "too large for memory, so only its newest rows are used");

@@ -48,8 +48,30 @@ bool time_scan_offset(const char **text, int64_t *offset);
 /* time + duration, stopping at the ends of the range instead of overflowing. */
 int64_t time_add(int64_t time, int64_t duration);
 
+/* So many steps as a duration, or INT64_MAX if that is longer. Both are positive. */
+static inline int64_t time_of_steps(int64_t steps, int64_t step)
+{
+    return step < INT64_MAX / steps ? steps * step : INT64_MAX;
+}
+
+static inline int64_t time_earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t time_later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* How far `time` is past the last multiple of `period`; never negative, also before 1970. */
 int64_t time_phase(int64_t time, int64_t period);
+
+/* The end of the last step that is over at `time`. */
+static inline int64_t time_step_ended(int64_t time, int64_t step)
+{
+    return time_add(time, -time_phase(time, step));
+}
 
 /* The end of the step that holds `time`: the first multiple of `step` that is not before it. */
 int64_t time_step_end(int64_t time, int64_t step);

@@ -13,15 +13,10 @@
 
 const char *const monitor_state_names[MONITOR_STATES] = {"normal", "alarm", "idle", "unfamiliar"};
 
-static int64_t steps_before(int64_t time, int64_t steps, int64_t step)
-{
-    return time_add(time, step < INT64_MAX / steps ? -steps * step : -INT64_MAX);
-}
-
 static void begin_alarm(struct alarm_tracker *tracker, int64_t time, int64_t step)
 {
-    const int64_t latest = steps_before(time, SHORTEST_RUN_UP, step);
-    const int64_t earliest = steps_before(time, LONGEST_RUN_UP, step);
+    const int64_t latest = time_add(time, -time_of_steps(SHORTEST_RUN_UP, step));
+    const int64_t earliest = time_add(time, -time_of_steps(LONGEST_RUN_UP, step));
     int64_t run_up = tracker->quiet_at == INT64_MIN ? latest : tracker->quiet_at;
     run_up = run_up > latest ? latest : run_up < earliest ? earliest : run_up;
     tracker->alarm = (struct alarm){time, ALARM_OPEN, .run_up = run_up};

@@ -35,6 +35,23 @@ static int64_t step_number(int64_t time, int64_t step)
     return time / step + (time % step > 0);
 }
 
+/* A sample of this channel counts as a label after `delay`. */
+static void add_labels(struct schedule_data *data, const struct channel_stock *stock, int64_t delay,
+                       int64_t step, int64_t ended, int64_t now)
+{
+    data->label_revision += stock->revision;
+    const uint64_t spanned =
+        (uint64_t)step_number(stock->last, step) - (uint64_t)step_number(stock->first, step) + 1;
+    data->labels =
+        smaller(data->labels, spanned < (uint64_t)stock->count ? (int64_t)spanned : stock->count);
+
+    const int64_t closes = time_step_end(time_add(stock->last, delay), step);
+    if (stock->count > 0 && closes > ended) {
+        data->open = true;
+        data->closes_at = larger(data->closes_at, time_add(now, time_add(closes, -ended)));
+    }
+}
+
 struct schedule_data schedule_survey(const struct feature_spec *spec, stock_reader read,
                                      const void *context, int64_t ended, int64_t now)
 {
@@ -50,21 +67,21 @@ struct schedule_data schedule_survey(const struct feature_spec *spec, stock_read
         data.revision += stock.revision;
         if (stock.count == 0)
             data.labels = 0;
-        if (source->role != SOURCE_TARGET)
-            continue;
-        data.label_revision += stock.revision;
-        const uint64_t spanned = (uint64_t)step_number(stock.last, spec->step) -
-                                 (uint64_t)step_number(stock.first, spec->step) + 1;
-        data.labels =
-            smaller(data.labels, spanned < (uint64_t)stock.count ? (int64_t)spanned : stock.count);
+        if (source->role == SOURCE_TARGET)
+            add_labels(&data, &stock, channel_spec_delay(source->channel, spec->step), spec->step,
+                       ended, now);
+    }
+    return data;
+}
 
-        const int64_t counts_from =
-            time_add(stock.last, channel_spec_delay(source->channel, spec->step));
-        const int64_t closes = time_step_end(counts_from, spec->step);
-        if (stock.count > 0 && closes > ended) {
-            data.open = true;
-            data.closes_at = larger(data.closes_at, time_add(now, time_add(closes, -ended)));
-        }
+struct schedule_data schedule_survey_monitor(const struct channel_stock *watched, int64_t step,
+                                             int64_t ended, int64_t now)
+{
+    struct schedule_data data = {
+        .revision = watched->revision, .goes_by_rows = true, .newest_row = INT64_MIN};
+    if (watched->first <= watched->last) {
+        data.labels = INT64_MAX;
+        add_labels(&data, watched, 0, step, ended, now);
     }
     return data;
 }

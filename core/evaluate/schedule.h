@@ -57,7 +57,11 @@ typedef struct channel_stock (*stock_reader)(const void *context,
 struct schedule_data schedule_survey(const struct feature_spec *spec, stock_reader read,
                                      const void *context, int64_t ended, int64_t now);
 
-/* Adds that. `snapshot` may be NULL. */
+/* The same for a monitor, whose rows count as its labels. The caller sets `newest_row`. */
+struct schedule_data schedule_survey_monitor(const struct channel_stock *watched, int64_t step,
+                                             int64_t ended, int64_t now);
+
+/* Adds what the evaluator knows. `snapshot` may be NULL. */
 void schedule_add_evaluation(struct schedule_data *data, const struct eval_snapshot *snapshot,
                              const struct model_bundle *serving);
 

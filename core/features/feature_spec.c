@@ -170,6 +170,9 @@ static int compare_target(const struct channel_spec *given, const struct channel
 int feature_spec_compare_labels(const struct feature_spec *given, const struct feature_spec *wanted,
                                 struct error *err)
 {
+    if (given->is_monitor != wanted->is_monitor)
+        return error_set(err, ERROR_BAD_REQUEST, "it is %s monitor",
+                         given->is_monitor ? "a" : "no");
     if (given->target_count != wanted->target_count)
         return error_set(err, ERROR_BAD_REQUEST, "the number of its targets is %zu, not %zu",
                          given->target_count, wanted->target_count);

@@ -56,6 +56,7 @@ static void put_in_order(struct spans *spans)
 struct search {
     const struct feature_spec *spec;
     struct sample_source source;
+    const struct channel_spec *target;
     int64_t seeks, gaps;
     int64_t until;                      /* Labels after this have been dealt with. */
     int64_t found;                      /* The time of the newest reading so far, or INT64_MIN. */
@@ -102,7 +103,7 @@ static int find_reading(struct search *search, const struct channel_read *read, 
  * all have a reading in one step: a leapfrog join. */
 static int find_label(struct search *search, int64_t *end, struct error *err)
 {
-    const struct channel_spec *target = &search->spec->targets[0];
+    const struct channel_spec *target = search->target;
     const size_t count = channel_spec_reads(target);
     *end = INT64_MAX;
     for (size_t i = 0, agreed = 0; agreed<count && * end> INT64_MIN; i++) {
@@ -192,7 +193,8 @@ static int walk_labels(struct search *search, struct spans *labels, size_t wante
             condition_at(&search->at_rows, time_add(end, -spec->horizon), &at_row, err))
             return -1;
         const int64_t after = search->until = time_add(end, -spec->step);
-        const int makes_row = count % stride == 0 ? has_inputs(search, end, err) : 1;
+        const int makes_row =
+            !spec->is_monitor && count % stride == 0 ? has_inputs(search, end, err) : 1;
         if (makes_row < 0 || add_label(labels, after, end, err))
             return -1;
         count += makes_row && at_row == MACHINE_RUNS;
@@ -200,13 +202,42 @@ static int walk_labels(struct search *search, struct spans *labels, size_t wante
     return is_spent(search) ? append(labels, INT64_MIN, search->until, err) : 0;
 }
 
-int retention_find_labels(struct spans *labels, const struct feature_spec *spec,
-                          const struct window_size *window, const struct sample_source *source,
-                          struct error *err)
+/* A monitor has a row wherever any channel has a value. The one that lasted longest stands for
+ * all, as its target. It has none if none has a sample. */
+static int choose_target(struct search *search, struct error *err)
 {
-    struct search search = {spec, *source, .until = INT64_MAX,
+    const struct feature_spec *spec = search->spec;
+    int64_t newest = INT64_MIN;
+    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
+         need++) {
+        struct bucket last;
+        if (!feature_spec_is_watched(spec, need->source))
+            continue;
+        if (bucket_read_newest(&last, search->until, need->read.channel, spec->step,
+                               &search->source, err))
+            return -1;
+        if (last.has_last && last.last_time > newest) {
+            newest = last.last_time;
+            search->target = need->source->channel;
+        }
+    }
+    return 0;
+}
+
+int retention_find_labels(struct spans *labels, const struct feature_spec *spec,
+                          const struct window_size *window, int64_t until,
+                          const struct sample_source *source, struct error *err)
+{
+    struct search search = {spec,
+                            *source,
+                            spec->is_monitor ? NULL : spec->targets,
+                            .until = until,
                             .at_labels = {.spec = spec, .source = source},
                             .at_rows = {.spec = spec, .source = source}};
+    if (spec->is_monitor && choose_target(&search, err))
+        return -1;
+    if (!search.target)
+        return 0;
     /* A span counts as the steps in it, so that one label with a wild date does not move the whole
      * window. A quarter more stands in for rows that lack something further back. */
     const int result = walk_labels(&search, labels, window_rows(window, spec->step) * 5 / 4, err);

@@ -24,10 +24,11 @@ struct spans {
 
 void spans_free(struct spans *spans);
 
-/* Finds the stretches of a model's window in which it has labels. */
+/* Finds the stretches of a model's window in which it has labels, up to `until`. A monitor's rows
+ * count as its labels. */
 int retention_find_labels(struct spans *labels, const struct feature_spec *spec,
-                          const struct window_size *window, const struct sample_source *source,
-                          struct error *err);
+                          const struct window_size *window, int64_t until,
+                          const struct sample_source *source, struct error *err);
 
 /* Adds to *spans what the model needs of one channel. A row may also hold on to the last sample
  * before a span. If the channel is written `ahead`, the present may lie that far before its newest

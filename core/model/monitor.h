@@ -93,6 +93,13 @@ void monitor_free(struct monitor *monitor); /* Accepts NULL. */
  */
 char *monitor_to_json(const struct monitor *monitor, struct error *err);
 
+/* Whether it belongs to the baseline that `rebaseline` began at this time. INT64_MIN is for a
+ * monitor that has never had that command. */
+static inline bool monitor_has_learned_since(const struct monitor *monitor, int64_t since)
+{
+    return since == INT64_MIN || monitor->anchor.since == since;
+}
+
 size_t monitor_network_inputs(const struct monitor *monitor);
 size_t monitor_network_size(const struct monitor *monitor);
 

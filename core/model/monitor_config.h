@@ -2,6 +2,7 @@
 #ifndef MODEL_MONITOR_CONFIG_H
 #define MODEL_MONITOR_CONFIG_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "features/channel_spec.h"
@@ -19,5 +20,10 @@ struct monitor_config {
     double sensitivity;
     struct time_range baseline; /* All of time, unless the key is given. */
 };
+
+static inline bool monitor_has_baseline(const struct monitor_config *config)
+{
+    return config->baseline.from != INT64_MIN || config->baseline.to != INT64_MAX;
+}
 
 #endif

@@ -95,7 +95,7 @@ int monitor_round_run(const struct monitor_task *task, struct tanhd_model **mode
     if (result == 0) {
         const struct dataset window = {rows.count, .capped = rows.capped, .marked = rows.marked};
         result = round_report_set_window(report, &window, err);
-        report->set_aside = (int64_t)rows.alarmed;
+        report->alarmed = (int64_t)rows.alarmed;
     }
     if (result == 0 && rows.count > 0 && rows.count >= task->least_rows)
         result = learn(&rows, task, model, report, err);

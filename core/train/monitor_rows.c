@@ -120,7 +120,7 @@ static int find_end(const struct monitor_task *task, int64_t *end, struct error 
             mark->to > *end)
             *end = mark->to < until ? mark->to : until;
     mark_list_free(&marks);
-    *end = time_add(*end, -time_phase(*end, task->spec->step));
+    *end = time_step_ended(*end, task->spec->step);
     return result;
 }
 

@@ -94,15 +94,18 @@ void round_report_describe_rows(const struct round_report *report, int64_t neede
                                 size_t size)
 {
     snprintf(text, size, "%" PRId64 " of %" PRId64, report->rows > 0 ? report->rows : 0, needed);
-    for (size_t i = 0; i < report->loss_count; i++) {
+    const char *joint = "; rows left out:";
+    for (size_t i = 0; i < report->loss_count; i++, joint = ",") {
         const struct dataset_loss *loss = &report->losses[i];
-        text_append(text, size, "%s %zu lack the %s %s", i ? "," : "; rows left out:", loss->rows,
+        text_append(text, size, "%s %zu lack the %s %s", joint, loss->rows,
                     loss->label ? "label" : "input", loss->channel);
     }
-    if (report->marked > 0)
-        text_append(text, size, "%s %" PRId64 " are marked",
-                    report->loss_count ? "," : "; rows left out:", report->marked);
-    if (report->idle > 0)
-        text_append(text, size, "%s %" PRId64 " are idle",
-                    report->loss_count || report->marked ? "," : "; rows left out:", report->idle);
+    const int64_t counts[] = {report->marked, report->idle, report->alarmed};
+    static const char *const causes[] = {"are marked", "are idle", "belong to alarms"};
+    for (size_t i = 0; i < ARRAY_LENGTH(counts); i++) {
+        if (counts[i] <= 0)
+            continue;
+        text_append(text, size, "%s %" PRId64 " %s", joint, counts[i], causes[i]);
+        joint = ",";
+    }
 }

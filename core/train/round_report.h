@@ -40,10 +40,11 @@ struct round_report {
     double seconds;
 
     int64_t rows;
-    bool has_window; /* The rows were built here, so the next four are known. */
+    bool has_window; /* The rows were built here, so the next six are known. */
     struct dataset_loss *losses;
     size_t loss_count;
     int64_t marked, idle;
+    int64_t alarmed; /* Rows of a monitor's alarms, and of their run-ups. */
     bool capped;
 
     int64_t steps, outliers;

@@ -36,9 +36,10 @@ struct daemon {
     uv_timer_t disk_timer; /* Runs while the disk is read-only. */
     bool starts_again;
 
-    /* These two are used only by the writer's jobs, once that has started. */
+    /* These three are used only by the writer's jobs, once that has started. */
     struct store *store;
     struct evaluators evaluators;
+    struct monitors monitors;
 
     struct samples samples;
     struct housekeeping housekeeping;
@@ -47,6 +48,7 @@ struct daemon {
     struct registry registry;
     struct deployer deployer;
     struct eval_scheduler eval_scheduler;
+    struct monitor_scheduler monitor_scheduler;
     struct trouble_log trouble_log;
     struct rounds rounds;
     struct cache_planner cache_planner;
@@ -72,6 +74,14 @@ static void free_states(struct configuration *configuration)
 {
     for (size_t i = 0; i < MODEL_SLOTS; i++)
         model_state_free(&configuration->states[i]);
+}
+
+static int load_states(struct daemon *daemon, struct configuration *next, int64_t now,
+                       struct error *err)
+{
+    if (evaluators_load(&daemon->evaluators, daemon->store, next->settings, now, next->states, err))
+        return -1;
+    return monitors_load(&daemon->monitors, daemon->store, next->settings, next->states, err);
 }
 
 /* Puts `next` into effect, and leaves the old settings in its place. */
@@ -105,15 +115,14 @@ struct reload {
 /* Its own failure must not undo the writes that share its transaction. */
 static int run_reload(struct store_job *job, struct store *store, struct error *err)
 {
+    (void)store;
     (void)err;
     struct reload *reload = (struct reload *)job;
     struct configuration *next = &reload->next;
     next->settings = settings_load(reload->daemon->config_path, NULL, &reload->err);
     if (next->settings)
         reload->rules = housekeeping_rules(next->settings, &reload->err);
-    reload->failed =
-        !reload->rules || evaluators_load(&reload->daemon->evaluators, store, next->settings,
-                                          reload->now, next->states, &reload->err);
+    reload->failed = !reload->rules || load_states(reload->daemon, next, reload->now, &reload->err);
     return 0;
 }
 
@@ -282,6 +291,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
         .housekeeping = &daemon->housekeeping,
         .deployer = &daemon->deployer,
         .rounds = &daemon->rounds,
+        .monitors = &daemon->monitor_scheduler,
         .sources = &daemon->sources,
         .events = &daemon->events,
         .snapshots = &daemon->snapshots,
@@ -292,8 +302,10 @@ static int join_parts(struct daemon *daemon, struct error *err)
     daemon->server.dispatcher = operations_dispatcher(&daemon->loop, &daemon->services);
 
     recorder_start(&daemon->recorder, samples);
-    if (rounds_start(&daemon->rounds, &daemon->deployer, err))
+    if (rounds_start(&daemon->rounds, &daemon->deployer, &daemon->monitor_scheduler, err))
         return -1;
+    monitor_scheduler_start(&daemon->monitor_scheduler, registry, &daemon->monitors,
+                            &daemon->recorder);
     eval_scheduler_start(&daemon->eval_scheduler, &daemon->deployer);
     trouble_log_start(&daemon->trouble_log, registry);
     cache_planner_start(&daemon->cache_planner, registry, samples);
@@ -310,8 +322,7 @@ static int read_store(struct daemon *daemon, struct configuration *first, struct
     evaluators_clear(&daemon->evaluators);
     if (samples_load(&daemon->samples, daemon->store, err))
         return -1;
-    return evaluators_load(&daemon->evaluators, daemon->store, first->settings, clock_rows_until(),
-                           first->states, err);
+    return load_states(daemon, first, clock_rows_until(), err);
 }
 
 static int open_state(struct daemon *daemon, struct configuration *first, struct error *err)
@@ -385,7 +396,9 @@ static void release(struct daemon *daemon)
     housekeeping_free(&daemon->housekeeping);
     recorder_free(&daemon->recorder);
     rounds_free(&daemon->rounds);
+    monitor_scheduler_free(&daemon->monitor_scheduler);
     registry_free(&daemon->registry);
+    monitors_clear(&daemon->monitors);
     evaluators_clear(&daemon->evaluators);
     samples_free(&daemon->samples);
     settings_free(daemon->settings);

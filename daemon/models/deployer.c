@@ -15,6 +15,26 @@ static bool has_report(const struct deployment_txn *txn)
     return txn->report.cause[0] != '\0';
 }
 
+/* Takes over a version, which may be NULL, and returns it unless it could never serve. */
+static struct model_version *keep_if_fit(const struct deployment_txn *txn,
+                                         struct model_version *version, struct error *err)
+{
+    char since[TIME_TEXT_SIZE];
+    if (!version)
+        return NULL;
+    if (version->spec->is_monitor != txn->is_monitor)
+        error_set(err, ERROR_BAD_REQUEST, "that version is from when \"%s\" was %s monitor",
+                  txn->name, txn->is_monitor ? "no" : "a");
+    else if (txn->is_monitor && !monitor_has_learned_since(version->bundle->monitor, txn->since))
+        error_set(err, ERROR_BAD_REQUEST,
+                  "that version does not belong to the baseline that began at %s",
+                  time_format(txn->since, since));
+    else
+        return version;
+    model_version_release(version);
+    return NULL;
+}
+
 /* The model is loaded from the very bytes that are stored, as it will be after a restart. */
 static int promote(struct deployment_txn *txn, struct store *store, struct error *err)
 {
@@ -22,7 +42,7 @@ static int promote(struct deployment_txn *txn, struct store *store, struct error
         !deployment_admits(&txn->deployment, &txn->report.verdict))
         return 0;
     struct error refusal;
-    txn->serving = model_version_create(&txn->stored, &refusal);
+    txn->serving = keep_if_fit(txn, model_version_create(&txn->stored, &refusal), &refusal);
     if (!txn->serving) {
         txn->refusal = refusal;
         return 0;
@@ -58,7 +78,7 @@ static struct model_version *find_earlier(const struct deployment_txn *txn,
 static int roll_back(struct deployment_txn *txn, struct store *store, struct error *err)
 {
     struct error refusal;
-    txn->serving = find_earlier(txn, store_reader(store), &refusal);
+    txn->serving = keep_if_fit(txn, find_earlier(txn, store_reader(store), &refusal), &refusal);
     if (!txn->serving) {
         txn->refusal = refusal;
         return 0;
@@ -172,6 +192,7 @@ struct deployment_txn *deployment_txn_create(const struct deployer *deployer, co
         error_stopping(err);
         return NULL;
     }
+    const struct model *model = registry_find(deployer->registry, name, NULL);
     struct deployment_txn *txn = malloc(sizeof *txn);
     if (!txn) {
         error_no_memory(err);
@@ -180,6 +201,8 @@ struct deployment_txn *deployment_txn_create(const struct deployer *deployer, co
     *txn = (struct deployment_txn){{.run = run, .done = end},
                                    deployer,
                                    .action = action,
+                                   .is_monitor = model && model_is_monitor(model),
+                                   .since = model ? model->monitor.since : INT64_MIN,
                                    .now = clock_rows_until(),
                                    .report = ROUND_REPORT_EMPTY};
     snprintf(txn->name, sizeof txn->name, "%s", name);

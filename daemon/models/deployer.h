@@ -18,6 +18,8 @@ struct deployment_txn {
     const struct deployer *deployer;
     char name[NAME_SIZE];
     enum deployment_action action;
+    bool is_monitor;
+    int64_t since; /* As the monitor's status has it. */
     int64_t now;
 
     /* Set by the caller, as the action needs. The transaction owns them. */

@@ -25,9 +25,14 @@ struct eval_job {
     } items[];
 };
 
+static bool is_evaluated(const struct model *model)
+{
+    return model->serving && !model_is_monitor(model);
+}
+
 static int64_t last_ended_step(const struct model *model, int64_t now)
 {
-    return now - time_phase(now, model->serving->spec->step);
+    return time_step_ended(now, model->serving->spec->step);
 }
 
 /* Samples of a step that has yet to end change nothing that has been evaluated. */
@@ -124,9 +129,9 @@ static struct store_job *plan_job(void *context, const struct sample_batch *batc
     for (size_t i = 0; i < registry->count; i++) {
         const struct model *model = registry->models[i];
         struct eval_state *state = &scheduler->states[model->slot];
-        if (model->serving && batch)
+        if (is_evaluated(model) && batch)
             note_batch(state, model, batch, now);
-        if (model->serving && !importing &&
+        if (is_evaluated(model) && !importing &&
             ((batch && state->missed) || is_due(scheduler, model, now)))
             due[count++] = model;
     }
@@ -177,10 +182,10 @@ static void set_timer(struct eval_scheduler *scheduler)
     for (size_t i = 0; i < registry->count; i++) {
         const struct model *model = registry->models[i];
         int64_t wait = INT64_MAX;
-        if (model->serving && is_due(scheduler, model, now))
+        if (is_evaluated(model) && is_due(scheduler, model, now))
             wait = samples_importing_until(scheduler->deployer->samples) ? SLEEP_IN_IMPORT
                                                                          : SHORTEST_SLEEP;
-        else if (model->serving && has_new_label(scheduler, model))
+        else if (is_evaluated(model) && has_new_label(scheduler, model))
             wait = model->serving->spec->step - time_phase(now, model->serving->spec->step);
         sleep = wait < sleep ? wait : sleep;
     }
@@ -199,7 +204,7 @@ static void on_samples(void *context, struct samples_change change)
     for (size_t i = 0; change.rewritten_from != INT64_MAX && i < registry->count; i++) {
         const struct model *model = registry->models[i];
         struct eval_changes *changes = &scheduler->states[model->slot].changes;
-        if (!model->serving || !model_is_concerned(model, change.channel, change.model))
+        if (!is_evaluated(model) || !model_is_concerned(model, change.channel, change.model))
             continue;
         withdraws = true;
         if (change.rewritten_from < changes->withdrawn)
@@ -262,7 +267,7 @@ void eval_scheduler_start(struct eval_scheduler *scheduler, const struct deploye
     scheduler->samples_listener = (struct samples_listener){on_samples, .context = scheduler};
     registry_listen(deployer->registry, &scheduler->model_listener);
     samples_listen(deployer->samples, &scheduler->samples_listener);
-    deployer->samples->hook = (struct commit_hook){plan_job, scheduler};
+    samples_add_hook(deployer->samples, (struct commit_hook){plan_job, scheduler});
     uv_timer_init(deployer->samples->loop, &scheduler->timer);
     scheduler->timer.data = scheduler;
 }

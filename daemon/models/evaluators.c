@@ -72,7 +72,13 @@ static struct entry *find(struct evaluators *evaluators, const struct store *sto
     return entry;
 }
 
-/* One that cannot be read is done without. */
+/* A monitor has no labels, and so no evaluator. */
+static bool has_labels(const struct entry *entry)
+{
+    return entry->serving && !entry->serving->spec->is_monitor;
+}
+
+/* One that cannot be read, or is a monitor, is done without. */
 static void read_predecessor(struct entry *entry, struct store_reader *reader, int64_t number)
 {
     struct error err;
@@ -81,6 +87,10 @@ static void read_predecessor(struct entry *entry, struct store_reader *reader, i
                           store_read_model(reader, entry->name, number, &stored, &err) == 1 &&
                           stored.version == number;
     entry->predecessor = is_there ? model_bundle_load(stored.file, stored.size, &err) : NULL;
+    if (entry->predecessor && entry->predecessor->monitor) {
+        model_bundle_free(entry->predecessor);
+        entry->predecessor = NULL;
+    }
     entry->predecessor_number = number;
     stored_model_free(&stored);
 }
@@ -121,7 +131,7 @@ static int read_versions(struct entry *entry, struct store_reader *reader, bool 
         return -1;
     entry->stands_in = model_version_number(entry->serving) != deployment.serving;
     read_predecessor(entry, reader,
-                     entry->serving && !entry->stands_in ? deployment.predecessor : 0);
+                     has_labels(entry) && !entry->stands_in ? deployment.predecessor : 0);
     return 0;
 }
 
@@ -132,7 +142,7 @@ static struct evaluator_models models_of(const struct entry *entry)
 
 static int resume(struct entry *entry, struct store_reader *reader, int64_t now, struct error *err)
 {
-    if (entry->evaluator || !entry->serving)
+    if (entry->evaluator || !has_labels(entry))
         return 0;
     const struct sample_source source = store_marked_source(reader, entry->name);
     size_t size;
@@ -248,7 +258,7 @@ static int update(struct entry *entry, struct store_reader *reader, int64_t now,
     reload_predecessor(entry, reader);
     if (read_versions(entry, reader, false, err) || resume(entry, reader, now, err))
         return -1;
-    if (!entry->serving)
+    if (!has_labels(entry))
         return 0;
     const struct sample_source source = store_marked_source(reader, entry->name);
     struct findings *findings = &result->findings;
@@ -313,6 +323,11 @@ int evaluators_deploy(struct evaluators *evaluators, struct store *store, const 
     struct entry *entry = find(evaluators, store, name, err);
     if (!entry)
         return -1;
+    if (serving->spec->is_monitor) {
+        empty_entry(entry);
+        entry->serving = model_version_retain(serving);
+        return 0;
+    }
     struct entry old = *entry;
     entry->serving = model_version_retain(serving);
     entry->stands_in = false;

@@ -24,6 +24,8 @@ int cache_planner_plan(const struct cache_planner *planner, struct error *err)
         return -1;
     for (size_t i = 0; i < planner->registry->count; i++) {
         const struct model *model = planner->registry->models[i];
+        if (model_is_monitor(model)) /* It is scored from the store. */
+            continue;
         if (cache_track(plan, model->settings->spec, settings, err) ||
             (model->serving && cache_track(plan, model->serving->spec, settings, err))) {
             cache_free(plan);
@@ -39,6 +41,7 @@ static void on_model(void *context, const struct model_event *event)
     const struct cache_planner *planner = context;
     struct error err;
     if (event->kind == MODEL_DEPLOYED && event->has_new_version &&
+        !model_is_monitor(event->model) &&
         !cache_covers(planner->samples->plan, event->model->serving->spec,
                       planner->registry->settings) &&
         cache_planner_plan(planner, &err))

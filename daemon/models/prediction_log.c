@@ -79,7 +79,7 @@ void prediction_log_start(struct prediction_log *log, struct registry *registry,
 
 bool prediction_log_wants(const struct prediction_log *log, const struct model *model)
 {
-    return model->serving && !log->of[model->slot].is_asleep;
+    return model->serving && !model_is_monitor(model) && !log->of[model->slot].is_asleep;
 }
 
 /* A model that reads only the calendar never fails, so it is given a day. */

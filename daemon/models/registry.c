@@ -74,8 +74,13 @@ static void compare_with_settings(struct model *model, const struct settings *se
                       strcmp(serving->record.keys, model->settings->training_keys) != 0;
 }
 
+/* Brings up to date what follows from the version and the rest of the model's state. */
 static void diagnose(struct model *model)
 {
+    model->monitor.is_learning =
+        model_is_monitor(model) &&
+        !(model->serving &&
+          monitor_has_learned_since(model->serving->bundle->monitor, model->monitor.since));
     if (model->serving && !model_is_monitor(model))
         diagnosis_update(&model->diagnosis, model->snapshot, model->serving->bundle);
 }
@@ -143,6 +148,10 @@ void registry_configure(struct registry *registry, const struct settings *settin
         registry->models[i] = kept[i] ? kept[i] : add(registry, &settings->models[i], &states[i]);
         registry->models[i]->settings = &settings->models[i];
         compare_with_settings(registry->models[i], settings);
+        if (kept[i] && model_is_monitor(kept[i])) { /* The key `baseline` may have come or gone. */
+            kept[i]->monitor.since = states[i].monitor.since;
+            diagnose(kept[i]);
+        }
     }
     registry->count = settings->model_count;
     for (size_t i = 0; i < settings->model_count; i++) {
@@ -198,10 +207,13 @@ void registry_score(struct registry *registry, const char *name, struct monitor_
     struct model *model = find(registry, name);
     if (!model || !model_is_monitor(model))
         return;
-    monitor_status_free(&model->monitor);
-    model->monitor = *status;
-    *status = (struct monitor_status){0};
-    for (size_t i = 0; i < alarms->count; i++) {
+    if (status) {
+        monitor_status_free(&model->monitor);
+        model->monitor = *status;
+        *status = (struct monitor_status){0};
+        diagnose(model);
+    }
+    for (size_t i = 0; status && i < alarms->count; i++) {
         const struct stored_alarm *alarm = &alarms->items[i];
         const enum alarm_news news =
             alarm->alarm.to == ALARM_OPEN ? ALARM_NEWS_START : ALARM_NEWS_END;
@@ -231,6 +243,11 @@ void registry_acknowledge(struct registry *registry, const struct stored_alarm *
 bool model_is_monitor(const struct model *model)
 {
     return model->settings->spec->is_monitor;
+}
+
+bool model_is_trained(const struct model *model)
+{
+    return model->serving && !model->monitor.is_learning;
 }
 
 bool model_is_drifting(const struct model *model)

@@ -134,12 +134,14 @@ void registry_deploy(struct registry *registry, const char *name, enum deploymen
                      const struct round_report *report);
 /* Announces the findings, and takes the snapshot if that is of the serving version. */
 void registry_evaluate(struct registry *registry, const char *name, struct eval_result *result);
-/* Takes over *status, and announces each of the alarms as a start or, if it has one, an end. */
+/* Takes over *status, and announces each of the alarms as a start or, if it has one, an end. After
+ * a failed commit `status` is NULL, and there is no news but that the job is over. */
 void registry_score(struct registry *registry, const char *name, struct monitor_status *status,
                     const struct alarm_list *alarms, bool is_rebaselined);
 void registry_acknowledge(struct registry *registry, const struct stored_alarm *alarm);
 
 bool model_is_monitor(const struct model *model);
+bool model_is_trained(const struct model *model); /* It has a version, and has not forgotten it. */
 bool model_is_drifting(const struct model *model);
 bool model_needs(const struct model *model, const char *channel); /* As it is configured. */
 /* Whether a change to this channel's samples or this model's rows reaches it, as it is configured

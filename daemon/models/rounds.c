@@ -60,6 +60,8 @@ static struct channel_stock read_stock(const void *samples, const struct feature
 
 struct schedule_data rounds_survey(const struct rounds *rounds, const struct model *model)
 {
+    if (model_is_monitor(model))
+        return monitor_scheduler_survey(rounds->monitors, model);
     const int64_t ended = clock_rows_until();
     struct schedule_data data = schedule_survey(
         model->settings->spec, read_stock, rounds->deployer->samples, ended, clock_monotonic());
@@ -78,9 +80,12 @@ struct schedule_plan rounds_plan(const struct rounds *rounds, const struct model
 const char *rounds_absent_channel(const struct rounds *rounds, const struct model *model)
 {
     const struct feature_spec *spec = model->settings->spec;
+    /* A monitor makes rows of any channels that it has. */
+    const bool needs_all = !model_is_monitor(model) || rounds_survey(rounds, model).labels == 0;
     for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
          need++)
-        if (read_stored(rounds->deployer->samples, need->source, need->read.channel).count == 0)
+        if (read_stored(rounds->deployer->samples, need->source, need->read.channel).count == 0 &&
+            (needs_all || need->source->role == SOURCE_CONDITION))
             return need->read.channel->name;
     return NULL;
 }
@@ -179,12 +184,12 @@ static void end_with_too_few_rows(struct running_round *round, struct round_repo
     const struct schedule_plan *plan = &round->plan;
     struct error err = {.code = ERROR_TRAINING};
     round_report_describe_rows(report, plan->least_rows, err.message, sizeof err.message);
-    error_prefix(&err, "too few labelled rows");
-    verdict_set(&report->verdict, VERDICT_FAILED, err.message);
     const struct model *model = running_model(round);
+    error_prefix(&err, "too few %srows", model && model_is_monitor(model) ? "" : "labelled ");
+    verdict_set(&report->verdict, VERDICT_FAILED, err.message);
     if (model)
         schedule_ended(&round->rounds->of[model->slot].schedule, plan, report->rows,
-                       model->serving != NULL, clock_monotonic());
+                       model_is_trained(model), clock_monotonic());
     /* That the rows have not doubled after all is no news. */
     if (model && plan->cause != SCHEDULE_DOUBLED)
         keep_report(&round->rounds->of[model->slot], report);
@@ -198,11 +203,20 @@ static void log_verdict(const struct running_round *running, const struct round_
         log_warning("model %s: the round was refused: %s", running->name, report->verdict.reason);
         return;
     }
-    log_info("model %s: version %" PRId64 ", from %" PRId64 " rows in %.2f s on %s; %s",
+    /* A monitor whose channels are all linear trains no network. */
+    const bool has_backend = !runner_result_is_empty(report->backend);
+    log_info("model %s: version %" PRId64 ", from %" PRId64 " rows in %.2f s%s%s; %s",
              running->name, report->version, report->rows, report->seconds,
-             tanhd_backend_name(report->backend->used), report->verdict.reason);
-    if (strcmp(report->backend->details, running->details) != 0)
+             has_backend ? " on " : "",
+             has_backend ? tanhd_backend_name(report->backend->used) : "", report->verdict.reason);
+    if (has_backend && strcmp(report->backend->details, running->details) != 0)
         log_info("model %s: trained with %s", running->name, report->backend->details);
+}
+
+/* Whether the version that serves needs no first round to replace it. */
+static bool is_current(const struct model *model)
+{
+    return model_is_trained(model) && !model->outdated;
 }
 
 static void after_commit(struct deployment_txn *txn, const struct error *failure)
@@ -218,11 +232,11 @@ static void after_commit(struct deployment_txn *txn, const struct error *failure
         struct model_rounds *state = &round->rounds->of[model->slot];
         keep_report(state, &txn->report);
         /* A reload during the commit may have left its result outdated, or begun a new schedule. */
-        if (txn->serving ? model->outdated : !state->schedule.has_looked)
+        if (txn->serving ? !is_current(model) : !state->schedule.has_looked)
             state->schedule = (struct schedule){0};
         else
-            schedule_ended(&state->schedule, &round->plan, txn->report.rows, model->serving != NULL,
-                           clock_monotonic());
+            schedule_ended(&state->schedule, &round->plan, txn->report.rows,
+                           model_is_trained(model), clock_monotonic());
     }
     end_round(round, &txn->report, NULL);
 }
@@ -290,9 +304,9 @@ static void run_round(struct running_round *running, const struct model *model,
     state->pace = (struct pace){0};
     snprintf(running->name, sizeof running->name, "%s", model->settings->name);
     snprintf(running->details, sizeof running->details, "%s", backend ? backend->details : "");
-    running->cause = plan->cause == SCHEDULE_FIRST && model->serving
-                         ? "outdated"
-                         : schedule_cause_name(plan->cause);
+    running->cause = schedule_cause_name(plan->cause);
+    if (plan->cause == SCHEDULE_FIRST && model->serving)
+        running->cause = model_is_trained(model) ? "outdated" : "rebaseline";
     running->plan = *plan;
     running->data = rounds_survey(rounds, model);
     running->keys = strdup(model->settings->training_keys);
@@ -303,7 +317,8 @@ static void run_round(struct running_round *running, const struct model *model,
         .settings = rounds->deployer->registry->settings,
         .state = rounds->deployer->samples->folder,
         .model = running->name,
-        .now = clock_rows_until(),
+        .now = model_is_monitor(model) ? monitor_scheduler_learns_until(rounds->monitors, model)
+                                       : clock_rows_until(),
         .least_rows = (size_t)plan->least_rows,
         .incumbent = model_version_number(model->serving),
         .origin = origin_of(model),
@@ -315,10 +330,12 @@ static void run_round(struct running_round *running, const struct model *model,
 }
 
 /* The schedule's plan, unless a client has asked for a round or for none, or an import is under
- * way. */
+ * way. A monitor must first have scored all that it might learn. */
 static struct schedule_plan plan_for(const struct rounds *rounds, const struct model *model,
                                      int64_t importing_until)
 {
+    if (monitor_scheduler_is_behind(rounds->monitors, model))
+        return (struct schedule_plan){.at = SCHEDULE_NEVER};
     if (!STAILQ_EMPTY(&rounds->of[model->slot].waiters))
         return (struct schedule_plan){SCHEDULE_ASKED, INT64_MIN, model->settings->min_rows};
     const struct schedule_data data = rounds_survey(rounds, model);
@@ -429,7 +446,7 @@ static void resume_schedule(struct model_rounds *state, const struct model *mode
         return;
     const struct version_record *record = &model->serving->record;
     keep_report(state, &record->report);
-    if (model->outdated)
+    if (!is_current(model))
         return;
     const int64_t now = clock_monotonic(), wall = clock_wall();
     const int64_t every = model->settings->retrain_every;
@@ -457,7 +474,7 @@ static void follow_deployment(struct rounds *rounds, const struct model_event *e
     } else if (event->action == DEPLOY_ROLLBACK || event->action == DEPLOY_AUTO_ROLLBACK) {
         abandon(rounds, model, "abandoned for a rollback");
         keep_report(state, event->report);
-        if (model->outdated)
+        if (!is_current(model))
             state->schedule = (struct schedule){0};
     } else if (event->action == DEPLOY_PAUSE) {
         abandon(rounds, model, "abandoned for a pause");
@@ -494,9 +511,12 @@ static void on_model(void *context, const struct model_event *event)
     case MODEL_DEPLOYED:
         follow_deployment(rounds, event);
         break;
+    case MODEL_REBASELINED:
+        abandon(rounds, model, "abandoned for a new baseline");
+        state->schedule = (struct schedule){0};
+        break;
     case MODEL_SCORED:
     case MODEL_ALARM:
-    case MODEL_REBASELINED:
         break;
     case MODEL_FINDING:
     case MODEL_EVALUATED:
@@ -513,16 +533,31 @@ static void on_samples(void *context, struct samples_change change)
     for (size_t i = 0; change.calls_for_round && i < registry->count; i++) {
         const struct model *model = registry->models[i];
         const struct schedule_data data = rounds_survey(rounds, model);
-        if (change.rewritten_from == INT64_MAX)
+        const bool is_import = change.rewritten_from == INT64_MAX;
+        if (is_import &&
+            (!model_is_monitor(model) || monitor_scheduler_learns_import(rounds->monitors, model)))
             schedule_import_ended(&rounds->of[model->slot].schedule, &data);
-        else if (model_is_concerned(model, change.channel, change.model))
+        if (!is_import && model_is_concerned(model, change.channel, change.model))
             schedule_rows_changed(&rounds->of[model->slot].schedule);
     }
     reconsider(rounds);
 }
 
-int rounds_start(struct rounds *rounds, const struct deployer *deployer, struct error *err)
+void rounds_note_normal_mark(struct rounds *rounds, const struct mark *mark)
 {
+    const struct registry *registry = rounds->deployer->registry;
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct model *model = registry->models[i];
+        if (model_is_monitor(model) && model_is_concerned(model, mark->channel, mark->model))
+            schedule_rows_changed(&rounds->of[model->slot].schedule);
+    }
+    reconsider(rounds);
+}
+
+int rounds_start(struct rounds *rounds, const struct deployer *deployer,
+                 const struct monitor_scheduler *monitors, struct error *err)
+{
+    rounds->monitors = monitors;
     rounds->deployer = deployer;
     rounds->model_listener = (struct registry_listener){on_model, .context = rounds};
     rounds->samples_listener = (struct samples_listener){on_samples, .context = rounds};

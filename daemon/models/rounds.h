@@ -8,6 +8,7 @@
 #define MODELS_ROUNDS_H
 
 #include "models/deployer.h"
+#include "models/monitor_scheduler.h"
 #include "models/pace.h"
 #include "trainer/supervisor.h"
 
@@ -53,6 +54,7 @@ struct running_round {
 /* Start from {0}. It must not move. */
 struct rounds {
     const struct deployer *deployer;
+    const struct monitor_scheduler *monitors;
     struct backoff backoff; /* For others to read and to reset. */
     struct registry_listener model_listener;
     struct samples_listener samples_listener;
@@ -64,13 +66,17 @@ struct rounds {
 };
 
 /* Before the registry has any model. */
-int rounds_start(struct rounds *rounds, const struct deployer *deployer, struct error *err);
+int rounds_start(struct rounds *rounds, const struct deployer *deployer,
+                 const struct monitor_scheduler *monitors, struct error *err);
 /* Abandons a running round, and fails all waiters. The writer must have stopped. */
 void rounds_stop(struct rounds *rounds);
 void rounds_free(struct rounds *rounds); /* After the loop has ended. */
 
 /* The waiter is borrowed until its `done`. */
 void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter);
+
+/* A mark of the kind `normal` has been made, ended or removed. Only monitors learn from that. */
+void rounds_note_normal_mark(struct rounds *rounds, const struct mark *mark);
 
 bool rounds_is_training(const struct rounds *rounds, const struct model *model);
 

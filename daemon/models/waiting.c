@@ -49,6 +49,10 @@ void waiting_describe(struct waiting *waiting, const struct rounds *rounds,
     const bool found_too_few = plan.cause == SCHEDULE_FIRST && state->schedule.has_looked &&
                                state->schedule.seen_rows < needed;
 
+    const bool is_monitor = model_is_monitor(model);
+    const struct error *refusal;
+    const struct feature_spec *spec = monitor_scheduler_spec(rounds->monitors, model, &refusal);
+
     *waiting = (struct waiting){.until = plan.at};
     char *text = waiting->text;
     const size_t size = sizeof waiting->text;
@@ -61,17 +65,25 @@ void waiting_describe(struct waiting *waiting, const struct rounds *rounds,
                     model->deployment.pinned ? "pinned" : "paused");
     } else if (plan.cause == SCHEDULE_FROZEN) {
         text_append(text, size, "\"train\", since retrain_every is never");
+    } else if (refusal) {
+        text_append(text, size, "a change of its configuration: %s", refusal->message);
+    } else if (is_monitor && spec->watched_count == 0) {
+        text_append(text, size, "samples of a channel that matches \"%s\"",
+                    model->settings->monitor.channels.items[0]);
     } else if (absent) {
         describe_absence(text, size, &samples->catalog, model, absent);
     } else if (plan.cause == SCHEDULE_NEEDS_ROWS || found_too_few) {
-        text_append(text, size, "labelled rows: ");
+        text_append(text, size, "%srows: ", is_monitor ? "" : "labelled ");
         if (data.labels < needed)
             text_append(text, size, "%" PRId64 " of %" PRId64, data.labels, needed);
         else
             round_report_describe_rows(&state->last, needed, text + strlen(text),
                                        size - strlen(text));
+    } else if (plan.cause == SCHEDULE_NEEDS_LABELS && is_monitor &&
+               model->monitor.scored >= model->settings->monitor.baseline.to) {
+        text_append(text, size, "nothing, since it has learned its baseline");
     } else if (plan.cause == SCHEDULE_NEEDS_LABELS) {
-        text_append(text, size, "new labels");
+        text_append(text, size, "%s", is_monitor ? "new rows without an alarm" : "new labels");
         if (model->settings->spec->when)
             text_append(text, size, " while the machine runs");
     } else {

@@ -107,6 +107,8 @@ static void end(struct store_job *job, const struct error *failure)
              mark_kind_names[mark->kind], time_format(mark->from, from),
              mark->to == MARK_OPEN ? "an open end" : time_format(mark->to, to));
     samples_note_mark(services->samples, mark, marking->changed_from, &marking->open);
+    if (mark->kind == MARK_NORMAL)
+        rounds_note_normal_mark(services->rounds, mark);
     request_reply(marking->request, describe(mark));
 }
 

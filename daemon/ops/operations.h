@@ -14,6 +14,7 @@ struct services {
     const struct housekeeping *housekeeping;
     const struct deployer *deployer;
     struct rounds *rounds;
+    struct monitor_scheduler *monitors;
     struct sources *sources;
     struct events *events;
     struct snapshot_builder *snapshots;
@@ -32,9 +33,14 @@ const struct model *request_model(const struct request *request, struct error *e
 /* The same, and NULL with ERROR_NOT_TRAINED if it has no version. */
 const struct model *request_trained_model(const struct request *request, struct error *err);
 
+/* The `predict` operation, for a monitor that has a version. */
+int predict_monitor(struct request *request, const struct model *model, bool is_live, int64_t time,
+                    struct error *err);
+
 extern const struct operation predict_operation, write_operation, status_operation,
     channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
     history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation,
-    erase_operation, mark_operation, unmark_operation, marks_operation, read_operation;
+    erase_operation, mark_operation, unmark_operation, marks_operation, alarms_operation,
+    ack_operation, rebaseline_operation, read_operation;
 
 #endif

@@ -235,6 +235,8 @@ static int start(struct request *request, struct error *err)
     if (!model || check_version(request, model, err) ||
         (!is_live && schema_read_time(request->fields, "at", &time, err)))
         return -1;
+    if (model_is_monitor(model))
+        return predict_monitor(request, model, is_live, time, err);
     struct prediction *prediction = request->data = prediction_create(model, time, err);
     request->release = free_prediction;
     if (!prediction)

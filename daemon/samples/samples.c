@@ -10,6 +10,7 @@
 #include "store/mark_table.h"
 #include "store/owned_sample.h"
 #include "store/samples.h"
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -19,6 +20,12 @@
 void samples_listen(struct samples *samples, struct samples_listener *listener)
 {
     SLIST_INSERT_HEAD(&samples->listeners, listener, link);
+}
+
+void samples_add_hook(struct samples *samples, struct commit_hook hook)
+{
+    assert(samples->hook_count < COMMIT_HOOKS);
+    samples->hooks[samples->hook_count++] = hook;
 }
 
 void samples_announce(const struct samples *samples, struct samples_change change)
@@ -33,7 +40,7 @@ struct commit {
     struct samples *samples;
     struct sample_batch *batch;
     struct timeline_marks marks;
-    struct store_job *hooked; /* Or NULL. */
+    struct store_job *hooked[COMMIT_HOOKS]; /* Or NULL. */
     intake_done done;
     void *context;
     bool is_from_intake;
@@ -55,7 +62,10 @@ static int run_commit(struct store_job *job, struct store *store, struct error *
     if ((commit->batch->count > 0 && store_note_arrival(store, &commit->marks, err)) ||
         store_append(store, commit->batch, err))
         return -1;
-    return commit->hooked ? commit->hooked->run(commit->hooked, store, err) : 0;
+    for (size_t i = 0; i < COMMIT_HOOKS; i++)
+        if (commit->hooked[i] && commit->hooked[i]->run(commit->hooked[i], store, err))
+            return -1;
+    return 0;
 }
 
 /* A full disk fails every write, so only the changes are logged. */
@@ -125,8 +135,9 @@ static void end_commit(struct store_job *job, const struct error *failure)
                 samples, batch->channels[i]->name, batch->channels[i]->last, commit->marks.newest);
         heap_note_freed((size_t)batch->bytes);
     }
-    if (commit->hooked)
-        commit->hooked->done(commit->hooked, failure);
+    for (size_t i = 0; i < COMMIT_HOOKS; i++)
+        if (commit->hooked[i])
+            commit->hooked[i]->done(commit->hooked[i], failure);
     samples_announce(samples, SAMPLES_ADDED);
     commit->done(commit->context, failure);
     if (failure)
@@ -161,12 +172,12 @@ static int submit(struct samples *samples, struct sample_batch *batch, bool impo
         .samples = samples,
         .batch = batch,
         .marks = {now.time, now.steps},
-        .hooked =
-            samples->hook.plan ? samples->hook.plan(samples->hook.context, batch, importing) : NULL,
         .done = done,
         .context = context,
         .is_from_intake = is_from_intake,
     };
+    for (size_t i = 0; i < samples->hook_count; i++)
+        commit->hooked[i] = samples->hooks[i].plan(samples->hooks[i].context, batch, importing);
     intake_displace(&samples->intake, batch, &commit->displaced);
     STAILQ_INSERT_TAIL(&samples->commits, commit, link);
     writer_submit(samples->writer, &commit->job);

@@ -31,6 +31,8 @@ struct commit_hook {
     void *context;
 };
 
+#define COMMIT_HOOKS 2
+
 /* Samples that come in bulk. Start from {0}. */
 struct import {
     int64_t since; /* By the monotonic clock, or 0 if it is not under way. */
@@ -52,8 +54,9 @@ struct samples {
     bool is_read_only; /* Every commit fails, and its samples serve predictions all the same. */
 
     struct intake intake; /* For live sources. */
-    struct commit_hook hook;
 
+    struct commit_hook hooks[COMMIT_HOOKS];
+    size_t hook_count;
     SLIST_HEAD(, samples_listener) listeners;
     LIST_HEAD(, import) imports;
     STAILQ_HEAD(, commit) commits; /* Those that are with the writer, oldest first. */
@@ -78,6 +81,7 @@ void samples_stop(struct samples *samples);
 void samples_free(struct samples *samples); /* After the loop has ended. */
 
 void samples_listen(struct samples *samples, struct samples_listener *listener); /* Borrows it. */
+void samples_add_hook(struct samples *samples, struct commit_hook hook);
 void samples_announce(const struct samples *samples, struct samples_change change);
 
 /* Stores a batch whole or not at all. It is borrowed until `done`, by when the catalog, the cache

@@ -217,16 +217,14 @@ int store_save_alarm(struct store *store, struct stored_alarm *alarm, struct err
 int store_read_progress(struct store_reader *reader, const char *model,
                         struct monitor_progress *progress, struct error *err)
 {
-    static const char sql[] =
-        "SELECT since, forgotten, scored, reached, quiet FROM monitor WHERE name = ?1";
+    static const char sql[] = "SELECT since, scored, reached, quiet FROM monitor WHERE name = ?1";
     sqlite3_stmt *row = about_model(&reader->db, sql, model, NULL, err);
     const int found = database_step(&reader->db, row, err);
     *progress = MONITOR_PROGRESS_NONE;
     if (found == 1)
         *progress =
             (struct monitor_progress){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                                      sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
-                                      sqlite3_column_int64(row, 4)};
+                                      sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3)};
     sqlite3_reset(row);
     return found < 0 ? -1 : 0;
 }
@@ -234,9 +232,17 @@ int store_read_progress(struct store_reader *reader, const char *model,
 int store_save_progress(struct store *store, const char *model,
                         const struct monitor_progress *progress, struct error *err)
 {
-    static const char sql[] = "REPLACE INTO monitor VALUES(?1, ?2, ?3, ?4, ?5, ?6)";
-    const int64_t values[] = {progress->since, progress->forgotten, progress->scored,
-                              progress->reached, progress->quiet_at};
+    static const char sql[] = "REPLACE INTO monitor VALUES(?1, ?2, ?3, ?4, ?5)";
+    const int64_t values[] = {progress->since, progress->scored, progress->reached,
+                              progress->quiet_at};
     struct database *db = &store->reader.db;
     return database_step(db, about_model(db, sql, model, values, err), err);
+}
+
+int store_save_baseline(struct store *store, const char *model, int64_t since, struct error *err)
+{
+    struct monitor_progress progress = MONITOR_PROGRESS_NONE;
+    progress.since = since;
+    store->backup_is_behind = true;
+    return store_save_progress(store, model, &progress, err);
 }

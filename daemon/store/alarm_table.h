@@ -55,21 +55,23 @@ int store_read_alarm_spans(struct store_reader *reader, const char *model, struc
 int store_save_alarm(struct store *store, struct stored_alarm *alarm, struct error *err);
 
 struct monitor_progress {
-    int64_t since;     /* Where `rebaseline` has put the start of its baseline. */
-    int64_t forgotten; /* The newest version from before that, or 0. */
-    int64_t scored;    /* Scoring goes on after this time... */
-    int64_t reached;   /* ...and had come this far, before late rows sent it back. */
-    int64_t quiet_at;  /* As struct alarm_tracker has it. */
+    int64_t since;    /* Where `rebaseline` has put the start of its baseline. */
+    int64_t scored;   /* Scoring goes on after this time... */
+    int64_t reached;  /* ...and had come this far, before late rows sent it back. */
+    int64_t quiet_at; /* As struct alarm_tracker has it. */
 };
 
 #define MONITOR_PROGRESS_NONE                                                                      \
-    ((struct monitor_progress){INT64_MIN, 0, INT64_MIN, INT64_MIN, INT64_MIN})
+    ((struct monitor_progress){INT64_MIN, INT64_MIN, INT64_MIN, INT64_MIN})
 
 /* Gives MONITOR_PROGRESS_NONE if none is stored. */
 int store_read_progress(struct store_reader *reader, const char *model,
                         struct monitor_progress *progress, struct error *err);
 int store_save_progress(struct store *store, const char *model,
                         const struct monitor_progress *progress, struct error *err);
+
+/* Starts the progress anew, with this `since`. */
+int store_save_baseline(struct store *store, const char *model, int64_t since, struct error *err);
 
 /* SQL for about how many bytes the alarms take. */
 #define ALARM_BYTES "total(96 + length(CAST(model || channels || ifnull(note, '') AS BLOB)))"

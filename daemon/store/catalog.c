@@ -101,6 +101,16 @@ static struct channel **place_of(const struct catalog *catalog, int64_t id)
     return bsearch(&id, catalog->channels, catalog->count, sizeof(struct channel *), compare_id);
 }
 
+const char **catalog_names(const struct catalog *catalog, size_t *count, struct error *err)
+{
+    const char **names = (const char **)calloc_or_error(catalog->count + 1, sizeof *names, err);
+    *count = 0;
+    for (size_t i = 0; names && i < catalog->count; i++)
+        if (catalog->channels[i]->count > 0)
+            names[(*count)++] = catalog->channels[i]->name;
+    return names;
+}
+
 struct channel *catalog_by_id(const struct catalog *catalog, int64_t id)
 {
     struct channel **found = place_of(catalog, id);

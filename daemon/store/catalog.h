@@ -55,6 +55,9 @@ struct channel *catalog_by_id(const struct catalog *catalog, int64_t id); /* Or 
 /* By name, also if it has none yet; or NULL with ERROR_BAD_REQUEST and the nearest name. */
 struct channel *catalog_expect(const struct catalog *catalog, const char *name, struct error *err);
 
+/* The names of those that have samples, in a list that the caller frees; or NULL. */
+const char **catalog_names(const struct catalog *catalog, size_t *count, struct error *err);
+
 /* Finds or makes the batch's channels, which it holds until it is freed. If more than `limit` would
  * be in use, it makes none and fails with ERROR_TOO_LARGE. */
 int catalog_resolve(struct catalog *catalog, struct sample_batch *batch, size_t limit,

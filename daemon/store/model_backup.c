@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/array.h"
+#include "store/alarm_table.h"
 #include "store/mark_table.h"
 #include "store/space.h"
 #include <string.h>
@@ -15,17 +17,40 @@ static const char table[] =
     "CREATE TABLE IF NOT EXISTS spare(name TEXT NOT NULL UNIQUE, "
     "version, pinned, paused, round, file);"
     "CREATE TABLE IF NOT EXISTS mark(number INTEGER PRIMARY KEY, kind, first, last, "
-    "model, channel, note)";
+    "model, channel, note);"
+    "CREATE TABLE IF NOT EXISTS alarm(number INTEGER PRIMARY KEY, model, first, last, run_up, "
+    "score, channels, acknowledged, note);"
+    "CREATE TABLE IF NOT EXISTS monitor(name, since, scored, reached, quiet)";
+
+/* A table that the backup has a whole copy of. Each member is a statement. */
+static const struct mirror {
+    const char *sums;     /* Three, which change with all that matters in the table. */
+    const char *was_used; /* Gives 0 if the database has never had a row in it. */
+    const char *select, *clear, *insert;
+} mirrors[] = {
+    {"SELECT count(*), sum(number), sum(last % 1000000007 * (number % 997 + 1)) FROM mark",
+     "SELECT count(*) FROM sqlite_sequence WHERE name = 'mark'", "SELECT * FROM mark",
+     "DELETE FROM mark", "INSERT INTO mark VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)"},
+    /* An open alarm's score may rise with every row, and is not worth a copy each time. */
+    {"SELECT sum(number), sum(acknowledged + length(ifnull(note, ''))), "
+     "sum((run_up % 1000000007 + last % 1000000007) * (number % 997 + 1)) FROM alarm",
+     "SELECT count(*) FROM sqlite_sequence WHERE name = 'alarm'", "SELECT * FROM alarm",
+     "DELETE FROM alarm", "INSERT INTO alarm VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"},
+    {"SELECT count(*), sum(since % 1000000007), sum(since / 1000000007) FROM monitor",
+     "SELECT count(*) FROM monitor", "SELECT * FROM monitor", "DELETE FROM monitor",
+     "INSERT INTO monitor VALUES(?1, ?2, ?3, ?4, ?5)"},
+};
 
 int model_backup_size(struct database *db, int64_t *bytes, struct error *err)
 {
-    int64_t marks;
+    int64_t marks, alarms;
     if (database_integer(db, "SELECT sum(length(file) + length(round) + 4096) " SERVING, bytes,
                          err) ||
-        database_integer(db, "SELECT " MARK_BYTES " FROM mark", &marks, err))
+        database_integer(db, "SELECT " MARK_BYTES " FROM mark", &marks, err) ||
+        database_integer(db, "SELECT " ALARM_BYTES " FROM alarm", &alarms, err))
         return -1;
-    *bytes += marks;
-    *bytes = 2 * (*bytes + 4 * SPACE_PAGE); /* The file, and its journal. */
+    *bytes += marks + alarms;
+    *bytes = 2 * (*bytes + 6 * SPACE_PAGE); /* The file, and its journal. */
     return 0;
 }
 
@@ -75,36 +100,28 @@ static int copy_missing(const struct copying *copying, struct error *err)
     return found == 0 ? 0 : -1;
 }
 
-/* Makes `to` have exactly the marks of `from`. A mark changes only its end, so sums tell whether
- * there is anything to do. */
-static int copy_marks(struct database *from, struct database *to, struct error *err)
+/* Makes `to` have exactly the rows of `from`. */
+static int copy_table(const struct mirror *mirror, struct database *from, struct database *to,
+                      struct error *err)
 {
-    static const char sums[] =
-        "SELECT count(*), sum(number), sum(last % 1000000007 * (number % 997 + 1)) FROM mark";
     int64_t theirs[3] = {0}, ours[3] = {0};
-    if (database_row(from, sums, NULL, theirs, err) < 0 ||
-        database_row(to, sums, NULL, ours, err) < 0)
+    if (database_row(from, mirror->sums, NULL, theirs, err) < 0 ||
+        database_row(to, mirror->sums, NULL, ours, err) < 0)
         return -1;
     if (memcmp(theirs, ours, sizeof ours) == 0)
         return 0;
-    sqlite3_stmt *rows = database_statement(from, "SELECT * FROM mark", err);
-    int found = database_execute(to, "BEGIN; DELETE FROM mark", err);
+    sqlite3_stmt *rows = database_statement(from, mirror->select, err);
+    int found = database_execute(to, "BEGIN", err);
+    if (found == 0)
+        found = database_execute(to, mirror->clear, err);
     while (found == 0 && (found = database_step(from, rows, err)) == 1 &&
-           (found = run_on_row(to, "INSERT INTO mark VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7)", rows,
-                               err)) == 0)
+           (found = run_on_row(to, mirror->insert, rows, err)) == 0)
         continue;
     sqlite3_reset(rows);
     if (found == 0 && database_execute(to, "COMMIT", err) == 0)
         return 0;
     database_rollback(to);
     return -1;
-}
-
-/* Whether the database has ever had one. */
-static int has_had_marks(struct database *db, int64_t *has, struct error *err)
-{
-    return database_integer(db, "SELECT count(*) FROM sqlite_sequence WHERE name = 'mark'", has,
-                            err);
 }
 
 static int open_backup(struct database *backup, const char *state, int flags, struct error *err)
@@ -127,8 +144,8 @@ static int update(struct database *db, const char *state, bool *was_damaged, str
         result = database_execute(&backup, table, err);
     if (result == 0)
         result = copy_missing(&copying, err);
-    if (result == 0)
-        result = copy_marks(db, &backup, err);
+    for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(mirrors); i++)
+        result = copy_table(&mirrors[i], db, &backup, err);
     *was_damaged = backup.failure == SQLITE_CORRUPT || backup.failure == SQLITE_NOTADB;
     if (*was_damaged)
         unlink(backup.path);
@@ -138,12 +155,14 @@ static int update(struct database *db, const char *state, bool *was_damaged, str
 
 int model_backup_update(struct database *db, const char *state, struct error *err)
 {
-    int64_t serving, has_marks;
-    bool was_damaged;
-    if (database_integer(db, "SELECT count(*) " SERVING, &serving, err) ||
-        has_had_marks(db, &has_marks, err))
+    int64_t items;
+    if (database_integer(db, "SELECT count(*) " SERVING, &items, err))
         return -1;
-    if (serving + has_marks == 0 || update(db, state, &was_damaged, err) == 0)
+    for (size_t i = 0; items == 0 && i < ARRAY_LENGTH(mirrors); i++)
+        if (database_integer(db, mirrors[i].was_used, &items, err))
+            return -1;
+    bool was_damaged;
+    if (items == 0 || update(db, state, &was_damaged, err) == 0)
         return 0;
     return was_damaged ? update(db, state, &was_damaged, err) : -1;
 }
@@ -162,13 +181,14 @@ int model_backup_restore(struct database *db, const char *state, struct error *e
     int result = open_backup(&backup, state, 0, err);
     if (result == 0)
         result = copy_missing(&copying, err);
-    int64_t has_marks = 0;
-    if (result == 0)
-        result = has_had_marks(db, &has_marks, err);
-    if (result == 0 && !has_marks)
-        result = copy_marks(&backup, db, err);
-    if (backup.failure !=
-        SQLITE_OK) /* There is no backup, or a damaged one that will be made anew. */
+    for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(mirrors); i++) {
+        int64_t was_used;
+        result = database_integer(db, mirrors[i].was_used, &was_used, err);
+        if (result == 0 && !was_used)
+            result = copy_table(&mirrors[i], &backup, db, err);
+    }
+    /* There is no backup, or a damaged one that will be made anew. */
+    if (backup.failure != SQLITE_OK)
         result = 0;
     database_close(&backup);
     return result;

@@ -1,5 +1,5 @@
-/* A second copy of each serving model and of the marks, in a file of its own, so that they outlive
- * a damaged database. Private to the store. */
+/* A second copy of each serving model, of the marks and of the alarms, in a file of its own, so
+ * that they outlive a damaged database. Private to the store. */
 #ifndef STORE_MODEL_BACKUP_H
 #define STORE_MODEL_BACKUP_H
 

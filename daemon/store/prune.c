@@ -6,7 +6,9 @@
 
 #include "base/array.h"
 #include "features/retention.h"
+#include "model/model_bundle.h"
 #include "store/cursor.h"
+#include "store/models.h"
 #include "store/owned_sample.h"
 #include "store/quotas.h"
 #include "store/samples.h"
@@ -37,6 +39,8 @@ struct pruning {
     struct inventory inventory;
     size_t holding_capacity, claim_capacity;
     struct model_state {
+        struct feature_spec
+            *learned; /* A monitor's, with the channels that its patterns matched. */
         struct spans labels;
         struct spans retained; /* Of the channel at hand. */
         bool is_losing;
@@ -74,7 +78,7 @@ int store_rules_add(struct store_rules *rules, const char *name, const struct fe
     rules->models = models;
     struct store_model *model = &models[rules->model_count++];
     *model = (struct store_model){strdup(name), feature_spec_copy(spec, err), .window = *window,
-                                  .ahead = calloc(spec->need_count, sizeof *model->ahead)};
+                                  .ahead = calloc(spec->need_count + 1, sizeof *model->ahead)};
     if (!model->name || !model->ahead)
         return error_no_memory(err);
     return model->spec ? 0 : -1;
@@ -98,6 +102,7 @@ void pruning_free(struct pruning *pruning)
     if (!pruning)
         return;
     for (size_t i = 0; i < pruning->inventory.model_count; i++) {
+        feature_spec_free(pruning->models[i].learned);
         spans_free(&pruning->models[i].labels);
         spans_free(&pruning->models[i].retained);
     }
@@ -228,7 +233,8 @@ static int enter_holding(struct pruning *pruning, struct error *err)
         spans_free(&model->retained);
         const struct store_model *rules = &pruning->store->rules->models[i];
         if (retention_add(&model->retained, holding->name, ahead_of(rules, holding->name),
-                          rules->spec, &model->labels, &source, err))
+                          model->learned ? model->learned : rules->spec, &model->labels, &source,
+                          err))
             return -1;
         if (pruning->stage == COUNTING && model->retained.count > 0 && add_claim(pruning, i, err))
             return -1;
@@ -427,15 +433,42 @@ static struct window_size window_with_future(const struct store_model *model)
                                         (size_t)(ahead / spec->step)};
 }
 
+/* A monitor's window ends where its version's does, so that a long alarm does not crowd out the
+ * quiet rows. A version that cannot be read leaves both results as they were. */
+static int read_learned(struct store_reader *reader, const char *name, struct feature_spec **spec,
+                        int64_t *until, struct error *err)
+{
+    struct deployment deployment;
+    struct stored_model stored = {0};
+    if (store_read_deployment(reader, name, &deployment, err) ||
+        store_read_model(reader, name, deployment.serving, &stored, err) < 0)
+        return -1;
+    struct model_bundle *bundle =
+        stored.file ? model_bundle_load(stored.file, stored.size, err) : NULL;
+    if (bundle && bundle->monitor) {
+        *spec = feature_spec_copy(bundle->spec, err);
+        *until = bundle->stats->through;
+    }
+    model_bundle_free(bundle);
+    stored_model_free(&stored);
+    return 0;
+}
+
 static int find_labels(struct pruning *pruning, struct error *err)
 {
     const size_t index = pruning->at++;
     if (index < pruning->inventory.model_count) {
         const struct store_model *model = &pruning->store->rules->models[index];
-        const struct sample_source source = store_reader_source(&pruning->store->reader);
+        struct model_state *state = &pruning->models[index];
+        struct store_reader *reader = &pruning->store->reader;
+        int64_t until = INT64_MAX;
+        if (model->spec->is_monitor &&
+            read_learned(reader, model->name, &state->learned, &until, err))
+            return -1;
+        const struct sample_source source = store_reader_source(reader);
         const struct window_size window = window_with_future(model);
-        return retention_find_labels(&pruning->models[index].labels, model->spec, &window, &source,
-                                     err);
+        return retention_find_labels(&state->labels, state->learned ? state->learned : model->spec,
+                                     &window, until, &source, err);
     }
     pruning->stage = COUNTING;
     pruning->at = 0;

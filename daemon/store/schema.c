@@ -63,8 +63,8 @@ static const char *const migrations[] = {
     " run_up INTEGER NOT NULL, score REAL, channels TEXT NOT NULL, acknowledged INTEGER NOT NULL,"
     " note TEXT);"
     "CREATE INDEX alarm_end ON alarm(model, last);"
-    "CREATE TABLE monitor(name TEXT PRIMARY KEY COLLATE NOCASE, since INTEGER, forgotten INTEGER,"
-    " scored INTEGER, reached INTEGER, quiet INTEGER) WITHOUT ROWID;",
+    "CREATE TABLE monitor(name TEXT PRIMARY KEY COLLATE NOCASE, since INTEGER, scored INTEGER,"
+    " reached INTEGER, quiet INTEGER) WITHOUT ROWID;",
 };
 
 #define FORMAT ((int)ARRAY_LENGTH(migrations))

@@ -16,8 +16,10 @@
 #include "protocol/client.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
+#include "store/alarm_table.h"
 #include "store/mark_table.h"
 #include "store/models.h"
+#include "train/monitor_round.h"
 #include "train/round.h"
 #include "trainer/wire.h"
 
@@ -35,7 +37,6 @@ struct round {
 
     struct store_reader *reader;
     struct sample_source source;
-    const struct feature_spec *spec;
     struct dataset dataset;
     struct model_bundle *incumbent;
 
@@ -112,40 +113,9 @@ static void allow_for_expiry(struct dataset *dataset, const struct train_request
     }
 }
 
-/* It stays open until training begins, for a search of features. */
-static int read_store(struct round *round, const struct train_request *request,
-                      const struct model_settings *model, struct error *err)
+/* Takes over the model, which is NULL if the round gave none. */
+static int keep_file(struct round *round, struct tanhd_model *learned, struct error *err)
 {
-    round->reader = store_reader_open(request->state, err);
-    if (!round->reader || read_incumbent(round, round->reader, request, err))
-        return -1;
-    round->source = store_marked_source(round->reader, model->name);
-    round->spec = round_spec(model->spec, round->incumbent);
-    if (dataset_build(&round->dataset, round->spec, &model->window, &round->source, request->now,
-                      err))
-        return -1;
-    allow_for_expiry(&round->dataset, request, round->spec);
-    return 0;
-}
-
-static int learn(struct round *round, const struct train_request *request,
-                 const struct model_settings *model, struct error *err)
-{
-    const struct round_task task = {
-        .config = &model->train,
-        .spec = round->spec,
-        .dataset = &round->dataset,
-        .incumbent = round->incumbent,
-        .origin = request->origin,
-        .window = &model->window,
-        .source = &round->source,
-        .now = request->now,
-        .forced = request->forced,
-        .trainer = {train, round},
-    };
-    struct tanhd_model *learned;
-    if (round_run(&task, &learned, &round->report, err))
-        return -1;
     round->is_judged = true;
     if (!learned)
         return 0;
@@ -155,14 +125,98 @@ static int learn(struct round *round, const struct train_request *request,
     return round->file ? 0 : error_from_engine(err, ERROR_TRAINING, &cause);
 }
 
+static bool has_enough_rows(const struct round *round, const struct train_request *request)
+{
+    return round->report.rows > 0 && (size_t)round->report.rows >= request->least_rows;
+}
+
+static int learn_model(struct round *round, const struct train_request *request,
+                       const struct model_settings *model, struct error *err)
+{
+    const struct round_task task = {
+        .config = &model->train,
+        .spec = round_spec(model->spec, round->incumbent),
+        .dataset = &round->dataset,
+        .incumbent = round->incumbent,
+        .origin = request->origin,
+        .window = &model->window,
+        .source = &round->source,
+        .now = request->now,
+        .forced = request->forced,
+        .trainer = {train, round},
+    };
+    if (dataset_build(&round->dataset, task.spec, task.window, task.source, task.now, err))
+        return -1;
+    allow_for_expiry(&round->dataset, request, task.spec);
+    if (round_report_set_window(&round->report, &round->dataset, err))
+        return -1;
+    if (!has_enough_rows(round, request))
+        return 0;
+    struct tanhd_model *learned;
+    return round_run(&task, &learned, &round->report, err) ? -1 : keep_file(round, learned, err);
+}
+
+static struct feature_spec *match_channels(struct store_reader *reader,
+                                           const struct settings *settings,
+                                           const struct model_settings *model, struct error *err)
+{
+    struct catalog catalog = {0};
+    size_t count;
+    const char **names =
+        store_read_catalog(reader, &catalog, err) ? NULL : catalog_names(&catalog, &count, err);
+    struct feature_spec *spec =
+        names ? settings_monitor_spec(settings, model, names, count, err) : NULL;
+    free((void *)names);
+    catalog_free(&catalog);
+    return spec;
+}
+
+static int learn_monitor(struct round *round, const struct train_request *request,
+                         const struct model_settings *model, struct error *err)
+{
+    struct feature_spec *spec = match_channels(round->reader, request->settings, model, err);
+    struct span *alarms = NULL;
+    size_t alarm_count;
+    struct monitor_progress progress;
+    int result = -1;
+    if (!spec || store_read_progress(round->reader, model->name, &progress, err) ||
+        store_read_alarm_spans(round->reader, model->name, &alarms, &alarm_count, err))
+        goto done;
+    const struct monitor_task task = {
+        .config = &model->monitor,
+        .seed = model->train.seed,
+        .spec = spec,
+        .window = &model->window,
+        .source = &round->source,
+        .until = request->now,
+        .since = monitor_has_baseline(&model->monitor) ? INT64_MIN : progress.since,
+        .alarms = alarms,
+        .alarm_count = alarm_count,
+        .least_rows = request->least_rows,
+        .incumbent = round->incumbent,
+        .trainer = {train, round},
+    };
+    struct tanhd_model *learned;
+    result = monitor_round_run(&task, &learned, &round->report, err);
+    if (result == 0 && has_enough_rows(round, request))
+        result = keep_file(round, learned, err);
+done:
+    free(alarms);
+    feature_spec_free(spec);
+    return result;
+}
+
+/* The store stays open until training begins, for a search of features. */
 static int run_round(struct round *round, const struct train_request *request, struct error *err)
 {
     const struct model_settings *model = settings_model(request->settings, request->model, err);
-    int result = model ? read_store(round, request, model, err) : -1;
-    if (result == 0)
-        result = round_report_set_window(&round->report, &round->dataset, err);
-    if (result == 0 && round->dataset.count > 0 && round->dataset.count >= request->least_rows)
-        result = learn(round, request, model, err);
+    round->reader = model ? store_reader_open(request->state, err) : NULL;
+    int result = round->reader ? read_incumbent(round, round->reader, request, err) : -1;
+    if (result == 0) {
+        round->source = store_marked_source(round->reader, model->name);
+        result =
+            (model->spec->is_monitor ? learn_monitor : learn_model)(round, request, model, err);
+    }
     if (result == 0 && round->is_judged)
         result = round_report_set_backend(&round->report, &round->runner.result, err);
     close_store(round);

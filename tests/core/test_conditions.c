@@ -94,8 +94,9 @@ static void what_is_retained_makes_the_same_rows(void **state)
         struct dataset before = take_window(f, 300);
         struct spans labels = {0}, kept[ARRAY_LENGTH(channels)] = {0};
         const struct window_size window = {.rows = 300};
-        expect_success(retention_find_labels(&labels, f->spec, &window, &f->source, &f->err),
-                       &f->err);
+        expect_success(
+            retention_find_labels(&labels, f->spec, &window, INT64_MAX, &f->source, &f->err),
+            &f->err);
         for (size_t c = 0; c < ARRAY_LENGTH(channels); c++)
             expect_success(
                 retention_add(&kept[c], channels[c], 0, f->spec, &labels, &f->source, &f->err),
