@@ -8,12 +8,14 @@
 #include "base/names.h"
 #include "base/units.h"
 #include "commands/arguments.h"
+#include "commands/monitor_report.h"
 #include "commands/remote.h"
 #include "commands/report.h"
 
 #define ALL SIZE_MAX
 #define NAME_COLUMNS 20
 #define FEW_FEATURES 6
+#define FEW_CHANNELS 3
 #define FEATURES_IN_A_LINE 64 /* Bytes, unless one name is longer. */
 
 #define USUAL_ROWS 24     /* What the status must fit when the output is no terminal. */
@@ -114,17 +116,8 @@ static void show_inputs(const json_t *model, size_t most_features)
     }
 }
 
-static void show_model(const json_t *reply, const char *name, json_t *model,
-                       const struct verbosity *verbosity)
+static void show_targets(json_t *model, size_t most_targets)
 {
-    const size_t most_targets = verbosity->targets;
-    const json_t *round = json_object_get(model, "last_round");
-    ctl_say("%s", "");
-    if (field_integer(model, "version") == 0)
-        ctl_say("%s: no version yet", name);
-    else
-        ctl_say("%s: version %lld, trained %.19sZ", name, field_integer(model, "version"),
-                field_text(model, "trained_at"));
     char text[REPORT_SIZE];
     snprintf(text, sizeof text, REPORT_ITEM, "predicts");
     json_t *targets = json_object_get(model, "expected"), *expected;
@@ -141,6 +134,56 @@ static void show_model(const json_t *reply, const char *name, json_t *model,
             show_target(target, expected, json_object_get(json_object_get(model, "live"), target));
     if (shown > most_targets)
         ctl_say(REPORT_ITEM "%zu in all; --json gives the rest", "targets", shown);
+}
+
+static const char *explain_state(const json_t *monitor)
+{
+    const char *state = field_text(monitor, "state");
+    if (field_is_true(monitor, "learning"))
+        return "learning what is normal";
+    if (strcmp(state, "alarm") == 0)
+        return "in alarm";
+    if (field_is_true(monitor, "silent"))
+        return "silent: no samples come";
+    if (strcmp(state, "idle") == 0)
+        return "idle: its condition does not hold";
+    if (strcmp(state, "unfamiliar") == 0)
+        return "unfamiliar: its inputs are beyond those learned, so it raises no alarm";
+    return state;
+}
+
+static void show_monitor(const json_t *monitor, size_t most_channels)
+{
+    const json_t *channels = json_object_get(monitor, "channels");
+    char text[MONITOR_REPORT_SIZE];
+    ctl_say(REPORT_ITEM "%s", "state", explain_state(monitor));
+    if (*field_text(monitor, "time"))
+        ctl_say(REPORT_ITEM "%.3g at %.19sZ; up to 1 is normal", "score",
+                field_number(monitor, "score"), field_text(monitor, "time"));
+    for (size_t i = 0; i < json_array_size(channels) && i < most_channels; i++) {
+        const json_t *channel = json_array_get(channels, i);
+        ctl_say(REPORT_ITEM "%s (score %.3g)", i == 0 ? "worst" : "",
+                monitor_report_channel(channel, text), field_number(channel, "score"));
+    }
+    if (*monitor_report_missing(monitor, text))
+        ctl_say(REPORT_ITEM "%s", "missing", text);
+}
+
+static void show_model(const json_t *reply, const char *name, json_t *model,
+                       const struct verbosity *verbosity)
+{
+    const json_t *round = json_object_get(model, "last_round");
+    char text[REPORT_SIZE];
+    ctl_say("%s", "");
+    if (field_integer(model, "version") == 0)
+        ctl_say("%s: no version yet", name);
+    else
+        ctl_say("%s: version %lld, trained %.19sZ", name, field_integer(model, "version"),
+                field_text(model, "trained_at"));
+    if (field_is_true(model, "monitor"))
+        show_monitor(model, verbosity->targets < FEW_CHANNELS ? verbosity->targets : FEW_CHANNELS);
+    else
+        show_targets(model, verbosity->targets);
     report_parameters(model);
     show_inputs(model, verbosity->features);
     if (field_is_true(round, "promoted") && json_object_get(round, "backend"))
@@ -155,14 +198,22 @@ static void show_model(const json_t *reply, const char *name, json_t *model,
 /* The worst that can be said of it in a word or two, or NULL. */
 static const char *trouble_of(const json_t *model)
 {
+    if (field_integer(model, "alarm") > 0)
+        return "in alarm";
     if (json_object_get(json_object_get(model, "last_round"), "error"))
         return "round failed";
+    if (field_is_true(model, "learning"))
+        return "learning";
+    if (field_is_true(model, "silent"))
+        return "silent";
     if (field_integer(model, "version") == 0)
         return "no version yet";
     if (field_is_true(model, "idle"))
         return "idle";
     if (json_object_get(json_object_get(model, "prediction"), "error"))
         return "cannot predict";
+    if (json_array_size(json_object_get(model, "missing")) > 0)
+        return "sensor missing";
     static const char *const flags[][2] = {{"drifting", "drifting"},
                                            {"no_better", "no better"},
                                            {"outdated", "outdated"},
@@ -187,10 +238,11 @@ static void show_model_line(const char *name, const json_t *model)
 {
     const json_t *live = json_object_iter_value(json_object_iter(json_object_get(model, "live")));
     const char *trouble = trouble_of(model);
+    const char *well = field_is_true(model, "monitor") ? field_text(model, "state") : "working";
     char error[UNITS_TEXT_SIZE], baseline[UNITS_TEXT_SIZE];
     ctl_say("%-*s %7lld %10s %10s  %s", NAME_COLUMNS, name, field_integer(model, "version"),
             error_text(live, "error", error), error_text(live, "baseline_error", baseline),
-            trouble ? trouble : "working");
+            trouble ? trouble : well);
 }
 
 /* Those in trouble come first. */
@@ -210,6 +262,18 @@ static void show_model_table(json_t *models, size_t most)
         ctl_say("And %zu more. \"tanhctl status MODEL\" shows all of one.", shown - most);
     else
         ctl_say("\"tanhctl status MODEL\" shows all of one.");
+}
+
+static void show_alarms(const json_t *reply, size_t most)
+{
+    const json_t *alarms = json_object_get(reply, "alarms");
+    const size_t count = json_array_size(alarms);
+    for (size_t i = 0; i < count && i < most; i++)
+        monitor_report_open_alarm(json_array_get(alarms, i));
+    if (count > most)
+        ctl_say("And %zu more; \"tanhctl alarms --open\" lists all.", count - most);
+    if (count > 0)
+        ctl_say("%s", "");
 }
 
 static void show_problems(const json_t *reply, size_t most)
@@ -248,9 +312,10 @@ static void show_all(json_t *reply, const struct verbosity *verbosity)
 {
     json_t *models = json_object_get(reply, "models"), *model;
     const char *name;
+    show_alarms(reply, verbosity->problems / 2);
     show_problems(reply, verbosity->problems);
     if (json_object_size(models) == 0)
-        ctl_say("  - Add a [model NAME] section and run \"tanhctl reload\".");
+        ctl_say("  - Add a [model NAME] or [monitor NAME] section and run \"tanhctl reload\".");
     show_store(reply);
     if (verbosity->has_details || json_object_size(models) == 1)
         json_object_foreach (models, name, model)
@@ -344,8 +409,8 @@ const struct command status_command = {
     .name = "status",
     .arguments = "[MODEL]",
     .summary = "Say whether it is working and, if not, why",
-    .help = "Gives a verdict, what is wrong, and as much of the models and sources as fits the\n"
-            "screen. With MODEL, it gives all of that one.\n"
+    .help = "Gives open alarms, a verdict, what is wrong, and as much of the models and sources\n"
+            "as fits the screen. With MODEL, it gives all of that one.\n"
             "\n"
             "  tanhctl status\n"
             "  tanhctl --json status nox\n",

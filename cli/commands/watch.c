@@ -4,6 +4,7 @@
 #include "base/names.h"
 #include "base/times.h"
 #include "commands/arguments.h"
+#include "commands/monitor_report.h"
 #include "commands/remote.h"
 #include "commands/report.h"
 #include "protocol/message.h"
@@ -17,6 +18,33 @@ static void show_round(const char *prefix, const json_t *round)
     else
         ctl_say("%s%s: %s", prefix, strcmp(verdict, "rolled_back") == 0 ? "rolled back" : verdict,
                 field_text(round, "reason"));
+}
+
+static void show_score(const char *prefix, const json_t *row)
+{
+    const json_t *worst = json_array_get(json_object_get(row, "channels"), 0);
+    const char *state = field_text(row, "state");
+    char channel[MONITOR_REPORT_SIZE], missing[MONITOR_REPORT_SIZE];
+    monitor_report_missing(row, missing);
+    if (!worst || strcmp(state, "idle") == 0)
+        ctl_say("%s%s", prefix, state);
+    else
+        ctl_say("%s%s, score %.3g; %s%s%s", prefix, state, field_number(row, "score"),
+                monitor_report_channel(worst, channel), *missing ? "; missing: " : "", missing);
+}
+
+static void show_alarm(const json_t *alarm)
+{
+    const char *model = field_text(alarm, "model"), *to = field_text(alarm, "to");
+    char channel[MONITOR_REPORT_SIZE];
+    if (*to)
+        ctl_say("%s %s: alarm %lld has ended; its score reached %.3g", to, model,
+                field_integer(alarm, "alarm"), field_number(alarm, "score"));
+    else
+        ctl_say(
+            "%s %s: ALARM %lld: %s", field_text(alarm, "from"), model,
+            field_integer(alarm, "alarm"),
+            monitor_report_channel(json_array_get(json_object_get(alarm, "channels"), 0), channel));
 }
 
 static void show_event(json_t *event)
@@ -39,12 +67,30 @@ static void show_event(json_t *event)
                 field_number(event, "expected"));
     else if (strcmp(kind, "round") == 0)
         show_round(prefix, event);
+    else if (strcmp(kind, "alarm") == 0)
+        show_alarm(event);
     else if (strcmp(kind, "prediction") != 0)
         ctl_say("%s%s", prefix, kind);
     else if (*failure)
         ctl_say("%sno prediction: %s", prefix, failure);
+    else if (json_object_get(event, "state"))
+        show_score(prefix, event);
     else
         report_prediction(prefix, event);
+}
+
+static void show_monitor(const char *name, const json_t *monitor, const char *prefix)
+{
+    if (field_is_true(monitor, "learning")) {
+        ctl_say("%s: learning what is normal; waiting for %s", name,
+                field_text(monitor, "waiting_for"));
+        return;
+    }
+    ctl_say("%s: a score comes every %s, while samples do", name, field_text(monitor, "step"));
+    if (field_is_true(monitor, "silent"))
+        ctl_say("%sno score, since its sensors are silent", prefix);
+    else
+        show_score(prefix, monitor);
 }
 
 /* A step may be hours long, so people are first told how things stand. */
@@ -54,6 +100,9 @@ static int show_present(struct client *client, const char *only, struct error *e
     if (!status)
         return -1;
     const char *name;
+    const json_t *alarms = json_object_get(status, "alarms");
+    for (size_t i = 0; i < json_array_size(alarms); i++)
+        monitor_report_open_alarm(json_array_get(alarms, i));
     if (json_object_size(json_object_get(status, "models")) == 0)
         ctl_say("%s", field_text(status, "summary"));
     json_object_foreach (json_object_get(status, "models"), name, model) {
@@ -61,7 +110,9 @@ static int show_present(struct client *client, const char *only, struct error *e
         const char *failure = field_text(json_object_get(prediction, "error"), "message");
         char prefix[NAME_SIZE + 8];
         snprintf(prefix, sizeof prefix, "%s, now: ", name);
-        if (field_integer(model, "version") == 0)
+        if (field_is_true(model, "monitor"))
+            show_monitor(name, model, prefix);
+        else if (field_integer(model, "version") == 0)
             ctl_say("%s: no version yet; waiting for %s", name, field_text(model, "waiting_for"));
         else
             ctl_say("%s: a prediction comes every %s", name, field_text(model, "step"));
@@ -78,9 +129,10 @@ static int show_present(struct client *client, const char *only, struct error *e
 static void print_events(const struct ctl *ctl, struct client *client, const char *only,
                          struct error *err)
 {
-    json_t *events =
-        ctl->json ? NULL : json_pack("[sssss]", "model", "prediction", "drift", "anomaly", "round");
-    json_t *request = json_pack("{s:s, s:o*, s:o*}", "op", "subscribe", "events", events, "model",
+    json_t *events = json_pack("[sssss]", "model", "prediction", "drift", "anomaly", "alarm");
+    if (!ctl->json)
+        json_array_append_new(events, json_string("round"));
+    json_t *request = json_pack("{s:s, s:o, s:o*}", "op", "subscribe", "events", events, "model",
                                 only ? message_text(only) : NULL);
     json_t *reply = client_call(client, request, err);
     if (!reply)
@@ -113,7 +165,7 @@ static int run_watch(const struct ctl *ctl, int argc, char **argv)
 const struct command watch_command = {
     .name = "watch",
     .arguments = "[MODEL]",
-    .summary = "Follow predictions, rounds, new versions, drift and anomalies",
+    .summary = "Follow predictions, alarms, rounds, versions, drift and anomalies",
     .help = "Runs until it is interrupted. With --json, each event is one line, and rounds are\n"
             "left out.\n"
             "\n"

@@ -62,7 +62,7 @@ groups:
         annotations: {summary: "{{ $labels.source }} keeps rejecting what it gets"}
 
       - alert: TanhdCannotPredict
-        expr: tanhd_model_can_predict == 0 and tanhd_model_version > 0
+        expr: tanhd_model_can_predict == 0 and tanhd_model_version > 0 unless tanhd_monitor_learning == 1
         for: 10m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.model }} lacks a fresh input"}
@@ -95,3 +95,32 @@ groups:
         expr: increase(tanhd_model_anomalies_total[15m]) >= 3
         labels: {severity: warning}
         annotations: {summary: "Labels of {{ $labels.model }} lie far outside their intervals"}
+
+  # The machines' own troubles, as monitors see them. A monitor has waited for raise_after already.
+  - name: tanhd-monitors
+    rules:
+      - alert: TanhdAlarm
+        expr: tanhd_monitor_alarm == 1 unless tanhd_monitor_acknowledged == 1
+        labels: {severity: critical}
+        annotations:
+          # The channel is no label of the alert, which would start anew whenever the blame moved.
+          summary: >-
+            {{ $labels.model }} is in alarm
+            {{- range printf "tanhd_monitor_blamed{model=%q}" $labels.model | query -}}
+            ; look at {{ .Labels.channel }}{{ end }}
+
+      - alert: TanhdAlarmStillOpen
+        expr: tanhd_monitor_alarm == 1 and tanhd_monitor_acknowledged == 1
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }} is still in an alarm that has been acknowledged"}
+
+      - alert: TanhdBriefAlarm
+        expr: increase(tanhd_monitor_alarms_total[15m]) > 0 unless max_over_time(tanhd_monitor_alarm[15m]) == 1
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }} had an alarm between two scrapes; see tanhctl alarms"}
+
+      - alert: TanhdSensorMissing
+        expr: tanhd_monitor_missing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }} has no fresh value of {{ $labels.channel }}"}

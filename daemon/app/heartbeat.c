@@ -9,11 +9,26 @@
 #define STATUS_EVERY (10 * SECOND)
 #define BEATS_IN_A_WATCHDOG 3
 
+/* One is named, which leaves room for the rest of the line. */
+static void describe_alarms(const struct registry *registry, char *text, size_t size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct stored_alarm *open = registry->models[i]->monitor.alarm;
+        if (open && count++ == 0)
+            text_append(text, size, "Alarm %" PRId64 " of %.80s, on %.80s. ", open->number,
+                        open->model, open->alarm.channels[0].name);
+    }
+    if (count > 1)
+        text_append(text, size, "%zu alarms are open. ", count);
+}
+
 /* The worst news comes first, as the line may be cut. */
 static void send_status(const struct heartbeat *heartbeat)
 {
     const struct registry *registry = heartbeat->registry;
     char text[1000] = "";
+    describe_alarms(registry, text, sizeof text);
     if (heartbeat->samples->failure.code != ERROR_NONE)
         text_append(text, sizeof text, "Refusing samples: %.300s. ",
                     heartbeat->samples->failure.message);
@@ -24,7 +39,7 @@ static void send_status(const struct heartbeat *heartbeat)
         text_append(text, sizeof text, "The clock is in doubt. ");
     size_t serving = 0;
     for (size_t i = 0; i < registry->count; i++)
-        serving += registry->models[i]->serving != NULL;
+        serving += registry->models[i]->serving && !registry->models[i]->monitor.is_learning;
     text_append(text, sizeof text, "%zu of %zu models serving, %" PRId64 " samples", serving,
                 registry->count, heartbeat->samples->catalog.samples);
     service_set_status(text);

@@ -18,7 +18,7 @@ static int read_kinds(const json_t *names, unsigned *kinds, struct error *err)
         if (kind == EVENT_KINDS)
             return error_set(err, ERROR_BAD_REQUEST,
                              "events[%zu] must be \"model\", \"prediction\", \"drift\", "
-                             "\"anomaly\" or \"round\"",
+                             "\"anomaly\", \"round\" or \"alarm\"",
                              i);
         *kinds |= 1U << kind;
     }

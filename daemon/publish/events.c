@@ -6,6 +6,7 @@
 #include "protocol/message.h"
 #include "protocol/reports.h"
 #include "publish/messages.h"
+#include "publish/monitor_summary.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +16,8 @@
 
 #define ANOMALY_LOG_INTERVAL (10 * MINUTE) /* For each model. */
 
-const char *const event_names[EVENT_KINDS] = {"model", "prediction", "drift", "anomaly", "round"};
+const char *const event_names[EVENT_KINDS] = {"model",   "prediction", "drift",
+                                              "anomaly", "round",      "alarm"};
 
 static struct json_writer begin_event(enum event_kind kind)
 {
@@ -135,6 +137,41 @@ static int64_t predict_if_due(struct events *events, const struct model *model, 
     return state->next_prediction - now;
 }
 
+static void broadcast_score(const struct events *events, const struct model *model, bool is_silent)
+{
+    const char *name = model->settings->name;
+    if (model->monitor.is_learning ||
+        !server_has_subscriber(events->server, EVENT_PREDICTION, name))
+        return;
+    struct json_writer line = begin_event(EVENT_PREDICTION);
+    message_add_heading(&line, name, model->serving);
+    if (is_silent) {
+        struct error err;
+        error_set(&err, ERROR_MISSING_INPUT, "its sensors have fallen silent");
+        json_writer_value(&line, "time", message_time(clock_wall_ms()));
+        json_writer_value(&line, "error", message_error(&err));
+    } else {
+        json_writer_fields(&line, monitor_row_to_json(model->monitor.state, model->monitor.row));
+    }
+    broadcast(events, EVENT_PREDICTION, name, &line);
+}
+
+/* A monitor's scores are announced as they come, so the timer only tells of its falling silent.
+ * Returns the time until it would, or INT64_MAX. */
+static int64_t follow_silence(struct events *events, const struct model *model, int64_t now)
+{
+    struct event_state *state = &events->states[model->slot];
+    const int64_t from = monitor_silent_from(model, events->samples->settings);
+    const bool is_silent = now >= from;
+    if (is_silent && !state->is_silent)
+        broadcast_score(events, model, true);
+    if (is_silent != state->is_silent || !state->is_published)
+        mqtt_publisher_send_monitor(&events->mqtt, model, is_silent);
+    state->is_silent = is_silent;
+    state->is_published = true;
+    return is_silent || from == INT64_MAX ? INT64_MAX : from - now;
+}
+
 /* The timer runs only while somebody listens or a model is being recorded, so an idle daemon
  * sleeps. */
 static void on_timer(uv_timer_t *timer)
@@ -143,7 +180,9 @@ static void on_timer(uv_timer_t *timer)
     const int64_t now = clock_wall();
     int64_t sleep = INT64_MAX;
     for (size_t i = 0; i < events->registry->count; i++) {
-        const int64_t remaining = predict_if_due(events, events->registry->models[i], now);
+        const struct model *model = events->registry->models[i];
+        const int64_t remaining = model_is_monitor(model) ? follow_silence(events, model, now)
+                                                          : predict_if_due(events, model, now);
         sleep = remaining < sleep ? remaining : sleep;
     }
     if (sleep != INT64_MAX)
@@ -192,17 +231,61 @@ static void publish_finding(struct events *events, const char *name, const struc
     broadcast(events, kind, name, &line);
 }
 
+static void wake(void *context)
+{
+    struct events *events = context;
+    clock_set_timer(&events->timer, on_timer, 0);
+}
+
+/* A job may have scored many rows, or none. Only the newest is announced, and only once. */
+static void publish_score(struct events *events, const struct model *model)
+{
+    struct event_state *state = &events->states[model->slot];
+    const struct monitor_status *monitor = &model->monitor;
+    const int64_t row = monitor->row ? monitor->row->time : INT64_MIN;
+    const bool is_silent = clock_wall() >= monitor_silent_from(model, events->samples->settings);
+    if (row != state->scored_row || monitor->state != state->scored_state) {
+        broadcast_score(events, model, false);
+        state->is_published = false;
+        state->is_silent = is_silent; /* An old row, as of an import, is no falling silent. */
+    }
+    state->scored_row = row;
+    state->scored_state = monitor->state;
+    if (!state->is_published || is_silent != state->is_silent)
+        wake(events);
+}
+
+static void publish_alarm(struct events *events, const struct model_event *event)
+{
+    const char *name = event->model->settings->name;
+    events->states[event->model->slot].is_published = false;
+    wake(events);
+    if (event->alarm_news == ALARM_NEWS_ACKNOWLEDGED)
+        return;
+    mqtt_publisher_send_alarm(&events->mqtt, name, event->alarm);
+    if (!server_has_subscriber(events->server, EVENT_ALARM, name))
+        return;
+    struct json_writer line = begin_event(EVENT_ALARM);
+    json_writer_fields(&line, stored_alarm_to_json(event->alarm));
+    broadcast(events, EVENT_ALARM, name, &line);
+}
+
 static void on_model(void *context, const struct model_event *event)
 {
     struct events *events = context;
     const char *name = event->model->settings->name;
     struct event_state *state = &events->states[event->model->slot];
     if (event->kind == MODEL_ADDED)
-        *state = (struct event_state){0};
-    if (event->kind == MODEL_RECONFIGURED || (event->has_new_version && !state->has_version))
+        *state = (struct event_state){.scored_row = INT64_MIN};
+    if (event->kind == MODEL_RECONFIGURED || event->kind == MODEL_REBASELINED ||
+        (event->has_new_version && !state->has_version))
         state->is_published = false;
     state->has_version = event->model->serving != NULL;
 
+    if (event->kind == MODEL_SCORED)
+        publish_score(events, event->model);
+    if (event->kind == MODEL_ALARM)
+        publish_alarm(events, event);
     if (event->finding) {
         log_finding(state, name, event->finding);
         publish_finding(events, name, event->finding);
@@ -217,12 +300,6 @@ static void on_model(void *context, const struct model_event *event)
         message_add_model_file(&line, name, event->model->serving);
         broadcast(events, EVENT_MODEL, name, &line);
     }
-}
-
-static void wake(void *context)
-{
-    struct events *events = context;
-    clock_set_timer(&events->timer, on_timer, 0);
 }
 
 void events_note_subscriber(struct events *events)

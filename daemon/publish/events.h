@@ -1,5 +1,6 @@
 /* What subscribers and brokers are told: each new version and round, a prediction once a step,
- * drift and anomalies. A step's prediction goes to the prediction log too. For the loop's thread.
+ * drift, anomalies and alarms. A step's prediction goes to the prediction log too. For the loop's
+ * thread.
  */
 #ifndef PUBLISH_EVENTS_H
 #define PUBLISH_EVENTS_H
@@ -14,6 +15,7 @@ enum event_kind {
     EVENT_DRIFT,
     EVENT_ANOMALY,
     EVENT_ROUND, /* From here on, only for those who name them. */
+    EVENT_ALARM,
     EVENT_KINDS
 };
 
@@ -32,9 +34,12 @@ struct events {
     struct prediction_log log;
     uv_timer_t timer;
     struct event_state {
-        int64_t next_prediction; /* The wall time of its next `prediction` event, or 0. */
-        int64_t quiet_until;     /* No anomaly is logged before this monotonic time... */
-        int64_t unlogged;        /* ...and so many have not been. */
+        int64_t next_prediction;         /* The wall time of its next `prediction` event, or 0. */
+        int64_t quiet_until;             /* No anomaly is logged before this monotonic time... */
+        int64_t unlogged;                /* ...and so many have not been. */
+        int64_t scored_row;              /* The time of the row in a monitor's last event... */
+        enum monitor_state scored_state; /* ...and its state. */
+        bool is_silent;
         bool has_version;
         bool is_published; /* The brokers have its newest prediction. */
         bool predicting;   /* One is being finished off the loop. */

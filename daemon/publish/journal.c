@@ -11,6 +11,8 @@ static void on_model(void *context, const struct model_event *event)
         journal->verdicts[event->report->verdict.outcome]++;
     else if (event->kind == MODEL_FINDING)
         journal->findings[event->finding->kind]++;
+    else if (event->kind == MODEL_ALARM && event->alarm_news == ALARM_NEWS_START)
+        journal->alarms++;
 }
 
 void journals_start(struct journals *journals, struct registry *registry)

@@ -6,7 +6,7 @@
 
 /* It holds no pointers, so a copy may go to any thread. */
 struct journal {
-    int64_t verdicts[VERDICT_OUTCOMES], findings[FINDING_KINDS];
+    int64_t verdicts[VERDICT_OUTCOMES], findings[FINDING_KINDS], alarms;
 };
 
 /* For the loop's thread. It must not move. */

@@ -1,5 +1,5 @@
 /* A metric is one row of a table here. Prometheus wants all series of a metric together, so each
- * table is a function that gives one row for one source, model or target. */
+ * table is a function that gives one row for one source, model, target or watched channel. */
 #include "publish/metrics.h"
 
 #include <math.h>
@@ -80,6 +80,7 @@ static struct metric model_metric(const struct status *status, const struct mode
 {
     const struct round_report *last = &model->last_round;
     const int64_t *findings = model->journal.findings;
+    const bool has_targets = !model->is_monitor;
     const struct metric table[] = {
         {"model_version", (double)model_version_number(model->version),
          "The version that serves, or 0."},
@@ -94,16 +95,19 @@ static struct metric model_metric(const struct status *status, const struct mode
         {"model_paused", model->paused, "1 while its rounds are paused."},
         {"model_pinned", model->pinned, "1 while a rollback pins its version."},
         {"model_training", model->training, "1 during a round."},
-        {"model_drifting", model->drifting, "1 while its error stays far too high."},
-        {"model_no_better", model->no_better, "1 if it does not beat a naive baseline."},
+        {"model_drifting", only_if(has_targets, model->drifting),
+         "1 while its error stays far too high."},
+        {"model_no_better", only_if(has_targets, model->no_better),
+         "1 if it does not beat a naive baseline."},
         {"model_round_failed", last->failure != NULL, "1 if its last round failed."},
         {"model_round_seconds",
          only_if(*last->cause && last->seconds != REPORT_NONE, last->seconds),
          "What its last round took."},
         {"model_round_rows", only_if(*last->cause && last->rows != REPORT_NONE, (double)last->rows),
          "The rows that its last round found."},
-        {"model_drifts_total", (double)findings[FINDING_DRIFT], "Times that drift has set in."},
-        {"model_anomalies_total", (double)findings[FINDING_ANOMALY],
+        {"model_drifts_total", only_if(has_targets, (double)findings[FINDING_DRIFT]),
+         "Times that drift has set in."},
+        {"model_anomalies_total", only_if(has_targets, (double)findings[FINDING_ANOMALY]),
          "Labels far from the prediction."},
         {0},
     };
@@ -133,6 +137,45 @@ static struct metric target_metric(const struct model_status *model, size_t targ
         {"prediction", now.value, "The prediction of the present moment."},
         {"prediction_low", now.low, "The lower end of its interval."},
         {"prediction_high", now.high, "The upper end of its interval."},
+        {0},
+    };
+    return table[row];
+}
+
+/* A monitor's newest row, unless that is of the past. */
+static const struct row_score *present_row(const struct model_status *model)
+{
+    return model->is_silent || model_status_is_idle(model) ? NULL : model->monitor.row;
+}
+
+static struct metric monitor_metric(const struct status *status, const struct model_status *model,
+                                    size_t row)
+{
+    const struct monitor_status *monitor = &model->monitor;
+    const struct row_score *now = present_row(model);
+    const struct metric table[] = {
+        {"monitor_learning", monitor->is_learning, "1 until it has learned a baseline."},
+        {"monitor_score", now ? now->score : NAN, "Above 1, the machine is unlike a well one."},
+        {"monitor_score_age_seconds",
+         seconds_since(status, monitor->row ? monitor->row->time : STATUS_NO_TIME),
+         "Since the time of the newest row that it has scored."},
+        {"monitor_unfamiliar", now && now->is_unfamiliar,
+         "1 while its inputs are beyond those learned."},
+        {"monitor_alarm", monitor->alarm != NULL, "1 while an alarm is open."},
+        {"monitor_acknowledged", monitor->alarm && monitor->alarm->is_acknowledged,
+         "1 if the open alarm has been acknowledged."},
+        {"monitor_alarms_total", (double)model->journal.alarms, "Alarms raised."},
+        {0},
+    };
+    return table[row];
+}
+
+static struct metric channel_metric(const struct channel_score *channel, size_t row)
+{
+    const struct metric table[] = {
+        {"monitor_channel_score", channel->score, "A watched channel's share of the blame."},
+        {"monitor_measured", channel->actual, "Its value in the newest row."},
+        {"monitor_expected", channel->expected, "What the monitor expected of it."},
         {0},
     };
     return table[row];
@@ -212,14 +255,50 @@ static void write_tables(FILE *out, const struct status *status)
                     LABELS("model", model->name, "target", model->version->spec->targets[t].name));
 }
 
+static void write_monitors(FILE *out, const struct status *status)
+{
+    static const struct model_status no_model;
+    static const struct channel_score no_channel;
+    const struct model_status *const first = status->models, *const end =
+                                                                 first + status->model_count;
+
+    for (size_t row = 0; begin_metric(out, monitor_metric(status, &no_model, row)); row++)
+        for (const struct model_status *model = first; model < end; model++)
+            if (model->is_monitor)
+                write_metric(out, monitor_metric(status, model, row), LABELS("model", model->name));
+    for (size_t row = 0; begin_metric(out, channel_metric(&no_channel, row)); row++)
+        for (const struct model_status *model = first; model < end; model++) {
+            const struct row_score *now = present_row(model);
+            for (size_t i = 0; now && i < now->channel_count; i++)
+                write_metric(out, channel_metric(&now->channels[i], row),
+                             LABELS("model", model->name, "channel", now->channels[i].name));
+        }
+    write_heading(out, "monitor_missing", "gauge", "1 for each channel that has no fresh value.");
+    for (const struct model_status *model = first; model < end; model++) {
+        const struct row_score *now = present_row(model);
+        for (size_t i = 0; now && i < now->missing_count; i++)
+            write_series(out, "monitor_missing",
+                         LABELS("model", model->name, "channel", now->missing[i]), 1);
+    }
+    write_heading(out, "monitor_blamed", "gauge",
+                  "1 for the channel that an open alarm blames most.");
+    for (const struct model_status *model = first; model < end; model++)
+        if (model->monitor.alarm)
+            write_series(out, "monitor_blamed",
+                         LABELS("model", model->name, "channel",
+                                model->monitor.alarm->alarm.channels[0].name),
+                         1);
+}
+
 static void write_rounds(FILE *out, const struct model_status *models, size_t count)
 {
     write_heading(out, "model_problem", "gauge", "1 while its learning has this problem.");
     for (size_t i = 0; i < count; i++)
         for (enum trouble trouble = 0; trouble < TROUBLES; trouble++)
-            write_series(out, "model_problem",
-                         LABELS("model", models[i].name, "problem", trouble_names[trouble]),
-                         models[i].diagnosis.has[trouble]);
+            if (!models[i].is_monitor || trouble == TROUBLE_REFUSED_ROUNDS)
+                write_series(out, "model_problem",
+                             LABELS("model", models[i].name, "problem", trouble_names[trouble]),
+                             models[i].diagnosis.has[trouble]);
     write_heading(out, "model_rounds_total", "counter", "Rounds, adoptions and rollbacks.");
     for (size_t i = 0; i < count; i++)
         for (enum verdict_outcome outcome = 0; outcome < VERDICT_OUTCOMES; outcome++)
@@ -268,6 +347,7 @@ void metrics_write(FILE *out, const struct status *status)
     write_series(out, "build_info", LABELS("release", TANHD_VERSION), 1);
     write_problems(out, status);
     write_tables(out, status);
+    write_monitors(out, status);
     write_rounds(out, status->models, status->model_count);
     write_latency(out, &status->predict_latency);
 }

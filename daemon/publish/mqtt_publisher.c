@@ -3,7 +3,9 @@
  *     PREFIX/status                              "online", or "offline" as the last will; retained
  *     PREFIX/MODEL/TARGET                        the latest prediction; retained
  *     PREFIX/MODEL/TARGET/EVENT                  a drift or an anomaly
- *     homeassistant/sensor/DEVICE/SENSOR/config  Home Assistant's MQTT discovery; retained
+ *     PREFIX/MONITOR/state                       how it stands; retained
+ *     PREFIX/MONITOR/alarm                       an alarm's start or end
+ *     homeassistant/KIND/DEVICE/SENSOR/config    Home Assistant's MQTT discovery; retained
  *
  * tanhd subscribes to the first and the last, to put right what an earlier connection has left. */
 #include "publish/mqtt_publisher.h"
@@ -21,8 +23,11 @@
 #include "protocol/message.h"
 #include "protocol/reports.h"
 #include "publish/messages.h"
+#include "publish/monitor_summary.h"
 
-#define DISCOVERY "homeassistant/sensor"
+#define DISCOVERY "homeassistant/%s/%s/%s/config" /* Of a kind, a device and a sensor. */
+#define MONITOR_STATE_LEVEL "state"
+#define VALUE_TEMPLATE "{{ value_json.value }}"
 #define READABLE_BYTES 24 /* Of each name in an id. */
 
 #define ID_SIZE 64
@@ -45,7 +50,7 @@ struct mqtt_session {
 
 /* Of a sensor that has been announced. */
 struct sensor_topics {
-    char discovery[2 * ID_SIZE + 32];
+    char discovery[2 * ID_SIZE + 48];
     char state[];
 };
 
@@ -117,7 +122,8 @@ static bool is_output(const char *prefix, const char *topic, const char *payload
     static const char start[] = "{\"" FIRST_KEY "\":";
     return prefix && is_below(prefix, topic) &&
            (strcmp(topic + strlen(prefix), "/status") == 0 ||
-            (strncmp(payload, start, strlen(start)) == 0 && strstr(payload, "\"target\":")));
+            (strncmp(payload, start, strlen(start)) == 0 &&
+             (strstr(payload, "\"target\":") || strstr(payload, "\"channels\":["))));
 }
 
 /* Takes over the message. */
@@ -132,49 +138,98 @@ static void send_json(struct mqtt_session *session, const char *topic, json_t *m
     json_decref(message);
 }
 
-/* The template is the same for all, so no name is ever read as part of one. */
-static json_t *describe_sensor(const struct mqtt_session *session, const char *model,
-                               const struct channel_spec *target, const char *state_topic)
+/* Takes over the fields. */
+static void send_event(struct mqtt_session *session, const char *topic, const char *model,
+                       json_t *fields)
 {
-    char device[ID_SIZE], id[ID_SIZE];
-    json_t *sensor = json_pack(
-        "{s:o, s:s, s:s, s:s, s:s, s:s, s:{s:[s], s:s, s:s, s:s}, s:{s:s, s:s}}", "name",
-        name_equal(model, target->name) ? json_string(model)
-                                        : json_sprintf("%s %s", model, target->name),
-        "unique_id", sensor_id(session->prefix, model, target->name, id), "state_topic",
-        state_topic, "value_template", "{{ value_json.value }}", "json_attributes_topic",
-        state_topic, "availability_topic", session->status_topic, "device", "identifiers",
-        device_id(session->prefix, device), "name", session->prefix, "model", "tanhd", "sw_version",
-        TANHD_VERSION, "origin", "name", "tanhd", "sw_version", TANHD_VERSION);
-    if (target->categories.count == 0) {
-        json_object_set_new(sensor, "state_class", json_string("measurement"));
-        return sensor;
-    }
-    json_t *options = json_array();
-    for (size_t i = 0; i < target->categories.count; i++)
-        json_array_append_new(options, json_string(target->categories.items[i]));
-    json_object_set_new(sensor, "device_class", json_string("enum"));
-    json_object_set_new(sensor, "options", options);
-    return sensor;
+    json_t *message = json_pack("{s:s}", FIRST_KEY, model);
+    json_object_update(message, fields);
+    json_decref(fields);
+    send_json(session, topic, message, false);
 }
 
-static void announce_sensor(struct mqtt_session *session, const char *model,
-                            const struct channel_spec *target)
+/* What Home Assistant shows of one state topic. */
+struct sensor {
+    const char *kind; /* "sensor" or "binary_sensor". */
+    const char *model;
+    const char *name;     /* After the model's. */
+    const char *level;    /* The last of its state topic. */
+    const char *template; /* A constant, so that no name is ever read as part of one. */
+};
+
+static json_t *describe_sensor(const struct mqtt_session *session, const struct sensor *sensor,
+                               const char *state_topic)
 {
-    char state[TOPIC_SIZE], device[ID_SIZE], sensor[ID_SIZE];
-    const size_t size = strlen(target_topic(session->prefix, model, target->name, NULL, state)) + 1;
-    struct sensor_topics *topics = malloc(sizeof *topics + size);
-    if (!topics)
+    char device[ID_SIZE], id[ID_SIZE];
+    return json_pack(
+        "{s:o, s:s, s:s, s:s, s:s, s:s, s:{s:[s], s:s, s:s, s:s}, s:{s:s, s:s}}", "name",
+        name_equal(sensor->model, sensor->name)
+            ? json_string(sensor->model)
+            : json_sprintf("%s %s", sensor->model, sensor->name),
+        "unique_id", sensor_id(session->prefix, sensor->model, sensor->name, id), "state_topic",
+        state_topic, "value_template", sensor->template, "json_attributes_topic", state_topic,
+        "availability_topic", session->status_topic, "device", "identifiers",
+        device_id(session->prefix, device), "name", session->prefix, "model", "tanhd", "sw_version",
+        TANHD_VERSION, "origin", "name", "tanhd", "sw_version", TANHD_VERSION);
+}
+
+/* Takes over `traits`, which are added to its configuration. */
+static void announce_sensor(struct mqtt_session *session, const struct sensor *sensor,
+                            json_t *traits)
+{
+    char state[TOPIC_SIZE], device[ID_SIZE], id[ID_SIZE];
+    target_topic(session->prefix, sensor->model, sensor->level, NULL, state);
+    json_t *configuration = describe_sensor(session, sensor, state);
+    json_object_update(configuration, traits);
+    json_decref(traits);
+    struct sensor_topics *topics = malloc(sizeof *topics + strlen(state) + 1);
+    if (!topics) {
+        json_decref(configuration);
         return;
-    memcpy(topics->state, state, size);
-    snprintf(topics->discovery, sizeof topics->discovery, DISCOVERY "/%s/%s/config",
+    }
+    memcpy(topics->state, state, strlen(state) + 1);
+    snprintf(topics->discovery, sizeof topics->discovery, DISCOVERY, sensor->kind,
              device_id(session->prefix, device),
-             sensor_id(session->prefix, model, target->name, sensor));
-    send_json(session, topics->discovery, describe_sensor(session, model, target, state), true);
+             sensor_id(session->prefix, sensor->model, sensor->name, id));
+    send_json(session, topics->discovery, configuration, true);
     struct error unused;
     if (name_map_get(&session->sensors, topics->discovery) ||
         name_map_put(&session->sensors, topics->discovery, topics, &unused))
         free(topics);
+}
+
+static void announce_target(struct mqtt_session *session, const char *model,
+                            const struct channel_spec *target)
+{
+    const struct sensor sensor = {"sensor", model, target->name, target->name, VALUE_TEMPLATE};
+    if (target->categories.count == 0) {
+        announce_sensor(session, &sensor, json_pack("{ss}", "state_class", "measurement"));
+        return;
+    }
+    json_t *options = json_array();
+    for (size_t i = 0; i < target->categories.count; i++)
+        json_array_append_new(options, json_string(target->categories.items[i]));
+    announce_sensor(session, &sensor,
+                    json_pack("{ss so}", "device_class", "enum", "options", options));
+}
+
+static void announce_monitor(struct mqtt_session *session, const char *model)
+{
+    const struct sensor score = {"sensor", model, "score", MONITOR_STATE_LEVEL, VALUE_TEMPLATE};
+    const struct sensor alarm = {"binary_sensor", model, "alarm", MONITOR_STATE_LEVEL,
+                                 "{{ value_json.problem }}"};
+    announce_sensor(session, &score, json_pack("{ss}", "state_class", "measurement"));
+    announce_sensor(session, &alarm, json_pack("{ss}", "device_class", "problem"));
+}
+
+/* A monitor may have taken over the topic of a model's target, or the other way round. */
+static bool is_in_use(const struct mqtt_session *session, const char *state_topic)
+{
+    size_t cursor = 0;
+    for (const struct sensor_topics *each; (each = name_map_next(&session->sensors, &cursor));)
+        if (strcmp(each->state, state_topic) == 0)
+            return true;
+    return false;
 }
 
 /* An empty message removes what the broker has retained. `state_topic` may be NULL. */
@@ -184,7 +239,7 @@ static void withdraw_unless_current(struct mqtt_session *session, const char *to
     if (name_map_get(&session->sensors, topic))
         return;
     mqtt_send(session->mqtt, topic, "", true);
-    if (state_topic && is_below(session->prefix, state_topic))
+    if (state_topic && is_below(session->prefix, state_topic) && !is_in_use(session, state_topic))
         mqtt_send(session->mqtt, state_topic, "", true);
 }
 
@@ -199,8 +254,10 @@ static void announce(void *context, const struct settings *settings)
     session->has_announced = true;
     for (size_t i = 0; i < settings->model_count; i++) {
         const struct model_settings *model = &settings->models[i];
+        if (model->spec->is_monitor)
+            announce_monitor(session, model->name);
         for (size_t t = 0; t < model->spec->target_count; t++)
-            announce_sensor(session, model->name, &model->spec->targets[t]);
+            announce_target(session, model->name, &model->spec->targets[t]);
     }
     size_t cursor = 0;
     for (const struct sensor_topics *old; (old = name_map_next(&before, &cursor));)
@@ -229,8 +286,19 @@ static bool write_estimate(struct json_writer *state, const struct prediction *p
     return false;
 }
 
-/* Returns text that the caller frees, or NULL. A value of null makes the sensor unknown, so an old
- * one never stands. */
+/* Closes the object. Returns its text, which the caller frees, or NULL. */
+static char *end_state(struct json_writer *state)
+{
+    json_writer_close(state, "}\n");
+    if (state->failed) {
+        free(state->text);
+        return NULL;
+    }
+    state->text[state->size - 1] = '\0';
+    return state->text;
+}
+
+/* A value of null makes the sensor unknown, so an old one never stands. */
 static char *describe_state(const char *model, const char *target,
                             const struct prediction *prediction, const struct error *failure)
 {
@@ -248,13 +316,25 @@ static char *describe_state(const char *model, const char *target,
         json_writer_value(&state, "error", message_text(failure->message));
     if (failure || !prediction || !write_estimate(&state, prediction, target))
         json_writer_value(&state, "value", json_null());
-    json_writer_close(&state, "}\n");
-    if (state.failed) {
-        free(state.text);
-        return NULL;
-    }
-    state.text[state.size - 1] = '\0';
-    return state.text;
+    return end_state(&state);
+}
+
+/* "value" and "problem" are for Home Assistant, where null makes a sensor unknown. */
+static char *describe_monitor(const struct model *model, bool is_silent)
+{
+    const struct monitor_status *monitor = &model->monitor;
+    const bool has_score = monitor->row && !is_silent && monitor->state != MONITOR_IDLE;
+    struct json_writer state = {0};
+    json_writer_open(&state, NULL, '{');
+    message_add_heading(&state, model->settings->name, model->serving);
+    json_writer_value(&state, "value",
+                      has_score ? message_number(monitor->row->score) : json_null());
+    if (!monitor->alarm && (monitor->is_learning || is_silent))
+        json_writer_value(&state, "problem", json_null());
+    else
+        json_writer_text(&state, "problem", monitor->alarm ? "ON" : "OFF");
+    monitor_summary_write(&state, monitor, is_silent);
+    return end_state(&state);
 }
 
 /* Returns whether the message was on one of the two topics that the session subscribes to. */
@@ -307,8 +387,8 @@ static void *open_session(void *publisher, struct mqtt *mqtt, const char *prefix
     char device[ID_SIZE];
     snprintf(session->prefix, sizeof session->prefix, "%s", prefix);
     snprintf(session->status_topic, sizeof session->status_topic, "%s/status", session->prefix);
-    snprintf(session->discovery_filter, sizeof session->discovery_filter, DISCOVERY "/%s/+/config",
-             device_id(session->prefix, device));
+    snprintf(session->discovery_filter, sizeof session->discovery_filter, DISCOVERY, "+",
+             device_id(session->prefix, device), "+");
     *options = (struct mqtt_options){
         session->status_topic, OFFLINE, {session->status_topic, session->discovery_filter}};
     LIST_INSERT_HEAD(&session->publisher->sessions, session, link);
@@ -358,12 +438,32 @@ void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, const char *m
 {
     for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
          each = LIST_NEXT(each, link)) {
-        json_t *message = json_pack("{s:s}", FIRST_KEY, model);
-        json_t *fields = finding_to_json(finding, NULL);
-        json_object_update(message, fields);
-        json_decref(fields);
         char topic[TOPIC_SIZE];
         target_topic(each->prefix, model, finding->target, finding_names[finding->kind], topic);
-        send_json(each, topic, message, false);
+        send_event(each, topic, model, finding_to_json(finding, NULL));
+    }
+}
+
+void mqtt_publisher_send_monitor(struct mqtt_publisher *publisher, const struct model *model,
+                                 bool is_silent)
+{
+    for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
+         each = LIST_NEXT(each, link)) {
+        char topic[TOPIC_SIZE];
+        char *state = describe_monitor(model, is_silent);
+        target_topic(each->prefix, model->settings->name, MONITOR_STATE_LEVEL, NULL, topic);
+        mqtt_send(each->mqtt, topic, state, true);
+        free(state);
+    }
+}
+
+void mqtt_publisher_send_alarm(struct mqtt_publisher *publisher, const char *model,
+                               const struct stored_alarm *alarm)
+{
+    for (struct mqtt_session *each = LIST_FIRST(&publisher->sessions); each;
+         each = LIST_NEXT(each, link)) {
+        char topic[TOPIC_SIZE];
+        target_topic(each->prefix, model, "alarm", NULL, topic);
+        send_event(each, topic, model, stored_alarm_to_json(alarm));
     }
 }

@@ -1,6 +1,7 @@
 /* What tanhd publishes through each [mqtt] section that has `publish`: its availability, a Home
- * Assistant sensor for each target, and their states and events. For the loop's thread. Nothing
- * here waits or fails: a message that cannot be sent is dropped and counted. */
+ * Assistant sensor for each target and two for each monitor, and their states and events. For the
+ * loop's thread. Nothing here waits or fails: a message that cannot be sent is dropped and counted.
+ */
 #ifndef PUBLISH_MQTT_PUBLISHER_H
 #define PUBLISH_MQTT_PUBLISHER_H
 
@@ -37,5 +38,11 @@ void mqtt_publisher_send_prediction(struct mqtt_publisher *publisher,
                                     const struct error *failure);
 void mqtt_publisher_send_finding(struct mqtt_publisher *publisher, const char *model,
                                  const struct finding *finding);
+
+/* How a monitor stands now. monitor_summary.h says what silent is. */
+void mqtt_publisher_send_monitor(struct mqtt_publisher *publisher, const struct model *model,
+                                 bool is_silent);
+void mqtt_publisher_send_alarm(struct mqtt_publisher *publisher, const char *model,
+                               const struct stored_alarm *alarm);
 
 #endif

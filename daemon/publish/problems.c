@@ -11,6 +11,8 @@
 #include "loop/limits_reached.h"
 #include "protocol/message.h"
 
+#define FEW_NAMES 3
+
 const char *const problem_level_names[PROBLEM_LEVELS] = {"error", "warning"};
 
 __attribute__((format(printf, 4, 5))) static void add(struct problems *problems,
@@ -125,6 +127,63 @@ static void check_skill(struct problems *found, const struct model_status *model
     }
 }
 
+/* The first few of many names: "a, b, c and 4 more". Start from {0}. */
+struct name_list {
+    char text[FEW_NAMES * (NAME_SIZE + 2) + 32];
+    size_t count;
+};
+
+static void list_name(struct name_list *list, const char *name)
+{
+    if (list->count++ < FEW_NAMES)
+        text_append(list->text, sizeof list->text, "%s%s", list->count > 1 ? ", " : "", name);
+}
+
+static const char *end_list(struct name_list *list)
+{
+    if (list->count > FEW_NAMES)
+        text_append(list->text, sizeof list->text, " and %zu more", list->count - FEW_NAMES);
+    return list->text;
+}
+
+static void check_unlearned(struct problems *found, const struct model_status *model)
+{
+    const struct monitor *learned = model->version->bundle->monitor;
+    struct name_list names = {0};
+    for (size_t i = learned->first_watched; i < learned->count; i++)
+        if (!learned->channels[i].is_learned)
+            list_name(&names, model->version->spec->features[i].name);
+    if (names.count > 0)
+        add(found, PROBLEM_WARNING, model,
+            "%s does not watch %s, for lack of samples to learn from. Check the name and the "
+            "sensor; a later round takes in what has enough.",
+            model->name, end_list(&names));
+}
+
+static void check_sensors(struct problems *found, const struct model_status *model)
+{
+    const struct row_score *row = model->monitor.row;
+    char since[TIME_TEXT_SIZE];
+    if (model->is_silent) {
+        const int64_t newest = row ? row->time : model->version->bundle->stats->through;
+        add(found, PROBLEM_WARNING, model,
+            "%s has had nothing to score since %.19sZ. Check that its sensors still send%s; "
+            "\"tanhctl channels\" shows when each last did.",
+            model->name, time_format(newest, since),
+            model->version->spec->when ? ", also those of its condition" : "");
+        return;
+    }
+    if (!row || row->missing_count == 0 || model_status_is_idle(model))
+        return;
+    struct name_list names = {0};
+    for (size_t i = 0; i < row->missing_count; i++)
+        list_name(&names, row->missing[i]);
+    add(found, PROBLEM_WARNING, model,
+        "%s has no fresh value of %s, and goes on watching the rest. Check %s; one that reports "
+        "seldom needs a longer hold.",
+        model->name, end_list(&names), names.count == 1 ? "the sensor" : "those sensors");
+}
+
 static void check_model(struct problems *found, const struct model_status *model)
 {
     const struct error *failure = model->last_round.failure;
@@ -145,12 +204,25 @@ static void check_model(struct problems *found, const struct model_status *model
             "%s is losing its oldest rows to pruning; raise [store] max_size, or shorten its "
             "window.",
             model->name);
+    if (model->mismatch)
+        add(found, PROBLEM_WARNING, model, "%s: %s.", model->name, model->mismatch);
+    if (model->monitor.is_learning) {
+        add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
+            "%s is learning what is normal, and can raise no alarm yet; it is waiting for %s",
+            model->name, model->waiting.text);
+        return;
+    }
     if (!model->version) {
         add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
             "%s has no version yet; it is waiting for %s", model->name, model->waiting.text);
         return;
     }
-    check_prediction(found, model);
+    if (model->is_monitor) {
+        check_sensors(found, model);
+        check_unlearned(found, model);
+    } else {
+        check_prediction(found, model);
+    }
     if (failure)
         add(found, PROBLEM_ERROR, model, "The last round of %s failed: %s", model->name,
             failure->message);
@@ -173,33 +245,53 @@ static void check_model(struct problems *found, const struct model_status *model
             model->name, model->waiting.text);
 }
 
-static void summarise(struct problems *found, size_t predicting, size_t idle, size_t models)
+/* A summary speaks of monitors if there is nothing else. */
+static const struct summary_words {
+    const char *noun, *none_works, *one_works, *one_does_not, *several_work;
+} model_words = {"model", "Not predicting", "can predict now", "cannot predict now",
+                 "can predict now"},
+  monitor_words = {"monitor", "Not watching", "is watching", "has no present score",
+                   "are watching"};
+
+static void summarise(struct problems *found, const struct status *status)
 {
+    const size_t models = status->model_count;
+    const struct summary_words *words = &monitor_words;
+    size_t predicting = 0, idle = 0;
+    for (const struct model_status *model = status->models; model < status->models + models;
+         model++) {
+        predicting += model_status_can_predict(model);
+        idle += model_status_is_idle(model);
+        if (!model->is_monitor)
+            words = &model_words;
+    }
     const char *verdict = "Working";
     if (found->totals[PROBLEM_ERROR] > 0)
         verdict = "Something is failing";
     else if (models == 0)
         verdict = "Running";
     else if (predicting == 0)
-        verdict = "Not predicting";
+        verdict = words->none_works;
     else if (found->totals[PROBLEM_WARNING] > 0)
         verdict = "Working, with warnings";
 
     const char *link = found->totals[PROBLEM_ERROR] > 0 && predicting > 0 ? ", though" : ":";
+    char *text = found->summary;
+    const size_t size = sizeof found->summary;
     if (models == 0)
-        snprintf(found->summary, sizeof found->summary, "%s. No model is configured.", verdict);
+        snprintf(text, size, "%s. No model is configured.", verdict);
     else if (models == 1 && idle == 1)
-        snprintf(found->summary, sizeof found->summary, "%s%s the model is idle.", verdict, link);
+        snprintf(text, size, "%s%s the %s is idle.", verdict, link, words->noun);
     else if (idle > 0)
-        snprintf(found->summary, sizeof found->summary,
-                 "%s%s %zu of %zu models can predict now, and %zu %s idle.", verdict, link,
-                 predicting - idle, models, idle, idle == 1 ? "is" : "are");
+        snprintf(text, size, "%s%s %zu of %zu %ss %s, and %zu %s idle.", verdict, link,
+                 predicting - idle, models, words->noun, words->several_work, idle,
+                 idle == 1 ? "is" : "are");
     else if (models == 1)
-        snprintf(found->summary, sizeof found->summary, "%s%s the model %s predict now.", verdict,
-                 link, predicting ? "can" : "cannot");
+        snprintf(text, size, "%s%s the %s %s.", verdict, link, words->noun,
+                 predicting ? words->one_works : words->one_does_not);
     else
-        snprintf(found->summary, sizeof found->summary, "%s%s %zu of %zu models can predict now.",
-                 verdict, link, predicting, models);
+        snprintf(text, size, "%s%s %zu of %zu %ss %s.", verdict, link, predicting, models,
+                 words->noun, words->several_work);
 }
 
 struct problems problems_find(const struct status *status)
@@ -209,14 +301,9 @@ struct problems problems_find(const struct status *status)
     for (size_t i = 0; i < status->source_count; i++)
         check_source(&found, &status->sources[i]);
     check_daemon(&found, status);
-
-    size_t predicting = 0, idle = 0;
-    for (size_t i = 0; i < status->model_count; i++) {
+    for (size_t i = 0; i < status->model_count; i++)
         check_model(&found, &status->models[i]);
-        predicting += model_status_can_predict(&status->models[i]);
-        idle += model_status_is_idle(&status->models[i]);
-    }
-    summarise(&found, predicting, idle, status->model_count);
+    summarise(&found, status);
     return found;
 }
 

@@ -1,5 +1,5 @@
 /* Is it working, and if not, why? The one answer that the terminal, the page and the metrics give.
- * For any thread. */
+ * An open alarm is the machine's trouble, and is not among these. For any thread. */
 #ifndef PUBLISH_PROBLEMS_H
 #define PUBLISH_PROBLEMS_H
 

@@ -9,6 +9,7 @@
 #include "features/marked_rows.h"
 #include "loop/clock.h"
 #include "loop/limits_reached.h"
+#include "publish/monitor_summary.h"
 #include "store/owned_sample.h"
 #include "store/store.h"
 
@@ -155,18 +156,34 @@ static int describe_known(struct model_status *out, const struct model *model,
     return 0;
 }
 
-static int describe_version(struct model_status *out, const struct model *model,
+static void describe_version(struct model_status *out, const struct model *model)
+{
+    const struct round_report *report = &model->serving->record.report;
+    out->version = model_version_retain(model->serving);
+    out->step = model->serving->spec->step;
+    out->diagnosis = model->diagnosis;
+    if (*report->cause)
+        out->trained_at = report->time;
+}
+
+static int describe_monitor(struct model_status *out, const struct model *model,
+                            const struct snapshot_builder *builder, struct error *err)
+{
+    out->is_monitor = true;
+    out->is_silent = clock_wall() >= monitor_silent_from(model, builder->samples->settings);
+    out->sensitivity = model->settings->monitor.sensitivity;
+    if (monitor_status_copy(&out->monitor, &model->monitor, err))
+        return -1;
+    return 0;
+}
+
+static int describe_targets(struct model_status *out, const struct model *model,
                             struct samples *samples, struct error *err)
 {
     const struct model_bundle *bundle = model->serving->bundle;
-    const struct round_report *report = &model->serving->record.report;
-    out->version = model_version_retain(model->serving);
-    out->step = bundle->spec->step;
-    if (*report->cause)
-        out->trained_at = report->time;
     out->drifting = model_is_drifting(model);
-    out->diagnosis = model->diagnosis;
-    out->newest_label = model->snapshot ? model->snapshot->after->through : STATUS_NO_TIME;
+    if (model->snapshot)
+        out->newest_label = model->snapshot->after->through;
     out->no_better = eval_snapshot_is_no_better(model->snapshot, bundle);
     if (fitted_parameters_of(&out->parameters, bundle->model, err))
         return -1;
@@ -206,7 +223,7 @@ static int describe_model(struct model_status *out, const struct model *model,
     const struct rounds *rounds = builder->rounds;
     snprintf(out->name, sizeof out->name, "%s", model->settings->name);
     out->step = model->settings->spec->step;
-    out->trained_at = STATUS_NO_TIME;
+    out->trained_at = out->newest_label = STATUS_NO_TIME;
     out->outdated = model->outdated;
     out->is_losing_rows = name_map_get(&builder->housekeeping->losing_models, out->name) != NULL;
     out->pinned = model->deployment.pinned;
@@ -232,7 +249,11 @@ static int describe_model(struct model_status *out, const struct model *model,
     if (round_report_copy(&out->last_round, &rounds->of[model->slot].last, err) ||
         describe_known(out, model, builder->samples, err))
         return -1;
-    return model->serving ? describe_version(out, model, builder->samples, err) : 0;
+    if (model->serving)
+        describe_version(out, model);
+    if (model_is_monitor(model))
+        return describe_monitor(out, model, builder, err);
+    return model->serving ? describe_targets(out, model, builder->samples, err) : 0;
 }
 
 /* Makes a status that lacks only its models. If a reload has removed the job's model, a page falls

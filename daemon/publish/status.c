@@ -9,6 +9,7 @@
 #include "protocol/message.h"
 #include "protocol/reports.h"
 #include "publish/messages.h"
+#include "publish/monitor_summary.h"
 #include "report/html.h"
 #include "store/owned_sample.h"
 #include "store/store.h"
@@ -26,6 +27,8 @@ void status_free(struct status *status)
         free(model->measured);
         free(model->known_until);
         free(model->shortfall);
+        free(model->mismatch);
+        monitor_status_free(&model->monitor);
         prediction_free(model->prediction);
     }
     for (size_t i = 0; i < status->page.channel_count; i++)
@@ -73,13 +76,26 @@ void status_finish(struct status *status)
 
 bool model_status_can_predict(const struct model_status *model)
 {
+    if (model->is_monitor)
+        return !model->monitor.is_learning && !model->is_silent;
     return model->version &&
            (model->prediction_failure.code == ERROR_NONE || model_status_is_idle(model));
 }
 
 bool model_status_is_idle(const struct model_status *model)
 {
+    if (model->is_monitor)
+        return model_status_can_predict(model) && model->monitor.state == MONITOR_IDLE;
     return model->prediction_failure.code == ERROR_IDLE;
+}
+
+const char *model_status_state(const struct model_status *model)
+{
+    if (model->monitor.is_learning)
+        return "learning";
+    if (model->is_silent && !model->monitor.alarm)
+        return "silent";
+    return monitor_state_names[model->monitor.state];
 }
 
 const struct skill *model_status_skill(const struct model_status *model, size_t target)
@@ -201,15 +217,20 @@ static void write_skills(struct json_writer *writer, const struct model_status *
     json_writer_close(writer, "}");
 }
 
-static void write_counts(struct json_writer *writer, const struct journal *journal)
+static void write_counts(struct json_writer *writer, const struct model_status *model)
 {
+    const struct journal *journal = &model->journal;
     json_writer_open(writer, "counts", '{');
     json_writer_open(writer, "rounds", '{');
     for (enum verdict_outcome outcome = 0; outcome < VERDICT_OUTCOMES; outcome++)
         json_writer_integer(writer, verdict_names[outcome], journal->verdicts[outcome]);
     json_writer_close(writer, "}");
-    json_writer_integer(writer, "drifts", journal->findings[FINDING_DRIFT]);
-    json_writer_integer(writer, "anomalies", journal->findings[FINDING_ANOMALY]);
+    if (model->is_monitor) {
+        json_writer_integer(writer, "alarms", journal->alarms);
+    } else {
+        json_writer_integer(writer, "drifts", journal->findings[FINDING_DRIFT]);
+        json_writer_integer(writer, "anomalies", journal->findings[FINDING_ANOMALY]);
+    }
     json_writer_close(writer, "}");
 }
 
@@ -269,21 +290,32 @@ static void write_model(struct json_writer *writer, const struct model_status *m
     json_writer_flag(writer, "pinned", model->pinned);
     json_writer_flag(writer, "paused", model->paused);
     json_writer_flag(writer, "idle", model_status_is_idle(model));
-    write_skills(writer, model);
-    json_writer_flag(writer, "no_better", model->no_better);
-    json_writer_flag(writer, "drifting", model->drifting);
+    json_writer_flag(writer, "monitor", model->is_monitor);
+    if (model->is_monitor) {
+        monitor_summary_write(writer, &model->monitor, model->is_silent);
+    } else {
+        write_skills(writer, model);
+        json_writer_flag(writer, "no_better", model->no_better);
+        json_writer_flag(writer, "drifting", model->drifting);
+        write_prediction(writer, model);
+    }
     json_writer_flag(writer, "training", model->training);
     json_writer_value(writer, "waiting_for", message_text(model->waiting.text));
     write_time(writer, "next_round_at", model->next_round_at);
     json_writer_value(writer, "last_round",
                       *last->cause ? round_report_to_json(last) : json_null());
-    write_counts(writer, &model->journal);
-    write_prediction(writer, model);
+    write_counts(writer, model);
     json_writer_close(writer, "}");
 }
 
 void status_write(struct json_writer *writer, const struct status *status)
 {
+    json_writer_open(writer, "alarms", '[');
+    for (size_t i = 0; i < status->model_count; i++)
+        if (status->models[i].monitor.alarm)
+            json_writer_value(writer, NULL, stored_alarm_to_json(status->models[i].monitor.alarm));
+    json_writer_close(writer, "]");
+
     json_writer_text(writer, "release", TANHD_VERSION);
     json_writer_integer(writer, "samples", status->samples);
     json_writer_integer(writer, "channels", status->channels);

@@ -50,6 +50,13 @@ struct model_status {
     struct round_report last_round; /* Its cause is empty if there is none. */
     struct journal journal;
 
+    /* A monitor has no targets, and so no skills, labels or prediction. */
+    bool is_monitor;
+    struct monitor_status monitor;
+    bool is_silent; /* As monitor_summary.h has it. */
+    double sensitivity;
+    char *mismatch; /* What is wrong with its patterns, to follow its name; or NULL. */
+
     struct model_version *version; /* That serves. If there is none, the rest is all zero. */
     int64_t trained_at;            /* But for this, which is then STATUS_NO_TIME. */
     struct fitted_parameters parameters;
@@ -116,9 +123,13 @@ void status_write(struct json_writer *writer, const struct status *status);
 const char *status_format_age(const struct status *status, int64_t time,
                               char text[STATUS_AGE_SIZE]);
 
-/* An idle model counts as one that can, since nothing is wrong with it. */
+/* An idle model counts as one that can, since nothing is wrong with it. A monitor can unless it is
+ * learning or silent. */
 bool model_status_can_predict(const struct model_status *model);
 bool model_status_is_idle(const struct model_status *model);
+
+/* A monitor's state in a word, which may also be "learning" or "silent". */
+const char *model_status_state(const struct model_status *model);
 
 /* The comparison that counts for a target: the live one once that has a verdict, and until then
  * the one on held-back rows. */

@@ -71,10 +71,9 @@ def test_the_metrics_agree_with_what_has_happened(start_daemon):
     assert found['tanhd_model_anomalies_total{model="y"}'] >= 1
     assert found['tanhd_model_age_seconds{model="y"}'] >= 0
 
-    names = {name.partition("{")[0] for name in found}
-    assert set(re.findall(r"tanhd_\w+", ALERTS.read_text())) <= names
     manual = (ROOT / "docs" / "monitoring.md").read_text()
     declared = re.findall(r"# TYPE tanhd_(\w+)", site.get("/metrics"))
+    assert set(re.findall(r"tanhd_(\w+)", ALERTS.read_text())) <= set(declared)
     assert [name for name in declared if f"`{name}`" not in manual] == []
 
 
@@ -150,6 +149,27 @@ CASES = {
     "TanhdLearningProblem": {'tanhd_model_problem{model="y",problem="high_error"}': ("0", "1")},
     "TanhdNoBetterThanBaseline": {"tanhd_model_no_better" + MODEL: ("0", "1")},
     "TanhdAnomalies": {"tanhd_model_anomalies_total" + MODEL: ("5", "6+1")},
+    "TanhdAlarm": {
+        "tanhd_monitor_alarm" + MODEL: ("0", "1"),
+        "tanhd_monitor_acknowledged" + MODEL: ("0", "0"),
+        'tanhd_monitor_blamed{model="m",channel="flow"}': ("_", "1"),
+    },
+    "TanhdAlarmStillOpen": {
+        "tanhd_monitor_alarm" + MODEL: ("0", "1"),
+        "tanhd_monitor_acknowledged" + MODEL: ("0", "1"),
+        "tanhd_monitor_alarms_total" + MODEL: ("5", "6+1"),
+    },
+    "TanhdBriefAlarm": {
+        "tanhd_monitor_alarm" + MODEL: ("0", "0"),
+        "tanhd_monitor_alarms_total" + MODEL: ("5", "6+1"),
+    },
+    "TanhdSensorMissing": {
+        'tanhd_monitor_missing{model="m",channel="flow"}': ("_", "1"),
+        # A monitor that learns a new baseline has a version, and lacks no input.
+        'tanhd_monitor_learning{model="new"}': ("1", "1"),
+        'tanhd_model_can_predict{model="new"}': ("0", "0"),
+        'tanhd_model_version{model="new"}': ("3", "3"),
+    },
 }
 
 
@@ -175,6 +195,13 @@ def test_each_alert_fires_in_its_own_trouble_and_in_no_other_case(tmp_path):
             ],
         }
         for alert, inputs in CASES.items()
+    ]
+    named = {
+        "exp_labels": {"model": "m", "severity": "critical"},
+        "exp_annotations": {"summary": "m is in alarm; look at flow"},
+    }
+    tests[list(CASES).index("TanhdAlarm")]["alert_rule_test"] = [
+        {"eval_time": "140m", "alertname": "TanhdAlarm", "exp_alerts": [named]}
     ]
     (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
     promtool("check", "rules", ALERTS)
