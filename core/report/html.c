@@ -31,6 +31,7 @@ static const char colour_styles[] =
  *   .number           a table cell that is aligned right
  *   .name, .time      table cells that wrap anywhere, and between date and time
  *   .problems         a list below a .lead
+ *   .open-alarms      a section that stands out
  *   .channels, .trend a table with sparklines, and their cells
  *   .ranges           rows of links to choose from
  *   .wide             is left out on a phone */
@@ -51,6 +52,9 @@ static const char page_styles[] =
     "h1 a,h2 a{color:inherit;text-decoration-color:var(--rule)}\n"
     "h4{font-size:14px;margin:10px 0 2px}h4 .note{font-weight:400}\n"
     ".problems{margin:6px 0;padding-left:32px;font-size:14px}\n"
+    ".open-alarms{border:2px solid var(--bad)}.open-alarms h2{color:var(--bad);margin:0}"
+    ".open-alarms h2 .note{margin:0}.open-alarms h2 a{margin-right:6px}.open-alarms "
+    "div+div{margin-top:18px}\n"
     "pre{background:var(--page);border-radius:8px;padding:10px 12px;white-space:pre-wrap}\n"
     ".lead{font-size:16px;color:var(--ink);border-left:4px solid var(--soft);"
     "padding:2px 0 2px 12px}\n"

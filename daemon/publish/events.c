@@ -278,7 +278,7 @@ static void on_model(void *context, const struct model_event *event)
     if (event->kind == MODEL_ADDED)
         *state = (struct event_state){.scored_row = INT64_MIN};
     if (event->kind == MODEL_RECONFIGURED || event->kind == MODEL_REBASELINED ||
-        (event->has_new_version && !state->has_version))
+        (event->has_new_version && (!state->has_version || model_is_monitor(event->model))))
         state->is_published = false;
     state->has_version = event->model->serving != NULL;
 

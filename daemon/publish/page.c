@@ -6,6 +6,7 @@
 #include "base/times.h"
 #include "model/score.h"
 #include "publish/page_model.h"
+#include "publish/page_monitor.h"
 #include "publish/problems.h"
 #include "report/chart.h"
 #include "report/html.h"
@@ -60,9 +61,11 @@ static void write_next_steps(FILE *out, const struct status *status)
     if (!has_models)
         fputs("<p>Say in tanhd.ini which channel to predict from which, and run <code>tanhctl "
               "reload</code>.</p>"
-              "<pre>[model level]\ninputs = flow, pressure\ntarget = level\nstep = 1m</pre>",
+              "<pre>[model level]\ninputs = flow, pressure\ntarget = level\nstep = 1m</pre>"
+              "<p>Or say which channels to watch, for an alarm when the machine changes.</p>"
+              "<pre>[monitor pump]\nchannels = flow, pressure, level\nstep = 1m</pre>",
               out);
-    fputs("<p>A model trains by itself once it has enough labelled rows, and its plots appear "
+    fputs("<p>A model trains by itself once it has enough rows, and its plots appear "
           "here.</p></section>\n",
           out);
 }
@@ -223,15 +226,24 @@ static void write_store(FILE *out, const struct status *status)
     fputs("</table></div></section>\n", out);
 }
 
+static bool has_open_alarm(const struct status *status)
+{
+    for (size_t i = 0; i < status->model_count; i++)
+        if (status->models[i].monitor.alarm)
+            return true;
+    return false;
+}
+
 void page_write(FILE *out, const struct status *status)
 {
     struct error err;
     struct store_reader *reader = store_reader_open(status->store.folder, &err);
     char text[HTML_FIGURE_SIZE];
-    html_begin(out, "tanhd", REFRESH_SECONDS);
+    html_begin(out, has_open_alarm(status) ? "Alarm – tanhd" : "tanhd", REFRESH_SECONDS);
     fputs(status->page.only ? "<h1><a href='?'>tanhd</a></h1>" : "<h1>tanhd</h1>", out);
     html_element(out, "p class='note'", "Release %s, at %s. Times are in UTC.", TANHD_VERSION,
                  html_time(status->time - status->time % SECOND, text));
+    page_monitor_write_open_alarms(out, status);
     write_problems(out, status);
     if (!reader)
         html_element(out, "p class='lead bad'", "There are no plots: %s", err.message);

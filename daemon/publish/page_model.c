@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "features/delays.h"
 #include "protocol/reports.h"
+#include "publish/page_monitor.h"
 #include "publish/page_plots.h"
 #include "report/html.h"
 
@@ -51,6 +52,8 @@ static const char *format_error(const struct model_status *model, double error,
 static const char *format_prediction(const struct model_status *model, size_t target,
                                      char text[HTML_FIGURE_SIZE])
 {
+    if (model->is_monitor)
+        return model_status_state(model);
     if (model_status_is_idle(model))
         return "idle";
     if (!model->prediction)
@@ -318,7 +321,11 @@ static void write_section(struct section *section)
                                                                      keep_round, history, &err);
     fputs("<section class='of-model'>", out);
     write_heading(out, section->status, model);
-    if (model->version) {
+    if (model->is_monitor) {
+        const struct page_scores_request request = {
+            section->reader, &section->status->page.unstored, model, section->most_samples};
+        page_monitor_write(out, section->status, &request, history);
+    } else if (model->version) {
         write_targets(section);
         write_inputs(out, section->status, model);
     }
@@ -347,7 +354,8 @@ static void write_table_row(FILE *out, const struct status *status,
                  html_count(model_version_number(model->version), text));
     html_element(out, "td class='number wide'", "%s",
                  status_format_age(status, model->trained_at, text));
-    html_element(out, "td class='number'", "%s", format_prediction(model, 0, text));
+    html_element(out, model->monitor.alarm ? "td class='number bad'" : "td class='number'", "%s",
+                 format_prediction(model, 0, text));
     html_element(out, model->no_better ? "td class='number warn'" : "td class='number'", "%s",
                  format_error(model, live.error, text));
     html_element(out, "td class='number wide'", "%s",
@@ -379,7 +387,10 @@ void page_models_write(FILE *out, const struct status *status, struct store_read
     } else {
         const bool all_fit = status->model_count <= MOST_SECTIONS;
         for (size_t i = 0; i < status->model_count && count < MOST_SECTIONS; i++)
-            if (all_fit || status->models[i].version)
+            if (status->models[i].monitor.alarm)
+                drawn[count++] = &status->models[i];
+        for (size_t i = 0; i < status->model_count && count < MOST_SECTIONS; i++)
+            if (!status->models[i].monitor.alarm && (all_fit || status->models[i].version))
                 drawn[count++] = &status->models[i];
         if (!all_fit)
             write_table(out, status);

@@ -58,17 +58,22 @@ static int gather_findings(struct drawing *drawing, enum finding_kind kind, stru
     return result;
 }
 
-static int gather_lanes(struct drawing *drawing, struct error *err)
+void page_plots_add_history(struct plot_lanes *lanes, const struct model_status *model,
+                            const struct page_history *history, const struct mark_list *marks)
 {
-    const struct page_history *history = drawing->model->history;
-    const struct mark_list *marks = &drawing->rows->marks;
     for (size_t i = 0; i < marks->count; i++)
-        if (mark_concerns(&marks->items[i], drawing->model->status->name, drawing->spec))
-            plot_lanes_add_mark(&drawing->lanes, &marks->items[i]);
+        if (mark_concerns(&marks->items[i], model->name, model->version->spec))
+            plot_lanes_add_mark(lanes, &marks->items[i]);
     for (size_t i = 0; i < history->count; i++) {
         const struct page_round *round = &history->rounds[i];
-        plot_lanes_add_verdict(&drawing->lanes, round->outcome, round->time, round->version);
+        plot_lanes_add_verdict(lanes, round->outcome, round->time, round->version);
     }
+}
+
+static int gather_lanes(struct drawing *drawing, struct error *err)
+{
+    page_plots_add_history(&drawing->lanes, drawing->model->status, drawing->model->history,
+                           &drawing->rows->marks);
     for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
         if (gather_findings(drawing, kind, err))
             return -1;
@@ -169,16 +174,14 @@ static void write_provenance(FILE *out, const struct drawing *drawing)
 static void write_heading(FILE *out, const struct drawing *drawing)
 {
     const struct feature_spec *spec = drawing->spec;
-    const struct plot_span span = drawing->rows->span;
-    char from[HTML_FIGURE_SIZE], to[HTML_FIGURE_SIZE], horizon[UNITS_TEXT_SIZE];
+    char horizon[UNITS_TEXT_SIZE];
     fputs("<h3>", out);
     html_textf(out, "%s: %s against measured ", spec->targets[drawing->target].name,
                drawing->recorded == 0 && drawing->fitted > 0 ? "the fit" : "predicted");
     fputs("<span class='note'>", out);
     if (spec->horizon_count > 1)
         html_textf(out, "%s ahead, ", duration_format(spec->horizon, horizon));
-    html_textf(out, "from %s to %s", html_time(span.from - time_phase(span.from, SECOND), from),
-               html_time(span.to - time_phase(span.to, SECOND), to));
+    page_range_write_span(out, drawing->rows->span);
     fputs("</span></h3>", out);
 }
 

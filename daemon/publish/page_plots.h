@@ -6,6 +6,7 @@
 
 #include "publish/page_rows.h"
 #include "publish/status.h"
+#include "report/lanes.h"
 
 /* What the page shows of a model's history, oldest first. A thousand whole reports would take
  * megabytes. */
@@ -19,6 +20,10 @@ struct page_history {
     } * rounds;
     size_t count, capacity;
 };
+
+/* Adds the verdicts of a model that has a version, and those of the marks that concern it. */
+void page_plots_add_history(struct plot_lanes *lanes, const struct model_status *model,
+                            const struct page_history *history, const struct mark_list *marks);
 
 struct plotted_model {
     const struct model_status *status; /* It has a version. */

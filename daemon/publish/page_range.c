@@ -21,6 +21,18 @@ int page_range_parse(struct page_range *range, const char *length, const char *e
     return 0;
 }
 
+int64_t page_range_end_or_now(struct page_range range, int64_t end, int64_t length, int64_t now)
+{
+    return !range.has_end && now > end && now <= time_add(end, length) ? now : end;
+}
+
+void page_range_write_span(FILE *out, struct plot_span span)
+{
+    char from[HTML_FIGURE_SIZE], to[HTML_FIGURE_SIZE];
+    html_textf(out, "from %s to %s", html_time(span.from - time_phase(span.from, SECOND), from),
+               html_time(span.to - time_phase(span.to, SECOND), to));
+}
+
 static void write_parameter(FILE *out, bool *is_first, const char *name, const char *value)
 {
     fprintf(out, "%s%s=", *is_first ? "" : "&amp;", name);

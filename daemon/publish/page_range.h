@@ -19,6 +19,13 @@ struct page_range {
 int page_range_parse(struct page_range *range, const char *length, const char *end, int64_t now,
                      struct error *err);
 
+/* Where a span ends whose data end at `end`. It reaches the present if that is near, so that the
+ * newest rounds are on it. */
+int64_t page_range_end_or_now(struct page_range range, int64_t end, int64_t length, int64_t now);
+
+/* Writes "from … to …". */
+void page_range_write_span(FILE *out, struct plot_span span);
+
 /* Writes "href='…'" for this range of a model's own page or, if that is NULL, of the overview.
  * `channel_page` counts from 1, and is 0 for none. */
 void page_range_write_href(FILE *out, struct page_range range, const char *model,

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "features/buckets.h"
 #include "model/score.h"
 #include "models/prediction_log.h"
+#include "publish/sample_budget.h"
 #include "store/mark_table.h"
 
 #define RUN_ROWS 16
@@ -20,22 +20,11 @@
 /* A run that takes this part of all samples, as in a standstill, gives up this part of the span. */
 #define STALLED_PART 32
 
-/* A source of samples that gives only so many. After that, scans fail with ERROR_TOO_LARGE. */
-struct budget {
-    struct sample_source store;
-    int64_t left;  /* Samples. Starting a scan counts as a few. */
-    int64_t floor; /* What must be left for later. */
-
-    /* Of the scan under way. */
-    sample_visitor visit;
-    void *visit_context;
-};
-
 struct walk {
     struct page_rows *rows;
     const struct page_rows_request *request;
     const struct feature_spec *spec;
-    struct budget budget;
+    struct sample_budget budget;
     struct workspace workspace;
     double *outputs;
 
@@ -44,36 +33,6 @@ struct walk {
     bool is_at_start;      /* There are no more to read. */
     int64_t costliest_run; /* In samples. */
 };
-
-static bool visit_within_budget(void *context, const struct sample *sample)
-{
-    struct budget *budget = context;
-    return --budget->left >= budget->floor && budget->visit(budget->visit_context, sample);
-}
-
-static int scan_within_budget(void *context, const char *channel, int64_t after, int64_t until,
-                              sample_visitor visit, void *visit_context, struct error *err)
-{
-    struct budget *budget = context;
-    budget->visit = visit;
-    budget->visit_context = visit_context;
-    budget->left -= BUCKET_SKIPS_WORTH_A_SCAN;
-    if (budget->left >= budget->floor &&
-        budget->store.scan(budget->store.context, channel, after, until, visit_within_budget,
-                           budget, err))
-        return -1;
-    if (budget->left < budget->floor)
-        return error_set(err, ERROR_TOO_LARGE,
-                         "its rows take more samples than this page may read for it");
-    return 0;
-}
-
-static int list_marks(void *context, int64_t from, int64_t to, struct mark_list *marks,
-                      struct error *err)
-{
-    const struct budget *budget = context;
-    return budget->store.list_marks(budget->store.context, from, to, marks, err);
-}
 
 /* Starts a row from what was recorded. A fast model is not recorded at every step, nor always at
  * the same step of a period, so its row may be no fit and yet have no prediction. */
@@ -118,10 +77,7 @@ static int add_row(struct walk *walk, struct page_row *row, const double *featur
 static int read_run(struct walk *walk, int64_t from, size_t most, int64_t allowance,
                     struct error *err)
 {
-    const struct sample_source source = {.scan = scan_within_budget,
-                                         .context = &walk->budget,
-                                         .list_marks = list_marks,
-                                         .model = walk->request->model};
+    const struct sample_source source = sample_budget_source(&walk->budget);
     const struct window_size size = {most, .bytes = MOST_RUN_BYTES, .skips_counting = true};
     const int64_t before = walk->budget.left;
     walk->budget.floor = before > allowance ? before - allowance : 0;
@@ -164,7 +120,8 @@ static int64_t usual_spacing(const struct page_rows *rows, int64_t step)
 static int add_unlabelled(struct walk *walk, struct error *err)
 {
     const struct page_rows_request *request = walk->request;
-    const struct sample_source source = {.scan = scan_within_budget, .context = &walk->budget};
+    struct sample_source source = sample_budget_source(&walk->budget);
+    source.list_marks = NULL; /* A prediction is made whatever is marked. */
     walk->budget.floor = walk->budget.left / 2;
     int64_t time = walk->rows->items[0].time;
     for (size_t i = 0; i < MOST_UNLABELLED && walk->budget.left > walk->budget.floor; i++) {
@@ -201,13 +158,6 @@ static int find_end(const struct walk *walk, int64_t *end, struct error *err)
     for (size_t i = 0; i < rows->count; i++)
         *end = rows->items[i].time > *end ? rows->items[i].time : *end;
     return found || rows->count > 0;
-}
-
-/* A span reaches the present if that is near, so that the newest rounds are on it. */
-static int64_t end_or_now(const struct walk *walk, int64_t end, int64_t length)
-{
-    const int64_t now = walk->request->now;
-    return !walk->request->range.has_end && now > end && now <= time_add(end, length) ? now : end;
 }
 
 static void note_oldest(void *context, const struct record_summary *summary)
@@ -247,7 +197,9 @@ static int read_auto_range(struct walk *walk, int64_t end, struct error *err)
         record_reader_scan(rows->predictions[0], earliest, from, longest_pause, note_oldest, &from,
                            err))
         return -1;
-    rows->span = (struct plot_span){from, end_or_now(walk, end, time_add(end, -from))};
+    rows->span =
+        (struct plot_span){from, page_range_end_or_now(walk->request->range, end,
+                                                       time_add(end, -from), walk->request->now)};
     return 0;
 }
 
@@ -291,7 +243,7 @@ static int read_range(struct walk *walk, int64_t end, struct error *err)
     struct page_rows *rows = walk->rows;
     const int64_t length = walk->request->range.length, samples = walk->budget.left;
     const double most_rows = ROWS_PER_COMMIT_ROW * (double)output_type(walk->spec)->rows_in_commit;
-    rows->span.to = end_or_now(walk, end, length);
+    rows->span.to = page_range_end_or_now(walk->request->range, end, length, walk->request->now);
     rows->span.from = time_add(rows->span.to, -length);
     int64_t from = rows->span.from;
     if (skip_empty_start(walk, &from, err))
