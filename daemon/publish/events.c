@@ -153,6 +153,10 @@ static void broadcast_score(const struct events *events, const struct model *mod
     } else {
         json_writer_fields(&line, monitor_row_to_json(model->monitor.state, model->monitor.row));
     }
+    if (model->monitor.alarm)
+        json_writer_integer(&line, "alarm", model->monitor.alarm->number);
+    if (model->outdated)
+        json_writer_flag(&line, "outdated", true);
     broadcast(events, EVENT_PREDICTION, name, &line);
 }
 
