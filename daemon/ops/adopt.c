@@ -123,9 +123,14 @@ static int start(struct request *request, struct error *err)
     if (!adoption->configured)
         return -1;
     const bool forced = request_flag(request, "force");
-    adoption->incumbent = forced ? NULL : model_version_retain(model->serving);
-    verdict_set(&adoption->verdict, VERDICT_PROMOTED,
-                forced ? "forced" : "no version of the same target serves");
+    const char *reason = "no version of the same target serves";
+    if (forced)
+        reason = "forced";
+    else if (model_is_monitor(model))
+        reason = "a monitor has no labels to be judged by";
+    else
+        adoption->incumbent = model_version_retain(model->serving);
+    verdict_set(&adoption->verdict, VERDICT_PROMOTED, reason);
     adoption->now = clock_rows_until();
     adoption->job.data = request;
     uv_queue_work(services->samples->loop, &adoption->job, judge, after_judging);
