@@ -72,7 +72,7 @@ void alarm_plots_draw(FILE *out, const struct alarm_plots *plots, const struct a
         const struct alarm_channel *channel = &alarm->channels[i];
         fputs("<div><h4>", out);
         html_textf(out, "%s ", channel->name);
-        html_element(out, "span class='note'", "was %.6g at the peak, and %.6g was expected",
+        html_element(out, "span class='note'", "at its worst was %.5g, where %.5g was expected",
                      channel->actual, channel->expected);
         fputs("</h4>", out);
         plot_expected_draw(out, &plots->measured[i], &plots->expected[i], &plots->lanes);
