@@ -164,6 +164,11 @@ static void check_sensors(struct problems *found, const struct model_status *mod
 {
     const struct row_score *row = model->monitor.row;
     char since[TIME_TEXT_SIZE];
+    if (model->cannot_score) {
+        add(found, PROBLEM_ERROR, model,
+            "%s cannot score its rows, and keeps trying; the log says why.", model->name);
+        return;
+    }
     if (model->is_silent) {
         const int64_t newest = row ? row->time : model->version->bundle->stats->through;
         add(found, PROBLEM_WARNING, model,
@@ -205,7 +210,7 @@ static void check_model(struct problems *found, const struct model_status *model
             "window.",
             model->name);
     if (model->mismatch)
-        add(found, PROBLEM_WARNING, model, "%s: %s.", model->name, model->mismatch);
+        add(found, PROBLEM_WARNING, model, "%s %s.", model->name, model->mismatch);
     if (model->monitor.is_learning) {
         add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
             "%s is learning what is normal, and can raise no alarm yet; it is waiting for %s",
@@ -250,8 +255,7 @@ static const struct summary_words {
     const char *noun, *none_works, *one_works, *one_does_not, *several_work;
 } model_words = {"model", "Not predicting", "can predict now", "cannot predict now",
                  "can predict now"},
-  monitor_words = {"monitor", "Not watching", "is watching", "has no present score",
-                   "are watching"};
+  monitor_words = {"monitor", "Not watching", "is watching", "gets no samples", "are watching"};
 
 static void summarise(struct problems *found, const struct status *status)
 {
@@ -286,6 +290,8 @@ static void summarise(struct problems *found, const struct status *status)
         snprintf(text, size, "%s%s %zu of %zu %ss %s, and %zu %s idle.", verdict, link,
                  predicting - idle, models, words->noun, words->several_work, idle,
                  idle == 1 ? "is" : "are");
+    else if (models == 1 && status->models[0].monitor.is_learning)
+        snprintf(text, size, "%s%s the monitor is still learning.", verdict, link);
     else if (models == 1)
         snprintf(text, size, "%s%s the %s %s.", verdict, link, words->noun,
                  predicting ? words->one_works : words->one_does_not);

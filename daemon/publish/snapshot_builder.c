@@ -166,15 +166,55 @@ static void describe_version(struct model_status *out, const struct model *model
         out->trained_at = report->time;
 }
 
+/* Returns the first of a monitor's patterns that none of the spec's watched channels suits, or
+ * NULL. */
+static const char *unmatched_pattern(const struct word_list *listed,
+                                     const struct feature_spec *spec)
+{
+    for (size_t i = 0; i < listed->count; i++) {
+        bool is_matched = !name_is_pattern(listed->items[i]);
+        for (size_t k = spec->input_count - spec->watched_count;
+             !is_matched && k < spec->input_count; k++)
+            is_matched = name_matches(listed->items[i], spec->inputs[k].name);
+        if (!is_matched)
+            return listed->items[i];
+    }
+    return NULL;
+}
+
+static int describe_patterns(struct model_status *out, const struct model *model,
+                             const struct monitor_scheduler *scheduler, struct error *err)
+{
+    const struct error *refusal;
+    const struct feature_spec *spec = monitor_scheduler_spec(scheduler, model, &refusal);
+    if (model->monitor.is_learning && (refusal || spec->watched_count == 0))
+        return 0; /* That is what it waits for. */
+    const char *unmatched =
+        refusal ? NULL : unmatched_pattern(&model->settings->monitor.channels, spec);
+    char text[sizeof refusal->message + NAME_SIZE];
+    if (refusal)
+        snprintf(text, sizeof text, "cannot train again: %s", refusal->message);
+    else if (unmatched)
+        snprintf(text, sizeof text,
+                 "finds no channel that matches \"%s\". \"tanhctl channels\" lists their names",
+                 unmatched);
+    else
+        return 0;
+    out->mismatch = strdup(text);
+    return out->mismatch ? 0 : error_no_memory(err);
+}
+
 static int describe_monitor(struct model_status *out, const struct model *model,
                             const struct snapshot_builder *builder, struct error *err)
 {
+    const struct monitor_scheduler *scheduler = builder->rounds->monitors;
     out->is_monitor = true;
+    out->cannot_score = scheduler->plans[model->slot].is_failing;
     out->is_silent = clock_wall() >= monitor_silent_from(model, builder->samples->settings);
     out->sensitivity = model->settings->monitor.sensitivity;
     if (monitor_status_copy(&out->monitor, &model->monitor, err))
         return -1;
-    return 0;
+    return describe_patterns(out, model, scheduler, err);
 }
 
 static int describe_targets(struct model_status *out, const struct model *model,

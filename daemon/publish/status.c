@@ -106,7 +106,9 @@ const struct skill *model_status_skill(const struct model_status *model, size_t 
 
 const struct runner_result *model_status_backend(const struct model_status *model)
 {
-    return model->version ? model->version->record.report.backend : NULL;
+    const struct runner_result *backend =
+        model->version ? model->version->record.report.backend : NULL;
+    return backend && !runner_result_is_empty(backend) ? backend : NULL;
 }
 
 const struct runner_reasons *model_status_passed_over(const struct model_status *model)

@@ -53,7 +53,8 @@ struct model_status {
     /* A monitor has no targets, and so no skills, labels or prediction. */
     bool is_monitor;
     struct monitor_status monitor;
-    bool is_silent; /* As monitor_summary.h has it. */
+    bool is_silent;    /* As monitor_summary.h has it. */
+    bool cannot_score; /* Its last job failed. */
     double sensitivity;
     char *mismatch; /* What is wrong with its patterns, to follow its name; or NULL. */
 

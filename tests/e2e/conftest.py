@@ -12,6 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from brokers import MOSQUITTO, Broker
 from clocks import Clocks
 from harness import QUICK_MODEL, Daemon, plant_rows
 
@@ -55,6 +56,16 @@ def start_daemon(daemon_folder, pack_after):
 @pytest.fixture
 def clocks(daemon_folder):
     return Clocks(daemon_folder / "clocks")
+
+
+@pytest.fixture
+def broker(tmp_path):
+    """One that the test starts."""
+    if not MOSQUITTO:
+        pytest.skip("needs the mosquitto broker")
+    broker = Broker(tmp_path)
+    yield broker
+    broker.stop()
 
 
 @pytest.fixture

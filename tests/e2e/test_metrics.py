@@ -11,18 +11,13 @@ import urllib.parse
 
 import pytest
 from harness import DEADLINE_SECONDS, QUICK_MODEL, ROOT, free_port, plant_rows, slow, wait_until
-from web import ODD_NAME, Site
+from web import ODD_NAME, Site, series
 
 ALERTS = ROOT / "config" / "examples" / "alerts.yml"
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")),
     reason="needs Debian's package prometheus",
 )
-
-
-def series(site):
-    lines = [line.rpartition(" ") for line in site.get("/metrics").splitlines() if line[0] != "#"]
-    return {name: float(value) for name, _, value in lines}
 
 
 def promtool(*arguments, **options):

@@ -10,13 +10,9 @@ import time
 import pytest
 from browser import DESK, PHONE, open_browser
 from harness import HOUR, QUICK_MODEL, START, plant_rows, plant_values, slow
-from web import ODD_NAME, Site
+from web import ODD_NAME, Site, words
 
 MODEL = QUICK_MODEL + "on_drift = report\n"
-
-
-def words(page):
-    return html.unescape(re.sub(r"<[^>]*>", "", page.partition("<main>")[2]))
 
 
 def marks(page):

@@ -1,7 +1,9 @@
 """A daemon with an HTTP listener on loopback, and requests to it."""
 
 import contextlib
+import html
 import http.client
+import re
 
 from harness import DEADLINE_SECONDS, free_port
 
@@ -31,3 +33,12 @@ class Site:
         response = self.request(route)
         assert response.status == 200, response.text
         return response.text
+
+
+def series(site):
+    lines = [line.rpartition(" ") for line in site.get("/metrics").splitlines() if line[0] != "#"]
+    return {name: float(value) for name, _, value in lines}
+
+
+def words(page):
+    return html.unescape(re.sub(r"<[^>]*>", "", page.partition("<main>")[2]))
