@@ -52,8 +52,8 @@ static void write_open_alarm(FILE *out, const struct status *status,
     fputs(">", out);
     html_textf(out, "%s is in alarm", model->name);
     fputs("</a> ", out);
-    html_element(out, "span class='note'", "alarm %" PRId64 ", raised %s, at %s", stored->number,
-                 status_format_age(status, stored->alarm.from, age),
+    html_element(out, "span class='note'", "alarm %" PRId64 ", which began %s, at %s",
+                 stored->number, status_format_age(status, stored->alarm.from, age),
                  html_time(stored->alarm.from, time));
     fputs("</h2><p>", out);
     html_element(out, "b", "%s", worst->name);
@@ -109,8 +109,9 @@ static void write_tiles(FILE *out, const struct status *status, const struct mod
         snprintf(remark, sizeof remark, "%s; up to 1 is normal",
                  status_format_age(status, row->time, age));
         html_tile(out, "Score", row->score < 100 ? text : html_number(row->score, text), remark);
-        snprintf(remark, sizeof remark, "of %zu have a value", model->version->spec->watched_count);
-        html_tile(out, "Channels", html_count((int64_t)row->channel_count, text), remark);
+        snprintf(remark, sizeof remark, "%zu of %zu", row->channel_count,
+                 model->version->spec->watched_count);
+        html_tile(out, "Channels", remark, "were scored then");
     }
     fputs("</div>\n", out);
 }
@@ -155,8 +156,9 @@ static void write_scores(struct drawing *drawing, const struct page_history *his
     fputs("</span></h3>", out);
     plot_scores_draw(out, &plot->scores, &plot->lanes, PLOT_TALL);
     if (provenance.recorded > 0 && spec->input_count > spec->watched_count)
-        html_element(out, "p class='note'",
-                     "A high score raises no alarm while the inputs are unfamiliar.");
+        html_element(
+            out, "p class='note'",
+            "A high score raises no alarm if it is brief, or while the inputs are unfamiliar.");
     write_provenance(drawing, &provenance, has_failed ? &err : NULL);
 }
 

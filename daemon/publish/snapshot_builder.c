@@ -325,8 +325,10 @@ static int begin(struct snapshot_builder *builder, const struct status_job *job,
     if (recorder_copy_unstored(builder->recorder, only ? only->settings->name : NULL,
                                &status->page.unstored, err))
         return -1;
-    return describe_channels(&status->page, &builder->samples->catalog,
-                             only ? only->settings->spec : NULL, job->page, err);
+    const struct feature_spec *spec = only ? only->settings->spec : NULL;
+    if (only && model_is_monitor(only))
+        spec = monitor_scheduler_spec(builder->rounds->monitors, only, NULL);
+    return describe_channels(&status->page, &builder->samples->catalog, spec, job->page, err);
 }
 
 /* Does one turn's share of the first job. */

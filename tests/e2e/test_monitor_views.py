@@ -245,6 +245,7 @@ def test_the_page_plots_recorded_scores_and_marks_the_rest_as_a_fit(twice_in_ala
     assert shown("/?model=pump") == (["2", "1"], 1)
     assert shown("/?model=pump&range=2d") == (["2"], 0)
     assert shown("/?model=pump&range=2d&to=-12d") == ([], 1)
+    assert VIBRATION in words(site.get("/?model=pump")).partition("Its channels")[2]
     page = site.get("/")
     assert "what version 1 makes of those rows now" in words(page)
     assert page.count("Measured and expected values") >= 1 and shown("/")[0] == ["2"]
