@@ -17,7 +17,9 @@
     16 /* Scoring one channel of a row costs about as much as reading so many. */
 #define RUN_ROWS 48
 #define WARM_UP_ROWS 16 /* The scorer's means have settled after these, so a run hides them. */
-#define HEAD_START 0.1  /* The share of the samples that may be read before any run is skipped. */
+/* This share of the samples may be read before any run is skipped, and as much is kept for the
+ * last. */
+#define SLACK 0.1
 
 /* The stretches of a plot that have no records, oldest first. Each is (from, to]. */
 struct gaps {
@@ -199,7 +201,7 @@ static int fit_gaps(struct fit *fit, const struct gaps *gaps, struct error *err)
     const struct feature_spec *spec = fit->request->model->version->spec;
     const double samples = (double)fit->budget.left;
     const double runs =
-        samples / (RUN_ROWS * (SAMPLES_FOR_A_VALUE + 2.0) * (double)spec->feature_count);
+        samples / (RUN_ROWS * (1.5 * SAMPLES_FOR_A_VALUE) * (double)spec->feature_count);
     const int64_t steps = (int64_t)fmax(RUN_ROWS, ceil(gaps->steps / fmax(runs, 1)));
     const int64_t stride = span_of_rows(steps, spec->step);
     double passed = 0;
@@ -207,7 +209,8 @@ static int fit_gaps(struct fit *fit, const struct gaps *gaps, struct error *err)
         for (int64_t after = gap->from, until; after < gap->to; after = until) {
             until = earlier(time_add(after - time_phase(after, spec->step), stride), gap->to);
             passed += (double)(until - after) / (double)spec->step;
-            if (1 - (double)fit->budget.left / samples > HEAD_START + passed / gaps->steps)
+            if (1 - (double)fit->budget.left / samples >
+                SLACK + (1 - 2 * SLACK) * passed / gaps->steps)
                 fit->provenance->is_thinned = true;
             else if (fit_run(fit, after, until, err))
                 return -1;

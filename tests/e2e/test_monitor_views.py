@@ -261,6 +261,19 @@ def test_the_page_plots_recorded_scores_and_marks_the_rest_as_a_fit(twice_in_ala
     assert "Measured and expected values" in alarm_1 and "pressure" in alarm_1
 
 
+def test_a_fit_of_too_many_rows_is_spread_over_all_of_them(start_daemon):
+    rows = 20000
+    pump = Pump(start_daemon, rows - LEARNED, "window = 400\n")
+    for is_last in (False, True):
+        half = [pump.row({}) for _ in range(rows // 2)]
+        pump.daemon.client.ok("write", samples=half, import_end=is_last)
+    pump.daemon.wait_for_model("pump", lambda pump: pump["time"], "its baseline")
+    page = pump.site.get(f"/?model=pump&range={rows}h")
+    assert "short runs of them are shown" in page
+    shaded = re.findall(r"class='fit' x='([\d.]+)%' width='([\d.]+)%'", page)
+    assert sum(float(width) for _, width in shaded) > 95
+
+
 @slow
 def test_the_page_fits_a_desk_and_a_phone(twice_in_alarm):
     with open_browser() as browser:
