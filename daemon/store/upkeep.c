@@ -21,6 +21,7 @@
 #define SMALLEST_HEADROOM (12 * SPACE_PAGE)
 /* What old versions, history and records may take of that share, once it is full. */
 #define VERSIONS_PART 4
+#define VERSIONS_PART_IN_NEED 16
 #define HISTORY_PART 16
 #define RECORDS_PART 8
 #define OVERDUE 2                          /* The pressure from which commits wait for a flush. */
@@ -249,14 +250,22 @@ static int end_pruning_if_room(struct step *step, struct error *err)
     return 0;
 }
 
+/* What goes before samples that a model needs. Returns 1 if anything went, 0 or -1. */
+static int drop_before_needed(struct store *store, struct error *err)
+{
+    const int dropped = records_drop_oldest(store, 0, err);
+    if (dropped != 0)
+        return dropped;
+    return store_drop_old(store, store->space.database / VERSIONS_PART_IN_NEED, INT64_MAX, err);
+}
+
 /* A pass can be in vain if models give up samples that others keep. The next then asks for more. */
 static int prune_work(struct step *step, struct error *err)
 {
     struct store *store = step->store;
     if (!store->pruning)
         return start_pruning(step, err);
-    /* Records go before samples that a model needs, and the pass ends if that was enough. */
-    const int dropped = pruning_is_costly(store->pruning) ? records_drop_oldest(store, 0, err) : 0;
+    const int dropped = pruning_is_costly(store->pruning) ? drop_before_needed(store, err) : 0;
     if (dropped != 0)
         return dropped < 0 ? -1 : end_pruning_if_room(step, err);
     const int more = pruning_step(store->pruning, space_slice(&store->space), step->news, err);
