@@ -105,7 +105,7 @@ const struct command ack_command = {
             "\n"
             "This records that someone has seen the alarm. It does not end it.\n"
             "\n"
-            "  tanhctl ack 3 --note 'impeller worn, new one ordered'\n",
+            "  tanhctl ack 1 --note 'impeller worn, new one ordered'\n",
     .run = run_ack,
 };
 

@@ -33,7 +33,7 @@ static void list_commands(const char *title, const struct command *const *comman
 {
     printf("\n%s\n", title);
     for (; *commands; commands++)
-        printf("  %-10s %s\n", (*commands)->name, (*commands)->summary);
+        printf("  %-11s %s\n", (*commands)->name, (*commands)->summary);
 }
 
 static int print_overview(void)

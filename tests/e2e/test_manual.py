@@ -14,6 +14,7 @@ from manual import (
     turbine_truth,
     write_turbine,
 )
+from pumps import PUMP, raise_an_alarm
 
 pytestmark = slow  # Nothing here is worth running again under each sanitizer.
 
@@ -75,7 +76,8 @@ def test_the_page_on_commands_has_every_command(helps):
 
 
 @pytest.mark.parametrize(
-    "section", ["daemon", "store", "training", "sysfs", "http", "channel a", "model a", "mqtt a"]
+    "section",
+    ["daemon", "store", "training", "sysfs", "http", "channel a", "model a", "monitor a", "mqtt a"],
 )
 def test_the_man_page_of_the_configuration_has_every_key(tmp_path, section):
     (tmp_path / "tanhd.ini").write_text(f"[{section}]\n{'z' * 20} = 1\n")
@@ -116,11 +118,12 @@ def test_completion_offers_every_command_and_option(helps, tmp_path):
 @pytest.mark.parametrize(
     "line, offered",
     [
-        ("tanhctl re", {"reload", "resume"}),
+        ("tanhctl re", {"rebaseline", "reload", "resume"}),
         ("tanhctl -s ", {"FILES"}),
         ("tanhctl fit -c my.ini n", {"nox", r"no\ \$\(touch\ x\)"}),
         ("tanhctl fit --set lags=3 --every 1h --start 0 --config my.ini nox", {"nox"}),
         ("tanhctl fit --config=my.ini nox", {"nox"}),
+        ("tanhctl fit -c my.ini p", {"pump"}),
         ("tanhctl fit -c my.ini nox ", {"FILES"}),
         ("tanhctl import --dry-run ", {"FILES"}),
         ("tanhctl import --date-order ", {"dmy", "mdy"}),
@@ -131,7 +134,9 @@ def test_completion_offers_every_command_and_option(helps, tmp_path):
     ],
 )
 def test_completion_knows_what_comes_next(tmp_path, line, offered):
-    (tmp_path / "my.ini").write_text("[model nox]\n;[model not]\n[Model no $(touch x) ]\n")
+    (tmp_path / "my.ini").write_text(
+        "[model nox]\n;[model not]\n[Model no $(touch x) ]\n[monitor pump]\n"
+    )
     assert complete(line, tmp_path) == offered
     assert not (tmp_path / "x").exists()
 
@@ -144,7 +149,8 @@ NOT_RUN = {"cuda-fused": "needs a GPU", "tanhctl watch": "never ends", "doctor":
 def test_every_command_has_examples_and_they_work(helps, start_daemon):
     state = "[channel state]\ncategories = idle, cleaning\n"
     state += "[model state]\ninputs = AT\ntarget = state\nstep = 15m\n"
-    daemon = start_daemon(NOX_MODEL + state)
+    daemon = start_daemon(NOX_MODEL + state + PUMP)
+    raise_an_alarm(daemon)
     folder, env = daemon.folder, {"TANHD_SOCKET": str(daemon.socket)}
     write_turbine(folder / "turbine.csv", 24 * 32)
     write_turbine(folder / "january.csv", 50)

@@ -3,66 +3,21 @@
 import math
 import random
 import signal
-from datetime import datetime
 
 import pytest
-from harness import QUICK_MODEL, START, plant_rows, run, slow, wait_until, write_table
-
-MINUTE = 60
-PUMP = """
-[monitor pump]
-channels = flow, pressure, current, vib.*
-inputs = speed
-step = 1m
-"""
-WATCHED = {"flow", "pressure", "current", "vib.x", "vib.y"}
-
-
-def at(row):
-    return START + row * MINUTE
-
-
-def row_of(text):
-    return (datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() - START) / MINUTE
-
-
-def pump_values(row, speed=None, **biases):
-    noise = random.Random(row)
-    speed = 1000 + 400 * (row * 0.618034 % 1) if speed is None else speed
-    valve = row * 0.414214 % 1
-    values = {
-        "flow": speed / 20 + 10 * valve,
-        "pressure": speed / 200 - 2 * valve,
-        "current": speed / 100 + 3 * valve,
-        "vib.x": speed / 500 + valve,
-        "vib.y": speed / 700 - valve,
-    }
-    values = {name: value + noise.gauss(0, 0.03) for name, value in values.items()}
-    return {"speed": speed} | {name: value + biases.get(name, 0) for name, value in values.items()}
-
-
-def pump_rows(first, end, without=(), **changes):
-    rows = [{"time": at(row), "values": pump_values(row, **changes)} for row in range(first, end)]
-    for row in rows:
-        for name in without:
-            del row["values"][name]
-    return rows
-
-
-def write(daemon, first, end, **changes):
-    daemon.client.ok("write", samples=pump_rows(first, end, **changes))
-
-
-def alarms(daemon, **fields):
-    return daemon.client.ok("alarms", **fields)["alarms"]
-
-
-def wait_for_alarms(daemon, count, is_open=True):
-    def found():
-        listed = alarms(daemon)
-        return len(listed) == count and (listed[-1]["to"] is None) == is_open and listed
-
-    return wait_until(found, f"{count} alarms")
+from harness import QUICK_MODEL, plant_rows, run, slow, wait_until, write_table
+from pumps import (
+    MINUTE,
+    PUMP,
+    WATCHED,
+    alarms,
+    at,
+    pump_rows,
+    pump_values,
+    row_of,
+    wait_for_alarms,
+    write,
+)
 
 
 def predict(daemon, row):
@@ -333,7 +288,10 @@ def test_pruning_keeps_the_quiet_rows_through_a_long_alarm(start_pump):
     daemon = start_pump("window = 400\n[store]\nmax_size = 4MiB\n")
     for first in range(400, 40_000, 400):
         write(daemon, first, first + 400, pressure=1 if first > 400 else 0)
-    assert len(daemon.client.ok("read", channel="vib.x", to=at(5000), **{"from": at(4000)})["values"]) == 0
+    assert (
+        len(daemon.client.ok("read", channel="vib.x", to=at(5000), **{"from": at(4000)})["values"])
+        == 0
+    )
     assert train(daemon)["rows"] == 400 and len(alarms(daemon, open=True)) == 1
 
 
@@ -348,7 +306,10 @@ def test_a_monitor_and_a_model_do_not_stand_in_for_each_other(start_pump, tmp_pa
     said = daemon.ctl("adopt", "pump", tmp_path / "y.safetensors", status=1).stderr
     assert "it is no monitor" in said
     assert daemon.ctl_json("adopt", "pump", tmp_path / "pump.safetensors")["version"] == 2
-    assert "no ONNX form" in daemon.ctl("export", "pump", "-o", tmp_path / "pump.onnx", status=1).stderr
+    assert (
+        "no ONNX form"
+        in daemon.ctl("export", "pump", "-o", tmp_path / "pump.onnx", status=1).stderr
+    )
     assert "stored samples only" in daemon.ctl("predict", "pump", "flow=3", status=1).stderr
     assert "only a [monitor]" in daemon.client.refused("bad_request", "rebaseline", model="y")
 
