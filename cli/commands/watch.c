@@ -86,7 +86,8 @@ static void show_monitor(const char *name, const json_t *monitor, const char *pr
                 field_text(monitor, "waiting_for"));
         return;
     }
-    ctl_say("%s: a score comes every %s, while samples do", name, field_text(monitor, "step"));
+    ctl_say("%s: it scores a row every %s, as samples are stored", name,
+            field_text(monitor, "step"));
     if (field_is_true(monitor, "silent"))
         ctl_say("%sno score, since its sensors are silent", prefix);
     else

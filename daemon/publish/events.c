@@ -167,7 +167,7 @@ static int64_t follow_silence(struct events *events, const struct model *model, 
     struct event_state *state = &events->states[model->slot];
     const int64_t from = monitor_silent_from(model, events->samples->settings);
     const bool is_silent = now >= from;
-    if (is_silent && !state->is_silent)
+    if (is_silent && !state->is_silent && state->scored_row != INT64_MIN)
         broadcast_score(events, model, true);
     if (is_silent != state->is_silent || !state->is_published)
         mqtt_publisher_send_monitor(&events->mqtt, model, is_silent);

@@ -58,7 +58,11 @@ static int64_t span_of_rows(int64_t rows, int64_t period)
 
 int64_t page_scores_newest(const struct model_status *model)
 {
-    return model->monitor.row ? model->monitor.row->time : model->version->bundle->stats->through;
+    const struct monitor_status *monitor = &model->monitor;
+    const int64_t learned = model->version->bundle->stats->through;
+    if (monitor->row)
+        return monitor->row->time;
+    return monitor->is_learning && monitor->since > learned ? monitor->since : learned;
 }
 
 static bool note_first(void *context, const struct sample *sample)

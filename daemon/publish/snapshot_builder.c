@@ -187,7 +187,8 @@ static int describe_patterns(struct model_status *out, const struct model *model
 {
     const struct error *refusal;
     const struct feature_spec *spec = monitor_scheduler_spec(scheduler, model, &refusal);
-    if (model->monitor.is_learning && (refusal || spec->watched_count == 0))
+    if (model->monitor.is_learning &&
+        (refusal || spec->watched_count == 0 || scheduler->samples->catalog.samples == 0))
         return 0; /* That is what it waits for. */
     const char *unmatched =
         refusal ? NULL : unmatched_pattern(&model->settings->monitor.channels, spec);

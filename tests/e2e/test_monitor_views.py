@@ -147,10 +147,11 @@ def test_its_own_troubles_are_problems_but_idle_and_unfamiliar_are_not(start_dae
 
 
 def test_subscribers_and_watch_hear_of_scores_and_of_an_alarms_start_and_end(start_daemon):
-    pump = Pump(start_daemon, 61).learn()
+    pump = Pump(start_daemon, 61)
     by_default, by_name = pump.daemon.connect(), pump.daemon.connect()
     by_default.ok("subscribe")
     by_name.ok("subscribe", events=["alarm"])
+    pump.learn()
     command = [BIN / "tanhctl", "-s", pump.daemon.socket, "watch"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watcher:
         try:
@@ -169,7 +170,7 @@ def test_subscribers_and_watch_hear_of_scores_and_of_an_alarms_start_and_end(sta
     assert (start["event"], start["from"], start["to"]) == ("alarm", stored["from"], None)
     assert end == {"event": "alarm", **stored} and stored["to"]
     while (event := by_default.receive()).get("time") != newest:
-        assert event["event"] in ("model", "prediction")
+        assert event["event"] in ("model", "prediction") and "error" not in event
     predicted = pump.daemon.client.ok("predict", model="pump", at=newest)
     assert set(event) - {"event"} == set(predicted) - {"ok"}
     assert event["score"] == pytest.approx(predicted["score"], rel=0.01)
@@ -259,6 +260,10 @@ def test_the_page_plots_recorded_scores_and_marks_the_rest_as_a_fit(twice_in_ala
     daemon.wait_for_model("pump", lambda pump: pump["time"], "its newest row")
     alarm_1 = site.get("/?model=pump").partition("id='alarm-1'")[2]
     assert "Measured and expected values" in alarm_1 and "pressure" in alarm_1
+
+    daemon.client.ok("rebaseline", model="pump")
+    assert shown("/?model=pump") == (["2", "1"], 0)
+    assert "is in alarm" not in site.get("/") and "can raise no alarm yet" in site.get("/")
 
 
 def test_a_fit_of_too_many_rows_is_spread_over_all_of_them(start_daemon):
