@@ -27,9 +27,13 @@ static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. *
 #define LIMIT_FACTOR 2.3
 #define LEAST_LIMIT 0.3
 #define LEAST_RESOLUTIONS 1.5
-#define LEAST_WEAR 0.75 /* For the anchored view, which has to hold for years. */
 #define VOUCHED_FACTOR 1.3
 #define LEAST_NOISE 0.01
+
+/* The anchored view's limit has to hold for years, so it is wider by this factor, and has a higher
+ * floor. */
+#define WEAR_FACTOR 1.7
+#define LEAST_WEAR 0.75
 
 /* A channel wanders if its static residual is over WANDERING_NOISE, and a slow mean of that keeps
  * more than WANDERING_PART of it. */
@@ -356,10 +360,13 @@ static int fit_view(struct fitter *fitter, enum monitor_view view, const struct 
 }
 
 /* The anchor's rows lie far apart, so their weighted mean is calmer than that of live rows will be.
- * A single row is left to the other views. */
-static void widen_anchored_limit(struct monitor_fit *fit)
+ * The static view tells what part of a residual lasts from row to row. Wear can raise that part to
+ * 1 at most, so it cannot hide by widening this limit. A single row is left to the other views. */
+static void widen_anchored_limit(struct monitor_fit *fit, const struct monitor_fit *recent)
 {
-    fit->smooth_limit = fmax(fmax(fit->smooth_limit, fit->limit / LIMIT_FACTOR), LEAST_WEAR);
+    const double lasting = fmin(recent->smooth_limit / recent->limit, 1);
+    fit->smooth_limit =
+        fmax(fmax(fit->smooth_limit, WEAR_FACTOR * lasting * fit->limit), LEAST_WEAR);
     fit->limit = fit->smooth_limit / MONITOR_SMOOTHING;
 }
 
@@ -376,7 +383,7 @@ static int fit_channel(struct fitter *fitter, const struct monitor_rows *rows,
     if (fit_view(fitter, VIEW_DYNAMIC, rows, false, err) < 0 ||
         fit_view(fitter, VIEW_ANCHORED, anchor, is_curved, err) < 0)
         return -1;
-    widen_anchored_limit(&channel->views[VIEW_ANCHORED]);
+    widen_anchored_limit(&channel->views[VIEW_ANCHORED], &channel->views[VIEW_STATIC]);
     return 0;
 }
 
