@@ -1,9 +1,11 @@
 /* tanhctl: the global options and the table of commands. */
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "commands/command.h"
 #include "protocol/client.h"
@@ -134,6 +136,10 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    /* With one of these closed, the socket would take its number and get what is printed there. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
     const int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;

@@ -1,6 +1,7 @@
 """tanhd's flags, and the commands of tanhctl that talk to it."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -154,3 +155,9 @@ def test_a_failed_export_leaves_nothing_behind(trained, tmp_path):
     result = trained.ctl("export", "y", "-o", tmp_path / "y.safetensors", status=1)
     assert "y.safetensors" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["y.safetensors"]
+
+
+def test_an_import_with_standard_error_closed_stores_its_samples(daemon, tmp_path):
+    table = write_table(tmp_path / "t.csv", [{"time": START + i, "a": i} for i in range(3)])
+    daemon.ctl("import", table, preexec_fn=lambda: os.close(2))
+    assert daemon.values() == {"a": [0, 1, 2]}
