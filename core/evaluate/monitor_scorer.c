@@ -294,8 +294,8 @@ static int score_stretch(const struct run *run, int64_t after, int64_t until, st
 {
     const struct feature_spec *spec = run->scorer->spec;
     struct monitor_table table;
-    int result = monitor_table_read(&table, spec, run->source, after, until,
-                                    VALUES_AT_ONCE / spec->feature_count, err);
+    int result = monitor_table_read(&table, spec, run->scorer->monitor->holds, run->source, after,
+                                    until, VALUES_AT_ONCE / spec->feature_count, err);
     if (result || !table.is_cut) {
         result = result ? result : score_table(run, &table, err);
         monitor_table_free(&table);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/times.h"
@@ -113,6 +114,7 @@ int history_read(struct history *history, const struct history_request *request,
 {
     history->step = request->step;
     history->count = 0;
+    memset(history->ages, 0, sizeof history->ages);
     if (list_runs(history, request, err))
         return -1;
     if (history->run_count == 0)
@@ -133,9 +135,15 @@ int history_read(struct history *history, const struct history_request *request,
         if (buckets_read(history->buckets, history->timestamps, count, request->channel,
                          history->step, source, err))
             return -1;
-        for (size_t i = 0; i < count; i++)
-            history->values[done + i] =
-                value_of(&history->buckets[i], history->timestamps[i], request);
+        for (size_t i = 0; i < count; i++) {
+            const struct bucket *bucket = &history->buckets[i];
+            history->values[done + i] = value_of(bucket, history->timestamps[i], request);
+            if (isnan(history->values[done + i]))
+                continue;
+            const size_t age =
+                steps_between(history->timestamps[i], bucket->last_time, history->step);
+            history->ages[age < HISTORY_AGES ? age : HISTORY_AGES - 1]++;
+        }
     }
     return 0;
 }

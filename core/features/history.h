@@ -14,6 +14,8 @@ struct history_run {
     size_t first; /* Its place among the values. */
 };
 
+#define HISTORY_AGES 4
+
 /* Start from {0}, and release with history_free(). It keeps its memory from one read to the next.
  */
 struct history {
@@ -22,6 +24,9 @@ struct history {
     size_t run_count, run_capacity;
     double *values; /* Newest first. A category's is its index. NaN where there is none. */
     size_t count, capacity;
+    /* How many of them have been held for 0 steps, for 1 and so on. The last counts all older ones.
+     */
+    size_t ages[HISTORY_AGES];
 
     int64_t *timestamps; /* Working memory. */
     struct bucket *buckets;

@@ -7,11 +7,13 @@
 #include "base/array.h"
 #include "features/condition.h"
 
+#define RARELY_HELD 0.02 /* Of a channel's values. */
 #define SMALLEST_PIECE 16
 #define VALUES_IN_A_PIECE (1 << 16)
 
 struct reader {
     const struct feature_spec *spec;
+    const int *holds;
     const struct sample_source *source;
     struct monitor_table *table; /* Newest first until the end. */
     size_t time_capacity, value_capacity;
@@ -22,6 +24,7 @@ void monitor_table_free(struct monitor_table *table)
 {
     free(table->times);
     free(table->values);
+    free(table->ages);
     *table = (struct monitor_table){0};
 }
 
@@ -41,8 +44,14 @@ static int read_channels(struct reader *reader, int64_t newest, size_t steps, do
     const struct feature_spec *spec = reader->spec;
     for (const struct feature_source *source = spec->sources;
          source < spec->sources + spec->channel_count; source++) {
-        if (read_history(reader, source->channel, newest, steps, err))
+        struct channel_spec channel = *source->channel;
+        const int hold = reader->holds ? reader->holds[source->first] : MONITOR_ANY_HOLD;
+        if (hold != MONITOR_ANY_HOLD)
+            channel.hold = time_earlier(channel.hold, (hold + 1) * spec->step - 1);
+        if (read_history(reader, &channel, newest, steps, err))
             return -1;
+        for (size_t age = 0; age < HISTORY_AGES; age++)
+            reader->table->ages[source->first][age] += reader->history.ages[age];
         for (size_t row = 0; row < steps; row++) {
             const double value = row < reader->history.count ? reader->history.values[row] : NAN;
             for (size_t i = source->first; i < source->first + source->count; i++) {
@@ -172,15 +181,36 @@ static int read_rows(struct reader *reader, int64_t after, int64_t newest, size_
 }
 
 int monitor_table_read(struct monitor_table *table, const struct feature_spec *spec,
-                       const struct sample_source *source, int64_t after, int64_t until,
-                       size_t most_rows, struct error *err)
+                       const int *holds, const struct sample_source *source, int64_t after,
+                       int64_t until, size_t most_rows, struct error *err)
 {
     *table = (struct monitor_table){.width = spec->feature_count};
     if (spec->watched_count == 0)
         return 0;
-    struct reader reader = {spec, source, .table = table};
+    table->ages = calloc_or_error(table->width, sizeof *table->ages, err);
+    if (!table->ages)
+        return -1;
+    struct reader reader = {spec, holds, source, .table = table};
     const int result = read_rows(&reader, after, until, most_rows, err);
     history_free(&reader.history);
     reverse(table);
     return result;
+}
+
+int monitor_table_usual_hold(const struct monitor_table *table, const struct feature_spec *spec,
+                             size_t feature)
+{
+    const struct feature_source *source = spec->features[feature].source;
+    const size_t *ages = table->ages[source->first];
+    if (source->channel->formula || source->channel->hold / spec->step >= HISTORY_AGES)
+        return MONITOR_ANY_HOLD;
+    size_t all = 0, older = 0;
+    for (int age = 0; age < HISTORY_AGES; age++)
+        all += ages[age];
+    for (int age = HISTORY_AGES - 1; age > 0; age--) {
+        older += ages[age];
+        if ((double)older > RARELY_HELD * (double)all)
+            return age;
+    }
+    return 0;
 }

@@ -15,15 +15,17 @@ struct monitor *monitor_create(const struct feature_spec *spec, struct error *er
 {
     struct monitor *monitor = calloc(1, sizeof *monitor);
     struct monitor_channel *channels = calloc(spec->feature_count + 1, sizeof *channels);
-    if (!monitor || !channels) {
+    int *holds = calloc(spec->feature_count + 1, sizeof *holds);
+    if (!monitor || !channels || !holds) {
         free(monitor);
+        free(holds);
         free(channels);
         error_no_memory(err);
         return NULL;
     }
     *monitor =
         (struct monitor){channels, spec->feature_count, spec->feature_count - spec->watched_count,
-                         .anchor.since = INT64_MIN};
+                         holds, .anchor.since = INT64_MIN};
     for (size_t i = 0; i < monitor->count; i++)
         channels[i] = (struct monitor_channel){
             .scale = 1, .views = {{.network = -1}, {.network = -1}, {.network = -1}}};
@@ -35,6 +37,7 @@ void monitor_free(struct monitor *monitor)
     if (!monitor)
         return;
     free(monitor->channels);
+    free(monitor->holds);
     free(monitor->parameters);
     free(monitor->anchor.values);
     free(monitor);

@@ -75,6 +75,7 @@ struct monitor_anchor {
 struct monitor {
     struct monitor_channel *channels;
     size_t count, first_watched;
+    int *holds;        /* [count], as monitor_table_usual_hold() gave them. */
     size_t width;      /* Neighbours of each. */
     float *parameters; /* [networks][monitor_network_size()] */
     size_t networks;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "features/monitor_table.h"
 #include "model/monitor.h"
 
 #define FORMAT 1
@@ -48,8 +49,9 @@ static json_t *write_channel(const struct monitor *monitor, const struct monitor
     json_t *views = json_array();
     for (enum monitor_view view = 0; view < VIEWS; view++)
         json_array_append_new(views, write_view(&channel->views[view], term_count(monitor, view)));
-    return json_pack("{sf sf so so}", "offset", channel->offset, "scale", channel->scale,
-                     "neighbours", neighbours, "views", views);
+    return json_pack("{sf sf si so so}", "offset", channel->offset, "scale", channel->scale, "hold",
+                     monitor->holds[channel - monitor->channels], "neighbours", neighbours, "views",
+                     views);
 }
 
 char *monitor_to_json(const struct monitor *monitor, struct error *err)
@@ -112,11 +114,13 @@ static bool read_channel(json_t *object, const struct monitor *monitor,
     if (json_is_null(object))
         return true;
     json_t *neighbours, *views;
-    if (json_unpack(object, "{sF sF so so}", "offset", &channel->offset, "scale", &channel->scale,
-                    "neighbours", &neighbours, "views", &views) != 0)
+    int *hold = &monitor->holds[channel - monitor->channels];
+    if (json_unpack(object, "{sF sF si so so}", "offset", &channel->offset, "scale",
+                    &channel->scale, "hold", hold, "neighbours", &neighbours, "views", &views) != 0)
         return false;
     channel->is_learned = true;
-    bool is_valid = channel->scale > 0 && json_array_size(neighbours) == monitor->width;
+    bool is_valid = channel->scale > 0 && *hold >= MONITOR_ANY_HOLD && *hold < HISTORY_AGES &&
+                    json_array_size(neighbours) == monitor->width;
     for (enum monitor_view view = 0; is_valid && view < VIEWS; view++)
         is_valid = read_view(json_array_get(views, view), monitor, view, &channel->views[view]);
     for (size_t i = 0; is_valid && i < monitor->width; i++) {

@@ -66,6 +66,8 @@ static int learn(struct monitor_rows *rows, const struct monitor_task *task,
     int result = -1;
     if (!monitor || monitor_rows_prepare(rows, monitor, task->spec->step, err))
         goto done;
+    for (size_t i = 0; i < monitor->count; i++)
+        monitor->holds[i] = monitor_table_usual_hold(&rows->table, task->spec, i);
     graph = tanhd_graph_parse(MONITOR_LAYERS, monitor_network_inputs(monitor), &cause);
     if (!graph) {
         error_from_engine(err, ERROR_TRAINING, &cause);

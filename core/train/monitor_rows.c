@@ -163,7 +163,7 @@ int monitor_rows_read(struct monitor_rows *rows, const struct monitor_task *task
     if (find_end(task, &end, err))
         return -1;
     const size_t most = wanted + steps_left_out(task, end, wanted);
-    if (monitor_table_read(&rows->table, task->spec, task->source, after, end,
+    if (monitor_table_read(&rows->table, task->spec, NULL, task->source, after, end,
                            most < fitting ? most : fitting, err))
         return -1;
     rows->capped = rows->table.is_cut && fitting < wanted;

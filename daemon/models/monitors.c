@@ -416,8 +416,9 @@ static int renew_row(const struct job *job, int64_t last_step, struct error *err
 {
     struct entry *entry = job->entry;
     struct monitor_table table;
-    int result = monitor_table_read(&table, entry->version->spec, &job->source,
-                                    time_add(job->learned, -1), last_step, 1, err);
+    int result =
+        monitor_table_read(&table, entry->version->spec, entry->version->bundle->monitor->holds,
+                           &job->source, time_add(job->learned, -1), last_step, 1, err);
     free(entry->row);
     entry->row = NULL;
     if (result == 0 && table.count > 0)

@@ -179,7 +179,8 @@ static int fit_run(struct fit *fit, int64_t after, int64_t until, struct error *
 {
     const struct sample_source source = sample_budget_source(&fit->budget);
     struct monitor_table table;
-    const int result = monitor_table_read(&table, fit->request->model->version->spec, &source,
+    const struct model_bundle *bundle = fit->request->model->version->bundle;
+    const int result = monitor_table_read(&table, bundle->spec, bundle->monitor->holds, &source,
                                           after, until, RUN_ROWS, err);
     for (size_t i = 0; result == 0 && i < table.count; i++) {
         const struct row_score *row =

@@ -182,11 +182,28 @@ def test_new_conditions_are_unfamiliar_until_they_are_learned(pump):
 
 def test_a_missing_sensor_is_named_and_the_others_are_still_watched(pump):
     write(pump, 400, 500, without=["vib.x"])
+    assert predict(pump, 400)["missing"] == ["vib.x"], "its last sample has been held"
     reply = predict(pump, 499)
     assert (reply["state"], reply["missing"]) == ("normal", ["vib.x"])
     assert "vib.x" in pump.ctl("predict", "pump", "--at", at(499)).stdout.split("missing")[0]
     write(pump, 500, 550, without=["vib.x"], current=2)
-    assert wait_for_alarms(pump, 1)[0]["channels"][0]["name"] == "current"
+    [alarm] = wait_for_alarms(pump, 1)
+    assert (alarm["channels"][0]["name"], row_of(alarm["from"])) == ("current", 500)
+
+
+def test_a_sensor_that_is_slower_than_the_step_is_held_and_watched(start_daemon):
+    def rows(first, end, ambient):
+        made = pump_rows(first, end)
+        for row in made[::3]:
+            row["values"]["vib.slow"] = ambient + random.Random(row["time"]).gauss(0, 0.1)
+        return made
+
+    daemon = start_daemon(PUMP)
+    daemon.client.ok("write", samples=rows(0, 399, 20))
+    wait_for_round(daemon, 1)
+    daemon.client.ok("write", samples=rows(399, 420, 25))
+    assert wait_for_alarms(daemon, 1)[0]["channels"][0]["name"] == "vib.slow"
+    assert predict(daemon, 419)["missing"] == []
 
 
 def test_a_pattern_takes_in_a_new_sensor_at_the_next_round(pump):
