@@ -1,14 +1,15 @@
 /* Runs the daemon's learning beside simulated plants that suffer mishaps, and prints a table of how
  * it fared. docs/healing.md has the results. It exits with 1 if any run misses a criterion.
  *
- *     simulate_mishaps FIRST_SEED LAST_SEED [JOB [CASE...]]
+ *     simulate_mishaps [--auto] FIRST_SEED LAST_SEED [JOB [CASE...]]
  *
  * For each seed and job there is an undisturbed run, one for each kind of mishap, and some pairs.
  * JOB and CASE choose among those by the numbers that a miss is printed with. One case alone is
- * shown round by round. */
+ * shown round by round. With --auto the models have `features = auto`. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "trial.h"
 
@@ -116,8 +117,11 @@ static bool is_chosen(unsigned number, char **choices, int count)
 
 int main(int argc, char **argv)
 {
+    const bool is_auto = argc > 1 && strcmp(argv[1], "--auto") == 0;
+    argc -= is_auto;
+    argv += is_auto;
     if (argc < 3) {
-        fputs("usage: simulate_mishaps FIRST_SEED LAST_SEED [JOB [CASE...]]\n", stderr);
+        fputs("usage: simulate_mishaps [--auto] FIRST_SEED LAST_SEED [JOB [CASE...]]\n", stderr);
         return 2;
     }
     static struct tally tallies[ROWS][JOBS];
@@ -127,11 +131,11 @@ int main(int argc, char **argv)
         for (enum job job = 0; job < JOBS; job++) {
             if (!is_chosen(job, argv + 3, argc > 3))
                 continue;
-            undisturbed =
-                (struct trial){job, seed, .is_verbose = argc == 5 && number_of(cases[0]) == CASES};
+            undisturbed = (struct trial){job, seed, is_auto,
+                                         .is_verbose = argc == 5 && number_of(cases[0]) == CASES};
             run_and_count(&undisturbed, &undisturbed, CASES, &tallies[ROW_UNDISTURBED][job]);
             for (unsigned number = 0; number < CASES; number++) {
-                trial = (struct trial){job, seed, .is_verbose = argc == 5};
+                trial = (struct trial){job, seed, is_auto, .is_verbose = argc == 5};
                 if (is_chosen(number, cases, argc - 4) && draw_case(&trial, number))
                     run_and_count(&trial, &undisturbed, number,
                                   &tallies[number < MISHAP_KINDS ? number : ROW_PAIRS][job]);

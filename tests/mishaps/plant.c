@@ -44,14 +44,17 @@ const char *const mishap_names[MISHAP_KINDS] = {
     "[model m]\ninputs = a, b, c\ntarget = y\nstep = 10m\nwindow = 3000\nretrain_every = 1d\n"     \
     "members = 5\nsteps = 2000\n"
 
-const char *job_configuration(enum job job)
+#define AUTO "features = auto\n"
+#define CLASSES "[channel y]\ncategories = low, middle, high, off, surging\n"
+
+const char *job_configuration(enum job job, bool is_auto)
 {
-    static const char *const texts[JOBS] = {
-        MODEL,
-        MODEL "horizon = 30m\ntarget_lags = 0, 1\n",
-        MODEL "[channel y]\ncategories = low, middle, high, off, surging\n",
+    static const char *const texts[JOBS][2] = {
+        {MODEL, MODEL AUTO},
+        {MODEL "horizon = 30m\ntarget_lags = 0, 1\n", MODEL AUTO "horizon = 30m\n"},
+        {MODEL CLASSES, MODEL AUTO CLASSES},
     };
-    return texts[job];
+    return texts[job][is_auto];
 }
 
 bool mishap_applies(enum mishap_kind kind, enum job job)

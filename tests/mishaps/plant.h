@@ -23,8 +23,9 @@ enum job {
 
 extern const char *const job_names[JOBS];
 
-/* A configuration with one model, of half the default members and steps, to save time. */
-const char *job_configuration(enum job job);
+/* A configuration with one model, of half the default members and steps, to save time. Its
+ * features are given, or else it has `features = auto`. */
+const char *job_configuration(enum job job, bool is_auto);
 
 enum mishap_kind {
     MISHAP_STUCK_INPUT,

@@ -106,7 +106,7 @@ static void print_problems(size_t step, unsigned problems)
 
 /* Each label comes just after the prediction of its step. */
 static int live(struct trial *trial, const struct plant *plant, struct simulator *simulator,
-                struct live_row *row, struct error *err)
+                struct error *err)
 {
     const size_t last_round = trial->mishap_count > 0 ? recovery_step(trial) : PLANT_STEPS;
     trial->steps =
@@ -119,7 +119,10 @@ static int live(struct trial *trial, const struct plant *plant, struct simulator
             return -1;
         if (!simulator->serving)
             return error_set(err, ERROR_TRAINING, "the first round gave no model");
-        const int predicted = predict(trial, plant, simulator, row, step, err);
+        /* Each version may have other features. */
+        struct live_row *row = live_row_create(simulator->serving->spec, err);
+        const int predicted = row ? predict(trial, plant, simulator, row, step, err) : -1;
+        live_row_free(row);
         if (predicted < 0 || simulator_diagnose(simulator, err))
             return -1;
         const unsigned problems = find_problems(simulator, predicted);
@@ -138,16 +141,15 @@ int trial_run(struct trial *trial, struct error *err)
         trial->has_problem[step] = false;
     }
     struct settings *settings =
-        settings_parse(job_configuration(trial->job), "mishaps", "/", NULL, err);
+        settings_parse(job_configuration(trial->job, trial->is_auto), "mishaps", "/", NULL, err);
     if (!settings)
         return -1;
     struct runner runner = settings_runner(settings, NULL);
     struct simulator simulator = {settings->models, .trainer = {runner_train, &runner},
                                   .listener = {print_report, ignore_finding, trial}};
-    struct live_row *row = live_row_create(settings->models->spec, err);
     struct plant *plant = calloc(1, sizeof *plant);
     int result = -1;
-    if (!row || !plant) {
+    if (!plant) {
         error_no_memory(err);
         goto done;
     }
@@ -155,12 +157,11 @@ int trial_run(struct trial *trial, struct error *err)
         goto done;
     simulator.source = sample_set_source(plant->samples);
     if (simulator_start(&simulator, err) == 0)
-        result = live(trial, plant, &simulator, row, err);
+        result = live(trial, plant, &simulator, err);
 done:
     simulator_free(&simulator);
     sample_set_free(plant ? plant->samples : NULL);
     free(plant);
-    live_row_free(row);
     settings_free(settings);
     return result;
 }

@@ -10,6 +10,7 @@
 struct trial {
     enum job job;
     unsigned seed;
+    bool is_auto; /* The model chooses its features. */
     struct mishap mishaps[2];
     size_t mishap_count;
     bool is_verbose; /* Print each round, and each change in the problems. */
@@ -22,7 +23,7 @@ struct trial {
     bool has_problem[PLANT_STEPS];  /* That `status` would list. */
 };
 
-/* Fills in the rest from the first five fields. */
+/* Fills in the rest from the first six fields. */
 int trial_run(struct trial *trial, struct error *err);
 
 struct judgement {
