@@ -32,6 +32,10 @@ class Task:
         """The task with no features chosen by hand."""
         return replace(self, target_lags="", calendar="", features="auto")
 
+    def table_arguments(self, data: Path) -> list[str]:
+        timing = [] if self.has_times else ["--every", f"{self.step}m"]
+        return [*(str(data / name) for name in self.files), *timing]
+
     def config(self) -> str:
         keys = {
             "inputs": ", ".join(self.inputs),
@@ -147,9 +151,8 @@ class Tanhctl:
         with tempfile.NamedTemporaryFile("w", suffix=".ini") as config:
             config.write(task.config())
             config.flush()
-            files = [str(self.data / name) for name in task.files]
-            timing = [] if task.has_times else ["--every", f"{task.step}m"]
-            words = [command, "-c", config.name, task.name, *files, *timing, *options]
+            tables = task.table_arguments(self.data)
+            words = [command, "-c", config.name, task.name, *tables, *options]
             done = subprocess.run(
                 [self.program, "--json", *words], capture_output=True, text=True, check=False
             )
