@@ -234,7 +234,10 @@ def test_a_round_is_over_for_the_request_that_follows_its_reply(trained):
     assert not trained.client.receive()["models"]["y"]["training"]
 
 
+# Its steps take over a minute on any back end. That is far too slow beside this retrain_every, while
+# a fast GPU would stay within the 15 minutes that are allowed otherwise.
 SLOW_MODEL = QUICK_MODEL.replace("model y", "model slow").replace("300", "1000000000")
+SLOW_MODEL += "retrain_every = 1m\n"
 
 
 def add_slow_model(daemon):
