@@ -153,6 +153,11 @@ static int read_arguments(struct parser *parser, enum operator_code code)
     if (a >= 0 && (code == OPERATOR_MIN || code == OPERATOR_MAX))
         b = parser_take(parser, ",") ? parser_read(parser)
                                      : parser_expected(parser, "a second argument");
+    const bool has_duration = b >= 0 && b != a && isdigit((unsigned char)parser->at[-1]) &&
+                              isalpha((unsigned char)*parser->at);
+    if (has_duration && parser->language->has_conditions)
+        return parser_fail(parser, "min and max compare two values; over time, use %s(x, D)",
+                           code == OPERATOR_MIN ? "lowest" : "highest");
     return apply(parser, code, a, parser_close_bracket(parser, b));
 }
 

@@ -213,6 +213,8 @@ static void a_mistake_is_given_its_column(void **unused)
         {"n and or n", "column 7 of \"n and or n\": expected a number, a name"},
         {"n * 0,5", "column 6 of \"n * 0,5\": expected an operator, not a comma"},
         {"1 + avg(n, 5m)", "column 5 of \"1 + avg(n, 5m)\": \"avg\" is none of sqrt,"},
+        {"max(n, 10h)", "column 10 of \"max(n, 10h)\": min and max compare two values; over time, "
+                        "use highest(x, D)"},
         {"mean(n)", "column 7 of \"mean(n)\": expected a comma and a duration"},
         {"mean(n, 5)", "column 9 of \"mean(n, 5)\": \"5\" is not a duration with a unit"},
         {"delay(n, -5m)", "column 10 of \"delay(n, -5m)\": \"-5m\" is not a duration"},
