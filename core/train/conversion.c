@@ -7,7 +7,11 @@
  * channel, also through rows that some other fault has spoilt. Pieces are taken newest first, so
  * two channels that have changed at different times are found one after the other.
  *
- * A small offset makes no break. So the odd stretches are tried too. */
+ * A small offset makes no break. So the odd stretches are tried too.
+ *
+ * A machine that stops every night cuts the window into many short pieces, and its sensors then
+ * read 0 in any unit. So short pieces count if they are recent or many, and a unit holds on through
+ * rows that cannot show it. */
 #include "train/conversion.h"
 
 #include <math.h>
@@ -22,14 +26,21 @@
 #define CLASS_PROBES 256
 #define POOR_LEVELS 2
 
-/* A classifier's mistakes come in bursts, and some unit or other would mend a few. */
+/* A classifier's mistakes come in bursts, and some unit or other would mend a few. So there must be
+ * several bursts, unless a feature is so many spans outside its learned range. */
 #define FEWEST_MISTAKES 14
+#define FEWEST_BURSTS 4
+#define OUTSIDE_SPANS 0.25
 
-/* A search takes thousands of predictions. So there are at most MOST_SEARCHES, and rows that are
- * not the newest must be this part of the window. */
+/* A search takes thousands of predictions. So there are at most MOST_SEARCHES. A piece must be
+ * PIECE_PART of the window, or end within its newest such part, unless the poor pieces together are
+ * STRETCH_PART of it. An odd stretch must be that much alone, or go on. */
 #define MOST_SEARCHES 8
 #define PIECE_PART 64
 #define STRETCH_PART 8
+
+/* A value is the same in two units if they differ by this part of its channel's learned scale. */
+#define SAME_PART 0.05
 
 struct converter {
     struct conversion *conversion;
@@ -38,6 +49,7 @@ struct converter {
     bool *is_break;               /* [rows]. For one channel at a time. */
     bool *is_suspect;             /* [rows] */
     bool *has_break;              /* [channels] */
+    size_t poor_rows;             /* In all pieces that fit poorly. */
     int searches;
 };
 
@@ -148,19 +160,42 @@ static int convert_segments(struct converter *converter, struct unit_change chan
     return 0;
 }
 
-static bool is_worth_a_search(const struct converter *converter, size_t first, size_t end,
-                              size_t part)
+static bool mistakes_suggest_a_unit(const struct conversion *conversion, size_t first, size_t end)
 {
-    const size_t count = converter->window->count;
-    if (converter->searches >= MOST_SEARCHES || end - first < UNIT_CHANGE_FEWEST_ROWS ||
-        (end < count && end - first < count / part))
+    const struct reference *reference = conversion->reference;
+    const struct dataset *rows = &conversion->rows;
+    const size_t count = end - first < CLASS_PROBES ? end - first : CLASS_PROBES;
+    size_t bursts = 0;
+    bool was_wrong = false;
+    for (size_t i = 0; i < count && bursts < FEWEST_BURSTS; i++) {
+        const size_t row = first + i * (end - first) / count;
+        const bool is_wrong = reference_misfit(reference, rows, row).is_far;
+        for (size_t c = 0; is_wrong && c < rows->inputs; c++)
+            if (reference_is_beyond(reference, c, row_value(rows, row, c), OUTSIDE_SPANS))
+                return true;
+        bursts += is_wrong && !was_wrong;
+        was_wrong = is_wrong;
+    }
+    return bursts == FEWEST_BURSTS;
+}
+
+static bool is_worth_a_search(const struct converter *converter, size_t first, size_t end)
+{
+    if (converter->searches >= MOST_SEARCHES || end - first < UNIT_CHANGE_FEWEST_ROWS)
         return false;
     const struct reference *reference = converter->conversion->reference;
     const double error = error_of(converter, first, end, NULL);
-    if (reference->type->is_categorical &&
-        error * reference->levels[0] * (double)(end - first) < FEWEST_MISTAKES)
-        return false;
-    return error > POOR_LEVELS;
+    if (error <= POOR_LEVELS || !reference->type->is_categorical)
+        return error > POOR_LEVELS;
+    return error * reference->levels[0] * (double)(end - first) >= FEWEST_MISTAKES &&
+           mistakes_suggest_a_unit(converter->conversion, first, end);
+}
+
+static bool piece_matters(const struct converter *converter, size_t first, size_t end)
+{
+    const size_t count = converter->window->count, part = count / PIECE_PART;
+    return end - first >= part || end + part >= count ||
+           converter->poor_rows >= count / STRETCH_PART;
 }
 
 static int convert_pieces(struct converter *converter, const bool *is_odd, struct error *err)
@@ -168,7 +203,7 @@ static int convert_pieces(struct converter *converter, const bool *is_odd, struc
     const struct conversion *conversion = converter->conversion;
     for (size_t end = converter->window->count, first; end > 0; end = first) {
         first = segment_start(converter->conversion->is_cut, end);
-        if (!is_worth_a_search(converter, first, end, PIECE_PART))
+        if (!piece_matters(converter, first, end) || !is_worth_a_search(converter, first, end))
             continue;
         converter->searches++;
         struct unit_change change;
@@ -191,8 +226,9 @@ static int convert_stretches(struct converter *converter, const bool *is_odd, st
     for (size_t end = converter->window->count, first; end > 0; end = first) {
         for (first = end - 1; first > 0 && is_odd[first - 1] == is_odd[first];)
             first--;
-        if (!is_odd[first] || is_converted(conversion, NULL, first, end) ||
-            !is_worth_a_search(converter, first, end, STRETCH_PART))
+        const size_t count = converter->window->count;
+        if (!is_odd[first] || (end < count && end - first < count / STRETCH_PART) ||
+            is_converted(conversion, NULL, first, end) || !is_worth_a_search(converter, first, end))
             continue;
         converter->searches++;
         struct unit_change change;
@@ -223,10 +259,53 @@ static int cut_into_pieces(struct converter *converter, const bool *is_odd, stru
     memcpy(converter->is_suspect, is_odd, window->count);
     for (size_t end = window->count, first; has_any && end > 0; end = first) {
         first = segment_start(converter->conversion->is_cut, end);
-        if (is_worth_a_search(converter, first, end, PIECE_PART))
-            memset(converter->is_suspect + first, true, end - first);
+        if (!is_worth_a_search(converter, first, end))
+            continue;
+        memset(converter->is_suspect + first, true, end - first);
+        converter->poor_rows += end - first;
     }
     return has_any;
+}
+
+static bool is_latest(const struct conversion *conversion, const struct converted_range *range)
+{
+    return !is_converted(conversion, range->change.source->name, range->end, SIZE_MAX);
+}
+
+/* Whether the rows after a range are the same in both units, but for a few at the end that speak
+ * for the range's. */
+static bool goes_on_at_rest(const struct converter *converter, const struct converted_range *range)
+{
+    const struct reference *reference = converter->conversion->reference;
+    const struct dataset *rows = &converter->conversion->rows;
+    const struct unit_change *change = &range->change;
+    const size_t column = unit_change_column(reference->spec, change->source), end = rows->count;
+    const double scale = column < rows->inputs
+                             ? reference->parts->input_scale[column]
+                             : reference->parts->output_scale[column - rows->inputs];
+    size_t moved = 0;
+    for (size_t row = range->end; row < end && moved < UNIT_CHANGE_FEWEST_ROWS; row++) {
+        const double value = row_value(rows, row, column);
+        moved += fabs(value * change->gain + change->offset - value) > SAME_PART * scale;
+    }
+    if (moved == 0 || moved == UNIT_CHANGE_FEWEST_ROWS)
+        return moved == 0;
+    return error_of(converter, end - moved, end, change) <
+           error_of(converter, end - moved, end, NULL);
+}
+
+static void extend_through_rest(const struct converter *converter)
+{
+    struct conversion *conversion = converter->conversion;
+    const struct dataset *rows = &conversion->rows;
+    for (size_t i = 0; i < conversion->count; i++) {
+        struct converted_range *range = &conversion->ranges[i];
+        if (!is_latest(conversion, range) || !goes_on_at_rest(converter, range))
+            continue;
+        unit_change_apply(&range->change, conversion->reference->spec, rows, range->end,
+                          rows->count);
+        range->end = rows->count;
+    }
 }
 
 int conversion_to_reference(struct conversion *conversion, const bool *is_odd, struct error *err)
@@ -251,6 +330,8 @@ int conversion_to_reference(struct conversion *conversion, const bool *is_odd, s
             result = convert_pieces(&converter, is_odd, err);
         if (result == 0)
             result = convert_stretches(&converter, is_odd, err);
+        if (result == 0)
+            extend_through_rest(&converter);
     } else {
         error_no_memory(err);
     }
@@ -296,11 +377,6 @@ static int refine(const struct conversion *conversion, const struct converted_ra
         unit_change_apply(&change, spec, rows, 0, latest->end);
     }
     return found < 0 ? -1 : 0;
-}
-
-static bool is_latest(const struct conversion *conversion, const struct converted_range *range)
-{
-    return !is_converted(conversion, range->change.source->name, range->end, SIZE_MAX);
 }
 
 int conversion_to_newest(struct conversion *conversion, const bool *dropped,

@@ -1,6 +1,8 @@
 """The default recipe on public data, against the limits that docs/accuracy.md explains."""
 
 import json
+import re
+import statistics
 
 import pytest
 from harness import data_file, run, slow
@@ -23,10 +25,24 @@ OPTIONS = {
 }
 
 
-def backtest(task, *options):
-    files = map(data_file, FILES[task])
-    command = ["backtest", "-c", data_file("tasks.ini"), task, *files, *OPTIONS[task].split()]
+HAND_TUNED_ERRORS = {"nox": 3.95, "room": 0.249, "load": 572, "plant": 2.77}
+
+
+def backtest(task, *options, config=None, files=None):
+    files = files or map(data_file, FILES[task])
+    config = config or data_file("tasks.ini")
+    command = ["backtest", "-c", config, task, *files, *OPTIONS[task].split()]
     return json.loads(run("tanhctl", "--json", *command, *options).stdout)
+
+
+@pytest.fixture
+def untuned(tmp_path):
+    """The tasks' configuration with `features = auto` in place of all that was chosen by hand."""
+    text = re.sub(r"(?m)^(lags|target_lags|calendar) =.*\n", "", data_file("tasks.ini").read_text())
+    (tmp_path / "auto.ini").write_text(
+        re.sub(r"(?m)^\[model .*\n", r"\g<0>features = auto\n", text)
+    )
+    return tmp_path / "auto.ini"
 
 
 @pytest.mark.parametrize(
@@ -38,8 +54,20 @@ def test_the_error_is_low_and_the_interval_honest(task, limit):
     assert 0.87 <= result["coverage"] <= 0.93
 
 
-def test_occupancy_is_told_apart():
-    assert backtest("occupancy")["accuracy"] >= 0.987
+def test_chosen_features_beat_those_tuned_by_hand(untuned):
+    results = {task: backtest(task, config=untuned) for task in HAND_TUNED_ERRORS}
+    ratios = {task: results[task]["mae"] / error for task, error in HAND_TUNED_ERRORS.items()}
+    # Another back end rounds differently, which moves each error by about 1%.
+    assert statistics.geometric_mean(ratios.values()) <= 0.96, ratios
+    assert max(ratios.values()) <= 1.02, ratios
+    assert all(0.88 <= result["coverage"] <= 0.92 for result in results.values())
+
+
+@pytest.mark.parametrize("features", ["given", "auto"])
+def test_occupancy_is_told_apart_and_no_spell_of_mistakes_passes_for_a_unit(features):
+    result = backtest("occupancy", "--set", f"features={features}")
+    assert result["accuracy"] >= 0.987
+    assert not any(entry.get("converted") for entry in result["history"])
 
 
 def test_people_are_counted(tmp_path):
@@ -50,7 +78,7 @@ def test_people_are_counted(tmp_path):
     config.write_text(
         "[channel people]\ncategories = 0, 1, 2, 3\n"
         f"[model people]\ninputs = {', '.join(inputs)}\ntarget = people\n"
-        "step = 30s\nretrain_every = 8h\non_drift = report\n"
+        "step = 30s\nretrain_every = 8h\non_drift = report\nfeatures = auto\n"
     )
     done = run("tanhctl", "--json", "backtest", "-c", config, "people", table, "--warm-up", "12h")
     assert json.loads(done.stdout)["accuracy"] >= 0.975

@@ -1,14 +1,28 @@
 """Nothing outlives its evidence: erased rows, wild labels, changes of unit, and senior models."""
 
+import csv
 import math
 import random
 import signal
+import statistics
 
 import pytest
-from harness import HOUR, QUICK_MODEL, START, plant_rows, plant_truth, plant_values, wait_until
+from harness import (
+    HOUR,
+    QUICK_MODEL,
+    START,
+    plant_rows,
+    plant_truth,
+    plant_values,
+    run,
+    slow,
+    wait_until,
+    write_table,
+)
 
 MODEL = QUICK_MODEL.replace("steps = 300", "steps = 1000")
 NOISE = 0.1
+DAY = 144  # Steps of 10 minutes.
 UNSEEN = [plant_values(i) for i in range(5000, 5200)]
 
 
@@ -269,3 +283,33 @@ def test_a_model_that_knows_only_a_standstill_learns_the_running_machine(start_d
     plant.train()
     assert all(report["promoted"] for report in plant.rounds(3))
     assert plant.error() < 1
+
+
+def backtest_errors(tmp_path, keys, table, days):
+    """The mean error on each day after a warm-up of so many, with a round a day."""
+    (tmp_path / "tanhd.ini").write_text(MODEL.replace("1h", "10m") + "retrain_every = 1d\n" + keys)
+    write_table(tmp_path / "table.csv", table)
+    options = ["--every", "10m", "--warm-up", f"{days}d", "-o", "out.csv"]
+    run("tanhctl", "backtest", "-c", "tanhd.ini", "y", "table.csv", *options, cwd=tmp_path)
+    with open(tmp_path / "out.csv") as file:
+        lines = [line for line in csv.DictReader(file) if line["actual"]]
+    errors = [abs(float(line["actual"]) - float(line["predicted"])) for line in lines]
+    return [statistics.fmean(errors[i : i + DAY]) for i in range(0, len(errors), DAY)]
+
+
+@slow
+@pytest.mark.parametrize("days", [10, 40])
+@pytest.mark.parametrize(("channel", "gain"), [("a", 14.5), ("y", 0.3048)])
+def test_a_change_of_unit_is_followed_though_every_round_falls_in_a_night_at_rest(
+    tmp_path, days, channel, gain
+):
+    noise, table, a, b = random.Random(1), [], 0, 0
+    for i in range((days + 5) * DAY):
+        a, b = 0.9 * a + noise.gauss(0, 0.44), 0.9 * b + noise.gauss(0, 0.44)
+        runs = 40 <= i % DAY < 112
+        y = 50 + 10 * math.tanh(a) + 4 * b + noise.gauss(0, 0.4)
+        table.append({"a": runs * (50 + 5 * a), "b": runs * (20 + 2 * b), "y": runs * y})
+        table[-1][channel] *= gain if i >= (days + 1) * DAY else 1
+    errors = backtest_errors(tmp_path, "", table, days)
+    assert errors[1] > 10 * errors[0]
+    assert errors[-1] < 2 * errors[0] * (gain if channel == "y" else 1)
