@@ -8,6 +8,7 @@
 #include "base/times.h"
 #include "features/buckets.h"
 #include "model/score.h"
+#include "train/screening.h"
 
 #define CHECKPOINT_ROWS 256 /* So a late label costs at most this many rows of work. */
 
@@ -20,7 +21,7 @@
 
 struct evaluator {
     const struct model_bundle *serving;
-    const struct model_bundle *rival; /* The predecessor, if it has the same keys. */
+    const struct model_bundle *rival; /* The predecessor, if it is a fair one. */
     bool corrects;
     size_t size; /* Of a tracker. */
     struct error_tracker *checkpoint;
@@ -34,6 +35,14 @@ struct evaluator {
     double *labels, *present; /* [values] each, of that row. */
 };
 
+/* A version that has given up features because it doubts the labels must not be judged by those. */
+static bool is_fair_rival(const struct model_bundle *rival, const struct model_bundle *serving)
+{
+    if (serving->stats->doubted_rows >= SCREENING_LASTING_ROWS)
+        return feature_spec_equal(rival->spec, serving->spec);
+    return feature_spec_same_keys(rival->spec, serving->spec);
+}
+
 static struct evaluator *create(struct evaluator_models models, struct error *err)
 {
     struct evaluator *evaluator = calloc(1, sizeof *evaluator);
@@ -43,8 +52,7 @@ static struct evaluator *create(struct evaluator_models models, struct error *er
     }
     evaluator->serving = models.serving;
     evaluator->corrects = models.corrects;
-    if (models.predecessor &&
-        feature_spec_same_keys(models.predecessor->spec, models.serving->spec))
+    if (models.predecessor && is_fair_rival(models.predecessor, models.serving))
         evaluator->rival = models.predecessor;
     evaluator->size = error_tracker_size(models.serving);
     evaluator->checkpoint = malloc(evaluator->size);

@@ -135,6 +135,17 @@ static size_t segment_start(const bool *is_break, size_t end)
     return first;
 }
 
+/* The newest rows decide the whole window's unit. A few will not do for that, nor will rows that
+ * still read the unit before, as predictions would. */
+static bool is_too_young(const struct converter *converter, const struct unit_change *change,
+                         size_t first, size_t end)
+{
+    const struct dataset *window = converter->window;
+    const size_t unmixed = unit_change_first_unmixed(converter->conversion->reference->spec,
+                                                     change->source, window, first, end);
+    return (end == window->count ? unmixed : first) + UNIT_CHANGE_FEWEST_ROWS > window->count;
+}
+
 /* Converts the channel's segment in which the change was found, and all others that it suits. */
 static int convert_segments(struct converter *converter, struct unit_change change, size_t found_at,
                             struct error *err)
@@ -147,8 +158,7 @@ static int convert_segments(struct converter *converter, struct unit_change chan
         return -1;
     for (size_t end = window->count, first; end > 0; end = first) {
         first = segment_start(converter->is_break, end);
-        /* The newest segment decides the whole window's unit, so a few rows will not do. */
-        if (first + UNIT_CHANGE_FEWEST_ROWS > window->count ||
+        if (is_too_young(converter, &change, first, end) ||
             is_converted(conversion, change.source->name, first, end) ||
             fits(converter, first, end, NULL))
             continue;
@@ -235,7 +245,8 @@ static int convert_stretches(struct converter *converter, const bool *is_odd, st
         const struct unit_query query = {conversion->reference, &conversion->rows, first, end,
                                          .is_unusual = is_odd};
         const int found = unit_change_find(&change, &query, err);
-        if (found < 0 || (found && convert(conversion, first, end, change, err)))
+        if (found < 0 || (found && !is_too_young(converter, &change, first, end) &&
+                          convert(conversion, first, end, change, err)))
             return -1;
     }
     return 0;

@@ -13,6 +13,8 @@
 /* A feature that reads marked steps costs rows, and must not cost more than this part. */
 #define MOST_LOST 0.25
 
+#define RECENT_STEPS 32 /* The part of a target's past that a shortened choice keeps. */
+
 void feature_change_free(struct feature_change *change)
 {
     feature_spec_free(change->spec);
@@ -49,15 +51,10 @@ static int copy_shared_rows(struct dataset *shared, const struct dataset *from,
     return 0;
 }
 
-int feature_change_find(struct feature_change *change, const struct round_task *task,
-                        const struct dataset *screened, struct error *err)
+/* For the change's spec, which it gives up if too many are lost. */
+static int build_rows(struct feature_change *change, const struct round_task *task,
+                      const struct dataset *screened, struct error *err)
 {
-    struct feature_finding finding;
-    if (feature_search_run(&finding, task->spec, screened, task->source, task->now, err))
-        return -1;
-    change->spec = finding.spec;
-    if (!change->spec)
-        return 0;
     const int64_t newest = task->dataset->times[task->dataset->count - 1];
     if (dataset_build(&change->window, change->spec, task->window, task->source,
                       time_add(newest, task->spec->horizon), err) ||
@@ -68,6 +65,48 @@ int feature_change_find(struct feature_change *change, const struct round_task *
     if (change->rows.count == 0 || (lost > MOST_LOST && !change->window.capped))
         feature_change_free(change);
     return 0;
+}
+
+int feature_change_find(struct feature_change *change, const struct round_task *task,
+                        const struct dataset *screened, struct error *err)
+{
+    struct feature_finding finding;
+    if (feature_search_run(&finding, task->spec, screened, task->source, task->now, err))
+        return -1;
+    change->spec = finding.spec;
+    return change->spec ? build_rows(change, task, screened, err) : 0;
+}
+
+static bool reads_distant_target(const struct feature_spec *spec,
+                                 const struct derived_feature *derived)
+{
+    bool is_target = false;
+    for (size_t t = 0; t < spec->target_count; t++)
+        is_target |= name_equal(spec->sources[derived->source].name, spec->targets[t].name);
+    return is_target &&
+           (lag_window_last(&derived->window) >= RECENT_STEPS ||
+            (derived->less.count > 0 && lag_window_last(&derived->less) >= RECENT_STEPS));
+}
+
+int feature_change_shorten(struct feature_change *change, const struct round_task *task,
+                           const struct dataset *screened, struct error *err)
+{
+    const struct feature_choice *former = &task->spec->choice;
+    struct feature_choice choice = *former;
+    choice.derived = calloc(former->derived_count + 1, sizeof *choice.derived);
+    if (!choice.derived)
+        return error_no_memory(err);
+    choice.derived_count = 0;
+    for (size_t i = 0; i < former->derived_count; i++)
+        if (!reads_distant_target(task->spec, &former->derived[i]))
+            choice.derived[choice.derived_count++] = former->derived[i];
+    int result = 0;
+    if (choice.derived_count < former->derived_count) {
+        change->spec = feature_spec_with_choice(task->spec, &choice, err);
+        result = change->spec ? build_rows(change, task, screened, err) : -1;
+    }
+    free(choice.derived);
+    return result;
 }
 
 static size_t find_feature(const struct feature_spec *spec, const char *name)

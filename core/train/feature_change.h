@@ -16,6 +16,10 @@ struct feature_change {
 /* `screened` is a part of the task's dataset. */
 int feature_change_find(struct feature_change *change, const struct round_task *task,
                         const struct dataset *screened, struct error *err);
+/* The same, but the change is to do without a forecast's distant past. If its target has changed
+ * its unit, a season would go on reading the old one for weeks. */
+int feature_change_shorten(struct feature_change *change, const struct round_task *task,
+                           const struct dataset *screened, struct error *err);
 void feature_change_free(struct feature_change *change);
 
 /* Makes the set's members go on from those of `previous`, whose features the set's rows had as

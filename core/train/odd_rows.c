@@ -92,6 +92,27 @@ static void join_spells(const struct dataset *rows, bool *is_odd)
     }
 }
 
+/* A forecast follows its target wherever that goes, and may err little after one leap to a wrong
+ * level. So labels that have leapt out of the learned range are odd for as long as they stay out. A
+ * trend that creeps out is not. */
+static void add_leaps(const struct reference *reference, const struct dataset *rows, size_t output,
+                      bool *is_odd)
+{
+    const struct feature *own = feature_spec_own_feature(reference->spec, output);
+    if (!own)
+        return;
+    const size_t feature = (size_t)(own - reference->spec->features);
+    const double span =
+        reference->parts->input_high[feature] - reference->parts->input_low[feature];
+    bool has_leapt = false;
+    for (size_t row = 1; row < rows->count; row++) {
+        const double label = score_label(rows, row, output);
+        has_leapt |= fabs(label - score_label(rows, row - 1, output)) > OUTSIDE_SPANS * span;
+        has_leapt &= reference_is_beyond(reference, feature, label, 0);
+        is_odd[row] |= has_leapt;
+    }
+}
+
 int odd_rows_find(const struct reference *reference, const struct dataset *rows, bool *is_odd,
                   struct error *err)
 {
@@ -100,5 +121,7 @@ int odd_rows_find(const struct reference *reference, const struct dataset *rows,
         return -1;
     if (reference->type->is_categorical)
         join_spells(rows, is_odd);
+    for (size_t t = 0; !reference->type->is_categorical && t < reference->spec->target_count; t++)
+        add_leaps(reference, rows, t, is_odd);
     return 0;
 }

@@ -211,6 +211,12 @@ static int begin(struct round *round, struct error *err)
                              err) ||
         lineage_find(&round->lineage, task, &round->screening, set, err))
         return -1;
+    if (round->change.spec && round->screening.doubts_labels) {
+        /* The rows that it could be judged on are from before the doubt. */
+        round->lineage.rival = NULL;
+        round->lineage.seniority = (struct seniority){0};
+        round->lineage.why_unjudged = "sound, and does without a past that may be in another unit";
+    }
     split_rows(round);
     verdict_set(&round->verdict, VERDICT_PROMOTED, reason_if_unjudged(round));
 
@@ -363,10 +369,15 @@ static bool has_like_incumbent(const struct round_task *task)
 }
 
 /* The samples behind converted rows are in two units, so those must do without a search. */
-static bool may_change_features(const struct round *round)
+static int revise_features(struct round *round, struct error *err)
 {
-    return round->task->spec->is_auto && has_like_incumbent(round->task) &&
-           round->screening.converted == 0;
+    const struct round_task *task = round->task;
+    const struct screening *screening = &round->screening;
+    if (!task->spec->is_auto || !has_like_incumbent(task) || screening->converted > 0)
+        return 0;
+    if (screening->doubts_labels)
+        return feature_change_shorten(&round->change, task, &screening->rows, err);
+    return feature_change_find(&round->change, task, &screening->rows, err);
 }
 
 static int run_on_dataset(const struct round_task *task, struct tanhd_model **model,
@@ -382,10 +393,7 @@ static int run_on_dataset(const struct round_task *task, struct tanhd_model **mo
     if (screening_run(&round.screening, task->dataset, has_reference ? task->incumbent : NULL,
                       seen_until, task->forced, err))
         goto done;
-    if (may_change_features(&round) &&
-        feature_change_find(&round.change, task, &round.screening.rows, err))
-        goto done;
-    if (attempt(&round, model, err))
+    if (revise_features(&round, err) || attempt(&round, model, err))
         goto done;
     /* Rows that the incumbent could not fit for want of a feature need no second look. */
     const bool needs_screening = screens && !round.screening.is_done && !round.change.spec;

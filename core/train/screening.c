@@ -28,6 +28,8 @@
 
 #define ERRATIC_SPANS 3 /* The spread of an input that is erratic, in spans of its usual range. */
 
+#define DISPLACED_LABEL_SPANS 0.25 /* Of their usual range, beyond that. */
+
 /* In spreads of the usual labels: an error that is gross, and labels that are erratic or at rest.
  */
 #define GROSS_SPREADS 3
@@ -61,6 +63,7 @@ enum nature {
 struct stretch {
     size_t first, end;
     enum nature nature;
+    bool has_unusual_labels;
 };
 
 struct screener {
@@ -93,7 +96,7 @@ struct symptoms {
     const struct feature_source *erratic_input; /* One of those. */
     bool has_displaced_past;                    /* Of a target, among the features. */
     bool labels_are_ordinary, labels_rest, labels_are_frozen, labels_are_erratic;
-    bool has_rare_class;
+    bool labels_are_displaced, has_rare_class;
     double error; /* The median, in spreads of the usual labels. */
 };
 
@@ -160,6 +163,8 @@ static void examine_labels(const struct screener *screener, const struct row_pro
             continue;
         }
         symptoms->labels_are_ordinary &= usual->low <= ours->mean && ours->mean <= usual->high;
+        symptoms->labels_are_displaced |=
+            row_value_is_beyond(ours->mean, usual->low, usual->high, DISPLACED_LABEL_SPANS);
         symptoms->labels_are_frozen |= is_frozen(ours, usual);
         symptoms->labels_are_erratic |= ours->spread > ERRATIC_SPREADS * fmax(usual->spread, level);
     }
@@ -188,12 +193,21 @@ static bool is_noise(const struct screener *screener, const struct row_profile *
     return !lasts || row_profile_label_noise(odd, screener->is_other) > RANDOM_NOISE;
 }
 
-static enum nature nature_of(const struct screener *screener, const struct stretch *stretch,
-                             const struct row_profile *odd)
+/* Unusual labels may be in a new unit, which shows only once the lags no longer read the old one.
+ */
+static bool is_young_stretch(const struct screener *screener, const struct stretch *stretch)
 {
-    struct symptoms symptoms = {0};
-    examine_features(screener, odd, &symptoms);
-    examine_labels(screener, odd, &symptoms);
+    const struct feature_spec *spec = screener->reference.spec;
+    size_t first = stretch->first;
+    if (stretch->has_unusual_labels && is_going_on(screener, stretch))
+        first = unit_change_first_unmixed(spec, &spec->sources[spec->input_count], screener->window,
+                                          first, stretch->end);
+    return stretch->end - first < LAW_ROWS;
+}
+
+static enum nature nature_of(const struct screener *screener, const struct stretch *stretch,
+                             const struct row_profile *odd, struct symptoms symptoms)
+{
     const bool lasts = length_of(stretch) >= SCREENING_LASTING_ROWS;
     const bool has_classes = screener->reference.type->is_categorical;
     if (is_noise(screener, odd, &symptoms))
@@ -209,7 +223,11 @@ static enum nature nature_of(const struct screener *screener, const struct stret
         return NATURE_FAULT;
 
     /* Wrong labels make a forecast's features unfamiliar too. */
-    const bool is_young = length_of(stretch) < LAW_ROWS;
+    const bool is_young = is_young_stretch(screener, stretch);
+    /* Its inputs, such as the weather, are often unfamiliar by chance, and explain no such leap. */
+    if (is_young && symptoms.labels_are_displaced && broken_inputs == 0 &&
+        screener->reference.spec->horizon > 0)
+        return NATURE_FAULT;
     const bool doubts_past = is_young || symptoms.has_displaced_past || symptoms.labels_are_frozen;
     if (!row_profile_is_familiar(&screener->usual, odd, doubts_past ? screener->is_own : NULL)) {
         /* A new state would have been learned by now. These rows were converted or set aside. */
@@ -244,8 +262,14 @@ static int examine(const struct screener *screener, struct stretch *stretch, str
         is_newest && length > NEWEST_ROWS ? stretch->end - NEWEST_ROWS : stretch->first;
     struct row_profile odd;
     const int result = row_profile_make(&odd, screener->window, first, stretch->end, NULL, err);
-    if (result == 0)
-        stretch->nature = nature_of(screener, stretch, &odd);
+    if (result == 0) {
+        struct symptoms symptoms = {0};
+        examine_features(screener, &odd, &symptoms);
+        examine_labels(screener, &odd, &symptoms);
+        stretch->has_unusual_labels =
+            !screener->reference.type->is_categorical && !symptoms.labels_are_ordinary;
+        stretch->nature = nature_of(screener, stretch, &odd, symptoms);
+    }
     row_profile_free(&odd);
     return result;
 }
@@ -352,8 +376,11 @@ static int apply(struct screener *screener, struct screening *screening, bool tr
             screening->starts_over = true;
             break;
         }
-        if (is_set_aside(screener, each, trusts_newest))
-            memset(dropped + each->first, true, length_of(each));
+        if (!is_set_aside(screener, each, trusts_newest))
+            continue;
+        memset(dropped + each->first, true, length_of(each));
+        screening->doubts_labels |= each->has_unusual_labels && is_going_on(screener, each) &&
+                                    length_of(each) >= SCREENING_LASTING_ROWS;
     }
     struct conversion_result converted = {.channel = ""};
     const int result =

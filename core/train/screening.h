@@ -22,6 +22,9 @@ struct screening {
     /* The newest rows have another unit or follow another law than the reference has learned, and
      * `rows` are like them. */
     bool starts_over;
+    /* The newest rows have been set aside for labels of an unusual size, which may be in a new
+     * unit. */
+    bool doubts_labels;
     char channel[NAME_SIZE]; /* That was converted, or empty. */
 };
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/times.h"
 #include "model/score.h"
 
 #define CLASS_PROBES 512 /* A class says less than a number does. */
@@ -82,6 +83,25 @@ size_t unit_change_column(const struct feature_spec *spec, const struct feature_
         if (spec->features[c].transform != TRANSFORM_STD)
             return c;
     return SIZE_MAX;
+}
+
+size_t unit_change_first_unmixed(const struct feature_spec *spec,
+                                 const struct feature_source *source, const struct dataset *rows,
+                                 size_t first, size_t end)
+{
+    int64_t span = 0;
+    for (const struct feature_source *each = spec->sources;
+         each < spec->sources + spec->channel_count; each++) {
+        if (each->count == 0 || (source && !name_equal(each->name, source->name)))
+            continue;
+        const int64_t own = time_add(each->reach - channel_spec_reach(each->channel, spec->step),
+                                     each->role == SOURCE_TARGET ? spec->horizon : 0);
+        span = own > span ? own : span;
+    }
+    size_t row = first;
+    while (row < end && rows->times[row] < time_add(rows->times[first], span))
+        row++;
+    return row;
 }
 
 struct search {
@@ -399,7 +419,10 @@ int unit_change_find(struct unit_change *change, const struct unit_query *query,
 {
     const struct dataset *rows = query->rows;
     const bool *skipped = query->refines ? query->is_unusual : NULL;
-    size_t first = query->first;
+    size_t first =
+        unit_change_first_unmixed(query->reference->spec, NULL, rows, query->first, query->end);
+    if (count_left(skipped, first, query->end) < UNIT_CHANGE_FEWEST_ROWS)
+        first = query->first;
     if (query->end == rows->count && query->end - first > NEWEST_ROWS)
         first = query->end - NEWEST_ROWS;
     if (count_left(query->is_unusual, 0, rows->count) < UNIT_CHANGE_FEWEST_ROWS ||

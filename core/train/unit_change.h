@@ -21,6 +21,13 @@ void unit_change_apply(const struct unit_change *change, const struct feature_sp
 /* The column that best shows a channel's level, or SIZE_MAX if it has none. */
 size_t unit_change_column(const struct feature_spec *spec, const struct feature_source *source);
 
+/* If a channel changes its unit at row `first`, some later rows still read older values of it, and
+ * no one unit suits them. Returns the first row that does not, or `end`. A NULL source means any.
+ */
+size_t unit_change_first_unmixed(const struct feature_spec *spec,
+                                 const struct feature_source *source, const struct dataset *rows,
+                                 size_t first, size_t end);
+
 #define UNIT_CHANGE_FEWEST_ROWS 32 /* That can show a unit. */
 
 /* Asks for the unit of the rows from `first` up to `end`. */

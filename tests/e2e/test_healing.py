@@ -11,6 +11,7 @@ from harness import (
     HOUR,
     QUICK_MODEL,
     START,
+    data_file,
     plant_rows,
     plant_truth,
     plant_values,
@@ -313,3 +314,19 @@ def test_a_change_of_unit_is_followed_though_every_round_falls_in_a_night_at_res
     errors = backtest_errors(tmp_path, "", table, days)
     assert errors[1] > 10 * errors[0]
     assert errors[-1] < 2 * errors[0] * (gain if channel == "y" else 1)
+
+
+@slow
+@pytest.mark.parametrize("gain", [0.001, 0.293])
+@pytest.mark.parametrize(
+    "keys", ["features = auto", "target_lags = 0, 1, 138, 144\ncalendar = day"]
+)
+def test_a_forecast_that_reads_yesterday_follows_its_target_into_a_new_unit(tmp_path, keys, gain):
+    """A forecast errs little at any level of its target, and its lags keep reading the old unit."""
+    with open(data_file("tetouan/tetouan.csv")) as file:
+        lines = list(csv.reader(file))[1 : 36 * DAY + 1]
+    table = [{"a": line[1], "b": line[2], "y": float(line[4])} for line in lines]
+    for row in table[30 * DAY + 50 :]:
+        row["y"] *= gain
+    errors = backtest_errors(tmp_path, f"horizon = 1h\n{keys}\n", table, 29)
+    assert statistics.fmean(errors[4:6]) / gain < 2 * errors[0] < errors[1] / gain
