@@ -2,7 +2,7 @@ engine_module(engine_cpu SOURCES backend.c device.c reference.c solver_reference
               USES engine_graph Threads::Threads)
 
 # Only these files may hold vector instructions: the rest must run on any processor.
-set(vector_sources product.c solver_vector.c vector.c)
+set(vector_sources activation.c adam.c chain.c product.c solver_vector.c vector.c vector_layers.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64")
   target_sources(engine_cpu PRIVATE ${vector_sources})
 endif()

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/chain.h"
 #include "cpu/solver.h"
 #include "support/support.h"
 
@@ -78,10 +79,12 @@ int cpu_device_init(struct cpu_device *device, const struct tanhd_graph *graph,
     device->memory = new_floats(device->workspace.size);
     device->scratch = new_floats(scratch);
     device->gradient = new_floats(graph->padded_size);
-    device->drawn = calloc(rows + offsets, sizeof *device->drawn);
+    device->drawn = calloc(3 * rows + offsets, sizeof *device->drawn);
     if (!device->memory || !device->scratch || !device->gradient || !device->drawn)
         return fail_no_memory(err);
-    device->offsets = device->drawn + rows;
+    device->picked = device->drawn + rows;
+    device->undecided = device->picked + rows;
+    device->offsets = device->undecided + rows;
     return 0;
 }
 
@@ -129,20 +132,54 @@ static void restore_float_mode(unsigned mode)
 #endif
 }
 
-/* Chooses a pass's rows and has them fetched into the cache, a pass before they are needed. */
-static void draw_rows(struct cpu_device *device, uint32_t step, size_t first)
+/* batch_row() for `count` slots from `first` on. Whether its walk needs another turn is a matter of
+ * chance, which a processor would often guess wrongly. So here every slot takes one turn, those
+ * that have not reached a row are listed without a branch, and so on until none is left. */
+static void walk_to_rows(const struct batch *batch, unsigned first, size_t count, unsigned *rows,
+                         unsigned *undecided)
+{
+    const struct batch own = *batch; /* A copy, which no store can be suspected of changing. */
+    size_t left = 0;
+    for (unsigned slot = 0; slot < count; slot++) {
+        const unsigned row = rows[slot] = batch_turn(&own, own.first + first + slot);
+        undecided[left] = slot;
+        left += row >= own.rows;
+    }
+    while (left > 0) {
+        count = left;
+        left = 0;
+        for (size_t i = 0; i < count; i++) {
+            const unsigned slot = undecided[i], row = rows[slot] = batch_turn(&own, rows[slot]);
+            undecided[left] = slot;
+            left += row >= own.rows;
+        }
+    }
+}
+
+/* Returns how many it drew. */
+static size_t draw_rows(struct cpu_device *device, uint32_t step, size_t first)
 {
     const struct task *task = device->task;
-    const size_t inputs = device->graph->inputs, feature_stride = stride_of(inputs);
-    const size_t label_stride = stride_of(tanhd_graph_outputs(device->graph));
     const size_t count = smaller(device->workspace.rows, task->batch - first);
     const struct batch batch = batch_at(device->member, (unsigned)task->batch, step);
-    for (size_t r = 0; r < count; r++) {
-        const unsigned row = device->drawn[r] = batch_row(&batch, (unsigned)(first + r));
-        for (size_t i = 0; i < inputs; i += CACHE_LINE / sizeof(float))
-            __builtin_prefetch(task->features + row * feature_stride + i, 0, 2);
-        __builtin_prefetch(task->labels + row * label_stride, 0, 2);
+    unsigned *rows = device->drawn;
+    if (batch.mask == 0) {
+        for (size_t r = 0; r < count; r++)
+            rows[r] = (unsigned)(first + r);
+        return count;
     }
+    walk_to_rows(&batch, (unsigned)first, count, rows, device->undecided);
+    const size_t label_stride = stride_of(tanhd_graph_outputs(device->graph));
+    for (size_t r = 0; r < count; r++)
+        __builtin_prefetch(task->labels + rows[r] * label_stride, 0, 2);
+    return count;
+}
+
+size_t cpu_draw_next(struct cpu_device *device, struct pass pass)
+{
+    const size_t next = pass.first + pass.rows;
+    return next < device->task->batch ? draw_rows(device, device->step, next)
+                                      : draw_rows(device, device->step + 1, 0);
 }
 
 static double integrate(const struct cpu_device *device, size_t count, float *gradient)
@@ -183,21 +220,39 @@ double cpu_shooting_loss(struct cpu_device *device, const struct task *task, siz
            (double)task->rows;
 }
 
+/* Returns false, having done nothing, if the device or the graph is not one for chain_train(). */
+static bool train_as_chain(struct cpu_device *device, uint32_t end)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    if (device->ops == &vector_ops && chain_accepts(device->graph)) {
+        chain_train(device, end);
+        return true;
+    }
+#else
+    (void)device;
+    (void)end;
+#endif
+    return false;
+}
+
 void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
                uint32_t first, uint32_t steps)
 {
     device->task = task;
     device->member = &task->members[member];
     device->parameters = device->state = state;
-    device->first_step = first;
-    draw_rows(device, first, 0);
+    device->step = device->first_step = first;
     const uint32_t end = first + steps_to_take(device->member, first, steps);
+    if (end == first)
+        return;
+    draw_rows(device, first, 0);
     const struct executor executor = executor_on(device);
     const unsigned mode = flush_subnormals();
-    for (device->step = first; device->step < end; device->step++) {
-        if (tanhd_graph_is_dynamic(device->graph))
+    if (tanhd_graph_is_dynamic(device->graph)) {
+        for (; device->step < end; device->step++)
             shooting_step(device);
-        else
+    } else if (!train_as_chain(device, end)) {
+        for (; device->step < end; device->step++)
             execute_step(&executor, task->batch);
     }
     restore_float_mode(mode);
@@ -217,12 +272,15 @@ static void copy_rows(float *to, const float *matrix, size_t width, const unsign
     }
 }
 
-static void fill_row_scales(const struct cpu_device *device, size_t count)
+void cpu_gather_labels(const struct cpu_device *device, size_t count)
 {
+    const struct task *task = device->task;
+    copy_rows(device->memory + device->workspace.labels, task->labels,
+              tanhd_graph_outputs(device->graph), device->drawn, count);
     const struct member member = *device->member;
     float *scales = device->memory + device->workspace.row_scales;
     for (size_t r = 0; r < count; r++)
-        scales[r] = row_scale(&member, device->task->row_weights, device->drawn[r]);
+        scales[r] = row_scale(&member, task->row_weights, device->drawn[r]);
 }
 
 void cpu_gather(void *context, struct pass pass)
@@ -231,13 +289,13 @@ void cpu_gather(void *context, struct pass pass)
     const struct task *task = device->task;
     if (pass.rows == task->rows && device->step > device->first_step)
         return; /* All the rows are still there from the step before. */
-    copy_rows(cpu_value(device, 0), task->features, device->graph->inputs, device->drawn,
-              pass.rows);
-    copy_rows(device->memory + device->workspace.labels, task->labels,
-              tanhd_graph_outputs(device->graph), device->drawn, pass.rows);
-    fill_row_scales(device, pass.rows);
-    const size_t next = pass.first + pass.rows;
-    draw_rows(device, device->step + (next == task->batch), next % task->batch);
+    const size_t inputs = device->graph->inputs, stride = stride_of(inputs);
+    copy_rows(cpu_value(device, 0), task->features, inputs, device->drawn, pass.rows);
+    cpu_gather_labels(device, pass.rows);
+    const size_t count = cpu_draw_next(device, pass);
+    for (size_t r = 0; r < count; r++)
+        for (size_t i = 0; i < inputs; i += CACHE_LINE / sizeof(float))
+            __builtin_prefetch(task->features + device->drawn[r] * stride + i, 0, 2);
 }
 
 void cpu_loss_gradient(void *context, struct pass pass)

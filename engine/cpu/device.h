@@ -26,7 +26,9 @@ struct cpu_device {
     const struct member *member;
     float *state;
     uint32_t step, first_step;
-    unsigned *drawn; /* The rows of the pass that comes next. */
+    unsigned *drawn;     /* The rows of the pass that comes next. */
+    unsigned *picked;    /* Those of this pass, if they are read in place. */
+    unsigned *undecided; /* For drawing them. */
 };
 
 extern const struct device_ops cpu_reference_ops;
@@ -65,6 +67,13 @@ static inline float *cpu_delta(const struct cpu_device *device, size_t value)
 {
     return device->memory + device->workspace.deltas[value];
 }
+
+/* Chooses the rows of the pass after this one, and has their labels fetched into the cache.
+ * Returns how many there are. */
+size_t cpu_draw_next(struct cpu_device *device, struct pass pass);
+
+/* Copies the labels and scales of the `count` drawn rows into the workspace. */
+void cpu_gather_labels(const struct cpu_device *device, size_t count);
 
 /* Operations that the reference and the vector kernels share. */
 void cpu_gather(void *device, struct pass pass);

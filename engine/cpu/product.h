@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+    STRIP_DEPTH = 128 /* So many rows of b stay in the first-level cache while a goes by. */
+};
+
 /* c[rows][columns] = start + a[rows][depth] * b[depth][columns] */
 struct product {
     size_t rows, columns, depth;
@@ -14,6 +18,16 @@ struct product {
 
     const float *start;  /* NULL for zero. */
     size_t start_stride; /* 0 gives every row the same start. */
+
+    /* Optional. Picks a's stored rows out of a larger matrix, which spares copying them. */
+    const unsigned *a_rows;
+    /* Optional, with a_rows and a plain a: as many other rows, to fetch into the cache meanwhile.
+     */
+    const unsigned *upcoming;
+
+    /* Optional, with a plain a and a depth up to STRIP_DEPTH. Then c holds outputs of tanh. Each is
+     * replaced by the result times tanh's slope there, and c's rows are added to column_sums. */
+    float *column_sums;
 };
 
 void multiply(const struct product *product);

@@ -21,26 +21,23 @@ enum {
 #error "the vector kernels need AVX2 or NEON"
 #endif
 
-/* ((first * s + c[0]) * s + c[1]) * s + c[2] */
-INLINE vec horner(vec first, vec s, const float c[3])
-{
-    UNROLL
-    for (int i = 0; i < 3; i++)
-        first = vec_add_product(vec_all(c[i]), first, s);
-    return first;
-}
-
-/* A rational approximation, x P(x^2) / Q(x^2) of two quartics: a minimax fit on [-9, 9], where it
- * ends at exactly 1. It is off by 2e-8 before rounding and by 4e-7 after. Q's leading coefficient
- * is 1, to save a product. */
+/* tanh x = (e^2x - 1) / (e^2x + 1). Range reduction splits x into n ln(2) / 2 + g, with a whole n
+ * and |g| <= 0.174, so that e^2x = 2^n e^2g. Then e^2g is nearly (g^2 + b g + a) / (g^2 - b g + a):
+ * Pade's approximant, with a and b moved from 3 to even out the error. Both fractions share one
+ * division.
+ *
+ * Adding `rounder` rounds a number to n, and leaves n + 127, the exponent of 2^n, in the lowest
+ * bits. The result is within 3e-7 for every float. It is exactly 0 at 0, and exactly 1 from 10 on.
+ */
 INLINE vec vec_tanh(vec x)
 {
-    static const float p[] = {0.017194476F, 26.4727459F, 4483.17334F, 171485.484F, 1281274.12F};
-    static const float q[] = {1, 421.672272F, 33172.4531F, 598576.688F, 1281274.12F};
-    x = vec_at_most(vec_at_least(x, vec_all(-9)), vec_all(9));
-    const vec s = vec_mul(x, x);
-    const vec above = horner(vec_add_product(vec_all(p[1]), s, vec_all(p[0])), s, p + 2);
-    return vec_div(vec_mul(x, above), horner(vec_add(s, vec_all(q[1])), s, q + 2));
+    const vec rounder = vec_all(0x1.8p23F + 127), a = vec_all(3.007537F), b = vec_all(3.007518F);
+    x = vec_at_most(vec_at_least(x, vec_all(-10)), vec_all(10));
+    const vec rounded = vec_add_product(rounder, x, vec_all(2.88539008F));
+    const vec g = vec_sub_product(x, vec_sub(rounded, rounder), vec_all(0.346573591F));
+    const vec even = vec_add_product(a, g, g), power = vec_from_exponent(rounded);
+    const vec above = vec_add_product(even, b, g), below = vec_sub_product(even, b, g);
+    return vec_div(vec_product_sub(power, above, below), vec_add_product(below, power, above));
 }
 
 INLINE vec vec_activate(enum activation activation, vec z)

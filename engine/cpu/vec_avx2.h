@@ -3,9 +3,21 @@
 
 typedef __m256 vec;
 
+/* A product's tile holds at most so many sums, and is at most so many vectors wide. */
+#define TILE_SUMS 12
+#define TILE_VECTORS 4
+#define TILE_DEPTH 2
+
 INLINE vec vec_all(float x)
 {
     return _mm256_set1_ps(x);
+}
+
+/* floats[i] in every lane, where i and the number of floats are constants. */
+INLINE vec vec_all_from(const float *floats, size_t count, size_t i)
+{
+    (void)count;
+    return vec_all(floats[i]);
 }
 
 INLINE vec vec_load(const float *from)
@@ -43,16 +55,42 @@ INLINE vec vec_sqrt(vec a)
     return _mm256_sqrt_ps(a);
 }
 
+/* About 1 / sqrt(a), to 8 bits or more. */
+INLINE vec vec_estimate_inverse_sqrt(vec a)
+{
+    return _mm256_rsqrt_ps(a);
+}
+
+/* The float whose sign and exponent are the lowest 9 bits of `bits`. */
+INLINE vec vec_from_exponent(vec bits)
+{
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(bits), 23));
+}
+
 /* sum + a * b */
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     return _mm256_fmadd_ps(a, b, sum);
 }
 
+/* The same in the sum's own register. Left to choose, compilers move a tile's sums from register to
+ * register, and then run out of them. */
+INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 /* sum - a * b */
 INLINE vec vec_sub_product(vec sum, vec a, vec b)
 {
     return _mm256_fnmadd_ps(a, b, sum);
+}
+
+/* a * b - c */
+INLINE vec vec_product_sub(vec a, vec b, vec c)
+{
+    return _mm256_fmsub_ps(a, b, c);
 }
 
 /* Both keep a NaN in `x`. */
@@ -95,23 +133,22 @@ INLINE vec vec_totals(const vec v[LANES])
                    _mm256_permute2f128_ps(fours[0], fours[1], 0x31));
 }
 
-INLINE void vec_transpose(vec v[LANES])
+/* Transposes a block of 8 by 8. Loading the halves of a register from rows four apart leaves only
+ * shuffles within a half, which are the cheap ones. */
+INLINE void vec_transpose(const float *from, size_t from_stride, float *to, size_t to_stride)
 {
-    vec pairs[LANES], fours[LANES];
     UNROLL
-    for (size_t i = 0; i < LANES; i += 2) {
-        pairs[i] = _mm256_unpacklo_ps(v[i], v[i + 1]);
-        pairs[i + 1] = _mm256_unpackhi_ps(v[i], v[i + 1]);
-    }
-    UNROLL
-    for (size_t i = 0; i < LANES; i += 2) {
-        const size_t from = i / 4 * 4 + i % 4 / 2;
-        fours[i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
-        fours[i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xEE);
-    }
-    UNROLL
-    for (size_t i = 0; i < 4; i++) {
-        v[i] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
-        v[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+    for (size_t half = 0; half < 2; half++, from += 4, to += 4 * to_stride) {
+        vec v[4];
+        UNROLL
+        for (size_t i = 0; i < 4; i++)
+            v[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_load_ps(from + i * from_stride)),
+                                        _mm_load_ps(from + (i + 4) * from_stride), 1);
+        const vec a = _mm256_unpacklo_ps(v[0], v[1]), b = _mm256_unpacklo_ps(v[2], v[3]);
+        const vec c = _mm256_unpackhi_ps(v[0], v[1]), d = _mm256_unpackhi_ps(v[2], v[3]);
+        vec_store(to, _mm256_shuffle_ps(a, b, 0x44));
+        vec_store(to + to_stride, _mm256_shuffle_ps(a, b, 0xEE));
+        vec_store(to + 2 * to_stride, _mm256_shuffle_ps(c, d, 0x44));
+        vec_store(to + 3 * to_stride, _mm256_shuffle_ps(c, d, 0xEE));
     }
 }

@@ -6,9 +6,21 @@ typedef struct {
     float32x4_t low, high;
 } vec;
 
+/* The sums take 16 of the 32 registers, which keeps even four FMA units busy. A tile of 24 would
+ * not leave room for four columns of a, which are multiplied by lane. */
+#define TILE_SUMS 8
+#define TILE_VECTORS 2
+#define TILE_DEPTH 4
+
 INLINE vec vec_all(float x)
 {
     return (vec){vdupq_n_f32(x), vdupq_n_f32(x)};
+}
+
+/* The compiler loads four floats once, and folds the choice of lane into each FMA. */
+INLINE vec vec_all_from(const float *floats, size_t count, size_t i)
+{
+    return vec_all(count % 4 == 0 ? vld1q_f32(floats + i / 4 * 4)[i % 4] : floats[i]);
 }
 
 INLINE vec vec_load(const float *from)
@@ -47,14 +59,35 @@ INLINE vec vec_sqrt(vec a)
     return (vec){vsqrtq_f32(a.low), vsqrtq_f32(a.high)};
 }
 
+INLINE vec vec_estimate_inverse_sqrt(vec a)
+{
+    return (vec){vrsqrteq_f32(a.low), vrsqrteq_f32(a.high)};
+}
+
+INLINE vec vec_from_exponent(vec bits)
+{
+    return (vec){vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(bits.low), 23)),
+                 vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(bits.high), 23))};
+}
+
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     return (vec){vfmaq_f32(sum.low, a.low, b.low), vfmaq_f32(sum.high, a.high, b.high)};
 }
 
+INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+    return vec_add_product(sum, a, b);
+}
+
 INLINE vec vec_sub_product(vec sum, vec a, vec b)
 {
     return (vec){vfmsq_f32(sum.low, a.low, b.low), vfmsq_f32(sum.high, a.high, b.high)};
+}
+
+INLINE vec vec_product_sub(vec a, vec b, vec c)
+{
+    return vec_add_product((vec){vnegq_f32(c.low), vnegq_f32(c.high)}, a, b);
 }
 
 INLINE vec vec_at_least(vec x, vec bound)
@@ -89,20 +122,22 @@ INLINE vec vec_totals(const vec v[LANES])
     return (vec){vpaddq_f32(pairs[0], pairs[1]), vpaddq_f32(pairs[2], pairs[3])};
 }
 
-/* Three rounds of interleaving the first four vectors with the last four. */
-INLINE void vec_transpose(vec v[LANES])
+/* As four blocks of 4 by 4, each by two rounds of interleaving. */
+INLINE void vec_transpose(const float *from, size_t from_stride, float *to, size_t to_stride)
 {
     UNROLL
-    for (int round = 0; round < 3; round++) {
-        vec mixed[LANES];
+    for (size_t block = 0; block < 4; block++) {
+        const size_t row = block % 2 * 4, column = block / 2 * 4;
+        float32x4_t v[4];
         UNROLL
-        for (size_t i = 0; i < 4; i++) {
-            const vec a = v[i], b = v[i + 4];
-            mixed[2 * i] = (vec){vzip1q_f32(a.low, b.low), vzip2q_f32(a.low, b.low)};
-            mixed[2 * i + 1] = (vec){vzip1q_f32(a.high, b.high), vzip2q_f32(a.high, b.high)};
-        }
-        UNROLL
-        for (size_t i = 0; i < LANES; i++)
-            v[i] = mixed[i];
+        for (size_t i = 0; i < 4; i++)
+            v[i] = vld1q_f32(from + (row + i) * from_stride + column);
+        const float32x4_t a = vzip1q_f32(v[0], v[2]), b = vzip1q_f32(v[1], v[3]);
+        const float32x4_t c = vzip2q_f32(v[0], v[2]), d = vzip2q_f32(v[1], v[3]);
+        float *corner = to + column * to_stride + row;
+        vst1q_f32(corner, vzip1q_f32(a, b));
+        vst1q_f32(corner + to_stride, vzip2q_f32(a, b));
+        vst1q_f32(corner + 2 * to_stride, vzip1q_f32(c, d));
+        vst1q_f32(corner + 3 * to_stride, vzip2q_f32(c, d));
     }
 }

@@ -68,20 +68,26 @@ PORTABLE struct batch batch_at(const struct member *member, unsigned size, unsig
     return batch;
 }
 
-/* A shuffle with no table and no state, so that any GPU thread can find any row of any step. Each
- * line is a keyed permutation of the numbers up to `mask`. Repeating them until the result is a row
- * permutes the rows, which is called cycle walking. It takes at most two turns on average. */
+/* A keyed permutation of the numbers up to `mask`, as each of its lines is one. */
+PORTABLE unsigned batch_turn(const struct batch *batch, unsigned x)
+{
+    x = (x * 0x2C1B3C6DU + batch->keys[0]) & batch->mask;
+    x ^= x >> batch->shift;
+    x = (x * (batch->keys[1] | 1) + (batch->keys[1] >> 16)) & batch->mask;
+    return x ^ x >> batch->shift;
+}
+
+/* A shuffle with no table and no state, so that any GPU thread can find any row of any step.
+ * Repeating a turn until the result is a row permutes the rows, which is called cycle walking. It
+ * takes at most two turns on average. */
 PORTABLE unsigned batch_row(const struct batch *batch, unsigned slot)
 {
     if (batch->mask == 0)
         return slot;
     unsigned x = batch->first + slot;
-    do {
-        x = (x * 0x2C1B3C6DU + batch->keys[0]) & batch->mask;
-        x ^= x >> batch->shift;
-        x = (x * (batch->keys[1] | 1) + (batch->keys[1] >> 16)) & batch->mask;
-        x ^= x >> batch->shift;
-    } while (x >= batch->rows);
+    do
+        x = batch_turn(batch, x);
+    while (x >= batch->rows);
     return x;
 }
 
