@@ -62,7 +62,7 @@ static void first_forward(const struct cpu_device *device, struct pass pass)
                                .a_rows = device->picked,
                                .upcoming = is_shuffled ? device->drawn : NULL,
                                .b = device->parameters,
-                               .start = device->parameters + node->biases});
+                               .biases = device->parameters + node->biases});
     activate_rows(node, y, pass.rows);
 }
 
@@ -77,8 +77,7 @@ static void first_backward(const struct cpu_device *device, const float *delta, 
                                .a_rows = device->picked,
                                .a_transposed = true,
                                .b = delta,
-                               .start = pass.first == 0 ? NULL : device->gradient,
-                               .start_stride = stride_of(node->outputs)});
+                               .adds = pass.first > 0});
 }
 
 /* From a later layer's delta, finds its weights' gradient and returns the delta of the layer
@@ -95,8 +94,7 @@ static float *layer_backward(const struct cpu_device *device, const struct node 
                                .a = delta,
                                .a_transposed = true,
                                .b = x,
-                               .start = pass.first == 0 ? NULL : by_weight,
-                               .start_stride = stride_of(node->inputs)});
+                               .adds = pass.first > 0});
     const bool is_fused = before->activation == ACTIVATION_TANH && node->outputs <= STRIP_DEPTH;
     float *dx = is_fused ? x : cpu_delta(device, node->source);
     float *by_bias = device->gradient + before->biases;

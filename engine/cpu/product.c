@@ -26,51 +26,93 @@ struct strip {
     size_t rows, depth;
 };
 
-/* How a kernel finds the elements of a. */
+/* The kinds of product that have kernels of their own. */
 enum form {
     PLAIN,
+    STARTED, /* Plain, with a start and perhaps with a_rows. */
     TRANSPOSED,
-    PICKED_TRANSPOSED, /* With a_rows, which the plain form looks up outside its inner loop. */
+    PICKED, /* Transposed, with a_rows. */
     FORMS
 };
 
-/* The functions that take a tile are inlined with constants for its form, height and vectors. So
- * their loops unroll to nothing but loads and FMAs, and the sums are registers. */
+/* The functions that take a tile are inlined with constants for all of it, and for any `stage` and
+ * `depth`. So their loops unroll to nothing but loads and FMAs, and the sums are registers. */
 struct tile {
     enum form form;
     size_t height, vectors;
 };
 
-/* The stored rows of a that are in use: one for each row of the tile, or the next for transposed.
- */
+/* The first outer product also starts the sums, and the last also stores them. Loading or storing a
+ * whole tile in one go would leave the FMA units idle, for a tenth of the time at a depth of 32. */
+enum stage {
+    FIRST,
+    MIDDLE,
+    LAST
+};
+
+/* Where a tile has got to. a[r] starts its row r. If a is transposed, there is only a[0]. */
 struct cursor {
     const float *a[MAX_TILE_ROWS], *b;
     size_t k;
 };
 
+INLINE bool is_transposed(enum form form)
+{
+    return form == TRANSPOSED || form == PICKED;
+}
+
+INLINE float *next_result(struct strip *strip)
+{
+    KEEP_POINTER(strip->c);
+    float *row = strip->c;
+    strip->c += strip->stride;
+    return row;
+}
+
 /* Adds `depth` outer products. The shorter of a's column and b's row is held in registers while the
  * other goes by, which is what lets twelve sums fit in sixteen registers. */
-INLINE void add_outer_products(struct tile tile, vec sums[][TILE_VECTORS],
-                               const struct strip *strip, struct cursor *at, size_t depth)
+INLINE void add_outer_products(struct tile tile, vec sums[][TILE_VECTORS], struct strip *strip,
+                               struct cursor *at, enum stage stage, size_t depth)
 {
     const bool is_wide = tile.vectors > tile.height;
     const size_t longer = larger(tile.height, tile.vectors);
     const size_t shorter = smaller(tile.height, tile.vectors);
     UNROLL
     for (size_t k = 0; k < depth; k++, at->b += strip->stride) {
+        if (stage != MIDDLE)
+            KEEP_POINTER(at->b);
         const float *column = at->a[0];
-        if (tile.form == PICKED_TRANSPOSED)
+        if (tile.form == PICKED)
             column += strip->a_rows[at->k + k] * strip->a_stride;
         else if (tile.form == TRANSPOSED)
             at->a[0] += strip->a_stride;
+        const float *starts[MAX_TILE_ROWS];
+        float *results[MAX_TILE_ROWS];
+        vec left[MAX_TILE_ROWS], right[TILE_VECTORS];
         UNROLL
         for (size_t i = 0; i < longer; i++) {
             UNROLL
             for (size_t j = 0; j < shorter; j++) {
                 const size_t r = is_wide ? j : i, v = is_wide ? i : j;
-                const vec left = tile.form == PLAIN ? vec_all_from(at->a[r] + at->k, depth, k)
-                                                    : vec_all_from(column, tile.height, r);
-                sums[r][v] = vec_accumulate(sums[r][v], left, vec_load(at->b + v * LANES));
+                if (v == 0)
+                    left[r] = is_transposed(tile.form) ? vec_all_from(column, tile.height, r)
+                                                       : vec_all_from(at->a[r] + at->k, depth, k);
+                if (v == 0 && stage == FIRST && tile.form == STARTED) {
+                    KEEP_POINTER(strip->start);
+                    starts[r] = strip->start;
+                    strip->start += strip->start_stride;
+                } else if (v == 0 && stage == LAST) {
+                    results[r] = next_result(strip);
+                }
+                if (r == 0)
+                    right[v] = vec_load(at->b + v * LANES);
+                if (stage == FIRST && tile.form == STARTED)
+                    sums[r][v] = vec_load(starts[r] + v * LANES);
+                sums[r][v] = stage == FIRST && tile.form != STARTED
+                                 ? vec_mul(left[r], right[v])
+                                 : vec_accumulate(sums[r][v], left[r], right[v]);
+                if (stage == LAST)
+                    vec_store(results[r] + v * LANES, sums[r][v]);
             }
         }
     }
@@ -79,19 +121,21 @@ INLINE void add_outer_products(struct tile tile, vec sums[][TILE_VECTORS],
 
 INLINE void prefetch_rows(struct strip *strip, size_t count)
 {
-    for (size_t r = 0; r < count; r++) {
-        const float *row = strip->a + *strip->upcoming++ * strip->a_stride;
-        for (size_t i = 0; i < strip->depth; i += LINE_FLOATS)
-            __builtin_prefetch(row + i, 0, 2);
-    }
+    const float *line = strip->a;
+    do {
+        UNROLL
+        for (size_t r = 0; r < count; r++)
+            __builtin_prefetch(line + strip->upcoming[r] * strip->a_stride, 0, 2);
+    } while ((line += LINE_FLOATS) < strip->a + strip->depth);
+    strip->upcoming += count;
 }
 
 INLINE struct cursor start_rows(struct tile tile, struct strip *strip)
 {
     struct cursor at = {.a[0] = strip->a, .b = strip->b};
-    if (tile.form != PLAIN) {
+    if (is_transposed(tile.form)) {
         strip->a += tile.height;
-    } else if (strip->a_rows) {
+    } else if (tile.form == STARTED && strip->a_rows) {
         UNROLL
         for (size_t r = 0; r < tile.height; r++)
             at.a[r] = strip->a + *strip->a_rows++ * strip->a_stride;
@@ -126,39 +170,54 @@ INLINE void store_through_tanh(struct tile tile, vec sums[][TILE_VECTORS], struc
     strip->c += tile.height * strip->stride;
 }
 
+INLINE void store_sums(struct tile tile, vec sums[][TILE_VECTORS], struct strip *strip, bool adds)
+{
+    UNROLL
+    for (size_t r = 0; r < tile.height; r++) {
+        float *c = next_result(strip);
+        UNROLL
+        for (size_t v = 0; v < tile.vectors; v++)
+            vec_store(c + v * LANES,
+                      adds ? vec_add(sums[r][v], vec_load(c + v * LANES)) : sums[r][v]);
+    }
+}
+
 INLINE void multiply_tile(struct tile tile, struct strip *strip)
 {
+    const bool through_tanh = tile.form == PLAIN && strip->column_sums;
+    const bool adds = is_transposed(tile.form) && strip->start;
+    const bool last_stores = !through_tanh && !adds && strip->depth > 1;
+    const size_t middle = strip->depth - 1 - last_stores;
     struct cursor at = start_rows(tile, strip);
     vec sums[MAX_TILE_ROWS][TILE_VECTORS];
-    UNROLL
-    for (size_t r = 0; r < tile.height; r++, strip->start += strip->start_stride) {
-        KEEP_POINTER(strip->start);
-        UNROLL
-        for (size_t v = 0; v < tile.vectors; v++)
-            sums[r][v] = vec_load(strip->start + v * LANES);
-    }
-    while (at.k + TILE_DEPTH <= strip->depth)
-        add_outer_products(tile, sums, strip, &at, TILE_DEPTH);
-    while (at.k < strip->depth)
-        add_outer_products(tile, sums, strip, &at, 1);
-    strip->rows -= tile.height;
-    if (tile.form == PLAIN && strip->column_sums) {
+    add_outer_products(tile, sums, strip, &at, FIRST, 1);
+    for (size_t left = middle / TILE_DEPTH; left > 0; left--)
+        add_outer_products(tile, sums, strip, &at, MIDDLE, TILE_DEPTH);
+    for (size_t left = middle % TILE_DEPTH; left > 0; left--)
+        add_outer_products(tile, sums, strip, &at, MIDDLE, 1);
+    if (last_stores)
+        add_outer_products(tile, sums, strip, &at, LAST, 1);
+    else if (through_tanh)
         store_through_tanh(tile, sums, strip);
-        return;
-    }
-    UNROLL
-    for (size_t r = 0; r < tile.height; r++, strip->c += strip->stride) {
-        KEEP_POINTER(strip->c);
-        UNROLL
-        for (size_t v = 0; v < tile.vectors; v++)
-            vec_store(strip->c + v * LANES, sums[r][v]);
-    }
+    else if (adds)
+        store_sums(tile, sums, strip, true);
+    else
+        store_sums(tile, sums, strip, false);
+    strip->rows -= tile.height;
 }
 
 /* A low tile has too few sums in flight to keep the FMA units busy. So four rows are taken as two
  * and two rather than three and one, and eight as four and four rather than six and two. */
-INLINE void multiply_strip(struct strip strip, enum form form, size_t vectors)
+INLINE void multiply_strip(struct strip strip, size_t column, enum form form, size_t vectors)
 {
+    strip.c += column;
+    strip.b += column;
+    if (form == STARTED)
+        strip.start += column;
+    if (form == PLAIN && strip.column_sums)
+        strip.column_sums += column;
+    if (column > 0)
+        strip.upcoming = NULL;
     const size_t tallest = smaller(TILE_SUMS / vectors, MAX_TILE_ROWS);
     const size_t awkward = tallest % 3 == 0 ? tallest / 3 * 4 : 0;
     while (strip.rows >= tallest && strip.rows != awkward)
@@ -173,14 +232,15 @@ INLINE void multiply_strip(struct strip strip, enum form form, size_t vectors)
 
 /* Kept out of line: with all of them in one function, the compiler runs out of registers. */
 #define STRIP_KERNEL(name, form, vectors)                                                          \
-    __attribute__((noinline)) static void name(const struct strip *strip)                          \
+    __attribute__((noinline)) static void name(const struct strip *first, size_t column)           \
     {                                                                                              \
-        multiply_strip(*strip, form, vectors);                                                     \
+        multiply_strip(*first, column, form, vectors);                                             \
     }
 #define STRIP_KERNELS(vectors)                                                                     \
     STRIP_KERNEL(plain_##vectors, PLAIN, vectors)                                                  \
+    STRIP_KERNEL(started_##vectors, STARTED, vectors)                                              \
     STRIP_KERNEL(transposed_##vectors, TRANSPOSED, vectors)                                        \
-    STRIP_KERNEL(picked_transposed_##vectors, PICKED_TRANSPOSED, vectors)
+    STRIP_KERNEL(picked_##vectors, PICKED, vectors)
 STRIP_KERNELS(1)
 STRIP_KERNELS(2)
 #if TILE_VECTORS == 4
@@ -188,59 +248,57 @@ STRIP_KERNELS(3)
 STRIP_KERNELS(4)
 #endif
 
-static void (*const strip_kernels[TILE_VECTORS][FORMS])(const struct strip *) = {
-    {plain_1, transposed_1, picked_transposed_1},
-    {plain_2, transposed_2, picked_transposed_2},
+static void (*const strip_kernels[TILE_VECTORS][FORMS])(const struct strip *, size_t) = {
+    {plain_1, started_1, transposed_1, picked_1},
+    {plain_2, started_2, transposed_2, picked_2},
 #if TILE_VECTORS == 4
-    {plain_3, transposed_3, picked_transposed_3},
-    {plain_4, transposed_4, picked_transposed_4},
+    {plain_3, started_3, transposed_3, picked_3},
+    {plain_4, started_4, transposed_4, picked_4},
 #endif
 };
 
-static struct strip strip_at(const struct product *product, enum form form, size_t column, size_t k)
+/* The first strip of the part of the depth that begins at k. */
+static struct strip first_strip(const struct product *product, size_t k)
 {
-    static _Alignas(sizeof(vec)) const float zeros[TILE_VECTORS * LANES];
     struct strip strip = {
-        .c = product->c + column,
-        .column_sums = product->column_sums ? product->column_sums + column : NULL,
+        .c = product->c,
+        .column_sums = product->column_sums,
         .a = product->a,
-        .start = zeros,
+        .start = product->biases,
         .a_rows = product->a_rows,
-        .upcoming = column == 0 ? product->upcoming : NULL,
+        .upcoming = product->upcoming,
         .stride = stride_of(product->columns),
-        .a_stride = stride_of(form == PLAIN ? product->depth : product->rows),
+        .a_stride = stride_of(product->a_transposed ? product->rows : product->depth),
         .rows = product->rows,
         .depth = smaller(STRIP_DEPTH, product->depth - k),
     };
-    if (form == PICKED_TRANSPOSED)
+    if (!product->a_transposed)
+        strip.a += k;
+    else if (product->a_rows)
         strip.a_rows += k;
     else
-        strip.a += form == TRANSPOSED ? k * strip.a_stride : k;
-    strip.b = product->b + k * strip.stride + column;
-    if (k > 0) {
+        strip.a += k * strip.a_stride;
+    strip.b = product->b + k * strip.stride;
+    if (k > 0 || product->adds) {
         strip.start = strip.c;
         strip.start_stride = strip.stride;
-    } else if (product->start) {
-        strip.start = product->start + column;
-        strip.start_stride = product->start_stride;
     }
     return strip;
 }
 
 void multiply(const struct product *product)
 {
-    enum form form = PLAIN;
-    if (product->a_transposed)
-        form = product->a_rows ? PICKED_TRANSPOSED : TRANSPOSED;
-    const size_t vectors = divide_up(product->columns, LANES);
     for (size_t k = 0; k < product->depth; k += STRIP_DEPTH) {
-        for (size_t done = 0; done < vectors;) {
+        const struct strip strip = first_strip(product, k);
+        enum form form = strip.start ? STARTED : PLAIN;
+        if (product->a_transposed)
+            form = product->a_rows ? PICKED : TRANSPOSED;
+        for (size_t column = 0; column < product->columns;) {
             /* A strip of one vector is the slowest, so five are taken as three and two. */
-            const size_t left = vectors - done;
-            const size_t width = smaller(left == 5 ? 3 : left, TILE_VECTORS);
-            const struct strip strip = strip_at(product, form, done * LANES, k);
-            strip_kernels[width - 1][form](&strip);
-            done += width;
+            const size_t left = divide_up(product->columns - column, LANES);
+            const size_t vectors = smaller(left == 5 ? 3 : left, TILE_VECTORS);
+            strip_kernels[vectors - 1][form](&strip, column);
+            column += vectors * LANES;
         }
     }
 }

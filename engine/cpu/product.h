@@ -9,24 +9,25 @@ enum {
     STRIP_DEPTH = 128 /* So many rows of b stay in the first-level cache while a goes by. */
 };
 
-/* c[rows][columns] = start + a[rows][depth] * b[depth][columns] */
+/* c[rows][columns] = a[rows][depth] * b[depth][columns] */
 struct product {
     size_t rows, columns, depth;
     float *c;
     const float *a, *b;
     bool a_transposed; /* a is stored as [depth][rows]. */
 
-    const float *start;  /* NULL for zero. */
-    size_t start_stride; /* 0 gives every row the same start. */
+    bool adds;           /* Adds the result to what c holds. */
+    const float *biases; /* Optional, with a plain a and instead of `adds`. Added to every row. */
 
-    /* Optional. Picks a's stored rows out of a larger matrix, which spares copying them. */
+    /* Optional, with biases or a transposed a. Picks a's stored rows out of a larger matrix, which
+     * spares copying them. */
     const unsigned *a_rows;
-    /* Optional, with a_rows and a plain a: as many other rows, to fetch into the cache meanwhile.
-     */
+    /* Optional, with a_rows and biases: as many other rows, to fetch into the cache meanwhile. */
     const unsigned *upcoming;
 
-    /* Optional, with a plain a and a depth up to STRIP_DEPTH. Then c holds outputs of tanh. Each is
-     * replaced by the result times tanh's slope there, and c's rows are added to column_sums. */
+    /* Optional, with none of the above and a depth up to STRIP_DEPTH. Then c holds outputs of tanh.
+     * Each is replaced by the result times tanh's slope there, and c's rows are added to
+     * column_sums. */
     float *column_sums;
 };
 

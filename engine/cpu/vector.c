@@ -56,7 +56,7 @@ static void dense(void *context, const struct node *node, struct pass pass)
                                    .c = y,
                                    .a = x,
                                    .b = device->scratch,
-                                   .start = parameters + node->biases});
+                                   .biases = parameters + node->biases});
     }
     activate_rows(node, y, pass.rows);
 }
@@ -82,8 +82,7 @@ static void weight_gradient(void *context, const struct node *node, struct pass 
                                .a = cpu_delta(device, node->result),
                                .a_transposed = true,
                                .b = cpu_value(device, node->source),
-                               .start = pass.first == 0 ? NULL : gradient,
-                               .start_stride = stride_of(node->inputs)});
+                               .adds = pass.first > 0});
 }
 
 static void source_gradient(void *context, const struct node *node, struct pass pass)
