@@ -30,6 +30,13 @@ static const double ridges[] = {0.0003, 0.003, 0.03, 0.3, 3}; /* For each row. *
 #define VOUCHED_FACTOR 1.3
 #define LEAST_NOISE 0.01
 
+/* Some channels, such as a flue gas, have bursts that dwarf their usual errors, and the worst of a
+ * year lies far beyond the worst of a window. So a limit is widened as far as the ratio of its
+ * quantile to TAIL_QUANTILE exceeds LIGHT_TAIL. Normal errors have a ratio of 1.43. */
+#define TAIL_QUANTILE 0.95
+#define LIGHT_TAIL 1.55
+#define HEAVIEST_TAIL 2
+
 /* The anchored view's limit has to hold for years, so it is wider by this factor, and has a higher
  * floor. */
 #define WEAR_FACTOR 1.7
@@ -332,8 +339,10 @@ static double find_limit(struct fitter *fitter, double smoothing, double least)
         if (fitter->rows->is_vouched && fitter->rows->is_vouched[fitter->usable[place]])
             least = fmax(least, VOUCHED_FACTOR * fitter->sizes[place]);
     score_sort(fitter->sizes, fitter->count);
-    const size_t rank = (size_t)(LIMIT_QUANTILE * (double)(fitter->count - 1));
-    return fmax(LIMIT_FACTOR * fitter->sizes[rank], least);
+    const double rare = fitter->sizes[(size_t)(LIMIT_QUANTILE * (double)(fitter->count - 1))];
+    const double common = fitter->sizes[(size_t)(TAIL_QUANTILE * (double)(fitter->count - 1))];
+    const double tail = fmin(fmax(rare / (LIGHT_TAIL * common), 1), HEAVIEST_TAIL);
+    return fmax(LIMIT_FACTOR * tail * rare, least);
 }
 
 /* Returns 1, or 0 if there are too few rows, or -1. */
