@@ -156,7 +156,7 @@ static void walk_to_rows(const struct batch *batch, unsigned first, size_t count
     }
 }
 
-/* Returns how many it drew. */
+/* Draws the pass that starts at slot `first` of a step's batch, and returns its number of rows. */
 static size_t draw_rows(struct cpu_device *device, uint32_t step, size_t first)
 {
     const struct task *task = device->task;

@@ -69,52 +69,68 @@ INLINE float *next_result(struct strip *strip)
     return row;
 }
 
-/* Adds `depth` outer products. The shorter of a's column and b's row is held in registers while the
- * other goes by, which is what lets twelve sums fit in sixteen registers. */
+INLINE const float *next_start(struct strip *strip)
+{
+    KEEP_POINTER(strip->start);
+    const float *row = strip->start;
+    strip->start += strip->start_stride;
+    return row;
+}
+
+/* Adds the outer product of a column of a and a row of b. The shorter of the two is held in
+ * registers while the other goes by, which is what lets twelve sums fit in sixteen registers. This
+ * is number k of `depth` that are taken together, so that NEON can load their scalars at once. */
+INLINE void add_outer_product(struct tile tile, vec sums[][TILE_VECTORS], struct strip *strip,
+                              const struct cursor *at, enum stage stage, size_t depth, size_t k)
+{
+    const bool is_wide = tile.vectors > tile.height;
+    const bool loads = stage == FIRST && tile.form == STARTED;
+    const size_t longer = larger(tile.height, tile.vectors);
+    const size_t shorter = smaller(tile.height, tile.vectors);
+    const float *column = at->a[0];
+    if (tile.form == PICKED)
+        column += strip->a_rows[at->k + k] * strip->a_stride;
+    const float *starts[MAX_TILE_ROWS];
+    float *results[MAX_TILE_ROWS];
+    scalar left[MAX_TILE_ROWS];
+    vec right[TILE_VECTORS];
+    UNROLL
+    for (size_t i = 0; i < longer; i++) {
+        UNROLL
+        for (size_t j = 0; j < shorter; j++) {
+            const size_t r = is_wide ? j : i, v = is_wide ? i : j;
+            if (v == 0) {
+                left[r] = is_transposed(tile.form) ? scalar_from(column, tile.height, r)
+                                                   : scalar_from(at->a[r] + at->k, depth, k);
+                starts[r] = loads ? next_start(strip) : NULL;
+                results[r] = stage == LAST ? next_result(strip) : NULL;
+            }
+            if (r == 0)
+                right[v] = vec_load(at->b + v * LANES);
+
+            if (loads)
+                sums[r][v] = vec_accumulate(vec_load(starts[r] + v * LANES), left[r], right[v]);
+            else if (stage == FIRST)
+                sums[r][v] = vec_times(left[r], right[v]);
+            else
+                sums[r][v] = vec_accumulate(sums[r][v], left[r], right[v]);
+            if (stage == LAST)
+                vec_store(results[r] + v * LANES, sums[r][v]);
+        }
+    }
+}
+
 INLINE void add_outer_products(struct tile tile, vec sums[][TILE_VECTORS], struct strip *strip,
                                struct cursor *at, enum stage stage, size_t depth)
 {
-    const bool is_wide = tile.vectors > tile.height;
-    const size_t longer = larger(tile.height, tile.vectors);
-    const size_t shorter = smaller(tile.height, tile.vectors);
+    if (stage != MIDDLE)
+        KEEP_POINTER(at->b);
     UNROLL
-    for (size_t k = 0; k < depth; k++, at->b += strip->stride) {
-        if (stage != MIDDLE)
-            KEEP_POINTER(at->b);
-        const float *column = at->a[0];
-        if (tile.form == PICKED)
-            column += strip->a_rows[at->k + k] * strip->a_stride;
-        else if (tile.form == TRANSPOSED)
+    for (size_t k = 0; k < depth; k++) {
+        add_outer_product(tile, sums, strip, at, stage, depth, k);
+        at->b += strip->stride;
+        if (tile.form == TRANSPOSED)
             at->a[0] += strip->a_stride;
-        const float *starts[MAX_TILE_ROWS];
-        float *results[MAX_TILE_ROWS];
-        vec left[MAX_TILE_ROWS], right[TILE_VECTORS];
-        UNROLL
-        for (size_t i = 0; i < longer; i++) {
-            UNROLL
-            for (size_t j = 0; j < shorter; j++) {
-                const size_t r = is_wide ? j : i, v = is_wide ? i : j;
-                if (v == 0)
-                    left[r] = is_transposed(tile.form) ? vec_all_from(column, tile.height, r)
-                                                       : vec_all_from(at->a[r] + at->k, depth, k);
-                if (v == 0 && stage == FIRST && tile.form == STARTED) {
-                    KEEP_POINTER(strip->start);
-                    starts[r] = strip->start;
-                    strip->start += strip->start_stride;
-                } else if (v == 0 && stage == LAST) {
-                    results[r] = next_result(strip);
-                }
-                if (r == 0)
-                    right[v] = vec_load(at->b + v * LANES);
-                if (stage == FIRST && tile.form == STARTED)
-                    sums[r][v] = vec_load(starts[r] + v * LANES);
-                sums[r][v] = stage == FIRST && tile.form != STARTED
-                                 ? vec_mul(left[r], right[v])
-                                 : vec_accumulate(sums[r][v], left[r], right[v]);
-                if (stage == LAST)
-                    vec_store(results[r] + v * LANES, sums[r][v]);
-            }
-        }
     }
     at->k += depth;
 }

@@ -10,8 +10,14 @@ enum {
 };
 
 #define INLINE static inline __attribute__((always_inline))
+
+/* For a loop of up to 8 turns, whose count is a constant once its function is inlined. Given a
+ * number, clang would unroll before it inlines, and leave the loop's arrays in memory. */
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 8")
-#define UNROLL_TWICE _Pragma("GCC unroll 2")
+#endif
 
 #if defined(__AVX2__)
 #include "cpu/vec_avx2.h"

@@ -3,21 +3,9 @@
 
 typedef __m256 vec;
 
-/* A product's tile holds at most so many sums, and is at most so many vectors wide. */
-#define TILE_SUMS 12
-#define TILE_VECTORS 4
-#define TILE_DEPTH 2
-
 INLINE vec vec_all(float x)
 {
     return _mm256_set1_ps(x);
-}
-
-/* floats[i] in every lane, where i and the number of floats are constants. */
-INLINE vec vec_all_from(const float *floats, size_t count, size_t i)
-{
-    (void)count;
-    return vec_all(floats[i]);
 }
 
 INLINE vec vec_load(const float *from)
@@ -71,14 +59,6 @@ INLINE vec vec_from_exponent(vec bits)
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     return _mm256_fmadd_ps(a, b, sum);
-}
-
-/* The same in the sum's own register. Left to choose, compilers move a tile's sums from register to
- * register, and then run out of them. */
-INLINE vec vec_accumulate(vec sum, vec a, vec b)
-{
-    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-    return sum;
 }
 
 /* sum - a * b */
@@ -151,4 +131,33 @@ INLINE void vec_transpose(const float *from, size_t from_stride, float *to, size
         vec_store(to + 2 * to_stride, _mm256_shuffle_ps(c, d, 0x44));
         vec_store(to + 3 * to_stride, _mm256_shuffle_ps(c, d, 0xEE));
     }
+}
+
+/* The rest is for matrix products. */
+
+#define TILE_SUMS 12   /* The most vectors in a tile. Four registers are left for its operands. */
+#define TILE_VECTORS 4 /* The most side by side. */
+#define TILE_DEPTH 2   /* Outer products in one turn of the inner loop. */
+
+/* One float, ready to multiply vectors by. */
+typedef vec scalar;
+
+/* floats[i], where i is a constant, and so is the count of floats that are all about to be used. */
+INLINE scalar scalar_from(const float *floats, size_t count, size_t i)
+{
+    (void)count;
+    return vec_all(floats[i]);
+}
+
+INLINE vec vec_times(scalar a, vec b)
+{
+    return vec_mul(a, b);
+}
+
+/* sum + a * b, in the sum's own register. Given an intrinsic, GCC moves a tile's sums from register
+ * to register, and then runs out of them. */
+INLINE vec vec_accumulate(vec sum, scalar a, vec b)
+{
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
 }

@@ -1,26 +1,15 @@
 /* vec.h for 64-bit Arm. vec_avx2.h says what each function does. */
 #include <arm_neon.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {
     float32x4_t low, high;
 } vec;
 
-/* The sums take 16 of the 32 registers, which keeps even four FMA units busy. A tile of 24 would
- * not leave room for four columns of a, which are multiplied by lane. */
-#define TILE_SUMS 8
-#define TILE_VECTORS 2
-#define TILE_DEPTH 4
-
 INLINE vec vec_all(float x)
 {
     return (vec){vdupq_n_f32(x), vdupq_n_f32(x)};
-}
-
-/* The compiler loads four floats once, and folds the choice of lane into each FMA. */
-INLINE vec vec_all_from(const float *floats, size_t count, size_t i)
-{
-    return vec_all(count % 4 == 0 ? vld1q_f32(floats + i / 4 * 4)[i % 4] : floats[i]);
 }
 
 INLINE vec vec_load(const float *from)
@@ -73,11 +62,6 @@ INLINE vec vec_from_exponent(vec bits)
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     return (vec){vfmaq_f32(sum.low, a.low, b.low), vfmaq_f32(sum.high, a.high, b.high)};
-}
-
-INLINE vec vec_accumulate(vec sum, vec a, vec b)
-{
-    return vec_add_product(sum, a, b);
 }
 
 INLINE vec vec_sub_product(vec sum, vec a, vec b)
@@ -140,4 +124,55 @@ INLINE void vec_transpose(const float *from, size_t from_stride, float *to, size
         vst1q_f32(corner + 2 * to_stride, vzip1q_f32(c, d));
         vst1q_f32(corner + 3 * to_stride, vzip2q_f32(c, d));
     }
+}
+
+/* A tile's sums take 16 of the 32 registers, which keeps even four FMA units busy. Four rows of a
+ * take 4 more, each with four scalars, and the rest hold rows of b that are loaded ahead. */
+#define TILE_SUMS 8
+#define TILE_VECTORS 2
+#define TILE_DEPTH 4
+
+/* NEON multiplies by any lane of a register, so one load can fetch four scalars. */
+typedef struct {
+    bool is_alone;
+    float alone;
+    float32x4_t four;
+    size_t lane;
+} scalar;
+
+INLINE scalar scalar_from(const float *floats, size_t count, size_t i)
+{
+    if (count % 4 != 0)
+        return (scalar){.is_alone = true, .alone = floats[i]};
+    return (scalar){.four = vld1q_f32(floats + i / 4 * 4), .lane = i % 4};
+}
+
+INLINE vec vec_times(scalar a, vec b)
+{
+    const float x = a.is_alone ? a.alone : a.four[a.lane];
+    return (vec){vmulq_n_f32(b.low, x), vmulq_n_f32(b.high, x)};
+}
+
+/* Without `volatile`, GCC moves all of a turn's loads to its start, and runs out of registers. */
+#define FMLA(sum, b, a, lane)                                                                      \
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sum) : "w"(b), "w"(a))
+
+INLINE float32x4_t accumulate_half(float32x4_t sum, scalar a, float32x4_t b)
+{
+    if (a.is_alone)
+        FMLA(sum, b, a.alone, 0);
+    else if (a.lane == 0)
+        FMLA(sum, b, a.four, 0);
+    else if (a.lane == 1)
+        FMLA(sum, b, a.four, 1);
+    else if (a.lane == 2)
+        FMLA(sum, b, a.four, 2);
+    else
+        FMLA(sum, b, a.four, 3);
+    return sum;
+}
+
+INLINE vec vec_accumulate(vec sum, scalar a, vec b)
+{
+    return (vec){accumulate_half(sum.low, a, b.low), accumulate_half(sum.high, a, b.high)};
 }

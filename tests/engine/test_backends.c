@@ -1,5 +1,6 @@
 /* One suite, run against every back end. `test_backends [VARIANT [TEST-PATTERN]]` runs a part. */
 #include <float.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -98,6 +99,27 @@ static void any_width_trains_exactly(void **unused)
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         check_training(&shapes[i], 12, false);
+}
+
+/* The CPU has a kernel for each way that rows and columns are left over from its tiles. */
+static void every_remainder_of_a_tile_trains_exactly(void **unused)
+{
+    (void)unused;
+    variant_require();
+    if (variant_is_gpu())
+        skip(); /* It would compile a kernel for each shape. */
+    static const char *const activations[] = {", tanh", "", ", sigmoid", ", tanh", ", relu"};
+    for (size_t width = 3; width <= 48; width += 5) {
+        for (size_t count = 1; count <= 13; count++) {
+            char layers[80];
+            snprintf(layers, sizeof layers, "dense(%zu, tanh), dense(%zu%s), dense(%zu)", width,
+                     51 - width, activations[count % 5], 1 + width % 2 * (count % 3));
+            check_training(&(struct shape){layers, count, 40, count, TANHD_HUBER, 2}, 3, false);
+        }
+    }
+    /* Deeper than one strip of a product, and in several passes. */
+    const char *deep = "dense(8, tanh), dense(130, tanh), dense(1)";
+    check_training(&(struct shape){deep, 129, 600, 257, TANHD_HUBER, 2}, 3, false);
 }
 
 static void large_networks_train_exactly_or_are_declined(void **unused)
@@ -304,6 +326,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(training_matches_double_precision),
         cmocka_unit_test(any_batch_size_trains_exactly),
         cmocka_unit_test(any_width_trains_exactly),
+        cmocka_unit_test(every_remainder_of_a_tile_trains_exactly),
         cmocka_unit_test(large_networks_train_exactly_or_are_declined),
         cmocka_unit_test(large_batches_and_populations_train_exactly),
         cmocka_unit_test(slices_add_up_bit_for_bit),

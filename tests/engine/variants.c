@@ -58,6 +58,11 @@ bool variant_rounds(void)
     return strstr(details, "TF32") != NULL;
 }
 
+bool variant_is_gpu(void)
+{
+    return tanhd_backend_is_gpu(current->backend);
+}
+
 void variant_require(void)
 {
     if (absence.code == TANHD_UNAVAILABLE && !getenv("TANHD_REQUIRE_GPU")) {

@@ -7,6 +7,8 @@
 /* Whether the variant's products round their operands to TF32. */
 bool variant_rounds(void);
 
+bool variant_is_gpu(void);
+
 /* Skips the test, saying why, if the machine lacks the hardware; unless TANHD_REQUIRE_GPU is set.
  */
 void variant_require(void);
