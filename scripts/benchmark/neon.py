@@ -51,7 +51,8 @@ def inner_loops(assembly: str, function: str) -> Iterator[list[str]]:
     body = re.search(rf"^{function}[.\w]*:.*?^\t\.size", assembly, re.MULTILINE | re.DOTALL)
     if not body:
         sys.exit(f"there is no function {function}")
-    label, loop = "", []
+    label = ""
+    loop: list[str] = []
     for line in body[0].splitlines():
         if line.endswith(":"):
             label, loop = line[:-1], []
