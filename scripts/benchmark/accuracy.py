@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BASELINES = {
     "last_label": "The last known label",
     "persistence": "The present value",
+    "seasonal": "The same time a day or a week before",
     "mean": "The window's mean or majority",
     "majority": "The window's mean or majority",
 }
