@@ -30,6 +30,12 @@
 #define MOST_LEVELS 2
 #define MOST_OF_SPREAD 0.7
 
+/* A channel's roughness is its change over one row, as a part of that over FAR_ROWS. It is 1 for
+ * white noise, and 0.5 for values with a correlation of 0.8 from row to row. */
+#define FAR_ROWS 8
+#define ROUGH 0.7
+#define SMOOTH 0.55
+
 #define FEWEST_WITNESSES 16
 #define RESTING_PART 0.3 /* Labels rest if they vary by less than this part of what others do. */
 
@@ -297,6 +303,33 @@ static bool is_known_state(const struct search *search, const struct row_profile
     return is_newest || has_witnesses(search, converted);
 }
 
+/* The sum of the searched channel's changes over so many rows, less the largest quarter, which may
+ * be starts, stops and glitches. */
+static double sum_changes(const struct search *search, const struct row_profile *profile,
+                          size_t apart)
+{
+    double changes[PROFILE_SAMPLE], sum = 0;
+    size_t count = 0;
+    for (size_t i = 0; i + FAR_ROWS < profile->sample_count; i++) {
+        const size_t row = profile->sample[i];
+        changes[count++] = fabs(row_value(profile->dataset, row + apart, search->column) -
+                                row_value(profile->dataset, row, search->column));
+    }
+    score_sort(changes, count);
+    for (size_t i = 0; i < count * 3 / 4; i++)
+        sum += changes[i];
+    return sum;
+}
+
+/* Noise that is scaled into the usual range spoils a prediction only as much as that channel
+ * matters, which may be little. But no unit makes a smooth channel rough. */
+static bool has_become_noise(const struct search *search)
+{
+    const struct row_profile *odd = search->odd, *usual = search->usual;
+    return sum_changes(search, odd, 1) > ROUGH * sum_changes(search, odd, FAR_ROWS) &&
+           sum_changes(search, usual, 1) < SMOOTH * sum_changes(search, usual, FAR_ROWS);
+}
+
 /* Returns 1 if the change makes the odd rows like the usual ones, or 0, or -1. */
 static int explains(struct search *search, const struct unit_change *change, struct error *err)
 {
@@ -392,6 +425,8 @@ static int search_suspects(struct search *search, struct unit_change *change, st
         if (i == 0)
             least_loss =
                 unchanged_loss(search) * (search->query->refines ? 1 : MOST_LEFT) / MUST_GAIN;
+        if (has_become_noise(search))
+            continue;
         const struct guess guess = search_channel(search);
         if (!(guess.loss < MUST_GAIN * least_loss))
             continue;
