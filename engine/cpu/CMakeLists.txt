@@ -1,4 +1,4 @@
-engine_module(engine_cpu SOURCES backend.c device.c reference.c solver_reference.c
+engine_module(engine_cpu SOURCES backend.c device.c reference.c solver_reference.c train.c
               USES engine_graph Threads::Threads)
 
 # Only these files may hold vector instructions: the rest must run on any processor.

@@ -1,16 +1,12 @@
-/* Training on one CPU thread, and the operations that the reference and vector kernels share. */
+/* A CPU device's memory and its drawing of rows, and the operations that the reference and vector
+ * kernels share. */
 #include "cpu/device.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/chain.h"
 #include "cpu/solver.h"
 #include "support/support.h"
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
 
 extern const struct device_ops vector_ops;
 
@@ -96,40 +92,13 @@ void cpu_device_release(struct cpu_device *device)
     free(device->drawn);
 }
 
-static struct executor executor_on(struct cpu_device *device)
-{
-    return (struct executor){device->graph, &device->workspace, device->ops, device};
-}
-
 float *cpu_forward(struct cpu_device *device, const float *parameters, size_t rows)
 {
-    const struct executor executor = executor_on(device);
+    const struct executor executor = {device->graph, &device->workspace, device->ops, device};
     device->parameters = parameters;
     device->state = NULL;
     execute_forward(&executor, (struct pass){0, rows});
     return cpu_value(device, device->graph->node_count);
-}
-
-/* Adam's means of a dead unit decay into subnormal numbers, which x86 works on a hundred times
- * more slowly. Returns the mode to go back to. */
-static unsigned flush_subnormals(void)
-{
-#ifdef __x86_64__
-    const unsigned mode = _mm_getcsr(), flush_results = 0x8000, flush_operands = 0x40;
-    _mm_setcsr(mode | flush_results | flush_operands);
-    return mode;
-#else
-    return 0;
-#endif
-}
-
-static void restore_float_mode(unsigned mode)
-{
-#ifdef __x86_64__
-    _mm_setcsr(mode);
-#else
-    (void)mode;
-#endif
 }
 
 /* batch_row() for `count` slots from `first` on. Whether its walk needs another turn is a matter of
@@ -156,8 +125,7 @@ static void walk_to_rows(const struct batch *batch, unsigned first, size_t count
     }
 }
 
-/* Draws the pass that starts at slot `first` of a step's batch, and returns its number of rows. */
-static size_t draw_rows(struct cpu_device *device, uint32_t step, size_t first)
+size_t cpu_draw_rows(struct cpu_device *device, uint32_t step, size_t first)
 {
     const struct task *task = device->task;
     const size_t count = smaller(device->workspace.rows, task->batch - first);
@@ -178,84 +146,8 @@ static size_t draw_rows(struct cpu_device *device, uint32_t step, size_t first)
 size_t cpu_draw_next(struct cpu_device *device, struct pass pass)
 {
     const size_t next = pass.first + pass.rows;
-    return next < device->task->batch ? draw_rows(device, device->step, next)
-                                      : draw_rows(device, device->step + 1, 0);
-}
-
-static double integrate(const struct cpu_device *device, size_t count, float *gradient)
-{
-    const struct integrator integrator = {device->ops == &cpu_reference_ops ? &reference_solver
-                                                                            : cpu_fastest_solver(),
-                                          &device->graph->dynamics, device->parameters};
-    const struct segment_batch batch = {device->task, device->member, device->drawn,
-                                        count,        device->memory, gradient};
-    return integrator.solver->integrate(&integrator, &batch);
-}
-
-static void shooting_step(struct cpu_device *device)
-{
-    const struct tanhd_graph *graph = device->graph;
-    const size_t size = graph->padded_size, count = device->task->batch;
-    const struct batch batch = batch_at(device->member, (unsigned)count, device->step);
-    for (unsigned slot = 0; slot < count; slot++)
-        device->drawn[slot] = batch_row(&batch, slot);
-    integrate(device, count, memset(device->gradient, 0, size * sizeof(float)));
-    const struct adam_step adam = adam_step_at(device->member, device->step);
-    float *state = device->state;
-    for (size_t i = 0; i < graph->packed_size; i++)
-        adam_update(&state[i], &state[STATE_MEAN * size + i], &state[STATE_SQUARE * size + i],
-                    device->gradient[i], &adam,
-                    is_network_weight(&graph->dynamics.system, (int)i) ? adam.shrink : 1);
-}
-
-double cpu_shooting_loss(struct cpu_device *device, const struct task *task, size_t member,
-                         const float *parameters)
-{
-    device->task = task;
-    device->member = &task->members[member];
-    device->parameters = parameters;
-    for (unsigned row = 0; row < task->rows; row++)
-        device->drawn[row] = row;
-    return integrate(device, task->rows, NULL) * device->member->loss_scale * (double)task->batch /
-           (double)task->rows;
-}
-
-/* Returns false, having done nothing, if the device or the graph is not one for chain_train(). */
-static bool train_as_chain(struct cpu_device *device, uint32_t end)
-{
-#if defined(__x86_64__) || defined(__aarch64__)
-    if (device->ops == &vector_ops && chain_accepts(device->graph)) {
-        chain_train(device, end);
-        return true;
-    }
-#else
-    (void)device;
-    (void)end;
-#endif
-    return false;
-}
-
-void cpu_train(struct cpu_device *device, const struct task *task, size_t member, float *state,
-               uint32_t first, uint32_t steps)
-{
-    device->task = task;
-    device->member = &task->members[member];
-    device->parameters = device->state = state;
-    device->step = device->first_step = first;
-    const uint32_t end = first + steps_to_take(device->member, first, steps);
-    if (end == first)
-        return;
-    draw_rows(device, first, 0);
-    const struct executor executor = executor_on(device);
-    const unsigned mode = flush_subnormals();
-    if (tanhd_graph_is_dynamic(device->graph)) {
-        for (; device->step < end; device->step++)
-            shooting_step(device);
-    } else if (!train_as_chain(device, end)) {
-        for (; device->step < end; device->step++)
-            execute_step(&executor, task->batch);
-    }
-    restore_float_mode(mode);
+    return next < device->task->batch ? cpu_draw_rows(device, device->step, next)
+                                      : cpu_draw_rows(device, device->step + 1, 0);
 }
 
 /* Rows are short, and copies of a fixed size compile to a few moves instead of a call. */

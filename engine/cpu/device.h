@@ -68,8 +68,9 @@ static inline float *cpu_delta(const struct cpu_device *device, size_t value)
     return device->memory + device->workspace.deltas[value];
 }
 
-/* Chooses the rows of the pass after this one, and has their labels fetched into the cache.
- * Returns how many there are. */
+/* Choose the rows of a pass, have their labels fetched into the cache, and return how many there
+ * are: of the pass from slot `first` of a step's batch, or of the pass after this one. */
+size_t cpu_draw_rows(struct cpu_device *device, uint32_t step, size_t first);
 size_t cpu_draw_next(struct cpu_device *device, struct pass pass);
 
 /* Copies the labels and scales of the `count` drawn rows into the workspace. */
