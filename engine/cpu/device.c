@@ -133,13 +133,15 @@ size_t cpu_draw_rows(struct cpu_device *device, uint32_t step, size_t first)
     unsigned *rows = device->drawn;
     if (batch.mask == 0) {
         for (size_t r = 0; r < count; r++)
-            rows[r] = (unsigned)(first + r);
+            rows[r] = batch.first_row + (unsigned)(first + r);
         return count;
     }
     walk_to_rows(&batch, (unsigned)first, count, rows, device->undecided);
     const size_t label_stride = stride_of(tanhd_graph_outputs(device->graph));
-    for (size_t r = 0; r < count; r++)
+    for (size_t r = 0; r < count; r++) {
+        rows[r] += batch.first_row;
         __builtin_prefetch(task->labels + rows[r] * label_stride, 0, 2);
+    }
     return count;
 }
 

@@ -16,3 +16,7 @@ static void *refuse(const struct task *task, const struct tanhd_options *options
 const struct backend cuda_fused_backend = {.open = refuse};
 const struct backend cuda_blas_backend = {.open = refuse};
 const struct backend cuda_shooting_backend = {.open = refuse};
+
+void cuda_wake(void)
+{
+}

@@ -7,4 +7,6 @@
 extern const struct backend cuda_fused_backend, cuda_blas_backend;
 extern const struct backend cuda_shooting_backend; /* What cuda-blas is for equations. */
 
+void cuda_wake(void); /* As tanhd_gpu_wake(). */
+
 #endif

@@ -237,7 +237,7 @@ int cache_write(const char *path, const struct cubin *cubin)
     if (!path[0])
         return 0;
     char temporary[PATH_MAX + 16];
-    snprintf(temporary, sizeof temporary, "%s.%d", path, (int)getpid());
+    snprintf(temporary, sizeof temporary, "%s.%d", path, (int)gettid());
 
     /* A folder that cannot be made shows when the file is opened. */
     for (char *slash = strchr(temporary + 1, '/'); slash; slash = strchr(slash + 1, '/')) {

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cuda/backend.h"
 #include "support/support.h"
 
 #define ONE_RELEASE "install the driver and the CUDA toolkit from one release"
@@ -174,6 +175,14 @@ bool gpu_open(struct gpu *gpu, const struct tanhd_options *options, char *detail
                gpu->limits.multiprocessors, gpu->cuda_version / 1000,
                gpu->cuda_version % 1000 / 10);
     return gpu_ok(gpu);
+}
+
+void cuda_wake(void)
+{
+    struct gpu gpu = {0};
+    char details[TANHD_MESSAGE_SIZE] = "";
+    gpu_open(&gpu, &(struct tanhd_options){0}, details);
+    gpu_close(&gpu);
 }
 
 void gpu_close(struct gpu *gpu)

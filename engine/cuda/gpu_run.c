@@ -77,13 +77,14 @@ enum {
     ARRAYS = 4
 };
 
-static void list_arrays(struct gpu_run *run, const struct task *task, struct array arrays[ARRAYS])
+static void list_arrays(struct gpu_run *run, const struct task *task, size_t rows,
+                        struct array arrays[ARRAYS])
 {
     struct gpu_task *on = &run->arrays;
     const size_t inputs = task->graph.inputs, outputs = tanhd_graph_outputs(&task->graph);
-    arrays[0] = (struct array){&on->features, task->features, task->rows * stride_of(inputs)};
-    arrays[1] = (struct array){&on->labels, task->labels, task->rows * stride_of(outputs)};
-    arrays[2] = (struct array){&on->row_weights, task->row_weights, task->rows * task->weightings};
+    arrays[0] = (struct array){&on->features, task->features, rows * stride_of(inputs)};
+    arrays[1] = (struct array){&on->labels, task->labels, rows * stride_of(outputs)};
+    arrays[2] = (struct array){&on->row_weights, task->row_weights, rows * task->weightings};
     arrays[3] = (struct array){&on->members, task->members,
                                task->member_count * sizeof *task->members / sizeof(float)};
 }
@@ -91,7 +92,7 @@ static void list_arrays(struct gpu_run *run, const struct task *task, struct arr
 bool gpu_run_allocate(struct gpu_run *run)
 {
     struct array arrays[ARRAYS];
-    list_arrays(run, run->task, arrays);
+    list_arrays(run, run->task, task_most_rows(run->task), arrays);
     for (size_t i = 0; i < ARRAYS; i++)
         *arrays[i].gpu = gpu_allocate(&run->gpu, arrays[i].words);
     run->arrays.states =
@@ -114,13 +115,14 @@ int gpu_run_load(void *handle, const struct task *task, struct tanhd_error *err)
     struct gpu_run *run = handle;
     struct gpu *gpu = &run->gpu;
     struct array arrays[ARRAYS];
-    list_arrays(run, task, arrays);
+    list_arrays(run, task, task->rows, arrays);
     gpu_enter(gpu);
     for (size_t i = 0; i < ARRAYS; i++)
         if (arrays[i].words > 0)
             GPU_CALL(gpu, upload, *arrays[i].gpu, arrays[i].host, arrays[i].words * sizeof(float),
                      gpu->stream);
-    return gpu_run_wait(run, err);
+    GPU_CALL(gpu, drain_stream, gpu->stream);
+    return gpu_result(gpu, err);
 }
 
 int gpu_run_wait(void *handle, struct tanhd_error *err)

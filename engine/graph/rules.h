@@ -7,10 +7,11 @@
 
 /* One member of a population, as back ends read it. */
 struct member {
-    unsigned key;   /* Of the order of its rows. */
-    unsigned rows;  /* It draws from this many. */
-    unsigned steps; /* 0: constant rate, and no end. */
-    int weighting;  /* Which array of row weights is its own, or -1. */
+    unsigned key;       /* Of the order of its rows. */
+    unsigned rows;      /* It draws from this many... */
+    unsigned first_row; /* ...from this one on, which is 0 if it has row weights. */
+    unsigned steps;     /* 0: constant rate, and no end. */
+    int weighting;      /* Which array of row weights is its own, or -1. */
     float rate, final_rate, decay;
 
     /* The derivative of a row's share of the batch's loss is loss_scale times its error, cut off
@@ -45,7 +46,7 @@ PORTABLE unsigned hash32(unsigned x)
 /* A step's batch: a slice of a permutation of the rows. Each epoch has its own permutation, and
  * leaves out the rows at its end that do not fill a batch. */
 struct batch {
-    unsigned rows, first;
+    unsigned rows, first_row, first;
     unsigned mask, shift; /* mask is 0 if the batch is all the rows, which then stay in order. */
     unsigned keys[2];
 };
@@ -60,6 +61,7 @@ PORTABLE struct batch batch_at(const struct member *member, unsigned size, unsig
 #endif
     struct batch batch;
     batch.rows = member->rows;
+    batch.first_row = member->first_row;
     batch.first = step % in_epoch * size;
     batch.mask = size < member->rows ? 0xFFFFFFFFU >> (32 - bits) : 0;
     batch.shift = (bits + 1) / 2;
@@ -83,12 +85,12 @@ PORTABLE unsigned batch_turn(const struct batch *batch, unsigned x)
 PORTABLE unsigned batch_row(const struct batch *batch, unsigned slot)
 {
     if (batch->mask == 0)
-        return slot;
+        return batch->first_row + slot;
     unsigned x = batch->first + slot;
     do
         x = batch_turn(batch, x);
     while (x >= batch->rows);
-    return x;
+    return batch->first_row + x;
 }
 
 /* AdamW: Adam with decoupled weight decay, and PyTorch's constants. The betas are how much of the

@@ -18,6 +18,12 @@ struct task {
     float *row_weights; /* [weightings][rows] */
 };
 
+/* A back end has room for a quarter more rows than it was opened with. */
+static inline size_t task_most_rows(const struct task *task)
+{
+    return task->rows + task->rows / 4;
+}
+
 /* Returns a task that the caller releases with task_free(), or NULL. */
 struct task *task_create(const struct tanhd_job *job, struct tanhd_error *err);
 void task_free(struct task *task); /* Accepts NULL. */
@@ -50,7 +56,7 @@ struct backend {
     void (*close)(void *handle);
 
     /* Takes the data and members to train on. They have the shape of those given to open(), with
-     * perhaps fewer rows, and are in use until the next load(). */
+     * up to its task_most_rows() and its `weightings`, and are in use until the next load(). */
     int (*load)(void *handle, const struct task *task, struct tanhd_error *err);
 
     /* Takes steps `first` to `first + steps - 1` for every member. If the back end has a wait(),

@@ -2,50 +2,74 @@
  * blended as a mean, weighted by their shares. The shortcut is a skip connection: a linear map that
  * is added to every network's output, so that the networks learn only what it leaves over. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "cpu/device.h"
 #include "identification/kalman.h"
 #include "model/model.h"
 #include "support/support.h"
 
+/* Enough rows to fill the vector kernels, in a few times the first-level cache. */
+enum {
+    ROWS_AT_ONCE = 64
+};
+
+/* Working memory for so many rows at a time. */
+struct pass_memory {
+    struct cpu_device device;
+    double *wide;             /* [inputs]: one row as the linear maps see it. */
+    float *shortcut, *linear; /* [rows][stride_of(outputs)] each: what the maps give. */
+    size_t rows;              /* 0 until all is there. */
+};
+
 struct tanhd_predictor {
     const struct tanhd_model *model;
-    struct cpu_device device;
-    double *wide;             /* [inputs]: the features as the linear maps see them. */
-    float *shortcut, *linear; /* [outputs] each: what the maps give. */
+    struct pass_memory one, many;
 };
+
+static void release_memory(struct pass_memory *memory)
+{
+    cpu_device_release(&memory->device);
+    free(memory->wide);
+    free(memory->shortcut);
+    free(memory->linear);
+    *memory = (struct pass_memory){0};
+}
+
+static int allocate_memory(struct pass_memory *memory, const struct tanhd_graph *graph, size_t rows,
+                           struct tanhd_error *err)
+{
+    memory->wide = calloc(graph->inputs, sizeof *memory->wide);
+    memory->shortcut = new_floats(rows * stride_of(tanhd_graph_outputs(graph)));
+    memory->linear = new_floats(rows * stride_of(tanhd_graph_outputs(graph)));
+    if (!memory->wide || !memory->shortcut || !memory->linear)
+        fail_no_memory(err);
+    else if (cpu_device_init(&memory->device, graph, cpu_fastest_ops(), rows, err) == 0)
+        memory->rows = rows;
+    if (memory->rows > 0)
+        return 0;
+    release_memory(memory);
+    return -1;
+}
 
 struct tanhd_predictor *tanhd_predictor_create(const struct tanhd_model *model,
                                                struct tanhd_error *err)
 {
     struct tanhd_predictor *predictor = calloc_or_fail(1, sizeof *predictor, err);
-    if (!predictor)
+    if (!predictor || allocate_memory(&predictor->one, &model->graph, 1, err) < 0) {
+        free(predictor);
         return NULL;
-    predictor->model = model;
-    predictor->wide = calloc(model->graph.inputs, sizeof *predictor->wide);
-    predictor->shortcut = new_floats(tanhd_graph_outputs(&model->graph));
-    predictor->linear = new_floats(tanhd_graph_outputs(&model->graph));
-    if (!predictor->wide || !predictor->shortcut || !predictor->linear) {
-        fail_no_memory(err);
-        goto fail;
     }
-    if (cpu_device_init(&predictor->device, &model->graph, cpu_fastest_ops(), 1, err) < 0)
-        goto fail;
+    predictor->model = model;
     return predictor;
-
-fail:
-    tanhd_predictor_free(predictor);
-    return NULL;
 }
 
 void tanhd_predictor_free(struct tanhd_predictor *predictor)
 {
     if (!predictor)
         return;
-    cpu_device_release(&predictor->device);
-    free(predictor->wide);
-    free(predictor->shortcut);
-    free(predictor->linear);
+    release_memory(&predictor->one);
+    release_memory(&predictor->many);
     free(predictor);
 }
 
@@ -155,16 +179,10 @@ void tanhd_model_physical(const struct tanhd_model *model, double values[TANHD_M
     }
 }
 
-/* In doubles, so that a small change on a large offset survives. */
-static double scale_feature(const struct tanhd_model_parts *parts, size_t i, double x, bool widely)
+static double clamp(double x, double low, double high)
 {
-    const double low = parts->input_low[i], high = parts->input_high[i];
-    const double margin = widely ? high - low : 0;
-    if (parts->clamp && x < low - margin)
-        x = low - margin;
-    if (parts->clamp && x > high + margin)
-        x = high + margin;
-    return (x - parts->input_offset[i]) / parts->input_scale[i];
+    x = x < low ? low : x;
+    return x > high ? high : x;
 }
 
 static void apply_map(const double *map, const double *x, size_t inputs, size_t outputs, float *y)
@@ -177,34 +195,42 @@ static void apply_map(const double *map, const double *x, size_t inputs, size_t 
     }
 }
 
-static void take_features(struct tanhd_predictor *predictor, const double *features)
+/* Scales in doubles, so that a small change on a large offset survives. */
+static void take_row(const struct tanhd_model_parts *parts, const struct pass_memory *memory,
+                     const double *features, size_t row)
 {
-    const struct tanhd_model_parts *parts = &predictor->model->parts;
     const size_t inputs = parts->graph->inputs, outputs = tanhd_graph_outputs(parts->graph);
-    float *scaled = cpu_value(&predictor->device, 0);
-    for (size_t i = 0; i < inputs; i++)
-        scaled[i] = (float)scale_feature(parts, i, features[i], false);
+    float *scaled = cpu_value(&memory->device, 0) + row * stride_of(inputs);
+    for (size_t i = 0; i < inputs; i++) {
+        const double x = features[i], low = parts->input_low[i], high = parts->input_high[i];
+        const double offset = parts->input_offset[i], scale = parts->input_scale[i];
+        const bool is_beyond = parts->clamp && (x < low || x > high);
+        const double wide = is_beyond ? clamp(x, low - (high - low), high + (high - low)) : x;
+        memory->wide[i] = (wide - offset) / scale;
+        scaled[i] = (float)(is_beyond ? (clamp(x, low, high) - offset) / scale : memory->wide[i]);
+    }
     if (!parts->has_linear)
         return;
-    for (size_t i = 0; i < inputs; i++)
-        predictor->wide[i] = scale_feature(parts, i, features[i], true);
-    apply_map(parts->shortcut, predictor->wide, inputs, outputs, predictor->shortcut);
-    apply_map(parts->linear, predictor->wide, inputs, outputs, predictor->linear);
+    const size_t at = row * stride_of(outputs);
+    apply_map(parts->shortcut, memory->wide, inputs, outputs, memory->shortcut + at);
+    apply_map(parts->linear, memory->wide, inputs, outputs, memory->linear + at);
 }
 
-/* Probabilities or scaled outputs, valid until the next call. Ask once for each member. */
-static const float *run_member(struct tanhd_predictor *predictor, size_t member)
+/* Padded rows of probabilities or scaled outputs, valid until the next call. Ask once for each
+ * member. */
+static const float *run_member(const struct tanhd_model *model, struct pass_memory *memory,
+                               size_t member, size_t rows)
 {
-    const struct tanhd_model *model = predictor->model;
-    const size_t count = tanhd_graph_outputs(&model->graph);
-    float *own = predictor->linear;
+    const size_t count = tanhd_graph_outputs(&model->graph), stride = stride_of(count);
+    float *own = memory->linear;
     if (member < model->parts.members) {
-        own = cpu_forward(&predictor->device, model->padded + member * model->graph.padded_size, 1);
-        for (size_t o = 0; model->parts.has_linear && o < count; o++)
-            own[o] += predictor->shortcut[o];
+        own = cpu_forward(&memory->device, model->padded + member * model->graph.padded_size, rows);
+        for (size_t r = 0; model->parts.has_linear && r < rows; r++)
+            for (size_t at = r * stride; at < r * stride + count; at++)
+                own[at] += memory->shortcut[at];
     }
-    if (model->parts.classifies)
-        softmax(own, count, own);
+    for (size_t r = 0; model->parts.classifies && r < rows; r++)
+        softmax(own + r * stride, count, own + r * stride);
     return own;
 }
 
@@ -213,43 +239,92 @@ static double unscale(const struct tanhd_model_parts *parts, size_t output, doub
     return parts->classifies ? y : y * parts->output_scale[output] + parts->output_offset[output];
 }
 
-void tanhd_predict(struct tanhd_predictor *predictor, const double *features, double *outputs)
+static void blend_members(const struct tanhd_model *model, struct pass_memory *memory, size_t rows,
+                          double *outputs)
 {
-    const struct tanhd_model_parts *parts = &predictor->model->parts;
-    const size_t count = tanhd_graph_outputs(parts->graph);
-    if (tanhd_graph_is_dynamic(parts->graph)) {
-        tanhd_simulate(predictor, features, NULL, parts->graph->dynamics.horizon, NULL, outputs);
-        return;
-    }
-    take_features(predictor, features);
-    for (size_t o = 0; o < count; o++)
-        outputs[o] = 0;
+    const struct tanhd_model_parts *parts = &model->parts;
+    const size_t count = tanhd_graph_outputs(parts->graph), stride = stride_of(count);
+    memset(outputs, 0, rows * count * sizeof *outputs);
     for (size_t m = 0; m < parts->members + parts->has_linear; m++) {
         if (parts->shares[m] == 0)
             continue;
-        const float *own = run_member(predictor, m);
-        for (size_t o = 0; o < count; o++)
-            outputs[o] += parts->shares[m] * own[o];
+        const float *own = run_member(model, memory, m, rows);
+        for (size_t r = 0; r < rows; r++)
+            for (size_t o = 0; o < count; o++)
+                outputs[r * count + o] += parts->shares[m] * own[r * stride + o];
     }
-    for (size_t o = 0; o < count; o++)
-        outputs[o] = unscale(parts, o, outputs[o]);
+    for (size_t r = 0; r < rows; r++)
+        for (size_t o = 0; o < count; o++)
+            outputs[r * count + o] = unscale(parts, o, outputs[r * count + o]);
+}
+
+static void list_members(const struct tanhd_model *model, struct pass_memory *memory, size_t rows,
+                         double *outputs)
+{
+    const struct tanhd_model_parts *parts = &model->parts;
+    const size_t count = tanhd_graph_outputs(parts->graph), stride = stride_of(count);
+    const size_t members = parts->members + parts->has_linear;
+    for (size_t m = 0; m < members; m++) {
+        const float *own = run_member(model, memory, m, rows);
+        for (size_t r = 0; r < rows; r++)
+            for (size_t o = 0; o < count; o++)
+                outputs[(r * members + m) * count + o] = unscale(parts, o, own[r * stride + o]);
+    }
+}
+
+/* Equations go row by row. */
+static void predict_pass(const struct tanhd_model *model, struct pass_memory *memory,
+                         const double *features, size_t rows, bool blends, double *outputs)
+{
+    const struct tanhd_graph *graph = &model->graph;
+    if (tanhd_graph_is_dynamic(graph)) {
+        const size_t together = blends ? model->parts.members : 1;
+        for (size_t m = 0; m < model->parts.members; m += together)
+            simulate(model, m, m + together, features, NULL, graph->dynamics.horizon, NULL,
+                     outputs + m * tanhd_graph_outputs(graph));
+        return;
+    }
+    for (size_t r = 0; r < rows; r++)
+        take_row(&model->parts, memory, features + r * graph->inputs, r);
+    (blends ? blend_members : list_members)(model, memory, rows, outputs);
+}
+
+static void predict(struct tanhd_predictor *predictor, const double *features, size_t rows,
+                    bool blends, double *outputs)
+{
+    const struct tanhd_model *model = predictor->model;
+    const struct tanhd_graph *graph = &model->graph;
+    struct tanhd_error ignored;
+    if (rows > 1 && predictor->many.rows == 0 && !tanhd_graph_is_dynamic(graph))
+        allocate_memory(&predictor->many, graph, ROWS_AT_ONCE, &ignored);
+    struct pass_memory *memory =
+        rows > 1 && predictor->many.rows > 0 ? &predictor->many : &predictor->one;
+    const size_t width =
+        tanhd_graph_outputs(graph) * (blends ? 1 : model->parts.members + model->parts.has_linear);
+    for (size_t first = 0; first < rows; first += memory->rows)
+        predict_pass(model, memory, features + first * graph->inputs,
+                     smaller(memory->rows, rows - first), blends, outputs + first * width);
+}
+
+void tanhd_predict(struct tanhd_predictor *predictor, const double *features, double *outputs)
+{
+    predict(predictor, features, 1, true, outputs);
 }
 
 void tanhd_predict_members(struct tanhd_predictor *predictor, const double *features,
                            double *outputs)
 {
-    const struct tanhd_model_parts *parts = &predictor->model->parts;
-    const size_t count = tanhd_graph_outputs(parts->graph);
-    if (tanhd_graph_is_dynamic(parts->graph)) {
-        for (size_t m = 0; m < parts->members; m++)
-            simulate(predictor->model, m, m + 1, features, NULL, parts->graph->dynamics.horizon,
-                     NULL, outputs + m * count);
-        return;
-    }
-    take_features(predictor, features);
-    for (size_t m = 0; m < parts->members + parts->has_linear; m++) {
-        const float *own = run_member(predictor, m);
-        for (size_t o = 0; o < count; o++)
-            *outputs++ = unscale(parts, o, own[o]);
-    }
+    predict(predictor, features, 1, false, outputs);
+}
+
+void tanhd_predict_rows(struct tanhd_predictor *predictor, const double *features, size_t rows,
+                        double *outputs)
+{
+    predict(predictor, features, rows, true, outputs);
+}
+
+void tanhd_predict_members_rows(struct tanhd_predictor *predictor, const double *features,
+                                size_t rows, double *outputs)
+{
+    predict(predictor, features, rows, false, outputs);
 }

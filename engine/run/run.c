@@ -23,6 +23,7 @@ struct tanhd_run {
     struct task *task;
     const struct backend *backend;
     void *handle;
+    size_t most_rows, most_weightings;
     uint32_t step;
     float *state; /* One member's, on its way in or out. */
     char details[TANHD_MESSAGE_SIZE];
@@ -38,28 +39,11 @@ bool tanhd_backend_is_gpu(enum tanhd_backend backend)
     return (unsigned)backend < TANHD_BACKENDS && backends[backend].is_gpu;
 }
 
-static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_backend backend,
-                 const struct tanhd_options *options, struct tanhd_error *err)
+static int load_task(struct tanhd_run *run, const struct tanhd_job *job, struct tanhd_error *err)
 {
-    if ((unsigned)backend >= TANHD_BACKENDS)
-        return fail_with(err, TANHD_INVALID, "unknown back end %d", (int)backend);
-    run->backend = backends[backend].functions;
-    run->task = task_create(job, err);
-    if (!run->task)
-        return -1;
-    if (backend == TANHD_CUDA_BLAS && tanhd_graph_is_dynamic(job->graph))
-        run->backend = &cuda_shooting_backend;
-    run->state = new_floats(state_size(job->graph));
-    if (!run->state)
-        return fail_no_memory(err);
-    run->handle = run->backend->open(run->task, options, run->details, err);
-    if (!run->handle)
-        return -1;
-    if (backends[backend].is_gpu && verify_backend(run->backend, run->handle, run->task, err) < 0)
-        return -1;
+    run->step = 0;
     if (run->backend->load(run->handle, run->task, err) < 0)
         return -1;
-
     const struct tanhd_state state = {.parameters = new_floats(job->graph->packed_size)};
     if (!state.parameters)
         return fail_no_memory(err);
@@ -70,6 +54,30 @@ static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_
     }
     free(state.parameters);
     return result;
+}
+
+static int start(struct tanhd_run *run, const struct tanhd_job *job, enum tanhd_backend backend,
+                 const struct tanhd_options *options, struct tanhd_error *err)
+{
+    if ((unsigned)backend >= TANHD_BACKENDS)
+        return fail_with(err, TANHD_INVALID, "unknown back end %d", (int)backend);
+    run->backend = backends[backend].functions;
+    run->task = task_create(job, err);
+    if (!run->task)
+        return -1;
+    run->most_rows = task_most_rows(run->task);
+    run->most_weightings = run->task->weightings;
+    if (backend == TANHD_CUDA_BLAS && tanhd_graph_is_dynamic(job->graph))
+        run->backend = &cuda_shooting_backend;
+    run->state = new_floats(state_size(job->graph));
+    if (!run->state)
+        return fail_no_memory(err);
+    run->handle = run->backend->open(run->task, options, run->details, err);
+    if (!run->handle)
+        return -1;
+    if (backends[backend].is_gpu && verify_backend(run->backend, run->handle, run->task, err) < 0)
+        return -1;
+    return load_task(run, job, err);
 }
 
 struct tanhd_run *tanhd_run_open(const struct tanhd_job *job, enum tanhd_backend backend,
@@ -95,6 +103,58 @@ void tanhd_run_close(struct tanhd_run *run)
     task_free(run->task);
     free(run->state);
     free(run);
+}
+
+/* Equations carry their segments in their graph, so no other job fits their run. */
+bool tanhd_run_fits(const struct tanhd_run *run, const struct tanhd_job *job)
+{
+    const struct task *task = run->task;
+    if (!job->graph || !job->members || tanhd_graph_is_dynamic(job->graph) ||
+        tanhd_graph_is_dynamic(&task->graph) || job->member_count != task->member_count)
+        return false;
+    size_t weightings = 0;
+    for (size_t i = 0; i < job->member_count; i++)
+        weightings += job->members[i].row_weights != NULL;
+    return tanhd_graph_same_text(job->graph, &task->graph) && job->loss == task->loss &&
+           smaller(job->batch, job->features.rows) == task->batch &&
+           job->features.rows <= run->most_rows && weightings <= run->most_weightings;
+}
+
+int tanhd_run_restart(struct tanhd_run *run, const struct tanhd_job *job, struct tanhd_error *err)
+{
+    if (!tanhd_run_fits(run, job))
+        return fail_with(err, TANHD_INVALID, "the job does not fit the run");
+    struct task *next = task_create(job, err);
+    if (!next)
+        return -1;
+    /* The back end holds the task's address, so the contents change places. */
+    const struct task last = *run->task;
+    *run->task = *next;
+    *next = last;
+    task_free(next);
+    return load_task(run, job, err);
+}
+
+int tanhd_run_split_rows(struct tanhd_run *run, struct tanhd_error *err)
+{
+    const struct task *task = run->task;
+    const size_t rows = task->rows / task->member_count;
+    if (rows < task->batch)
+        return fail_with(err, TANHD_INVALID, "a part of %zu rows holds no batch of %zu", rows,
+                         task->batch);
+    if (task->weightings > 0 || tanhd_graph_is_dynamic(&task->graph))
+        return fail_with(err, TANHD_INVALID,
+                         "rows cannot be split with row weights, or for equations");
+    for (size_t i = 0; i < task->member_count; i++) {
+        task->members[i].rows = (unsigned)rows;
+        task->members[i].first_row = (unsigned)(i * rows);
+    }
+    return run->backend->load(run->handle, task, err);
+}
+
+void tanhd_gpu_wake(void)
+{
+    cuda_wake();
 }
 
 int tanhd_run_queue(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err)

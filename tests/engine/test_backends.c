@@ -192,6 +192,69 @@ static void another_run_resumes_bit_for_bit(void **unused)
     problem_free(&problem);
 }
 
+static void a_restarted_run_is_as_good_as_a_new_one(void **unused)
+{
+    (void)unused;
+    variant_require();
+    struct tanhd_error err;
+    struct problem first = problem_create(&(struct shape){SENSOR, 16, 400, 64, TANHD_HUBER, 2});
+    struct tanhd_run *run = open_advanced(&first.job, 9);
+    static const size_t rows[] = {500, 100};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct problem next =
+            problem_create(&(struct shape){SENSOR, 16, rows[i], 64, TANHD_HUBER, 2});
+        next.members[0].seed = 77 + i;
+        struct tanhd_run *fresh = open_advanced(&next.job, 20);
+        ASSERT_OK(tanhd_run_restart(run, &next.job, &err) == 0 &&
+                  tanhd_run_advance(run, 20, &err) == 0);
+        assert_same_states(run, fresh, &next);
+        tanhd_run_close(fresh);
+        problem_free(&next);
+    }
+    static const struct shape misfits[] = {{SENSOR, 16, 501, 64, TANHD_HUBER, 2},
+                                           {SENSOR, 15, 400, 64, TANHD_HUBER, 2},
+                                           {SENSOR, 16, 63, 64, TANHD_HUBER, 2},
+                                           {SENSOR, 16, 400, 64, TANHD_SQUARED, 2},
+                                           {SENSOR, 16, 400, 64, TANHD_HUBER, 1}};
+    for (size_t i = 0; i < COUNT_OF(misfits); i++) {
+        struct problem other = problem_create(&misfits[i]);
+        assert_false(tanhd_run_fits(run, &other.job));
+        problem_free(&other);
+    }
+    tanhd_run_close(run);
+    problem_free(&first);
+}
+
+static void split_rows_teach_each_member_what_its_part_would_alone(void **unused)
+{
+    (void)unused;
+    variant_require();
+    static const size_t parts[] = {100, 64};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        struct tanhd_error err;
+        struct problem problem =
+            problem_create(&(struct shape){SENSOR, 16, 3 * parts[i], 64, TANHD_HUBER, 3});
+        for (size_t member = 0; member < 3; member++)
+            problem.members[member].row_weights = NULL;
+        struct tanhd_run *split = open_advanced(&problem.job, 0);
+        ASSERT_OK(tanhd_run_split_rows(split, &err) == 0 &&
+                  tanhd_run_advance(split, 12, &err) == 0);
+
+        struct tanhd_job last = problem.job;
+        last.features.rows = last.labels.rows = parts[i];
+        last.features.values += 2 * (ptrdiff_t)parts[i] * last.features.row_stride;
+        last.labels.values += 2 * (ptrdiff_t)parts[i] * last.labels.row_stride;
+        struct tanhd_run *alone = open_advanced(&last, 12);
+        float *got = state_of(split, &problem, 2), *wanted = state_of(alone, &problem, 2);
+        assert_memory_equal(got, wanted, 3 * problem.size * sizeof *got);
+        free(got);
+        free(wanted);
+        tanhd_run_close(split);
+        tanhd_run_close(alone);
+        problem_free(&problem);
+    }
+}
+
 static void a_member_rests_after_its_steps_while_others_go_on(void **unused)
 {
     (void)unused;
@@ -331,6 +394,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(large_batches_and_populations_train_exactly),
         cmocka_unit_test(slices_add_up_bit_for_bit),
         cmocka_unit_test(another_run_resumes_bit_for_bit),
+        cmocka_unit_test(a_restarted_run_is_as_good_as_a_new_one),
+        cmocka_unit_test(split_rows_teach_each_member_what_its_part_would_alone),
         cmocka_unit_test(a_member_rests_after_its_steps_while_others_go_on),
         cmocka_unit_test(strided_data_trains_and_scores_like_packed),
         cmocka_unit_test(a_long_run_learns_its_target),

@@ -205,6 +205,42 @@ static void a_trimmed_model_predicts_saves_and_exports_the_same(void **unused)
     free(file);
 }
 
+static void many_rows_predict_what_each_does_alone(void **unused)
+{
+    (void)unused;
+    enum {
+        ROWS = 131,
+        MOST = 64
+    };
+    for (int classifies = 0; classifies < 2; classifies++) {
+        struct tanhd_error err;
+        size_t size;
+        char *file = usual_file(classifies, &size);
+        struct tanhd_model *model = tanhd_model_load(file, size, &err);
+        struct tanhd_predictor *predictor = tanhd_predictor_create(model, &err);
+        const struct tanhd_model_parts *parts = tanhd_model_parts(model);
+        const size_t inputs = parts->graph->inputs, outputs = tanhd_graph_outputs(parts->graph);
+        const size_t width = outputs * (parts->members + parts->has_linear);
+        static double rows[ROWS * MOST], blends[ROWS * MOST], members[ROWS * MOST], alone[MOST];
+        assert_true(inputs <= MOST && width <= MOST);
+        for (size_t i = 0; i < ROWS * inputs; i++)
+            rows[i] = 20 * random_signed(1, i);
+        tanhd_predict_rows(predictor, rows, ROWS, blends);
+        tanhd_predict_members_rows(predictor, rows, ROWS, members);
+        for (size_t row = 0; row < ROWS; row++) {
+            tanhd_predict(predictor, rows + row * inputs, alone);
+            for (size_t o = 0; o < outputs; o++)
+                ASSERT_AT_MOST(fabs(blends[row * outputs + o] - alone[o]), 1e-4, "a blend");
+            tanhd_predict_members(predictor, rows + row * inputs, alone);
+            for (size_t o = 0; o < width; o++)
+                ASSERT_AT_MOST(fabs(members[row * width + o] - alone[o]), 1e-4, "a member");
+        }
+        tanhd_predictor_free(predictor);
+        tanhd_model_free(model);
+        free(file);
+    }
+}
+
 static void a_cut_or_flipped_file_never_gives_another_model(void **unused)
 {
     (void)unused;
@@ -266,6 +302,7 @@ int main(void)
         cmocka_unit_test(linear_maps_reach_one_span_beyond_the_range_and_are_saved),
         cmocka_unit_test(a_saved_model_loads_whole),
         cmocka_unit_test(a_trimmed_model_predicts_saves_and_exports_the_same),
+        cmocka_unit_test(many_rows_predict_what_each_does_alone),
         cmocka_unit_test(a_cut_or_flipped_file_never_gives_another_model),
         cmocka_unit_test(a_later_format_is_refused_by_name),
         cmocka_unit_test(unsound_parts_make_no_model),

@@ -82,6 +82,14 @@ void tanhd_predict(struct tanhd_predictor *predictor, const double *features, do
 void tanhd_predict_members(struct tanhd_predictor *predictor, const double *features,
                            double *outputs);
 
+/* The two above for many rows, which is about three times as fast. `features` is [rows][inputs],
+ * and `outputs` has each row's in turn. The last bit may differ from that of a row by itself. The
+ * first call on a predictor allocates memory, and without that goes row by row. */
+void tanhd_predict_rows(struct tanhd_predictor *predictor, const double *features, size_t rows,
+                        double *outputs);
+void tanhd_predict_members_rows(struct tanhd_predictor *predictor, const double *features,
+                                size_t rows, double *outputs);
+
 #ifdef __cplusplus
 }
 #endif

@@ -86,6 +86,23 @@ struct tanhd_run *tanhd_run_open(const struct tanhd_job *job, enum tanhd_backend
                                  const struct tanhd_options *options, struct tanhd_error *err);
 void tanhd_run_close(struct tanhd_run *run); /* Accepts NULL. */
 
+/* Whether the run can take on this job: one with the graph, loss, batch and number of members that
+ * it was opened for, and with no more than a quarter more rows and row weights. */
+bool tanhd_run_fits(const struct tanhd_run *run, const struct tanhd_job *job);
+
+/* Makes the run what tanhd_run_open() would give for a job that fits. On a GPU that is far quicker,
+ * since the kernel, the memory and the self-test stand. After a failure, close the run. */
+int tanhd_run_restart(struct tanhd_run *run, const struct tanhd_job *job, struct tanhd_error *err);
+
+/* From now on each member learns only its own part of the rows: of n equal parts, member m gets
+ * part m. So one run can train networks of one shape on different data. Each part must hold a
+ * batch, and no member may have row weights. After a failure, close the run. */
+int tanhd_run_split_rows(struct tanhd_run *run, struct tanhd_error *err);
+
+/* Starts the GPU's driver, which takes a good part of a second, so that the first tanhd_run_open()
+ * need not. Call it on a thread that has the time. A failure shows when a run is opened. */
+void tanhd_gpu_wake(void);
+
 /* Trains every member for `steps` more steps, and sleeps until a GPU has done so. Advancing by a
  * and then by b gives the same bits as advancing by a + b. After a failure, close the run. */
 int tanhd_run_advance(struct tanhd_run *run, uint32_t steps, struct tanhd_error *err);
