@@ -12,6 +12,7 @@
 #include <tanhd/follow.h>
 
 #include "base/array.h"
+#include "base/base64.h"
 #include "base/names.h"
 #include "base/times.h"
 #include "follow/version.h"
@@ -98,7 +99,7 @@ static struct version *read_version(const struct tanhd_follower *follower, int64
                                     const json_t *data, struct error *err)
 {
     size_t size;
-    void *file = message_bytes(data, &size);
+    void *file = base64_from_json(data, &size);
     struct version *version = NULL;
     if (number <= 0 || !json_is_string(data))
         error_set(err, ERROR_BAD_REQUEST, "the event lacks its version or its data");

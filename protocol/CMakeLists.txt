@@ -1,6 +1,1 @@
-find_library(B64_LIBRARY b64)
-if(NOT B64_LIBRARY)
-  message(FATAL_ERROR "libb64 is missing; install libb64-dev")
-endif()
-
-tanhd_module(protocol USES evaluate ${B64_LIBRARY})
+tanhd_module(protocol USES evaluate)

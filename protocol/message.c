@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <b64/cdecode.h>
-#include <b64/cencode.h>
-
 #include "base/times.h"
 #include "protocol/limits.h"
 
@@ -196,37 +193,4 @@ int message_check(const json_t *reply, struct error *err)
     while (code < ERROR_SYSTEM && !(name && strcmp(name, error_code_name(code)) == 0))
         code++;
     return error_set(err, code, "%s", text ? text : "the reply gives no result and no error");
-}
-
-json_t *message_base64(const void *bytes, size_t size)
-{
-    char *text = malloc(2 * size + 8);
-    if (!text)
-        return NULL;
-    base64_encodestate state;
-    base64_init_encodestate(&state);
-    int length = base64_encode_block(bytes, (int)size, text, &state);
-    length += base64_encode_blockend(text + length, &state);
-
-    /* libb64 breaks its output into lines, which strict decoders refuse. */
-    size_t kept = 0;
-    for (int i = 0; i < length; i++) {
-        if (text[i] != '\n')
-            text[kept++] = text[i];
-    }
-    json_t *string = json_stringn_nocheck(text, kept);
-    free(text);
-    return string;
-}
-
-void *message_bytes(const json_t *base64, size_t *size)
-{
-    const size_t length = json_string_length(base64);
-    char *bytes = json_is_string(base64) ? calloc(length + 1, 1) : NULL;
-    if (!bytes)
-        return NULL;
-    base64_decodestate state;
-    base64_init_decodestate(&state);
-    *size = (size_t)base64_decode_block(json_string_value(base64), (int)length, bytes, &state);
-    return bytes;
 }

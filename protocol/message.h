@@ -46,8 +46,4 @@ json_t *message_failure(const struct error *err);
 /* The reverse: returns 0 if the reply says "ok", or -1 with its error in *err. */
 int message_check(const json_t *reply, struct error *err);
 
-/* Bytes as a base64 JSON string, and back into memory that the caller frees. */
-json_t *message_base64(const void *bytes, size_t size);
-void *message_bytes(const json_t *base64, size_t *size);
-
 #endif

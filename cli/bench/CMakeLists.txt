@@ -1,1 +1,1 @@
-tanhd_module(bench USES train)
+tanhd_module(bench USES config train)

@@ -3,20 +3,15 @@
  * 1. A known-answer test of tanh, over magnitudes from 0.002 to 15 and both infinities. The largest
  *    error must be within what the back end's arithmetic allows.
  * 2. A smoke test of training: STEPS steps on ROWS points of a sine must bring the loss below
- *    MAX_LOSS.
- *
- * They run in a child process, which reports through shared memory, so that what it had found
- * outlives a crash. An alarm ends it after TIMEOUT_SECONDS. */
+ *    MAX_LOSS. */
 #include "bench/selftest.h"
 
 #include <errno.h>
 #include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
+
+#include "bench/isolation.h"
 
 #define LAYERS "dense(32, tanh), dense(1)"
 #define REINSTALL "reinstall the driver and CUDA libraries from one release, or set device = cpu"
@@ -30,8 +25,7 @@ enum {
     WIDTH = 32,
     SIZE = 3 * WIDTH + 1, /* The parameters of LAYERS. */
     ROWS = 64,
-    STEPS = 1000,
-    TIMEOUT_SECONDS = 120
+    STEPS = 1000
 };
 
 static void set_fault(struct selftest *result, const char *cause)
@@ -82,9 +76,18 @@ static void test_training(struct tanhd_run *run, const struct tanhd_job *job,
         set_fault(result, "it does not learn a sine");
 }
 
-static void run_tests(enum tanhd_backend backend, const struct tanhd_options *options,
-                      struct selftest *result)
+struct trial {
+    enum tanhd_backend backend;
+    const struct tanhd_options *options;
+    struct selftest result;
+};
+
+static void run_tests(void *data)
 {
+    struct trial *trial = data;
+    const enum tanhd_backend backend = trial->backend;
+    const struct tanhd_options *options = trial->options;
+    struct selftest *result = &trial->result;
     struct tanhd_graph *graph = tanhd_graph_parse(LAYERS, 1, &result->problem);
     float x[ROWS] = {0}, y[ROWS] = {-5};
     const struct tanhd_member member = {.rate = 0.03F, .steps = STEPS};
@@ -106,40 +109,17 @@ static void run_tests(enum tanhd_backend backend, const struct tanhd_options *op
     tanhd_graph_free(graph);
 }
 
-static int run_in_child(enum tanhd_backend backend, const struct tanhd_options *options,
-                        struct selftest *shared)
-{
-    fflush(NULL);
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(TIMEOUT_SECONDS);
-        run_tests(backend, options, shared);
-        _exit(0);
-    }
-    int status;
-    if (child < 0 || waitpid(child, &status, 0) < 0)
-        return -1;
-    if (status != 0)
-        set_fault(shared,
-                  WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM ? "it hung" : "it crashed");
-    return 0;
-}
-
 void selftest_run(enum tanhd_backend backend, const struct tanhd_options *options,
                   struct selftest *result)
 {
-    *result = (struct selftest){.tanh_error = NAN, .loss = NAN};
-    struct selftest *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared != MAP_FAILED)
-        *shared = *result;
-    if (shared != MAP_FAILED && run_in_child(backend, options, shared) == 0) {
-        *result = *shared;
-    } else {
+    struct trial trial = {backend, options, {.tanh_error = NAN, .loss = NAN}};
+    const enum isolation_end end = isolate(run_tests, &trial, sizeof trial);
+    *result = trial.result;
+    if (end == ISOLATION_NOT_STARTED) {
         result->problem.code = TANHD_NO_MEMORY;
         snprintf(result->problem.message, sizeof result->problem.message,
                  "cannot start a process for the test: %s", strerror(errno));
+    } else if (end != ISOLATION_RETURNED) {
+        set_fault(result, end == ISOLATION_HUNG ? "it hung" : "it crashed");
     }
-    if (shared != MAP_FAILED)
-        munmap(shared, sizeof *shared);
 }

@@ -209,7 +209,9 @@ static int choose_steps(const struct trial *trial, struct runner *runner, double
                         uint32_t *steps, struct error *err)
 {
     for (*steps = 1;; *steps *= 16) {
-        if (runner_train(runner, &trial->job, *steps, NULL, trial->parameters, err) < 0)
+        if (runner_train(runner,
+                         &(struct training){&trial->job, *steps, .result = trial->parameters},
+                         err) < 0)
             return -1;
         if (runner->stepping_seconds > seconds / 32)
             break;
@@ -225,7 +227,9 @@ static int time_trial(const struct trial *trial, struct runner *runner, double s
         return -1;
     double times[REPEATS];
     for (int i = 0; i < REPEATS; i++) {
-        if (runner_train(runner, &trial->job, timing->steps, NULL, trial->parameters, err) < 0)
+        if (runner_train(
+                runner, &(struct training){&trial->job, timing->steps, .result = trial->parameters},
+                err) < 0)
             return -1;
         times[i] = runner->stepping_seconds / timing->steps;
     }

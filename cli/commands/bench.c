@@ -7,8 +7,11 @@
 #include "base/units.h"
 #include "bench/workload.h"
 #include "commands/command.h"
+#include "commands/devices.h"
 #include "commands/remote.h"
 #include "protocol/message.h"
+
+#define ROUND "round" /* Named as a workload is. */
 
 enum {
     PREDICTING_MEMBERS = 8
@@ -21,7 +24,7 @@ struct bench {
     uint32_t steps;
     double seconds;
 
-    json_t *results, *passed_over;
+    json_t *report, *results, *passed_over;
     bool broken[TANHD_BACKENDS];
     char details[TANHD_BACKENDS][TANHD_MESSAGE_SIZE];
 };
@@ -95,7 +98,7 @@ static int read_arguments(struct bench *bench, int argc, char **argv)
         return ctl_usage(bench->ctl, "TANHD_BACKEND: %s", err.message);
     unsetenv("TANHD_BACKEND");
     for (int i = optind; i < argc; i++)
-        if (!workload_find(argv[i]))
+        if (!workload_find(argv[i]) && strcmp(argv[i], ROUND) != 0)
             return ctl_usage(bench->ctl, "no workload \"%s\"", argv[i]);
     return EXIT_DONE;
 }
@@ -160,11 +163,16 @@ static int finish(const struct bench *bench)
         0)
         return ctl_fail(bench->ctl, &err);
     const double peak = 2e-9 * peak_multiply_adds();
-    const int status = json_array_size(bench->results) > 0 ? EXIT_DONE : EXIT_FAILED;
+    bool has_timed = json_array_size(bench->results) > 0;
+    const json_t *rounds = json_object_get(bench->report, "rounds");
+    for (size_t i = 0; i < json_array_size(rounds); i++)
+        has_timed |= json_object_get(json_array_get(rounds, i), "backend") != NULL;
+    const int status = has_timed ? EXIT_DONE : EXIT_FAILED;
     if (bench->ctl->json) {
         json_t *report = json_pack(
             "{sb sO sO sf sf}", "ok", status == EXIT_DONE, "results", bench->results, "passed_over",
             bench->passed_over, "prediction_microseconds", prediction * 1e6, "peak_gflops", peak);
+        json_object_update(report, bench->report);
         return remote_show(bench->ctl, report, NULL) == EXIT_DONE ? status : EXIT_FAILED;
     }
     ctl_say("%s", "");
@@ -175,6 +183,14 @@ static int finish(const struct bench *bench)
             prediction * 1e6);
     ctl_say("One core's multiply-add peak is %.1f GFLOP/s.", peak);
     return status;
+}
+
+static bool wants_device(const struct bench *bench, bool is_gpu)
+{
+    bool is_wanted = !bench->any_named;
+    for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++)
+        is_wanted |= bench->wanted[backend] && tanhd_backend_is_gpu(backend) == is_gpu;
+    return is_wanted;
 }
 
 static int run_bench(const struct ctl *ctl, int argc, char **argv)
@@ -189,13 +205,21 @@ static int run_bench(const struct ctl *ctl, int argc, char **argv)
         return status;
     bench.results = json_array();
     bench.passed_over = json_array();
-    if (!ctl->json)
+    bench.report = json_object();
+    int rounds_named = 0;
+    for (int i = optind; i < argc; i++)
+        rounds_named += strcmp(argv[i], ROUND) == 0;
+    if (rounds_named || (optind == argc && !bench.steps)) /* First, while the GPU is untouched. */
+        devices_compare(ctl, wants_device(&bench, true), wants_device(&bench, false), bench.report);
+    if (!ctl->json && (optind == argc || rounds_named < argc - optind))
         ctl_say("%-12s %-14s %13s %9s %9s", "workload", "back end", "µs a step", "steps", "loss");
     for (size_t i = 0; optind == argc && i < workload_count; i++)
         time_everywhere(&bench, &workloads[i]);
     for (int i = optind; i < argc; i++)
-        time_everywhere(&bench, workload_find(argv[i]));
+        if (workload_find(argv[i]))
+            time_everywhere(&bench, workload_find(argv[i]));
     status = finish(&bench);
+    json_decref(bench.report);
     json_decref(bench.results);
     json_decref(bench.passed_over);
     return status;
@@ -206,7 +230,7 @@ const struct command bench_command = {
     .arguments = "[OPTION...] [WORKLOAD...]",
     .summary = "Time training on every back end that works here",
     .help = "Workloads: sine, sensor, sensor-x128, sensor-256, lagged, tall, wide, conv, tanks;\n"
-            "by default all.\n"
+            "and round, which is a whole round on each device. By default all.\n"
             "\n"
             "  --backend NAME        only this back end; may be repeated\n"
             "  --fp32                do not use TF32 on the GPU\n"

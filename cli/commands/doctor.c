@@ -1,4 +1,5 @@
 /* tanhctl doctor */
+#include <getopt.h>
 #include <stdio.h>
 
 #include <sqlite3.h>
@@ -6,6 +7,7 @@
 
 #include "bench/selftest.h"
 #include "commands/command.h"
+#include "commands/devices.h"
 #include "protocol/message.h"
 
 static json_t *describe(enum tanhd_backend backend, const struct selftest *test)
@@ -32,15 +34,20 @@ static void show(enum tanhd_backend backend, const struct selftest *test)
 /* A machine with no GPU is healthy; one whose GPU misbehaves, or that cannot train, is not. */
 static int run_doctor(const struct ctl *ctl, int argc, char **argv)
 {
-    if (argc > 1)
-        return ctl_usage(ctl, "unexpected \"%s\"", argv[1]);
+    static const struct option flags[] = {{"quick", no_argument, NULL, 'q'}, {0}};
+    bool is_quick = false;
+    for (int option; (option = getopt_long(argc, argv, "", flags, NULL)) != -1; is_quick = true)
+        if (option != 'q')
+            return ctl_bad_option(ctl);
+    if (optind < argc)
+        return ctl_usage(ctl, "unexpected \"%s\"", argv[optind]);
     if (!ctl->json)
         ctl_say("tanhd %s, with SQLite %s, libuv %s and Jansson %s", TANHD_VERSION,
                 sqlite3_libversion(), uv_version_string(), JANSSON_VERSION);
     const struct tanhd_options options = {.kernel_cache = user_kernel_cache()};
     json_t *backends = json_array();
     const char *first = NULL;
-    bool faulty = false;
+    bool faulty = false, has_gpu = false;
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
         struct selftest test;
         selftest_run(backend, &options, &test);
@@ -49,6 +56,7 @@ static int run_doctor(const struct ctl *ctl, int argc, char **argv)
             show(backend, &test);
         if (!first && test.problem.code == TANHD_OK)
             first = tanhd_backend_name(backend);
+        has_gpu |= tanhd_backend_is_gpu(backend) && test.problem.code == TANHD_OK;
         faulty |= test.problem.code == TANHD_FAULT;
     }
     const bool healthy = first && !faulty;
@@ -56,6 +64,8 @@ static int run_doctor(const struct ctl *ctl, int argc, char **argv)
         json_pack("{sb ss? so s{ss ss ss ss}}", "ok", healthy, "backend", first, "backends",
                   backends, "versions", "tanhd", TANHD_VERSION, "sqlite", sqlite3_libversion(),
                   "libuv", uv_version_string(), "jansson", JANSSON_VERSION);
+    if (healthy && !is_quick)
+        devices_compare(ctl, has_gpu, true, report);
     if (ctl->json)
         ctl_print_json(report);
     else if (first)
@@ -66,9 +76,11 @@ static int run_doctor(const struct ctl *ctl, int argc, char **argv)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .arguments = "",
-    .summary = "Test every back end, and say what to fix",
-    .help = "Access to the GPU depends on the user, so run it as the daemon's:\n"
+    .arguments = "[--quick]",
+    .summary = "Test every back end, time a round on each device, and say what to fix",
+    .help = "  --quick  do not time the rounds\n"
+            "\n"
+            "Access to the GPU depends on the user, so run it as the daemon's:\n"
             "\n"
             "  sudo -u tanhd tanhctl doctor\n",
     .run = run_doctor,

@@ -2,6 +2,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "commands/model_output.h"
 #include "commands/remote.h"
 #include "protocol/message.h"
@@ -31,7 +32,7 @@ static int run_export(const struct ctl *ctl, int argc, char **argv)
     if (!reply)
         return ctl_fail(ctl, &err);
     size_t size = 0;
-    void *file = message_bytes(json_object_get(reply, "data"), &size);
+    void *file = base64_from_json(json_object_get(reply, "data"), &size);
     const int result = file ? model_output_write(path, file, &size, &err) : error_no_memory(&err);
     free(file);
     if (result) {

@@ -279,10 +279,13 @@ static int load_marks(struct offline *offline, struct error *err)
 }
 
 static int load(struct offline *offline, const struct arguments *arguments, char **operands,
-                size_t count, struct error *err)
+                size_t count, bool trains, struct error *err)
 {
     if (find_model(offline, arguments, operands[0], err) < 0)
         return -1;
+    const struct runner runner = settings_runner(offline->settings, NULL);
+    if (trains)
+        runner_wake_gpu(&runner);
     offline->tables.options.is_category = is_category;
     offline->tables.options.context = offline->settings;
     if (table_args_open(&offline->tables, operands + 1, count - 1, err) < 0)
@@ -312,8 +315,8 @@ int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char 
         return ctl_fail(ctl, &err);
     }
     int status = read_options(offline, ctl, argc, argv, kind, &arguments);
-    if (status == EXIT_DONE &&
-        load(offline, &arguments, argv + optind, (size_t)(argc - optind), &err) < 0) {
+    if (status == EXIT_DONE && load(offline, &arguments, argv + optind, (size_t)(argc - optind),
+                                    kind != OFFLINE_ROWS, &err) < 0) {
         status = ctl_fail(ctl, &err);
         if (err.code == ERROR_UNKNOWN_MODEL) /* The arguments and the configuration disagree. */
             status = EXIT_USAGE;
@@ -324,6 +327,7 @@ int offline_open(struct offline *offline, const struct ctl *ctl, int argc, char 
 
 void offline_close(struct offline *offline)
 {
+    runner_await_gpu();
     sample_set_free(offline->samples);
     sample_set_free(offline->baseline_samples);
     feature_spec_free(offline->spec);

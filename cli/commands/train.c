@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "commands/remote.h"
 #include "commands/report.h"
 #include "protocol/limits.h"
@@ -65,7 +66,7 @@ static json_t *read_as_base64(const char *path, struct error *err)
                   "%s is too large: a request to adopt may have at most %zu MiB", path,
                   LIMIT_ADOPT_BYTES / MIB);
     else
-        data = message_base64(bytes, size);
+        data = base64_to_json(bytes, size);
     free(bytes);
     if (file)
         fclose(file);

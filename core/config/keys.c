@@ -41,6 +41,7 @@ static const struct key training_keys[] = {
     {"precision", value_choice, SETTING(precision), .fallback = "auto", CHOICES(precisions)},
     {"threads", value_count, SETTING(threads), .fallback = "2", .min = 1, .max = 256},
     {"gpu_share", value_share, SETTING(gpu_share), .fallback = "50%", .min = 1, .max = 100},
+    {"keep_warm", value_duration, SETTING(keep_warm), .fallback = "10s"},
 };
 
 /* The defaults are in channels.c, as one depends on the model and two cannot be written. */

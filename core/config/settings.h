@@ -108,6 +108,7 @@ struct settings {
     enum settings_precision precision;
     uint32_t threads;
     double gpu_share; /* Above 0 and up to 1. */
+    int64_t keep_warm;
 
     struct model_settings *models; /* In the file's order. There may be none. */
     size_t model_count;

@@ -80,11 +80,13 @@ static void list_timestamps(struct row_batch *batch, const struct lag_list *lags
             batch->timestamps[row * lags->count + i] = timestamp_at(batch, row, lags->items[i]);
     batch->timestamp_count = row_batch_sort_times(batch->timestamps, batch->count * lags->count);
 
+    const int64_t *found = batch->timestamps, *end = found + batch->timestamp_count;
     for (size_t row = 0; row < batch->count; row++) {
         for (size_t i = 0; i < lags->count; i++) {
             const int64_t timestamp = timestamp_at(batch, row, lags->items[i]);
-            const int64_t *found = bsearch(&timestamp, batch->timestamps, batch->timestamp_count,
-                                           sizeof timestamp, newest_first);
+            if (++found == end || *found != timestamp) /* It is most often the next. */
+                found = bsearch(&timestamp, batch->timestamps, batch->timestamp_count,
+                                sizeof timestamp, newest_first);
             batch->timestamp_of[row * lags->count + i] = (uint32_t)(found - batch->timestamps);
         }
     }

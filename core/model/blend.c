@@ -55,6 +55,8 @@ void member_preset_weigh_rows(const struct member_preset *preset, float *weights
 
 #define LEAST_WEIGHT 0.005 /* Below it, a preset is not worth its time in a prediction. */
 
+#define ROWS_AT_ONCE 64
+
 static size_t count_members(const struct tanhd_model_parts *parts, double counts[PRESETS])
 {
     const size_t members = parts->members + parts->has_linear;
@@ -65,12 +67,11 @@ static size_t count_members(const struct tanhd_model_parts *parts, double counts
 }
 
 /* `outputs` is each member's. A preset predicts the mean of its members. */
-static void score_row(const struct tanhd_model_parts *parts, const double *outputs,
-                      const double *labels, double sums[PRESETS])
+static void score_row(const struct tanhd_model_parts *parts, const double counts[PRESETS],
+                      const double *outputs, const double *labels, double sums[PRESETS])
 {
     const size_t count = tanhd_graph_outputs(parts->graph);
-    double counts[PRESETS];
-    const size_t members = count_members(parts, counts);
+    const size_t members = parts->members + parts->has_linear;
     for (size_t o = 0; o < count; o++) {
         double errors[PRESETS] = {0};
         for (size_t m = 0; m < members; m++) {
@@ -89,12 +90,17 @@ int blend_score(struct blend *blend, const struct tanhd_model *model, const stru
     const struct tanhd_model_parts *parts = tanhd_model_parts(model);
     struct tanhd_error cause;
     struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
-    double *outputs =
-        predictor ? calloc((parts->members + 1) * rows->outputs, sizeof *outputs) : NULL;
-    double sums[PRESETS] = {0};
-    for (size_t row = 0; outputs && row < rows->count; row++) {
-        tanhd_predict_members(predictor, rows->features + row * rows->inputs, outputs);
-        score_row(parts, outputs, rows->labels + row * rows->outputs, sums);
+    double counts[PRESETS], sums[PRESETS] = {0};
+    const size_t width = count_members(parts, counts) * rows->outputs;
+    double *outputs = predictor ? calloc(ROWS_AT_ONCE * width, sizeof *outputs) : NULL;
+    for (size_t first = 0; outputs && first < rows->count; first += ROWS_AT_ONCE) {
+        const size_t count =
+            rows->count - first < ROWS_AT_ONCE ? rows->count - first : ROWS_AT_ONCE;
+        tanhd_predict_members_rows(predictor, rows->features + first * rows->inputs, count,
+                                   outputs);
+        for (size_t i = 0; i < count; i++)
+            score_row(parts, counts, outputs + i * width,
+                      rows->labels + (first + i) * rows->outputs, sums);
     }
     const int result = outputs ? 0 : error_no_memory(err);
     tanhd_predictor_free(predictor);

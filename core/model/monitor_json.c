@@ -1,30 +1,47 @@
 /* A monitor in a model file, as docs/model-file.md describes it. The members are its networks, and
  * the note has the rest. */
+#include <float.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/base64.h"
 #include "features/monitor_table.h"
 #include "model/monitor.h"
 
 #define FORMAT 1
 #define LARGEST 1e12
 
+/* As base64. Written out in digits, they would take a third of a round to print and to read. */
 static json_t *write_floats(const float *values, size_t count)
 {
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, json_real(values[i]));
-    return list;
+    return base64_to_json(values, count * sizeof *values);
 }
 
-static json_t *write_doubles(const double *values, size_t count)
+/* Each value is given less the first of its column, so that a small change on a large offset
+ * survives as a float. */
+static json_t *write_anchor(const struct monitor *monitor)
 {
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, isfinite(values[i]) ? json_real(values[i]) : json_null());
-    return list;
+    const size_t width = monitor->count, count = monitor->anchor.count * width;
+    const double *values = monitor->anchor.values;
+    float *changes = calloc(count + 1, sizeof *changes);
+    json_t *origins = json_array();
+    for (size_t i = 0; changes && i < width; i++) {
+        size_t first = i;
+        while (first < count && !isfinite(values[first]))
+            first += width;
+        const double origin = first < count ? values[first] : 0, scale = monitor->channels[i].scale;
+        for (size_t at = i; at < count; at += width) {
+            const double change = (values[at] - origin) / scale;
+            changes[at] = fabs(change) < FLT_MAX ? (float)change : NAN;
+        }
+        json_array_append_new(origins, json_pack("[f f]", origin, scale));
+    }
+    json_t *anchor = json_pack("{so so}", "columns", origins, "rows",
+                               changes ? write_floats(changes, count) : NULL);
+    free(changes);
+    return anchor;
 }
 
 static size_t term_count(const struct monitor *monitor, enum monitor_view view)
@@ -60,36 +77,44 @@ char *monitor_to_json(const struct monitor *monitor, struct error *err)
     json_t *channels = json_array();
     for (size_t i = 0; i < monitor->count; i++)
         json_array_append_new(channels, write_channel(monitor, &monitor->channels[i]));
-    json_t *root =
-        json_pack("{si si so so sI sI}", "format", FORMAT, "width", (int)monitor->width, "channels",
-                  channels, "anchor", write_doubles(anchor->values, anchor->count * monitor->count),
-                  "since", (json_int_t)anchor->since, "mark", (json_int_t)anchor->mark);
-    char *text = json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    json_t *root = json_pack("{si si so so sI sI}", "format", FORMAT, "width", (int)monitor->width,
+                             "channels", channels, "anchor", write_anchor(monitor), "since",
+                             (json_int_t)anchor->since, "mark", (json_int_t)anchor->mark);
+    char *text = json_dumps(root, JSON_COMPACT);
     json_decref(root);
     if (!text)
         error_no_memory(err);
     return text;
 }
 
-static bool read_floats(const json_t *list, float *values, size_t count)
+static bool read_floats(const json_t *text, float *values, size_t count)
 {
-    bool is_valid = json_array_size(list) == count;
-    for (size_t i = 0; is_valid && i < count; i++) {
-        const double value = json_number_value(json_array_get(list, i));
-        is_valid = fabs(value) < LARGEST;
-        values[i] = is_valid ? (float)value : 0;
-    }
+    size_t size;
+    float *read = base64_from_json(text, &size);
+    bool is_valid = read && size == count * sizeof *read;
+    for (size_t i = 0; is_valid && i < count; i++)
+        is_valid = fabsf(values[i] = read[i]) < LARGEST;
+    free(read);
     return is_valid;
 }
 
-static double *read_doubles(const json_t *list, size_t count)
+/* Leaves the values NULL without memory. */
+static void read_anchor(struct monitor *monitor, const json_t *object)
 {
-    double *values = calloc(count + 1, sizeof *values);
-    for (size_t i = 0; values && i < count; i++) {
-        const json_t *item = json_array_get(list, i);
-        values[i] = json_is_number(item) ? json_number_value(item) : NAN;
+    struct monitor_anchor *anchor = &monitor->anchor;
+    size_t size = 0;
+    float *changes = base64_from_json(json_object_get(object, "rows"), &size);
+    anchor->count = size / sizeof *changes / monitor->count;
+    anchor->values =
+        changes ? calloc(anchor->count * monitor->count + 1, sizeof *anchor->values) : NULL;
+    for (size_t i = 0; anchor->values && i < monitor->count; i++) {
+        const json_t *column = json_array_get(json_object_get(object, "columns"), i);
+        const double origin = json_number_value(json_array_get(column, 0));
+        const double scale = json_number_value(json_array_get(column, 1));
+        for (size_t at = i; at < anchor->count * monitor->count; at += monitor->count)
+            anchor->values[at] = origin + scale * changes[at];
     }
-    return values;
+    free(changes);
 }
 
 static bool read_view(json_t *object, const struct monitor *monitor, enum monitor_view view,
@@ -140,7 +165,8 @@ static int read_monitor(struct monitor *monitor, json_t *root, const struct tanh
     bool is_valid =
         json_unpack(root, "{si si so so sI sI}", "format", &format, "width", &width, "channels",
                     &channels, "anchor", &values, "since", &since, "mark", &mark) == 0 &&
-        format == FORMAT && width >= 0 && width <= MONITOR_NEIGHBOURS && monitor->count > 0 &&
+        format == FORMAT && json_is_string(json_object_get(values, "rows")) && width >= 0 &&
+        width <= MONITOR_NEIGHBOURS && monitor->count > 0 &&
         json_array_size(channels) == monitor->count;
     monitor->width = is_valid ? (size_t)width : 0;
     monitor->networks = parts->members;
@@ -151,9 +177,8 @@ static int read_monitor(struct monitor *monitor, json_t *root, const struct tanh
         return error_set(err, ERROR_BAD_REQUEST,
                          "it has no valid \"" MONITOR_NOTE "\" in its metadata");
 
-    const size_t rows = json_array_size(values) / monitor->count;
-    monitor->anchor =
-        (struct monitor_anchor){rows, read_doubles(values, rows * monitor->count), since, mark};
+    monitor->anchor = (struct monitor_anchor){.since = since, .mark = mark};
+    read_anchor(monitor, values);
     monitor->parameters = array_copy(parts->parameters, parts->members,
                                      monitor_network_size(monitor) * sizeof(float));
     return monitor->parameters && monitor->anchor.values ? 0 : error_no_memory(err);

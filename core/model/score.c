@@ -46,13 +46,14 @@ double *score_errors(const struct tanhd_model *model, const struct dataset *rows
     const size_t targets = score_targets(rows);
     struct tanhd_error cause;
     struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
-    double *outputs = predictor ? calloc(rows->outputs, sizeof *outputs) : NULL;
+    double *outputs = predictor ? calloc(rows->count * rows->outputs + 1, sizeof *outputs) : NULL;
     double *errors = outputs ? calloc(rows->count * targets + 1, sizeof *errors) : NULL;
-    for (size_t row = 0; errors && row < rows->count; row++) {
-        tanhd_predict(predictor, rows->features + row * rows->inputs, outputs);
+    if (errors)
+        tanhd_predict_rows(predictor, rows->features, rows->count, outputs);
+    for (size_t row = 0; errors && row < rows->count; row++)
         for (size_t t = 0; t < targets; t++)
-            errors[row * targets + t] = error_of(rows, row, t, outputs, tanhd_model_parts(model));
-    }
+            errors[row * targets + t] =
+                error_of(rows, row, t, outputs + row * rows->outputs, tanhd_model_parts(model));
     tanhd_predictor_free(predictor);
     free(outputs);
     if (!errors)
@@ -83,4 +84,28 @@ static int ascending(const void *left, const void *right)
 void score_sort(double *values, size_t count)
 {
     qsort(values, count, sizeof *values, ascending);
+}
+
+/* Hoare's quickselect. */
+double score_select(double *values, size_t count, size_t rank)
+{
+    const ptrdiff_t wanted = (ptrdiff_t)rank;
+    for (ptrdiff_t low = 0, high = (ptrdiff_t)count - 1; low < high;) {
+        const double pivot = values[low + (high - low) / 2];
+        ptrdiff_t left = low, right = high;
+        while (left <= right) {
+            while (values[left] < pivot)
+                left++;
+            while (values[right] > pivot)
+                right--;
+            if (left > right)
+                break;
+            const double value = values[left];
+            values[left++] = values[right];
+            values[right--] = value;
+        }
+        low = wanted > right ? left : low;
+        high = wanted < left ? right : high;
+    }
+    return values[rank];
 }

@@ -28,5 +28,7 @@ double score_label(const struct dataset *rows, size_t row, size_t target);
 double score_mean_label(const struct dataset *rows, size_t output);
 
 void score_sort(double *values, size_t count); /* Ascending. */
+/* The value that sorting would put at `rank`, in linear time. It reorders them. */
+double score_select(double *values, size_t count, size_t rank);
 
 #endif

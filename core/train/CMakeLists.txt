@@ -1,1 +1,1 @@
-tanhd_module(train USES model)
+tanhd_module(train USES model Threads::Threads)

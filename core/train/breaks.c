@@ -22,21 +22,36 @@
 #define MOST_SCALES 128
 #define SCALE_SPACING 0.3 /* Of their logarithms. */
 
-static double step_to(const struct dataset *dataset, size_t column, size_t row)
+#define TYPICAL_OF 256 /* Steps. */
+
+/* Four scales at a time. A comparison of two gives a mask. */
+#define LANES 4
+typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t int_lanes __attribute__((vector_size(LANES * sizeof(int32_t))));
+
+static int_lanes choose(int_lanes mask, int_lanes if_set, int_lanes if_clear)
 {
-    return fabs(row_value(dataset, row, column) - row_value(dataset, row - 1, column));
+    return (mask & if_set) | (~mask & if_clear);
 }
 
-/* The geometric mean of the steps that are not 0, or NaN if there are none. */
-static double typical_step(const struct dataset *dataset, size_t column)
+static lanes lesser(lanes a, lanes b)
 {
+    return (lanes)choose(a < b, (int_lanes)a, (int_lanes)b);
+}
+
+/* The geometric mean of the steps that are not 0, from an even selection. NaN if there are none. */
+static double typical_step(const double *steps, size_t rows)
+{
+    size_t moves = 0;
+    for (size_t row = 1; row < rows; row++)
+        moves += isnormal(steps[row]) != 0;
     double sum = 0, count = 0;
-    for (size_t row = 1; row < dataset->count; row++) {
-        const double step = step_to(dataset, column, row);
-        if (isnormal(step)) {
-            sum += log(step);
-            count++;
-        }
+    for (size_t row = 1, due = 0; row < rows; row++) {
+        if (!isnormal(steps[row]) || due-- > 0)
+            continue;
+        sum += log(steps[row]);
+        count++;
+        due = moves / TYPICAL_OF;
     }
     return exp(sum / count);
 }
@@ -51,58 +66,92 @@ static double logarithm_of(int scale)
     return SCALE_SPACING * (scale - SCALES_BELOW);
 }
 
-/* For each row, writes the last segment of the best partition of the rows up to that one. */
-static void partition(const struct dataset *dataset, size_t column, double unit,
-                      struct segment *lasts)
+/* For each scale, the best partition so far that ends in a segment of that scale. */
+struct partitions {
+    int vectors;
+    lanes inverses[MOST_SCALES / LANES], logarithms[MOST_SCALES / LANES];
+    lanes costs[MOST_SCALES / LANES]; /* Less `least` of the row before, so that floats will do. */
+    int_lanes firsts[MOST_SCALES / LANES];
+    float least;
+    int best;
+};
+
+static void add_step(struct partitions *all, float step, int32_t row)
 {
-    double inverses[MOST_SCALES], costs[MOST_SCALES] = {0}, least = 0, largest = 1;
-    size_t firsts[MOST_SCALES] = {0};
-    for (size_t row = 1; row < dataset->count; row++)
-        largest = fmax(largest, step_to(dataset, column, row) / unit);
-    largest = fmin(largest, exp(logarithm_of(MOST_SCALES - 1)));
-    int scales = 0, best = SCALES_BELOW;
-    for (; scales < MOST_SCALES && logarithm_of(scales - 1) < log(largest); scales++)
-        inverses[scales] = exp(-logarithm_of(scales));
-    for (size_t row = 1; row < dataset->count; row++) {
-        const double step = fmin(step_to(dataset, column, row) / unit, largest);
-        if (step > 0) {
-            const double after_break = least + BREAK_COST + fmax(log(step), logarithm_of(best));
-            least = INFINITY;
-            for (int k = 0; k < scales; k++) {
-                costs[k] += step * inverses[k] + logarithm_of(k);
-                if (costs[k] > after_break) {
-                    costs[k] = after_break;
-                    firsts[k] = row;
-                }
-                if (costs[k] < least) {
-                    least = costs[k];
-                    best = k;
-                }
-            }
-        }
-        lasts[row] = (struct segment){firsts[best], best};
+    const float inverse = all->inverses[all->best / LANES][all->best % LANES];
+    const float own_cost = step * inverse > 1 ? logf(step) : (float)logarithm_of(all->best);
+    const lanes after_break = (lanes){0} + (BREAK_COST + own_cost);
+    lanes least = after_break;
+    for (int v = 0; v < all->vectors; v++) {
+        const lanes cost =
+            all->costs[v] - all->least + (step * all->inverses[v] + all->logarithms[v]);
+        all->firsts[v] = choose(cost > after_break, (int_lanes){0} + row, all->firsts[v]);
+        all->costs[v] = lesser(cost, after_break);
+        least = lesser(all->costs[v], least);
     }
+    all->least = least[0];
+    for (int lane = 1; lane < LANES; lane++)
+        all->least = least[lane] < all->least ? least[lane] : all->least;
+    if (all->costs[all->best / LANES][all->best % LANES] == all->least &&
+        all->least < after_break[0])
+        return;
+    for (all->best = 0; all->costs[all->best / LANES][all->best % LANES] > all->least;)
+        all->best++;
+}
+
+/* For each row, writes the last segment of the best partition of the rows up to that one. The steps
+ * are in units of the typical one. */
+static void partition(const double *steps, size_t rows, struct segment *lasts)
+{
+    struct partitions all = {.best = SCALES_BELOW};
+    double largest = 1;
+    for (size_t row = 1; row < rows; row++)
+        largest = steps[row] > largest ? steps[row] : largest;
+    largest = fmin(largest, exp(logarithm_of(MOST_SCALES - 1)));
+    for (int k = 0; k < MOST_SCALES && (k % LANES || logarithm_of(k - 1) < log(largest)); k++) {
+        all.inverses[k / LANES][k % LANES] = (float)exp(-logarithm_of(k));
+        all.logarithms[k / LANES][k % LANES] = (float)logarithm_of(k);
+        all.vectors = k / LANES + 1;
+    }
+    for (size_t row = 1; row < rows; row++) {
+        if (steps[row] > 0)
+            add_step(&all, (float)(steps[row] < largest ? steps[row] : largest), (int32_t)row);
+        lasts[row] =
+            (struct segment){(size_t)all.firsts[all.best / LANES][all.best % LANES], all.best};
+    }
+}
+
+static bool mark_breaks(const double *steps, const struct segment *lasts, size_t rows,
+                        bool *is_break)
+{
+    bool has_any = false;
+    for (struct segment after = lasts[rows - 1]; after.first > 0;) {
+        const struct segment before = lasts[after.first - 1];
+        /* A scale that lies between two of the grid's goes back and forth between them. */
+        if (abs(after.scale - before.scale) > 1 ||
+            steps[after.first] > BREAK_COST * exp(logarithm_of(before.scale)))
+            has_any = is_break[after.first] = true;
+        after = before;
+    }
+    return has_any;
 }
 
 int breaks_find(const struct dataset *dataset, size_t column, bool *is_break, struct error *err)
 {
-    const double unit = typical_step(dataset, column);
-    if (!isnormal(unit))
-        return 0;
-    struct segment *lasts = calloc(dataset->count, sizeof *lasts);
-    if (!lasts)
-        return error_no_memory(err);
-    partition(dataset, column, unit, lasts);
-    bool has_any = false;
-    for (struct segment after = lasts[dataset->count - 1]; after.first > 0;) {
-        const struct segment before = lasts[after.first - 1];
-        /* A scale that lies between two of the grid's goes back and forth between them. */
-        const double step = step_to(dataset, column, after.first) / unit;
-        if (abs(after.scale - before.scale) > 1 ||
-            step > BREAK_COST * exp(logarithm_of(before.scale)))
-            has_any = is_break[after.first] = true;
-        after = before;
+    const size_t rows = dataset->count;
+    double *steps = calloc(rows + 1, sizeof *steps);
+    struct segment *lasts = calloc(rows + 1, sizeof *lasts);
+    int result = steps && lasts ? 0 : error_no_memory(err);
+    for (size_t row = 1; steps && row < rows; row++)
+        steps[row] = fabs(row_value(dataset, row, column) - row_value(dataset, row - 1, column));
+    const double unit = steps && lasts ? typical_step(steps, rows) : NAN;
+    if (isnormal(unit)) {
+        for (size_t row = 1; row < rows; row++)
+            steps[row] /= unit;
+        partition(steps, rows, lasts);
+        result = mark_breaks(steps, lasts, rows, is_break);
     }
+    free(steps);
     free(lasts);
-    return has_any;
+    return result;
 }

@@ -2,15 +2,15 @@
 
 #include <math.h>
 
+#include "train/vectors.h"
+
 void cholesky_factorise(double *matrix, size_t size, double ridge)
 {
     for (size_t i = 0; i < size; i++) {
         double *row = matrix + i * size;
         for (size_t j = 0; j <= i; j++) {
             const double *above = matrix + j * size;
-            double sum = row[j];
-            for (size_t k = 0; k < j; k++)
-                sum -= row[k] * above[k];
+            const double sum = row[j] - vector_dot_doubles(row, above, j);
             row[j] = j < i ? sum / above[j] : sqrt(fmax(sum, 0) + ridge);
         }
     }
@@ -18,11 +18,9 @@ void cholesky_factorise(double *matrix, size_t size, double ridge)
 
 void cholesky_solve(const double *factor, size_t size, double *values)
 {
-    for (size_t i = 0; i < size; i++) {
-        for (size_t k = 0; k < i; k++)
-            values[i] -= factor[i * size + k] * values[k];
-        values[i] /= factor[i * size + i];
-    }
+    for (size_t i = 0; i < size; i++)
+        values[i] =
+            (values[i] - vector_dot_doubles(factor + i * size, values, i)) / factor[i * size + i];
     for (size_t i = size; i-- > 0;) {
         values[i] /= factor[i * size + i];
         for (size_t k = 0; k < i; k++)

@@ -45,7 +45,7 @@
 struct converter {
     struct conversion *conversion;
     const struct dataset *window; /* As it came. */
-    struct dataset probe;         /* One row. */
+    struct dataset probe;         /* REFERENCE_ROWS rows. */
     bool *is_break;               /* [rows]. For one channel at a time. */
     bool *is_suspect;             /* [rows] */
     bool *has_break;              /* [channels] */
@@ -83,12 +83,16 @@ static double error_of(const struct converter *converter, size_t first, size_t e
     const size_t most = has_classes ? CLASS_PROBES : PROBES;
     const size_t count = end - first < most ? end - first : most;
     double mean = 0;
-    for (size_t i = 0; i < count; i++) {
-        row_copy(probe, 0, rows, first + i * (end - first) / count);
+    for (size_t done = 0, taken; done < count; done += taken) {
+        struct misfit misfits[REFERENCE_ROWS];
+        taken = count - done < REFERENCE_ROWS ? count - done : REFERENCE_ROWS;
+        for (size_t i = 0; i < taken; i++)
+            row_copy(probe, i, rows, first + (done + i) * (end - first) / count);
         if (change)
-            unit_change_apply(change, reference->spec, probe, 0, 1);
-        const struct misfit misfit = reference_misfit(reference, probe, 0);
-        mean += (has_classes ? misfit.error : misfit.loss) / (double)count;
+            unit_change_apply(change, reference->spec, probe, 0, taken);
+        reference_misfits(reference, probe, 0, 1, taken, misfits);
+        for (size_t i = 0; i < taken; i++)
+            mean += (has_classes ? misfits[i].error : misfits[i].loss) / (double)count;
     }
     return has_classes ? mean : expm1(mean);
 }
@@ -324,14 +328,15 @@ int conversion_to_reference(struct conversion *conversion, const bool *is_odd, s
     const struct dataset window = conversion->rows;
     const size_t rows = window.count, channels = conversion->reference->spec->channel_count;
     bool *flags = calloc(2 * rows + channels, sizeof *flags);
-    double *values = calloc(window.inputs + window.outputs, sizeof *values);
+    double *values = calloc(REFERENCE_ROWS * (window.inputs + window.outputs), sizeof *values);
     conversion->is_cut = calloc(rows, sizeof *conversion->is_cut);
     int result = -1;
     if (flags && values && conversion->is_cut) {
         struct converter converter = {
             conversion,
             &window,
-            {1, window.inputs, window.outputs, values, .labels = values + window.inputs},
+            {REFERENCE_ROWS, window.inputs, window.outputs, values,
+             .labels = values + REFERENCE_ROWS * window.inputs},
             .is_break = flags,
             .is_suspect = flags + rows,
             .has_break = flags + 2 * rows,

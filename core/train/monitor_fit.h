@@ -4,8 +4,6 @@
 
 #include "train/monitor_rows.h"
 
-#define MONITOR_STEPS 1500 /* Of each network. */
-
 /* Both the window's rows and the anchor's have been prepared with this monitor, and `graph` is that
  * of its networks. */
 int monitor_fit(struct monitor *monitor, const struct monitor_rows *rows,

@@ -4,6 +4,7 @@
 
 #include "train/monitor_anchor.h"
 #include "train/monitor_fit.h"
+#include "train/monitor_networks.h"
 
 /* A model file needs a member, so a monitor without networks has one of zeros. */
 static struct tanhd_model *make_model(const struct monitor *monitor,

@@ -201,7 +201,9 @@ static int run(struct training_set *set, size_t rows, uint32_t steps, enum tanhd
         .member_count = set->config.members,
     };
     memcpy(set->start, set->parameters, all_parameters(set) * sizeof(float));
-    return set->trainer.train(set->trainer.context, &job, steps, set->start, set->parameters, err);
+    return set->trainer.train(
+        set->trainer.context,
+        &(struct training){&job, steps, set->start, .result = set->parameters}, err);
 }
 
 static int train_plain(struct training_set *set, size_t rows, uint32_t steps, struct error *err)

@@ -27,9 +27,9 @@
 #define WILD_SPANS 10
 #define OUTSIDE_LEVELS 2
 
-bool odd_rows_is_far(const struct reference *reference, const struct dataset *rows, size_t row)
+static bool is_far(const struct reference *reference, const struct dataset *rows, size_t row,
+                   struct misfit misfit)
 {
-    const struct misfit misfit = reference_misfit(reference, rows, row);
     double spans = reference->type->is_categorical ? ODD_ROWS_DISPLACED_SPANS : WILD_SPANS;
     if (misfit.error > OUTSIDE_LEVELS)
         spans = OUTSIDE_SPANS;
@@ -39,14 +39,33 @@ bool odd_rows_is_far(const struct reference *reference, const struct dataset *ro
     return misfit.is_far;
 }
 
+bool odd_rows_is_far(const struct reference *reference, const struct dataset *rows, size_t row)
+{
+    return is_far(reference, rows, row, reference_misfit(reference, rows, row));
+}
+
+/* Of every FIRST_LOOK_STRIDE rows, and of the last. */
+static void take_first_look(const struct reference *reference, const struct dataset *rows,
+                            bool *far)
+{
+    for (size_t row = 0; row < rows->count;) {
+        struct misfit misfits[REFERENCE_ROWS];
+        const size_t left = (rows->count - row + FIRST_LOOK_STRIDE - 1) / FIRST_LOOK_STRIDE;
+        const size_t count = left < REFERENCE_ROWS ? left : REFERENCE_ROWS;
+        reference_misfits(reference, rows, row, FIRST_LOOK_STRIDE, count, misfits);
+        for (size_t i = 0; i < count; i++, row += FIRST_LOOK_STRIDE)
+            far[row] = is_far(reference, rows, row, misfits[i]);
+    }
+    far[rows->count - 1] = odd_rows_is_far(reference, rows, rows->count - 1);
+}
+
 static void find_far_rows(const struct reference *reference, const struct dataset *rows, bool *far)
 {
     const size_t end = rows->count;
     memset(far, false, end);
-    far[0] = odd_rows_is_far(reference, rows, 0);
+    take_first_look(reference, rows, far);
     for (size_t row = 0, next; row + 1 < end; row = next) {
         next = row + FIRST_LOOK_STRIDE < end ? row + FIRST_LOOK_STRIDE : end - 1;
-        far[next] = odd_rows_is_far(reference, rows, next);
         for (size_t between = row + 1; (far[row] || far[next]) && between < next; between++)
             far[between] = odd_rows_is_far(reference, rows, between);
     }

@@ -212,7 +212,8 @@ static int run_job(const struct phase *phase, const struct tanhd_shooting *shoot
     job.batch = set->config.batch;
     job.members = set->members;
     job.member_count = count;
-    if (set->trainer.train(set->trainer.context, &job, phase->steps, start, end, err))
+    if (set->trainer.train(set->trainer.context,
+                           &(struct training){&job, phase->steps, start, .result = end}, err))
         return -1;
     for (size_t m = 0; m < count; m++) {
         memcpy(set->parameters + m * kept, end + m * size, kept * sizeof *end);

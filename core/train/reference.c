@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "model/score.h"
 #include "train/row_profile.h"
@@ -61,10 +62,11 @@ int reference_open(struct reference *reference, const struct model_bundle *bundl
         .parts = tanhd_model_parts(bundle->model),
         .type = output_type(bundle->spec),
         .predictor = tanhd_predictor_create(bundle->model, &cause),
-        .outputs = calloc(dataset->outputs, sizeof(double)),
+        .outputs = calloc(REFERENCE_ROWS * dataset->outputs, sizeof(double)),
+        .features = calloc(REFERENCE_ROWS * dataset->inputs, sizeof(double)),
         .levels = calloc(bundle->stats->target_count, sizeof(double)),
     };
-    if (!reference->predictor || !reference->outputs || !reference->levels)
+    if (!reference->predictor || !reference->outputs || !reference->features || !reference->levels)
         return error_no_memory(err);
     for (size_t t = 0; t < bundle->stats->target_count; t++) {
         const struct target_stats *stats = &bundle->stats->targets[t];
@@ -88,6 +90,7 @@ void reference_free(struct reference *reference)
 {
     tanhd_predictor_free(reference->predictor);
     free(reference->outputs);
+    free(reference->features);
     free(reference->levels);
 }
 
@@ -98,22 +101,39 @@ bool reference_is_beyond(const struct reference *reference, size_t feature, doub
     return row_value_is_beyond(value, parts->input_low[feature], parts->input_high[feature], spans);
 }
 
-struct misfit reference_misfit(const struct reference *reference, const struct dataset *rows,
-                               size_t row)
+static struct misfit misfit_of(const struct reference *reference, const double *labels,
+                               const double *outputs)
 {
-    const double *features = rows->features + row * rows->inputs;
-    const double *labels = rows->labels + row * rows->outputs;
     const struct output_type *type = reference->type;
     const size_t count = reference->spec->output_count;
-    tanhd_predict(reference->predictor, features, reference->outputs);
     double error = 0;
     for (size_t t = 0; t < reference->spec->value_count; t++) {
-        const double size = fabs(
-            type->error(type->value(labels, count, t), type->value(reference->outputs, count, t)));
+        const double size =
+            fabs(type->error(type->value(labels, count, t), type->value(outputs, count, t)));
         error = fmax(error, fmin(size / reference->levels[t], 1e300));
     }
     if (!type->is_categorical)
         return (struct misfit){error, log1p(error), error > FAR_LEVELS};
-    const double likelihood = reference->outputs[(size_t)type->value(labels, count, 0)];
+    const double likelihood = outputs[(size_t)type->value(labels, count, 0)];
     return (struct misfit){error, -log(STRAY_SHARE + (1 - STRAY_SHARE) * likelihood), error > 0};
+}
+
+void reference_misfits(const struct reference *reference, const struct dataset *rows, size_t first,
+                       size_t stride, size_t count, struct misfit *misfits)
+{
+    for (size_t i = 0; i < count; i++)
+        memcpy(reference->features + i * rows->inputs,
+               rows->features + (first + i * stride) * rows->inputs, rows->inputs * sizeof(double));
+    tanhd_predict_rows(reference->predictor, reference->features, count, reference->outputs);
+    for (size_t i = 0; i < count; i++)
+        misfits[i] = misfit_of(reference, rows->labels + (first + i * stride) * rows->outputs,
+                               reference->outputs + i * rows->outputs);
+}
+
+struct misfit reference_misfit(const struct reference *reference, const struct dataset *rows,
+                               size_t row)
+{
+    struct misfit misfit;
+    reference_misfits(reference, rows, row, 1, 1, &misfit);
+    return misfit;
 }

@@ -8,13 +8,15 @@
 #include "model/model_bundle.h"
 #include "model/output_type.h"
 
+#define REFERENCE_ROWS 16 /* That are predicted at once. */
+
 struct reference {
     const struct feature_spec *spec;
     const struct tanhd_model_parts *parts;
     const struct output_type *type;
     struct tanhd_predictor *predictor;
-    double *outputs;
-    double *levels; /* For each target: the error that is usual. */
+    double *features, *outputs; /* Of REFERENCE_ROWS rows. */
+    double *levels;             /* For each target: the error that is usual. */
 };
 
 /* How one row fits. Of several targets, the worst counts. */
@@ -36,5 +38,8 @@ bool reference_is_beyond(const struct reference *reference, size_t feature, doub
 
 struct misfit reference_misfit(const struct reference *reference, const struct dataset *rows,
                                size_t row);
+/* The same for up to REFERENCE_ROWS rows that lie `stride` apart, which is far quicker. */
+void reference_misfits(const struct reference *reference, const struct dataset *rows, size_t first,
+                       size_t stride, size_t count, struct misfit *misfits);
 
 #endif

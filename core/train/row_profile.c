@@ -15,13 +15,6 @@
 #define APART_PART 16   /* Neighbours lie at least this part of the sample apart in time. */
 #define NEAR_FACTOR 1.5 /* Near is this many times what nine in ten of the rows' own have. */
 
-double row_value(const struct dataset *dataset, size_t row, size_t column)
-{
-    if (column < dataset->inputs)
-        return dataset->features[row * dataset->inputs + column];
-    return dataset->labels[row * dataset->outputs + column - dataset->inputs];
-}
-
 bool row_value_is_beyond(double value, double low, double high, double spans)
 {
     return low < high &&
@@ -44,13 +37,14 @@ static void describe_column(struct row_profile *profile, size_t index, const siz
     for (size_t i = 0; i < profile->count; i++) {
         const double value = row_value(profile->dataset, rows[i], index);
         column.mean += part * value;
-        column.low = fmin(column.low, value);
-        column.high = fmax(column.high, value);
+        column.low = value < column.low ? value : column.low;
+        column.high = value > column.high ? value : column.high;
         column.repeats += part * (value == before);
         before = value;
     }
     for (size_t i = 0; column.low < column.high && i < profile->count; i++)
         column.spread += part * fabs(row_value(profile->dataset, rows[i], index) - column.mean);
+    column.inverse_spread = 1 / column.spread;
     profile->columns[index] = column;
 }
 
@@ -92,21 +86,22 @@ struct neighbour {
     double distance;
 };
 
-/* `own` is the place of these features in the sample, or SIZE_MAX. */
+/* `own` is the place of these features in the sample, or SIZE_MAX. Any row that is nearer than
+ * `enough` will do. */
 static struct neighbour find_neighbour(const struct row_profile *profile, const double *features,
-                                       size_t own, const bool *ignored)
+                                       size_t own, const bool *ignored, double enough)
 {
     const struct dataset *dataset = profile->dataset;
     struct neighbour best = {profile->sample[0], INFINITY};
-    for (size_t i = 0; i < profile->sample_count; i++) {
+    for (size_t i = 0; i < profile->sample_count && best.distance >= enough; i++) {
         if ((i > own ? i - own : own - i) <= profile->sample_count / APART_PART)
             continue;
         const double *other = dataset->features + profile->sample[i] * dataset->inputs;
         double distance = 0;
-        for (size_t c = 0; c < dataset->inputs && distance < best.distance; c++)
-            if (features[c] != other[c] && !(ignored && ignored[c]))
-                distance =
-                    fmax(distance, fabs(features[c] - other[c]) / profile->columns[c].spread);
+        for (size_t c = 0; c < dataset->inputs && distance < best.distance; c++) {
+            const double apart = fabs(features[c] - other[c]) * profile->columns[c].inverse_spread;
+            distance = apart > distance && !(ignored && ignored[c]) ? apart : distance;
+        }
         if (distance < best.distance)
             best = (struct neighbour){profile->sample[i], distance};
     }
@@ -120,23 +115,27 @@ static const double *probe_features(const struct row_profile *profile, size_t pr
 }
 
 static struct neighbour own_neighbour(const struct row_profile *profile, size_t probe,
-                                      const bool *ignored)
+                                      const bool *ignored, double enough)
 {
     return find_neighbour(profile, probe_features(profile, probe),
-                          probe * profile->sample_count / PROBES, ignored);
+                          probe * profile->sample_count / PROBES, ignored, enough);
 }
 
+/* Nine in ten of the rows' own neighbours lie within the distance d, and the others' rows are near
+ * if their median distance m is at most NEAR_FACTOR times that. So it is enough to count the rows
+ * that have any neighbour within m / NEAR_FACTOR, and each of those searches ends at the first. */
 bool row_profile_is_familiar(const struct row_profile *profile, const struct row_profile *others,
                              const bool *ignored)
 {
-    double own[PROBES], theirs[PROBES];
-    for (size_t i = 0; i < PROBES; i++) {
-        own[i] = own_neighbour(profile, i, ignored).distance;
-        theirs[i] = find_neighbour(profile, probe_features(others, i), SIZE_MAX, ignored).distance;
-    }
-    score_sort(own, PROBES);
-    score_sort(theirs, PROBES);
-    return theirs[PROBES / 2] <= NEAR_FACTOR * own[PROBES * 9 / 10];
+    double theirs[PROBES];
+    for (size_t i = 0; i < PROBES; i++)
+        theirs[i] =
+            find_neighbour(profile, probe_features(others, i), SIZE_MAX, ignored, 0).distance;
+    const double near = score_select(theirs, PROBES, PROBES / 2) / NEAR_FACTOR;
+    size_t lonely = 0;
+    for (size_t i = 0; i < PROBES && lonely < PROBES - PROBES * 9 / 10; i++)
+        lonely += own_neighbour(profile, i, ignored, near).distance >= near;
+    return lonely == PROBES - PROBES * 9 / 10;
 }
 
 static double label_distance(const struct row_profile *profile, size_t a, size_t b)
@@ -155,7 +154,7 @@ double row_profile_label_noise(const struct row_profile *profile, const bool *ig
     double near[PROBES], any[PROBES];
     for (size_t i = 0; i < PROBES; i++) {
         const size_t row = row_profile_probe(profile, i, PROBES);
-        near[i] = label_distance(profile, row, own_neighbour(profile, i, ignored).row);
+        near[i] = label_distance(profile, row, own_neighbour(profile, i, ignored, 0).row);
         any[i] = label_distance(profile, row,
                                 row_profile_probe(profile, (i * SHUFFLE + 1) % PROBES, PROBES));
     }

@@ -13,7 +13,8 @@
 
 struct column_profile {
     double mean, low, high;
-    double spread;  /* The mean absolute deviation. */
+    double spread; /* The mean absolute deviation. */
+    double inverse_spread;
     double repeats; /* The share of rows with the very value of the row before. */
 };
 
@@ -26,7 +27,12 @@ struct row_profile {
 };
 
 /* A value of a row, with the columns counted as above. */
-double row_value(const struct dataset *dataset, size_t row, size_t column);
+static inline double row_value(const struct dataset *dataset, size_t row, size_t column)
+{
+    if (column < dataset->inputs)
+        return dataset->features[row * dataset->inputs + column];
+    return dataset->labels[row * dataset->outputs + column - dataset->inputs];
+}
 
 /* Whether a value is so many spans of a range outside it. False if the range is a point. */
 bool row_value_is_beyond(double value, double low, double high, double spans);

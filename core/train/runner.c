@@ -1,16 +1,14 @@
 #include "train/runner.h"
 
-#include <errno.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-/* A GPU launch is kept short because other programs' work waits behind it. A CPU slice only has
- * to be long beside starting its threads. */
-#define GPU_SLICE_SECONDS 0.004
-#define CPU_SLICE_SECONDS 0.05
+#include "train/run_cache.h"
+
+#define CPU_SLICE_SECONDS 0.05 /* It only has to be long beside starting the threads. */
 
 /* A short slice is mostly overhead and says little about a long one, so slices grow by stages. */
 #define MAX_SLICE_GROWTH 16
@@ -21,20 +19,6 @@
 
 /* cuda-blas replays this many steps at once more cheaply than it replays them singly. */
 #define SLICE_GRAIN 8
-
-double runner_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-static void rest(double seconds)
-{
-    struct timespec left = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
-    while (nanosleep(&left, &left) < 0 && errno == EINTR)
-        continue;
-}
 
 static void report(const struct runner *runner, uint32_t done)
 {
@@ -60,51 +44,59 @@ static uint32_t next_slice(uint32_t slice, double step_seconds, double target)
                                : (uint32_t)fmax(steps, 1);
 }
 
-static int take_steps(struct runner *runner, struct tanhd_run *run, struct tanhd_error *err)
+static int take_steps(struct runner *runner, struct cached_run *taken, struct tanhd_error *err)
 {
     const bool on_gpu = tanhd_backend_is_gpu(runner->result.used);
     const bool rests = on_gpu && runner->gpu_share > 0 && runner->gpu_share < 1;
     const double target = on_gpu ? GPU_SLICE_SECONDS : CPU_SLICE_SECONDS, start = runner_clock();
-    uint32_t slice = 1, in_a_row = 1;
     for (uint32_t done = 0; done < runner->steps;) {
+        const uint32_t slice = taken->slice;
+        const uint32_t in_a_row = on_gpu && !rests && slice >= SLICE_GRAIN ? SLICES_IN_A_ROW : 1;
         const uint32_t steps = (uint32_t)fmin(slice * in_a_row, runner->steps - done);
-        const double before = runner_clock();
-        if (take_slices(run, steps, slice, err) < 0)
-            return -1;
-        const double busy = runner_clock() - before;
-        done += steps;
-        report(runner, done);
-        /* After the last slice too, because another model's round may follow at once. */
         if (rests)
-            rest(busy * (1 - runner->gpu_share) / runner->gpu_share);
-        slice = next_slice(slice, busy / steps, target);
-        in_a_row = on_gpu && !rests && slice >= SLICE_GRAIN ? SLICES_IN_A_ROW : 1;
+            gpu_share_begin(runner->gpu_share);
+        const double before = runner_clock();
+        const int result = take_slices(taken->run, steps, slice, err);
+        const double busy = runner_clock() - before;
+        if (rests)
+            gpu_share_end(runner->gpu_share);
+        if (result < 0)
+            return -1;
+        report(runner, done += steps);
+        /* What is left over at the end says little, and the next job goes on with this size. */
+        if (2 * steps > slice)
+            taken->slice = next_slice(slice, busy / steps, target);
     }
     runner->stepping_seconds = runner_clock() - start;
     return 0;
 }
 
-static int train_on_backend(struct runner *runner, const struct tanhd_job *job, const float *start,
-                            float *parameters, struct tanhd_error *err)
+static int train_on_backend(struct runner *runner, const struct training *training,
+                            struct tanhd_error *err)
 {
+    const struct tanhd_job *job = training->job;
+    float *start = (float *)training->start, *parameters = training->result;
     report(runner, 0);
-    struct tanhd_run *run = tanhd_run_open(job, runner->result.used, &runner->engine, err);
-    if (!run)
+    struct cached_run taken;
+    if (run_cache_take(&taken, job, runner->result.used, &runner->engine, err))
         return -1;
+    struct tanhd_run *run = taken.run;
     const size_t size = tanhd_graph_parameters(job->graph);
-    int result = 0;
+    int result = training->splits_rows ? tanhd_run_split_rows(run, err) : 0;
     for (size_t i = 0; start && result == 0 && i < job->member_count; i++)
-        result = tanhd_run_set(run, i,
-                               &(struct tanhd_state){.parameters = (float *)start + i * size}, err);
+        result = tanhd_run_set(run, i, &(struct tanhd_state){.parameters = start + i * size}, err);
     if (result == 0)
-        result = take_steps(runner, run, err);
+        result = take_steps(runner, &taken, err);
     for (size_t i = 0; result == 0 && i < job->member_count; i++)
         result =
             tanhd_run_get(run, i, &(struct tanhd_state){.parameters = parameters + i * size}, err);
     if (result == 0 && !runner->result.details[0])
         snprintf(runner->result.details, sizeof runner->result.details, "%s",
                  tanhd_run_details(run));
-    tanhd_run_close(run);
+    if (result == 0)
+        run_cache_give_back(&taken);
+    else
+        tanhd_run_close(run);
     return result;
 }
 
@@ -158,15 +150,49 @@ static int fail_with_reasons(const struct runner *runner, enum tanhd_backend for
     return -1;
 }
 
-int runner_train(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
-                 float *parameters, struct error *err)
+/* TANHD_BACKENDS stands for none. */
+static int read_forced(enum tanhd_backend *forced, struct error *err)
+{
+    const char *name = getenv("TANHD_BACKEND");
+    *forced = TANHD_BACKENDS;
+    if (name && *name && runner_find_backend(name, forced, err) < 0)
+        return error_prefix(err, "TANHD_BACKEND");
+    return 0;
+}
+
+static pthread_t waker;
+static bool has_waker;
+
+static void *wake(void *unused)
+{
+    tanhd_gpu_wake();
+    return unused;
+}
+
+void runner_wake_gpu(const struct runner *runner)
+{
+    struct error ignored; /* Training reports it. */
+    enum tanhd_backend forced;
+    if (!has_waker && read_forced(&forced, &ignored) == 0 &&
+        !ruled_out_by(runner, TANHD_CUDA_FUSED, forced) &&
+        runner->result.passed_over.of[TANHD_CUDA_FUSED].code == TANHD_OK)
+        has_waker = pthread_create(&waker, NULL, wake, NULL) == 0;
+}
+
+void runner_await_gpu(void)
+{
+    if (has_waker)
+        pthread_join(waker, NULL);
+    has_waker = false;
+}
+
+int runner_train(void *context, const struct training *training, struct error *err)
 {
     struct runner *runner = context;
-    const char *name = getenv("TANHD_BACKEND");
-    enum tanhd_backend forced = TANHD_BACKENDS; /* None. */
-    if (name && *name && runner_find_backend(name, &forced, err) < 0)
-        return error_prefix(err, "TANHD_BACKEND");
-    runner->steps = steps;
+    enum tanhd_backend forced;
+    if (read_forced(&forced, err))
+        return -1;
+    runner->steps = training->steps;
     for (enum tanhd_backend backend = 0; backend < TANHD_BACKENDS; backend++) {
         struct tanhd_error *reason = &runner->result.passed_over.of[backend];
         const char *setting = ruled_out_by(runner, backend, forced);
@@ -180,7 +206,7 @@ int runner_train(void *context, const struct tanhd_job *job, uint32_t steps, con
             runner->result.details[0] = '\0';
         runner->result.used = backend;
         struct tanhd_error cause;
-        if (train_on_backend(runner, job, start, parameters, &cause) == 0)
+        if (train_on_backend(runner, training, &cause) == 0)
             return 0;
         if (cause.code == TANHD_INVALID)
             return error_from_engine(err, ERROR_TRAINING, &cause);

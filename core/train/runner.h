@@ -9,6 +9,22 @@
 #include <tanhd/run.h>
 
 #include "base/error.h"
+#include "train/gpu_share.h"
+
+struct training {
+    const struct tanhd_job *job;
+    uint32_t steps;
+    /* Every member's parameters, one after the other. Without `start`, they come from the seeds. */
+    const float *start;
+    float *result;
+    bool splits_rows; /* As tanhd_run_split_rows() does. */
+};
+
+/* What a round trains through. */
+struct trainer {
+    int (*train)(void *context, const struct training *training, struct error *err);
+    void *context;
+};
 
 enum runner_device {
     RUNNER_AUTO,
@@ -53,8 +69,13 @@ struct runner {
 
 /* The function of a struct trainer, whose context is a struct runner. Fails with ERROR_TRAINING,
  * and a message that gives the reasons, when no allowed back end is left. */
-int runner_train(void *runner, const struct tanhd_job *job, uint32_t steps, const float *start,
-                 float *parameters, struct error *err);
+int runner_train(void *runner, const struct training *training, struct error *err);
+
+/* Starts the GPU's driver on a thread, if the runner may use the GPU, so that this overlaps with
+ * reading the rows. Only the first call that does so counts. Call both from one thread, and the
+ * second before the process ends. */
+void runner_wake_gpu(const struct runner *runner);
+void runner_await_gpu(void);
 
 /* Whether a back end was passed over only because the user said so, which is no news to them. It
  * goes by the text, since that is all that replies and stored reports have. */
@@ -62,8 +83,5 @@ bool runner_reason_is_setting(const char *reason);
 
 /* Fails with ERROR_CONFIG, and the names that there are. */
 int runner_find_backend(const char *name, enum tanhd_backend *backend, struct error *err);
-
-/* Seconds on the monotonic clock. */
-double runner_clock(void);
 
 #endif

@@ -56,8 +56,8 @@ static void find_inner_fence(const struct fenced_table *table, size_t column)
         const double place = fmod((double)i * 0.6180339887498949, 1) * (double)table->rows;
         sample[i] = value_at(table, column, takes_all ? i : (size_t)place);
     }
-    score_sort(sample, count);
-    const double first = sample[count / 10], last = sample[count - 1 - count / 10];
+    const double first = score_select(sample, count, count / 10);
+    const double last = score_select(sample, count, count - 1 - count / 10);
     table->fences[column].low = first - INNER_WIDTHS * (last - first);
     table->fences[column].high = last + INNER_WIDTHS * (last - first);
 }

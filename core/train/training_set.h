@@ -13,15 +13,8 @@
 #include "features/dataset.h"
 #include "model/blend.h"
 #include "train/model_kind.h"
+#include "train/runner.h"
 #include "train/scaling.h"
-
-/* Trains `job` for `steps`, from `start` or, if that is NULL, from the members' seeds. Both it and
- * the resulting `parameters` hold every member's, one after the other. */
-struct trainer {
-    int (*train)(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
-                 float *parameters, struct error *err);
-    void *context;
-};
 
 struct training_set {
     const struct model_kind *kind;

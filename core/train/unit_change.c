@@ -163,8 +163,14 @@ static bool try_guess(struct search *search, struct guess guess, struct guess *b
     const double unit = is_label ? fabs(change.gain) : 1, count = (double)search->probes.count;
     const double most = count * log1p(best->loss * unit);
     double sum = 0;
-    for (size_t row = 0; row < search->probes.count && sum <= most; row++)
-        sum += reference_misfit(search->reference, &search->probes, row).loss;
+    for (size_t row = 0, taken; row < search->probes.count && sum <= most; row += taken) {
+        struct misfit misfits[REFERENCE_ROWS];
+        taken = search->probes.count - row < REFERENCE_ROWS ? search->probes.count - row
+                                                            : REFERENCE_ROWS;
+        reference_misfits(search->reference, &search->probes, row, 1, taken, misfits);
+        for (size_t i = 0; i < taken; i++)
+            sum += misfits[i].loss;
+    }
     const double error = expm1(sum / count);
     guess.loss = error * fmax(1, error / USUAL_LEVELS) / unit;
     if (!(guess.loss < best->loss))

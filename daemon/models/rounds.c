@@ -115,6 +115,13 @@ static void reconsider(struct rounds *rounds)
     rounds->reconsidering = true;
 }
 
+/* For what somebody is waiting for, or what no burst of writes brings about. */
+static void reconsider_now(struct rounds *rounds)
+{
+    clock_set_timer(&rounds->timer, on_timer, 0);
+    rounds->reconsidering = true;
+}
+
 static void answer(struct round_waiters *waiters, const char *model,
                    const struct round_report *report, const struct error *failure)
 {
@@ -139,7 +146,7 @@ static void end_round(struct running_round *round, const struct round_report *re
     free(round->keys);
     round->keys = NULL;
     round->stage = ROUND_NONE;
-    reconsider(round->rounds);
+    reconsider_now(round->rounds);
     answer(&round->waiters, round->name, report, failure);
 }
 
@@ -262,6 +269,7 @@ static int commit(struct running_round *round, const struct round_result *result
     txn->context = round;
     round->stage = ROUND_COMMITTING;
     deployment_txn_submit(txn);
+    reconsider_now(round->rounds);
     return 0;
 }
 
@@ -275,9 +283,8 @@ static void on_result(void *context, struct round_result *result)
         end_in_failure(round, &result->report, &result->failure);
 }
 
-static void on_health(void *context, enum tanhd_backend backend, const char *reason)
+static void on_health(enum tanhd_backend backend, const char *reason)
 {
-    (void)context;
     if (reason)
         log_warning("passing over %s: %s", tanhd_backend_name(backend), reason);
     else
@@ -311,6 +318,8 @@ static void run_round(struct running_round *running, const struct model *model,
     running->data = rounds_survey(rounds, model);
     running->keys = strdup(model->settings->training_keys);
     STAILQ_CONCAT(&running->waiters, &state->waiters);
+    const bool may_be_a_look =
+        state->schedule.has_looked && state->schedule.seen_rows < plan->least_rows;
     schedule_started(&state->schedule, &running->data);
 
     struct train_request request = {
@@ -322,11 +331,12 @@ static void run_round(struct running_round *running, const struct model *model,
         .least_rows = (size_t)plan->least_rows,
         .incumbent = model_version_number(model->serving),
         .origin = origin_of(model),
+        .wakes_gpu = !may_be_a_look,
     };
     for (const struct round_waiter *each = STAILQ_FIRST(&running->waiters); each;
          each = STAILQ_NEXT(each, link))
         request.forced |= each->force;
-    supervisor_run(running->supervisor, &request);
+    supervisor_run(running->supervisor, &request, running);
 }
 
 /* The schedule's plan, unless a client has asked for a round or for none, or an import is under
@@ -373,52 +383,87 @@ static const struct model *find_next(struct rounds *rounds, struct schedule_plan
 static int64_t follow_round(const struct running_round *round)
 {
     const struct model *model = running_model(round);
-    if (!model || round->stage != ROUND_TRAINING)
+    if (!model)
         return 0;
     struct pace *pace = &round->rounds->of[model->slot].pace;
-    const struct round_progress progress = supervisor_progress(round->supervisor);
+    const struct round_progress progress = supervisor_progress(round->supervisor, round);
     pace_follow_round(pace, model, progress);
     return pace->is_slow ? progress.remaining : 0;
+}
+
+/* The trainer that is to work, or NULL if all are idle. */
+struct choice {
+    struct supervisor *trainer;
+    bool has_slow_round, has_only_slow_rounds;
+};
+
+static struct choice choose_trainer(const struct rounds *rounds)
+{
+    struct choice choice = {NULL, .has_only_slow_rounds = true};
+    int64_t remaining[ROUNDS_AT_ONCE] = {0}, least = INT64_MAX;
+    for (size_t i = 0; i < ROUNDS_AT_ONCE; i++) {
+        if (rounds->running[i].stage != ROUND_TRAINING)
+            continue;
+        remaining[i] = follow_round(&rounds->running[i]);
+        choice.has_only_slow_rounds &= remaining[i] > 0;
+        if (remaining[i] < least) {
+            least = remaining[i];
+            choice.trainer = rounds->running[i].supervisor;
+        }
+    }
+    for (size_t i = 0; i < ROUNDS_AT_ONCE; i++)
+        choice.has_slow_round |=
+            remaining[i] > 0 && rounds->running[i].supervisor == choice.trainer;
+    return choice;
+}
+
+/* The trainer that can take another round now, or NULL. */
+static struct supervisor *find_room(const struct rounds *rounds, struct choice working)
+{
+    if (!working.has_only_slow_rounds)
+        return !working.has_slow_round && supervisor_has_room(working.trainer) ? working.trainer
+                                                                               : NULL;
+    for (size_t i = 0; i < TRAINERS; i++)
+        if (supervisor_is_idle(rounds->trainers[i]))
+            return rounds->trainers[i];
+    return NULL;
+}
+
+static struct running_round *find_unused(struct rounds *rounds)
+{
+    for (size_t i = 0; i < ROUNDS_AT_ONCE; i++)
+        if (rounds->running[i].stage == ROUND_NONE)
+            return &rounds->running[i];
+    return NULL;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
     struct rounds *rounds = timer->data;
     rounds->reconsidering = false;
-    struct running_round *working = NULL, *unused = NULL;
-    int64_t least_remaining = INT64_MAX;
-    for (struct running_round *round = rounds->running + ROUNDS_AT_ONCE;
-         round-- > rounds->running;) {
-        if (round->stage == ROUND_NONE) {
-            unused = round;
-            continue;
-        }
-        const int64_t remaining = follow_round(round);
-        if (remaining < least_remaining) {
-            least_remaining = remaining;
-            working = round;
-        }
-    }
     const int64_t now = clock_monotonic();
+    const struct choice choice = choose_trainer(rounds);
     struct schedule_plan plan;
     const struct model *next = find_next(rounds, &plan, now);
-    const bool starts = next && plan.at <= now && unused && least_remaining > 0;
-    if (starts)
-        working = unused;
-    for (struct running_round *round = rounds->running; round < rounds->running + ROUNDS_AT_ONCE;
-         round++)
-        if (round->stage == ROUND_TRAINING)
-            supervisor_suspend(round->supervisor, round != working);
-    if (working || next)
-        clock_set_timer(timer, on_timer, working ? LOOK_EVERY : plan.at - now);
-    if (starts)
+    struct running_round *unused = next && plan.at <= now ? find_unused(rounds) : NULL;
+    struct supervisor *starting = unused ? find_room(rounds, choice) : NULL;
+    const struct supervisor *working = starting ? starting : choice.trainer;
+    for (size_t i = 0; i < TRAINERS; i++)
+        if (!supervisor_is_idle(rounds->trainers[i]))
+            supervisor_suspend(rounds->trainers[i], rounds->trainers[i] != working);
+    if (starting) {
+        reconsider_now(rounds); /* There may be room for one more. */
+        unused->supervisor = starting;
         run_round(unused, next, &plan);
+    } else if (working || next) {
+        clock_set_timer(timer, on_timer, working || plan.at <= now ? LOOK_EVERY : plan.at - now);
+    }
 }
 
 void rounds_ask(struct rounds *rounds, const struct model *model, struct round_waiter *waiter)
 {
     STAILQ_INSERT_TAIL(&rounds->of[model->slot].waiters, waiter, link);
-    reconsider(rounds);
+    reconsider_now(rounds);
 }
 
 /* Ends the model's round, if one is training, with no verdict but this reason. */
@@ -428,7 +473,7 @@ static void abandon(struct rounds *rounds, const struct model *model, const char
     if (index == ROUNDS_AT_ONCE || rounds->running[index].stage != ROUND_TRAINING)
         return;
     struct running_round *round = &rounds->running[index];
-    supervisor_abandon(round->supervisor);
+    supervisor_abandon(round->supervisor, round);
     schedule_failed(&rounds->of[model->slot].schedule, &round->plan, clock_monotonic());
     struct round_report report = ROUND_REPORT_EMPTY;
     round_report_set_cause(&report, clock_wall_ms(), round->cause);
@@ -526,6 +571,20 @@ static void on_model(void *context, const struct model_event *event)
     reconsider(rounds);
 }
 
+/* Rounds follow an import, so the GPU's driver starts meanwhile. */
+static void warm_up(const struct rounds *rounds)
+{
+    const struct registry *registry = rounds->deployer->registry;
+    const struct samples *samples = rounds->deployer->samples;
+    bool will_train = false;
+    for (size_t i = 0; i < registry->count; i++)
+        will_train |=
+            !registry->models[i]->deployment.paused && !registry->models[i]->deployment.pinned;
+    if (will_train && !samples->stopping)
+        supervisor_warm_up(rounds->trainers[0],
+                           &(struct train_request){registry->settings, .state = samples->folder});
+}
+
 static void on_samples(void *context, struct samples_change change)
 {
     struct rounds *rounds = context;
@@ -540,7 +599,12 @@ static void on_samples(void *context, struct samples_change change)
         if (!is_import && model_is_concerned(model, change.channel, change.model))
             schedule_rows_changed(&rounds->of[model->slot].schedule);
     }
-    reconsider(rounds);
+    if (samples_importing_until(rounds->deployer->samples))
+        warm_up(rounds);
+    if (change.calls_for_round && change.rewritten_from == INT64_MAX)
+        reconsider_now(rounds);
+    else
+        reconsider(rounds);
 }
 
 void rounds_note_normal_mark(struct rounds *rounds, const struct mark *mark)
@@ -570,10 +634,12 @@ int rounds_start(struct rounds *rounds, const struct deployer *deployer,
          round++) {
         round->rounds = rounds;
         STAILQ_INIT(&round->waiters);
-        round->supervisor = supervisor_start(
-            deployer->samples->loop, &(struct supervisor_listener){on_result, on_health, round},
-            &rounds->backoff, err);
-        if (!round->supervisor)
+    }
+    for (size_t i = 0; i < TRAINERS; i++) {
+        rounds->trainers[i] = supervisor_start(deployer->samples->loop,
+                                               &(struct supervisor_listener){on_result, on_health},
+                                               &rounds->backoff, err);
+        if (!rounds->trainers[i])
             return -1;
     }
     return 0;
@@ -585,13 +651,10 @@ void rounds_stop(struct rounds *rounds)
     error_stopping(&err);
     for (size_t slot = 0; slot < MODEL_SLOTS; slot++)
         answer(&rounds->of[slot].waiters, NULL, NULL, &err);
-    for (size_t i = 0; i < ROUNDS_AT_ONCE && rounds->running[i].supervisor; i++) {
-        supervisor_abandon(rounds->running[i].supervisor);
-        end_round(&rounds->running[i], NULL, &err);
-    }
-    /* Only now, since each ends all trainers, and expects them to have been given up. */
     for (size_t i = 0; i < ROUNDS_AT_ONCE; i++)
-        supervisor_stop(rounds->running[i].supervisor);
+        if (rounds->running[i].stage != ROUND_NONE)
+            end_round(&rounds->running[i], NULL, &err);
+    supervisors_stop(rounds->trainers, TRAINERS, rounds->deployer->samples->loop);
 }
 
 void rounds_free(struct rounds *rounds)

@@ -1,9 +1,10 @@
 /* Decides which model trains when, runs its round in a trainer, and hands the result to the
  * deployer. evaluate/schedule.h has the rules of when. For the loop's thread.
  *
- * One round works at a time, so that `threads` and `gpu_share` hold. But a slow round (pace.h) is
- * suspended whenever another model is due, which then gets a trainer of its own. Of slow rounds,
- * the one that is nearest to its end goes on first. */
+ * One trainer works at a time, so that `threads` and `gpu_share` hold. On a GPU, it takes several
+ * rounds at once. But a trainer whose rounds are slow (pace.h) is suspended whenever another model
+ * is due, which then gets a trainer of its own. Of slow rounds, the one that is nearest to its end
+ * goes on first. A round that is being committed holds up no other. */
 #ifndef MODELS_ROUNDS_H
 #define MODELS_ROUNDS_H
 
@@ -32,11 +33,12 @@ struct model_rounds {
     struct pace pace;
 };
 
-#define ROUNDS_AT_ONCE 3 /* Under way. Each has a process, and perhaps a context on the GPU. */
+#define TRAINERS 3 /* Each is a process, perhaps with a context on the GPU. */
+#define ROUNDS_AT_ONCE (SUPERVISOR_MOST_ROUNDS + 8) /* Under way, at any stage. */
 
 struct running_round {
     struct rounds *rounds;
-    struct supervisor *supervisor;
+    struct supervisor *supervisor; /* While it is training. */
     enum {
         ROUND_NONE,
         ROUND_TRAINING,
@@ -62,6 +64,7 @@ struct rounds {
     bool reconsidering;
     struct model_rounds of[MODEL_SLOTS]; /* For others to read. */
 
+    struct supervisor *trainers[TRAINERS];
     struct running_round running[ROUNDS_AT_ONCE];
 };
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "ops/operations.h"
@@ -34,7 +35,7 @@ static void free_adoption(void *data)
 static int load(struct request *request, struct adoption *adoption, struct error *err)
 {
     adoption->stored.file =
-        message_bytes(json_object_get(request->fields, "data"), &adoption->stored.size);
+        base64_from_json(json_object_get(request->fields, "data"), &adoption->stored.size);
     if (!adoption->stored.file)
         return error_no_memory(err);
     adoption->candidate = model_bundle_load(adoption->stored.file, adoption->stored.size, err);

@@ -1,5 +1,6 @@
 #include "publish/messages.h"
 
+#include "base/base64.h"
 #include "base/times.h"
 #include "base/units.h"
 #include "protocol/message.h"
@@ -20,7 +21,7 @@ void message_add_model_file(struct json_writer *writer, const char *model,
     message_add_heading(writer, model, version);
     size_t size;
     void *file = model_version_file(version, &size);
-    json_writer_value(writer, "data", file ? message_base64(file, size) : NULL);
+    json_writer_value(writer, "data", file ? base64_to_json(file, size) : NULL);
     free(file);
 }
 

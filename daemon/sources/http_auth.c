@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/base64.h"
 #include "protocol/message.h"
 #include "sources/secret.h"
 
@@ -46,7 +47,7 @@ static bool has_password(struct MHD_Connection *connection, const char *token)
 {
     json_t *encoded = json_string(credentials(connection, "Basic "));
     size_t size;
-    char *pair = message_bytes(encoded, &size);
+    char *pair = base64_from_json(encoded, &size);
     const char *colon = pair ? memchr(pair, ':', size) : NULL;
     if (colon)
         pair[size] = '\0';

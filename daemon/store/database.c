@@ -239,10 +239,12 @@ void database_bind_sample(sqlite3_stmt *statement, int first, const struct sampl
 struct sample database_read_sample(sqlite3_stmt *statement)
 {
     struct sample sample = {.time = sqlite3_column_int64(statement, 0), .kind = SAMPLE_GAP};
-    const int type = sqlite3_column_type(statement, 1);
+    sqlite3_value *value =
+        sqlite3_column_value(statement, 1); /* Looked up once, since this is hot. */
+    const int type = sqlite3_value_type(value);
     if (type == SQLITE_FLOAT || type == SQLITE_INTEGER) {
         sample.kind = SAMPLE_NUMBER;
-        sample.number = sqlite3_column_double(statement, 1);
+        sample.number = sqlite3_value_double(value);
     } else if (type == SQLITE_TEXT) {
         sample.word = (const char *)sqlite3_column_text(statement, 1);
         sample.kind = sample.word ? SAMPLE_WORD : SAMPLE_GAP;

@@ -25,6 +25,9 @@ void backoff_learn(struct backoff *backoff, const struct runner_reasons *left_ou
     for (enum tanhd_backend i = 0; i < TANHD_BACKENDS; i++) {
         if (left_out->of[i].code != TANHD_OK)
             continue;
+        /* Rounds that ran side by side may have met the same failure. */
+        if (is_failure(backoff->failed.of[i].code) && now < backoff->retry_at[i])
+            continue;
         if (is_failure(passed_over->of[i].code)) {
             const int64_t delay = backoff->delay[i] ? 2 * backoff->delay[i] : backoff->first_delay;
             backoff->failed.of[i] = passed_over->of[i];

@@ -4,22 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "config/load.h"
 #include "protocol/message.h"
 
 /* Paths, and a configuration's comments, need not be UTF-8. */
 static json_t *write_bytes(const char *text)
 {
-    return message_base64(text, strlen(text) + 1);
+    return base64_to_json(text, strlen(text) + 1);
 }
 
 static char *read_bytes(const json_t *message, const char *key)
 {
     size_t size;
-    return message_bytes(json_object_get(message, key), &size);
+    return base64_from_json(json_object_get(message, key), &size);
 }
 
-json_t *wire_write_request(const struct train_request *request)
+json_t *wire_write_request(const struct train_request *request, int64_t round)
 {
     const struct settings *settings = request->settings;
     json_t *files = json_array();
@@ -27,11 +28,13 @@ json_t *wire_write_request(const struct train_request *request)
         json_array_append_new(files, json_pack("{s:o, s:o}", "origin",
                                                write_bytes(settings->files[i].origin), "text",
                                                write_bytes(settings->files[i].text)));
-    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b, s:i}", "files", files, "folder",
-                     write_bytes(settings->folder), "state", write_bytes(request->state), "model",
-                     write_bytes(request->model), "now", (json_int_t)request->now, "least_rows",
-                     (json_int_t)request->least_rows, "incumbent", (json_int_t)request->incumbent,
-                     "forced", request->forced, "incumbent_origin", (int)request->origin);
+    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:b, s:i, s:b, s:I}", "files", files,
+                     "folder", write_bytes(settings->folder), "state", write_bytes(request->state),
+                     "model", write_bytes(request->model), "now", (json_int_t)request->now,
+                     "least_rows", (json_int_t)request->least_rows, "incumbent",
+                     (json_int_t)request->incumbent, "forced", request->forced, "incumbent_origin",
+                     (int)request->origin, "wakes_gpu", request->wakes_gpu, "round",
+                     (json_int_t)round);
 }
 
 static struct settings *read_settings(const json_t *message, struct error *err)
@@ -70,6 +73,7 @@ int wire_read_request(const json_t *message, struct train_request *request, stru
         .origin =
             (enum incumbent_origin)json_integer_value(json_object_get(message, "incumbent_origin")),
         .forced = json_is_true(json_object_get(message, "forced")),
+        .wakes_gpu = json_is_true(json_object_get(message, "wakes_gpu")),
     };
     if (request->settings && request->state && request->model)
         return 0;

@@ -1,8 +1,9 @@
 /* What the daemon and its trainer say to each other, as JSON lines on a socket. Both are the same
  * program, so this is no public format.
  *
- * The daemon sends a request. The trainer sends any number of progress lines, then one result
- * line and the `size` bytes of the model file. It exits when the daemon hangs up. */
+ * The daemon sends requests. For each, the trainer sends any number of progress lines, then one
+ * result line and the `size` bytes of the model file. Each line has the number of its `round`. The
+ * trainer exits when the daemon hangs up. */
 #ifndef TRAINER_WIRE_H
 #define TRAINER_WIRE_H
 
@@ -18,6 +19,7 @@
 #define WIRE_SOCKET 3 /* Not standard output, where a GPU library may print. */
 #define WIRE_FLAG "--trainer"
 #define WIRE_NO_BACKEND (-1)
+#define WIRE_NO_ROUND 0 /* The request only wakes the GPU, and gets no answer. */
 
 /* One round's work. */
 struct train_request {
@@ -29,9 +31,10 @@ struct train_request {
     int64_t incumbent; /* The version that serves, or 0. */
     bool forced;
     enum incumbent_origin origin;
+    bool wakes_gpu; /* It is likely to train, so the driver starts while the rows are read. */
 };
 
-json_t *wire_write_request(const struct train_request *request);
+json_t *wire_write_request(const struct train_request *request, int64_t round);
 
 /* Release what a successful read leaves in *request with wire_free_request(). */
 int wire_read_request(const json_t *message, struct train_request *request, struct error *err);

@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,8 +30,27 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 #define EXIT_SECONDS 20 /* For a GPU driver that hangs while the process ends. */
 
+/* Touching fresh memory takes a tenth of a round, so some that is freed stays for the next. Larger
+ * blocks are often used only in part, and are cheaper fresh than cleared. */
+#define KEPT_MEMORY (16 << 20)
+#define LARGE_BLOCK (2 << 20)
+
+/* What the rounds of this process share. Each round has a thread. */
+struct trainer_process {
+    struct stream daemon;
+    pthread_mutex_t sending;
+
+    pthread_mutex_t lock; /* For the rest. */
+    pthread_cond_t changed;
+    size_t rounds;
+    unsigned cores_in_use;
+};
+
 struct round {
-    struct stream *daemon;
+    struct trainer_process *process;
+    json_int_t number;
+    struct train_request request;
+    unsigned cores; /* That it holds. */
     struct runner runner;
     char kernel_cache[PATH_MAX];
     uint64_t reported_at;
@@ -46,26 +68,53 @@ struct round {
     size_t size;
 };
 
+/* Keeps the process within `threads`. A round holds one core while it works, none while the GPU
+ * does, and all while it trains on the CPU. */
+static void hold_cores(struct round *round, unsigned cores)
+{
+    struct trainer_process *process = round->process;
+    pthread_mutex_lock(&process->lock);
+    process->cores_in_use -= round->cores;
+    pthread_cond_broadcast(&process->changed);
+    while (cores > 0 && process->cores_in_use + cores > round->runner.engine.threads)
+        pthread_cond_wait(&process->changed, &process->lock);
+    process->cores_in_use += round->cores = cores;
+    pthread_mutex_unlock(&process->lock);
+}
+
+/* Takes over the message. If the daemon has gone, this process is about to be killed. */
+static void send_message(const struct round *round, json_t *message, const void *bytes, size_t size)
+{
+    struct error ignored;
+    json_object_set_new(message, "round", json_integer(round->number));
+    wire_write_reasons(message, &round->runner.result.passed_over);
+    pthread_mutex_lock(&round->process->sending);
+    if (stream_send(&round->process->daemon, message, &ignored) ||
+        (size > 0 && stream_send_bytes(&round->process->daemon, bytes, size, &ignored)))
+        shutdown(WIRE_SOCKET, SHUT_RDWR); /* So that the daemon does not wait for it. */
+    pthread_mutex_unlock(&round->process->sending);
+    json_decref(message);
+}
+
 static void send_progress(struct round *round, int backend)
 {
-    json_t *message = json_pack("{s:i, s:b, s:f}", "backend", backend, "opening", round->opening,
-                                "done", round->part_done);
-    wire_write_reasons(message, &round->runner.result.passed_over);
-    struct error ignored; /* If the daemon has gone, this process is about to be killed. */
-    stream_send(round->daemon, message, &ignored);
-    json_decref(message);
+    send_message(round,
+                 json_pack("{s:i, s:b, s:f}", "backend", backend, "opening", round->opening, "done",
+                           round->part_done),
+                 NULL, 0);
     round->reported_at = uv_hrtime();
 }
 
 static void on_progress(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps)
 {
-
     struct round *round = context;
     const bool news = done == 0 || round->opening;
     round->opening = done == 0;
     round->part_done = (double)done / steps;
     if (news || uv_hrtime() - round->reported_at >= PROGRESS_EVERY)
         send_progress(round, (int)backend);
+    if (done == 0)
+        hold_cores(round, tanhd_backend_is_gpu(backend) ? 0 : round->runner.engine.threads);
 }
 
 static void close_store(struct round *round)
@@ -75,14 +124,14 @@ static void close_store(struct round *round)
 }
 
 /* Says when the back end is left too, so that it is not blamed for what happens afterwards. */
-static int train(void *context, const struct tanhd_job *job, uint32_t steps, const float *start,
-                 float *parameters, struct error *err)
+static int train(void *context, const struct training *training, struct error *err)
 {
     struct round *round = context;
     close_store(round);
-    const int result = runner_train(&round->runner, job, steps, start, parameters, err);
+    const int result = runner_train(&round->runner, training, err);
     round->opening = false;
     send_progress(round, WIRE_NO_BACKEND);
+    hold_cores(round, 1);
     return result;
 }
 
@@ -225,42 +274,77 @@ static int run_round(struct round *round, const struct train_request *request, s
     return result;
 }
 
-static int run_request(struct round *round, const json_t *message, struct error *err)
+/* Sends the result, and frees the round. `failure` may be NULL. */
+static void end_round(struct round *round, const struct error *failure)
 {
-    struct train_request request;
-    if (wire_read_request(message, &request, err))
+    const size_t size = failure ? 0 : round->size;
+    json_t *message = failure ? message_failure(failure) : json_pack("{s:b}", "ok", true);
+    json_object_set_new(message, "report", round_report_to_json(&round->report));
+    json_object_set_new(message, "judged", json_boolean(round->is_judged));
+    json_object_set_new(message, "size", json_integer((json_int_t)size));
+    json_object_set_new(message, "backend", json_integer(round->runner.result.used));
+    if (round->number != WIRE_NO_ROUND)
+        send_message(round, message, round->file, size);
+    else
+        json_decref(message);
+    free(round->file);
+    round_report_free(&round->report);
+    free(round);
+}
+
+static void count_rounds(struct trainer_process *process, int change)
+{
+    pthread_mutex_lock(&process->lock);
+    process->rounds += (size_t)change;
+    pthread_cond_broadcast(&process->changed);
+    pthread_mutex_unlock(&process->lock);
+}
+
+static void *work(void *context)
+{
+    struct round *round = context;
+    struct trainer_process *process = round->process;
+    struct train_request request = round->request;
+    struct error err;
+    hold_cores(round, 1);
+    const bool failed = round->number != WIRE_NO_ROUND && run_round(round, &request, &err) != 0;
+    hold_cores(round, 0);
+    end_round(round, failed ? &err : NULL);
+    wire_free_request(&request);
+    count_rounds(process, -1);
+    return NULL;
+}
+
+/* Fails only without memory. */
+static int start_round(struct trainer_process *process, const json_t *message, struct error *err)
+{
+    struct round *round = calloc_or_error(1, sizeof *round, err);
+    if (!round)
         return -1;
-    snprintf(round->kernel_cache, sizeof round->kernel_cache, "%s/kernels", request.state);
-    setenv("CUDA_CACHE_PATH", round->kernel_cache, 1); /* The service has no home folder. */
-    round->runner = settings_runner(request.settings, round->kernel_cache);
+    round->process = process;
+    round->number = json_integer_value(json_object_get(message, "round"));
+    round->report = ROUND_REPORT_EMPTY;
+    if (wire_read_request(message, &round->request, err)) {
+        end_round(round, err);
+        return 0;
+    }
+    snprintf(round->kernel_cache, sizeof round->kernel_cache, "%s/kernels", round->request.state);
+    /* The service has no home folder. The first request sets it, before there is another thread. */
+    setenv("CUDA_CACHE_PATH", round->kernel_cache, 0);
+    round->runner = settings_runner(round->request.settings, round->kernel_cache);
     round->runner.on_progress = on_progress;
     round->runner.context = round;
     wire_read_reasons(message, &round->runner.result.passed_over);
+    if (round->request.wakes_gpu)
+        runner_wake_gpu(&round->runner);
 
-    const int result = run_round(round, &request, err);
-    wire_free_request(&request);
-    return result;
-}
-
-/* Fails only if the result cannot be sent. */
-static int answer(struct stream *daemon, const json_t *request, struct error *err)
-{
-    struct round round = {.daemon = daemon, .report = ROUND_REPORT_EMPTY};
-    const bool failed = run_request(&round, request, err) != 0;
-    json_t *message = failed ? message_failure(err) : json_pack("{s:b}", "ok", true);
-    json_object_set_new(message, "report", round_report_to_json(&round.report));
-    json_object_set_new(message, "judged", json_boolean(round.is_judged));
-    json_object_set_new(message, "size", json_integer(failed ? 0 : (json_int_t)round.size));
-    json_object_set_new(message, "backend", json_integer(round.runner.result.used));
-    wire_write_reasons(message, &round.runner.result.passed_over);
-
-    int result = stream_send(daemon, message, err);
-    if (result == 0 && round.file)
-        result = stream_send_bytes(daemon, round.file, round.size, err);
-    json_decref(message);
-    free(round.file);
-    round_report_free(&round.report);
-    return result;
+    pthread_t thread;
+    count_rounds(process, 1);
+    if (pthread_create(&thread, NULL, work, round) == 0)
+        pthread_detach(thread);
+    else
+        work(round);
+    return 0;
 }
 
 /* Each of these is a courtesy: training is right without it. */
@@ -286,14 +370,24 @@ int worker_run(struct error *err)
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     step_back();
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
 
-    struct stream daemon = stream_open(WIRE_SOCKET);
+    static struct trainer_process process = {.sending = PTHREAD_MUTEX_INITIALIZER,
+                                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                                             .changed = PTHREAD_COND_INITIALIZER};
+    process.daemon = stream_open(WIRE_SOCKET);
     for (bool listening = true; listening;) {
-        json_t *request = stream_receive(&daemon, err);
-        listening = request && answer(&daemon, request, err) == 0;
+        json_t *request = stream_receive(&process.daemon, err);
+        listening = request && start_round(&process, request, err) == 0;
         json_decref(request);
     }
-    stream_close(&daemon);
     alarm(EXIT_SECONDS);
+    pthread_mutex_lock(&process.lock);
+    while (process.rounds > 0)
+        pthread_cond_wait(&process.changed, &process.lock);
+    pthread_mutex_unlock(&process.lock);
+    runner_await_gpu();
+    stream_close(&process.daemon);
     return 0;
 }

@@ -244,12 +244,12 @@ static void a_mark_takes_the_rows_that_read_it_through_a_delay(void **state)
     fixture_close(f);
 }
 
-static int leave_untrained(void *context, const struct tanhd_job *job, uint32_t steps,
-                           const float *start, float *parameters, struct error *err)
+static int leave_untrained(void *context, const struct training *training, struct error *err)
 {
-    (void)context, (void)steps, (void)err;
-    memcpy(parameters, start,
-           job->member_count * tanhd_graph_parameters(job->graph) * sizeof *start);
+    (void)context, (void)err;
+    const struct tanhd_job *job = training->job;
+    memcpy(training->result, training->start,
+           job->member_count * tanhd_graph_parameters(job->graph) * sizeof(float));
     return 0;
 }
 

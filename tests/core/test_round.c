@@ -12,9 +12,11 @@ struct spy {
     float poison;         /* Added to every parameter. */
 };
 
-static int pretend_to_train(void *context, const struct tanhd_job *job, uint32_t steps,
-                            const float *start, float *parameters, struct error *err)
+static int pretend_to_train(void *context, const struct training *training, struct error *err)
 {
+    const struct tanhd_job *job = training->job;
+    const float *start = training->start;
+    float *parameters = training->result;
     (void)err;
     struct spy *spy = context;
     const size_t size = tanhd_graph_parameters(job->graph);
@@ -22,7 +24,7 @@ static int pretend_to_train(void *context, const struct tanhd_job *job, uint32_t
     for (size_t m = 0; spy->calls == 0 && m < job->member_count; m++)
         spy->first_start[m] = start[m * size];
     spy->rows[spy->calls] = job->features.rows;
-    spy->steps[spy->calls++] = steps;
+    spy->steps[spy->calls++] = training->steps;
     for (size_t i = 0; i < job->member_count * size; i++)
         parameters[i] = start[i] + (i % size == 0 ? 0.001F : 0) + spy->poison;
     return 0;

@@ -19,9 +19,12 @@
 #include "protocol/reports.h"
 #include "trainer/supervisor.h"
 
+static json_int_t round_number; /* Of the request that the stand-in trainer is at. */
+
 static void send_line(struct stream *daemon, json_t *message, const struct runner_reasons *reasons)
 {
     struct error err;
+    json_object_set_new(message, "round", json_integer(round_number));
     wire_write_reasons(message, reasons);
     stream_send(daemon, message, &err);
     json_decref(message);
@@ -57,6 +60,7 @@ static int play_trainer(void)
     struct train_request request;
     for (json_t *message; (message = stream_receive(&daemon, &err)); json_decref(message)) {
         struct runner_reasons reasons = {0};
+        round_number = json_integer_value(json_object_get(message, "round"));
         wire_read_reasons(message, &reasons);
         if (wire_read_request(message, &request, &err))
             abort();
@@ -84,23 +88,26 @@ static struct {
 
 static void on_result(void *context, struct round_result *result)
 {
-    (void)context;
+    if (context != &rig) {
+        *(int *)context = result->end == ROUND_FAILED ? -1 : 1;
+        return;
+    }
     rig.report = round_report_to_json(&result->report);
     rig.failure = result->end == ROUND_FAILED ? result->failure : (struct error){0};
     if (result->end != ROUND_FAILED)
         assert_memory_equal(result->file, "a\nb", 3);
 }
 
-static void on_health(void *context, enum tanhd_backend backend, const char *reason)
+static void on_health(enum tanhd_backend backend, const char *reason)
 {
-    (void)context, (void)backend;
+    (void)backend;
     ++*(reason ? &rig.failures_logged : &rig.recoveries_logged);
 }
 
 static int set_up(void **state)
 {
     (void)state;
-    static const struct supervisor_listener listener = {on_result, on_health, NULL};
+    static const struct supervisor_listener listener = {on_result, on_health};
     memset(&rig, 0, sizeof rig);
     uv_loop_init(&rig.loop);
     rig.settings = settings_parse("", "test", "/", NULL, &rig.failure);
@@ -118,7 +125,7 @@ static int set_up_impatient(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    supervisor_stop(rig.supervisor);
+    supervisors_stop(&rig.supervisor, 1, &rig.loop);
     uv_run(&rig.loop, UV_RUN_DEFAULT);
     json_decref(rig.report);
     settings_free(rig.settings);
@@ -135,7 +142,8 @@ static json_int_t run_round(const char *script)
 {
     json_decref(rig.report);
     rig.report = NULL;
-    supervisor_run(rig.supervisor, &(struct train_request){rig.settings, "/", .model = script});
+    supervisor_run(rig.supervisor, &(struct train_request){rig.settings, "/", .model = script},
+                   &rig);
     while (!rig.report)
         uv_run(&rig.loop, UV_RUN_ONCE);
     return reported(BACKEND_USED);
@@ -199,6 +207,54 @@ static void a_fault_is_left_out_until_its_retry_each_time_in_a_new_process(void 
     assert_int_equal(rig.recoveries_logged, 1);
 }
 
+static void start_beside(const char *script, int *outcome)
+{
+    assert_true(supervisor_has_room(rig.supervisor));
+    supervisor_run(rig.supervisor, &(struct train_request){rig.settings, "/", .model = script},
+                   outcome);
+}
+
+static void run_until_idle(void)
+{
+    while (!supervisor_is_idle(rig.supervisor))
+        uv_run(&rig.loop, UV_RUN_ONCE);
+}
+
+static void a_crash_in_company_fails_only_the_round_that_caused_it(void **state)
+{
+    (void)state;
+    int outcomes[3] = {0};
+    run_round("wwww");
+    start_beside("ddcw", &outcomes[0]);
+    start_beside("wwww", &outcomes[1]);
+    start_beside("wwww", &outcomes[2]);
+    run_until_idle();
+    assert_memory_equal(outcomes, ((int[]){-1, 1, 1}), sizeof outcomes);
+    assert_int_equal(rig.failures_logged, 0);
+}
+
+static void an_abandoned_round_gives_no_result_and_spares_the_others(void **state)
+{
+    (void)state;
+    int outcomes[2] = {0};
+    run_round("wwww");
+    start_beside("wwww", &outcomes[0]);
+    start_beside("hwww", &outcomes[1]);
+    supervisor_abandon(rig.supervisor, &outcomes[1]);
+    run_until_idle();
+    assert_memory_equal(outcomes, ((int[]){1, 0}), sizeof outcomes);
+    assert_int_equal(rig.failures_logged, 0);
+}
+
+static void rounds_on_the_cpu_go_one_at_a_time(void **state)
+{
+    (void)state;
+    int outcome;
+    run_round("ddww");
+    start_beside("ddww", &outcome);
+    assert_false(supervisor_has_room(rig.supervisor));
+}
+
 static void the_delay_doubles_up_to_a_limit_and_starts_again_after_a_success(void **state)
 {
     (void)state;
@@ -233,6 +289,9 @@ int main(int argc, char **argv)
         round_test(a_crash_on_the_cpu_fails_the_round_but_not_the_next),
         round_test(a_back_end_that_declines_is_asked_again_in_the_same_process),
         round_test(a_fault_is_left_out_until_its_retry_each_time_in_a_new_process),
+        round_test(a_crash_in_company_fails_only_the_round_that_caused_it),
+        round_test(an_abandoned_round_gives_no_result_and_spares_the_others),
+        round_test(rounds_on_the_cpu_go_one_at_a_time),
         cmocka_unit_test(the_delay_doubles_up_to_a_limit_and_starts_again_after_a_success),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import run
+from harness import run, slow
 
 UNFORCED = {"TANHD_BACKEND": ""}
 
@@ -19,6 +19,16 @@ def test_every_back_end_is_timed_or_has_its_reason():
     losses = [result["loss"] for result in report["results"]]
     assert losses[0] < 0.01 and losses == pytest.approx([losses[0]] * len(losses), rel=0.1)
     assert all(each["reason"] for each in report["passed_over"])
+
+
+@slow
+def test_a_round_is_timed_on_each_device_or_has_its_reason():
+    report = bench("round")
+    gpu, cpu = report["rounds"]
+    assert (gpu["device"], cpu["device"], report["results"]) == ("gpu", "cpu", [])
+    assert gpu.get("backend", "").startswith("cuda") or "the GPU cannot train" in gpu["reason"]
+    assert cpu["backend"].startswith("cpu") and cpu["memory"] > 10**6
+    assert cpu["cold_seconds"] > 0 and cpu["warm_seconds"] > 0
 
 
 def test_it_chooses_its_own_number_of_steps():

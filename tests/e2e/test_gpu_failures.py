@@ -226,10 +226,69 @@ def test_a_damaged_cached_kernel_is_compiled_again(start_daemon, stack, damage):
     (cached,) = (daemon.state / "kernels").glob("*.kernel")
     whole = cached.read_bytes()
     cached.write_bytes(damage(whole))
+    daemon.restart()
     assert daemon.client.ok("train", model="y")["backend"] == "cuda-fused"
     assert "cached kernel was damaged" in daemon.model("y")["details"]
     assert "cached kernel was damaged" in daemon.log()
     assert cached.read_bytes() == whole
+
+
+def test_a_warm_trainer_needs_neither_the_cache_nor_more_of_the_gpu(start_daemon, stack):
+    daemon = first_round(start_daemon, stack)
+    (cached,) = (daemon.state / "kernels").glob("*.kernel")
+    cached.unlink()
+    stack.break_with("out-of-memory", "compile-error")
+    daemon.client.ok("write", samples=plant_rows(5, first=200))
+    assert daemon.client.ok("train", model="y")["backend"] == "cuda-fused"
+    assert_predicts_well(daemon)
+
+
+MANY = [f"m{i}" for i in range(6)]
+
+
+def import_for_many(daemon, first):
+    daemon.client.ok("write", samples=plant_rows(200, first), import_end=True)
+
+
+@pytest.fixture
+def many(start_daemon, stack):
+    """Models that differ by their seeds, each with a first version."""
+    config = "".join(
+        QUICK_MODEL.replace("model y", f"model {name}") + f"seed = {seed}\n"
+        for seed, name in enumerate(MANY)
+    )
+    daemon = start_daemon(config, stack.env)
+    import_for_many(daemon, 0)
+    for name in MANY:
+        daemon.wait_for_version(name)
+    return daemon
+
+
+def test_models_that_train_side_by_side_learn_what_they_would_alone(many, start_daemon, stack):
+    assert len(many.trainers()) == 1
+    alone = start_daemon(QUICK_MODEL.replace("model y", "model m5") + "seed = 5\n", stack.env)
+    import_for_many(alone, 0)
+    alone.wait_for_version("m5")
+    assert alone.client.ok("get_model", model="m5") == many.client.ok("get_model", model="m5")
+
+
+@pytest.mark.parametrize("fault", ["crash", "hang", "sticky-error"])
+@slow
+def test_a_fault_among_many_rounds_costs_none_its_version(many, stack, fault):
+    stack.break_with(fault)
+    import_for_many(many, 200)
+    for name in MANY:
+        status = many.wait_for_version(name, 2)
+        assert status["backend"] != "cuda-fused" and status["counts"]["rounds"]["failed"] == 0
+
+
+def test_a_removed_model_takes_no_other_round_with_it(many):
+    config = many.config.read_text().partition("\n\n")[2]
+    import_for_many(many, 200)
+    many.configure(config.replace("[model m1]", "[model other]"))
+    many.client.ok("reload")
+    for name in set(MANY) - {"m1"}:
+        assert many.wait_for_version(name, 2)["backend"] == "cuda-fused"
 
 
 def test_a_cached_kernel_needs_no_compiler(start_daemon, stack):
@@ -248,7 +307,9 @@ def test_a_kernel_that_gives_wrong_numbers_is_not_kept(start_daemon, stack):
 
 
 def doctor(stack, status):
-    report = json.loads(run("tanhctl", "--json", "doctor", env=stack.env, status=status).stdout)
+    report = json.loads(
+        run("tanhctl", "--json", "doctor", "--quick", env=stack.env, status=status).stdout
+    )
     return report, {each["backend"]: each for each in report["backends"]}
 
 
@@ -265,7 +326,18 @@ def test_doctor_says_what_to_fix(stack):
     report, backends = doctor(stack, 0)
     assert report["backend"].startswith(CPU)
     assert "install the cuda-nvrtc" in backends["cuda-fused"]["reason"]
-    assert backends["cuda-fused"]["reason"] in run("tanhctl", "doctor", env=stack.env).stdout
+    assert (
+        backends["cuda-fused"]["reason"]
+        in run("tanhctl", "doctor", "--quick", env=stack.env).stdout
+    )
+
+
+@slow
+def test_doctor_says_when_the_cpu_would_serve_better(stack):
+    """The stand-in does a GPU's work on one thread, in plain C."""
+    report = json.loads(run("tanhctl", "--json", "doctor", env=stack.env).stdout)
+    assert [each["backend"][:4] for each in report["rounds"]] == ["cuda", "cpu-"]
+    assert "device = cpu would serve this board better" in report["advice"]
 
 
 def test_doctor_fails_on_a_gpu_that_misbehaves(stack):

@@ -103,8 +103,11 @@ def test_the_trainer_is_kept_for_the_next_round_and_exits_when_idle(trained):
     (trainer,) = trained.trainers()
     trained.client.ok("train", model="y")
     assert trained.trainers() == [trainer]
+    trained.configure("[training]\nkeep_warm = 0s\n" + QUICK_MODEL)
+    trained.client.ok("reload")
+    trained.client.ok("train", model="y")
     wait_until(lambda: not is_running(trainer), "the idle trainer to exit")
-    assert trained.client.ok("train", model="y")["version"] == 4
+    assert trained.client.ok("train", model="y")["version"] == 5
 
 
 def cpu_seconds(pid):

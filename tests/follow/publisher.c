@@ -7,6 +7,7 @@
 
 #include <tanhd/model.h>
 
+#include "base/base64.h"
 #include "expect.h"
 #include "protocol/message.h"
 
@@ -83,7 +84,7 @@ void publisher_send_version(struct publisher *publisher, int number, const char 
     size_t size;
     void *file = tanhd_model_save(model, &size, &cause);
     json_t *event = json_pack("{ss ss si so}", "event", "model", "model", "m", "version", number,
-                              "data", message_base64(file, size));
+                              "data", base64_to_json(file, size));
     struct error err;
     expect_success(stream_send(&publisher->stream, event, &err), &err);
     json_decref(event);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "protocol/json_writer.h"
 #include "protocol/lines.h"
 #include "protocol/message.h"
@@ -106,10 +107,10 @@ static void base64_is_one_line_and_gives_every_length_back(void **state)
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (unsigned char)(255 - i);
     for (size_t size = 0; size <= sizeof bytes; size++) {
-        json_t *text = message_base64(bytes, size);
+        json_t *text = base64_to_json(bytes, size);
         assert_int_equal(json_string_length(text), (size + 2) / 3 * 4);
         size_t decoded_size;
-        void *decoded = message_bytes(text, &decoded_size);
+        void *decoded = base64_from_json(text, &decoded_size);
         assert_int_equal(decoded_size, size);
         assert_memory_equal(decoded, bytes, size);
         free(decoded);

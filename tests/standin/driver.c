@@ -40,8 +40,8 @@ struct module {
     size_t function_count;
 };
 
-static struct graph *recording;
-static int sticky_error;
+static _Thread_local struct graph *recording;
+static _Atomic int sticky_error;
 static char handle; /* Stands for every context, stream and event. */
 
 bool standin_has_fault(const char *word)
@@ -184,10 +184,11 @@ int cuModuleGetFunction(struct function **function, struct module *module, const
     return (*function)->kernel ? 0 : NOT_FOUND;
 }
 
-/* The self-test's launch and a round's first go well; these strike in its second. */
+/* The self-test's launch and a new run's first step go well. These strike in the launch after that,
+ * or in the first of a run that is used again. */
 static void strike(const struct fused_arguments *arguments)
 {
-    if (arguments->first_step != 1)
+    if (arguments->first_step != 1 && (arguments->first_step != 0 || arguments->steps == 1))
         return;
     if (standin_has_fault("crash"))
         raise(SIGKILL);
