@@ -8,7 +8,9 @@
 
 #include "base/error.h"
 #include "evaluate/deployment.h"
-#include "store/store.h"
+#include "store/reader.h"
+
+struct store;
 
 #define STORE_VERSIONS_KEPT 16 /* And those of its deployment, however old. */
 #define STORE_HISTORY_KEPT 1000

@@ -9,9 +9,12 @@
 #include "model/model.h"
 #include "support/support.h"
 
-/* Enough rows to fill the vector kernels, in a few times the first-level cache. */
 enum {
-    ROWS_AT_ONCE = 64
+    /* Enough rows to fill the vector kernels, in a few times the first-level cache. */
+    ROWS_AT_ONCE = 64,
+    /* The kernels sum left-over rows in another order. A pass of whole groups has none, so a row's
+     * result does not depend on which rows come with it. */
+    ROWS_IN_GROUP = 8
 };
 
 /* Working memory for so many rows at a time. */
@@ -224,7 +227,8 @@ static const float *run_member(const struct tanhd_model *model, struct pass_memo
     const size_t count = tanhd_graph_outputs(&model->graph), stride = stride_of(count);
     float *own = memory->linear;
     if (member < model->parts.members) {
-        own = cpu_forward(&memory->device, model->padded + member * model->graph.padded_size, rows);
+        own = cpu_forward(&memory->device, model->padded + member * model->graph.padded_size,
+                          smaller(round_up(rows, ROWS_IN_GROUP), memory->rows));
         for (size_t r = 0; model->parts.has_linear && r < rows; r++)
             for (size_t at = r * stride; at < r * stride + count; at++)
                 own[at] += memory->shortcut[at];
@@ -289,16 +293,15 @@ static void predict_pass(const struct tanhd_model *model, struct pass_memory *me
     (blends ? blend_members : list_members)(model, memory, rows, outputs);
 }
 
-static void predict(struct tanhd_predictor *predictor, const double *features, size_t rows,
-                    bool blends, double *outputs)
+static void predict_rows(struct tanhd_predictor *predictor, const double *features, size_t rows,
+                         bool blends, double *outputs)
 {
     const struct tanhd_model *model = predictor->model;
     const struct tanhd_graph *graph = &model->graph;
     struct tanhd_error ignored;
-    if (rows > 1 && predictor->many.rows == 0 && !tanhd_graph_is_dynamic(graph))
+    if (predictor->many.rows == 0 && !tanhd_graph_is_dynamic(graph))
         allocate_memory(&predictor->many, graph, ROWS_AT_ONCE, &ignored);
-    struct pass_memory *memory =
-        rows > 1 && predictor->many.rows > 0 ? &predictor->many : &predictor->one;
+    struct pass_memory *memory = predictor->many.rows > 0 ? &predictor->many : &predictor->one;
     const size_t width =
         tanhd_graph_outputs(graph) * (blends ? 1 : model->parts.members + model->parts.has_linear);
     for (size_t first = 0; first < rows; first += memory->rows)
@@ -308,23 +311,23 @@ static void predict(struct tanhd_predictor *predictor, const double *features, s
 
 void tanhd_predict(struct tanhd_predictor *predictor, const double *features, double *outputs)
 {
-    predict(predictor, features, 1, true, outputs);
+    predict_pass(predictor->model, &predictor->one, features, 1, true, outputs);
 }
 
 void tanhd_predict_members(struct tanhd_predictor *predictor, const double *features,
                            double *outputs)
 {
-    predict(predictor, features, 1, false, outputs);
+    predict_pass(predictor->model, &predictor->one, features, 1, false, outputs);
 }
 
 void tanhd_predict_rows(struct tanhd_predictor *predictor, const double *features, size_t rows,
                         double *outputs)
 {
-    predict(predictor, features, rows, true, outputs);
+    predict_rows(predictor, features, rows, true, outputs);
 }
 
 void tanhd_predict_members_rows(struct tanhd_predictor *predictor, const double *features,
                                 size_t rows, double *outputs)
 {
-    predict(predictor, features, rows, false, outputs);
+    predict_rows(predictor, features, rows, false, outputs);
 }

@@ -228,6 +228,8 @@ static void many_rows_predict_what_each_does_alone(void **unused)
         tanhd_predict_rows(predictor, rows, ROWS, blends);
         tanhd_predict_members_rows(predictor, rows, ROWS, members);
         for (size_t row = 0; row < ROWS; row++) {
+            tanhd_predict_rows(predictor, rows + row * inputs, 1, alone);
+            assert_memory_equal(blends + row * outputs, alone, outputs * sizeof *alone);
             tanhd_predict(predictor, rows + row * inputs, alone);
             for (size_t o = 0; o < outputs; o++)
                 ASSERT_AT_MOST(fabs(blends[row * outputs + o] - alone[o]), 1e-4, "a blend");

@@ -83,8 +83,9 @@ void tanhd_predict_members(struct tanhd_predictor *predictor, const double *feat
                            double *outputs);
 
 /* The two above for many rows, which is about three times as fast. `features` is [rows][inputs],
- * and `outputs` has each row's in turn. The last bit may differ from that of a row by itself. The
- * first call on a predictor allocates memory, and without that goes row by row. */
+ * and `outputs` has each row's in turn. The last bit may differ from that of the two above, but
+ * does not depend on the other rows. The first call on a predictor allocates memory, and without
+ * that goes row by row. */
 void tanhd_predict_rows(struct tanhd_predictor *predictor, const double *features, size_t rows,
                         double *outputs);
 void tanhd_predict_members_rows(struct tanhd_predictor *predictor, const double *features,
