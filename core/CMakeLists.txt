@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(codec)
+add_subdirectory(ingest)
 add_subdirectory(features)
 add_subdirectory(model)
 add_subdirectory(config)

@@ -16,9 +16,9 @@
 
 #include "base/array.h"
 #include "base/times.h"
+#include "ingest/line_protocol.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
-#include "sources/line_protocol.h"
 
 #define MOST_BODY_BYTES ((size_t)32 << 20) /* Once inflated. */
 #define MOST_HELD_BYTES (2 * MOST_BODY_BYTES)

@@ -12,10 +12,10 @@
 
 #include "base/array.h"
 #include "base/times.h"
+#include "ingest/line_protocol.h"
 #include "loop/clock.h"
 #include "loop/limits_reached.h"
 #include "loop/listen.h"
-#include "sources/line_protocol.h"
 #include "sources/source.h"
 
 #define MOST_CLIENTS 128

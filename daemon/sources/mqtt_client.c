@@ -19,9 +19,9 @@
 #include <mosquitto.h>
 
 #include "base/times.h"
+#include "ingest/sink.h"
 #include "loop/clock.h"
 #include "sources/secret.h"
-#include "sources/sink.h"
 
 #define FIRST_RETRY (250 * MILLISECOND)
 #define LONGEST_RETRY (8 * SECOND)

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "sources/sink.h"
+#include "ingest/sink.h"
 
 struct mqtt_payload_rules {
     char *const *fields; /* Paths or patterns to keep of JSON. With none, all is kept. */

@@ -14,8 +14,8 @@
 #include <jansson.h>
 
 #include "base/names.h"
+#include "ingest/sink.h"
 #include "samples/intake.h"
-#include "sources/sink.h"
 
 #define SOURCE_TEXT_SIZE 768
 

@@ -3,7 +3,7 @@
 #define TESTS_SINK_FIXTURE_H
 
 #include "base/times.h"
-#include "sources/sink.h"
+#include "ingest/sink.h"
 
 #define SINK_NOW (INT64_C(1767225600) * SECOND) /* 2026-01-01 */
 

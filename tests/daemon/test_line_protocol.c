@@ -4,8 +4,8 @@
 
 #include "base/array.h"
 #include "expect.h"
+#include "ingest/line_protocol.h"
 #include "sink_fixture.h"
-#include "sources/line_protocol.h"
 
 static struct notes notes;
 

@@ -2,7 +2,7 @@
 #ifndef FUZZ_CHECKED_SINK_H
 #define FUZZ_CHECKED_SINK_H
 
-#include "sources/sink.h"
+#include "ingest/sink.h"
 
 struct checked_sink {
     struct sink sink;

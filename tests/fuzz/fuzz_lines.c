@@ -6,7 +6,7 @@
 #include "base/times.h"
 #include "checked_sink.h"
 #include "fuzz.h"
-#include "sources/line_protocol.h"
+#include "ingest/line_protocol.h"
 
 /* Offers a copy that ends where its memory does. Returns the bytes used. */
 static size_t offer(struct line_reader *reader, const uint8_t *data, size_t size,

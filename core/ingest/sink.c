@@ -1,4 +1,4 @@
-#include "sources/sink.h"
+#include "ingest/sink.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Where a parser puts the samples that it finds, and the checks on a sender's times. Each source
  * has a sink, and the tests have their own. Every argument is borrowed for the call. */
-#ifndef SOURCES_SINK_H
-#define SOURCES_SINK_H
+#ifndef INGEST_SINK_H
+#define INGEST_SINK_H
 
 #include <stdbool.h>
 #include <stdint.h>

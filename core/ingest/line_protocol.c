@@ -5,7 +5,7 @@
  * Each field becomes a sample, here of the channels boiler.unit=a.flow and boiler.unit=a.mode. The
  * first part of this file parses one point. The second splits a stream into points, which takes
  * care because a quoted string may hold newlines. */
-#include "sources/line_protocol.h"
+#include "ingest/line_protocol.h"
 
 #include <errno.h>
 #include <inttypes.h>

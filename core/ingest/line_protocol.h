@@ -1,12 +1,12 @@
 /* Turns a stream of InfluxDB's line protocol into samples. A bad line costs only itself. */
-#ifndef SOURCES_LINE_PROTOCOL_H
-#define SOURCES_LINE_PROTOCOL_H
+#ifndef INGEST_LINE_PROTOCOL_H
+#define INGEST_LINE_PROTOCOL_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "sources/sink.h"
+#include "ingest/sink.h"
 
 /* What follows the text at hand. */
 enum line_ending {
