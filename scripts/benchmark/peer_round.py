@@ -94,7 +94,7 @@ def jax_networks() -> Networks:
     def train(x: Array, y: Array) -> Array:
         keys = jax.random.split(jax.random.key(0), len(MEMBERS))
         weights = np.array([row_weights(len(y), preset[3]) for preset in MEMBERS])
-        return np.asarray(compiled(keys, MEMBERS, weights, x, y)).mean(0)
+        return np.asarray(compiled(keys, MEMBERS, weights, x, y).mean(0))
 
     return train
 

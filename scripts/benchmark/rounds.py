@@ -40,8 +40,8 @@ class Bench:
         return f"[training]\ndevice = {self.device}\n{models}"
 
     def tanhctl(self, *arguments: str | Path) -> str:
-        command = [self.build / "bin/tanhctl", "-s", self.folder / "tanhd.sock", "--json"]
-        return subprocess.check_output([*command, *arguments], text=True, stderr=subprocess.DEVNULL)
+        command = [self.build / "bin/tanhctl", "-s", self.folder / "tanhd.sock", *arguments]
+        return subprocess.check_output([*map(str, command)], text=True, stderr=subprocess.DEVNULL)
 
     def empty_store(self) -> None:
         """The compiled kernels stay, as they do on a board."""
@@ -98,9 +98,12 @@ class Bench:
         config = self.folder / "backtest.ini"
         config.write_text(self.config(NOX.config()))
         files = [self.data / name for name in NOX.files]
-        words = ["backtest", "-c", config, "nox", *files, *HOURLY, "--warm-up", f"{NOX.warm_up}m"]
+        words = ["nox", *HOURLY, "--warm-up", f"{NOX.warm_up}m"]
         runs = 3 if self.device == "gpu" else 1  # The first may compile a kernel.
-        return min(timed(lambda: self.tanhctl(*words)) for _ in range(runs))
+        return min(
+            timed(lambda: self.tanhctl("backtest", "-c", config, *words, *files))
+            for _ in range(runs)
+        )
 
     def auto(self) -> float:
         return self.warm_round("nox", NOX.with_auto_features().config(), self.data / NOX.files[0])
