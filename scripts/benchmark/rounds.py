@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times whole rounds through the daemon, on the GPU and on two CPU threads, and prints a table."""
+"""Times whole rounds through the daemon, on the GPU and on the CPU, and prints a table."""
 
 import argparse
 import ctypes
@@ -35,9 +35,10 @@ class Bench:
     data: Path
     folder: Path
     turns: int
+    threads: int = 2
 
     def config(self, models: str) -> str:
-        return f"[training]\ndevice = {self.device}\n{models}"
+        return f"[training]\ndevice = {self.device}\nthreads = {self.threads}\n{models}"
 
     def tanhctl(self, *arguments: str | Path) -> str:
         command = [self.build / "bin/tanhctl", "-s", self.folder / "tanhd.sock", *arguments]
@@ -150,6 +151,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=BUILD, help="the build to measure")
     parser.add_argument("--device", action="append", choices=["gpu", "cpu"], help="by default both")
     parser.add_argument("--turns", type=int, default=9, help="warm rounds to take the median of")
+    parser.add_argument("--threads", type=int, default=Bench.threads)
     parser.add_argument("--driver", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     if options.driver:
@@ -160,7 +162,8 @@ def main() -> None:
     devices = options.device or ["gpu", "cpu"]
     print(f"| ms | {' | '.join(devices)} |")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options.build.resolve(), "", options.data, Path(folder), options.turns)
+        build = options.build.resolve()
+        bench = Bench(build, "", options.data, Path(folder), options.turns, options.threads)
         for name in options.measures or MEASURES:
             times = (MEASURES[name](replace(bench, device=device)) for device in devices)
             print(f"| {name} | {' | '.join(f'{1e3 * t:.1f}' for t in times)} |", flush=True)
