@@ -1,11 +1,12 @@
 #include "protocol/reports.h"
 
-#include "base/times.h"
-#include "protocol/message.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/times.h"
+#include "protocol/message.h"
 
 json_t *dataset_losses_to_json(const struct dataset_loss *losses, size_t count)
 {

@@ -3,10 +3,11 @@
 #ifndef PROTOCOL_REPORTS_H
 #define PROTOCOL_REPORTS_H
 
+#include <jansson.h>
+
 #include "evaluate/alarm_tracker.h"
 #include "evaluate/error_tracker.h"
 #include "train/round_report.h"
-#include <jansson.h>
 
 json_t *round_report_to_json(const struct round_report *report);
 /* The reverse. It leaves out whatever is missing or malformed, so it fails only without memory.

@@ -1,5 +1,8 @@
 #include "backtest/backtest.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 #include "backtest/simulator.h"
 #include "base/array.h"
 #include "base/times.h"
@@ -8,8 +11,6 @@
 #include "features/condition.h"
 #include "features/live_row.h"
 #include "features/marked_rows.h"
-#include <math.h>
-#include <stdlib.h>
 
 struct replay {
     const struct backtest *backtest;

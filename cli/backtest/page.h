@@ -2,9 +2,10 @@
 #ifndef BACKTEST_PAGE_H
 #define BACKTEST_PAGE_H
 
+#include <stdio.h>
+
 #include "backtest/backtest.h"
 #include "backtest/page_parts.h"
-#include <stdio.h>
 
 struct backtest_page {
     const struct backtest *backtest; /* It had `report_data`, and has run. */

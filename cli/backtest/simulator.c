@@ -1,8 +1,9 @@
 #include "backtest/simulator.h"
 
+#include <stdlib.h>
+
 #include "base/array.h"
 #include "base/times.h"
-#include <stdlib.h>
 
 int simulator_start(struct simulator *simulator, struct error *err)
 {

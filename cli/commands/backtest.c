@@ -1,5 +1,7 @@
 /* tanhctl backtest */
+#include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,8 +17,6 @@
 #include "commands/report.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
-#include <inttypes.h>
-#include <stdlib.h>
 
 #define MOST_HORIZONS_SHOWN 24
 

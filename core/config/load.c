@@ -1,14 +1,14 @@
 #include "config/load.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "config/sections.h"
-#include <dirent.h>
-#include <fnmatch.h>
 
 #define ALL_SENSORS (~0U)
 #define DROP_IN_FOLDER "conf.d"

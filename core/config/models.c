@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <jansson.h>
+
 #include "config/sections.h"
 #include "train/model_kind.h"
-#include <jansson.h>
 
 /* Sets *misplaced to a key that does not go with this kind of model. */
 static int check_scopes(const struct outline_section *section, bool has_equations,

@@ -2,6 +2,7 @@
 #include "config/values.h"
 #include "model/monitor_config.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -10,12 +11,12 @@
 #include <string.h>
 #include <strings.h>
 
+#include <tanhd/graph.h>
+
 #include "base/units.h"
 #include "config/outline.h"
 #include "config/settings.h"
 #include "features/dataset.h"
-#include <arpa/inet.h>
-#include <tanhd/graph.h>
 
 int value_text(const struct value *value, void *field, struct error *err)
 {

@@ -6,9 +6,10 @@
 #ifndef EVALUATE_DEPLOYMENT_H
 #define EVALUATE_DEPLOYMENT_H
 
-#include "train/gate.h"
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "train/gate.h"
 
 /* Versions count from 1, and 0 is none. */
 struct deployment {

@@ -1,13 +1,13 @@
 #include "evaluate/error_tracker.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/times.h"
 #include "model/score.h"
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Live figures are of the last one to two tallies of this many labels. */
 #define TALLY_LABELS 250

@@ -11,10 +11,11 @@
 #ifndef EVALUATE_SCHEDULE_H
 #define EVALUATE_SCHEDULE_H
 
-#include "evaluate/eval_snapshot.h"
-#include "features/feature_spec.h"
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "evaluate/eval_snapshot.h"
+#include "features/feature_spec.h"
 
 #define SCHEDULE_NEVER INT64_MAX
 

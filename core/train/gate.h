@@ -6,11 +6,12 @@
 #ifndef TRAIN_GATE_H
 #define TRAIN_GATE_H
 
+#include <stdbool.h>
+
 #include "base/error.h"
 #include "features/dataset.h"
 #include "features/source.h"
 #include "model/model_bundle.h"
-#include <stdbool.h>
 
 #define GATE_FEWEST_ROWS 8
 #define GATE_UNJUDGED "sound, with too few unseen rows to compare it on"

@@ -1,10 +1,12 @@
 #include "train/round_report.h"
 
-#include "base/array.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+
 #include <tanhd/dynamics.h>
+
+#include "base/array.h"
 
 int fitted_parameters_of(struct fitted_parameters *parameters, const struct tanhd_model *model,
                          struct error *err)

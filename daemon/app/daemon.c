@@ -1,5 +1,10 @@
 #include "app/daemon.h"
 
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "app/heartbeat.h"
 #include "app/state_folder.h"
 #include "base/array.h"
@@ -17,10 +22,6 @@
 #include "publish/http_renderer.h"
 #include "samples/recorder.h"
 #include "store/upkeep.h"
-#include <inttypes.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define LOOK_AT_DISK_EVERY (5 * SECOND)
 

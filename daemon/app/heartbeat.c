@@ -1,10 +1,11 @@
 #include "app/heartbeat.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/service.h"
-#include <inttypes.h>
-#include <stdio.h>
 
 #define STATUS_EVERY (10 * SECOND)
 #define BEATS_IN_A_WATCHDOG 3

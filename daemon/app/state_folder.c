@@ -1,6 +1,5 @@
 #include "app/state_folder.h"
 
-#include "loop/listen.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +9,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "loop/listen.h"
 
 /* The kernel drops the lock however the process ends, so none is ever stale. */
 static int lock(struct state_folder *folder, struct error *err)

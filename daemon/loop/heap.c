@@ -1,9 +1,10 @@
 #include "loop/heap.h"
 
-#include "base/times.h"
-#include "loop/clock.h"
 #include <malloc.h>
 #include <stdlib.h>
+
+#include "base/times.h"
+#include "loop/clock.h"
 
 #define LARGE_BLOCK (256 << 10)
 #define TRIM_AFTER (500 * MILLISECOND)

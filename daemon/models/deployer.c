@@ -1,14 +1,15 @@
 #include "models/deployer.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "features/delays.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
 #include "loop/log.h"
 #include "protocol/reports.h"
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static bool has_report(const struct deployment_txn *txn)
 {

@@ -1,10 +1,11 @@
 #include "models/eval_scheduler.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
-#include <stdio.h>
-#include <stdlib.h>
 
 #define SHORTEST_SLEEP (20 * MILLISECOND)
 #define SLEEP_IN_IMPORT SECOND

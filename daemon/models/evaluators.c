@@ -1,11 +1,12 @@
 #include "models/evaluators.h"
 
-#include "loop/log.h"
-#include "protocol/reports.h"
-#include "store/mark_table.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "loop/log.h"
+#include "protocol/reports.h"
+#include "store/mark_table.h"
 
 /* Of one update. More would overrun a subscriber after an import. The newest are kept. */
 #define MOST_FINDINGS 1000

@@ -1,9 +1,10 @@
 #include "models/pace.h"
 
+#include <stdio.h>
+
 #include "base/times.h"
 #include "base/units.h"
 #include "loop/log.h"
-#include <stdio.h>
 
 /* A round is slow once it has worked for JUDGED_AFTER and looks like taking SLOW in all. It is far
  * too slow if it takes longer than that and `retrain_every`, or than LONGEST_USUAL_ROUND. */

@@ -1,13 +1,14 @@
 #include "models/prediction.h"
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/times.h"
 #include "features/sample_set.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define CACHE_SAMPLES 500000 /* 16 MB at the most. */
 #define SAMPLES_ON_LOOP                                                                            \

@@ -1,8 +1,9 @@
 #include "models/registry.h"
 
-#include "features/marked_rows.h"
 #include <stdlib.h>
 #include <string.h>
+
+#include "features/marked_rows.h"
 
 void model_state_free(struct model_state *state)
 {

@@ -6,13 +6,14 @@
 #ifndef MODELS_REGISTRY_H
 #define MODELS_REGISTRY_H
 
+#include <sys/queue.h>
+
 #include "config/settings.h"
 #include "evaluate/deployment.h"
 #include "evaluate/diagnosis.h"
 #include "evaluate/eval_snapshot.h"
 #include "models/monitor_status.h"
 #include "models/version.h"
-#include <sys/queue.h>
 
 #define MODEL_SLOTS SETTINGS_MAX_MODELS
 

@@ -1,13 +1,14 @@
 #include "models/rounds.h"
 
-#include "base/array.h"
-#include "base/times.h"
-#include "loop/clock.h"
-#include "loop/log.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/array.h"
+#include "base/times.h"
+#include "loop/clock.h"
+#include "loop/log.h"
 
 /* Lets a burst of writes pass before the schedules are looked at. */
 #define RECONSIDER_AFTER (50 * MILLISECOND)

@@ -1,10 +1,12 @@
 #include "models/trajectory.h"
 
-#include "features/buckets.h"
-#include "protocol/limits.h"
 #include <math.h>
 #include <stdlib.h>
+
 #include <tanhd/dynamics.h>
+
+#include "features/buckets.h"
+#include "protocol/limits.h"
 
 const char *trajectory_state_name(const struct trajectory *trajectory, size_t state)
 {

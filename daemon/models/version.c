@@ -1,12 +1,13 @@
 #include "models/version.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/array.h"
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/reports.h"
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 int workspace_init(struct workspace *workspace, const struct model_version *version,
                    struct error *err)

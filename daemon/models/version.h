@@ -3,12 +3,13 @@
 #ifndef MODELS_VERSION_H
 #define MODELS_VERSION_H
 
+#include <stdatomic.h>
+
 #include "evaluate/schedule.h"
 #include "features/live_row.h"
 #include "model/model_bundle.h"
 #include "store/models.h"
 #include "train/round_report.h"
-#include <stdatomic.h>
 
 /* Working memory for predictions on one thread. */
 struct workspace {

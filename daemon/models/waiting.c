@@ -1,9 +1,10 @@
 #include "models/waiting.h"
 
-#include "base/units.h"
-#include "loop/clock.h"
 #include <inttypes.h>
 #include <string.h>
+
+#include "base/units.h"
+#include "loop/clock.h"
 
 #define MOST_COMPARED 1000 /* Comparing spellings is slow, and this runs on the loop. */
 

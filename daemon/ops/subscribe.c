@@ -1,11 +1,11 @@
 /* The `subscribe` operation. Its reply is followed by the versions that serve. Those may be many or
  * large, so they are encoded off the loop, and the subscription begins when that is done. */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "ops/operations.h"
 #include "publish/messages.h"
-#include <stdio.h>
-#include <stdlib.h>
 
 static int read_kinds(const json_t *names, unsigned *kinds, struct error *err)
 {

@@ -1,5 +1,9 @@
 #include "publish/events.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
@@ -7,9 +11,6 @@
 #include "protocol/reports.h"
 #include "publish/messages.h"
 #include "publish/monitor_summary.h"
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Steps are counted on the wall clock, so the timer must not sleep through its being set. */
 #define LONGEST_SLEEP MINUTE

@@ -1,12 +1,13 @@
 #include "publish/messages.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 #include "base/base64.h"
 #include "base/times.h"
 #include "base/units.h"
 #include "protocol/message.h"
 #include "protocol/reports.h"
-#include <math.h>
-#include <stdlib.h>
 
 void message_add_heading(struct json_writer *writer, const char *model,
                          const struct model_version *version)

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "protocol/json_writer.h"
 #include <uv.h>
+
+#include "protocol/json_writer.h"
 
 /* Start with `stream` and `on_sent` set, and the rest zero. It must last until the stream has
  * closed. */

@@ -1,14 +1,15 @@
 #include "rpc/request.h"
 
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/array.h"
 #include "base/names.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
 #include "protocol/limits.h"
 #include "protocol/message.h"
-#include <malloc.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Parsing this much takes some tenths of a millisecond. More is done off the loop. */
 #define LARGE_BYTES 8192

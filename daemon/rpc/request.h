@@ -7,10 +7,12 @@
 #ifndef RPC_REQUEST_H
 #define RPC_REQUEST_H
 
+#include <sys/queue.h>
+
+#include <uv.h>
+
 #include "protocol/json_writer.h"
 #include "rpc/schema.h"
-#include <sys/queue.h>
-#include <uv.h>
 
 struct request;
 

@@ -1,5 +1,6 @@
 #include "rpc/schema.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/names.h"
@@ -7,7 +8,6 @@
 #include "base/units.h"
 #include "loop/clock.h"
 #include "protocol/limits.h"
-#include <assert.h>
 
 int schema_parse_time(const json_t *value, int64_t now, int64_t *time, struct error *err)
 {

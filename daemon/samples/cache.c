@@ -1,5 +1,7 @@
 #include "samples/cache.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,8 +9,6 @@
 #include "base/name_map.h"
 #include "base/times.h"
 #include "store/owned_sample.h"
-#include <pthread.h>
-#include <stdatomic.h>
 
 /* Of one channel. */
 #define MOST_SAMPLES 65536

@@ -1,12 +1,13 @@
 #include "samples/housekeeping.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/times.h"
 #include "base/units.h"
 #include "loop/clock.h"
 #include "loop/heap.h"
 #include "loop/log.h"
-#include <stdlib.h>
-#include <string.h>
 
 /* A sample may outstay its `keep` by this part of it, so that each commit removes many. */
 #define OVERSTAY_PART 10

@@ -1,6 +1,7 @@
 #include "samples/intake.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/times.h"
 #include "features/sample_set.h"
@@ -10,7 +11,6 @@
 #include "protocol/limits.h"
 #include "samples/cache.h"
 #include "store/store.h"
-#include <string.h>
 
 /* One batch is filled while one is written and one waits, which bounds the memory. */
 #define BATCH_BYTES (INT64_C(1) << 20)

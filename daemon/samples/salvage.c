@@ -1,13 +1,14 @@
 #include "samples/salvage.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "loop/clock.h"
 #include "loop/log.h"
 #include "protocol/limits.h"
 #include "samples/recorder.h"
 #include "store/salvage_reader.h"
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define SPARE_WRITES 4 /* Of the largest size, that the disk must keep room for. */
 #define BATCH_BYTES (INT64_C(512) << 10)

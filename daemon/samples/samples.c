@@ -1,5 +1,9 @@
 #include "samples/samples.h"
 
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "base/array.h"
 #include "base/times.h"
 #include "base/units.h"
@@ -10,9 +14,6 @@
 #include "store/mark_table.h"
 #include "store/owned_sample.h"
 #include "store/samples.h"
-#include <assert.h>
-#include <inttypes.h>
-#include <stdlib.h>
 
 /* So that an import which never ends cannot stop all training. */
 #define LONGEST_IMPORT (10 * MINUTE)

@@ -3,10 +3,11 @@
 #ifndef SAMPLES_SAMPLES_H
 #define SAMPLES_SAMPLES_H
 
+#include <sys/queue.h>
+
 #include "samples/cache.h"
 #include "samples/intake.h"
 #include "store/writer.h"
-#include <sys/queue.h>
 
 struct samples_change {
     /* Stored samples from this time on have changed in some other way than by a batch that the

@@ -1,12 +1,12 @@
 #include "store/model_backup.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "store/alarm_table.h"
 #include "store/mark_table.h"
 #include "store/space.h"
-#include <string.h>
 
 #define SERVING "FROM standing JOIN model USING (name) WHERE version = serving"
 
