@@ -2,8 +2,24 @@
 file(GLOB toolkits /usr/local/cuda-*)
 find_path(TANHD_CUDA_INCLUDE cublasLt.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${toolkits}
           PATH_SUFFIXES include NO_CMAKE_FIND_ROOT_PATH DOC "The CUDA toolkit's headers, or OFF")
-if(NOT TANHD_CUDA_INCLUDE OR NOT EXISTS ${TANHD_CUDA_INCLUDE}/cuda.h)
-  message(STATUS "No CUDA toolkit headers (cuda.h, cublasLt.h): building without GPU support")
+
+# These include further headers, which CUDA 11 has in the compiler's package. The result is not
+# cached, so that installing that package is enough.
+unset(TANHD_CUDA_COMPILES CACHE)
+if(TANHD_CUDA_INCLUDE)
+  include(CheckIncludeFiles)
+  set(CMAKE_REQUIRED_FLAGS "-isystem \"${TANHD_CUDA_INCLUDE}\"")
+  set(CMAKE_REQUIRED_QUIET ON)
+  check_include_files("cuda.h;cublasLt.h;cublas_v2.h" TANHD_CUDA_COMPILES)
+endif()
+if(NOT TANHD_CUDA_COMPILES)
+  if(TANHD_CUDA_INCLUDE)
+    message(WARNING "The CUDA headers in ${TANHD_CUDA_INCLUDE} do not compile: building without GPU "
+                    "support. They need cuda.h and crt/host_defines.h, which for CUDA 11.4 are in "
+                    "the packages cuda-cudart-dev-11-4 and cuda-nvcc-11-4.")
+  else()
+    message(STATUS "No CUDA toolkit headers (cuda.h, cublasLt.h): building without GPU support")
+  endif()
   set(TANHD_HAS_CUDA OFF CACHE INTERNAL "")
   engine_module(engine_cuda SOURCES absent.c USES engine_graph)
   return()

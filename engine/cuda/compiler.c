@@ -31,6 +31,7 @@
 struct nvrtc {
     NVRTC_FUNCTIONS(FUNCTION_FIELD)
     int major, minor;
+    int cuda_version; /* The driver's. */
 };
 
 #define NVRTC_SYMBOL(field, symbol, ...) {symbol, offsetof(struct nvrtc, field)},
@@ -42,7 +43,7 @@ enum {
     MAX_ARCHITECTURES = 128
 };
 
-#define INSTALL_NVRTC "install the cuda-nvrtc package of this machine's JetPack or CUDA release"
+#define INSTALL_NVRTC INSTALL_PACKAGE("cuda-nvrtc")
 
 static bool knows(const struct nvrtc *nvrtc, int architecture)
 {
@@ -64,7 +65,7 @@ static void *open_major(int major, struct tanhd_error *err)
     void *library = library_open(soname);
     const char *problem = library ? NULL : library_problem(soname);
     if (problem)
-        fail_with(err, TANHD_UNAVAILABLE, "NVRTC does not load (%s); " INSTALL_NVRTC, problem);
+        fail_with(err, TANHD_UNAVAILABLE, "NVRTC does not load (%s)", problem);
     return library;
 }
 
@@ -72,12 +73,11 @@ static int bind_nvrtc(void *library, int architecture, struct nvrtc *nvrtc, stru
 {
     const char *missing = library_bind(library, nvrtc_symbols, COUNT_OF(nvrtc_symbols), nvrtc);
     if (missing)
-        return fail_with(err, TANHD_UNAVAILABLE, "NVRTC lacks %s; " INSTALL_NVRTC, missing);
+        return fail_with(err, TANHD_UNAVAILABLE, "NVRTC lacks %s", missing);
     nvrtc->version(&nvrtc->major, &nvrtc->minor);
     if (!knows(nvrtc, architecture))
-        return fail_with(err, TANHD_UNAVAILABLE,
-                         "NVRTC %d.%d does not know this GPU (sm_%d); " INSTALL_NVRTC, nvrtc->major,
-                         nvrtc->minor, architecture);
+        return fail_with(err, TANHD_UNAVAILABLE, "NVRTC %d.%d does not know this GPU (sm_%d)",
+                         nvrtc->major, nvrtc->minor, architecture);
     return 0;
 }
 
@@ -85,6 +85,7 @@ static int find_nvrtc(int architecture, int cuda_version, struct nvrtc *nvrtc,
                       struct tanhd_error *err)
 {
     const int newest = cuda_version / 1000;
+    nvrtc->cuda_version = cuda_version;
     struct tanhd_error cause = {TANHD_OK, ""};
     for (int major = newest; major >= OLDEST_MAJOR; major--) {
         void *library = open_major(major, &cause);
@@ -93,15 +94,15 @@ static int find_nvrtc(int architecture, int cuda_version, struct nvrtc *nvrtc,
     }
     for (int major = newest + 1; cause.code == TANHD_OK && major <= newest + 2; major++)
         if (open_major(major, &cause))
-            fail_with(
-                &cause, TANHD_UNAVAILABLE,
+            return fail_with(
+                err, TANHD_UNAVAILABLE,
                 "the driver (for CUDA %d.%d) is older than the toolkit (NVRTC %d); update the "
-                "driver, or install cuda-nvrtc %d",
-                newest, cuda_version % 1000 / 10, major, newest);
+                "driver, or " INSTALL_NVRTC,
+                newest, cuda_version % 1000 / 10, major, PACKAGE_RELEASE(cuda_version));
     if (cause.code == TANHD_OK)
-        fail_with(&cause, TANHD_UNAVAILABLE, "no NVRTC (libnvrtc.so.%d); " INSTALL_NVRTC, newest);
-    *err = cause;
-    return -1;
+        fail_with(&cause, TANHD_UNAVAILABLE, "no NVRTC (libnvrtc.so.%d)", newest);
+    return fail_with(err, TANHD_UNAVAILABLE, "%s; " INSTALL_NVRTC, cause.message,
+                     PACKAGE_RELEASE(cuda_version));
 }
 
 static int fail_with_log(const struct nvrtc *nvrtc, void *program, struct tanhd_error *err)
@@ -117,7 +118,8 @@ static int fail_with_log(const struct nvrtc *nvrtc, void *program, struct tanhd_
         line--;
     fail_with(err, TANHD_UNAVAILABLE,
               "NVRTC %d.%d cannot compile the kernel (%.*s); " INSTALL_NVRTC, nvrtc->major,
-              nvrtc->minor, (int)smaller(strcspn(line, "\n"), 300), line);
+              nvrtc->minor, (int)smaller(strcspn(line, "\n"), 300), line,
+              PACKAGE_RELEASE(nvrtc->cuda_version));
     free(log);
     return -1;
 }

@@ -54,8 +54,9 @@ struct lt_product {
     cublasLtMatmulAlgo_t algorithm;
 };
 
-/* CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, which JetPack 5's header lacks and its library refuses.
- */
+/* CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, which JetPack 5's header lacks. cuBLASLt 11.5 and 11.7
+ * accept it all the same. A library that refuses it leaves the bias to our own kernel, and one that
+ * ignores it fails the self-test. */
 enum {
     BIAS_BATCH_STRIDE = 10
 };
@@ -201,7 +202,7 @@ struct cublas {
 #define CUBLAS_SYMBOL(field, symbol, ...) {symbol, offsetof(struct cublas, field)},
 static const struct symbol cublas_symbols[] = {CUBLAS_FUNCTIONS(CUBLAS_SYMBOL)};
 
-#define INSTALL_CUBLAS "install the libcublas package of this machine's JetPack or CUDA release"
+#define INSTALL_CUBLAS INSTALL_PACKAGE("libcublas")
 
 /* Three products a layer, for a full pass and for a last, shorter one. */
 enum {
@@ -245,10 +246,12 @@ static void *open_library(const struct gpu *gpu, const char *stem, struct tanhd_
     return NULL;
 }
 
-/* `version` is 120601 for 12.6.1. */
+/* `version` is 120601 for 12.6.1. Before 11.10 the minor version had one digit: 11704 for 11.7.4.
+ */
 static void describe_version(const struct gemm *gemm, const char *name, size_t version)
 {
-    add_detail(gemm->details, "%s %zu.%zu.%zu", name, version / 10000, version / 100 % 100,
+    const size_t major = version < 100000 ? 1000 : 10000;
+    add_detail(gemm->details, "%s %zu.%zu.%zu", name, version / major, version % major / 100,
                version % 100);
 }
 
@@ -311,7 +314,8 @@ static void run_on_cublas(struct gemm *gemm, const struct gemm_call *call)
     struct tanhd_error cause;
     if (!cublas->handle && start_cublas(gemm, &cause) < 0) {
         fail_with(&gemm->gpu->failure, TANHD_UNAVAILABLE, "%s, and %s; " INSTALL_CUBLAS,
-                  gemm->lt_trouble.message, cause.message);
+                  gemm->lt_trouble.message, cause.message,
+                  PACKAGE_RELEASE(gemm->gpu->cuda_version));
         return;
     }
     const float one = 1, keep = call->accumulate ? 1 : 0;
@@ -326,7 +330,8 @@ static void run_on_cublas(struct gemm *gemm, const struct gemm_call *call)
         (long long)c->member_stride, (int)call->members);
     if (status != CUBLAS_STATUS_SUCCESS)
         fail_with(&gemm->gpu->failure, TANHD_FAULT,
-                  "a cuBLAS product failed (status %d); " INSTALL_CUBLAS, status);
+                  "a cuBLAS product failed (status %d); " INSTALL_CUBLAS, status,
+                  PACKAGE_RELEASE(gemm->gpu->cuda_version));
 }
 
 static struct route choose_route(struct gemm *gemm, struct gemm_call call)

@@ -4,6 +4,12 @@
 
 #include <stddef.h>
 
+/* A remedy, for printf(). NVIDIA's packages carry their CUDA release in their names, as in
+ * cuda-nvrtc-11-4. `cuda_version` is the driver's, such as 11040, which JetPack pairs with its
+ * toolkit. */
+#define INSTALL_PACKAGE(stem) "install the " stem "-%d-%d package"
+#define PACKAGE_RELEASE(cuda_version) (cuda_version) / 1000, (cuda_version) % 1000 / 10
+
 /* Returns the library or NULL. Then library_problem() says what kept it from loading, or gives
  * NULL if it is simply not there. */
 void *library_open(const char *soname);

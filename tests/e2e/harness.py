@@ -1,6 +1,7 @@
 """Runs the real programs in a temporary folder, and talks to the daemon as any client would."""
 
 import contextlib
+import ctypes
 import json
 import math
 import os
@@ -10,6 +11,7 @@ import socket
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -125,6 +127,20 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def bound_by_permissions(action):
+    """Root overrides file modes, but not in the children of a thread that has given that up."""
+
+    def in_own_thread():
+        pr_capbset_drop, cap_dac_override, cap_dac_read_search = 24, 1, 2
+        for power in (cap_dac_override, cap_dac_read_search):
+            if os.geteuid() == 0 and ctypes.CDLL(None).prctl(pr_capbset_drop, power, 0, 0, 0):
+                pytest.skip("root may not give up its power over file modes here")
+        return action()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(in_own_thread).result()
 
 
 def example(name):

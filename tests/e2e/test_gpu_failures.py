@@ -1,13 +1,21 @@
 """The daemon on a GPU stack that fails, played by the stand-in libraries of tests/standin."""
 
-import ctypes
 import grp
 import json
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import BIN, QUICK_MODEL, SKIPS_SLOW, plant_rows, plant_truth, run, slow, wait_until
+from harness import (
+    BIN,
+    QUICK_MODEL,
+    SKIPS_SLOW,
+    bound_by_permissions,
+    plant_rows,
+    plant_truth,
+    run,
+    slow,
+    wait_until,
+)
 
 STANDINS = BIN.parent / "standin"
 CPU = "cpu-"
@@ -81,8 +89,8 @@ def test_a_sound_stack_trains_fused_and_needs_no_blas(start_daemon, stack):
 FAILURES = [
     (["libcuda.so.1"], CPU, "no NVIDIA driver", "install it"),
     (["no-device"], CPU, "finds no GPU", "CUDA_VISIBLE_DEVICES"),
-    (["libnvrtc.so.12"], CPU, "no NVRTC", "install the cuda-nvrtc"),
-    (["old-driver"], CPU, "(for CUDA 11.4) is older than the toolkit", "update the driver"),
+    (["libnvrtc.so.12"], CPU, "no NVRTC", "install the cuda-nvrtc-12-6 package"),
+    (["old-driver"], CPU, "(for CUDA 11.4) is older than the toolkit", "cuda-nvrtc-11-4"),
     (["no-kernel-image"], CPU, "no kernel image", "from one release"),
     (["unknown-gpu"], CPU, "NVRTC 12.6 does not know this GPU (sm_87)", "install the cuda-nvrtc"),
     (["compile-error"], CPU, "(tanhd.cu(1): error: made up for a test)", "install the cuda-nvrtc"),
@@ -156,21 +164,6 @@ def test_a_failed_gpu_is_left_alone_until_its_time(start_daemon, stack):
     assert daemon.client.ok("train", model="y")["backend"] == "cuda-fused"
 
 
-def bound_by_permissions(action):
-    """Root overrides file modes, but not in the children of a thread that has given that up."""
-
-    def in_own_thread():
-        pr_capbset_drop, cap_dac_override = 24, 1
-        if os.geteuid() == 0 and ctypes.CDLL(None).prctl(
-            pr_capbset_drop, cap_dac_override, 0, 0, 0
-        ):
-            pytest.skip("root may not give up its power over file modes here")
-        return action()
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(in_own_thread).result()
-
-
 def test_a_closed_device_node_names_its_group(start_daemon, stack):
     stack.break_with("no-device")
     node = stack.folder / "nvmap"
@@ -190,8 +183,8 @@ TOO_WIDE_TO_FUSE = QUICK_MODEL + "layers = dense(130, tanh), dense(1)\n"
 @pytest.mark.parametrize(
     ("faults", "details"),
     [
-        (["libcublas.so.12"], "cuBLASLt 12.6.1"),
         (["libcublas.so.12", "no-bias-stride"], "cuBLASLt 12.6.1"),
+        (["libcublas.so.12", "old-lt"], "cuBLASLt 11.7.4"),
         (["incomplete-lt"], "cuBLAS stands in because cuBLASLt lacks cublasLtMatmulDescCreate"),
         (["no-algorithm"], "cuBLAS stands in because cuBLASLt has no algorithm"),
         (["algorithm-refuses"], "cuBLAS stands in because cuBLASLt has no algorithm"),
@@ -215,6 +208,7 @@ def test_without_either_blas_library_the_cpu_trains(start_daemon, stack):
     assert reasons(status)["cuda-blas"].startswith(
         "cuBLASLt lacks cublasLtMatmulDescCreate, and libcublas.so.12 is not installed; install"
     )
+    assert "libcublas-12-6" in reasons(status)["cuda-blas"]
     assert_predicts_well(daemon)
 
 

@@ -59,7 +59,7 @@ DESTROYER(cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreference_t)
 
 size_t cublasLtGetVersion(void)
 {
-    return 120601;
+    return standin_has_fault("old-lt") ? 11704 : 120601;
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle)
