@@ -221,8 +221,9 @@ struct zone *zone_load(const char *name, struct error *err)
         return zone;
     zone_free(zone);
     error_set(err, ERROR_BAD_REQUEST,
-              "no time zone \"%s\" in " ZONE_FOLDER " (package tzdata); "
-              "give one such as Europe/Madrid, UTC or +02:00",
+              "no time zone \"%s\" in " ZONE_FOLDER
+              "; give one such as Europe/Madrid, UTC or +02:00, or install the package tzdata, and "
+              "for an old name such as US/Eastern, tzdata-legacy",
               name);
     return NULL;
 }

@@ -171,6 +171,7 @@ static void mistakes_are_named_with_their_line(void **state)
         {MODEL "lags = 0-4000000000", "at most 16384 items"},
         {MODEL "summary = median", "expected mean, std, min or max"},
         {MODEL "zone = Mars", "no time zone"},
+        {MODEL "zone = US/Nowhere", "tzdata-legacy"},
         {MODEL "coverage = 90", "expected 1% to 99.9%"},
         {MODEL "window = 20\nmin_rows = 21", "t.ini:6: [model m]: min_rows is 21"},
         {MODEL "layers = dense(2)", "t.ini:5: [model m]: layers"},
