@@ -33,6 +33,7 @@ install(TARGETS tanhd_sqlite LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 install(FILES systemd/tanhd.socket DESTINATION ${TANHD_UNIT_DIR})
 install(FILES systemd/tanhd.sysusers DESTINATION lib/sysusers.d RENAME tanhd.conf)
+install(FILES systemd/60-tanhd.rules DESTINATION lib/udev/rules.d)
 install(FILES completion/tanhctl completion/tanhd
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 

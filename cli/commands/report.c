@@ -135,6 +135,9 @@ static void show_source(const char *name, const json_t *source)
                  field_integer(source, "published"));
     ctl_say(REPORT_ITEM "%s%s; %s: %s", name, counted, published, field_text(source, "state"),
             field_text(source, "detail"));
+    const json_t *warnings = json_object_get(source, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        ctl_say(REPORT_ITEM "warning: %s", "", json_string_value(json_array_get(warnings, i)));
     show_last(source, "rejected", "rejects", "last_reject");
     show_last(source, "ignored", "ignored", "last_ignored");
 }
@@ -151,7 +154,8 @@ static enum interest interest_of(const json_t *source)
 {
     if (strcmp(field_text(source, "state"), "failed") == 0)
         return FAILED;
-    if (field_integer(source, "rejects") + field_integer(source, "ignored") > 0)
+    if (field_integer(source, "rejects") + field_integer(source, "ignored") > 0 ||
+        json_array_size(json_object_get(source, "warnings")) > 0)
         return COMPLAINING;
     return field_integer(source, "samples") > 0 ? BUSY : IDLE;
 }

@@ -81,6 +81,9 @@ static void check_source(struct problems *found, const struct source_status *sou
     else if (source->rejected.count > 0 && source->samples == 0)
         add(found, PROBLEM_WARNING, NULL, "%s has rejected all that came: %s", source->name,
             source->rejected.message);
+    for (size_t i = 0; i < SOURCE_WARNINGS; i++)
+        if (*source->warnings[i])
+            add(found, PROBLEM_WARNING, NULL, "%s: %s", source->name, source->warnings[i]);
 }
 
 static void check_daemon(struct problems *found, const struct status *status)

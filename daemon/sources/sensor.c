@@ -170,11 +170,16 @@ enum sensor_result sensor_read(struct sensor *sensor, struct sample *sample,
 #define HWMON "sys/{class/hwmon,bus/i2c/devices/*/hwmon}/hwmon*"
 #define RAILS 3 /* Of an INA3221. Its further channels are shunt voltages and their sum. */
 
+#define RAILS_REMEDY                                                                               \
+    "JetPack 5 shows the power rails to root alone, so install the udev rule 60-tanhd.rules and "  \
+    "run \"udevadm trigger -s hwmon\""
+
 struct search {
     const char *root;
     void (*visit)(void *context, const struct sensor *sensor);
     void *context;
     struct name_map seen; /* Real paths, since sysfs has many ways to one file; and channels. */
+    struct error *err;    /* The first name that could not be read. */
 };
 
 /* Called with each path that matches. */
@@ -230,11 +235,15 @@ static void add_number(struct search *search, const char *path, double divisor, 
 }
 
 /* In lower case, with anything odd as "_". False if there is none. */
-static bool read_label(const char *folder, const char *file, char label[SENSOR_TEXT_SIZE])
+static bool read_label(struct search *search, const char *folder, const char *file,
+                       char label[SENSOR_TEXT_SIZE])
 {
     char path[PATH_MAX];
-    struct error ignored;
-    read_first_line(make_path(path, "%s/%s", folder, file), label, &ignored);
+    struct error cause;
+    if (read_first_line(make_path(path, "%s/%s", folder, file), label, &cause) &&
+        access(path, F_OK) == 0 && search->err->code == ERROR_NONE)
+        error_set(search->err, ERROR_SYSTEM, "a sensor is left out: %s%s", cause.message,
+                  access(path, R_OK) == 0 ? "" : "; " RAILS_REMEDY);
     for (char *c = label; *c; c++)
         *c = (char)(isalnum((unsigned char)*c) || *c == '-' ? tolower((unsigned char)*c) : '_');
     return *label != '\0';
@@ -244,7 +253,7 @@ static bool read_label(const char *folder, const char *file, char label[SENSOR_T
 static void find_zone(struct search *search, const char *folder)
 {
     char name[SENSOR_TEXT_SIZE], path[PATH_MAX];
-    if (!read_label(folder, "type", name) || strncmp(name, "pmic", strlen("pmic")) == 0)
+    if (!read_label(search, folder, "type", name) || strncmp(name, "pmic", strlen("pmic")) == 0)
         return;
     char *suffix = strstr(name, "therm");
     if (suffix && suffix > name + 1 && strchr("-_", suffix[-1]))
@@ -260,10 +269,11 @@ static void find_rails(struct search *search, const char *folder)
         make_path(sensor.path, "%s/curr%d_input", folder, rail);
         make_path(sensor.other, "%s/in%d_input", folder, rail);
         snprintf(file, sizeof file, "in%d_label", rail);
-        if (read_label(folder, file, name) && strcmp(name, "nc") != 0)
+        if (read_label(search, folder, file, name) && strcmp(name, "nc") != 0)
             add_sensor(search, &sensor, "power", name);
     }
-    if (read_label(folder, "power1_label", name) || read_label(folder, "name", name))
+    if (read_label(search, folder, "power1_label", name) ||
+        read_label(search, folder, "name", name))
         add_number(search, make_path(path, "%s/power1_input", folder), 1e6, "power", name);
 }
 
@@ -288,10 +298,12 @@ static void find_cpu_load(struct search *search, const char *path)
     add_sensor(search, &sensor, "load", "cpu");
 }
 
-void sensor_find_all(const char *root, unsigned groups,
-                     void (*visit)(void *context, const struct sensor *sensor), void *context)
+int sensor_find_all(const char *root, unsigned groups,
+                    void (*visit)(void *context, const struct sensor *sensor), void *context,
+                    struct error *err)
 {
-    struct search search = {strcmp(root, "/") == 0 ? "" : root, visit, context, {0}};
+    struct search search = {strcmp(root, "/") == 0 ? "" : root, visit, context, {0}, err};
+    err->code = ERROR_NONE;
     if (groups & SENSOR_GROUP_THERMAL)
         find(&search, "sys/class/thermal/thermal_zone*", find_zone);
     if (groups & SENSOR_GROUP_POWER)
@@ -306,4 +318,5 @@ void sensor_find_all(const char *root, unsigned groups,
              find_gpu_load);
     }
     name_map_clear(&search.seen, NULL);
+    return err->code == ERROR_NONE ? 0 : -1;
 }

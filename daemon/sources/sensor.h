@@ -47,8 +47,9 @@ enum sensor_group {
 
 /* Visits the sensors of those groups, under the sys and proc folders in `root`, and names their
  * channels alike on every JetPack. Each is borrowed for the call. It reads their names but never
- * their values, which might block. */
-void sensor_find_all(const char *root, unsigned groups,
-                     void (*visit)(void *context, const struct sensor *sensor), void *context);
+ * their values, which might block. Fails, after visiting the rest, if a name cannot be read. */
+int sensor_find_all(const char *root, unsigned groups,
+                    void (*visit)(void *context, const struct sensor *sensor), void *context,
+                    struct error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "sources/source.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -130,6 +131,15 @@ void source_set_state(struct source *source, enum source_state state, const char
     snprintf(status->detail, sizeof status->detail, "%.*s", (int)sizeof status->detail - 1, detail);
 }
 
+void source_warn(struct source *source, unsigned kind, const char *text)
+{
+    assert(kind < SOURCE_WARNINGS);
+    char *warning = source->status.warnings[kind];
+    if (*text && strncmp(text, warning, SOURCE_TEXT_SIZE - 1) != 0)
+        log_warning("%s: %s", source->status.name, text);
+    snprintf(warning, SOURCE_TEXT_SIZE, "%.*s", SOURCE_TEXT_SIZE - 1, text);
+}
+
 static json_t *describe_time(int64_t time)
 {
     return message_time(time - time_phase(time, MILLISECOND));
@@ -152,6 +162,11 @@ json_t *source_status_to_json(const struct source_status *status)
         "rejects", (json_int_t)status->rejected.count, "last_reject",
         reject_count_last(&status->rejected), "ignored", (json_int_t)status->ignored.count,
         "last_ignored", reject_count_last(&status->ignored));
+    json_t *warnings = json_array();
+    for (size_t i = 0; i < SOURCE_WARNINGS; i++)
+        if (*status->warnings[i])
+            json_array_append_new(warnings, message_text(status->warnings[i]));
+    json_object_set_new(fields, "warnings", warnings);
     if (status->publishes) {
         json_object_set_new(fields, "published", json_integer((json_int_t)status->published));
         json_object_set_new(fields, "unpublished", json_integer((json_int_t)status->unpublished));

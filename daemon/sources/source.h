@@ -18,6 +18,7 @@
 #include "samples/intake.h"
 
 #define SOURCE_TEXT_SIZE 768
+#define SOURCE_WARNINGS 6
 
 enum source_state {
     SOURCE_STARTING,
@@ -52,6 +53,7 @@ struct source_status {
     uint64_t samples;
     int64_t last_sample; /* When it came. */
     struct reject_count rejected, ignored;
+    char warnings[SOURCE_WARNINGS][SOURCE_TEXT_SIZE]; /* See source_warn(). Most are empty. */
 
     bool publishes; /* It sends messages too, and counts those sent and those dropped. */
     uint64_t published, unpublished;
@@ -123,6 +125,11 @@ void source_reject(struct source *source, const char *channel, const struct erro
 
 /* Logs a change to or from SOURCE_FAILED. `detail` is copied. */
 void source_set_state(struct source *source, enum source_state state, const char *detail);
+
+/* For what the user should mend, though the source works. It is logged, and stays among the
+ * problems until `text` is "". The driver numbers its own kinds of warning from 0, and the last of
+ * each is kept. */
+void source_warn(struct source *source, unsigned kind, const char *text);
 
 /* A new reference to one item of `sources` in the `status` reply. */
 json_t *source_status_to_json(const struct source_status *status);

@@ -35,12 +35,19 @@ struct sysfs {
     bool has_moved;          /* Some device has been numbered anew. */
 };
 
-/* A sensor that has been found or, with `state`, a reading of one. */
+enum report_kind {
+    REPORT_SENSOR, /* One that has been found. */
+    REPORT_SEARCH_END,
+    REPORT_READING,
+};
+
 struct report {
     struct mailbox_message header;
-    struct sensor_state *state; /* A thread only hands it back. */
+    enum report_kind kind;
+    struct sensor_state *state; /* Of a reading. A thread only hands it back. */
     union {
         struct sensor sensor;
+        struct error search_failure; /* Its message is empty if there was none. */
         struct {
             enum sensor_result result;
             struct sample sample;
@@ -62,11 +69,12 @@ struct search_job {
     char root[PATH_MAX];
 };
 
-static struct report *new_report(struct sensor_state *state)
+static struct report *new_report(enum report_kind kind, struct sensor_state *state)
 {
     struct report *report = malloc(sizeof *report);
     if (report) {
         report->header.size = sizeof *report;
+        report->kind = kind;
         report->state = state;
     }
     return report;
@@ -81,7 +89,7 @@ static void poll_sensor(struct mailbox *mailbox, void *context)
          mailbox_sleep(mailbox, job->every - time_phase(now, job->every)); now = clock_wall()) {
         /* A clock that is being slowed has not reached the next multiple yet. */
         const int64_t woke_at = clock_wall(), time = woke_at - time_phase(woke_at, job->every);
-        struct report *report = time == last ? NULL : new_report(job->state);
+        struct report *report = time == last ? NULL : new_report(REPORT_READING, job->state);
         if (!report)
             continue;
         report->reading.result = sensor_read(&job->sensor, &report->reading.sample,
@@ -93,7 +101,7 @@ static void poll_sensor(struct mailbox *mailbox, void *context)
 
 static void report_sensor(void *mailbox, const struct sensor *sensor)
 {
-    struct report *report = new_report(NULL);
+    struct report *report = new_report(REPORT_SENSOR, NULL);
     if (!report)
         return;
     report->sensor = *sensor;
@@ -103,9 +111,15 @@ static void report_sensor(void *mailbox, const struct sensor *sensor)
 static void search_for_sensors(struct mailbox *mailbox, void *context)
 {
     const struct search_job *job = context;
-    do
-        sensor_find_all(job->root, job->groups, report_sensor, mailbox);
-    while (mailbox_sleep(mailbox, job->every));
+    do {
+        struct report *end = new_report(REPORT_SEARCH_END, NULL);
+        if (!end)
+            continue;
+        if (sensor_find_all(job->root, job->groups, report_sensor, mailbox, &end->search_failure) ==
+            0)
+            end->search_failure.message[0] = '\0';
+        mailbox_post(mailbox, &end->header);
+    } while (mailbox_sleep(mailbox, job->every));
 }
 
 static void update_status(struct sysfs *sysfs)
@@ -196,8 +210,10 @@ static void take_reports(void *context)
     for (struct report *report; (report = (struct report *)mailbox_take(sysfs->mailbox));
          free(report)) {
         struct error err;
-        if (report->state)
+        if (report->kind == REPORT_READING)
             take_reading(sysfs, report);
+        else if (report->kind == REPORT_SEARCH_END)
+            source_warn(&sysfs->source, 0, report->search_failure.message);
         else if (start_polling(sysfs, &report->sensor, &err))
             source_reject(&sysfs->source, report->sensor.channel, &err);
     }

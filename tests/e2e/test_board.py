@@ -2,10 +2,12 @@
 
 import math
 import os
+import re
+import subprocess
 import time
 
 import pytest
-from harness import example, wait_until
+from harness import ROOT, bound_by_permissions, example, wait_until
 
 RAILS = "sys/bus/i2c/devices/1-0040/hwmon/hwmon3"
 COMMON = {
@@ -80,6 +82,33 @@ def test_both_jetpacks_give_the_same_channels_in_natural_units(start_daemon, tmp
     lay_out(tmp_path, {"proc/stat": "cpu  120 0 10 960 10 0 0 0 0 0"})
     wait_for_newest(daemon, {**READINGS, "board.load.cpu": 30})
     assert all(when % 50_000_000 == 0 for _, when, _ in daemon.samples())
+
+
+def test_rails_for_root_alone_are_a_warning_until_they_can_be_read(start_daemon, tmp_path):
+    config = lay_out(tmp_path, JETPACK_5).replace("50ms", "5ms")
+    files = list((tmp_path / RAILS).iterdir())
+    for file in files:
+        file.chmod(0)
+    daemon = bound_by_permissions(lambda: start_daemon(config))
+    [warning] = wait_until(lambda: daemon.source("sysfs")["warnings"], "a warning")
+    assert "in1_label: Permission denied" in warning and "60-tanhd.rules" in warning
+    assert warning in daemon.log() and warning in daemon.ctl("channels").stdout
+    assert warning in str(daemon.client.ok("status")["problems"])
+    for file in files:
+        file.chmod(0o400)
+    daemon.wait_for_source("sysfs", warnings=[])
+    wait_until(lambda: 6.25 in daemon.values().get("board.power.vdd_in", []), "the rail")
+
+
+def test_the_udev_rule_opens_the_files_that_are_read(tmp_path):
+    lay_out(tmp_path, JETPACK_5)
+    for file in (tmp_path / RAILS).iterdir():
+        file.chmod(0o400)
+    for command in re.findall(r'RUN\+="(.*)"', (ROOT / "systemd/60-tanhd.rules").read_text()):
+        command = command.replace(" tanhd ", f" {os.getgid()} ")
+        subprocess.run(command.replace("/sys%p", str(tmp_path / RAILS)), shell=True, check=True)
+    closed = {f.name for f in (tmp_path / RAILS).iterdir() if f.stat().st_mode & 0o777 != 0o440}
+    assert closed == {"name", "in7_label", "in7_input"}
 
 
 def test_a_bad_zone_is_a_gap_in_its_own_channel_alone(start_daemon, tmp_path):
