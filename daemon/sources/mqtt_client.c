@@ -1,8 +1,8 @@
 /* Reconnection is by exponential backoff. After a failure the thread waits FIRST_RETRY, and twice
- * as long after each further one, up to LONGEST_RETRY. A connection that got as far as subscribing
- * starts the series again. So a broker that restarts is found at once, and one that is down costs
- * little. Each attempt is a clean session: what was published in between is not delivered, except
- * what the broker retains.
+ * as long after each further one, up to LONGEST_RETRY, less the time that the attempt took. A
+ * connection that got as far as subscribing starts the series again. So a broker that restarts is
+ * found at once, and one that is down costs little. Each attempt is a clean session: what was
+ * published in between is not delivered, except what the broker retains.
  *
  * Back-pressure needs no code here. While the loop takes nothing from the mailbox, posting blocks
  * this thread, the socket is not read, and the broker queues or drops by its own rules. */
@@ -21,10 +21,12 @@
 #include "base/times.h"
 #include "ingest/sink.h"
 #include "loop/clock.h"
+#include "loop/interrupter.h"
 #include "sources/secret.h"
 
 #define FIRST_RETRY (250 * MILLISECOND)
 #define LONGEST_RETRY (8 * SECOND)
+#define CONNECT_SECONDS 4 /* For each of the host's addresses. It allows for two lost SYNs. */
 #define KEEPALIVE_SECONDS 30
 #define POLL_TIMEOUT_MS 500 /* How soon the thread sees that the mailbox has been closed. */
 #define MOST_UNSENT 8192    /* Messages queued for the broker. Further ones are dropped. */
@@ -177,10 +179,37 @@ static int set_up(struct mosquitto *mosq, const struct mqtt_client *client, stru
     return cause ? error_set(err, ERROR_CONFIG, "username: %s", mosquitto_strerror(cause)) : 0;
 }
 
+/* libmosquitto has no words for a missed keepalive before 2.0.18. */
+static void describe_failure(int cause, struct error *err)
+{
+    if (cause == MOSQ_ERR_KEEPALIVE)
+        error_set(
+            err, ERROR_SYSTEM,
+            "the broker has not answered for %d seconds (keepalive); check it and the network",
+            KEEPALIVE_SECONDS);
+    else if (cause == MOSQ_ERR_ERRNO && errno == EINTR)
+        error_set(err, ERROR_SYSTEM,
+                  "it timed out, with no answer in %d seconds; check the address, the network and "
+                  "any firewall",
+                  CONNECT_SECONDS);
+    else if (cause == MOSQ_ERR_ERRNO)
+        error_set(err, ERROR_SYSTEM, "%s", strerror(errno));
+    else if (cause == MOSQ_ERR_EAI)
+        error_set(err, ERROR_SYSTEM, "%s", gai_strerror(errno));
+    else
+        error_set(err, ERROR_SYSTEM, "%s", mosquitto_strerror(cause));
+}
+
 /* Returns when the connection has failed, or the mailbox is closed. */
 static void run_connection(struct mosquitto *mosq, struct mqtt_client *client, struct error *err)
 {
+    /* A host that drops packets would hold this up for two minutes, with tries up to a minute
+     * apart. mosquitto_connect_async() is no way out: it tries only a name's first address. */
+    struct interrupter interrupter;
+    if (interrupter_start(&interrupter, CONNECT_SECONDS * SECOND, err))
+        return;
     int cause = mosquitto_connect(mosq, client->host, client->port, KEEPALIVE_SECONDS);
+    interrupter_stop(&interrupter);
     mosquitto_threaded_set(mosq, true); /* The loop publishes. */
     while (cause == MOSQ_ERR_SUCCESS && client->refusal.code == ERROR_NONE &&
            mailbox_sleep(client->mailbox, 0))
@@ -193,10 +222,7 @@ static void run_connection(struct mosquitto *mosq, struct mqtt_client *client, s
                   "TLS failed (%s); check ca_file, the host's name and the clock",
                   client->tls_error);
     else
-        error_set(err, ERROR_SYSTEM, "%s",
-                  cause == MOSQ_ERR_ERRNO ? strerror(errno)
-                  : cause == MOSQ_ERR_EAI ? gai_strerror(errno)
-                                          : mosquitto_strerror(cause));
+        describe_failure(cause, err);
 
     set_connected(client, NULL);
     mosquitto_threaded_set(mosq, false);
@@ -224,14 +250,16 @@ static void attempt(struct mqtt_client *client)
 static void keep_connected(struct mailbox *mailbox, void *context)
 {
     struct mqtt_client *client = context;
-    int64_t delay = 0;
+    int64_t delay = 0, spent;
     do {
+        const int64_t start = clock_monotonic();
         attempt(client);
+        spent = client->has_subscribed ? 0 : clock_monotonic() - start;
         if (client->has_subscribed || delay == 0)
             delay = FIRST_RETRY;
         else if (delay < LONGEST_RETRY)
             delay *= 2;
-    } while (mailbox_sleep(mailbox, delay));
+    } while (mailbox_sleep(mailbox, time_later(delay - spent, FIRST_RETRY)));
     pthread_mutex_destroy(&client->lock);
 }
 

@@ -16,6 +16,7 @@ from harness import (
     example,
     plant_rows,
     plant_truth,
+    slow,
 )
 
 
@@ -135,6 +136,19 @@ def test_a_broker_that_never_answers_delays_nothing(start_daemon):
         daemon = start_daemon(f"[mqtt m]\nurl = {url}\ntopics = #\n")
         assert daemon.source("mqtt m")["state"] == "connecting"
         daemon.stop()
+
+
+@slow
+def test_a_host_that_drops_packets_is_given_up_on_and_tried_again(start_daemon, broker):
+    address = ("127.0.0.1", broker.port)
+    # With its queue of connections full, the kernel drops each further SYN.
+    with socket.create_server(address, backlog=0), socket.create_connection(address):
+        daemon = start_daemon(broker.config("topics = #").replace("localhost", address[0]))
+        assert (
+            "no answer in 4 seconds" in daemon.wait_for_source("mqtt m", state="failed")["detail"]
+        )
+    broker.start()
+    daemon.wait_for_source("mqtt m", state="connected")
 
 
 def test_a_fault_or_going_offline_ends_only_that_devices_holds(start_daemon, broker):
