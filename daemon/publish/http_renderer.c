@@ -12,6 +12,10 @@
 #include "publish/page.h"
 
 #define HEALTH_PATH "/healthz"
+#define INFLUXDB_HEALTH_PATH "/health"
+#define INFLUXDB_HEALTH                                                                            \
+    "{\"name\":\"influxdb\",\"status\":\"pass\",\"checks\":[],"                                    \
+    "\"version\":\"" HTTP_INFLUXDB_VERSION "\"}\n"
 #define NICENESS 10
 
 static const struct route {
@@ -170,7 +174,8 @@ static enum rendered_route find_route(const char *path)
 
 static bool has_route(const char *path)
 {
-    return find_route(path) < RENDERED_ROUTES || strcmp(path, HEALTH_PATH) == 0;
+    return find_route(path) < RENDERED_ROUTES || strcmp(path, HEALTH_PATH) == 0 ||
+           strcmp(path, INFLUXDB_HEALTH_PATH) == 0;
 }
 
 /* Anybody may ask for the health, so its response names nothing. */
@@ -182,11 +187,13 @@ static void get(void *context, struct http_request *request, const char *path)
     if (route < RENDERED_ROUTES) {
         if (enqueue(&renderer->queues[route], request, &err))
             http_respond_error(request, &err);
-    } else if (renderer->builder->samples->failure.code == ERROR_NONE) {
-        http_respond(request, HTTP_PLAIN_TEXT, "ok\n", strlen("ok\n"));
-    } else {
+    } else if (renderer->builder->samples->failure.code != ERROR_NONE) {
         error_set(&err, ERROR_STORAGE, "samples are being refused");
         http_respond_error(request, &err);
+    } else if (strcmp(path, INFLUXDB_HEALTH_PATH) == 0) {
+        http_respond(request, "application/json", INFLUXDB_HEALTH, strlen(INFLUXDB_HEALTH));
+    } else {
+        http_respond(request, HTTP_PLAIN_TEXT, "ok\n", strlen("ok\n"));
     }
 }
 

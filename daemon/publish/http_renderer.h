@@ -1,6 +1,6 @@
-/* Answers the HTTP routes for reading: the status page, /metrics and /healthz. The snapshot builder
- * makes a status, and a thread of low priority, which lasts for that one answer, writes the text.
- * For the loop's thread. */
+/* Answers the HTTP routes for reading: the status page, /metrics and the health. The snapshot
+ * builder makes a status, and a thread of low priority, which lasts for that one answer, writes the
+ * text. For the loop's thread. */
 #ifndef PUBLISH_HTTP_RENDERER_H
 #define PUBLISH_HTTP_RENDERER_H
 

@@ -227,6 +227,7 @@ static http_result send_or_suspend(struct http_request *request)
     }
     if (!request->response)
         return MHD_NO;
+    MHD_add_response_header(request->response, "X-Influxdb-Version", HTTP_INFLUXDB_VERSION);
     return MHD_queue_response(request->connection, request->status, request->response);
 }
 

@@ -8,6 +8,9 @@
 
 #include "base/error.h"
 
+/* What InfluxDB's clients are told. 1.8 is the version that has the routes of both 1 and 2. */
+#define HTTP_INFLUXDB_VERSION "1.8.0-tanhd"
+
 #define HTTP_PLAIN_TEXT "text/plain; charset=utf-8"
 
 struct http_request; /* The listener owns it. It may be used until it has been responded to. */

@@ -57,7 +57,8 @@ static bool has_password(struct MHD_Connection *connection, const char *token)
     return is_right;
 }
 
-/* A password is not enough here: a browser would add it to a form that any other site posts. */
+/* InfluxDB 1's clients give the token as a password. But a browser would add a saved password to
+ * what any site posts, so it does not count with an Origin, which browsers add to every POST. */
 int http_auth_check_write(const struct http_auth *auth, struct MHD_Connection *connection,
                           struct error *err)
 {
@@ -68,8 +69,16 @@ int http_auth_check_write(const struct http_auth *auth, struct MHD_Connection *c
                          "writing over TCP needs a token, and [http] has no readable token_file");
     if (has_token(connection, auth->token))
         return 0;
+    if (MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Origin"))
+        return error_set(err, ERROR_FORBIDDEN,
+                         "a request with an Origin, as from a web page, cannot write with a "
+                         "password; send the token as \"Authorization: Token ...\"");
+    const char *password = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "p");
+    if (has_password(connection, auth->token) || (password && secret_equal(password, auth->token)))
+        return 0;
     return error_set(err, ERROR_FORBIDDEN,
-                     "the token is wrong or missing; send \"Authorization: Token ...\"");
+                     "the token is wrong or missing; send \"Authorization: Token ...\", or give it "
+                     "as the password, with any user name");
 }
 
 /* DNS rebinding: another site can point its own name at 127.0.0.1, and so have a browser here read

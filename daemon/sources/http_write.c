@@ -19,6 +19,7 @@
 #include "ingest/line_protocol.h"
 #include "loop/clock.h"
 #include "protocol/message.h"
+#include "sources/http_influxql.h"
 
 #define MOST_BODY_BYTES ((size_t)32 << 20) /* Once inflated. */
 #define MOST_HELD_BYTES (2 * MOST_BODY_BYTES)
@@ -31,6 +32,10 @@ struct http_write {
     struct http_write_queue *queue;
     unsigned status;
     struct error err; /* The response's message. */
+
+    bool is_query;
+    const char *query;  /* From the URL, or NULL. It is the connection's. */
+    const char *answer; /* To a query. */
 
     char *body;
     size_t size, capacity;
@@ -122,14 +127,17 @@ struct http_write *http_write_begin(struct http_write_queue *queue, const struct
     if (!write)
         return NULL;
     write->queue = queue;
+    write->is_query = strcmp(path, "/query") == 0;
+    write->query = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "q");
     const char *encoding = http_header(connection, "Content-Encoding");
     struct error err;
     if (strcmp(path, "/ping") == 0) {
         write->status = MHD_HTTP_NO_CONTENT;
-    } else if (strcmp(path, "/api/v2/write") != 0 && strcmp(path, "/write") != 0) {
+    } else if (!write->is_query && strcmp(path, "/api/v2/write") != 0 &&
+               strcmp(path, "/write") != 0) {
         error_set(&err, ERROR_BAD_REQUEST, "no route %.100s; samples go to /api/v2/write", path);
         refuse_as(write, MHD_HTTP_NOT_FOUND, err.message);
-    } else if (strcmp(method, "POST") != 0) {
+    } else if (!write->is_query && strcmp(method, "POST") != 0) {
         refuse_as(write, MHD_HTTP_METHOD_NOT_ALLOWED, "samples are sent with POST");
     } else if (http_auth_check_write(auth, connection, &err) ||
                read_precision(write, connection, &err)) {
@@ -207,10 +215,25 @@ void http_write_add(struct http_write *write, const char *bytes, size_t size)
     }
 }
 
+static void answer_query(struct http_write *write)
+{
+    struct error err;
+    write->answer = influxql_answer(write->query, write->body, write->size, &err);
+    release_body(write);
+    if (write->answer)
+        write->status = MHD_HTTP_OK;
+    else
+        http_write_refuse(write, &err);
+}
+
 void http_write_submit(struct http_write *write, void (*done)(void *context), void *context)
 {
     if (write->is_inside_member) {
         refuse_as(write, MHD_HTTP_BAD_REQUEST, "the body's gzip is cut short");
+        return;
+    }
+    if (write->is_query) {
+        answer_query(write);
         return;
     }
     write->done = done;
@@ -281,20 +304,25 @@ static const char *code_of(unsigned status)
                                                     : "invalid";
 }
 
+/* InfluxDB 2's clients read `code` and `message`, and those of InfluxDB 1 read `error`. */
+static char *format_refusal(const struct http_write *write, size_t *size)
+{
+    json_t *reply =
+        json_pack("{s:s, s:o, s:o}", "code", code_of(write->status), "message",
+                  message_text(write->err.message), "error", message_text(write->err.message));
+    char *text = reply ? message_format(reply, size) : NULL;
+    json_decref(reply);
+    return text;
+}
+
 struct MHD_Response *http_write_response(const struct http_write *write)
 {
-    size_t size = 0;
-    char *text = NULL;
-    if (write->status != MHD_HTTP_NO_CONTENT) {
-        json_t *reply = json_pack("{s:s, s:o}", "code", code_of(write->status), "message",
-                                  message_text(write->err.message));
-        if (reply)
-            text = message_format(reply, &size);
-        json_decref(reply);
-    }
+    size_t size = write->answer ? strlen(write->answer) : 0;
+    char *refusal = write->status >= MHD_HTTP_BAD_REQUEST ? format_refusal(write, &size) : NULL;
+    const char *text = refusal ? refusal : write->answer;
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(text ? size : 0, text, MHD_RESPMEM_MUST_COPY);
-    free(text);
+        MHD_create_response_from_buffer(text ? size : 0, (void *)text, MHD_RESPMEM_MUST_COPY);
+    free(refusal);
     if (!response)
         return NULL;
     if (size > 0)

@@ -40,8 +40,8 @@ void http_write_refuse_size(struct http_write *write);
 /* The HTTP status to respond with, or 0 while that is not known. */
 unsigned http_write_status(const struct http_write *write);
 
-/* Queues the whole body to be stored, or else refuses it. If it has no status on return, `done` is
- * called once it has. With 204, every line is on the disk. */
+/* Queues the whole body to be stored, or else answers or refuses it. If it has no status on return,
+ * `done` is called once it has. With 204, every line is on the disk. */
 void http_write_submit(struct http_write *write, void (*done)(void *context), void *context);
 
 /* Once it has a status: its response, which the caller releases, or NULL. */

@@ -1,5 +1,6 @@
-"""InfluxDB's routes, as its client and Telegraf's influxdb_v2 output use them."""
+"""InfluxDB's routes, as its clients and Telegraf's outputs use them."""
 
+import base64
 import contextlib
 import gzip
 import http.client
@@ -8,6 +9,7 @@ import resource
 import signal
 import socket
 
+import influxdb
 import pytest
 from harness import DEADLINE_SECONDS, START, example, free_port, wait_until
 from influxdb_client import InfluxDBClient, Point
@@ -70,6 +72,65 @@ def test_the_official_client_writes_with_the_examples_token(start_daemon, use_gz
         for field, value in (("full", 0), ("level", 0.8))
         for i in range(4)
     ]
+
+
+@pytest.fixture
+def remote(start_daemon, tmp_path):
+    """A daemon, and the port on which it takes the token "open sesame"."""
+    port = free_port()
+    (tmp_path / "token").write_text("open sesame\n")
+    config = f"[http]\nlisten = 127.0.0.1:{port}\ntoken_file = {tmp_path}/token\n"
+    return start_daemon(config), port
+
+
+@pytest.mark.parametrize("use_gzip", [False, True])
+def test_the_client_of_influxdb_1_gives_the_token_as_its_password(remote, use_gzip):
+    daemon, port = remote
+    point = {"measurement": "tank", "tags": {"site": "a"}, "time": START, "fields": {"level": 0.8}}
+    with influxdb.InfluxDBClient("127.0.0.1", port, "me", "open sesame", "db", gzip=use_gzip) as db:
+        assert db.ping().startswith("1.8")
+        assert db.get_list_database() == []
+        db.create_database("db")
+        assert db.write_points([point], time_precision="s")
+        assert daemon.source("http")["rejects"] == 0
+        with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="tanhctl dump"):
+            db.query("SELECT * FROM tank")
+        db.switch_user("me", "guess")
+        with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="401"):
+            db.write_points([{**point, "time": START + 1}], time_precision="s")
+    assert daemon.samples() == [("tank.site=a.level", START * 10**9, 0.8)]
+
+
+def test_telegrafs_requests_of_influxdb_1_work_but_not_from_a_web_page(remote):
+    daemon, port = remote
+    basic = {"Authorization": "Basic " + base64.b64encode(b"telegraf:open sesame").decode()}
+    page = {"Origin": "http://elsewhere.example"}
+
+    def send(route, body, headers, method="POST"):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request(method, route, body, headers)
+            response = connection.getresponse()
+            assert response.getheader("X-Influxdb-Version")
+            return response.status, json.loads(response.read() or "{}")
+
+    create = "q=CREATE+DATABASE+%22telegraf%22"
+    assert send("/query", create, basic) == (200, {"results": [{"statement_id": 0}]})
+    assert send("/query", create + "%3B+DROP+DATABASE+old", basic)[0] == 400
+    assert send("/query", create, {})[0] == 401
+    assert send("/health", None, {}, "GET")[1]["status"] == "pass"
+    assert send("/write?db=telegraf", "m v=1", basic) == (204, {})
+    assert send("/write?db=telegraf&u=me&p=open+sesame", "m v=2", {}) == (204, {})
+    assert send("/write", "m v=3\nm v=", basic)[1]["error"].startswith("partial write")
+    for route, headers in [
+        ("/write?u=me&p=open", {}),
+        ("/write?u=me&p=open+sesame", page),
+        ("/write", {**basic, **page}),
+        ("/api/v2/write", {**basic, **page}),
+    ]:
+        status, reply = send(route, "m v=9", headers)
+        assert status == 401 and "token" in reply["error"]
+    assert send("/write", "m v=4", {"Authorization": "Token open sesame", **page})[0] == 204
+    assert daemon.values() == {"m.v": [1, 2, 3, 4]}
 
 
 def test_chunks_of_gzip_go_over_a_unix_socket_with_an_empty_token(local):

@@ -196,7 +196,9 @@ def test_off_loopback_looking_needs_the_token(start_daemon, route):
     assert site.get("/healthz") == "ok\n" and site.request("/ping").status == 204
     assert site.request(route, "POST").status == 405
     assert site.daemon.source("http")["rejects"] == 0
-    assert site.request("/write", "POST", Authorization=basic("open:sesame")).status == 401
+    for origin in ("http://elsewhere.example", "null"):
+        saved = {"Authorization": basic("open:sesame"), "Origin": origin}
+        assert site.request("/write", "POST", **saved).status == 401
 
 
 def test_on_loopback_only_a_local_name_does_without_the_token(start_daemon):
