@@ -15,7 +15,8 @@ extern const struct kernel_source kernel_sources[];
 extern const int kernel_source_count;
 
 /* Options that every kernel is compiled with, as part of what a cached kernel depends on. */
-#define COMPILER_OPTIONS "--std=c++17", "--ftz=true", "--prec-div=false", "--prec-sqrt=false"
+#define COMPILER_OPTIONS                                                                           \
+    "--std=c++17", "-default-device", "--ftz=true", "--prec-div=false", "--prec-sqrt=false"
 
 struct cubin {
     void *bytes; /* The holder releases them with free(). */

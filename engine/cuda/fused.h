@@ -17,7 +17,7 @@ int plan_fused(const struct task *task, const struct gpu_limits *limits, bool tf
                struct fused_launch *launch, struct tanhd_error *err);
 
 enum {
-    FUSED_SOURCE_SIZE = 8192
+    FUSED_SOURCE_SIZE = 12288
 };
 
 /* The text that compiles to the kernel for a plan. It holds numbers and nothing of a user's. */

@@ -3,20 +3,27 @@
 // AdamW are fused here, and the weights stay on chip from the first step to the last.
 //
 // The grid's y is the member. Its x is 1, unless several blocks split a large batch between them.
-// A block takes its rows a tile at a time, with 16 rows for each row warp. Its warps are
-// specialised, and the two kinds take turns on shared memory, with a block_barrier() at each bar:
+// A block takes its rows a tile at a time, with 16 rows for each row warp. The other warps update
+// the weights, in a team for each layer or for a few. Warps meet only in shared memory, and each
+// arrow here is a signal between them:
 //
-//   row warps      fetch rows  |  forward and backward  |  fetch the next rows       |
-//                              |  write inputs, deltas  |                            |
-//                              |                        |                            |
-//   update warps               |  decay Adam's means    |  sum the tile's gradient;  |
-//                              |  (first tile only)     |  after the last tile,      |
-//                              |                        |  publish the new weights   |
+//   row warps    fetch rows | forward 0 | forward 1, 2 | back 2 | back 1 | delta 0 | fetch rows
+//                           ^           ^                       |        |         |
+//   team 2     -------------|-----------'                       '-> sum the gradient, AdamW ----
+//   team 1     -------------|-----------'                                '-> the same ----------
+//   team 0     -------------' draw the next rows                                   '-> the same
+//
+// So only the first layer's update holds the row warps up. The others overlap with the backward
+// pass, and with the start of the next forward pass. A step is a chain of dependent instructions
+// with few warps to hide it, so its time goes by the count of the row warps' instructions, and by
+// their reads and writes of shared memory.
 //
 // The headers are:
 //
 //   fused_plan.h        the shape that the kernel is compiled for
 //   fused_memory.cuh    which lane holds what; read this first
+//   fused_signals.cuh   who waits for whom
+//   fused_draws.cuh     which rows make a tile
 //   fused_products.cuh  the three matrix products, in TF32 and in FP32
 //   fused_rows.cuh      the row warps
 //   fused_update.cuh    the update warps
@@ -25,7 +32,8 @@
 #include "kernels/fused_rows.cuh"
 #include "kernels/fused_update.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) train(const fused_arguments arguments)
+extern "C" __global__ void __launch_bounds__(THREADS, PLAN.resident_blocks)
+    train(const fused_arguments arguments)
 {
     const member me = arguments.task.members[blockIdx.y];
     const unsigned steps = steps_to_take(&me, arguments.first_step, arguments.steps);
@@ -34,8 +42,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) train(const fused_argum
     for (int i = threadIdx.x; i < PLAN.shared_size; i += THREADS)
         shared[i] = {};
     __syncthreads();
-    if (threadIdx.x < ROW_THREADS)
+    if (this_warp() < PLAN.row_warps)
         run_row_warp(arguments, me, steps);
     else
-        run_update_warp(arguments, steps);
+        join_team(arguments, me, steps);
 }

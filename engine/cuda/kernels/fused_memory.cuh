@@ -2,7 +2,7 @@
 //
 // The layout is that of the tensor cores' instruction, mma.m16n8k8, and the FP32 kernel keeps it.
 // A warp's 32 lanes form 8 quads of 4. Lane 4 * q + t has quad_in_warp() q and lane_in_quad() t,
-// which the PTX ISA calls groupID and threadID_in_group.
+// which the PTX ISA calls groupID and threadID_in_group. Only the lanes' numbers differ in FP32.
 //
 // A row warp holds 16 rows of a layer's values. Of every 8 columns, a lane has one fragment of two
 // rows by two columns. This is the instruction's accumulator; the numbers are lanes:
@@ -23,16 +23,16 @@
 // the batch. fused_products.cuh shows how one layer's output is the next one's left operand without
 // leaving its registers.
 //
-// An update warp holds patches of 16 by 16 weights. A lane has two outputs by four inputs:
+// An update warp holds a panel of a layer's weights: a rectangle of patches, each 16 outputs by 8
+// inputs. A lane has one fragment of each patch:
 //
-//     input           0-3     4-7    8-11    12-15         lane 4 * q + t
+//     input          0  1    2  3    4  5    6  7          lane 4 * q + t
 //                  +-------+-------+-------+-------+
-//     outputs 0, 1 |   0   |   1   |   2   |   3   |       input         4t ... 4t + 3
-//     outputs 2, 3 |   4   |   5   |   6   |   7   |                   +---+---+---+---+
-//         ...      |       |       |       |       |     output 2q     | 0 | 1 | 2 | 3 |
-//           14, 15 |  28   |  29   |  30   |  31   |     output 2q + 1 | 4 | 5 | 6 | 7 |
-//                  +-------+-------+-------+-------+                   +---+---+---+---+
-//                                                                       its Elements
+//     outputs 0, 1 |   0   |   1   |   2   |   3   |       input         2t    2t + 1
+//     outputs 2, 3 |   4   |   5   |   6   |   7   |                   +-------+-------+
+//         ...      |       |       |       |       |     output 2q     | at[0] | at[2] |
+//           14, 15 |  28   |  29   |  30   |  31   |     output 2q + 1 | at[1] | at[3] |
+//                  +-------+-------+-------+-------+                   +-------+-------+
 #pragma once
 
 #include "kernels/common.cuh"
@@ -41,7 +41,13 @@
 constexpr int LAYERS = PLAN.layer_count, OUTPUTS = PLAN.layers[LAYERS - 1].outputs;
 constexpr int TILE_PAIRS = PLAN.row_warps * WARP_ROWS / 2;
 constexpr int ROW_THREADS = PLAN.row_warps * WARP_THREADS;
-constexpr int THREADS = ROW_THREADS + PLAN.update_warps * WARP_THREADS;
+constexpr int THREADS = PLAN.warps * WARP_THREADS;
+
+// A block's tiles in one step. Compiling for the usual single one saves registers and branches.
+DEVICE unsigned tile_count(const fused_arguments &arguments)
+{
+    return PLAN.has_tiles ? arguments.tiles : 1;
+}
 
 struct alignas(16) Fragment {
     float at[4]; // at[2 * column + row]
@@ -73,6 +79,13 @@ DEVICE float *shared_floats(int offset)
     return reinterpret_cast<float *>(shared) + offset;
 }
 
+// The compiler cannot see through the shuffle. So it does not hold, for all the steps, the
+// addresses that it loaded the state from, only to save the state there at the end.
+DEVICE int this_warp()
+{
+    return __shfl_sync(~0U, threadIdx.x / WARP_THREADS, 0);
+}
+
 DEVICE float2 load_two(const float *from)
 {
     return *reinterpret_cast<const float2 *>(from);
@@ -86,14 +99,27 @@ DEVICE int weight_row(int output)
     return output ^ (output >> 2 & 1);
 }
 
+// The distance between the lanes of a quad. Tensor cores need 1. In FP32, two quads interleave,
+// because shared memory serves a wide load in half the time if every lane reads the same address as
+// the lane one away, or every lane as the lane two away. Of a product's operands one goes by q and
+// the other by t, and so both are served that way.
+constexpr int QUAD_STEP = PLAN.tf32 ? 1 : 2;
+
 DEVICE int quad_in_warp()
 {
-    return threadIdx.x % WARP_THREADS / 4;
+    return threadIdx.x % WARP_THREADS / (4 * QUAD_STEP) * QUAD_STEP + threadIdx.x % QUAD_STEP;
 }
 
 DEVICE int lane_in_quad()
 {
-    return threadIdx.x % 4;
+    return threadIdx.x / QUAD_STEP % 4;
+}
+
+// Over the quad that holds a row.
+template <class Combine> DEVICE float across_row(float x, Combine combine)
+{
+    x = combine(x, __shfl_xor_sync(~0U, x, QUAD_STEP));
+    return combine(x, __shfl_xor_sync(~0U, x, 2 * QUAD_STEP));
 }
 
 // `pair` is a thread's two rows in the tile.
@@ -123,21 +149,33 @@ template <int L> DEVICE void store_delta(int pair, const OutputStrip<L> &delta)
         delta_row<L>(pair)[4 * n + lane_in_quad()] = transposed(delta.fragments[n]);
 }
 
-// A lane's part of a patch: eight weights, and the bias of output 2q + t % 2. Only the lanes with
-// t < 2, in a patch that starts at input 0, publish and save that bias.
-constexpr int BIAS = 8, ELEMENTS = 9;
-using Elements = float[ELEMENTS];
+// A lane's part of a panel. A band is a row of patches, with the bias of output 2q + t % 2.
+template <int L> struct Panel {
+    static constexpr int DOWN = PLAN.layers[L].panel_down, ACROSS = PLAN.layers[L].panel_across;
+    static constexpr int BAND_FLOATS = 4 * ACROSS + 1, FLOATS = DOWN * BAND_FLOATS;
 
-// A patch's first fragment in the first pair of rows, among its layer's deltas and inputs.
-struct PatchSources {
-    int delta, input;
+    struct Band {
+        Fragment patches[ACROSS];
+        float bias;
+    } bands[DOWN];
+
+    // All its numbers, band after band.
+    DEVICE float &operator[](int i)
+    {
+        Band &band = bands[i / BAND_FLOATS];
+        return is_bias(i) ? band.bias : band.patches[i % BAND_FLOATS / 4].at[i % BAND_FLOATS % 4];
+    }
+
+    static DEVICE bool is_bias(int i)
+    {
+        return i % BAND_FLOATS == 4 * ACROSS;
+    }
 };
 
-// Row warps and update warps reach this from different code, which __syncthreads() forbids.
-DEVICE void block_barrier()
-{
-    asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
-}
+// A panel's first output and first input.
+struct Corner {
+    int output, input;
+};
 
 // Loading four neighbouring features at once halves the visits to the cache. It gives a thread
 // other columns than usual, so the first layer works on shuffled inputs in each whole sixteen.

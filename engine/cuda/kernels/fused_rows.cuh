@@ -1,102 +1,55 @@
 // The work of a row warp: 16 rows forward through every layer and back, in registers. While the
-// update warps have their turn, it prefetches its next rows from global memory.
+// first layer is updated, it fetches its next rows from global memory.
 #pragma once
 
+#include "kernels/fused_draws.cuh"
 #include "kernels/fused_products.cuh"
 
-// A thread's two rows of a tile. Slots past the batch's end repeat its last row, and do not count.
-struct Draw {
-    unsigned rows[2];
-    bool counts[2];
-};
-
-// Goes through the tiles that this block works on, step after step.
-struct Cursor {
-    unsigned step, tile;
-    batch rows;
-};
-
-DEVICE Draw draw_next(const fused_arguments &arguments, const member &me, int pair, Cursor &cursor)
+// These are not __ldg(), which the assembler would put off until after the wait for the weights.
+DEVICE Fragment fetch_fragment(const float *matrix, size_t stride, const PairDraw &draw,
+                               int fragment)
 {
-    if (cursor.tile == 0)
-        cursor.rows = batch_at(&me, arguments.batch, cursor.step);
-    const unsigned slot = 2 * ((blockIdx.x * arguments.tiles + cursor.tile) * TILE_PAIRS + pair);
-    const unsigned row =
-        batch_row(&cursor.rows, min(slot + lane_in_quad() % 2, arguments.batch - 1));
-    if (++cursor.tile == arguments.tiles) {
-        cursor.tile = 0;
-        cursor.step++;
-    }
-    return {{__shfl_sync(~0U, row, 0, 2), __shfl_sync(~0U, row, 1, 2)},
-            {slot < arguments.batch, slot + 1 < arguments.batch}};
-}
-
-DEVICE Fragment fetch_fragment(const float *matrix, size_t stride, const Draw &draw, int fragment)
-{
-    const float2 *upper = reinterpret_cast<const float2 *>(matrix + draw.rows[0] * stride);
-    const float2 *lower = reinterpret_cast<const float2 *>(matrix + draw.rows[1] * stride);
-    const float2 a = __ldg(upper + lane_in_quad() + 4 * fragment);
-    const float2 b = __ldg(lower + lane_in_quad() + 4 * fragment);
+    const float2 *upper = reinterpret_cast<const float2 *>(matrix + draw.rows[0].row * stride);
+    const float2 *lower = reinterpret_cast<const float2 *>(matrix + draw.rows[1].row * stride);
+    const float2 a = __ldca(upper + lane_in_quad() + 4 * fragment);
+    const float2 b = __ldca(lower + lane_in_quad() + 4 * fragment);
     return {{a.x, b.x, a.y, b.y}};
 }
 
-DEVICE Fragment fetch_features(const gpu_task &task, const Draw &draw, int fragment)
+DEVICE Fragment fetch_features(const gpu_task &task, const PairDraw &draw, int fragment)
 {
     if (8 * fragment >= SHUFFLED_FEATURES)
         return fetch_fragment(task.features, PLAN.feature_stride, draw, fragment);
     const float4 *fours = reinterpret_cast<const float4 *>(task.features) + lane_in_quad();
     const float4 a =
-        __ldg(fours + size_t(draw.rows[0]) * (PLAN.feature_stride / 4) + fragment / 2 * 4);
+        __ldca(fours + size_t(draw.rows[0].row) * (PLAN.feature_stride / 4) + fragment / 2 * 4);
     const float4 b =
-        __ldg(fours + size_t(draw.rows[1]) * (PLAN.feature_stride / 4) + fragment / 2 * 4);
+        __ldca(fours + size_t(draw.rows[1].row) * (PLAN.feature_stride / 4) + fragment / 2 * 4);
     return fragment % 2 ? Fragment{{a.z, b.z, a.w, b.w}} : Fragment{{a.x, b.x, a.y, b.y}};
 }
 
-DEVICE Fragment as_operands(Fragment fragment)
-{
-    UNROLL
-    for (float &x : fragment.at)
-        x = as_operand(x);
-    return fragment;
-}
-
+// A thread's part of its two rows, from global memory.
 struct Prefetch {
-    Draw draw;
+    PairDraw draw;
     InputStrip<0> features;
     Strip<OUTPUTS> labels;
-    float scales[2];
 };
 
-// Only starts the loads: finish_prefetch() is the first to need their results.
-DEVICE Prefetch start_prefetch(const gpu_task &task, const member &me, const Draw &draw)
+DEVICE Prefetch prefetch_rows(const gpu_task &task, const PairDraw &draw)
 {
     Prefetch prefetch;
     prefetch.draw = draw;
     UNROLL
     for (int k = 0; k < prefetch.features.FRAGMENTS; k++)
-        prefetch.features.fragments[k] = fetch_features(task, draw, k);
+        prefetch.features.fragments[k] = as_operands(fetch_features(task, draw, k));
     UNROLL
     for (int n = 0; n < prefetch.labels.FRAGMENTS; n++)
         prefetch.labels.fragments[n] = fetch_fragment(task.labels, PLAN.label_stride, draw, n);
-    const float *weights = task.row_weights + size_t(me.weighting) * me.rows;
-    UNROLL
-    for (int row = 0; row < 2; row++)
-        prefetch.scales[row] = me.weighting < 0 ? 1 : __ldg(weights + draw.rows[row]);
     return prefetch;
 }
 
-DEVICE void finish_prefetch(const member &me, Prefetch &prefetch)
-{
-    UNROLL
-    for (Fragment &fragment : prefetch.features.fragments)
-        fragment = as_operands(fragment);
-    UNROLL
-    for (int row = 0; row < 2; row++)
-        prefetch.scales[row] *= prefetch.draw.counts[row] ? me.loss_scale : 0;
-}
-
 // Features past those that the registers hold go straight to their place in shared memory.
-DEVICE void fetch_remaining_features(const gpu_task &task, const Draw &draw, int pair)
+DEVICE void fetch_remaining_features(const gpu_task &task, const PairDraw &draw, int pair)
 {
 #pragma unroll 8
     for (int k = InputStrip<0>::FRAGMENTS; k < (PLAN.layers[0].inputs + 7) / 8; k++)
@@ -106,13 +59,6 @@ DEVICE void fetch_remaining_features(const gpu_task &task, const Draw &draw, int
 DEVICE int column_of(int fragment, int element)
 {
     return 8 * fragment + 2 * lane_in_quad() + element / 2;
-}
-
-// Over the quad that holds a row.
-template <class Combine> DEVICE float across_row(float x, Combine combine)
-{
-    x = combine(x, __shfl_xor_sync(~0U, x, 1));
-    return combine(x, __shfl_xor_sync(~0U, x, 2));
 }
 
 DEVICE void softmax(Strip<OUTPUTS> &strip)
@@ -138,7 +84,7 @@ DEVICE void softmax(Strip<OUTPUTS> &strip)
 }
 
 // Turns the outputs into the loss's derivative by them.
-DEVICE void differentiate_loss(const Prefetch &prefetch, float error_limit, Strip<OUTPUTS> &strip)
+DEVICE void differentiate_loss(const Prefetch &prefetch, const member &me, Strip<OUTPUTS> &strip)
 {
     if constexpr (PLAN.classifies != 0)
         softmax(strip);
@@ -146,7 +92,8 @@ DEVICE void differentiate_loss(const Prefetch &prefetch, float error_limit, Stri
     for (int i = 0; i < 4 * strip.FRAGMENTS; i++) {
         float &x = strip.fragments[i / 4].at[i % 4];
         const float error = x - prefetch.labels.fragments[i / 4].at[i % 4];
-        x = prefetch.scales[i % 2] * clip(error, error_limit);
+        const bool is_padding = 8 * (i / 4) + i % 4 / 2 >= OUTPUTS; // In every lane.
+        x = is_padding ? 0 : prefetch.draw.rows[i % 2].scale * clip(error, me.error_limit);
     }
 }
 
@@ -178,53 +125,58 @@ template <int L> DEVICE OutputStrip<L> activate_strip(OutputStrip<L> &values)
     return slopes;
 }
 
-// Runs layer L and all after it, forward and back. Returns the delta of the layer's input, and
-// leaves every layer's input and delta in shared memory for the update warps.
+// Runs layer L and all after it, forward and back, and leaves their inputs in shared memory for the
+// update warps. Returns the delta of layer L, and leaves the later deltas in shared memory too.
+// The caller takes that delta through `backward`, whose first weights are loaded here, where the
+// warp would otherwise only wait for its activations or for the loss.
 template <int L>
-DEVICE InputStrip<L> forward_backward(int pair, const Prefetch &prefetch, float error_limit,
-                                      const InputStrip<L> &input)
+DEVICE OutputStrip<L> forward_backward(int pair, const Prefetch &prefetch, const member &me,
+                                       const InputStrip<L> &input, Backward<L> &backward)
 {
     OutputStrip<L> strip = load_biases<L>();
     forward_product<L>(pair, input, strip);
+    if constexpr (L == 0 && LAYERS > 1)
+        BackReady::receive();
     const OutputStrip<L> slopes = activate_strip<L>(strip);
 
-    if constexpr (L + 1 < LAYERS)
-        strip = forward_backward<L + 1>(pair, prefetch, error_limit, strip);
-    else
-        differentiate_loss(prefetch, error_limit, strip);
+    if constexpr (L + 1 < LAYERS) {
+        Backward<L + 1> next;
+        if constexpr (L > 0 && L + 2 == LAYERS)
+            backward.load_ahead();
+        const auto delta = forward_backward<L + 1>(pair, prefetch, me, strip, next);
+        if constexpr (L > 0 && L + 2 < LAYERS)
+            backward.load_ahead();
+        strip = {};
+        next.multiply(pair, delta, strip);
+        send_deltas<L + 1>();
+    } else {
+        if constexpr (L > 0)
+            backward.load_ahead();
+        differentiate_loss(prefetch, me, strip);
+    }
 
     UNROLL
     for (int i = 0; i < 4 * strip.FRAGMENTS; i++)
         strip.fragments[i / 4].at[i % 4] *= slopes.fragments[i / 4].at[i % 4];
-    InputStrip<L> input_delta = {};
-    if constexpr (L > 0)
-        backward_product<L>(pair, strip, input_delta);
-    else
-        store_delta<L>(pair, strip);
-    return input_delta;
+    return strip;
 }
-
-// A few loads are best started at once, with the next rows drawn while they are under way. Many
-// would hold up the update warps' first reads of shared memory, which take the same path.
-constexpr bool FETCH_FIRST = PLAN.layers[0].inputs <= 32;
 
 DEVICE void run_row_warp(const fused_arguments &arguments, const member &me, unsigned steps)
 {
     // Neighbouring quads take pairs two apart, which puts their stores in different banks.
     const int quad = quad_in_warp(), slot = (quad & 4) | (quad & 1) << 1 | (quad & 2) >> 1;
-    const int pair = threadIdx.x / WARP_THREADS * (WARP_ROWS / 2) + slot;
-    Cursor cursor = {arguments.first_step};
-    Draw draw = FETCH_FIRST ? draw_next(arguments, me, pair, cursor) : Draw{};
-    for (unsigned long long left = 1ULL * steps * arguments.tiles; left > 0; left--) {
-        if (!FETCH_FIRST)
-            draw = draw_next(arguments, me, pair, cursor);
-        Prefetch prefetch = start_prefetch(arguments.task, me, draw);
-        if (FETCH_FIRST)
-            draw = draw_next(arguments, me, pair, cursor);
-        finish_prefetch(me, prefetch);
-        block_barrier(); // The weights are ready, and the last tile has been read.
-        fetch_remaining_features(arguments.task, prefetch.draw, pair);
-        forward_backward<0>(pair, prefetch, me.error_limit, prefetch.features);
-        block_barrier(); // The deltas are ready.
+    const int pair = this_warp() * (WARP_ROWS / 2) + slot;
+    const Cursor first = first_tile(arguments, me);
+    PairDraw draw = {{scaled(draw_row(arguments, me, first, 2 * pair), me),
+                      scaled(draw_row(arguments, me, first, 2 * pair + 1), me)}};
+    for (unsigned long long left = 1ULL * steps * tile_count(arguments); left > 0; left--) {
+        const Prefetch prefetch = prefetch_rows(arguments.task, draw);
+        FrontReady::receive();
+        fetch_remaining_features(arguments.task, draw, pair);
+        Backward<0> unused;
+        const auto delta = forward_backward<0>(pair, prefetch, me, prefetch.features, unused);
+        draw = drawn_for(pair);
+        store_delta<0>(pair, delta);
+        send_deltas<0>();
     }
 }
