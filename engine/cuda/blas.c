@@ -1,6 +1,8 @@
-/* cuda-blas trains any network, with a launch or a library call for each operation. A step is then
- * dozens of launches that each take longer to issue than to run. So the executor's steps are
+/* cuda-blas trains any network, with library calls for its large products and a launch for all that
+ * lies between two of them. Each takes longer to issue than to run. So the executor's steps are
  * captured once as CUDA graphs, and replayed. blas_device.c has the operations. */
+#include <stdlib.h>
+
 #include "cuda/backend.h"
 #include "cuda/blas_device.h"
 
@@ -42,8 +44,11 @@ static void prepare(void *handle, const struct tanhd_options *options)
 {
     struct blas_run *run = handle;
     struct gpu_run *common = &run->common;
-    if (!gpu_run_compile(common, blas_source(&common->task->graph), options->kernel_cache) ||
-        !gpu_run_allocate(common))
+    char *source =
+        blas_device_plan(&run->device, common->task, &common->gpu.limits, &common->gpu.failure);
+    const bool compiled = source && gpu_run_compile(common, source, options->kernel_cache);
+    free(source);
+    if (!compiled || !gpu_run_allocate(common))
         return;
     blas_device_init(&run->device, common);
     struct tanhd_error ignored; /* It is in the GPU too. */
@@ -80,7 +85,7 @@ static int advance(void *handle, uint32_t first, uint32_t steps, struct tanhd_er
     struct blas_run *run = handle;
     struct gpu *gpu = &run->common.gpu;
     gpu_enter(gpu);
-    GPU_CALL(gpu, fill, run->device.arguments.step, first, 1, gpu->stream);
+    blas_device_seek(&run->device, first);
     for (; steps >= SEVERAL_STEPS; steps -= SEVERAL_STEPS)
         GPU_CALL(gpu, replay, run->several_steps, gpu->stream);
     for (; steps > 0; steps--)

@@ -6,9 +6,7 @@
 #include "cuda/gemm.h"
 #include "cuda/gpu_run.h"
 #include "graph/executor.h"
-
-#define BLAS_SOURCE "#include \"kernels/blas.cu\"\n"
-#define BLAS_LAYERS_SOURCE BLAS_SOURCE "#include \"kernels/layers.cu\"\n"
+#include "kernels/blas_plan.h"
 
 /* A stream, and the scratch memory of the products in it. */
 struct blas_stream {
@@ -17,37 +15,44 @@ struct blas_stream {
 };
 
 struct blas_device {
-    struct gpu_run *run;
-    struct gemm *gemm;
+    const struct task *task;
+    struct blas_plan plan;
+    struct gpu_run *run; /* NULL while the plan is being made. */
+    struct gemm *gemm;   /* NULL if no layer needs a library. */
     struct workspace workspace;
-    struct blas_arguments arguments; /* What all kernels share. */
-    CUfunction gather, thin_dense, finish_dense, loss_gradient, activation_gradient, update;
-    struct {
-        CUfunction conv, conv_weight_gradient, conv_source_gradient;
-        CUfunction batchnorm, batchnorm_gradient, softmax, softmax_gradient, mix;
-    } layers; /* Only for a graph that is more than a dense chain. */
+    CUfunction operate_on_rows, batchnorm, batchnorm_gradient, update;
+
+    /* Where the gradient is: of each node's weights, and of all the parameters after the weights.
+     */
+    size_t weight_gradients[MAX_NODES], bias_gradients;
+
+    /* Operations on rows wait until something else needs their results, and share a launch. Those
+     * from `arguments.operation` to just before `next_operation` are waiting. */
+    struct blas_arguments arguments;
+    unsigned next_operation;
 
     /* Work that the next operation does not need goes in the side stream, and runs beside it. */
     struct blas_stream main, side;
     CUevent ordering;
     bool side_is_busy;
-
-    /* By value: a thin layer that reads it. The value's delta is then not worth a launch of its
-     * own, and is left for activation_gradient to work out. */
-    const struct node *thin_readers[MAX_NODES + 1];
 };
 
 extern const struct device_ops blas_ops;
 
-/* The kernels that a graph needs. */
-const char *blas_source(const struct tanhd_graph *graph);
+/* Starts with a zeroed device, and needs no GPU. Returns the kernels' source for the caller to
+ * free(), or NULL. It holds numbers and nothing of a user's. */
+char *blas_device_plan(struct blas_device *device, const struct task *task,
+                       const struct gpu_limits *limits, struct tanhd_error *err);
 
-/* Starts with a zeroed device and a run that has compiled blas_source() and allocated. A failure is
- * left in the run's GPU. Release the device either way. */
+/* Follows once the run has compiled that source and allocated. A failure is left in the run's GPU.
+ * Release the device either way. */
 void blas_device_init(struct blas_device *device, struct gpu_run *run);
 void blas_device_release(struct blas_device *device);
 
-/* Makes the GPU's own stream wait for all that the operations have issued. */
+/* Says which step comes next. */
+void blas_device_seek(struct blas_device *device, uint32_t step);
+
+/* Makes the GPU's own stream wait for all that the steps so far have issued. */
 void blas_device_join(struct blas_device *device);
 
 #endif

@@ -9,6 +9,7 @@
 
 #define SENSOR "dense(32, tanh), dense(32, tanh), dense(1)"
 #define SINE "dense(20, tanh), dense(40), dense(40), dense(1, tanh)"
+#define DEEP "dense(12, tanh), dense(20, tanh), dense(7, tanh), dense(16), dense(9, tanh)"
 #define MIXED "dense(20, sigmoid), dense(3, tanh), dense(40, relu), dense(3)"
 #define SMOOTH "dense(20, sigmoid), dense(3, tanh), dense(40, tanh), dense(3)"
 
@@ -129,6 +130,9 @@ static void large_networks_train_exactly_or_are_declined(void **unused)
     static const struct shape shapes[] = {
         {SENSOR, 128, 200, 64, TANHD_SQUARED, 1},
         {"dense(64, tanh), dense(64, tanh), dense(1)", 30, 200, 64, TANHD_SQUARED, 2},
+        /* The fused kernel's warps share these out unevenly, and take several layers each. */
+        {"dense(40, tanh), dense(104, tanh), dense(2)", 52, 200, 80, TANHD_SQUARED, 2},
+        {DEEP ", " DEEP ", " DEEP ", dense(1)", 9, 400, 150, TANHD_HUBER, 2},
         {"dense(8, tanh), dense(2)", 768, 60, 32, TANHD_CROSS_ENTROPY, 1},
         {"dense(300, tanh), dense(128, tanh), dense(8)", 33, 60, 20, TANHD_SQUARED, 2},
     };
@@ -143,6 +147,7 @@ static void large_batches_and_populations_train_exactly(void **unused)
     const char *layers = "dense(12, tanh), dense(4)";
     check_training(&(struct shape){layers, 4, 5000, 2400, TANHD_SQUARED, 3}, 5, false);
     check_training(&(struct shape){layers, 4, 40, 16, TANHD_SQUARED, 256}, 5, false);
+    check_training(&(struct shape){SENSOR, 30, 300, 32, TANHD_HUBER, 256}, 5, false);
     /* More than cuda-blas takes in one pass. */
     check_training(&(struct shape){"dense(1000), dense(1)", 1, 33, 33, TANHD_SQUARED, 256}, 2,
                    true);

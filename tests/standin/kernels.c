@@ -87,22 +87,20 @@ static void update_equations(const void *context)
     train_members(&task, as_pointer(a->task.states), launch->grid[1], a->step, 1);
 }
 
-static void gather_share(struct share s)
+static void gather(struct share s)
 {
-    const struct blas_arguments *a = s.a;
-    const float *features = as_pointer(a->task.features), *labels = as_pointer(a->task.labels);
-    const float *weights = as_pointer(a->task.row_weights);
-    const struct batch batch = batch_at(s.member, a->batch, *s.step);
-    for (size_t r = 0; r < a->rows; r++) {
-        const size_t row = batch_row(&batch, a->first + (unsigned)r);
-        memcpy(s.memory + a->values + r * a->stride, features + row * a->stride,
-               a->width * sizeof(float));
-        memcpy(s.memory + a->labels + r * a->label_stride, labels + row * a->label_stride,
-               a->label_width * sizeof(float));
-        s.memory[a->row_scales + r] =
-            s.member->loss_scale *
-            (s.member->weighting < 0 ? 1
-                                     : weights[(size_t)s.member->weighting * s.member->rows + row]);
+    const struct blas_operation *op = s.op;
+    const struct blas_plan *plan = s.plan;
+    const float *features = as_pointer(s.a->task.features), *labels = as_pointer(s.a->task.labels);
+    const struct batch batch = batch_at(s.member, plan->batch, *s.step);
+    for (size_t r = 0; r < s.a->rows; r++) {
+        const size_t row = batch_row(&batch, s.a->first + (unsigned)r);
+        memcpy(s.memory + op->values + r * op->stride, features + row * op->stride,
+               op->width * sizeof(float));
+        memcpy(s.memory + plan->labels + r * plan->label_stride, labels + row * plan->label_stride,
+               plan->label_width * sizeof(float));
+        s.memory[plan->row_scales + r] =
+            row_scale(s.member, as_pointer(s.a->task.row_weights), (unsigned)row);
     }
 }
 
@@ -112,114 +110,164 @@ static float activate(unsigned activation, float z)
     return results[activation];
 }
 
-static void finish_dense_share(struct share s)
+static void finish(struct share s, bool adds_biases)
 {
-    const struct blas_arguments *a = s.a;
-    for (size_t r = 0; r < a->rows; r++) {
-        float *y = s.memory + a->values + r * a->stride;
-        for (size_t o = 0; o < a->width; o++)
-            y[o] = activate(a->activation, y[o] + (a->add_biases ? s.state[a->biases + o] : 0));
+    const struct blas_operation *op = s.op;
+    for (size_t r = 0; r < s.a->rows; r++) {
+        float *y = s.memory + op->values + r * op->stride;
+        for (size_t o = 0; o < op->width; o++)
+            y[o] = activate(op->activation, y[o] + (adds_biases ? s.state[op->biases + o] : 0));
     }
 }
 
-static void thin_dense_share(struct share s)
+static void finish_dense(struct share s)
 {
-    struct blas_arguments a = *s.a;
+    finish(s, s.a->adds_biases);
+}
+
+static void thin_dense(struct share s)
+{
+    const struct blas_operation *op = s.op;
     standin_multiply(&(struct standin_product){
-        .m = a.width,
-        .n = a.rows,
-        .k = a.source_width,
+        .m = op->width,
+        .n = s.a->rows,
+        .k = op->source_width,
         .count = 1,
-        .matrices = {s.state + a.weights, s.memory + a.source, s.memory + a.values},
-        .strides = {a.source_stride, a.source_stride, a.stride},
+        .matrices = {s.state + op->weights, s.memory + op->source, s.memory + op->values},
+        .strides = {op->weight_stride, op->source_stride, op->stride},
         .transposed = {true, false},
     });
-    a.add_biases = true;
-    s.a = &a;
-    finish_dense_share(s);
+    finish(s, true);
 }
 
-static void loss_gradient_share(struct share s)
+static void thin_weight_gradient(struct share s)
 {
-    const struct blas_arguments *a = s.a;
-    const float limit = s.member->error_limit;
-    for (size_t r = 0, at = 0; r < a->rows; r++, at += a->stride) {
-        float *delta =
-            memcpy(s.memory + a->deltas + at, s.memory + a->values + at, a->width * sizeof(float));
-        if (a->classifies)
-            softmax(delta, a->width, delta);
-        for (size_t o = 0; o < a->width; o++)
-            delta[o] = s.memory[a->row_scales + r] *
-                       fminf(fmaxf(delta[o] - s.memory[a->labels + at + o], -limit), limit);
-    }
-    *s.step += s.is_last && a->first + a->rows == a->batch;
-}
-
-/* Sums into the last slice of the biases' gradient, so that a lack of room shows. */
-static float *bias_gradient(struct share s, size_t at)
-{
-    const size_t biases = s.a->padded_size - s.a->first_bias;
-    return s.memory + s.a->bias_slices + (BLAS_BIAS_SLICES - 1) * biases + at - s.a->first_bias;
-}
-
-static void activation_gradient_share(struct share s)
-{
-    const struct blas_arguments *a = s.a;
+    const struct blas_operation *op = s.op;
     standin_multiply(&(struct standin_product){
-        .m = a->width,
-        .n = a->rows,
-        .k = a->thin_width,
-        .count = a->thin_width > 0,
-        .matrices = {s.state + a->thin_weights, s.memory + a->thin_deltas, s.memory + a->deltas},
-        .strides = {a->stride, BLAS_THIN, a->stride},
+        .m = op->source_width,
+        .n = op->width,
+        .k = s.a->rows,
+        .count = 1,
+        .matrices = {s.memory + op->source, s.memory + op->deltas, last_slice(s)},
+        .keep = s.a->first > 0 ? 1.0F : 0.0F,
+        .strides = {op->source_stride, op->stride, op->weight_stride},
+        .transposed = {false, true},
     });
-    for (size_t o = 0; o < a->width; o++) {
-        float *sum = bias_gradient(s, a->biases + o);
-        *sum = a->first == 0 ? 0 : *sum;
-        for (size_t r = 0, at = o; r < a->rows; r++, at += a->stride)
-            *sum += s.memory[a->deltas + at] *=
-                slope_at((int)a->activation, s.memory[a->values + at]);
+}
+
+static void thin_source_gradient(struct share s)
+{
+    const struct blas_operation *op = s.op;
+    standin_multiply(&(struct standin_product){
+        .m = op->source_width,
+        .n = s.a->rows,
+        .k = op->width,
+        .count = 1,
+        .matrices = {s.state + op->weights, s.memory + op->deltas, s.memory + op->source_deltas},
+        .strides = {op->weight_stride, op->stride, op->source_stride},
+    });
+}
+
+static void loss_gradient(struct share s)
+{
+    const struct blas_operation *op = s.op;
+    const float limit = s.member->error_limit;
+    for (size_t r = 0, at = 0; r < s.a->rows; r++, at += op->stride) {
+        float *delta = memcpy(s.memory + op->deltas + at, s.memory + op->values + at,
+                              op->width * sizeof(float));
+        if (s.plan->classifies)
+            softmax(delta, op->width, delta);
+        for (size_t o = 0; o < op->width; o++)
+            delta[o] = s.memory[s.plan->row_scales + r] *
+                       fminf(fmaxf(delta[o] - s.memory[s.plan->labels + at + o], -limit), limit);
+    }
+    *s.step += s.a->first + s.a->rows == s.plan->batch;
+}
+
+static void apply_slopes(struct share s)
+{
+    const struct blas_operation *op = s.op;
+    for (size_t at = 0; at < (size_t)s.a->rows * op->stride; at++)
+        s.memory[op->deltas + at] *= slope_at((int)op->activation, s.memory[op->values + at]);
+}
+
+static void bias_gradient(struct share s)
+{
+    const struct blas_operation *op = s.op;
+    float *sums = last_slice(s);
+    if (s.a->first == 0)
+        memset(sums, 0, op->units * sizeof *sums);
+    for (size_t r = 0; r < s.a->rows; r++)
+        for (size_t i = 0; i < op->width; i++)
+            sums[i % op->units] += s.memory[op->deltas + r * op->stride + i];
+}
+
+static struct share share_of(const struct blas_arguments *a, const struct blas_plan *plan, size_t i)
+{
+    return (struct share){
+        .a = a,
+        .plan = plan,
+        .member = (const struct member *)as_pointer(a->task.members) + i,
+        .memory = (float *)as_pointer(a->memory) + i * plan->member_floats,
+        .state = (float *)as_pointer(a->task.states) + i * STATE_PARTS * plan->padded_size,
+        .step = (unsigned *)as_pointer(a->steps) + i * plan->slices,
+    };
+}
+
+/* Stands for batchnorm's kernels too. */
+static void operate_on_rows(const void *context)
+{
+    static void (*const of_dense[BLAS_CONV_WEIGHT_GRADIENT + 1])(struct share) = {
+        [BLAS_GATHER] = gather,
+        [BLAS_FINISH_DENSE] = finish_dense,
+        [BLAS_THIN_DENSE] = thin_dense,
+        [BLAS_LOSS_GRADIENT] = loss_gradient,
+        [BLAS_APPLY_SLOPES] = apply_slopes,
+        [BLAS_THIN_SOURCE_GRADIENT] = thin_source_gradient,
+        [BLAS_BIAS_GRADIENT] = bias_gradient,
+        [BLAS_THIN_WEIGHT_GRADIENT] = thin_weight_gradient,
+    };
+    const struct standin_launch *launch = context;
+    const struct blas_arguments *a = (const void *)launch->arguments;
+    struct blas_plan plan = {0};
+    read_ints(launch->source, &plan);
+    for (size_t member = 0; member < launch->grid[2]; member++) {
+        struct share s = share_of(a, &plan, member);
+        for (s.op = plan.operations; s.op < plan.operations + plan.operation_count; s.op++)
+            if (s.op->leader == a->operation)
+                (of_dense[s.op->kind] ? of_dense[s.op->kind] : standin_layer)(s);
     }
 }
 
-static void update_share(struct share s)
+static void update_range(struct share s, const struct blas_range *range)
 {
-    const size_t size = s.a->padded_size;
+    const size_t size = s.plan->padded_size, slices = range->is_sliced ? s.plan->slices : 1;
     const struct adam_step adam = adam_step_at(s.member, *s.step - 1);
-    for (size_t i = s.a->update_first;
-         i < s.a->update_end && steps_to_take(s.member, *s.step - 1, 1) > 0; i++) {
-        const bool is_bias = i >= s.a->first_bias;
-        const float gradient = s.memory[s.a->gradient + i] + (is_bias ? *bias_gradient(s, i) : 0);
-        if (i < s.a->first_statistic)
+    for (size_t i = range->first; i < range->end; i++) {
+        float gradient = 0;
+        for (size_t slice = 0; slice < slices; slice++)
+            gradient += s.memory[range->gradient + slice * s.plan->slice_floats + i - range->first];
+        if (i < s.plan->first_statistic)
             adam_update(s.state + i, s.state + size + i, s.state + 2 * size + i, gradient, &adam,
-                        is_bias ? 1 : adam.shrink);
+                        i < s.plan->first_bias ? adam.shrink : 1);
         else
             s.state[i] = running_average(s.state[i], gradient);
     }
 }
 
-static void for_each_member(const struct standin_launch *launch, void (*work)(struct share))
+static void update(const void *context)
 {
-    const struct blas_arguments *a = (const void *)launch->arguments;
-    const struct member *members = as_pointer(a->task.members);
-    float *memory = as_pointer(a->memory), *states = as_pointer(a->task.states);
-    for (size_t i = 0; i < launch->grid[2]; i++)
-        work((struct share){a, members + i, memory + i * a->member_floats,
-                            states + i * STATE_PARTS * a->padded_size, as_pointer(a->step),
-                            i + 1 == launch->grid[2]});
-}
-
-#define BLAS_KERNELS(X)                                                                            \
-    X(gather)                                                                                      \
-    X(finish_dense) X(thin_dense) X(loss_gradient) X(activation_gradient) X(update) LAYER_KERNELS(X)
-#define DEFINE(name)                                                                               \
-    static void name(const void *launch)                                                           \
-    {                                                                                              \
-        for_each_member(launch, name##_share);                                                     \
+    const struct standin_launch *launch = context;
+    const struct blas_update_arguments *arguments = (const void *)launch->arguments;
+    struct blas_plan plan = {0};
+    read_ints(launch->source, &plan);
+    for (size_t member = 0; member < launch->grid[2]; member++) {
+        const struct share s = share_of(&arguments->common, &plan, member);
+        if (steps_to_take(s.member, *s.step - 1, 1) > 0)
+            for (size_t i = 0; i < launch->grid[1]; i++)
+                update_range(s, &arguments->ranges[i]);
     }
-#define ENTRY(name) {#name, name, sizeof(struct blas_arguments)},
-
-BLAS_KERNELS(DEFINE)
+}
 
 const struct standin_kernel *standin_find_kernel(const char *name)
 {
@@ -227,7 +275,11 @@ const struct standin_kernel *standin_find_kernel(const char *name)
         {"train", train, sizeof(struct fused_arguments)},
         {"integrate_segments", integrate_segments, sizeof(struct shooting_arguments)},
         {"update_equations", update_equations, sizeof(struct shooting_arguments)},
-        BLAS_KERNELS(ENTRY)};
+        {"operate_on_rows", operate_on_rows, sizeof(struct blas_arguments)},
+        {"batchnorm", operate_on_rows, sizeof(struct blas_arguments)},
+        {"batchnorm_gradient", operate_on_rows, sizeof(struct blas_arguments)},
+        {"update", update, sizeof(struct blas_update_arguments)},
+    };
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
         if (strcmp(kernels[i].name, name) == 0)
             return &kernels[i];

@@ -5,23 +5,25 @@
 #include <stdbool.h>
 
 #include "kernels/arguments.h"
+#include "kernels/blas_plan.h"
 
-/* One member's part of a cuda-blas launch. */
+/* One member's part of a cuda-blas launch. The stand-in takes all the rows as one slice. */
 struct share {
     const struct blas_arguments *a;
+    const struct blas_plan *plan;
+    const struct blas_operation *op;
     const struct member *member;
     float *memory, *state;
     unsigned *step;
-    bool is_last;
 };
 
-#define LAYER_KERNELS(X)                                                                           \
-    X(conv)                                                                                        \
-    X(conv_weight_gradient)                                                                        \
-    X(conv_source_gradient)                                                                        \
-    X(batchnorm) X(batchnorm_gradient) X(softmax_rows) X(softmax_gradient) X(mix)
-#define DECLARE_SHARE(name) void name##_share(struct share s);
+/* Where the operation's gradient goes: in the last slice, so that a lack of room shows. */
+static inline float *last_slice(struct share s)
+{
+    return s.memory + s.op->gradient + (size_t)(s.plan->slices - 1) * s.plan->slice_floats;
+}
 
-LAYER_KERNELS(DECLARE_SHARE)
+/* Does an operation of a layer that is not dense. */
+void standin_layer(struct share s);
 
 #endif

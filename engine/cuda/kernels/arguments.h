@@ -43,39 +43,27 @@ struct shooting_arguments {
 
 enum {
     WARP = 32,
-    BLAS_THREADS = 256,
-    BLAS_THIN = 8,         /* A layer with no more outputs has a kernel of its own. */
-    BLAS_BIAS_SLICES = 32, /* A bias's gradient is summed in this many parts, over the rows. */
-    BLAS_FILTERS = 8,      /* A block sums the gradient of this many filters, at one tap. */
+    BLAS_MAX_RANGES = 33, /* One for each layer's weights, and one for all the rest. */
 };
 
-/* The matrices of a member are at these offsets into its part of `memory`. */
+/* kernels/blas_plan.h has all that is known before the kernels are compiled. */
 struct blas_arguments {
     struct gpu_task task;
     ON_GPU(float) memory;
-    ON_GPU(unsigned) step; /* The next step whose rows are to be gathered. */
-    unsigned member_floats, labels, row_scales, gradient, bias_slices;
-    unsigned padded_size, first_bias, first_statistic;
-    unsigned batch, first, rows; /* The batch's size, and the pass. */
+    ON_GPU(unsigned) steps; /* [members][slices]: the next step whose rows are to be gathered. */
+    unsigned first, rows;   /* The pass. */
+    unsigned operation;     /* The first of this launch, in the plan. */
+    unsigned adds_biases;   /* The product before this launch has not added them. */
+};
 
-    /* The matrices that a kernel works on, and the layer that they belong to. */
-    unsigned values, deltas, width, stride;
-    unsigned label_width, label_stride;
-    unsigned activation, weights, biases;
-    unsigned source, source_width, source_stride;
-    unsigned add_biases, classifies;
+/* Parameters in the padded layout, and where their gradient is. */
+struct blas_range {
+    unsigned first, end, gradient, is_sliced;
+};
 
-    /* The thin layer that reads this one, if `thin_width` is not 0. */
-    unsigned thin_width, thin_deltas, thin_weights;
-
-    unsigned update_first, update_end; /* In the padded layout. */
-
-    /* For kernels/layers.cu. */
-    unsigned source_deltas; /* 0 if they are not needed. */
-    unsigned adds, addend, runs;
-    unsigned channels, means, variances;
-    unsigned weight_stride;
-    struct convolution convolution;
+struct blas_update_arguments {
+    struct blas_arguments common;
+    struct blas_range ranges[BLAS_MAX_RANGES];
 };
 
 #endif
