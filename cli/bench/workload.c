@@ -5,6 +5,7 @@
  *   sensor-x128  a population of 128 networks
  *   sensor-256   a larger batch
  *   lagged       many inputs, as lags give
+ *   crowd        more members than the GPU has room for, on the daemon's usual batch
  *   tall         a small network on a very large batch
  *   wide         large matrix products
  *   conv         a convolution
@@ -32,6 +33,7 @@ const struct workload workloads[] = {
     {"sensor-x128", SENSOR, 16, 64, 8192, 128},
     {"sensor-256", SENSOR, 16, 256, 8192, 1},
     {"lagged", SENSOR, 128, 64, 8192, 1},
+    {"crowd", SENSOR, 16, 32, 8192, 0},
     {"tall", "dense(32, tanh), dense(16, tanh), dense(4)", 4, 10000, 10000, 1},
     {"wide", "dense(512, tanh), dense(512, tanh), dense(8)", 128, 512, 8192, 1},
     {"conv", "reshape(16, 16, 3), conv(3x3, 1, relu), flatten, dense(2)", 768, 32, 1024, 1},
@@ -40,6 +42,7 @@ const struct workload workloads[] = {
 const size_t workload_count = ARRAY_LENGTH(workloads);
 
 #define REPEATS 3
+#define CROWD 8           /* Members for each multiprocessor. */
 #define PREDICTIONS 20000 /* In each repeat. */
 #define SEGMENT_STEPS 128 /* Of the tanks' series, in each row. */
 #define STEP_SECONDS 4
@@ -237,12 +240,23 @@ static int time_trial(const struct trial *trial, struct runner *runner, double s
     return score_first_member(trial, &timing->loss, err);
 }
 
+static size_t count_members(const struct workload *workload)
+{
+    if (workload->members > 0)
+        return workload->members;
+    const size_t crowd = CROWD * tanhd_gpu_multiprocessors();
+    if (crowd == 0)
+        return CROWD;
+    return crowd < TANHD_MAX_RUN_MEMBERS ? crowd : TANHD_MAX_RUN_MEMBERS;
+}
+
 int workload_time(const struct workload *workload, struct runner *runner, uint32_t steps,
                   double seconds, struct workload_timing *timing, struct error *err)
 {
     struct trial trial = {0};
     timing->steps = steps;
-    int result = prepare(&trial, workload, workload->members, err);
+    timing->members = count_members(workload);
+    int result = prepare(&trial, workload, timing->members, err);
     if (result == 0)
         result = time_trial(&trial, runner, seconds, timing, err);
     release(&trial);

@@ -9,7 +9,8 @@
  * segments of a series, for multiple shooting. */
 struct workload {
     const char *name, *layers;
-    size_t inputs, batch, rows, members;
+    size_t inputs, batch, rows;
+    size_t members; /* 0: eight for each of the GPU's multiprocessors, or eight without a GPU. */
 };
 
 extern const struct workload workloads[];
@@ -19,6 +20,7 @@ extern const size_t workload_count;
 const struct workload *workload_find(const char *name);
 
 struct workload_timing {
+    size_t members;
     uint32_t steps;
     double step_seconds; /* The median of a few runs. */
     double loss;         /* The first member's, on all rows. */

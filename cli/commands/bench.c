@@ -112,7 +112,7 @@ static void note_timing(struct bench *bench, const struct workload *workload,
         json_pack("{ss ss sI sI sI sI ss so sI sf so?}", "workload", workload->name, "layers",
                   workload->layers, "inputs", (json_int_t)workload->inputs, "batch",
                   (json_int_t)workload->batch, "rows", (json_int_t)workload->rows, "members",
-                  (json_int_t)workload->members, "backend", name, "details",
+                  (json_int_t)timing->members, "backend", name, "details",
                   message_text(runner->result.details), "steps", (json_int_t)timing->steps,
                   "microseconds", timing->step_seconds * 1e6, "loss", json_real(timing->loss)));
     if (!*bench->details[runner->result.used])
@@ -229,8 +229,8 @@ const struct command bench_command = {
     .name = "bench",
     .arguments = "[OPTION...] [WORKLOAD...]",
     .summary = "Time training on every back end that works here",
-    .help = "Workloads: sine, sensor, sensor-x128, sensor-256, lagged, tall, wide, conv, tanks;\n"
-            "and round, which is a whole round on each device. By default all.\n"
+    .help = "Workloads: sine, sensor, sensor-x128, sensor-256, lagged, crowd, tall, wide, conv,\n"
+            "tanks; and round, which is a whole round on each device. By default all.\n"
             "\n"
             "  --backend NAME        only this back end; may be repeated\n"
             "  --fp32                do not use TF32 on the GPU\n"

@@ -13,6 +13,11 @@ static void *refuse(const struct task *task, const struct tanhd_options *options
     return NULL;
 }
 
+size_t cuda_multiprocessors(void)
+{
+    return 0;
+}
+
 const struct backend cuda_fused_backend = {.open = refuse};
 const struct backend cuda_blas_backend = {.open = refuse};
 const struct backend cuda_shooting_backend = {.open = refuse};

@@ -4,6 +4,8 @@
 
 #include "graph/task.h"
 
+size_t cuda_multiprocessors(void); /* As tanhd_gpu_multiprocessors(). */
+
 extern const struct backend cuda_fused_backend, cuda_blas_backend;
 extern const struct backend cuda_shooting_backend; /* What cuda-blas is for equations. */
 

@@ -195,6 +195,15 @@ void gpu_close(struct gpu *gpu)
         gpu->driver.destroy_stream(gpu->stream);
 }
 
+size_t cuda_multiprocessors(void)
+{
+    struct gpu gpu = {0};
+    char details[TANHD_MESSAGE_SIZE] = "";
+    const bool works = gpu_open(&gpu, &(struct tanhd_options){0}, details);
+    gpu_close(&gpu);
+    return works ? (size_t)gpu.limits.multiprocessors : 0;
+}
+
 int gpu_result(const struct gpu *gpu, struct tanhd_error *err)
 {
     if (gpu_ok(gpu))

@@ -142,11 +142,11 @@ void graph_unpad(const struct tanhd_graph *graph, const float *padded, float *pa
     convert(graph, padded, packed, false);
 }
 
-int graph_check_members(const struct tanhd_graph *graph, size_t members, struct tanhd_error *err)
+int graph_check_members(const struct tanhd_graph *graph, size_t members, size_t most,
+                        struct tanhd_error *err)
 {
-    if (members < 1 || members > TANHD_MAX_MEMBERS)
-        return fail_with(err, TANHD_INVALID, "%zu members; expected 1 to %d", members,
-                         TANHD_MAX_MEMBERS);
+    if (members < 1 || members > most)
+        return fail_with(err, TANHD_INVALID, "%zu members; expected 1 to %zu", members, most);
     if (members * graph->packed_size > TANHD_MAX_PARAMETERS)
         return fail_with(err, TANHD_INVALID,
                          "%zu members of %zu parameters pass the limit of %d in all", members,

@@ -113,8 +113,9 @@ enum {
 /* Lists a node's arrays, weights first, and returns how many it has. */
 size_t node_arrays(const struct node *node, struct node_array arrays[MAX_NODE_ARRAYS]);
 
-/* Checks the limits on a population of this shape. */
-int graph_check_members(const struct tanhd_graph *graph, size_t members, struct tanhd_error *err);
+/* Checks the limits on a population of this shape, which may have `most` members. */
+int graph_check_members(const struct tanhd_graph *graph, size_t members, size_t most,
+                        struct tanhd_error *err);
 
 /* Evenly spread over [-1, 1), and decided by the two arguments alone. */
 float random_signed(uint64_t seed, size_t index);

@@ -47,7 +47,7 @@ static int check_job(const struct tanhd_job *job, struct tanhd_error *err)
     if (job->batch == 0)
         return fail_with(err, TANHD_INVALID, "the batch size must be at least 1");
     if (task_check_shapes(job->graph, &job->features, &job->labels, err) < 0 ||
-        graph_check_members(job->graph, job->member_count, err) < 0)
+        graph_check_members(job->graph, job->member_count, TANHD_MAX_RUN_MEMBERS, err) < 0)
         return -1;
     if (tanhd_graph_is_dynamic(job->graph) &&
         (job->loss == TANHD_CROSS_ENTROPY || job->features.rows != job->graph->dynamics.segments))

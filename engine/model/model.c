@@ -34,7 +34,7 @@ int model_check_size(const struct tanhd_model_parts *parts, struct tanhd_error *
         (parts->has_linear || parts->classifies || parts->graph->dynamics.segments > 0))
         return fail_with(err, TANHD_INVALID,
                          "a model of equations has no linear maps, classes or stretches");
-    return graph_check_members(parts->graph, parts->members, err);
+    return graph_check_members(parts->graph, parts->members, TANHD_MAX_MEMBERS, err);
 }
 
 static int copy_numbers(struct tanhd_model *model, struct tanhd_error *err)

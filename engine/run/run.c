@@ -29,6 +29,11 @@ struct tanhd_run {
     char details[TANHD_MESSAGE_SIZE];
 };
 
+size_t tanhd_gpu_multiprocessors(void)
+{
+    return cuda_multiprocessors();
+}
+
 const char *tanhd_backend_name(enum tanhd_backend backend)
 {
     return (unsigned)backend < TANHD_BACKENDS ? backends[backend].name : "none";

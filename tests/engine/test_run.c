@@ -34,8 +34,8 @@ static void a_bad_job_is_refused_with_the_cause(void **unused)
     assert_refused(&p, "2 labels a row for a network with 3 outputs");
     p.job.batch = 0;
     assert_refused(&p, "the batch size must be at least 1");
-    p.job.member_count = 257;
-    assert_refused(&p, "257 members; expected 1 to 256");
+    p.job.member_count = 2049;
+    assert_refused(&p, "2049 members; expected 1 to 2048");
     p.members[2].rate = -1;
     assert_refused(&p, "member 2: rates and decay must be finite and at least 0");
     p.job.loss = TANHD_HUBER;

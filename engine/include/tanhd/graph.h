@@ -14,7 +14,8 @@ extern "C" {
 #define TANHD_MAX_FEATURES 16384
 #define TANHD_MAX_LAYERS 32
 #define TANHD_MAX_WIDTH 4096
-#define TANHD_MAX_MEMBERS 256
+#define TANHD_MAX_MEMBERS 256 /* Of a model. */
+#define TANHD_MAX_RUN_MEMBERS 2048
 #define TANHD_MAX_PARAMETERS 4000000 /* Over all members. */
 
 struct tanhd_graph; /* Immutable, so threads may share it. */

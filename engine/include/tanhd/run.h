@@ -28,6 +28,9 @@ enum tanhd_backend {
 const char *tanhd_backend_name(enum tanhd_backend backend);
 bool tanhd_backend_is_gpu(enum tanhd_backend backend);
 
+/* Of the GPU in its present power mode, or 0 if none works. This starts its driver. */
+size_t tanhd_gpu_multiprocessors(void);
+
 /* Element (r, c) is values[r * row_stride + c * column_stride]. Strides may be negative. */
 struct tanhd_matrix {
     const float *values;
