@@ -227,6 +227,12 @@ static void choose_update_warps(struct fused_plan *plan, size_t members,
     const bool is_crowded = 2 * members > (size_t)limits->multiprocessors;
     assert(shared_bytes(plan) > 0);
     const int room = is_lean ? limits->shared_memory / shared_bytes(plan) : 1;
+    /* Blocks that must share do better still as two of 6 warps, with registers to spare. */
+    if (room > 1 && members > (size_t)limits->multiprocessors &&
+        form_teams(plan, FRONT_PANEL, LARGE_PANEL, 6) && plan->warps == 6) {
+        plan->resident_blocks = 2;
+        return;
+    }
     if (room > 1 && fit_teams(plan, is_crowded ? BACK_PANEL : FRONT_PANEL, warps / 2)) {
         plan->resident_blocks = room < warps / plan->warps ? room : warps / plan->warps;
         return;
