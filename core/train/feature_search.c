@@ -56,11 +56,11 @@ static const struct group_rule {
     int64_t widths[4]; /* Of means, in steps. Each is taken from the one before. */
 } group_rules[GROUPS] = {
     [GROUP_COURSE] = {FORM_OWN_MEANS, 1.02, .widths = {1, 2, 4, 8}},
-    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1.02, 0, ROW_DAY, 1},
+    [GROUP_DAY_CALENDAR] = {FORM_CALENDAR, 1.02, .cycle = ROW_DAY, .harmonics = 1},
     [GROUP_DAY_SEASON] = {FORM_SEASON, .cycle = ROW_DAY},
     [GROUP_WEEK_SEASON] = {FORM_SEASON, .cycle = ROW_WEEK},
-    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, 0.98, 0, ROW_WEEK, 3},
-    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, 0.98, 0, ROW_DAY, 4},
+    [GROUP_WEEK_CALENDAR] = {FORM_CALENDAR, 0.98, .cycle = ROW_WEEK, .harmonics = 3},
+    [GROUP_DAY_HARMONICS] = {FORM_CALENDAR, 0.98, .cycle = ROW_DAY, .harmonics = 4},
     [GROUP_SLOW_COURSE] = {FORM_OWN_MEANS, 0.98, .widths = {8, 32, 128}},
     [GROUP_TRENDS] = {FORM_INPUT_MEANS, 0.97, 0.97, .widths = {1, 12}},
 };

@@ -20,8 +20,9 @@
 /* Half of the unseen rows are held back. After weeks at rest those would include all since the
  * machine started again, and no shadow could show that it has changed. */
 #define MOST_UNSEEN_AT_REST 256
-#define ENOUGH_AFTER_REST 100 /* Of those that are held back, once most are of a running machine.  \
-                               */
+
+/* Of those that are held back, once most are of a running machine. */
+#define ENOUGH_AFTER_REST 100
 
 #define RESTART_EFFORT 3
 
