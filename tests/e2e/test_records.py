@@ -145,6 +145,7 @@ def test_records_survive_a_kill_a_backup_and_damage(start_daemon, clocks, tmp_pa
     plant = Plant(start_daemon, clocks)
     daemon = plant.daemon
     plant.run(5)
+    wait_until(lambda: recorded(plant.site) == 5, "the records")
     clocks.advance(6 * MINUTE)
     wait_until(lambda: daemon.client.ok("status") and stored(daemon) == 5, "the records' commit")
     daemon.restart(signal.SIGKILL)
@@ -170,6 +171,7 @@ def test_records_that_a_failing_disk_costs_are_counted_and_logged(start_daemon, 
     plant = Plant(start_daemon, clocks)
     daemon = plant.daemon
     plant.run(1)
+    wait_until(lambda: recorded(plant.site) == 1, "the record")
     limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
     clocks.advance(6 * MINUTE)

@@ -265,6 +265,7 @@ def test_a_slow_round_makes_way_for_other_models_and_is_reported(daemon):
     add_slow_model(daemon)
     slow = only_trainer(daemon)
     assert daemon.client.ok("train", model="y")["promoted"]
+    wait_until(lambda: "far too slow" in daemon.log(), "the warning")
     status = daemon.client.ok("status")
     assert status["models"]["slow"]["training"]
     assert any("slow is far too slow" in each["message"] for each in status["problems"])
@@ -275,6 +276,8 @@ def test_a_slow_round_makes_way_for_other_models_and_is_reported(daemon):
 def test_of_two_slow_rounds_only_one_works_and_a_stop_ends_both(daemon):
     add_slow_model(daemon)
     only_trainer(daemon)
+    # Until then, a GPU's trainer would take the other round too.
+    wait_until(lambda: "far too slow" in daemon.log(), "the warning")
     daemon.configure(QUICK_MODEL + SLOW_MODEL + SLOW_MODEL.replace("slow", "slower"))
     daemon.client.ok("reload")
     wait_until(lambda: len(daemon.trainers()) == 2, "both trainers")
