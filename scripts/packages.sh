@@ -4,7 +4,7 @@
 # What the programs link with.
 # shellcheck disable=SC2034
 libraries=(libb64-dev libcsv-dev libinih-dev libjansson-dev libmicrohttpd-dev libmosquitto-dev
-    libsqlite3-dev libsystemd-dev libuv1-dev libzstd-dev zlib1g-dev)
+    libprotobuf-c-dev libsqlite3-dev libsystemd-dev libuv1-dev libzstd-dev zlib1g-dev)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi

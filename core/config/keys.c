@@ -22,6 +22,7 @@ static const char *const switches[] = {"on", "off"};
 static const char *const feature_modes[] = {"given", "auto"};
 static const char *const recipes[] = {"auto", "plain"};
 static const char *const time_units[] = {"auto", "s", "ms", "us", "ns"};
+static const char *const payload_formats[] = {"json", "influx", "sparkplug"};
 static const char *const sensor_groups[] = {"thermal", "power", "load", "fan"};
 
 static const struct key daemon_keys[] = {
@@ -139,9 +140,16 @@ static const struct key mqtt_keys[] = {
     {"username", value_text, BROKER(username)},
     {"password_file", value_path, BROKER(password_file)},
     {"ca_file", value_path, BROKER(ca_file)},
+    {"format", value_choice, BROKER(format), .fallback = "json", CHOICES(payload_formats)},
     {"fields", value_words, BROKER(fields), .is_list = true},
+    {"name_field", value_words, BROKER(name_fields), .is_list = true},
+    {"value_field", value_text, BROKER(value_field)},
+    {"quality_field", value_text, BROKER(quality_field)},
+    {"good_quality", value_words, BROKER(good_quality), .is_list = true},
     {"time_field", value_text, BROKER(time_field)},
     {"time_unit", value_choice, BROKER(time_unit), CHOICES(time_units)},
+    {"zone", value_zone, BROKER(zone)},
+    {"rebirth", value_choice, BROKER(rebirth), .fallback = "on", CHOICES(switches)},
     {"publish", value_text, BROKER(publish)},
 };
 

@@ -17,6 +17,7 @@
 #define SETTINGS_DEFAULT_PATH "/etc/tanhd/tanhd.ini"
 #define SETTINGS_DEFAULT_SOCKET "/run/tanhd/tanhd.sock"
 #define SETTINGS_MAX_MODELS 256
+#define SETTINGS_MAX_NAME_FIELDS 4
 #define SETTINGS_MAX_BROKERS 32
 #define SETTINGS_MAX_FILES 256
 
@@ -58,13 +59,28 @@ struct address {
     bool uses_tls;
 };
 
+enum payload_format {
+    PAYLOAD_JSON,
+    PAYLOAD_INFLUX,
+    PAYLOAD_SPARKPLUG,
+};
+
+enum {
+    REBIRTH_ON,
+    REBIRTH_OFF,
+};
+
 /* Texts that are not given are NULL. */
 struct mqtt_settings {
     const char *name;
     const char *signature; /* The same only for the same settings. */
     struct address url;
-    const char *username, *password_file, *ca_file, *time_field, *publish;
+    const char *username, *password_file, *ca_file, *publish;
     struct word_list topics, fields;
+    int format; /* An enum payload_format. */
+    int rebirth;
+    const char *time_field, *value_field, *quality_field, *zone;
+    struct word_list name_fields, good_quality;
     int time_unit; /* See settings_time_unit(). */
 };
 

@@ -1,6 +1,7 @@
 /* The [mqtt] and [sysfs] sections, and the channels' files. */
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "config/sections.h"
 
@@ -48,6 +49,35 @@ static int check_broker(const struct mqtt_settings *broker, const char **key, st
     return 0;
 }
 
+/* Returns the key at fault through *key. */
+static int check_format(const struct mqtt_settings *broker, const struct outline_section *section,
+                        const char **key, struct error *err)
+{
+    static const char *const json_keys[] = {"name_field", "value_field", "quality_field",
+                                            "time_field", "zone"};
+    for (size_t i = 0; broker->format != PAYLOAD_JSON && i < ARRAY_LENGTH(json_keys); i++) {
+        *key = json_keys[i];
+        if (outline_find(section, *key))
+            return error_set(
+                err, ERROR_CONFIG,
+                "%s is for format = json; give the topics of each format a section of their own",
+                *key);
+    }
+    *key = "name_field";
+    if (broker->name_fields.count > SETTINGS_MAX_NAME_FIELDS)
+        return error_set(err, ERROR_CONFIG, "name_field may list at most %d paths",
+                         SETTINGS_MAX_NAME_FIELDS);
+    *key = "good_quality";
+    if (broker->good_quality.count > 0 && !broker->quality_field)
+        return error_set(err, ERROR_CONFIG, "good_quality needs a quality_field");
+    *key = "zone";
+    if (broker->zone && !broker->time_field)
+        return error_set(
+            err, ERROR_CONFIG,
+            "zone needs a time_field; without one, messages are dated by their arrival");
+    return 0;
+}
+
 static int check_place(const struct settings *settings, const char *name, struct error *err)
 {
     if (settings->broker_count == SETTINGS_MAX_BROKERS)
@@ -66,7 +96,8 @@ int brokers_add(struct settings *settings, const struct outline_section *section
     const char *key = NULL;
     if (section_apply(settings, section, SECTION_MQTT, &broker, err) < 0)
         return -1;
-    if (check_place(settings, section->name, err) || check_broker(&broker, &key, err))
+    if (check_place(settings, section->name, err) || check_broker(&broker, &key, err) ||
+        check_format(&broker, section, &key, err))
         return section_blame(section, key, err);
     for (size_t i = 0; broker.signature && i < section->count; i++)
         broker.signature = pool_printf(pool, err, "%s\n%s=%s", broker.signature,

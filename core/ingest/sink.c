@@ -45,9 +45,17 @@ int sink_check_time(const struct sink *sink, int64_t time, int64_t ahead, struct
     return 0;
 }
 
+int64_t sink_unit_of(int64_t count, int64_t unit)
+{
+    if (!unit)
+        unit = time_likely_unit((double)count);
+    return unit ? unit : SECOND;
+}
+
 int sink_read_epoch(const struct sink *sink, int64_t count, int64_t unit, int64_t ahead,
                     int64_t *time, struct error *err)
 {
+    unit = sink_unit_of(count, unit);
     const bool overflows = __builtin_mul_overflow(count, unit, time);
     if (!overflows && sink_check_time(sink, *time, ahead, err) == 0)
         return 0;

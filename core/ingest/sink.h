@@ -31,8 +31,11 @@ struct sink {
 
 #define SINK_TEXT_REASON "it is text; list its words as categories to keep them"
 
-/* Turns a count of `unit` nanoseconds into a time. One that cannot be meant is refused, with the
- * unit in which it would be likely. */
+/* `unit`, unless that is 0. Then the one that suits the count's size, or failing that a second. */
+int64_t sink_unit_of(int64_t count, int64_t unit);
+
+/* Turns a count of sink_unit_of() nanoseconds into a time. One that cannot be meant is refused,
+ * with the unit in which it would be likely. */
 int sink_read_epoch(const struct sink *sink, int64_t count, int64_t unit, int64_t ahead,
                     int64_t *time, struct error *err);
 

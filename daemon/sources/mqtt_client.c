@@ -60,13 +60,14 @@ struct mqtt_client {
     char *topics[];
 };
 
-bool mqtt_client_send(struct mqtt_client *client, const char *topic, const char *text, bool retain)
+bool mqtt_client_send(struct mqtt_client *client, const char *topic, const void *bytes, size_t size,
+                      bool retain)
 {
     pthread_mutex_lock(&client->lock);
     const bool is_queued = client->connected && client->unsent < MOST_UNSENT &&
-                           client->unsent * strlen(text) < MOST_UNSENT_BYTES &&
-                           mosquitto_publish(client->connected, NULL, topic, (int)strlen(text),
-                                             text, QOS_AT_MOST_ONCE, retain) == MOSQ_ERR_SUCCESS;
+                           client->unsent * size < MOST_UNSENT_BYTES &&
+                           mosquitto_publish(client->connected, NULL, topic, (int)size, bytes,
+                                             QOS_AT_MOST_ONCE, retain) == MOSQ_ERR_SUCCESS;
     client->unsent += is_queued;
     pthread_mutex_unlock(&client->lock);
     return is_queued;

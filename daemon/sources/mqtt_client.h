@@ -44,6 +44,7 @@ struct mqtt_client *mqtt_client_start(struct mailbox *mailbox, const struct mqtt
 
 /* Queues a message at QoS 0, and never waits. Returns false if it is dropped: there is no
  * connection, or it is far behind. */
-bool mqtt_client_send(struct mqtt_client *client, const char *topic, const char *text, bool retain);
+bool mqtt_client_send(struct mqtt_client *client, const char *topic, const void *bytes, size_t size,
+                      bool retain);
 
 #endif

@@ -92,17 +92,21 @@ static int find_nvrtc(int architecture, int cuda_version, struct nvrtc *nvrtc,
         if (library && bind_nvrtc(library, architecture, nvrtc, &cause) == 0)
             return 0;
     }
-    for (int major = newest + 1; cause.code == TANHD_OK && major <= newest + 2; major++)
-        if (open_major(major, &cause))
-            return fail_with(
+    for (int major = newest + 1; cause.code == TANHD_OK && major <= newest + 2; major++) {
+        if (open_major(major, &cause)) {
+            fail_with(
                 err, TANHD_UNAVAILABLE,
                 "the driver (for CUDA %d.%d) is older than the toolkit (NVRTC %d); update the "
                 "driver, or " INSTALL_NVRTC,
                 newest, cuda_version % 1000 / 10, major, PACKAGE_RELEASE(cuda_version));
+            return -1;
+        }
+    }
     if (cause.code == TANHD_OK)
         fail_with(&cause, TANHD_UNAVAILABLE, "no NVRTC (libnvrtc.so.%d)", newest);
-    return fail_with(err, TANHD_UNAVAILABLE, "%s; " INSTALL_NVRTC, cause.message,
-                     PACKAGE_RELEASE(cuda_version));
+    fail_with(err, TANHD_UNAVAILABLE, "%s; " INSTALL_NVRTC, cause.message,
+              PACKAGE_RELEASE(cuda_version));
+    return -1;
 }
 
 static int fail_with_log(const struct nvrtc *nvrtc, void *program, struct tanhd_error *err)

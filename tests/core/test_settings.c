@@ -6,6 +6,7 @@
 #include "config/load.h"
 #include "expect.h"
 
+#define BROKER "[mqtt m]\nurl = mqtt://localhost\ntopics = t\n"
 #define MODEL "[model m]\ninputs = a, b\ntarget = y\nstep = 1h\n"
 
 static struct settings *parse_with(const char *text, const struct settings_overrides *overrides)
@@ -182,6 +183,10 @@ static void mistakes_are_named_with_their_line(void **state)
         {"[model m]\ninputs = a\ntarget = y, z\nstep = 1h\n[channel z]\ncategories = p, q",
          "must be the only target"},
         {"[mqtt home]\nurl = broker", "expected mqtt://"},
+        {BROKER "format = influx\nname_field = id", "name_field is for format = json"},
+        {BROKER "zone = UTC", "zone needs a time_field"},
+        {BROKER "good_quality = 0", "needs a quality_field"},
+        {BROKER "name_field = a, b, c, d, e", "at most 4"},
         {"[sysfs]\nread = termal", "expected thermal, power, load or fan"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)

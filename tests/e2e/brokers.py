@@ -46,8 +46,10 @@ class Broker:
             self.process.wait()
 
     def publish(self, *messages, retain=False):
-        """Each is a topic and a payload: a text, or anything else as JSON."""
-        texts = [(t, p if isinstance(p, str) else json.dumps(p), 1, retain) for t, p in messages]
+        """Each is a topic and a payload: a text, bytes, or anything else as JSON."""
+        texts = [
+            (t, p if isinstance(p, (str, bytes)) else json.dumps(p), 1, retain) for t, p in messages
+        ]
         publish.multiple(texts, "127.0.0.1", self.open_port)
 
     @contextlib.contextmanager

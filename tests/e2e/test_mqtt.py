@@ -17,6 +17,7 @@ from harness import (
     plant_rows,
     plant_truth,
     slow,
+    wait_until,
 )
 
 
@@ -46,6 +47,54 @@ def test_the_example_takes_what_its_devices_send(start_daemon, broker):
     }
     assert daemon.model("duct")["waiting_for"].startswith("labelled rows")
     assert '"23,9" is not a number' in daemon.ctl("channels").stdout
+
+
+def test_the_plant_example_takes_each_gateways_format(start_daemon, broker):
+    broker.start()
+    daemon = start_daemon(example("gateways.ini").replace("1883", str(broker.port)))
+    for name in ("kepware", "radio", "telegraf", "edge"):
+        daemon.wait_for_source(f"mqtt {name}", state="connected")
+    tags = [{"id": "Kiln.Gas", "v": 8, "q": True}, {"id": "Kiln.Air", "v": 0, "q": False}]
+    broker.publish(
+        ("kepware/kiln", {"values": [{**tag, "t": START * 1000} for tag in tags]}),
+        ("rtl_433/events", {"time": "2001-01-01 01:00:00", "model": "Sky", "id": 9, "wind": 2}),
+        ("telegraf/kiln", f"flue,stack=1 nox=61 {START * 10**9}\n"),
+    )
+    wait_until(lambda: len(daemon.samples()) == 4, "all four")
+    assert daemon.samples() == [
+        ("kepware/kiln.values.Kiln.Air", START * 10**9, None),
+        ("kepware/kiln.values.Kiln.Gas", START * 10**9, 8),
+        ("rtl_433/events.Sky.9.wind", START * 10**9, 2),
+        ("telegraf/kiln.flue.stack=1.nox", START * 10**9, 61),
+    ]
+
+
+def test_a_list_of_named_values_is_a_problem_until_name_field_is_set(start_daemon, broker):
+    broker.start()
+    message = ("plc", [{"tag": "flow", "x": 1}, {"tag": "level", "x": 2}])
+    daemon = start_daemon(broker.config("topics = plc"))
+    daemon.wait_for_source("mqtt m", state="connected")
+    broker.publish(message, message)
+    [warning] = daemon.wait_for_source("mqtt m", samples=4)["warnings"]
+    assert "name_field = tag" in warning and daemon.log().count(warning) == 1
+    assert warning in str(daemon.client.ok("status")["problems"])
+
+    daemon.configure(broker.config("topics = plc", "name_field = tag", "value_field = x"))
+    daemon.client.ok("reload")
+    daemon.wait_for_source("mqtt m", state="connected", samples=0)
+    broker.publish(message, ("plc", [{"tag": "flow", "x": 3}, {"tag": "flow", "x": 4}]))
+    source = daemon.wait_for_source("mqtt m", samples=4, rejects=1, warnings=[])
+    assert "two values for one time" in source["last_reject"]["message"]
+    assert daemon.values()["plc.flow"] == [1, 4]
+
+
+def test_a_word_within_a_batch_is_a_gap_at_its_own_time(start_daemon, broker):
+    broker.start()
+    daemon = start_daemon(broker.config("topics = log", "time_field = ts"))
+    daemon.wait_for_source("mqtt m", state="connected")
+    broker.publish(("log", [{"ts": START + i, "x": x} for i, x in enumerate([1, "ERR", 3])]))
+    daemon.wait_for_source("mqtt m", samples=3, ignored=1)
+    assert daemon.values() == {"log.x": [1, None, 3]}
 
 
 def test_a_retained_message_counts_only_with_its_own_time(start_daemon, broker):
