@@ -109,11 +109,12 @@ static json_t *write_window(const struct lag_window *window)
 static json_t *write_choice(const struct feature_choice *choice)
 {
     json_t *array = json_array();
-    for (const struct derived_feature *each = choice->derived;
-         each < choice->derived + choice->derived_count; each++)
+    for (size_t i = 0; i < choice->derived_count; i++) {
+        const struct derived_feature *each = &choice->derived[i];
         array = append(array,
                        json_pack("[I I o o]", (json_int_t)each->source, (json_int_t)each->category,
                                  write_window(&each->window), write_window(&each->less)));
+    }
     return json_pack("{sb s[i i] so}", "present", choice->has_present, "harmonics",
                      (int)choice->harmonics[ROW_DAY], (int)choice->harmonics[ROW_WEEK], "derived",
                      array);
