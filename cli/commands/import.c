@@ -186,18 +186,11 @@ static bool is_category(void *context, const char *channel)
     return has_categories;
 }
 
-static int note_last(void *context, size_t column, const struct sample *sample, struct error *err)
-{
-    (void)err;
-    int64_t *lasts = context;
-    lasts[column] = sample->time > lasts[column] ? sample->time : lasts[column];
-    return 0;
-}
-
 /* For a column that runs beyond `latest`, which is as far as any channel may. */
 static int check_column(struct client *client, const struct table_summary *table, size_t column,
-                        int64_t last, int64_t latest, struct error *err)
+                        int64_t latest, struct error *err)
 {
+    const int64_t last = table->spans[column].last;
     const char *channel = table->columns[column];
     json_t *about = remote_channel(client, channel, err);
     if (!about)
@@ -227,15 +220,10 @@ static int check_table(struct client *client, struct table *table, int64_t lates
                        struct error *err)
 {
     const struct table_summary *summary = table_summary(table);
-    if (summary->samples == 0 || summary->last <= latest)
-        return 0;
-    int64_t *lasts = calloc(summary->column_count, sizeof *lasts);
-    int result = lasts ? table_read(table, note_last, lasts, err) : error_no_memory(err);
-    for (size_t i = 0; lasts && result == 0 && i < summary->column_count; i++)
-        if (lasts[i] > latest)
-            result = check_column(client, summary, i, lasts[i], latest, err);
-    free(lasts);
-    return result;
+    for (size_t i = 0; i < summary->column_count; i++)
+        if (summary->spans[i].last > latest && check_column(client, summary, i, latest, err))
+            return -1;
+    return 0;
 }
 
 /* The daemon would refuse such samples, but only after it had stored those before them. */
@@ -276,6 +264,19 @@ static int find_computed(struct import *import, const struct table_summary *tabl
     return 0;
 }
 
+/* The samples that were sent, but that took the place of others. */
+static int64_t count_repeats(const struct import *import)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < import->tables.table_count; i++) {
+        const struct table_summary *table = table_summary(import->tables.tables[i]);
+        for (size_t k = 0; k < table->column_count; k++)
+            if (!name_map_get(&import->computed, table->columns[k]))
+                count += import->tables.repeats[i].samples[k];
+    }
+    return (int64_t)count;
+}
+
 static int import_files(struct import *import, char *const *paths, size_t count, struct error *err)
 {
     import->tables.options.is_category = is_category;
@@ -291,11 +292,14 @@ static int import_files(struct import *import, char *const *paths, size_t count,
     for (size_t i = 0; import->client && i < import->tables.table_count; i++)
         if (find_computed(import, table_summary(import->tables.tables[i]), err))
             return -1;
-    if (import->dry_run || upload_tables(import->client, &import->tables, &import->computed,
-                                         &import->stored, err) == 0)
+    if (import->dry_run)
         return 0;
-    return error_prefix(err, "stopped after %" PRId64 " samples (importing them again is harmless)",
-                        import->stored);
+    if (upload_tables(import->client, &import->tables, &import->computed, &import->stored, err))
+        return error_prefix(err,
+                            "stopped after %" PRId64 " samples (importing them again is harmless)",
+                            import->stored);
+    import->stored -= count_repeats(import);
+    return 0;
 }
 
 static void show_import(json_t *result)

@@ -214,7 +214,7 @@ static int load_samples(struct sample_set **samples, const struct feature_spec *
 /* It is read with the options of the other files. */
 static int load_baseline(struct offline *offline, struct error *err)
 {
-    struct table_args tables = {offline->tables.options, .has_start = offline->tables.has_start};
+    struct table_args tables = {.options = offline->tables.options};
     int result = table_args_open(&tables, (char *const[]){(char *)offline->baseline}, 1, err);
     if (result == 0) {
         table_args_report(&tables);

@@ -5,6 +5,7 @@
  * comma, and one such field decides. A column with none follows the others, if they agree. */
 #include "tables/column_types.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -12,7 +13,9 @@
 
 #include "base/fields.h"
 #include "base/names.h"
-#include "tables/records.h"
+#include "tables/text_file.h"
+#include "tables/text_lines.h"
+#include "tables/words.h"
 
 static void keep_first(struct example *example, const char *text, uint64_t line)
 {
@@ -20,6 +23,60 @@ static void keep_first(struct example *example, const char *text, uint64_t line)
         return;
     example->line = line;
     memcpy(example->text, text, text_cut(text, strlen(text), sizeof example->text - 1));
+}
+
+static void note_pair(struct column *column, const char *number)
+{
+    const char *comma = strchr(number, ',');
+    const size_t decimals = comma ? strlen(comma + 1) : 0;
+    column->is_no_pair = !comma || (decimals > 1 && comma[1] == '0');
+    column->decimals_vary |= column->decimals > 0 && decimals != column->decimals;
+    column->decimals = decimals;
+}
+
+static void note_number(struct column *column, const char *text, unsigned marks, uint64_t line)
+{
+    column->numbers++;
+    if ((marks & MARK_EITHER) != MARK_EITHER)
+        keep_first(marks & MARK_POINT ? &column->point : &column->comma, text, line);
+    else if (marks & MARK_MATTERS)
+        keep_first(&column->doubtful, text, line);
+    if (!column->is_no_pair)
+        note_pair(column, text);
+}
+
+static const char *unit_of(const struct example *quantity)
+{
+    char number[QUANTITY_SIZE];
+    const char *unit = quantity_split(quantity->text, number);
+    return unit ? unit : "";
+}
+
+static bool note_quantity(struct column *column, const char *text, uint64_t line)
+{
+    char number[QUANTITY_SIZE];
+    unsigned marks;
+    const char *unit = quantity_split(text, number);
+    if (!unit || strlen(text) >= sizeof column->quantity.text)
+        return false;
+    field_classify(number, &marks);
+    note_number(column, number, marks, line);
+    keep_first(&column->quantity, text, line);
+    if (strcmp(unit, unit_of(&column->quantity)) != 0)
+        keep_first(&column->other_quantity, text, line);
+    return true;
+}
+
+static void note_word(struct column *column, const char *text, uint64_t line)
+{
+    column->words++;
+    keep_first(&column->word, text, line);
+    if (word_is_status(text)) {
+        column->statuses++;
+    } else if (isdigit((unsigned char)text[strspn(text, "+-.")]) && !column->broken.line) {
+        keep_first(&column->broken, text, line);
+        column->is_broken_by_encoding = column->words == 1 && !text_is_utf8(text, strlen(text));
+    }
 }
 
 int column_note(struct column *column, const char *text, uint64_t line, struct error *err)
@@ -36,35 +93,70 @@ int column_note(struct column *column, const char *text, uint64_t line, struct e
         column->numbers++;
         return 0;
     case FIELD_NUMBER:
-        column->numbers++;
-        if ((marks & MARK_EITHER) != MARK_EITHER)
-            keep_first(marks & MARK_POINT ? &column->point : &column->comma, text, line);
-        else if (marks & MARK_MATTERS)
-            keep_first(&column->doubtful, text, line);
+        note_number(column, text, marks, line);
+        if (!column->bare.line && strpbrk(text, "123456789")) /* Zero needs no unit. */
+            keep_first(&column->bare, text, line);
         return 0;
     default:
-        column->words++;
-        keep_first(&column->word, text, line);
-        if (column->use == COLUMN_CATEGORIES && name_check(text, err) < 0)
-            return error_prefix(err, "line %" PRIu64 ": the category under %s", line, column->name);
+        if (column->use == COLUMN_CATEGORIES) {
+            column->words++;
+            if (name_check(text, err) < 0)
+                return error_prefix(err, "line %" PRIu64 ": the category under %s", line,
+                                    column->name);
+        } else if (!note_quantity(column, text, line)) {
+            note_word(column, text, line);
+        }
         return 0;
     }
 }
 
-/* A column of notes may hold a few numbers. Words among numbers are a fault. */
+/* Codes such as 1A and 2B are text. 950 W and 1.2 kW are readings, but on two scales. So are 950
+ * and 1.2 K, as dashboards write thousands. */
+static int settle_unit(struct column *column, struct error *err)
+{
+    const struct example *first = &column->quantity;
+    const struct example *other = &column->other_quantity;
+    const char *unit = unit_of(first);
+    if (!other->line && !(word_is_unit(unit) && !word_is_among(unit, "k m")))
+        other = &column->bare;
+    if (!first->line || !other->line)
+        return 0;
+    const bool is_spaced = strchr(first->text, ' ') || strchr(other->text, ' ');
+    const bool is_same_kind =
+        first->text[strlen(first->text) - 1] == other->text[strlen(other->text) - 1];
+    if (other != &column->bare && !is_spaced && !is_same_kind) {
+        column->use = COLUMN_TEXT;
+        return 0;
+    }
+    return line_error(err, other->line,
+                      "\"%s\" under %s is not in the unit of \"%s\" on line %" PRIu64
+                      "; export plain numbers in one unit, or choose other columns with --value",
+                      other->text, column->name, first->text, first->line);
+}
+
+/* A column of notes may hold a few numbers. Words among numbers are gaps, unless they start as a
+ * number does: that is more likely a damaged reading than a status. */
 static int settle_use(struct column *column, struct error *err)
 {
     if (column->numbers + column->gaps + column->words == 0)
         column->use = COLUMN_UNUSED;
-    if (column->use != COLUMN_NUMBERS || column->words == 0)
+    if (column->use != COLUMN_NUMBERS)
         return 0;
-    if (column->words > column->numbers) {
+    if (column->is_broken_by_encoding)
+        return line_error(err, column->broken.line,
+                          "the value under %s is not UTF-8 text; " TEXT_ENCODING_REMEDY,
+                          column->name);
+    if (column->words - column->statuses > column->numbers ||
+        (column->words > 0 && column->numbers == 0)) {
         column->use = COLUMN_TEXT;
         return 0;
     }
-    return line_error(err, column->word.line,
-                      "\"%s\" under %s is not a number; correct it, or write NaN for no reading",
-                      column->word.text, column->name);
+    if (column->broken.line)
+        return line_error(
+            err, column->broken.line,
+            "\"%s\" under %s is not a number; correct it, or write NaN for no reading",
+            column->broken.text, column->name);
+    return settle_unit(column, err);
 }
 
 bool column_is_channel(const struct column *column)
@@ -129,10 +221,22 @@ int columns_settle(struct column *columns, size_t count, char given_mark, char d
     return 0;
 }
 
+int column_check_commas(const struct column *column, struct error *err)
+{
+    if (column->mark != ',' || column->is_no_pair || !column->decimals_vary)
+        return 0;
+    return line_error(err, column->comma.line,
+                      "\"%s\" could be one number or two; give --decimal comma for one, or put a "
+                      "comma after the time as well",
+                      column->comma.text);
+}
+
 bool column_read(const struct column *column, const char *text, struct sample *sample)
 {
     *sample = (struct sample){.time = sample->time, .kind = SAMPLE_NUMBER};
-    if (field_to_number(text, column->mark, &sample->number)) {
+    char number[QUANTITY_SIZE];
+    const bool has_unit = column->quantity.line && quantity_split(text, number);
+    if (field_to_number(has_unit ? number : text, column->mark, &sample->number)) {
         if (!isfinite(sample->number))
             *sample = (struct sample){.time = sample->time, .kind = SAMPLE_GAP};
         return true;
@@ -146,7 +250,7 @@ bool column_read(const struct column *column, const char *text, struct sample *s
         sample->number = field_is_on(text);
     } else {
         sample->kind = SAMPLE_GAP;
-        return kind == FIELD_GAP || kind == FIELD_ABSENT;
+        return kind == FIELD_GAP || kind == FIELD_ABSENT || column->words > 0;
     }
     return true;
 }

@@ -13,43 +13,45 @@
  * does not fit. Passing it over would lose data in silence. */
 #include "tables/layout.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-#include "base/array.h"
 #include "base/fields.h"
 #include "base/name_map.h"
 #include "base/names.h"
 #include "base/units.h"
 #include "tables/dates.h"
+#include "tables/text_file.h"
+#include "tables/words.h"
 
 /* With wide rows, a probe makes do with fewer. */
 #define ENOUGH_BYTES (1 << 20)
 #define ENOUGH_RECORDS 16
 
-enum content {
-    CONTENT_NONE,  /* Empty, or a dash or the like, which a row of units may hold too. */
-    CONTENT_VALUE, /* A number, a gap or a switch. */
-    CONTENT_TIME,  /* A date, a time of day or both. */
-    CONTENT_WORD,
-};
-
-static enum content content_of(const char *text)
+enum content content_of(const char *text)
 {
     unsigned marks;
+    char number[QUANTITY_SIZE];
     struct stamp stamp = {0};
     switch (field_classify(text, &marks)) {
     case FIELD_EMPTY:
     case FIELD_ABSENT:
         return CONTENT_NONE;
     case FIELD_WORD:
-        return stamp_scan(text, &stamp) ? CONTENT_TIME : CONTENT_WORD;
+        if (stamp_scan(text, &stamp))
+            return CONTENT_TIME;
+        return quantity_split(text, number) ? CONTENT_QUANTITY : CONTENT_WORD;
     default:
         return CONTENT_VALUE;
     }
+}
+
+bool content_is_time(const char *text)
+{
+    double count;
+    return number_parse(text, &count) ? time_likely_unit(count) != 0
+                                      : content_of(text) == CONTENT_TIME;
 }
 
 static size_t count_in_record(const struct record *record, enum content kind)
@@ -71,6 +73,46 @@ static bool has_values(const struct record *record)
     return false;
 }
 
+static bool has_readings(const struct record *record)
+{
+    return has_values(record) ||
+           (!record->is_comment && count_in_record(record, CONTENT_QUANTITY) > 0);
+}
+
+static bool has_time_and_value(const struct record *record)
+{
+    bool has_time = false, has_value = false;
+    for (size_t i = 0; !record->is_comment && !(has_time && has_value) && i < record->used; i++) {
+        const char *text = record->fields[i].text;
+        if (!has_time && content_is_time(text))
+            has_time = true;
+        else
+            has_value |= content_of(text) == CONTENT_VALUE || content_of(text) == CONTENT_QUANTITY;
+    }
+    return has_time && has_value;
+}
+
+/* A logger's details, such as "Serial,1041" and "Start,2026-01-31", may outnumber a short table's
+ * rows, but they have a time or a value and not both. If many lines of values come after the last
+ * that has both, then it is the other way round. */
+static bool is_timed(const struct probe *probe)
+{
+    size_t timed = 0, later = 0;
+    for (size_t i = 0; i < probe->count; i++) {
+        const bool has_both = has_time_and_value(probe->records[i]);
+        timed += has_both;
+        later = has_both ? 0 : later + has_readings(probe->records[i]);
+    }
+    return timed > 0 && later <= 2 * timed;
+}
+
+static bool could_be_row(const struct probe *probe, const struct record *record)
+{
+    if (!probe->is_timed || content_of(record->fields[0].text) != CONTENT_WORD)
+        return has_readings(record);
+    return has_time_and_value(record);
+}
+
 void probe_free(struct probe *probe)
 {
     for (size_t i = 0; i < probe->count; i++)
@@ -84,7 +126,7 @@ static size_t find_usual_count(const struct probe *probe)
     size_t counts[PROBE_RECORDS];
     size_t voters = 0;
     for (size_t i = 0; i < probe->count; i++)
-        if (has_values(probe->records[i]))
+        if (could_be_row(probe, probe->records[i]))
             counts[voters++] = probe->records[i]->count;
 
     size_t usual = 0;
@@ -101,12 +143,12 @@ static size_t find_usual_count(const struct probe *probe)
 }
 
 /* After a failure, the probe holds the records that came before it. */
-static int read_with(struct probe *probe, char delimiter, FILE *file, int64_t size,
+static int read_with(struct probe *probe, char delimiter, const struct line_source *source,
                      struct error *err)
 {
     memset(probe, 0, sizeof *probe);
     probe->delimiter = delimiter;
-    struct records *records = records_open(file, size, delimiter, err);
+    struct records *records = records_open(source, delimiter, err);
     int status = records ? 1 : -1;
     while (status > 0 && probe->count < PROBE_RECORDS &&
            (probe->count < ENOUGH_RECORDS || records_position(records) < ENOUGH_BYTES)) {
@@ -114,6 +156,10 @@ static int read_with(struct probe *probe, char delimiter, FILE *file, int64_t si
         status = records_next(records, &record, err);
         if (status <= 0)
             break;
+        /* Of a long run of comments, only the last may still be the header. */
+        if (record->is_comment && probe->count > PROBE_RECORDS / 2 &&
+            probe->records[probe->count - 1]->is_comment)
+            free(probe->records[--probe->count]);
         probe->records[probe->count] = record_copy(record);
         if (probe->records[probe->count])
             probe->count++;
@@ -121,6 +167,7 @@ static int read_with(struct probe *probe, char delimiter, FILE *file, int64_t si
             status = error_no_memory(err);
     }
     records_close(records);
+    probe->is_timed = is_timed(probe);
     probe->usual_count = find_usual_count(probe);
     return status < 0 ? -1 : 0;
 }
@@ -133,20 +180,22 @@ static size_t count_parsed_bytes(const struct probe *probe)
         const struct record *record = probe->records[i];
         for (size_t k = 0; !record->is_comment && k < record->used; k++) {
             const enum content kind = content_of(record->fields[k].text);
-            if (kind == CONTENT_VALUE || kind == CONTENT_TIME)
+            /* A whole line, such as "2026-01-31 12.25" or "12 ok", may look like one of these. */
+            const bool is_compound = kind == CONTENT_TIME || kind == CONTENT_QUANTITY;
+            if (kind == CONTENT_VALUE || (is_compound && record->count > 1))
                 bytes += strlen(record->fields[k].text) + 1;
         }
     }
     return bytes;
 }
 
-int probe_read(struct probe *probe, FILE *file, int64_t size, struct error *err)
+int probe_read(struct probe *probe, const struct line_source *source, struct error *err)
 {
     static const char delimiters[] = {',', ';', '\t', '|', RECORDS_ALIGNED};
     char best = ',';
     size_t best_score = 0;
     for (size_t i = 0; i < sizeof delimiters; i++) {
-        read_with(probe, delimiters[i], file, size, err); /* A failure recurs if this one wins. */
+        read_with(probe, delimiters[i], source, err); /* A failure recurs if this one wins. */
         /* Spaces also split tables of the other kinds, and find numbers within their words. */
         const size_t score = count_parsed_bytes(probe) * (delimiters[i] == RECORDS_ALIGNED ? 4 : 5);
         if (score > best_score && (i == 0 || probe->usual_count > 1)) {
@@ -155,7 +204,7 @@ int probe_read(struct probe *probe, FILE *file, int64_t size, struct error *err)
         }
         probe_free(probe);
     }
-    return read_with(probe, best, file, size, err);
+    return read_with(probe, best, source, err);
 }
 
 /* What the probe's usual records, those of the usual length that hold values, have in common. */
@@ -166,41 +215,9 @@ struct body {
     size_t first; /* The first record that is surely a row. */
 };
 
-/* Whether the text has one of the words, with no letter on either side. */
-static bool has_word(const char *text, const char *const *words, size_t count)
-{
-    while (*text) {
-        size_t length = 0;
-        while (isalpha((unsigned char)text[length]))
-            length++;
-        for (size_t i = 0; length > 0 && i < count; i++)
-            if (strlen(words[i]) == length && strncasecmp(text, words[i], length) == 0)
-                return true;
-        text += length ? length : 1;
-    }
-    return false;
-}
-
-bool layout_is_time_name(const char *name)
-{
-    static const char *const words[] = {"time",  "timestamp", "date", "datetime", "ts",
-                                        "epoch", "unixtime",  "utc",  "unix"};
-    return name_equal(name, "t") || has_word(name, words, ARRAY_LENGTH(words));
-}
-
 static bool is_unit(const char *text)
 {
-    static const char *const units[] = {
-        "s",  "ms",  "h",   "m",   "mm",   "kg",  "g",   "l",   "c",    "k",    "deg", "degc",
-        "pa", "kpa", "hpa", "bar", "mbar", "psi", "v",   "mv",  "a",    "ma",   "w",   "kw",
-        "mw", "kwh", "hz",  "rpm", "ppm",  "lux", "avg", "smp", "unit", "units"};
-    if (strchr("[(-", *text) ||
-        (strlen(text) <= 8 && (strpbrk(text, "/%") || strstr(text, "\u00B0"))))
-        return true;
-    for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
-        if (strcasecmp(text, units[i]) == 0)
-            return true;
-    return false;
+    return strchr("[(-", *text) || word_is_unit(text) || word_is_among(text, "avg smp unit units");
 }
 
 static bool is_row_of_units(const struct record *record)
@@ -208,7 +225,8 @@ static bool is_row_of_units(const struct record *record)
     size_t units = 0;
     for (size_t i = 0; i < record->used; i++)
         units += is_unit(record->fields[i].text);
-    return 2 * units >= record->used;
+    /* "time,v" is a header. */
+    return 2 * units >= record->used + header_is_time(record->fields[0].text);
 }
 
 static size_t count_in_column(const struct body *body, size_t column, enum content kind)
@@ -220,19 +238,32 @@ static size_t count_in_column(const struct body *body, size_t column, enum conte
     return count;
 }
 
-static bool holds_values(const struct body *body, size_t column)
+/* The commonest. A tie goes against words. */
+static enum content content_of_column(const struct body *body, size_t column)
 {
-    const size_t values =
-        count_in_column(body, column, CONTENT_VALUE) + count_in_column(body, column, CONTENT_TIME);
-    return values >= count_in_column(body, column, CONTENT_WORD);
+    size_t counts[CONTENT_WORD + 1] = {0};
+    for (size_t i = 0; i < body->probe->count; i++)
+        if (body->is_usual[i])
+            counts[content_of(body->probe->records[i]->fields[column].text)]++;
+    const size_t plain = counts[CONTENT_VALUE] + counts[CONTENT_TIME];
+    if (counts[CONTENT_WORD] > plain + counts[CONTENT_QUANTITY])
+        return CONTENT_WORD;
+    if (counts[CONTENT_QUANTITY] > plain)
+        return CONTENT_QUANTITY;
+    return counts[CONTENT_TIME] > counts[CONTENT_VALUE] ? CONTENT_TIME : CONTENT_VALUE;
 }
 
 static bool is_surely_row(const struct body *body, size_t index)
 {
     const struct record *record = body->probe->records[index];
-    for (size_t i = 0; body->is_usual[index] && i < record->used; i++)
-        if (content_of(record->fields[i].text) == CONTENT_WORD && holds_values(body, i))
+    for (size_t i = 0; body->is_usual[index] && i < record->used; i++) {
+        const enum content kind = content_of(record->fields[i].text);
+        if (kind != CONTENT_WORD && kind != CONTENT_QUANTITY)
+            continue;
+        const enum content usual = content_of_column(body, i);
+        if (usual != CONTENT_WORD && usual != kind)
             return false;
+    }
     return body->is_usual[index];
 }
 
@@ -242,7 +273,7 @@ static void find_body(struct body *body, const struct probe *probe)
     size_t last = 0;
     for (size_t i = 0; i < probe->count; i++) {
         const struct record *record = probe->records[i];
-        body->is_usual[i] = record->count == probe->usual_count && has_values(record);
+        body->is_usual[i] = record->count == probe->usual_count && could_be_row(probe, record);
         if (body->is_usual[i] && record->used > body->width)
             body->width = record->used;
         if (body->is_usual[i])
@@ -268,7 +299,7 @@ static bool has_row_names(const struct body *body, const struct record *header)
         return true;
     if (count_in_column(body, 0, CONTENT_VALUE) == 0)
         return header->used > 1 && (count_in_column(body, 1, CONTENT_TIME) > 0 ||
-                                    !layout_is_time_name(header->fields[0].text));
+                                    !header_is_time(header->fields[0].text));
     double before = -1;
     for (size_t i = body->first; i < body->probe->count; i++) {
         const char *text = body->probe->records[i]->fields[0].text;
@@ -291,7 +322,7 @@ static bool has_spaced_names(const struct body *body, const struct record *recor
     if (groups == record->count || (groups != count && groups + 1 != count))
         return false;
     return record->count != count || (starts_with_two_times(body) && !record->fields[1].is_near &&
-                                      !layout_is_time_name(record->fields[1].text));
+                                      !header_is_time(record->fields[1].text));
 }
 
 static bool could_be_header(const struct body *body, struct record *record)
@@ -299,7 +330,8 @@ static bool could_be_header(const struct body *body, struct record *record)
     const size_t count = body->probe->usual_count;
     if (has_spaced_names(body, record))
         record_join_groups(record);
-    if (count_in_record(record, CONTENT_TIME) > 0 || count_in_record(record, CONTENT_WORD) == 0)
+    if (count_in_record(record, CONTENT_TIME) > 0 ||
+        count_in_record(record, CONTENT_WORD) + count_in_record(record, CONTENT_QUANTITY) == 0)
         return false;
     if (record->count < body->width || record->used > count)
         return has_row_names(body, record);
@@ -312,53 +344,149 @@ static bool could_be_header(const struct body *body, struct record *record)
 static bool names_time(const struct record *record)
 {
     for (size_t i = 0; i < record->used; i++)
-        if (layout_is_time_name(record->fields[i].text))
+        if (header_is_time(record->fields[i].text) && !header_is_zone(record->fields[i].text))
             return true;
     return false;
 }
 
-/* Higher is likelier. A header may have titles above it and units below. The weights are powers of
- * two, so each test outranks all later ones: no numbers, not units, names a time, not a comment. */
-static int rank_header(const struct record *record)
+static bool has_distinct_names(const struct record *record)
 {
-    const bool is_wordy = count_in_record(record, CONTENT_VALUE) == 0;
-    return 1 + 8 * is_wordy + 4 * !is_row_of_units(record) + 2 * names_time(record) +
-           !record->is_comment;
+    struct name_map seen = {0};
+    struct error ignored;
+    bool is_distinct = true;
+    for (size_t i = 0; is_distinct && i < record->used; i++) {
+        char *name = record->fields[i].text;
+        if (name_check(name, &ignored) == 0)
+            is_distinct =
+                !name_map_get(&seen, name) && name_map_put(&seen, name, name, &ignored) == 0;
+    }
+    name_map_clear(&seen, NULL);
+    return is_distinct;
+}
+
+/* A header may have titles above it and units below. Each of these outranks all that follow. */
+enum {
+    RANK_NO_NUMBERS = 32,
+    RANK_NOT_UNITS = 16,
+    RANK_DISTINCT = 8,
+    RANK_NAMES_TIME = 4,
+    RANK_NOT_COMMENT = 2,
+    RANK_FITS = 1,
+};
+
+static int rank_header(const struct body *body, struct record *record)
+{
+    if (!could_be_header(body, record))
+        return 0;
+    return RANK_NO_NUMBERS * (count_in_record(record, CONTENT_VALUE) == 0) +
+           RANK_NOT_UNITS * !is_row_of_units(record) + RANK_DISTINCT * has_distinct_names(record) +
+           RANK_NAMES_TIME * names_time(record) + RANK_NOT_COMMENT * !record->is_comment +
+           RANK_FITS;
+}
+
+/* For a line of words that does not fit the rows. Names that do not fit are better refused than
+ * taken for a title. */
+static bool is_title(const struct body *body, const struct record *record)
+{
+    const struct probe *probe = body->probe;
+    const bool may_be_prose =
+        !names_time(record) && count_in_record(probe->records[body->first], CONTENT_WORD) == 0;
+    if (probe->delimiter == RECORDS_ALIGNED && record_count_groups(record) == 1)
+        return record->used == 1 || may_be_prose;
+    if (record->used > 1) /* "Dryer trial, second run". */
+        return may_be_prose && 2 * record->count <= probe->usual_count &&
+               strchr(record->fields[0].text, ' ');
+    /* One column with decimal commas looks like two. */
+    return probe->delimiter != ',' || probe->usual_count > 2 ||
+           count_in_column(body, 0, CONTENT_TIME) > 0;
 }
 
 /* The index of the header, or body->first if there is none. */
 static size_t find_header(const struct body *body)
 {
+    const int plain = RANK_NO_NUMBERS | RANK_NOT_UNITS | RANK_DISTINCT | RANK_NOT_COMMENT;
     struct record *const *records = body->probe->records;
     size_t best = body->first;
     int best_rank = 0;
+    bool best_has_own_rows = false; /* It heads a table of the site's or the logger's details. */
     for (size_t i = 0; i < body->first; i++) {
-        const int rank = could_be_header(body, records[i]) ? rank_header(records[i]) : 0;
+        const int rank = rank_header(body, records[i]);
         /* Of equals the later wins, but the unit under a time's name may be such a name too. */
         const bool is_under_best = i == best + 1 && names_time(records[i]);
-        if (rank > best_rank || (rank > 0 && rank == best_rank && !is_under_best)) {
+        if (rank > best_rank || (rank > 0 && rank == best_rank && !is_under_best) ||
+            (best_has_own_rows && (rank & plain) == plain)) {
             best = i;
             best_rank = rank;
+            best_has_own_rows = false;
+        } else if (has_values(records[i])) {
+            best_has_own_rows = true;
         }
     }
     if (best < body->first)
         return best;
-
-    /* Names that do not fit the rows are better refused than taken for a title. */
     for (size_t i = body->first; i-- > 0;)
         if (!records[i]->is_comment && !has_values(records[i]))
-            return records[i]->used > 1 || body->probe->delimiter == ',' ? i : body->first;
+            return is_title(body, records[i]) ? body->first : i;
     return body->first;
+}
+
+/* As in "Serial,1041,1042" or "Range:,0,100", under the header. */
+static bool describes_columns(const struct record *record)
+{
+    const char *label = record->fields[0].text;
+    return count_in_record(record, CONTENT_TIME) == 0 &&
+           ((*label && label[strlen(label) - 1] == ':') ||
+            word_is_among(label, "unit units einheit serial serialnumber sn id channel address "
+                                 "range scale offset gain height depth description type"));
 }
 
 /* A broken row just before the sure ones must be refused, not passed over. */
 static size_t find_first_row(const struct body *body, size_t header)
 {
     const bool has_header = header < body->first;
-    for (size_t i = has_header ? header + 1 : 0; i < body->first; i++)
-        if (has_header ? has_values(body->probe->records[i]) : body->is_usual[i])
+    for (size_t i = has_header ? header + 1 : 0; i < body->first; i++) {
+        const struct record *record = body->probe->records[i];
+        if (has_header ? has_values(record) && !describes_columns(record) : body->is_usual[i])
             return i;
+    }
     return body->first;
+}
+
+static bool holds_times(const struct body *body, size_t column)
+{
+    return content_is_time(body->probe->records[body->first]->fields[column].text) ||
+           content_of_column(body, column) == CONTENT_TIME;
+}
+
+static void describe_rows(struct layout *layout, const struct body *body)
+{
+    const struct probe *probe = body->probe;
+    const size_t last = body->width - 1;
+    for (size_t column = 0; column < body->width && !layout->has_times; column++)
+        layout->has_times = holds_times(body, column);
+    layout->first_content = holds_times(body, 0) ? CONTENT_TIME : content_of_column(body, 0);
+    layout->last_content = content_of_column(body, last);
+    if (!holds_times(body, last))
+        return;
+    layout->last_length = strlen(probe->records[body->first]->fields[last].text);
+    for (size_t i = body->first; i < probe->count; i++)
+        if (body->is_usual[i] && !probe->records[i]->may_be_cut &&
+            strlen(probe->records[i]->fields[last].text) != layout->last_length)
+            layout->last_length = 0;
+}
+
+static int keep_above(struct layout *layout, const struct probe *probe, size_t count,
+                      struct error *err)
+{
+    layout->above = calloc_or_error(count + 1, sizeof(struct record *), err);
+    if (!layout->above)
+        return -1;
+    for (; layout->above_count < count; layout->above_count++) {
+        layout->above[layout->above_count] = record_copy(probe->records[layout->above_count]);
+        if (!layout->above[layout->above_count])
+            return error_no_memory(err);
+    }
+    return 0;
 }
 
 static char *make_name(const struct layout *layout, size_t column)
@@ -382,8 +510,7 @@ static int name_column(struct layout *layout, size_t column, struct name_map *se
     if (!name)
         return error_no_memory(err);
     if (!text_is_utf8(name, strlen(name)))
-        return line_error(err, line,
-                          "the header is not UTF-8 text; save the table as CSV in UTF-8");
+        return line_error(err, line, "the header is not UTF-8 text; " TEXT_ENCODING_REMEDY);
     if (name_check(name, err) < 0)
         return error_prefix(err, "line %" PRIu64 ", column %zu", line, column + 1);
     const char *twin = name_map_get(seen, name);
@@ -417,13 +544,15 @@ int layout_find(struct layout *layout, struct probe *probe, struct error *err)
     struct body body;
     find_body(&body, probe);
     const size_t index = find_header(&body);
-    layout->first_line = probe->records[find_first_row(&body, index)]->line;
+    const size_t first_row = find_first_row(&body, index);
+    layout->first_line = probe->records[first_row]->line;
+    describe_rows(layout, &body);
+    if (keep_above(layout, probe, first_row, err) < 0)
+        return -1;
     if (index == body.first)
         return name_columns(layout, probe->usual_count, err);
 
-    const struct record *header = layout->header = record_copy(probe->records[index]);
-    if (!header)
-        return error_no_memory(err);
+    const struct record *header = layout->header = layout->above[index];
     layout->has_row_names = has_row_names(&body, header);
     const size_t named = header->used + layout->has_row_names;
     const size_t filled = body.width < header->count ? body.width : header->count;
@@ -435,59 +564,41 @@ void layout_free(struct layout *layout)
     for (size_t i = 0; i < layout->width; i++)
         free(layout->names[i]);
     free(layout->names);
-    free(layout->header);
+    for (size_t i = 0; i < layout->above_count; i++)
+        free(layout->above[i]);
+    free(layout->above);
 }
 
-/* As where files were joined, or a logger started again. */
-static bool repeats_header(const struct record *header, const struct record *record)
+static int find_column(const struct layout *layout, const char *flag, const char *name,
+                       size_t *column, struct error *err)
 {
-    bool same = header && header->used == record->used;
-    for (size_t i = 0; same && i < record->used; i++)
-        same = strcmp(header->fields[i].text, record->fields[i].text) == 0;
-    return same;
+    struct nearest_name nearest = {.wanted = name};
+    for (*column = 0; *column < layout->width; ++*column) {
+        if (name_equal(layout->names[*column], name))
+            return 0;
+        nearest_name_offer(&nearest, layout->names[*column]);
+    }
+    error_set(err, ERROR_BAD_REQUEST, "%s: there is no column \"%s\"", flag, name);
+    return nearest_name_suggest(&nearest, err);
 }
 
-bool layout_is_summary(const struct record *record)
+int layout_find_columns(const struct layout *layout, const char *flag, const char *list,
+                        size_t *columns, size_t most, size_t *count, struct error *err)
 {
-    static const char *const words[] = {"total", "totals",  "grand total", "subtotal",
-                                        "sum",   "average", "mean"};
-    char first[32];
-    if (record->used == 0 || !isalpha((unsigned char)*record->fields[0].text))
-        return false;
-    snprintf(first, sizeof first, "%.*s", (int)strcspn(record->fields[0].text, ":"),
-             record->fields[0].text);
-    for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
-        if (name_equal(first, words[i]))
-            return true;
-    return false;
-}
-
-/* As around a table that was copied from a chat or a README. */
-static bool is_fence(const struct record *record)
-{
-    return record->used == 1 && strncmp(record->fields[0].text, "```", 3) == 0;
-}
-
-int layout_take_row(const struct layout *layout, struct record *record, struct error *err)
-{
-    if (record->line < layout->first_line || record->is_comment ||
-        repeats_header(layout->header, record) || layout_is_summary(record) || is_fence(record))
+    *count = 1;
+    if (find_column(layout, flag, list, columns, err) == 0) /* A name may hold a comma. */
         return 0;
-    if (record->used > layout->width && record_count_groups(record) == layout->width &&
-        layout->delimiter == RECORDS_ALIGNED)
-        record_join_groups(record);
-    if (record->count >= layout->width && record->used <= layout->width)
-        return 1;
-
-    const bool is_short = record->count < layout->width;
-    const size_t count = is_short ? record->count : record->used;
-    char source[48] = "the other rows have";
-    if (layout->header)
-        snprintf(source, sizeof source, "the header on line %" PRIu64 " has", layout->header->line);
-    return line_error(err, record->line, "the row has %zu field%s, but %s %zu; %s", count,
-                      count == 1 ? "" : "s", source, layout->width,
-                      is_short ? "complete the row or remove it"
-                               : "name every column, and quote any value that holds the separator");
+    char *copy = strdup(list);
+    int result = copy ? 0 : error_no_memory(err);
+    *count = 0;
+    for (char *rest = copy, *name; result == 0 && (name = strsep(&rest, ","));) {
+        if (*count == most)
+            result = error_set(err, ERROR_BAD_REQUEST, "%s names too many columns", flag);
+        else
+            result = find_column(layout, flag, name, &columns[(*count)++], err);
+    }
+    free(copy);
+    return result;
 }
 
 void layout_describe(const struct layout *layout, FILE *out)

@@ -16,18 +16,41 @@ struct probe {
     char delimiter;
     struct record *records[PROBE_RECORDS];
     size_t count;
+    bool is_timed;      /* Its rows are the records that have both a time and a value. */
     size_t usual_count; /* Of the fields in a record that holds values. 0 if none does. */
 };
 
 /* Release the probe with probe_free(), also after a failure. */
-int probe_read(struct probe *probe, FILE *file, int64_t size, struct error *err);
+int probe_read(struct probe *probe, const struct line_source *source, struct error *err);
 void probe_free(struct probe *probe);
 
+/* What a field holds, or most of a column. */
+enum content {
+    CONTENT_NONE,     /* Empty, or a dash or the like, which a row of units may hold too. */
+    CONTENT_VALUE,    /* A number, a gap or a switch. */
+    CONTENT_QUANTITY, /* "19.5 °C". But "10m" may also be the name of a column. */
+    CONTENT_TIME,     /* A date, a time of day or both. */
+    CONTENT_WORD,
+};
+
+enum content content_of(const char *text);
+
+/* Whether a field is a date, a time of day or a likely count since 1970. */
+bool content_is_time(const char *text);
+
+/* A special format has only names and a width. */
 struct layout {
     char delimiter;
-    struct record *header; /* Or NULL. */
-    uint64_t first_line;   /* Of the first row. */
-    bool has_row_names;    /* The header has no name for the first field of each row. */
+    struct record **above; /* The records above the first row. */
+    size_t above_count;
+    const struct record *header; /* One of those, or NULL. */
+    uint64_t first_line;         /* Of the first row. */
+    bool has_row_names;          /* The header has no name for the first field of each row. */
+
+    /* What tells a row from a note, and a whole row from half of one. */
+    enum content first_content, last_content;
+    bool has_times;
+    size_t last_length; /* Of the last field, if that is a time and always as long. */
 
     /* Each column's name from the header, or "c1" and so on. A row may go on with empty fields. */
     char **names;
@@ -39,17 +62,18 @@ struct layout {
 int layout_find(struct layout *layout, struct probe *probe, struct error *err);
 void layout_free(struct layout *layout);
 
-/* Returns 1 if the record is a row, and then it has all the columns; 0 if it is to be passed over;
- * or -1 if it has too few fields or too many. */
-int layout_take_row(const struct layout *layout, struct record *record, struct error *err);
+/* Whether the columns have names of their own. */
+static inline bool layout_has_names(const struct layout *layout)
+{
+    return layout->header || !layout->delimiter;
+}
+
+/* Finds the columns of a list, such as "Date,Time", that was given with the option `flag`. There
+ * is room for `most` of them. */
+int layout_find_columns(const struct layout *layout, const char *flag, const char *list,
+                        size_t *columns, size_t most, size_t *count, struct error *err);
 
 /* Writes, for example, "separated by tabs; header on line 2, rows from line 5". */
 void layout_describe(const struct layout *layout, FILE *out);
-
-/* Whether a column of this name would hold times: "ts", "Date", "time_utc", "1:Date". */
-bool layout_is_time_name(const char *name);
-
-/* Whether a record starts with a word such as "Total", and so is no row. */
-bool layout_is_summary(const struct record *record);
 
 #endif

@@ -72,9 +72,12 @@ static int parse_time(const struct clock *clock, const char *text, bool is_end, 
     int64_t wall, readings[2];
     if (!time_from_civil(&stamp.civil, &wall))
         return error_set(err, ERROR_BAD_REQUEST, "there is no such time as \"%.100s\"", text);
-    *time = wall - stamp.offset;
-    if (stamp.has_offset)
+    *time = wall - stamp.zone.offset;
+    if (stamp.zone.kind == ZONE_WORD_OFFSET)
         return 0;
+    if (stamp.zone.kind != ZONE_WORD_NONE &&
+        !(clock->zone && zone_word_allows(&stamp.zone, clock->zone)))
+        return error_set(err, ERROR_BAD_REQUEST, "give the zone of \"%.100s\" with --zone", text);
     const int found = zone_times_of_wall(clock->zone, wall, readings);
     if (found == 0)
         return error_set(err, ERROR_BAD_REQUEST, "clocks in %s skipped \"%.100s\"",
@@ -143,8 +146,7 @@ static int read_json(const char *text, size_t size, struct mark_list *marks, str
 }
 
 struct mark_table {
-    FILE *file;
-    int64_t size;
+    struct line_source source;
     char delimiter;
     struct records *records; /* Just past the header. */
     size_t places[COLUMNS];  /* SIZE_MAX for a column that it lacks. */
@@ -169,7 +171,7 @@ static bool is_header(struct mark_table *table, const struct record *record)
 static int find_header(struct mark_table *table, struct error *err)
 {
     records_close(table->records);
-    table->records = records_open(table->file, table->size, table->delimiter, err);
+    table->records = records_open(&table->source, table->delimiter, err);
     int found = table->records ? 1 : -1;
     for (int line = 0; found == 1 && line < MOST_TITLE_LINES; line++) {
         struct record *record;
@@ -207,10 +209,8 @@ static int read_rows(const struct mark_table *table, struct clock *clock, struct
             return line_error(err, record->line,
                               "it has more fields than the header; put a note in quotes");
         const char *texts[COLUMNS];
-        for (enum column column = 0; column < COLUMNS; column++) {
-            const size_t place = table->places[column];
-            texts[column] = place < record->count ? record->fields[place].text : "";
-        }
+        for (enum column column = 0; column < COLUMNS; column++)
+            texts[column] = record_text(record, table->places[column]);
         learn_order(clock, texts[COLUMN_FROM]);
         learn_order(clock, texts[COLUMN_TO]);
         if (marks && add_mark(marks, clock, texts, (int64_t)marks->count + 1, err))
@@ -222,14 +222,17 @@ static int read_rows(const struct mark_table *table, struct clock *clock, struct
 static int read_table(char *text, size_t size, const struct table_options *options,
                       struct mark_list *marks, struct error *err)
 {
-    struct mark_table table = {fmemopen(text, size + 1, "r"), .size = (int64_t)size};
-    if (!table.file)
+    struct passed_over passed = {0};
+    struct mark_table table = {.source = {fmemopen(text, size + 1, "r"), (int64_t)size, &passed}};
+    if (!table.source.file)
         return error_no_memory(err);
     struct clock clock = {options->zone, options->date_order};
     const bool failed = find_delimiter(&table, err) || read_rows(&table, &clock, NULL, err) ||
                         find_header(&table, err) < 0 || read_rows(&table, &clock, marks, err);
     records_close(table.records);
-    fclose(table.file);
+    fclose(table.source.file);
+    if (!failed && passed.half_written.count > 0)
+        return line_error(err, passed.half_written.first, "it is cut short");
     return failed ? -1 : 0;
 }
 

@@ -13,15 +13,35 @@ enum date_order {
     DATE_ORDER_MDY
 };
 
+/* What a time that is a plain number means. */
+enum time_digits {
+    TIME_DIGITS_UNKNOWN,
+    TIME_DIGITS_COUNT,       /* Of `time_unit`. */
+    TIME_DIGITS_SPREADSHEET, /* Days since 1899-12-30. */
+    TIME_DIGITS_DATE,        /* As in 2025031222. */
+};
+
+/* As --name or --quality, it says that the table has no such column. */
+#define TABLE_NO_COLUMNS "none"
+
 /* Zero is every field's default. All that it points to must outlive the tables opened with it. */
 struct table_options {
-    const char *time_columns; /* Their names, separated by commas, or NULL to find them. */
+    /* Each is a list of names, separated by commas, or NULL to find the columns. */
+    const char *time_columns, *name_columns, *value_columns, *quality_column;
+    const char *good; /* The qualities that are good, separated by commas. */
+
     enum date_order date_order;
     const struct zone *zone; /* Of times that carry none. */
-    char decimal_mark;       /* '.' or ',', or 0 to find it. */
+    enum time_digits time_digits;
+    int64_t time_unit;    /* Nanoseconds. */
+    int64_t now;          /* Rules out a reading of digits that would lie in the future. */
+    char decimal_mark;    /* '.' or ',', or 0 to find it. */
+    const char *encoding; /* As iconv names it. */
 
-    /* For a table with no times: the nanoseconds between rows, and the time of the first. */
+    /* For a table with no times: the nanoseconds between rows, and the time of the first. If the
+     * user gave `start`, it also anchors elapsed times and times of day. */
     int64_t every, start;
+    bool has_start;
 
     /* Whether a column's words are categories. Other columns of text are skipped. */
     bool (*is_category)(void *context, const char *channel);
@@ -29,5 +49,11 @@ struct table_options {
     void (*on_progress)(void *context, const char *name, int64_t bytes, int64_t total);
     void *context;
 };
+
+static inline bool table_options_is_category(const struct table_options *options,
+                                             const char *channel)
+{
+    return options->is_category && options->is_category(options->context, channel);
+}
 
 #endif

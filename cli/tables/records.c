@@ -1,11 +1,8 @@
 /* libcsv parses the fields and their quotes. It is fed one line at a time, so that each record
- * knows its line, CR and CRLF end a line as LF does, and a comment cannot open a quote for good. */
+ * knows its line, and a comment cannot open a quote for good. */
 #include "tables/records.h"
 
 #include <csv.h>
-#include <errno.h>
-#include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,18 +10,9 @@
 #include "base/array.h"
 #include "base/fields.h"
 
-#define BLOCK_SIZE 65536
-#define LONGEST_RECORD (1 << 20)
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 struct records {
-    FILE *file;
-    int64_t size, position; /* The position is that of the block's end. */
-    char block[BLOCK_SIZE + 1];
-    char *next, *end;
-    bool after_return; /* The last line ended in CR, so an LF now belongs to it. */
-    uint64_t line;
-
+    struct text_lines *lines;
+    struct passed_over *passed;
     struct csv_parser parser;
     bool is_aligned;
 
@@ -36,38 +24,27 @@ struct records {
     bool after_wide_gap, is_complete, lacks_memory;
 };
 
-int line_error(struct error *err, uint64_t line, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
-    va_end(args);
-    err->code = ERROR_BAD_REQUEST;
-    return error_prefix(err, "line %" PRIu64, line);
-}
-
 static int is_never_space(unsigned char byte)
 {
     (void)byte;
     return 0;
 }
 
-struct records *records_open(FILE *file, int64_t size, char delimiter, struct error *err)
+struct records *records_open(const struct line_source *source, char delimiter, struct error *err)
 {
     struct records *records = calloc(1, sizeof *records);
     /* Only the pages that get used cost memory. */
-    char *text = malloc((size < LONGEST_RECORD ? (size_t)size : LONGEST_RECORD) + 2);
-    if (!records || !text) {
+    char *text = malloc((source->size < LONGEST_LINE ? (size_t)source->size : LONGEST_LINE) + 4);
+    struct text_lines *lines = text_lines_open(source, err);
+    if (!records || !text || !lines) {
         free(records);
         free(text);
+        text_lines_close(lines);
         error_no_memory(err);
         return NULL;
     }
-    rewind(file);
-    records->file = file;
-    records->size = size;
-    records->next = records->end = records->block;
-    records->line = 1;
+    records->lines = lines;
+    records->passed = source->passed;
     records->text = text;
     records->is_aligned = delimiter == RECORDS_ALIGNED;
     csv_init(&records->parser, CSV_EMPTY_IS_NULL);
@@ -83,6 +60,7 @@ void records_close(struct records *records)
     if (!records)
         return;
     csv_free(&records->parser);
+    text_lines_close(records->lines);
     free(records->record.fields);
     free(records->text);
     free(records);
@@ -90,7 +68,7 @@ void records_close(struct records *records)
 
 int64_t records_position(const struct records *records)
 {
-    return records->position - (records->end - records->next);
+    return text_lines_position(records->lines);
 }
 
 /* The length of the space that `text` starts with, or 0. No-break spaces count too. */
@@ -158,83 +136,35 @@ static void on_record_end(int terminator, void *context)
     records->is_complete = true;
 }
 
-/* Returns 1, 0 at the end, or -1. */
-static int read_block(struct records *records, struct error *err)
+static int feed_line(struct records *records, const struct line *line, struct error *err)
 {
-    const int64_t left = records->size - records->position;
-    if (left == 0)
-        return 0;
-    const size_t size =
-        fread(records->block, 1, left < BLOCK_SIZE ? (size_t)left : BLOCK_SIZE, records->file);
-    if (size == 0)
-        return line_error(err, records->line, "%s",
-                          ferror(records->file) ? strerror(errno) : "the file has shrunk");
-    records->next = records->block;
-    records->end = records->block + size;
-    *records->end = '\0';
-    if (records->position == 0 && strncmp(records->next, BYTE_ORDER_MARK, 3) == 0)
-        records->next += 3;
-    records->position += (int64_t)size;
-    for (char *tab = records->next; records->is_aligned && (tab = strchr(tab, '\t'));)
+    char *text = line->text;
+    for (char *tab = text; records->is_aligned && (tab = strchr(tab, '\t'));)
         *tab = ' ';
-    return 1;
-}
-
-/* "#N/A" and its like are values. */
-static void note_comment(struct records *records)
-{
-    char *start = records->next + strspn(records->next, " ");
-    if (*start != '#' || field_starts_with_error(start))
-        return;
-    records->record.is_comment = true;
-    records->next = start + strspn(start, "#");
-}
-
-static int feed(struct records *records, const char *bytes, size_t length, struct error *err)
-{
+    char *first = text + strspn(text, " ");
+    /* "#N/A" and its like are values. */
+    if (records->bytes_fed == 0 && *first == '#' && !field_starts_with_error(first)) {
+        records->record.is_comment = true;
+        text = first + strspn(first, "#");
+    }
+    const size_t length = line->length - (size_t)(text - line->text) + 1;
     records->bytes_fed += length;
-    if (records->bytes_fed > LONGEST_RECORD)
-        return line_error(err, records->record.line, "%s",
-                          records->line > records->record.line
-                              ? "a quote opens here and is not closed within 1 MiB"
-                              : "the line is longer than the limit of 1 MiB");
-    if (csv_parse(&records->parser, bytes, length, on_field, on_record_end, records) != length ||
+    if (records->bytes_fed > LONGEST_LINE + 1)
+        return line_error(err, records->record.line,
+                          "a quote opens here and is not closed within 1 MiB");
+    text[length - 1] = '\n';
+    if (csv_parse(&records->parser, text, length, on_field, on_record_end, records) != length ||
         records->lacks_memory)
         return error_no_memory(err);
     return 0;
 }
 
-/* Feeds the parser one line, with an LF whatever it ended in. Returns 1, 0 at the end, or -1. */
-static int feed_line(struct records *records, struct error *err)
+static void start_record(struct records *records, const struct line *line, bool follows_blank)
 {
-    for (;;) {
-        const int status = records->next < records->end ? 1 : read_block(records, err);
-        if (status <= 0)
-            return status < 0 ? -1 : feed(records, "\n", 1, err);
-        if (records->after_return && *records->next == '\n')
-            records->next++;
-        records->after_return = false;
-        if (records->bytes_fed == 0)
-            note_comment(records);
-
-        const size_t length = strcspn(records->next, "\r\n");
-        if (feed(records, records->next, length, err) < 0)
-            return -1;
-        records->next += length;
-        if (records->next == records->end)
-            continue;
-        if (*records->next == '\0')
-            return line_error(err, records->line,
-                              "this is not UTF-8 text; save the table as CSV in UTF-8");
-        records->after_return = *records->next++ == '\r';
-        records->line++;
-        return feed(records, "\n", 1, err) < 0 ? -1 : 1;
-    }
-}
-
-static void start_record(struct records *records)
-{
-    records->record = (struct record){.fields = records->record.fields, .line = records->line};
+    records->record = (struct record){.fields = records->record.fields,
+                                      .line = line->number,
+                                      .follows_blank = follows_blank,
+                                      .may_be_cut = line->may_be_cut};
     records->length = records->bytes_fed = 0;
     records->is_complete = records->after_wide_gap = false;
 }
@@ -247,40 +177,60 @@ static bool is_within_quotes(const struct records *records)
 
 int records_next(struct records *records, struct record **record, struct error *err)
 {
-    *record = &records->record;
-    start_record(records);
-    for (;;) {
-        const int status = feed_line(records, err);
-        if (status < 0)
-            return -1;
-        if (is_within_quotes(records) && records->record.is_comment)
-            csv_fini(&records->parser, on_field, on_record_end, records);
-        if (is_within_quotes(records) && status == 0)
-            return line_error(err, records->record.line, "a quote opens here and is never closed");
-        if (is_within_quotes(records))
-            continue;
-        if (records->record.used > 0)
-            return 1;
-        if (status == 0)
+    struct record *next = *record = &records->record;
+    for (bool follows_blank = false;; follows_blank = true) {
+        struct line line;
+        int status = text_lines_next(records->lines, &line, err);
+        if (status <= 0)
+            return status;
+        start_record(records, &line, follows_blank);
+        while (status > 0) {
+            if (feed_line(records, &line, err) < 0)
+                return -1;
+            if (is_within_quotes(records) && next->is_comment)
+                csv_fini(&records->parser, on_field, on_record_end, records);
+            if (!is_within_quotes(records))
+                break;
+            status = text_lines_next(records->lines, &line, err);
+        }
+        if (status == 0 && next->may_be_cut && line.number == next->line) {
+            line_count_add(&records->passed->half_written, next->line);
             return 0;
-        start_record(records);
+        }
+        if (status == 0)
+            return line_error(err, next->line, "a quote opens here and is never closed");
+        if (status < 0 || next->used > 0)
+            return status;
     }
+}
+
+int records_walk(const struct line_source *source, char delimiter, record_handler handle,
+                 void *context, struct error *err)
+{
+    struct records *records = records_open(source, delimiter, err);
+    int status = records ? 0 : -1;
+    struct record *record;
+    while (status == 0 && (status = records_next(records, &record, err)) > 0)
+        status = handle(context, record, err);
+    records_close(records);
+    return status < 0 ? -1 : 0;
 }
 
 struct record *record_copy(const struct record *record)
 {
-    const char *first = record->fields[0].text;
-    const char *last = record->fields[record->count - 1].text;
-    const size_t text_size = (size_t)(last - first) + strlen(last) + 1;
-    struct record *copy = malloc(sizeof *copy + record->count * sizeof *copy->fields + text_size);
+    size_t size = sizeof *record + record->count * sizeof *record->fields;
+    for (size_t i = 0; i < record->count; i++)
+        size += strlen(record->fields[i].text) + 1;
+    struct record *copy = malloc(size);
     if (!copy)
         return NULL;
     *copy = *record;
     copy->fields = (struct record_field *)(copy + 1);
-    char *text = memcpy(copy->fields + record->count, first, text_size);
-    for (size_t i = 0; i < record->count; i++)
-        copy->fields[i] = (struct record_field){text + (record->fields[i].text - first),
-                                                record->fields[i].is_near};
+    char *text = (char *)(copy->fields + record->count);
+    for (size_t i = 0; i < record->count; i++) {
+        copy->fields[i] = (struct record_field){text, record->fields[i].is_near};
+        text = stpcpy(text, record->fields[i].text) + 1;
+    }
     return copy;
 }
 

@@ -1,13 +1,12 @@
-/* Splits a table's bytes into records and fields. */
+/* Splits a table's lines into records and fields. */
 #ifndef TABLES_RECORDS_H
 #define TABLES_RECORDS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
 
-#include "base/error.h"
+#include "tables/text_lines.h"
 
 /* As a delimiter, it stands for any run of spaces and tabs. */
 #define RECORDS_ALIGNED ' '
@@ -23,13 +22,13 @@ struct record {
     size_t used;     /* Without the empty fields at the end. Never 0. */
     uint64_t line;   /* Where it starts, from 1. */
     bool is_comment; /* It began with a #, which has been removed. */
+    bool follows_blank, may_be_cut;
 };
 
 struct records; /* Use it from one thread at a time. After a failure, only close it. */
 
-/* Reads the first `size` bytes of `file`, which is borrowed and must be seekable. Returns a reader
- * that the caller releases with records_close(), or NULL. */
-struct records *records_open(FILE *file, int64_t size, char delimiter, struct error *err);
+/* Starts from the top. Returns a reader that the caller releases with records_close(), or NULL. */
+struct records *records_open(const struct line_source *source, char delimiter, struct error *err);
 void records_close(struct records *records); /* Accepts NULL. */
 
 /* Returns 1 with the next record that is not blank, valid until the next call; 0 at the end; or -1
@@ -46,8 +45,16 @@ struct record *record_copy(const struct record *record);
 size_t record_count_groups(const struct record *record);
 void record_join_groups(struct record *record);
 
-/* Fails with ERROR_BAD_REQUEST and "line N: " before the message. */
-int line_error(struct error *err, uint64_t line, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* Returns 0 to go on, 1 to stop, or -1. It may change the record. */
+typedef int (*record_handler)(void *context, struct record *record, struct error *err);
+
+int records_walk(const struct line_source *source, char delimiter, record_handler handle,
+                 void *context, struct error *err);
+
+/* The text of a field, or "" beyond the record's end. */
+static inline const char *record_text(const struct record *record, size_t field)
+{
+    return field < record->count ? record->fields[field].text : "";
+}
 
 #endif

@@ -1,155 +1,67 @@
 /* A table is read in several passes, so that memory does not grow with it and a broken file is
  * refused before any of it is used:
  *
- * 1. The first records give the layout (layout.c) and the time columns (time_columns.c).
+ * 1. The file becomes rows under named columns (rows.c). The first give the time columns
+ *    (time_search.c).
  * 2. If dates could be day first or month first, rows are read until one shows which.
- * 3. Every row is checked, which settles what each column holds (column_types.c).
- * 4. table_read() gives the samples. */
+ * 3. If columns may name sources or give qualities, a survey settles their roles (roles.c).
+ * 4. Every row is checked, which finds the channels and settles what each holds (column_types.c).
+ * 5. table_read() gives the samples. */
 #include "tables/table.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "tables/column_types.h"
-#include "tables/time_columns.h"
+#include "base/array.h"
+#include "tables/channels.h"
+#include "tables/time_search.h"
 
-#define ROWS_BETWEEN_REPORTS 4096
+#define NOT_IN_SUMMARY SIZE_MAX
 
 struct table {
     struct table_options options;
     char *name;
-    FILE *spool; /* Other files are opened for each pass, as a command may name thousands. */
-    int64_t size;
-
-    struct layout layout;
+    struct rows rows;
     struct time_columns times;
-    struct column *columns;                       /* [layout.width] */
-    uint64_t repeated_times, comments, summaries; /* Among the rows. */
+    struct roles roles;
+    struct channels channels;
+
+    /* For each of channels.items. summarise() moves the spans to their places. */
+    struct time_span *spans;
+    size_t span_count, span_capacity;
+    size_t *places; /* Among the summary's columns. */
+
+    struct time_order order;
+    struct example status_word;
+    uint64_t line;
 
     struct table_summary summary;
-    const char **names; /* The summary's columns, and from layout.width on its skipped ones. */
+    const char **columns, **skipped, *name_columns[SURVEY_MOST_KEYS];
     char *description;
 };
 
-/* Returns 0 to go on, 1 to stop, or -1. */
-typedef int (*row_handler)(struct table *table, const struct record *row, void *context,
-                           struct error *err);
-
-static int file_error(struct error *err)
+static int keep_first_row(void *context, struct record *row, struct error *err)
 {
-    return error_set(err, ERROR_BAD_REQUEST, "%s", strerror(errno));
+    struct probe *first = context;
+    first->records[first->count] = record_copy(row);
+    if (!first->records[first->count])
+        return error_no_memory(err);
+    /* With wide rows, it makes do with fewer. */
+    return ++first->count == PROBE_RECORDS ||
+           (first->count >= 16 && first->count * row->count > 200000);
 }
 
-static FILE *open_file(const struct table *table, struct error *err)
-{
-    FILE *file = table->spool ? table->spool : fopen(table->name, "rbe");
-    if (!file)
-        file_error(err);
-    return file;
-}
+struct order_search {
+    struct time_columns *times;
+    struct example doubtful;
+};
 
-static void close_file(const struct table *table, FILE *file)
+static int look_for_order(void *context, struct record *row, struct error *err)
 {
-    if (file && file != table->spool)
-        fclose(file);
-}
-
-static int spool(struct table *table, FILE *from, struct error *err)
-{
-    table->spool = tmpfile();
-    bool is_written = table->spool != NULL;
-    char block[65536];
-    for (size_t size; is_written && (size = fread(block, 1, sizeof block, from)) > 0;) {
-        is_written = fwrite(block, 1, size, table->spool) == size;
-        table->size += (int64_t)size;
-    }
-    if (!is_written || fflush(table->spool) != 0)
-        return error_set(err, ERROR_SYSTEM, "copy it to a temporary file: %s", strerror(errno));
-    return ferror(from) ? file_error(err) : 0;
-}
-
-/* Learns the size, and spools what cannot be read twice. */
-static int find_size(struct table *table, struct error *err)
-{
-    FILE *file = open_file(table, err);
-    if (!file)
-        return -1;
-    struct stat status;
-    int result = 0;
-    if (fstat(fileno(file), &status) < 0)
-        result = file_error(err);
-    else if (S_ISREG(status.st_mode))
-        table->size = status.st_size;
-    else
-        result = spool(table, file, err);
-    fclose(file);
-    return result;
-}
-
-/* One pass: gives each row to `handle`, and reports progress. */
-static int walk(struct table *table, row_handler handle, void *context, struct error *err)
-{
-    const struct table_options *options = &table->options;
-    FILE *file = open_file(table, err);
-    struct records *records =
-        file ? records_open(file, table->size, table->layout.delimiter, err) : NULL;
-    int status = records ? 0 : -1;
-    table->comments = table->summaries = 0;
-    for (uint64_t count = 1; status == 0; count++) {
-        struct record *record;
-        status = records_next(records, &record, err);
-        if (status <= 0)
-            break;
-        table->comments += record->is_comment && record->line > table->layout.first_line;
-        table->summaries += record->line >= table->layout.first_line && layout_is_summary(record);
-        status = layout_take_row(&table->layout, record, err);
-        if (status > 0)
-            status = handle(table, record, context, err);
-        if (status == 0 && options->on_progress && count % ROWS_BETWEEN_REPORTS == 0)
-            options->on_progress(options->context, table->name, records_position(records),
-                                 table->size);
-    }
-    records_close(records);
-    close_file(table, file);
-    if (options->on_progress)
-        options->on_progress(options->context, table->name, table->size, table->size);
-    return status < 0 ? -1 : 0;
-}
-
-static int find_layout_and_times(struct table *table, struct error *err)
-{
-    FILE *file = open_file(table, err);
-    if (!file)
-        return -1;
-    struct probe probe;
-    struct record *rows[PROBE_RECORDS];
-    size_t count = 0;
-    int result = -1;
-    if (probe_read(&probe, file, table->size, err) < 0 ||
-        layout_find(&table->layout, &probe, err) < 0)
-        goto done;
-    for (size_t i = 0; i < probe.count; i++) {
-        const int status = layout_take_row(&table->layout, probe.records[i], err);
-        if (status < 0)
-            goto done;
-        if (status > 0)
-            rows[count++] = probe.records[i];
-    }
-    result = time_columns_find(&table->times, &table->layout, &table->options, rows, count, err);
-done:
-    probe_free(&probe);
-    close_file(table, file);
-    return result;
-}
-
-static int look_for_order(struct table *table, const struct record *row, void *context,
-                          struct error *err)
-{
-    struct example *doubtful = context;
-    struct time_columns *times = &table->times;
+    struct order_search *search = context;
+    struct example *doubtful = &search->doubtful;
+    struct time_columns *times = search->times;
     struct stamp stamp;
     if (time_columns_stamp(times, row, &stamp, err) < 0)
         return -1;
@@ -175,114 +87,219 @@ static int look_for_order(struct table *table, const struct record *row, void *c
 static int settle_date_order(struct table *table, struct error *err)
 {
     struct time_columns *times = &table->times;
-    struct example doubtful = {0};
+    struct order_search search = {times, {0}};
     if (!times->may_swap || times->order)
         return 0;
-    if (walk(table, look_for_order, &doubtful, err) < 0)
+    if (rows_walk(&table->rows, look_for_order, &search, err) < 0)
         return -1;
-    if (times->order || !doubtful.line)
+    if (times->order || !search.doubtful.line)
         return 0;
-    return line_error(err, doubtful.line,
+    return line_error(err, search.doubtful.line,
                       "\"%s\" is ambiguous, and no date in the file shows whether the day or the "
                       "month is first; settle it with --date-order dmy or --date-order mdy",
-                      doubtful.text);
+                      search.doubtful.text);
 }
 
-/* A first column under an empty name is the index that data frames are saved with. */
-static enum column_use first_use(const struct table *table, size_t column)
+static int find_columns(struct table *table, struct error *err)
 {
-    const struct layout *layout = &table->layout;
-    const struct table_options *options = &table->options;
-    const bool is_index = column == 0 && layout->header &&
-                          (layout->has_row_names || !*layout->header->fields[0].text);
-    if (is_index || time_columns_include(&table->times, column))
-        return COLUMN_UNUSED;
-    if (options->is_category && options->is_category(options->context, layout->names[column]))
-        return COLUMN_CATEGORIES;
-    return COLUMN_NUMBERS;
+    struct rows *rows = &table->rows;
+    struct probe first = {0};
+    int result = rows_walk(rows, keep_first_row, &first, err);
+    if (result == 0)
+        result = time_search(&table->times, &rows->layout, &table->options, first.records,
+                             first.count, err);
+    if (result == 0)
+        result = settle_date_order(table, err);
+    if (result == 0)
+        result = roles_find(&table->roles, rows, &table->times, first.records, first.count, err);
+    probe_free(&first);
+    return result;
 }
 
-static int check_row(struct table *table, const struct record *row, void *context,
-                     struct error *err)
+/* Returns 1 if the value in this column has a bad quality, or 0, or -1. */
+static int is_bad(const struct table *table, const struct record *row, size_t column,
+                  struct error *err)
 {
-    struct time_pass *pass = context;
+    const size_t judge = table->roles.columns[column].quality;
+    if (judge == ROLES_NO_COLUMN)
+        return 0;
+    const char *text = row->fields[judge].text;
+    const int is_good = quality_judge(text, table->roles.columns[judge].code, table->options.good);
+    if (is_good >= 0)
+        return !is_good;
+    return line_error(err, row->line,
+                      "it is not clear whether \"%.80s\" under %s is a good quality; give the good "
+                      "ones with --good VALUE, or --quality " TABLE_NO_COLUMNS
+                      " if the column is something else",
+                      text, table->rows.layout.names[judge]);
+}
+
+/* With --value, a column may end before its neighbours do, and its times with it. */
+static bool is_blank(const struct table *table, const struct record *row)
+{
+    if (!table->options.value_columns)
+        return false;
+    for (size_t i = 0; i < table->rows.layout.width; i++)
+        if (table->roles.columns[i].role != ROLE_LEFT_OUT && *row->fields[i].text)
+            return false;
+    return true;
+}
+
+static int add_spans(struct table *table, struct error *err)
+{
+    const size_t count = table->channels.count;
+    if (table->span_count == count)
+        return 0;
+    struct time_span *spans = array_grow(table->spans, &table->span_capacity, count, sizeof *spans);
+    if (!spans)
+        return error_no_memory(err);
+    for (table->spans = spans; table->span_count < count;)
+        spans[table->span_count++] = (struct time_span){0};
+    return 0;
+}
+
+static int check_row(void *context, struct record *row, struct error *err)
+{
+    struct table *table = context;
+    struct channels *channels = &table->channels;
     struct table_summary *summary = &table->summary;
-    const int64_t previous = pass->previous;
+    if (is_blank(table, row))
+        return 0;
+    struct source *source = channels_find_source(channels, row, true, err);
     int64_t time;
-    if (time_columns_next(&table->times, pass, row, &time, err) < 0)
+    if (!source || add_spans(table, err) < 0 ||
+        time_columns_next(&table->times, &source->pass, row, &time, err) < 0)
         return -1;
     const bool is_first = summary->rows++ == 0;
-    table->repeated_times += !is_first && time == previous;
-    if (is_first || time < summary->first)
-        summary->first = time;
-    if (is_first || time > summary->last)
-        summary->last = time;
+    summary->first = is_first ? time : time_earlier(summary->first, time);
+    summary->last = is_first ? time : time_later(summary->last, time);
 
-    for (size_t i = 0; i < table->layout.width; i++)
-        if (table->columns[i].use != COLUMN_UNUSED &&
-            column_note(&table->columns[i], row->fields[i].text, row->line, err) < 0)
+    for (size_t i = 0; i < channels->column_count; i++) {
+        const size_t index = source->first_channel + i;
+        struct column *channel = &channels->items[index];
+        const char *text = row->fields[channels->columns[i]].text;
+        if (channel->use == COLUMN_UNUSED)
+            continue;
+        const int bad = is_bad(table, row, channels->columns[i], err);
+        if (bad < 0 || (!bad && column_note(channel, text, row->line, err) < 0))
             return -1;
+        channel->bad += (uint64_t)bad;
+        /* Of several columns, a source may never use some. Their gaps alone make no channel. */
+        channel->gaps += bad && (*text || table->roles.value_count == 1);
+        if (bad || *text)
+            time_order_note(&table->order, &table->spans[index], time);
+    }
     return 0;
 }
 
 static int check_rows(struct table *table, struct error *err)
 {
-    const struct layout *layout = &table->layout;
-    table->columns = calloc(layout->width, sizeof *table->columns);
-    if (!table->columns)
-        return error_no_memory(err);
-    for (size_t i = 0; i < layout->width; i++)
-        table->columns[i] = (struct column){.name = layout->names[i], .use = first_use(table, i)};
-    struct time_pass pass = {0};
-    if (walk(table, check_row, &pass, err) < 0)
+    const struct layout *layout = &table->rows.layout;
+    struct channels *channels = &table->channels;
+    const char mark = table->options.decimal_mark;
+    if (channels_start(channels, &table->roles, layout, &table->options, err) < 0 ||
+        rows_walk(&table->rows, check_row, table, err) < 0 ||
+        columns_settle(channels->items, channels->count, mark, layout->delimiter, err) < 0)
         return -1;
-    return columns_settle(table->columns, layout->width, table->options.decimal_mark,
-                          layout->delimiter, err);
+    if (!mark && !layout->header && layout->delimiter == RECORDS_ALIGNED && channels->count == 1)
+        return column_check_commas(channels->items, err);
+    return 0;
 }
 
 static void describe(const struct table *table, FILE *out)
 {
-    const struct layout *layout = &table->layout;
-    layout_describe(layout, out);
-    bool has_commas = false;
-    for (size_t i = 0; i < layout->width; i++)
-        has_commas = has_commas || table->columns[i].mark == ',';
+    const struct table_summary *summary = &table->summary;
+    const struct rows *rows = &table->rows;
+    bool has_commas = false, has_units = false;
+    for (size_t i = 0; i < table->channels.count; i++) {
+        const struct column *channel = &table->channels.items[i];
+        has_commas = has_commas || channel->mark == ',';
+        has_units = has_units || (column_is_channel(channel) && channel->quantity.line);
+    }
+    rows_describe(rows, out);
     fputs(has_commas ? "; decimal commas; " : "; ", out);
     time_columns_describe(&table->times, out);
-    if (table->comments > 0)
-        fprintf(out, "; lines passed over for starting with #: %" PRIu64, table->comments);
-    if (table->summaries > 0)
-        fprintf(out, "; rows of totals or averages passed over: %" PRIu64, table->summaries);
-    if (table->repeated_times > 0)
-        fprintf(out, "; rows that replace the one before, having the same time: %" PRIu64,
-                table->repeated_times);
+    if (!rows->format || !rows->format->names_channels)
+        roles_describe(&table->roles, &rows->layout, out);
+    if (has_units)
+        fputs("; units after values left out", out);
+    rows_describe_passed(rows, out);
+    if (summary->status_words > 0)
+        fprintf(out, "; words among numbers read as gaps: %" PRIu64 " (\"%s\" on line %" PRIu64 ")",
+                summary->status_words, table->status_word.text, table->status_word.line);
+    if (summary->bad_quality > 0)
+        fprintf(out, "; readings of bad quality read as gaps: %" PRIu64, summary->bad_quality);
+}
+
+static void add_to_summary(struct table *table, size_t index)
+{
+    struct table_summary *summary = &table->summary;
+    const struct column *channel = &table->channels.items[index];
+    table->places[index] = NOT_IN_SUMMARY;
+    if (channel->use == COLUMN_TEXT)
+        table->skipped[summary->skipped_count++] = channel->name;
+    if (!column_is_channel(channel))
+        return;
+    const size_t place = table->places[index] = summary->column_count++;
+    table->columns[place] = channel->name;
+    table->spans[place] = table->spans[index];
+    summary->samples += table->spans[place].count;
+    summary->bad_quality += channel->bad;
+    if (channel->use != COLUMN_NUMBERS || channel->words == 0)
+        return;
+    if (summary->status_words == 0 || channel->word.line < table->status_word.line)
+        table->status_word = channel->word;
+    summary->status_words += channel->words;
+}
+
+/* A long table's column of text is skipped unless each source has categories for it. */
+static void add_text_columns(struct table *table)
+{
+    const struct channels *channels = &table->channels;
+    for (size_t i = 0; i < channels->column_count; i++) {
+        const size_t column = channels->columns[i];
+        bool is_skipped = false;
+        for (size_t k = i; k < channels->count; k += channels->column_count)
+            is_skipped = is_skipped || channels->items[k].use == COLUMN_UNUSED;
+        if (is_skipped && table->roles.columns[column].role == ROLE_TEXT)
+            table->skipped[table->summary.skipped_count++] = table->rows.layout.names[column];
+    }
 }
 
 static int summarise(struct table *table, struct error *err)
 {
     struct table_summary *summary = &table->summary;
-    const size_t width = table->layout.width;
-    table->names = calloc(2 * width, sizeof *table->names);
+    const struct time_columns *times = &table->times;
+    const size_t room = table->channels.count + table->rows.layout.width;
+    summary->columns = table->columns = calloc(room, sizeof *table->columns);
+    summary->skipped = table->skipped = calloc(room, sizeof *table->skipped);
+    table->places = calloc(room, sizeof *table->places);
+    if (!table->columns || !table->skipped || !table->places)
+        return error_no_memory(err);
+    for (size_t i = 0; i < table->channels.count; i++)
+        add_to_summary(table, i);
+    add_text_columns(table);
+    for (size_t i = 0; i < table->roles.name_count; i++)
+        table->name_columns[summary->name_column_count++] =
+            table->rows.layout.names[table->roles.names[i]];
+
     size_t size;
     FILE *out = open_memstream(&table->description, &size);
     if (out)
         describe(table, out);
-    if (!out || fclose(out) != 0 || !table->names)
+    if (!out || fclose(out) != 0)
         return error_no_memory(err);
-
-    for (const struct column *column = table->columns; column < table->columns + width; column++) {
-        if (column->use == COLUMN_TEXT)
-            table->names[width + summary->skipped_count++] = column->name;
-        if (!column_is_channel(column))
-            continue;
-        table->names[summary->column_count++] = column->name;
-        summary->samples += column->numbers + column->gaps + column->words;
-    }
     summary->name = table->name;
-    summary->columns = table->names;
-    summary->skipped = table->names + width;
+    summary->spans = table->spans;
+    summary->order = &table->order;
+    summary->name_columns = table->name_columns;
+    summary->lone_column = table->roles.lone_column;
+    summary->lone_value = table->roles.lone_value;
     summary->description = table->description;
-    summary->next_start = time_add(summary->last, table->options.every);
+    summary->has_wall_times = times->has_columns && !time_columns_has(times, TIME_EPOCH) &&
+                              !times->has_offsets && !times->zone && !table->options.zone;
+    summary->next_start =
+        table->options.every ? time_add(summary->last, table->options.every) : table->options.start;
     if (summary->column_count > 0)
         return 0;
     return error_set(err, ERROR_BAD_REQUEST,
@@ -292,8 +309,7 @@ static int summarise(struct table *table, struct error *err)
 
 struct table *table_open(const char *path, const struct table_options *options, struct error *err)
 {
-    const bool is_standard_input = strcmp(path, "-") == 0;
-    const char *name = is_standard_input ? "standard input" : path;
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
     struct table *table = calloc(1, sizeof *table);
     if (!table || !(table->name = strdup(name))) {
         free(table);
@@ -301,27 +317,27 @@ struct table *table_open(const char *path, const struct table_options *options, 
         return NULL;
     }
     table->options = *options;
-    const int opened = is_standard_input ? spool(table, stdin, err) : find_size(table, err);
-    if (opened < 0 || find_layout_and_times(table, err) < 0 || settle_date_order(table, err) < 0)
-        goto fail;
-    if (check_rows(table, err) < 0 || summarise(table, err) < 0)
-        goto fail;
+    if (rows_open(&table->rows, path, table->name, &table->options, err) < 0 ||
+        find_columns(table, err) < 0 || check_rows(table, err) < 0 || summarise(table, err) < 0) {
+        error_prefix(err, "%s", name);
+        table_close(table);
+        return NULL;
+    }
     return table;
-fail:
-    error_prefix(err, "%s", name);
-    table_close(table);
-    return NULL;
 }
 
 void table_close(struct table *table)
 {
     if (!table)
         return;
-    if (table->spool)
-        fclose(table->spool);
-    layout_free(&table->layout);
+    channels_free(&table->channels);
+    roles_free(&table->roles);
+    time_columns_free(&table->times);
+    rows_close(&table->rows);
+    free(table->spans);
+    free(table->places);
     free(table->columns);
-    free(table->names);
+    free(table->skipped);
     free(table->description);
     free(table->name);
     free(table);
@@ -333,38 +349,55 @@ const struct table_summary *table_summary(const struct table *table)
 }
 
 struct reading {
-    struct time_pass pass;
+    struct table *table;
     table_visitor visit;
     void *context;
     bool visitor_failed;
 };
 
-static int read_row(struct table *table, const struct record *row, void *context, struct error *err)
+static int read_row(void *context, struct record *row, struct error *err)
 {
     struct reading *reading = context;
-    struct sample sample;
-    if (time_columns_next(&table->times, &reading->pass, row, &sample.time, err) < 0)
+    struct table *table = reading->table;
+    struct channels *channels = &table->channels;
+    if (is_blank(table, row))
+        return 0;
+    struct source *source = channels_find_source(channels, row, false, err);
+    int64_t time;
+    if (!source || time_columns_next(&table->times, &source->pass, row, &time, err) < 0)
         return -1;
-    for (size_t i = 0, channel = 0; i < table->layout.width; i++) {
-        const struct column *column = &table->columns[i];
-        const char *text = row->fields[i].text;
-        if (!column_is_channel(column))
+    table->line = row->line;
+    for (size_t i = 0; i < channels->column_count; i++) {
+        const size_t index = source->first_channel + i;
+        const char *text = row->fields[channels->columns[i]].text;
+        if (table->places[index] == NOT_IN_SUMMARY)
             continue;
-        if (*text && !column_read(column, text, &sample))
+        const int bad = is_bad(table, row, channels->columns[i], err);
+        if (bad < 0)
+            return -1;
+        if (!bad && !*text)
+            continue;
+        struct sample sample = {time, .kind = SAMPLE_GAP};
+        if (!bad && !column_read(&channels->items[index], text, &sample))
             return line_error(err, row->line, "the file has changed since it was checked");
-        if (*text && reading->visit(reading->context, channel, &sample, err) < 0) {
+        if (reading->visit(reading->context, table->places[index], &sample, err) < 0) {
             reading->visitor_failed = true;
             return -1;
         }
-        channel++;
     }
     return 0;
 }
 
 int table_read(struct table *table, table_visitor visit, void *context, struct error *err)
 {
-    struct reading reading = {.visit = visit, .context = context};
-    if (walk(table, read_row, &reading, err) == 0)
+    struct reading reading = {table, visit, context, false};
+    channels_rewind(&table->channels);
+    if (rows_walk(&table->rows, read_row, &reading, err) == 0)
         return 0;
     return reading.visitor_failed ? -1 : error_prefix(err, "%s", table->name);
+}
+
+uint64_t table_line(const struct table *table)
+{
+    return table->line;
 }

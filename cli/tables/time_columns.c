@@ -6,18 +6,37 @@
 #include <string.h>
 
 #include "base/fields.h"
-#include "base/names.h"
 #include "base/units.h"
 
-static bool has(const struct time_columns *times, enum time_role role)
+/* A spreadsheet's day 25569 is 1970-01-01. */
+#define SPREADSHEET_1970 25569
+
+void time_columns_free(struct time_columns *times)
 {
-    return times->columns[role] != TIME_NO_COLUMN;
+    zone_free(times->zone);
 }
 
-/* By either decimal mark. */
-static bool scan_number(const char *text, double *number)
+bool time_columns_scan_number(const char *text, double *number)
 {
     return field_to_number(text, '.', number) || field_to_number(text, ',', number);
+}
+
+bool time_columns_have_date(const struct time_columns *times)
+{
+    return time_columns_has(times, TIME_DATE) ||
+           (time_columns_has(times, TIME_YEAR) &&
+            (time_columns_has(times, TIME_DAY_OF_YEAR) ||
+             (time_columns_has(times, TIME_MONTH) && time_columns_has(times, TIME_DAY))));
+}
+
+bool time_columns_use_start(const struct time_columns *times)
+{
+    return time_columns_has(times, TIME_EPOCH) ? times->is_elapsed : !time_columns_have_date(times);
+}
+
+static const struct zone *zone_of(const struct time_columns *times)
+{
+    return times->zone ? times->zone : times->options->zone;
 }
 
 bool time_columns_include(const struct time_columns *times, size_t column)
@@ -28,8 +47,7 @@ bool time_columns_include(const struct time_columns *times, size_t column)
     return false;
 }
 
-/* The unit, in nanoseconds, in which a count since 1970 would be a time between 1973 and 5000. */
-static int64_t epoch_unit_of(double count)
+int64_t time_columns_unit_by_size(double count)
 {
     int64_t unit = SECOND;
     while (unit > 1 && fabs(count) * (double)unit >= 1e20)
@@ -39,6 +57,10 @@ static int64_t epoch_unit_of(double count)
 
 static const char *unit_name(int64_t unit)
 {
+    if (unit >= HOUR)
+        return unit == DAY ? "days" : "hours";
+    if (unit == MINUTE)
+        return "minutes";
     if (unit >= MILLISECOND)
         return unit == SECOND ? "seconds" : "milliseconds";
     return unit == MICROSECOND ? "microseconds" : "nanoseconds";
@@ -61,7 +83,7 @@ static bool scan_epoch(const char *text, int64_t unit, int64_t *time)
     const size_t digits = strspn(text, "0123456789");
     const char *rest = text + digits;
     int64_t fraction = 0;
-    if (*rest == '.' || *rest == ',') {
+    if ((*rest == '.' || *rest == ',') && unit <= SECOND) {
         rest++;
         fraction = time_scan_nanoseconds(&rest) / (SECOND / unit);
     }
@@ -69,7 +91,7 @@ static bool scan_epoch(const char *text, int64_t unit, int64_t *time)
         return !__builtin_mul_overflow(strtoull(text, NULL, 10), unit, time) &&
                !__builtin_add_overflow(*time, fraction, time);
     double count;
-    if (!scan_number(text, &count) || !(fabs(count * (double)unit) < 9e18))
+    if (!time_columns_scan_number(text, &count) || !(fabs(count * (double)unit) < 9e18))
         return false;
     *time = llroundl((long double)count * (long double)unit);
     return true;
@@ -82,37 +104,86 @@ static int read_epoch(const struct time_columns *times, const struct record *row
     const int64_t unit = times->epoch_unit;
     int64_t read;
     if (scan_epoch(row->fields[column].text, unit, &read) &&
-        epoch_unit_of((double)read / (double)unit) == unit) {
-        *time = read;
+        (times->is_elapsed || unit > SECOND ||
+         time_columns_unit_by_size((double)read / (double)unit) == unit)) {
+        const bool is_from_start = times->is_elapsed && times->options->has_start;
+        *time = time_add(read, is_from_start ? times->options->start : 0);
         return 0;
     }
     char expected[64];
-    snprintf(expected, sizeof expected, "a time in %s since 1970", unit_name(unit));
+    snprintf(expected, sizeof expected, "a time in %s%s", unit_name(unit),
+             times->is_elapsed ? "" : " since 1970");
     return refuse_field(times, row, column, expected, err);
 }
 
-static bool scan_part(const char *text, enum time_role role, struct civil_time *civil)
+static bool set_day_of_year(struct stamp *stamp, int day)
 {
+    const int year = stamp->civil.year;
+    int64_t new_year;
+    if (day > 366 || !time_from_civil(&(struct civil_time){year, 1, .day = 1}, &new_year))
+        return false;
+    stamp_set(stamp, new_year + (day - 1) * DAY);
+    return stamp->civil.year == year;
+}
+
+static bool scan_part(const char *text, enum time_role role, struct stamp *stamp)
+{
+    struct civil_time *civil = &stamp->civil;
     int *const parts[TIME_ROLES] = {
         [TIME_YEAR] = &civil->year, [TIME_MONTH] = &civil->month,   [TIME_DAY] = &civil->day,
         [TIME_HOUR] = &civil->hour, [TIME_MINUTE] = &civil->minute, [TIME_SECOND] = &civil->second};
     double number = role == TIME_MONTH ? month_from_name(text) : 0;
-    if (number == 0 && !scan_number(text, &number))
+    if (number == 0 && !time_columns_scan_number(text, &number))
         return false;
     if (number < 0 || number > 9999 || (role != TIME_SECOND && number != floor(number)))
         return false;
+    if (role == TIME_DAY_OF_YEAR)
+        return set_day_of_year(stamp, (int)number);
+    if (role == TIME_MILLISECOND) {
+        civil->nanosecond = (int)fmin(number, 999) * (int)MILLISECOND;
+        return number <= 999;
+    }
     *parts[role] = (int)number;
     if (role == TIME_SECOND)
         civil->nanosecond = (int)lround((number - floor(number)) * 1e9);
     return true;
 }
 
-static bool scan_role(const char *text, enum time_role role, struct stamp *stamp)
+/* Few of a day's decimals are saved, so the time is rounded to what they can tell: 45728.041667 is
+ * 01:00:00, not 29 ms later. */
+static bool scan_spreadsheet_date(const char *text, struct stamp *stamp)
+{
+    double days;
+    if (!time_columns_scan_number(text, &days) || !(days >= 0 && days < 130000))
+        return false;
+    const char *mark = strpbrk(text, ".,");
+    const int64_t step = mark && strlen(mark + 1) >= 9 ? MILLISECOND : SECOND;
+    stamp_set(stamp, llround((days - SPREADSHEET_1970) * (double)DAY / (double)step) * step);
+    return true;
+}
+
+static bool scan_date(const char *text, enum date_form form, struct stamp *stamp)
+{
+    if (form == DATE_SHORT_DIGITS)
+        return stamp_scan_short_digits(text, stamp);
+    if (form == DATE_SPREADSHEET && scan_spreadsheet_date(text, stamp))
+        return true;
+    return (stamp_scan(text, stamp) || stamp_scan_digits(text, stamp)) && stamp->has_date;
+}
+
+static bool scan_role(const struct time_columns *times, const char *text, enum time_role role,
+                      struct stamp *stamp)
 {
     if (role == TIME_DATE)
-        return (stamp_scan(text, stamp) || stamp_scan_digits(text, stamp)) && stamp->has_date;
+        return scan_date(text, times->date_form, stamp);
+    if (role == TIME_ZONE)
+        return stamp->zone.kind != ZONE_WORD_NONE ||
+               (zone_word_scan(&text, &stamp->zone) && !*text);
     stamp->has_date = true;
-    return role == TIME_CLOCK ? stamp_scan(text, stamp) : scan_part(text, role, &stamp->civil);
+    if (role != TIME_CLOCK)
+        return scan_part(text, role, stamp);
+    return times->clock_digits ? stamp_scan_clock_digits(text, times->clock_digits, stamp)
+                               : stamp_scan(text, stamp);
 }
 
 int time_columns_stamp(const struct time_columns *times, const struct record *row,
@@ -123,15 +194,18 @@ int time_columns_stamp(const struct time_columns *times, const struct record *ro
         [TIME_YEAR] = "a year",
         [TIME_MONTH] = "a month",
         [TIME_DAY] = "a day",
+        [TIME_DAY_OF_YEAR] = "a day of the year",
         [TIME_CLOCK] = "a time of day",
         [TIME_HOUR] = "an hour",
         [TIME_MINUTE] = "a minute",
         [TIME_SECOND] = "a second",
+        [TIME_MILLISECOND] = "a millisecond",
+        [TIME_ZONE] = "a time zone",
     };
     *stamp = (struct stamp){0};
     for (enum time_role role = TIME_DATE; role < TIME_ROLES; role++) {
         const size_t column = times->columns[role];
-        if (column != TIME_NO_COLUMN && !scan_role(row->fields[column].text, role, stamp))
+        if (column != TIME_NO_COLUMN && !scan_role(times, row->fields[column].text, role, stamp))
             return refuse_field(times, row, column, expected[role], err);
     }
     return 0;
@@ -168,19 +242,55 @@ static int place_in_zone(const struct time_columns *times, const struct time_pas
                          const struct record *row, int64_t *time, struct error *err)
 {
     int64_t readings[2];
-    const int count = zone_times_of_wall(times->options->zone, *time, readings);
+    const int count = zone_times_of_wall(zone_of(times), *time, readings);
     if (count == 0) {
         char text[TIME_TEXT_SIZE];
         return line_error(err, row->line,
                           "clocks in %s skipped %.19s; if the logger ignores summer time, give "
                           "--zone as an offset, such as +01:00",
-                          zone_name(times->options->zone), time_format(*time, text));
+                          zone_name(zone_of(times)), time_format(*time, text));
     }
-    const bool is_later =
-        count == 2 && pass->rows > 0 &&
-        (pass->runs_backwards ? pass->previous > readings[1] : pass->previous >= readings[0]);
+    const int64_t tie = pass->has_many_sources;
+    const bool is_later = count == 2 && pass->rows > 0 &&
+                          (pass->runs_backwards ? pass->previous + tie > readings[1]
+                                                : pass->previous - tie >= readings[0]);
     *time = readings[is_later];
     return 0;
+}
+
+static int check_zone(const struct time_columns *times, const struct record *row,
+                      const struct zone_word *word, struct error *err)
+{
+    if (word->kind == ZONE_WORD_NONE || (zone_of(times) && zone_word_allows(word, zone_of(times))))
+        return 0;
+    if (word->kind == ZONE_WORD_NAME)
+        return line_error(err, row->line,
+                          "the zone changes to %.*s here; give each zone a file of its own",
+                          word->length, word->text);
+    return line_error(err, row->line,
+                      "\"%.*s\" could be more than one time zone; say which with --zone, as in "
+                      "--zone America/Chicago",
+                      word->length, word->text);
+}
+
+/* A time of day with no date lies on the day of --start, until the clock passes midnight. */
+static void put_on_day(const struct time_columns *times, const struct time_pass *pass,
+                       struct stamp *stamp)
+{
+    const struct civil_time clock = stamp->civil;
+    int64_t day = times->options->start;
+    if (pass->rows > 0) {
+        day = pass->previous + (stamp->zone.kind == ZONE_WORD_OFFSET
+                                    ? stamp->zone.offset
+                                    : zone_offset(zone_of(times), pass->previous));
+        /* The end of summer time sets the clock back too, but by no more than an hour. */
+        if (clock.hour * HOUR + clock.minute * MINUTE + 2 * HOUR < time_phase(day, DAY))
+            day += DAY;
+    }
+    stamp_set(stamp, day);
+    stamp->civil =
+        (struct civil_time){stamp->civil.year, stamp->civil.month, stamp->civil.day, clock.hour,
+                            clock.minute,      clock.second,       clock.nanosecond};
 }
 
 static int read_date(const struct time_columns *times, const struct time_pass *pass,
@@ -189,6 +299,8 @@ static int read_date(const struct time_columns *times, const struct time_pass *p
     struct stamp stamp;
     if (time_columns_stamp(times, row, &stamp, err) < 0)
         return -1;
+    if (!time_columns_have_date(times))
+        put_on_day(times, pass, &stamp);
     if (stamp.may_swap && !times->may_swap && !times->order)
         return line_error(err, row->line,
                           "the dates change their form here; settle them with --date-order dmy or "
@@ -200,14 +312,18 @@ static int read_date(const struct time_columns *times, const struct time_pass *p
     }
     if (!time_from_civil(&stamp.civil, time))
         return refuse_stamp(times, row, &stamp, err);
-    *time -= stamp.offset;
-    return stamp.has_offset ? 0 : place_in_zone(times, pass, row, time, err);
+    *time -= stamp.zone.offset;
+    if (stamp.zone.kind == ZONE_WORD_OFFSET)
+        return 0;
+    if (check_zone(times, row, &stamp.zone, err) < 0)
+        return -1;
+    return place_in_zone(times, pass, row, time, err);
 }
 
 static int read_time(const struct time_columns *times, const struct time_pass *pass,
                      const struct record *row, int64_t *time, struct error *err)
 {
-    if (has(times, TIME_EPOCH))
+    if (time_columns_has(times, TIME_EPOCH))
         return read_epoch(times, row, time, err);
     if (times->has_columns)
         return read_date(times, pass, row, time, err);
@@ -244,276 +360,27 @@ void time_columns_describe(const struct time_columns *times, FILE *out)
     }
     const char *joint = "time from ";
     for (enum time_role role = 0; role < TIME_ROLES; role++) {
-        if (has(times, role)) {
+        if (time_columns_has(times, role)) {
             fprintf(out, "%s%s", joint, times->layout->names[times->columns[role]]);
             joint = ", ";
         }
     }
-    if (has(times, TIME_EPOCH))
-        fprintf(out, " (%s since 1970)", unit_name(times->epoch_unit));
-    else
-        fprintf(out, " (%s%s%s)", times->may_swap ? order_name(times->order) : "",
-                times->may_swap ? ", " : "",
-                times->has_offsets ? "zone as written" : zone_name(options->zone));
+    if (time_columns_has(times, TIME_EPOCH)) {
+        const bool is_from_start = times->is_elapsed && options->has_start;
+        fprintf(out, " (%s since %s)", unit_name(times->epoch_unit),
+                is_from_start ? "--start" : "1970");
+    } else {
+        fputs(times->date_form == DATE_SPREADSHEET ? " (a spreadsheet's days, " : " (", out);
+        if (times->date_form == DATE_SHORT_DIGITS)
+            fputs("digits of a date, year first, ", out);
+        if (times->may_swap)
+            fprintf(out, "%s, ", order_name(times->order));
+        if (times->has_offsets)
+            fputs("zone as written)", out);
+        else
+            fprintf(out, "%s%s)", zone_name(zone_of(times)),
+                    times->zone ? " as the file says" : "");
+    }
     if (options->every)
         fputs(", so --every is not used", out);
-}
-
-/* Finding the columns. Dates are known by their form, but plain numbers are times only under a name
- * that says so. Unless --time names the columns, the first of these to be found wins:
- *
- * 1. A column of dates, with a time of day from another column if it has none of its own.
- * 2. A count since 1970, whose size gives its unit.
- * 3. Columns named year, month and day, and perhaps a time of day.
- *
- * A column is of a kind if at least half of its filled fields are. So one broken field is reported
- * with its line, and does not hide the column. */
-
-/* A smaller count is more likely the time since a run began than a time since 1970. */
-#define SMALLEST_EPOCH 1e8
-
-struct search {
-    struct time_columns *times;
-    struct record *const *rows;
-    size_t count;
-};
-
-/* How many fields of one column are of each form. A `clock` is a time of day. */
-struct tally {
-    size_t filled, dates, clocks, dated_clocks, digit_dates, numbers;
-    double first_number;
-};
-
-static const char *const part_names[TIME_ROLES][5] = {
-    [TIME_YEAR] = {"year", "yr", "yyyy"},    [TIME_MONTH] = {"month", "mo", "mon"},
-    [TIME_DAY] = {"day", "dy", "dd"},        [TIME_HOUR] = {"hour", "hr", "hh"},
-    [TIME_MINUTE] = {"minute", "min", "mi"}, [TIME_SECOND] = {"second", "sec", "ss"},
-};
-
-static struct tally tally_column(const struct search *search, size_t column)
-{
-    struct tally tally = {0};
-    for (size_t i = 0; i < search->count; i++) {
-        const char *text = search->rows[i]->fields[column].text;
-        double number;
-        struct stamp alone = {0};
-        struct stamp after_date = {.has_date = true};
-        tally.filled += *text != '\0';
-        if (scan_number(text, &number)) {
-            if (tally.numbers++ == 0)
-                tally.first_number = number;
-            tally.digit_dates += stamp_scan_digits(text, &alone);
-        } else {
-            tally.dates += stamp_scan(text, &alone) && alone.has_date;
-            tally.clocks += stamp_scan(text, &after_date);
-        }
-        tally.dated_clocks += alone.has_date && alone.has_clock;
-    }
-    return tally;
-}
-
-static bool is_most(size_t count, const struct tally *tally)
-{
-    return count > 0 && 2 * count >= tally->filled;
-}
-
-static enum time_role part_named(const char *name)
-{
-    for (enum time_role role = 0; role < TIME_ROLES; role++)
-        for (const char *const *word = part_names[role]; *word; word++)
-            if (name_equal(name, *word))
-                return role;
-    return TIME_ROLES;
-}
-
-static bool has_date(const struct time_columns *times)
-{
-    return has(times, TIME_DATE) ||
-           (has(times, TIME_YEAR) && has(times, TIME_MONTH) && has(times, TIME_DAY));
-}
-
-static void take_epoch(struct time_columns *times, size_t column, const struct tally *tally)
-{
-    times->columns[TIME_EPOCH] = column;
-    times->epoch_unit = epoch_unit_of(tally->first_number);
-}
-
-static bool find_part(struct time_columns *times, enum time_role role)
-{
-    for (size_t column = 0; column < times->layout->width && !has(times, role); column++)
-        if (part_named(times->layout->names[column]) == role)
-            times->columns[role] = column;
-    return has(times, role);
-}
-
-static void find_time_of_day(const struct search *search)
-{
-    struct time_columns *times = search->times;
-    for (size_t column = 0; column < times->layout->width; column++) {
-        const struct tally tally = tally_column(search, column);
-        if (!time_columns_include(times, column) && is_most(tally.clocks, &tally)) {
-            times->columns[TIME_CLOCK] = column;
-            return;
-        }
-    }
-    if (find_part(times, TIME_HOUR) && find_part(times, TIME_MINUTE))
-        find_part(times, TIME_SECOND);
-}
-
-/* Of several columns of dates, the first that is named as a time wins, or else the first. */
-static void find_date(const struct search *search)
-{
-    struct time_columns *times = search->times;
-    bool has_clock = false;
-    for (size_t column = 0; column < times->layout->width; column++) {
-        const bool is_named = layout_is_time_name(times->layout->names[column]);
-        const struct tally tally = tally_column(search, column);
-        const bool is_date = is_most(tally.dates, &tally) ||
-                             (is_named && tally.filled > 0 && tally.digit_dates == tally.filled);
-        if (!is_date || (has(times, TIME_DATE) && (!is_named || tally.clocks == tally.dates)))
-            continue;
-        times->columns[TIME_DATE] = column;
-        has_clock = tally.dated_clocks > 0;
-        if (is_named)
-            break;
-    }
-    if (has(times, TIME_DATE) && !has_clock)
-        find_time_of_day(search);
-}
-
-/* With no header to go by, a first column must lie between 2001 and 2065. */
-static bool find_epoch(const struct search *search)
-{
-    struct time_columns *times = search->times;
-    const struct layout *layout = times->layout;
-    for (size_t column = 0; column < layout->width; column++) {
-        const struct tally tally = tally_column(search, column);
-        const double seconds = tally.first_number * (double)epoch_unit_of(tally.first_number) / 1e9;
-        const bool is_likely = layout->header ? layout_is_time_name(layout->names[column])
-                                              : column == 0 && !times->options->every &&
-                                                    seconds >= 1e9 && seconds < 3e9;
-        if (is_likely && is_most(tally.numbers, &tally) && tally.first_number >= SMALLEST_EPOCH) {
-            take_epoch(times, column, &tally);
-            return true;
-        }
-    }
-    return false;
-}
-
-static void forget_columns(struct time_columns *times)
-{
-    for (enum time_role role = 0; role < TIME_ROLES; role++)
-        times->columns[role] = TIME_NO_COLUMN;
-}
-
-static bool find_columns(const struct search *search)
-{
-    struct time_columns *times = search->times;
-    find_date(search);
-    if (has(times, TIME_DATE) || find_epoch(search))
-        return true;
-    if (find_part(times, TIME_YEAR) && find_part(times, TIME_MONTH) && find_part(times, TIME_DAY)) {
-        find_time_of_day(search);
-        return true;
-    }
-    forget_columns(times);
-    return false;
-}
-
-static int find_named(const struct layout *layout, const char *name, size_t *column,
-                      struct error *err)
-{
-    struct nearest_name nearest = {.wanted = name};
-    for (*column = 0; *column < layout->width; ++*column) {
-        if (name_equal(layout->names[*column], name))
-            return 0;
-        nearest_name_offer(&nearest, layout->names[*column]);
-    }
-    error_set(err, ERROR_BAD_REQUEST, "--time: there is no column \"%s\"", name);
-    return nearest_name_suggest(&nearest, err);
-}
-
-/* Numbers whose name does not say what they are fill the parts in order: year, month, day, hour. */
-static void take_named(const struct search *search, size_t column, bool is_alone)
-{
-    struct time_columns *times = search->times;
-    const struct tally tally = tally_column(search, column);
-    enum time_role role = part_named(times->layout->names[column]);
-    /* A lone column that is nothing else is read as dates, which will say what is wrong. */
-    const bool is_unknown = is_alone && tally.numbers == 0 && tally.clocks == 0;
-    if (is_unknown || (!has_date(times) && is_most(tally.dates + tally.digit_dates, &tally))) {
-        role = TIME_DATE;
-    } else if (is_most(tally.clocks, &tally)) {
-        role = TIME_CLOCK;
-    } else if (is_alone && tally.numbers > 0) {
-        take_epoch(times, column, &tally);
-        return;
-    } else if (role == TIME_ROLES) {
-        role = has_date(times) ? TIME_HOUR : TIME_YEAR;
-        while (role < TIME_SECOND && has(times, role))
-            role++;
-    }
-    times->columns[role] = column;
-}
-
-static int take_list(const struct search *search, char *list, struct error *err)
-{
-    struct time_columns *times = search->times;
-    size_t column;
-    if (find_named(times->layout, list, &column, err) == 0) { /* A name may hold a comma. */
-        take_named(search, column, true);
-    } else {
-        for (const char *name; (name = strsep(&list, ","));) {
-            if (find_named(times->layout, name, &column, err) < 0)
-                return -1;
-            take_named(search, column, false);
-        }
-    }
-    if (has(times, TIME_EPOCH) || has_date(times))
-        return 0;
-    return error_set(err, ERROR_BAD_REQUEST,
-                     "--time %s gives no date; name the columns of the date as well",
-                     times->options->time_columns);
-}
-
-static int refuse_untimed(const struct search *search, struct error *err)
-{
-    const struct layout *layout = search->times->layout;
-    for (size_t column = 0; search->count > 0 && column < layout->width; column++)
-        if (layout_is_time_name(layout->names[column]))
-            return line_error(err, search->rows[0]->line,
-                              "\"%.80s\" under %s is no date or time since 1970; write times like "
-                              "2026-01-31 12:00:00, name their columns with --time, or space the "
-                              "rows evenly with --every",
-                              search->rows[0]->fields[column].text, layout->names[column]);
-    return error_set(err, ERROR_BAD_REQUEST,
-                     "no column holds times; name one with --time, or space the rows evenly with "
-                     "--every, as in --every 1h");
-}
-
-int time_columns_find(struct time_columns *times, const struct layout *layout,
-                      const struct table_options *options, struct record *const *rows, size_t count,
-                      struct error *err)
-{
-    *times =
-        (struct time_columns){.layout = layout, .options = options, .order = options->date_order};
-    forget_columns(times);
-    const struct search search = {times, rows, count};
-    if (options->time_columns) {
-        char *list = strdup(options->time_columns);
-        const int result = list ? take_list(&search, list, err) : error_no_memory(err);
-        free(list);
-        if (result < 0)
-            return -1;
-    } else if (!find_columns(&search)) {
-        return options->every ? 0 : refuse_untimed(&search, err);
-    }
-    times->has_columns = true;
-
-    struct stamp stamp = {0};
-    if (count > 0 && !has(times, TIME_EPOCH) && time_columns_stamp(times, rows[0], &stamp, err) < 0)
-        return -1;
-    times->may_swap = stamp.may_swap;
-    times->has_offsets = stamp.has_offset;
-    return 0;
 }

@@ -1,4 +1,4 @@
-/* Finds the columns that hold a table's times, and reads the time of each row. */
+/* Reads the time of each row from the columns that time_search.h has found. */
 #ifndef TABLES_TIME_COLUMNS_H
 #define TABLES_TIME_COLUMNS_H
 
@@ -13,26 +13,40 @@
 
 /* What a column gives, in the order in which they are read. */
 enum time_role {
-    TIME_EPOCH, /* A count since 1970. */
+    TIME_EPOCH, /* A count since 1970, or since the start of a run. */
     TIME_DATE,  /* Perhaps with the time of day. */
     TIME_YEAR,
     TIME_MONTH,
     TIME_DAY,
+    TIME_DAY_OF_YEAR,
     TIME_CLOCK,
     TIME_HOUR,
     TIME_MINUTE,
     TIME_SECOND,
+    TIME_MILLISECOND,
+    TIME_ZONE,
     TIME_ROLES,
 };
 
 #define TIME_NO_COLUMN SIZE_MAX
 
+enum date_form {
+    DATE_WRITTEN,      /* Or digits that start with the century. */
+    DATE_SHORT_DIGITS, /* As in 2503122200. */
+    DATE_SPREADSHEET,
+};
+
+/* Release it with time_columns_free(). */
 struct time_columns {
     const struct layout *layout;
     const struct table_options *options;
     size_t columns[TIME_ROLES]; /* Or TIME_NO_COLUMN. */
     bool has_columns;           /* Otherwise the rows are options->every apart. */
     int64_t epoch_unit;         /* Nanoseconds. */
+    bool is_elapsed;            /* The count is from --start, if that was given. */
+    enum date_form date_form;
+    size_t clock_digits; /* 4 or 6 if the time of day is digits alone. */
+    struct zone *zone;   /* The file's own, or NULL. */
 
     enum date_order order;
     uint64_t order_line; /* The line that settled the order, or 0. */
@@ -40,17 +54,31 @@ struct time_columns {
     bool has_offsets;    /* The first row's time names its zone. */
 };
 
-/* One pass over the rows. Start from {0}. */
+/* One pass over the rows of one source. Start from {0}. */
 struct time_pass {
     uint64_t rows;
     int64_t previous;
     bool runs_backwards;
+    bool has_many_sources; /* So a row is likely to have the time of the one before. */
 };
 
-/* `rows` are the first of the table. The layout and the options must outlive `times`. */
-int time_columns_find(struct time_columns *times, const struct layout *layout,
-                      const struct table_options *options, struct record *const *rows, size_t count,
-                      struct error *err);
+void time_columns_free(struct time_columns *times);
+
+static inline bool time_columns_has(const struct time_columns *times, enum time_role role)
+{
+    return times->columns[role] != TIME_NO_COLUMN;
+}
+
+bool time_columns_have_date(const struct time_columns *times);
+
+/* Whether the times are counted from --start, or lie on its day. */
+bool time_columns_use_start(const struct time_columns *times);
+
+/* The unit, in nanoseconds, in which a count since 1970 would be a time between 1973 and 5000. */
+int64_t time_columns_unit_by_size(double count);
+
+/* By either decimal mark. */
+bool time_columns_scan_number(const char *text, double *number);
 
 bool time_columns_include(const struct time_columns *times, size_t column);
 

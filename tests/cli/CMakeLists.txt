@@ -1,1 +1,3 @@
-tanhd_test(test_table SOURCES test_table.c USES tables)
+foreach(suite formats long_tables table)
+  tanhd_test(test_${suite} SOURCES test_${suite}.c table_fixture.c USES tables)
+endforeach()

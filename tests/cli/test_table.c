@@ -1,91 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/array.h"
-#include "base/times.h"
-#include "base/units.h"
-#include "expect.h"
-#include "tables/table.h"
-
-#define NOON "2025-03-13T12:00:00Z"
-
-static const struct table_options no_options;
-static const struct table_options hourly = {.every = HOUR};
-static char path[] = "/tmp/tanhd-table-XXXXXX";
-
-/* The samples as text: each new time, followed by " name=value" for each sample. */
-struct listing {
-    const struct table_summary *summary;
-    int64_t time;
-    uint64_t count;
-    FILE *out;
-};
-
-static int list_sample(void *context, size_t column, const struct sample *sample, struct error *err)
-{
-    (void)err;
-    struct listing *listing = context;
-    char text[UNITS_TEXT_SIZE];
-    if (listing->count++ == 0 || sample->time != listing->time)
-        fprintf(listing->out, "%s%s", listing->count > 1 ? " " : "",
-                time_format(sample->time, text));
-    listing->time = sample->time;
-    const char *value = sample->kind == SAMPLE_WORD ? sample->word : "gap";
-    fprintf(listing->out, " %s=%s", listing->summary->columns[column],
-            sample->kind == SAMPLE_NUMBER ? number_format(sample->number, text) : value);
-    return 0;
-}
-
-static void write_file(const char *mode, const char *text)
-{
-    FILE *file = fopen(path, mode);
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
-}
-
-static struct table *open_text(const char *text, const struct table_options *options)
-{
-    struct error err;
-    write_file("w", text);
-    struct table *table = table_open(path, options, &err);
-    if (!table)
-        fail_msg("%.300s\nwas refused: %s", text, err.message);
-    return table;
-}
-
-/* Closes the table, and returns a listing that the caller releases with free(). */
-static char *list_table(struct table *table)
-{
-    char *text;
-    size_t size;
-    struct error err;
-    struct listing listing = {.summary = table_summary(table), .out = open_memstream(&text, &size)};
-    expect_success(table_read(table, list_sample, &listing, &err), &err);
-    fclose(listing.out);
-    assert_int_equal(listing.count, listing.summary->samples);
-    table_close(table);
-    return text;
-}
-
-static void expect_samples(const char *text, const struct table_options *options, const char *want)
-{
-    char *got = list_table(open_text(text, options));
-    if (strcmp(got, want) != 0)
-        fail_msg("%s\ngave %s\n not %s", text, got, want);
-    free(got);
-}
-
-static void expect_refusal(const char *text, const struct table_options *options, const char *want)
-{
-    struct error err;
-    write_file("w", text);
-    if (table_open(path, options, &err))
-        fail_msg("this was taken:\n%.300s", text);
-    expect_text_has(err.message, path);
-    expect_text_has(err.message, want);
-}
+#include "table_fixture.h"
 
 static void every_layout_gives_the_same_samples(void **state)
 {
@@ -108,12 +24,38 @@ static void every_layout_gives_the_same_samples(void **state)
 static void times_are_read_as_people_write_them(void **state)
 {
     (void)state;
-    const char *const times[] = {
-        "2025/3/13 12:00",   "13.03.2025 12.00.00",  "3/13/25 12:00 PM",
-        "13-Mar-2025 12:00", "March 13, 2025 12:00", "Thu, 13 Mar 2025 12:00:00 GMT",
-        "20250313T120000Z",  "202503131200",         "2025-03-13T17:30:00.000+05:30",
-        "1741867200",        "1741867200000.0",      "1741867200000000000",
-        "1.7418672E+09"};
+    const char *const times[] = {"2025/3/13 12:00",
+                                 "13.03.2025 12.00.00",
+                                 "3/13/25 12:00 PM",
+                                 "13-Mar-2025 12:00",
+                                 "March 13, 2025 12:00",
+                                 "Thu, 13 Mar 2025 12:00:00 GMT",
+                                 "20250313T120000Z",
+                                 "202503131200",
+                                 "2025-03-13T17:30:00.000+05:30",
+                                 "1741867200",
+                                 "1741867200000.0",
+                                 "1741867200000000000",
+                                 "1.7418672E+09",
+                                 "2025/03/13/12:00:00",
+                                 "13/Mar/2025:13:00:00 +0100",
+                                 "13MAR2025:12:00:00",
+                                 "2025-03-13_12-00-00",
+                                 "2025-03-13 12:00:00:000",
+                                 "20250313120000000",
+                                 "2025-03-13T12",
+                                 "12:00 13.03.2025",
+                                 "13. März 2025 12:00 Uhr",
+                                 "2025年3月13日 12:00",
+                                 "2025. 03. 13. 12:00",
+                                 "Mar 13, 2025 @ 12:00:00.000",
+                                 "March 13, 2025 at 12 PM",
+                                 "Thu Mar 13 13:00:00 CET 2025",
+                                 "DT#2025-03-13-12:00:00",
+                                 "2025-03-13 13:00:00 +0100 CET",
+                                 "2025-03-13 21:00 Asia/Tokyo",
+                                 "2025-03-13T13:00+01:00[Europe/Paris]",
+                                 "Thu Mar 13 2025 13:00:00 GMT+0100 (Central European Time)"};
     for (size_t i = 0; i < ARRAY_LENGTH(times); i++) {
         char text[128];
         snprintf(text, sizeof text, "time,a\n\"%s\",1\n", times[i]);
@@ -121,6 +63,7 @@ static void times_are_read_as_people_write_them(void **state)
     }
     expect_samples("Date,Hour,a\n2025-03-13,12,1\n", &no_options, NOON " a=1");
     expect_samples("year,month,day,time,a\n2025,Mar,13,12:00,1\n", &no_options, NOON " a=1");
+    expect_samples("year,doy,hour,a\n2025,72,12,1\n", &no_options, NOON " a=1");
     expect_samples("1741867200,1\n", &no_options, NOON " c2=1");
     expect_samples("ts,a\n1741867200123456789,1\n", &no_options,
                    "2025-03-13T12:00:00.123456789Z a=1");
@@ -195,6 +138,8 @@ static void numbers_are_read_by_the_mark_that_the_file_shows(void **state)
     expect_samples("time;a\n" NOON ";1,063\n", &(struct table_options){.decimal_mark = ','},
                    NOON " a=1.063");
     expect_refusal("time;a\n" NOON ";1.5\n" NOON ";1,5\n", &no_options, "line 3");
+    expect_samples(NOON " 51,2\n" ONE " 8,7\n", &no_options, NOON " c2=51.2 " ONE " c2=8.7");
+    expect_refusal(NOON " 512,233\n" ONE " 87,64\n", &no_options, "one number or two");
 }
 
 static bool is_state(void *context, const char *channel)
@@ -217,13 +162,150 @@ static void words_are_gaps_switches_categories_or_skipped(void **state)
     table_close(table);
 }
 
-static void rows_that_are_passed_over_or_replaced_are_reported(void **state)
+static void titles_preambles_and_footers_are_passed_over(void **state)
 {
     (void)state;
-    struct table *table = open_text("time,a\n" NOON ",1\n#" NOON ",2\n" NOON ",3\n", &no_options);
-    expect_text_has(table_summary(table)->description, "starting with #: 1");
-    expect_text_has(table_summary(table)->description, "the same time: 1");
-    table_close(table);
+    const char *const texts[] = {
+        "Serial,77\nStart,2025-03-13 12:00\nHighest,2\ntime,a\n" NOON ",1\n" ONE ",2\n",
+        "Site,Time zone,Height\nRoof,0,12\nwhen,a\n" NOON ",1\n" ONE ",2\n",
+        "time,level,level\ntime,a,spare\n,m,m\n" NOON ",1,\n" ONE ",2,\n",
+        "time,a\nSerial,77\n" NOON ",1\n" ONE ",2\n",
+        "time,a\n" NOON ",1\n" ONE ",2\nMaximum,2\n\nRows,2\nSaved,2025-03-14 08:00\n",
+        "time,a\n" NOON ",1\n" ONE ",2\n-----\n2 rows\n(c) 2025 Pumps, Inc.\n",
+        "Log\ntime,a\n,m\n" NOON ",1\n\xEF\xBB\xBFLog\ntime,a\n,m\n" ONE ",2\n",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+        expect_samples(texts[i], &no_options, NOON " a=1 " ONE " a=2");
+    expect_samples("Second run of the day\n1 2\n", &hourly, "1970-01-01T00:00:00Z c1=1 c2=2");
+    expect_samples("Log\n2025-03-13 12.25\n", &no_options, "2025-03-13T00:00:00Z c2=12.25");
+    expect_description("time,a\n" NOON ",1\n#" NOON ",2\nthe end\n", &no_options,
+                       "starting with #: 1 (line 3); lines of text passed over: 1 (line 4)");
+    expect_refusal("time,a,b\n" NOON ",1,2\ntime,b,a\n" ONE ",2,1\n", &no_options,
+                   "line 3: this is no row, but rows follow it");
+}
+
+static void a_half_written_last_line_is_left_out(void **state)
+{
+    (void)state;
+    const char *const texts[] = {
+        "time,a,b\n" NOON ",1,\n" ONE ",2",      "time,a\n" NOON ",1\n2025-03-1",
+        "time,a\n" NOON ",1\n" ONE ",2.",        "time,a\n" NOON ",1\n" ONE ",\"2",
+        "a,time\n1," NOON "\n2,2025-03-13T13:0",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
+        expect_samples(texts[i], &no_options, NOON " a=1");
+        expect_description(texts[i], &no_options, "half-written lines left out: 1 (line 3)");
+    }
+    expect_samples("b,a\n,1 bar\n,2 bar\n,3", &hourly,
+                   "1970-01-01T00:00:00Z a=1 1970-01-01T01:00:00Z a=2");
+    expect_samples("time,a\n" NOON ",1.25\n" ONE ",2", &no_options, NOON " a=1.25 " ONE " a=2");
+}
+
+static void a_run_of_nuls_costs_only_the_line_that_it_cuts(void **state)
+{
+    (void)state;
+    static const char nuls[70000];
+    write_file("w", "time,a\n" NOON ",1\n2025-03-13T12:30:00Z,7");
+    FILE *file = fopen(table_path, "a");
+    assert_int_equal(fwrite(nuls, sizeof nuls, 1, file), 1);
+    fprintf(file, ONE ",2%c\n", 0);
+    fclose(file);
+    struct error err;
+    struct table *table = table_open(table_path, &no_options, &err);
+    assert_non_null(table);
+    expect_text_has(table_summary(table)->description,
+                    "left out: 1 (line 3); runs of NUL bytes passed over: 1 (line 3)");
+    char *got = list_table(table);
+    assert_string_equal(got, NOON " a=1 " ONE " a=2");
+    free(got);
+}
+
+static void units_after_values_are_left_out_unless_they_change(void **state)
+{
+    (void)state;
+    expect_samples("time;a;b;c\n" NOON ";-1,5 °C;51%;2 m3/h\n" ONE ";0;5%;3 m3/h\n", &no_options,
+                   NOON " a=-1.5 b=51 c=2 " ONE " a=0 b=5 c=3");
+    expect_samples("time,a,bay\n" NOON ",1,1A\n" ONE ",2,2B\n", &no_options,
+                   NOON " a=1 " ONE " a=2");
+    expect_samples("10m,2m\n1,2\n", &hourly, "1970-01-01T00:00:00Z 10m=1 2m=2");
+    expect_refusal("time,a\n" NOON ",950 W\n" ONE ",1.2 kW\n", &no_options,
+                   "line 3: \"1.2 kW\" under a is not in the unit of \"950 W\"");
+    expect_refusal("time,a\n" NOON ",950\n" ONE ",1.2 K\n", &no_options, "is not in the unit");
+}
+
+static void status_words_among_numbers_are_counted_gaps(void **state)
+{
+    (void)state;
+    const char *text = "time,a\n" NOON ",Comm Fail\n2025-03-13T12:20:00Z,<0.5\n"
+                       "2025-03-13T12:40:00Z,Iced\n" ONE ",2\n";
+    expect_samples(text, &no_options,
+                   NOON " a=gap 2025-03-13T12:20:00Z a=gap 2025-03-13T12:40:00Z a=gap " ONE " a=2");
+    expect_description(text, &no_options, "read as gaps: 3 (\"Comm Fail\" on line 2)");
+}
+
+static void a_zone_in_the_file_is_used(void **state)
+{
+    (void)state;
+    const char *const texts[] = {
+        "\"Time, GMT -05:00\",a\n2025-03-13 07:00,1\n",
+        "time_cet,a\n2025-03-13 13:00,1\n",
+        "Date,Time (Asia/Tokyo),a\n2025-03-13,21:00,1\n",
+        "time,a\nUTC+1,bar\n2025-03-13 13:00,1\n",
+        "# Time zone: America/New_York\ntime,a\n2025-03-13 08:00,1\n",
+        "Site,Time Zone,Height\nRoof,-7,12\ntime,a\n2025-03-13 05:00,1\n",
+        "time,tz,a\n2025-03-13 08:00,EDT,1\n",
+        "date time zone a\n2025-03-13 13:00 +0100 1\n",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+        expect_samples(texts[i], &no_options, NOON " a=1");
+
+    const char *const unclear[] = {
+        "time,a\n2025-03-13 17:30 IST,1\n",
+        "time (IST),a\n2025-03-13 17:30,1\n",
+        "time (CET/CEST),a\n2025-03-13 17:30,1\n",
+        "Time zone,India\ntime,a\n2025-03-13 17:30,1\n",
+    };
+    struct error err;
+    struct zone *zone = zone_load("Asia/Kolkata", &err);
+    for (size_t i = 0; i < ARRAY_LENGTH(unclear); i++) {
+        expect_refusal(unclear[i], &no_options, "--zone");
+        expect_samples(unclear[i], OPTIONS(.zone = zone), NOON " a=1");
+    }
+    expect_samples(texts[0], OPTIONS(.zone = zone), NOON " a=1");
+    zone_free(zone);
+}
+
+static void digits_are_a_date_or_a_count_by_what_can_be_true(void **state)
+{
+    (void)state;
+    const struct table_options now = {.now = time_days_from_date(2026, 1, 1) * DAY};
+    expect_samples("time,a\n2025031312,1\n", &now, NOON " a=1");
+    expect_samples("time,a\n2503131200,1\n", &now, NOON " a=1");
+    expect_samples("date,time,a\n20250313,930,1\n20250313,1200,2\n", &now,
+                   "2025-03-13T09:30:00Z a=1 " NOON " a=2");
+    const char *both = "time,a\n1703131200,1\n";
+    expect_refusal(both, &now, "--time-unit date");
+    expect_samples(both, OPTIONS(.time_digits = TIME_DIGITS_DATE), "2017-03-13T12:00:00Z a=1");
+    expect_samples(both, OPTIONS(.time_digits = TIME_DIGITS_COUNT, .time_unit = SECOND),
+                   "2023-12-21T04:00:00Z a=1");
+
+    const char *days = "date,a\n45729.541667,1\n";
+    expect_refusal(days, OPTIONS(.time_columns = "date"), "--time-unit spreadsheet");
+    expect_samples(days, OPTIONS(.time_digits = TIME_DIGITS_SPREADSHEET), ONE " a=1");
+}
+
+static void times_with_no_date_begin_at_the_start(void **state)
+{
+    (void)state;
+    const int64_t day = time_days_from_date(2025, 3, 13) * DAY;
+    expect_samples("t_us,a\n250,1\n", OPTIONS(.time_columns = "t_us"),
+                   "1970-01-01T00:00:00.000250Z a=1");
+    expect_samples("Time (min),a\n720,1\n780.0,2\n", OPTIONS(.start = day, .has_start = true),
+                   NOON " a=1 " ONE " a=2");
+    const char *clocks = "time,a\n23:59,1\n00:01,2\n";
+    expect_samples(clocks, OPTIONS(.start = day, .has_start = true),
+                   "2025-03-13T23:59:00Z a=1 2025-03-14T00:01:00Z a=2");
+    expect_refusal(clocks, &no_options, "--start");
 }
 
 static void a_broken_file_is_refused_with_its_line(void **state)
@@ -232,7 +314,7 @@ static void a_broken_file_is_refused_with_its_line(void **state)
     const char *const cases[][2] = {
         {"", "it is empty"},
         {"time,a\n", "no rows"},
-        {"time,a\n" NOON ",ERR\n" NOON ",1\n", "line 2: \"ERR\" under a is not a number"},
+        {"time,a\n" NOON ",1.2.3\n" NOON ",1\n", "line 2: \"1.2.3\" under a is not a number"},
         {"time,a,b\n" NOON ",1\n" NOON ",1,2\n" NOON ",1,2\n", "line 2: the row has 2 fields"},
         {"time,a,b\n" NOON ",1\n", "line 2: the row has 2 fields"},
         {"time,a\n" NOON ",1,5\n" NOON ",2,5\n", "line 2: the row has 3 fields"},
@@ -246,6 +328,7 @@ static void a_broken_file_is_refused_with_its_line(void **state)
         {"time,\xB0"
          "C\n" NOON ",1\n",
          "line 1: the header is not UTF-8"},
+        {"t1,a,t2,b\n" NOON ",1," ONE ",2\n", "--time \"t2\" --value \"b\""},
         {"date,a\n45728.5,1\n", "line 2: \"45728.5\" under date is no date"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
@@ -281,18 +364,6 @@ static void rows_appended_after_the_check_are_not_read(void **state)
     free(got);
 }
 
-static int make_file(void **state)
-{
-    (void)state;
-    return close(mkstemp(path));
-}
-
-static int remove_file(void **state)
-{
-    (void)state;
-    return unlink(path);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -304,7 +375,14 @@ int main(void)
         cmocka_unit_test(a_repeated_hour_keeps_the_rows_in_order),
         cmocka_unit_test(numbers_are_read_by_the_mark_that_the_file_shows),
         cmocka_unit_test(words_are_gaps_switches_categories_or_skipped),
-        cmocka_unit_test(rows_that_are_passed_over_or_replaced_are_reported),
+        cmocka_unit_test(titles_preambles_and_footers_are_passed_over),
+        cmocka_unit_test(a_half_written_last_line_is_left_out),
+        cmocka_unit_test(a_run_of_nuls_costs_only_the_line_that_it_cuts),
+        cmocka_unit_test(units_after_values_are_left_out_unless_they_change),
+        cmocka_unit_test(status_words_among_numbers_are_counted_gaps),
+        cmocka_unit_test(a_zone_in_the_file_is_used),
+        cmocka_unit_test(digits_are_a_date_or_a_count_by_what_can_be_true),
+        cmocka_unit_test(times_with_no_date_begin_at_the_start),
         cmocka_unit_test(a_broken_file_is_refused_with_its_line),
         cmocka_unit_test(a_line_without_end_meets_a_limit),
         cmocka_unit_test(lines_are_counted_across_blocks_of_the_file),

@@ -127,6 +127,7 @@ def test_completion_offers_every_command_and_option(helps, tmp_path):
         ("tanhctl fit -c my.ini nox ", {"FILES"}),
         ("tanhctl import --dry-run ", {"FILES"}),
         ("tanhctl import --date-order ", {"dmy", "mdy"}),
+        ("tanhctl import --time-unit s", {"s", "spreadsheet"}),
         ("tanhctl import --zone ", set()),
         ("tanhctl export nox -o ", {"FILES"}),
         ("tanhctl export nox ", set()),

@@ -1,5 +1,6 @@
 """Tables as users have them, read by `tanhctl rows`."""
 
+import gzip
 import json
 
 import pytest
@@ -88,6 +89,66 @@ def test_utf16_is_refused_with_the_remedy(rows, tmp_path):
     assert "save the table as CSV in UTF-8" in rows(table, status=1).stderr
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16le", "windows-1252"])
+def test_another_encoding_is_read_only_when_it_is_named(rows, tmp_path, encoding):
+    table = tmp_path / "table.csv"
+    # Longer than one block of the conversion.
+    text = "# °C\n" * 20000 + (TABLES / "clean.csv").read_text().replace("temp", "°C")
+    table.write_text(text, encoding=encoding)
+    channels = ("flow", "°C")
+    assert "--encoding" in rows(table, channels=channels, status=1).stderr
+    result = rows(table, "--encoding", encoding, channels=channels)
+    assert result.stdout == PUMP_ROWS.replace("temp", "°C")
+
+
+def test_gzip_is_read_whole_or_not_at_all(rows, tmp_path):
+    table = tmp_path / "table.csv.gz"
+    table.write_bytes(gzip.compress((TABLES / "clean.csv").read_bytes()))
+    assert rows(table).stdout == PUMP_ROWS
+    table.write_bytes(table.read_bytes()[:-12])
+    assert "cut short" in rows(table, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [("a.XLSX", "save the sheet as CSV"), ("a.xls", "workbook"), ("a.parquet", "read_parquet")],
+)
+def test_a_binary_table_is_refused_with_the_way_to_convert_it(rows, tmp_path, name, remedy):
+    (tmp_path / name).write_bytes(b"\x01\x00" * 100)
+    assert remedy in rows(tmp_path / name, status=1).stderr
+
+
+def test_a_long_table_gives_the_rows_of_a_wide_one(rows, tmp_path):
+    table = tmp_path / "long.csv"
+    lines = ["k,at,x,flag"]
+    for line in PUMP_ROWS.splitlines()[1:]:
+        time, flow, temp = line.split(",")
+        lines += [f"flow,{time},{flow},7", f"temp,{time},{temp},7"]
+    lines += ["flow,2025-03-13T00:00:00Z,0,1", "temp,2025-03-13T00:00:00Z,63,7"]
+    table.write_text("\n".join(lines))
+    result = rows(table, "--name=k", "--value=x", "--quality=flag", "--good=7")
+    assert result.stdout == PUMP_ROWS
+
+
+def test_a_file_for_each_sensor_is_not_mixed(rows, tmp_path):
+    files = [tmp_path / "flow.csv", tmp_path / "temp.csv"]
+    for value, path in enumerate(files):
+        path.write_text(f"entity_id,state,time\n{path.stem},{value},2025-03-12T22:00:00Z\n")
+    assert '--name "entity_id"' in rows(*files, status=1).stderr
+    assert rows(*files, "--name", "entity_id").stdout.endswith("2025-03-12T22:00:00Z,0,1\n")
+
+
+def test_import_counts_what_is_there_afterwards(daemon, tmp_path):
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    first.write_text("time,a\n2025-03-12 10:00,1\n2025-03-12 12:00,2\n2025-03-12 10:00,3\n")
+    second.write_text("time,a\n2025-03-12 09:00,4\n2025-03-12 10:00,3\n2025-03-12 12:00,5\n")
+    result = daemon.ctl("--json", "import", first, second)
+    reply = json.loads(result.stdout)
+    assert daemon.connect().ok("read", channel="a")["values"] == [4, 3, 5]
+    assert (reply["stored"], [file["replaced"] for file in reply["files"]]) == (3, [1, 1])
+    assert "1 row replaces a different value of the same time, from line 4" in result.stderr
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -95,6 +156,8 @@ def test_utf16_is_refused_with_the_remedy(rows, tmp_path):
         ["--zone", "Mars"],
         ["--date-order", "ymd"],
         ["--start", "2020-01-01"],
+        ["--time-unit", "weeks"],
+        ["--encoding", "runes"],
         ["--time", "time", "--every", "1h"],
     ],
 )

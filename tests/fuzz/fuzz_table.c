@@ -1,12 +1,14 @@
 /* Tables. One that passes the check must then be read to its end, and as its summary says.
  * An input is a table, perhaps after "@" and a letter that chooses the options. */
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/names.h"
 #include "base/times.h"
 #include "fuzz.h"
+#include "tables/repeats.h"
 #include "tables/table.h"
 
 struct tally {
@@ -45,6 +47,14 @@ static void read_table(const char *path, const struct table_options *options)
         REQUIRE_OK(name_check(tally.summary->columns[i], &err) == 0, err.message);
     REQUIRE_OK(table_read(table, count, &tally, &err) == 0, err.message);
     REQUIRE(tally.samples == tally.summary->samples);
+    REQUIRE(text_is_utf8(tally.summary->description, strlen(tally.summary->description)));
+
+    /* Given twice, each of its samples is a repeat. */
+    struct repeats *repeats = repeats_count((struct table *[]){table, table}, 2, &err);
+    REQUIRE_OK(repeats != NULL, err.message);
+    for (size_t i = 0; i < tally.summary->column_count; i++)
+        REQUIRE(repeats[1].samples[i] == tally.summary->spans[i].count);
+    repeats_free(repeats, 2);
     table_close(table);
 }
 
@@ -60,8 +70,16 @@ static struct table_options choose_options(uint8_t letter)
         return (struct table_options){.time_columns = "day,clock", .decimal_mark = ','};
     case 'e':
         return (struct table_options){.every = 36525 * DAY, .decimal_mark = '.'};
+    case 'n':
+        return (struct table_options){.name_columns = "tag", .value_columns = "value", .good = "1"};
+    case 's':
+        return (struct table_options){.has_start = true, .start = 20000 * DAY, .zone = zone};
+    case 'd':
+        return (struct table_options){.time_digits = TIME_DIGITS_SPREADSHEET};
+    case 'u':
+        return (struct table_options){.encoding = "windows-1252"};
     default:
-        return (struct table_options){.is_category = is_category};
+        return (struct table_options){.is_category = is_category, .now = 20500 * DAY};
     }
 }
 
