@@ -67,13 +67,25 @@ static bool note_quantity(struct column *column, const char *text, uint64_t line
     return true;
 }
 
+/* "1.2.3", "(3.5)" and full-width digits are more likely readings than a status. "E21" is not. */
+static bool is_broken_number(const char *text)
+{
+    if (isdigit((unsigned char)text[strspn(text, "+-.")]))
+        return true;
+    bool has_digit = false;
+    for (; *text && !isalpha((unsigned char)*text); text++)
+        has_digit = has_digit || isdigit((unsigned char)*text) ||
+                    (strncmp(text, "\uFF10", 3) >= 0 && strncmp(text, "\uFF19", 3) <= 0);
+    return has_digit && !*text;
+}
+
 static void note_word(struct column *column, const char *text, uint64_t line)
 {
     column->words++;
     keep_first(&column->word, text, line);
     if (word_is_status(text)) {
         column->statuses++;
-    } else if (isdigit((unsigned char)text[strspn(text, "+-.")]) && !column->broken.line) {
+    } else if (!column->broken.line && is_broken_number(text)) {
         keep_first(&column->broken, text, line);
         column->is_broken_by_encoding = column->words == 1 && !text_is_utf8(text, strlen(text));
     }
@@ -134,8 +146,7 @@ static int settle_unit(struct column *column, struct error *err)
                       other->text, column->name, first->text, first->line);
 }
 
-/* A column of notes may hold a few numbers. Words among numbers are gaps, unless they start as a
- * number does: that is more likely a damaged reading than a status. */
+/* A column of notes may hold a few numbers. Words among numbers are gaps. */
 static int settle_use(struct column *column, struct error *err)
 {
     if (column->numbers + column->gaps + column->words == 0)

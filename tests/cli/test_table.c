@@ -314,6 +314,7 @@ static void a_broken_file_is_refused_with_its_line(void **state)
     const char *const cases[][2] = {
         {"", "it is empty"},
         {"time,a\n", "no rows"},
+        {"time,a\n" NOON ",(3.5)\n" ONE ",1\n", "line 2: \"(3.5)\" under a is not a number"},
         {"time,a\n" NOON ",1.2.3\n" NOON ",1\n", "line 2: \"1.2.3\" under a is not a number"},
         {"time,a,b\n" NOON ",1\n" NOON ",1,2\n" NOON ",1,2\n", "line 2: the row has 2 fields"},
         {"time,a,b\n" NOON ",1\n", "line 2: the row has 2 fields"},
