@@ -40,9 +40,10 @@ static char find_delimiter(const char *line)
     if (!result || result > line + strspn(line, ",;\"") || !strstr(line, "_time"))
         return 0;
     const char *after = result + strlen("result") + (result[strlen("result")] == '"');
-    if (!*after || !strchr(",;\t", *after))
+    if (!*after || !strchr(",;\t", *after) ||
+        strncmp(after + 1 + (after[1] == '"'), "table", strlen("table")) != 0)
         return 0;
-    return strncmp(after + 1 + (after[1] == '"'), "table", strlen("table")) == 0 ? *after : '\0';
+    return *after;
 }
 
 static bool claims(const char *line)

@@ -552,7 +552,8 @@ int layout_find(struct layout *layout, struct probe *probe, struct error *err)
     if (index == body.first)
         return name_columns(layout, probe->usual_count, err);
 
-    const struct record *header = layout->header = layout->above[index];
+    const struct record *header = probe->records[index];
+    layout->header = layout->above[index];
     layout->has_row_names = has_row_names(&body, header);
     const size_t named = header->used + layout->has_row_names;
     const size_t filled = body.width < header->count ? body.width : header->count;

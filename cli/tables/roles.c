@@ -316,8 +316,7 @@ int roles_find(struct roles *roles, struct rows *rows, const struct time_columns
                struct record *const *first, size_t count, struct error *err)
 {
     const struct layout *layout = &rows->layout;
-    *roles = (struct roles){calloc_or_error(layout->width, sizeof *roles->columns, err),
-                            .name_count = 0};
+    *roles = (struct roles){.columns = calloc_or_error(layout->width, sizeof *roles->columns, err)};
     if (!roles->columns)
         return -1;
     for (size_t i = 0; i < layout->width; i++) {
@@ -330,11 +329,11 @@ int roles_find(struct roles *roles, struct rows *rows, const struct time_columns
         return 0;
     }
     struct search search = {roles, layout, rows->options, .value = ROLES_NO_COLUMN};
-    search.survey.columns = calloc(layout->width, sizeof *search.survey.columns);
-    bool *is_given = calloc(layout->width, sizeof *is_given);
+    search.survey.columns = calloc_or_error(layout->width, sizeof *search.survey.columns, err);
+    bool *is_given = calloc_or_error(layout->width, sizeof *is_given, err);
     const int result = search.survey.columns && is_given
                            ? search_table(&search, is_given, rows, times, first, count, err)
-                           : error_no_memory(err);
+                           : -1;
     survey_free(&search.survey);
     free(is_given);
     return result;

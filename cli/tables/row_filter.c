@@ -26,6 +26,12 @@ static bool is_fence(const struct record *record)
     return record->used == 1 && strncmp(record->fields[0].text, "```", 3) == 0;
 }
 
+/* WinCC logs its own starts and stops as tags, such as $RT_OFF$. */
+static bool is_event(const struct record *record)
+{
+    return strncmp(record->fields[0].text, "$RT_", strlen("$RT_")) == 0;
+}
+
 static bool has_content(const struct record *record, enum content kind)
 {
     for (size_t i = 0; i < record->used; i++)
@@ -119,22 +125,24 @@ static int refuse_width(const struct layout *layout, const struct record *record
                                : "name every column, and quote any value that holds the separator");
 }
 
-/* Where the record is counted if it is no row, or NULL. */
-static struct line_count *find_count(const struct layout *layout, const struct record *record,
-                                     struct passed_over *passed)
+/* Returns whether the record is no row, and then has counted it. */
+static bool pass_over(const struct layout *layout, const struct record *record,
+                      struct passed_over *passed)
 {
     if (record->is_comment)
-        return &passed->comments;
-    if (is_summary(layout, record))
-        return &passed->summaries;
-    /* WinCC logs its own starts and stops as tags, such as $RT_OFF$. */
-    if (strncmp(record->fields[0].text, "$RT_", strlen("$RT_")) == 0)
-        return &passed->events;
-    if (is_note(layout, record, passed->notes.count > 0))
-        return &passed->notes;
-    if (record->may_be_cut && record->line > layout->first_line && is_half_written(layout, record))
-        return &passed->half_written;
-    return NULL;
+        line_count_add(&passed->comments, record->line);
+    else if (is_summary(layout, record))
+        line_count_add(&passed->summaries, record->line);
+    else if (is_event(record))
+        line_count_add(&passed->events, record->line);
+    else if (is_note(layout, record, passed->notes.count > 0))
+        line_count_add(&passed->notes, record->line);
+    else if (record->may_be_cut && record->line > layout->first_line &&
+             is_half_written(layout, record))
+        line_count_add(&passed->half_written, record->line);
+    else
+        return false;
+    return true;
 }
 
 int row_filter_take(const struct layout *layout, struct record *record, struct passed_over *passed,
@@ -146,11 +154,8 @@ int row_filter_take(const struct layout *layout, struct record *record, struct p
     if (record->used > layout->width && record_count_groups(record) == layout->width &&
         layout->delimiter == RECORDS_ALIGNED)
         record_join_groups(record);
-    struct line_count *count = find_count(layout, record, passed);
-    if (count) {
-        line_count_add(count, record->line);
+    if (pass_over(layout, record, passed))
         return 0;
-    }
     /* It may be another table's header or title, and then these are not the same columns. */
     if (passed->notes.count > 0)
         return line_error(err, passed->notes.first,

@@ -125,7 +125,7 @@ int text_lines_walk(const struct line_source *source, line_handler handle, void 
     struct text_lines *lines = text_lines_open(source, err);
     int status = lines ? 0 : -1;
     while (status == 0) {
-        struct line line = {0};
+        struct line line = {.text = lines->next};
         status = text_lines_next(lines, &line, err);
         if (status <= 0)
             break;
