@@ -115,6 +115,7 @@ def test_a_model_without_inputs_writes_nothing_and_is_woken_by_a_live_source(sta
         for _ in range(count):
             clocks.advance(HOUR)
             daemon.client.ok("status")
+            daemon.client.ok("status")  # By then its timers have run.
         daemon.client.ok("write", values={})
         return (daemon.state / "tanhd.db-wal").stat().st_mtime_ns
 
@@ -124,7 +125,7 @@ def test_a_model_without_inputs_writes_nothing_and_is_woken_by_a_live_source(sta
     daemon.feed("m a=1\n")
     daemon.wait_for_source("ingest", samples=1)
     pass_hours(1)
-    assert recorded(plant.site) == before + 1
+    assert wait_until(lambda: recorded(plant.site) - before, "the record") == 1
 
 
 def test_a_fast_model_is_recorded_once_a_second(start_daemon):
