@@ -7,6 +7,7 @@
 
 #include "backtest/monitor_backtest.h"
 #include "backtest/monitor_page.h"
+#include "base/array.h"
 #include "base/units.h"
 #include "commands/output.h"
 #include "commands/report.h"
@@ -50,8 +51,8 @@ static void add_detection(json_t *json, const struct monitor_result *result, int
 {
     const struct detection *detection = &result->detection;
     json_t *faults = json_array();
-    for (const struct fault *each = result->faults; each < result->faults + result->fault_count;
-         each++)
+    for (const struct fault *each = result->faults;
+         each != ARRAY_END(result->faults, result->fault_count); each++)
         json_array_append_new(
             faults, json_pack("{so so so}", "from", message_time(each->from), "to",
                               message_time(each->to), "delay",

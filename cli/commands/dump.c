@@ -4,6 +4,7 @@
  * takes the earliest time among the cursors. The pages share SAMPLES_IN_MEMORY between them. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/name_map.h"
 #include "base/names.h"
 #include "base/times.h"
@@ -76,8 +77,8 @@ static void print_csv_row(const struct dump *dump, int64_t time)
 {
     char text[TIME_TEXT_SIZE];
     fputs(time_format(time, text), stdout);
-    for (const struct cursor *cursor = dump->cursors; cursor < dump->cursors + dump->count;
-         cursor++) {
+    for (const struct cursor *cursor = dump->cursors;
+         cursor != ARRAY_END(dump->cursors, dump->count); cursor++) {
         const json_t *value = cursor->time == time ? value_of(cursor) : NULL;
         if (json_is_number(value))
             csv_print_number(stdout, json_number_value(value));
@@ -94,8 +95,8 @@ static void print_json_row(const struct dump *dump, int64_t time, bool is_first)
 {
     char text[TIME_TEXT_SIZE];
     json_t *row = json_pack("{s:s, s:{}}", "time", time_format(time, text), "values");
-    for (const struct cursor *cursor = dump->cursors; cursor < dump->cursors + dump->count;
-         cursor++)
+    for (const struct cursor *cursor = dump->cursors;
+         cursor != ARRAY_END(dump->cursors, dump->count); cursor++)
         if (cursor->time == time)
             json_object_set(json_object_get(row, "values"), name_of(cursor), value_of(cursor));
     fputs(is_first ? "" : ",", stdout);

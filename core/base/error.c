@@ -14,11 +14,6 @@ int error_set(struct error *err, enum error_code code, const char *format, ...)
     return -1;
 }
 
-int error_no_memory(struct error *err)
-{
-    return error_set(err, ERROR_SYSTEM, "out of memory");
-}
-
 void *calloc_or_error(size_t count, size_t size, struct error *err)
 {
     void *memory = calloc(count, size);

@@ -29,9 +29,15 @@ struct error {
 /* These return -1, so that a caller can fail in one statement. */
 int error_set(struct error *err, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-int error_no_memory(struct error *err);
 int error_stopping(struct error *err);
 int error_from_engine(struct error *err, enum error_code code, const struct tanhd_error *cause);
+
+/* Inline, so that static analysis sees that it fails. */
+static inline int error_no_memory(struct error *err)
+{
+    error_set(err, ERROR_SYSTEM, "out of memory");
+    return -1;
+}
 
 /* Puts context and ": " in front of the message, and keeps the code. */
 int error_prefix(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));

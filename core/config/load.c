@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "config/sections.h"
 
 #define ALL_SENSORS (~0U)
@@ -59,8 +60,8 @@ static struct outline_section *find_amended(const struct outline *outline, size_
         !name_equal(later->kind, section_kinds[SECTION_MONITOR].name) &&
         !name_equal(later->kind, section_kinds[SECTION_MQTT].name))
         return NULL;
-    for (struct outline_section *each = outline->sections; each < outline->sections + earlier;
-         each++)
+    for (struct outline_section *each = outline->sections;
+         each != ARRAY_END(outline->sections, earlier); each++)
         if (name_equal(each->kind, later->kind) && name_equal(each->name, later->name))
             return each;
     return NULL;

@@ -106,8 +106,8 @@ static int skip_silence(const struct reader *reader, int64_t *newest, int64_t af
 {
     const struct feature_spec *spec = reader->spec;
     int64_t reached = INT64_MIN;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         struct bucket last;
         if (!feature_spec_is_watched(spec, need->source))
             continue;

@@ -208,8 +208,8 @@ static int choose_target(struct search *search, struct error *err)
 {
     const struct feature_spec *spec = search->spec;
     int64_t newest = INT64_MIN;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         struct bucket last;
         if (!feature_spec_is_watched(spec, need->source))
             continue;
@@ -251,7 +251,8 @@ int retention_find_labels(struct spans *labels, const struct feature_spec *spec,
 static int add_moved(struct spans *spans, const struct spans *labels, int64_t start_by,
                      int64_t end_by, struct error *err)
 {
-    for (const struct span *each = labels->items; each < labels->items + labels->count; each++) {
+    for (const struct span *each = labels->items; each != ARRAY_END(labels->items, labels->count);
+         each++) {
         if (append(spans, time_add(each->from, -start_by), time_add(each->to, -end_by), err))
             return -1;
     }
@@ -295,8 +296,8 @@ int retention_add(struct spans *spans, const char *channel, int64_t ahead,
                   const struct feature_spec *spec, const struct spans *labels,
                   const struct sample_source *source, struct error *err)
 {
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         const int64_t delay = channel_spec_delay(need->read.channel, spec->step);
         const int64_t curve = (int64_t)(spec->horizon_count - 1) * spec->step;
         if (!name_equal(need->name, channel))

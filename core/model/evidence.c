@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/array.h"
 #include "base/times.h"
 
 /* Samples that come a little late revise the newest rows all the time, and must not count. So a
@@ -61,7 +62,7 @@ enum evidence_state evidence_check(const struct evidence *evidence, const struct
     bool has_moved = false;
     int64_t set_aside = 0;
     for (const struct evidence_block *then = evidence->blocks;
-         then < evidence->blocks + evidence->count; then++) {
+         then != ARRAY_END(evidence->blocks, evidence->count); then++) {
         if (then->first < window->complete_from)
             continue;
         const struct evidence_block now =
@@ -79,7 +80,7 @@ json_t *evidence_to_json(const struct evidence *evidence)
 {
     json_t *list = json_array();
     for (const struct evidence_block *block = evidence->blocks;
-         block < evidence->blocks + evidence->count; block++)
+         block != ARRAY_END(evidence->blocks, evidence->count); block++)
         json_array_append_new(list, json_pack("[I, I, I, I, f]", (json_int_t)block->first,
                                               (json_int_t)block->last, (json_int_t)block->rows,
                                               (json_int_t)block->learned, block->sum));

@@ -141,10 +141,15 @@ int breaks_find(const struct dataset *dataset, size_t column, bool *is_break, st
     const size_t rows = dataset->count;
     double *steps = calloc(rows + 1, sizeof *steps);
     struct segment *lasts = calloc(rows + 1, sizeof *lasts);
-    int result = steps && lasts ? 0 : error_no_memory(err);
-    for (size_t row = 1; steps && row < rows; row++)
+    if (!steps || !lasts) {
+        free(steps);
+        free(lasts);
+        return error_no_memory(err);
+    }
+    for (size_t row = 1; row < rows; row++)
         steps[row] = fabs(row_value(dataset, row, column) - row_value(dataset, row - 1, column));
-    const double unit = steps && lasts ? typical_step(steps, rows) : NAN;
+    const double unit = typical_step(steps, rows);
+    int result = 0;
     if (isnormal(unit)) {
         for (size_t row = 1; row < rows; row++)
             steps[row] /= unit;

@@ -200,8 +200,8 @@ static void add_group(struct feature_search *search, enum group_id id)
     search->groups[id].first = search->columns;
     if (rule->form == FORM_CALENDAR)
         add_calendar(search, rule);
-    for (const struct signal *signal = rows->signals; signal < rows->signals + rows->signal_count;
-         signal++) {
+    for (const struct signal *signal = rows->signals;
+         signal != ARRAY_END(rows->signals, rows->signal_count); signal++) {
         if (rule->form == (signal->is_own ? FORM_OWN_MEANS : FORM_INPUT_MEANS))
             add_means(search, signal, rule);
         if (rule->form == FORM_SEASON && signal->is_own)

@@ -6,6 +6,7 @@
  * rows. So a GPU takes them all in one launch. */
 #include "train/monitor_networks.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,7 @@
 #define RATE 0.01F
 #define DECAY 0.02F
 
-#define FLOATS_IN_A_JOB (1 << 20)
+#define FLOATS_IN_A_JOB (1 << 20) /* Enough for the FITTED_ROWS of several channels' members. */
 
 /* The first are of folds in the middle. The last leaves none out. */
 static const size_t fold_of_member[MEMBERS] = {1, 3, 0, 2, 4, FOLDS};
@@ -60,7 +61,7 @@ static int train_job(const struct stage *stage, const struct candidate *candidat
     const struct monitor *monitor = candidates->view->monitor;
     const size_t width = monitor->width, size = monitor_network_size(monitor);
     const size_t all = count * stage->members, rows = all * stage->rows;
-    float *features = malloc((rows * (width + 1) + all * size) * sizeof(float));
+    float *features = malloc((rows * (width + 1) + all * size + 1) * sizeof(float));
     if (!features)
         return error_no_memory(err);
     float *labels = features + rows * width, *parameters = labels + rows;
@@ -103,6 +104,7 @@ static int train_stage(struct stage stage, const struct candidate *candidates, s
         const size_t rows = has_last ? fitted : fitted - fitted / FOLDS;
         stage.rows = rows > stage.rows ? rows : stage.rows;
     }
+    assert(count == 0 || (stage.rows > 0 && stage.members > 0));
     for (size_t first = 0, taken; first < count; first += taken) {
         const size_t fitting =
             FLOATS_IN_A_JOB / (stage.rows * (candidates->view->monitor->width + 1));

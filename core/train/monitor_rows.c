@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "features/marked_rows.h"
 #include "train/cholesky.h"
 #include "train/ridge_table.h"
@@ -44,8 +45,8 @@ static bool is_alarmed(const struct monitor_task *task, int64_t time)
 
 static void blank_channel(const struct feature_spec *spec, const char *channel, double *values)
 {
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++)
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++)
         for (size_t i = 0; name_equal(need->name, channel) && i < need->source->count; i++)
             values[need->source->first + i] = NAN;
 }
@@ -56,7 +57,8 @@ static bool apply_marks(struct monitor_rows *rows, const struct monitor_task *ta
 {
     const int64_t time = rows->table.times[row];
     int64_t normal = 0;
-    for (const struct mark *mark = marks->items; mark < marks->items + marks->count; mark++) {
+    for (const struct mark *mark = marks->items; mark != ARRAY_END(marks->items, marks->count);
+         mark++) {
         if (!covers(mark->from, mark->to, time, task->spec->step) ||
             !mark_concerns(mark, task->source->model, task->spec))
             continue;
@@ -115,7 +117,7 @@ static int find_end(const struct monitor_task *task, int64_t *end, struct error 
     const int result = *end < until && source->list_marks
                            ? source->list_marks(source->context, *end, until, &marks, err)
                            : 0;
-    for (const struct mark *mark = marks.items; mark < marks.items + marks.count; mark++)
+    for (const struct mark *mark = marks.items; mark != ARRAY_END(marks.items, marks.count); mark++)
         if (!mark_excludes_rows(mark) && mark_concerns(mark, source->model, task->spec) &&
             mark->to > *end)
             *end = mark->to < until ? mark->to : until;

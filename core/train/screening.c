@@ -369,7 +369,7 @@ static int apply(struct screener *screener, struct screening *screening, bool tr
         dropped[row] = conversion_is_at_border(conversion, row) &&
                        odd_rows_is_far(&screener->reference, screener->window, row);
     for (const struct stretch *each = screener->stretches;
-         each < screener->stretches + screener->count; each++) {
+         each != ARRAY_END(screener->stretches, screener->count); each++) {
         if (each->nature == NATURE_NEW_LAW && is_going_on(screener, each)) {
             memset(dropped, true, each->first);
             memset(dropped + each->first, false, length_of(each));

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/times.h"
 
 #define MOST_ROWS 2000
@@ -190,8 +191,8 @@ static void find_present(struct search_rows *rows)
 {
     const struct feature_spec *spec = rows->spec;
     bool is_wanted = false, are_dense = true;
-    for (const struct signal *each = rows->signals; each < rows->signals + rows->signal_count;
-         each++) {
+    for (const struct signal *each = rows->signals;
+         each != ARRAY_END(rows->signals, rows->signal_count); each++) {
         is_wanted |= spec->sources[each->source].count == 0;
         are_dense = are_dense && (!each->is_own || is_dense(rows, each));
     }
@@ -225,8 +226,8 @@ static int read_signals(struct search_rows *rows, const struct sample_source *so
 static const double *present_of(const struct search_rows *rows, size_t output)
 {
     const struct feature_spec *spec = rows->spec;
-    for (const struct signal *each = rows->signals; each < rows->signals + rows->signal_count;
-         each++)
+    for (const struct signal *each = rows->signals;
+         each != ARRAY_END(rows->signals, rows->signal_count); each++)
         if (each->is_own && !each->has_categories &&
             name_equal(spec->sources[each->source].name, feature_spec_target_name(spec, output)))
             return each->newest;
@@ -286,8 +287,8 @@ void search_rows_free(struct search_rows *rows)
 const struct signal *search_rows_signal(const struct search_rows *rows,
                                         const struct derived_feature *derived)
 {
-    for (const struct signal *each = rows->signals; each < rows->signals + rows->signal_count;
-         each++)
+    for (const struct signal *each = rows->signals;
+         each != ARRAY_END(rows->signals, rows->signal_count); each++)
         if (each->source == derived->source && each->category == derived->category)
             return each;
     return NULL;

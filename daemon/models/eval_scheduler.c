@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "loop/clock.h"
 #include "loop/log.h"
@@ -54,8 +55,8 @@ static void note_batch(struct eval_state *state, const struct model *model,
 static bool has_new_label(const struct eval_scheduler *scheduler, const struct model *model)
 {
     const struct feature_spec *spec = model->serving->spec;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         if (need->source->role != SOURCE_TARGET)
             continue;
         const struct channel *channel =
@@ -84,7 +85,7 @@ static int run_job(struct store_job *base, struct store *store, struct error *er
 {
     struct eval_job *job = (struct eval_job *)base;
     struct evaluators *evaluators = job->scheduler->deployer->evaluators;
-    for (struct eval_item *item = job->items; item < job->items + job->count; item++) {
+    for (struct eval_item *item = job->items; item != ARRAY_END(job->items, job->count); item++) {
         evaluators_update(evaluators, store, item->name, job->now, item->changes, &item->result);
         if (evaluators_save(evaluators, store, item->name, err))
             return -1;
@@ -99,7 +100,7 @@ static void end_job(struct store_job *base, const struct error *failure)
     struct eval_job *job = (struct eval_job *)base;
     struct eval_scheduler *scheduler = job->scheduler;
     struct registry *registry = scheduler->deployer->registry;
-    for (struct eval_item *item = job->items; item < job->items + job->count; item++) {
+    for (struct eval_item *item = job->items; item != ARRAY_END(job->items, job->count); item++) {
         const struct model *model = failure ? registry_find(registry, item->name, NULL) : NULL;
         if (model) {
             struct eval_state *state = &scheduler->states[model->slot];

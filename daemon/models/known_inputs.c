@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "base/units.h"
 
@@ -10,8 +11,8 @@ bool known_inputs_describe_shortfall(const struct feature_spec *spec,
                                      char text[KNOWN_SHORTFALL_SIZE])
 {
     *text = '\0';
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         const int64_t wanted = -need->source->nearest - need->read.nearest;
         if (wanted <= 0 || settings_ahead(settings, need->name) >= wanted)
             continue;

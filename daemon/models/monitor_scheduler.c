@@ -76,8 +76,8 @@ static struct frontier find_frontier(const struct monitor_scheduler *scheduler,
     const int64_t scored =
         time_later(model->monitor.scored, model->serving->bundle->stats->through);
     int64_t oldest = INT64_MAX, newest = INT64_MIN;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         const struct channel_spec *stored = need->read.channel;
         const int64_t last = stock_of(&scheduler->samples->catalog, batch, stored).last;
         newest = time_later(newest, last);
@@ -179,7 +179,7 @@ static void log_alarms(const struct alarm_list *alarms)
 static void record(struct recorder *recorder, const struct record_batch *batch)
 {
     for (const struct record_series *series = batch->series;
-         series < batch->series + batch->series_count; series++)
+         series != ARRAY_END(batch->series, batch->series_count); series++)
         for (size_t i = 0; i < series->count; i++)
             recorder_add(recorder, series->model, series->name, &series->records[i]);
 }
@@ -212,7 +212,8 @@ static void end_job(struct store_job *base, const struct error *failure)
 {
     struct scoring_job *job = (struct scoring_job *)base;
     struct monitor_scheduler *scheduler = job->scheduler;
-    for (struct scoring_item *item = job->items; item < job->items + job->count; item++) {
+    for (struct scoring_item *item = job->items; item != ARRAY_END(job->items, job->count);
+         item++) {
         struct scoring *scoring = &item->scoring;
         const struct model *model = registry_find(scheduler->registry, scoring->name, NULL);
         if (model && model_is_monitor(model))
@@ -450,8 +451,8 @@ static struct channel_stock watched_stock(const struct monitor_scheduler *schedu
 {
     const struct feature_spec *spec = monitor_scheduler_spec(scheduler, model, NULL);
     struct channel_stock all = {.first = INT64_MAX, .last = INT64_MIN};
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         if (need->name != need->read.channel->name) /* It is counted with the channel's own. */
             continue;
         const struct channel_stock stock =

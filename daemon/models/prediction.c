@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "features/sample_set.h"
 #include "loop/clock.h"
@@ -196,8 +197,8 @@ static int check_senders(const struct prediction *prediction, const struct catal
                          const struct timeline *now, struct error *err)
 {
     const struct feature_spec *spec = prediction->version->spec;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         const struct channel *channel =
             need->source->reach > 0 ? catalog_find(catalog, need->name) : NULL;
         if (channel && channel->is_ahead && !is_overridden(prediction, need->source->channel) &&

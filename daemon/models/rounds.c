@@ -83,8 +83,8 @@ const char *rounds_absent_channel(const struct rounds *rounds, const struct mode
     const struct feature_spec *spec = model->settings->spec;
     /* A monitor makes rows of any channels that it has. */
     const bool needs_all = !model_is_monitor(model) || rounds_survey(rounds, model).labels == 0;
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++)
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++)
         if (read_stored(rounds->deployer->samples, need->source, need->read.channel).count == 0 &&
             (needs_all || need->source->role == SOURCE_CONDITION))
             return need->read.channel->name;

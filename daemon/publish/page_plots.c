@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "features/marked_rows.h"
 #include "models/prediction_log.h"
@@ -228,7 +229,8 @@ static void write_errors(FILE *out, struct drawing *drawing)
     const bool takes_usual = model_status_skill(model, drawing->target)->baseline == BASELINE_USUAL;
     plot_trace_init(&drawing->errors, plot_grid_over(rows->span, PLOT_MEAN_COLUMNS), drawing->gap);
     drawing->baseline_errors = drawing->errors;
-    for (const struct page_row *row = rows->items; row < rows->items + rows->count; row++) {
+    for (const struct page_row *row = rows->items; row != ARRAY_END(rows->items, rows->count);
+         row++) {
         const struct page_value *value = &row->values[drawing->target];
         if (row->is_fit || isnan(value->predicted))
             continue;

@@ -186,7 +186,8 @@ static int read_auto_range(struct walk *walk, int64_t end, struct error *err)
             rows->items[i].time < from)
             from = rows->items[i].time;
     size_t taken = 0;
-    for (const struct page_row *row = rows->items; row < rows->items + rows->count; row++) {
+    for (const struct page_row *row = rows->items; row != ARRAY_END(rows->items, rows->count);
+         row++) {
         if (row->has_label && time_add(row->time, longest_pause) >= from) {
             from = row->time < from ? row->time : from;
             taken++;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "features/monitor_table.h"
 #include "models/prediction_log.h"
 #include "publish/sample_budget.h"
@@ -210,7 +211,8 @@ static int fit_gaps(struct fit *fit, const struct gaps *gaps, struct error *err)
     const int64_t steps = (int64_t)fmax(RUN_ROWS, ceil(gaps->steps / fmax(runs, 1)));
     const int64_t stride = span_of_rows(steps, spec->step);
     double passed = 0;
-    for (const struct plot_span *gap = gaps->items; gap < gaps->items + gaps->count; gap++) {
+    for (const struct plot_span *gap = gaps->items; gap != ARRAY_END(gaps->items, gaps->count);
+         gap++) {
         for (int64_t after = gap->from, until; after < gap->to; after = until) {
             until = earlier(time_add(after - time_phase(after, spec->step), stride), gap->to);
             passed += (double)(until - after) / (double)spec->step;
@@ -275,7 +277,7 @@ static void take_blamed(void *context, const struct row_score *row)
     const struct close_up *close_up = context;
     for (size_t i = 0; i < alarm_blamed_count(close_up->alarm); i++) {
         for (const struct channel_score *each = row->channels;
-             each < row->channels + row->channel_count; each++) {
+             each != ARRAY_END(row->channels, row->channel_count); each++) {
             if (name_equal(each->name, close_up->alarm->channels[i].name)) {
                 plot_trace_add(&close_up->plots->measured[i], row->time, each->actual);
                 plot_trace_add(&close_up->plots->expected[i], row->time, each->expected);

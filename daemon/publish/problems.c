@@ -265,8 +265,8 @@ static void summarise(struct problems *found, const struct status *status)
     const size_t models = status->model_count;
     const struct summary_words *words = &monitor_words;
     size_t predicting = 0, idle = 0;
-    for (const struct model_status *model = status->models; model < status->models + models;
-         model++) {
+    for (const struct model_status *model = status->models;
+         model != ARRAY_END(status->models, models); model++) {
         predicting += model_status_can_predict(model);
         idle += model_status_is_idle(model);
         if (!model->is_monitor)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "features/delays.h"
 #include "protocol/message.h"
@@ -61,8 +62,8 @@ const char *status_format_age(const struct status *status, int64_t time, char te
 
 void status_finish(struct status *status)
 {
-    for (struct model_status *model = status->models; model < status->models + status->model_count;
-         model++) {
+    for (struct model_status *model = status->models;
+         model != ARRAY_END(status->models, status->model_count); model++) {
         struct error failure;
         if (model->is_predicting &&
             prediction_finish(model->prediction, status->store.folder, &failure)) {

@@ -123,8 +123,8 @@ static int64_t lead_of(const struct channel_need *need, const struct settings *s
 int cache_track(struct cache *cache, const struct feature_spec *spec,
                 const struct settings *settings, struct error *err)
 {
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++)
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++)
         if (need->source->reach > 0 &&
             track_channel(cache, need->name, need->source->reach, lead_of(need, settings), err))
             return -1;
@@ -147,8 +147,8 @@ struct cache *cache_create_like(const struct cache *cache, struct error *err)
 bool cache_covers(const struct cache *cache, const struct feature_spec *spec,
                   const struct settings *settings)
 {
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         const struct tail *tail = name_map_get(&cache->tails, need->name);
         if (need->source->reach > 0 &&
             (!tail || tail->reach < need->source->reach || tail->lead < lead_of(need, settings)))

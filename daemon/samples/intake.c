@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "features/sample_set.h"
 #include "loop/clock.h"
@@ -81,7 +82,8 @@ static void take_held(struct intake *intake,
 {
     struct sample_batch all = intake->held;
     intake->held = (struct sample_batch){0};
-    for (const struct batch_entry *entry = all.entries; entry < all.entries + all.count; entry++) {
+    for (const struct batch_entry *entry = all.entries; entry != ARRAY_END(all.entries, all.count);
+         entry++) {
         const char *channel = all.channels[entry->channel]->name;
         struct sample_batch *place =
             matches(context, channel, entry->sample.time) ? taken : &intake->held;

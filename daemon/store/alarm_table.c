@@ -50,7 +50,7 @@ static char *write_channels(const struct alarm *alarm)
 {
     json_t *list = json_array();
     for (const struct alarm_channel *each = alarm->channels;
-         each < alarm->channels + alarm->channel_count; each++)
+         each != ARRAY_END(alarm->channels, alarm->channel_count); each++)
         json_array_append_new(list, json_pack("{ss so so so}", "name", each->name, "actual",
                                               write_number(each->actual), "expected",
                                               write_number(each->expected), "score",

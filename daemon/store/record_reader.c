@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "store/database.h"
 
@@ -176,8 +177,8 @@ static int visit_chunk(const struct scan *scan, sqlite3_stmt *row, struct error 
     reader->from = INT64_MAX; /* What was read before this transaction may have been rewritten. */
     if (load_chunk(reader, summary.oldest, err))
         return -1;
-    for (const struct record *each = reader->records; each < reader->records + reader->count;
-         each++)
+    for (const struct record *each = reader->records;
+         each != ARRAY_END(reader->records, reader->count); each++)
         if (!has_unstored(reader, each->time, each->time))
             visit_record(scan, each);
     return 0;

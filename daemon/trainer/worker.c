@@ -15,6 +15,7 @@
 
 #include <uv.h>
 
+#include "base/array.h"
 #include "base/times.h"
 #include "protocol/client.h"
 #include "protocol/message.h"
@@ -151,8 +152,8 @@ static int read_incumbent(struct round *round, struct store_reader *reader,
 static void allow_for_expiry(struct dataset *dataset, const struct train_request *request,
                              const struct feature_spec *spec)
 {
-    for (const struct channel_need *need = spec->needs; need < spec->needs + spec->need_count;
-         need++) {
+    for (const struct channel_need *need = spec->needs;
+         need != ARRAY_END(spec->needs, spec->need_count); need++) {
         const int64_t keep = settings_keep(request->settings, need->name);
         const int64_t whole_from =
             time_add(time_add(request->now, -keep),
