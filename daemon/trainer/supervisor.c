@@ -61,10 +61,6 @@ struct supervisor {
     } process;
 };
 
-#define FOR_EACH_ROUND(round, supervisor)                                                          \
-    for (struct round *round = TAILQ_FIRST(&(supervisor)->rounds); round;                          \
-         round = TAILQ_NEXT(round, link))
-
 static void carry_on(struct supervisor *supervisor);
 
 static void remove_round(struct supervisor *supervisor, struct round *round)
@@ -161,7 +157,8 @@ static void on_death(void *context, const char *how)
 {
     struct supervisor *supervisor = context;
     size_t suspects = supervisor->process.is_waking;
-    FOR_EACH_ROUND (round, supervisor) {
+    struct round *round;
+    TAILQ_FOREACH (round, &supervisor->rounds, link) {
         suspects += round->is_sent;
         round->goes_alone = true;
     }
@@ -187,7 +184,8 @@ static uint64_t deadline_of(const struct supervisor *supervisor, const struct ro
 static const struct round *most_overdue(const struct supervisor *supervisor)
 {
     const struct round *found = TAILQ_FIRST(&supervisor->rounds);
-    FOR_EACH_ROUND (round, supervisor)
+    struct round *round;
+    TAILQ_FOREACH (round, &supervisor->rounds, link)
         found = deadline_of(supervisor, round) < deadline_of(supervisor, found) ? round : found;
     return found;
 }
@@ -312,7 +310,9 @@ static void send_round(struct supervisor *supervisor, struct round *round)
 static void carry_on(struct supervisor *supervisor)
 {
     size_t sent = 0, wanted = 0;
-    FOR_EACH_ROUND (round, supervisor) {
+    struct round *round;
+    TAILQ_FOREACH (round, &supervisor->rounds, link) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE.
         sent += round->is_sent;
         wanted += round->is_sent && round->context;
     }
@@ -337,7 +337,8 @@ static bool retries_a_backend(const struct supervisor *supervisor)
 bool supervisor_has_room(const struct supervisor *supervisor)
 {
     const struct process *process = &supervisor->process;
-    FOR_EACH_ROUND (round, supervisor)
+    struct round *round;
+    TAILQ_FOREACH (round, &supervisor->rounds, link)
         if (round->goes_alone || !round->context)
             return false;
     return supervisor->count == 0 ||
@@ -414,7 +415,8 @@ void supervisor_suspend(struct supervisor *supervisor, bool suspends)
         return;
     child_suspend(process->child, suspends);
     const uint64_t now = uv_hrtime(), held = suspends ? 0 : now - process->suspended_at;
-    FOR_EACH_ROUND (round, supervisor) {
+    struct round *round;
+    TAILQ_FOREACH (round, &supervisor->rounds, link) {
         round->started_at += held;
         round->stepping_since += held;
         round->heard_at = now;
@@ -468,7 +470,8 @@ static void on_closed(uv_handle_t *timer)
 void supervisors_stop(struct supervisor *const *supervisors, size_t count, uv_loop_t *loop)
 {
     for (size_t i = 0; i < count && supervisors[i]; i++) {
-        FOR_EACH_ROUND (round, supervisors[i])
+        struct round *round;
+        TAILQ_FOREACH (round, &supervisors[i]->rounds, link)
             round->context = NULL;
         dismiss_child(supervisors[i], true);
         uv_close((uv_handle_t *)&supervisors[i]->timer, on_closed);
