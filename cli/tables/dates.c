@@ -231,7 +231,7 @@ static bool scan_compact(const char *text, struct stamp *stamp)
     if (!*text)
         return true;
     const bool is_spaced = *text == ' ';
-    skip_any(&text, "T _-");
+    skip_any(&text, "T _-:");
     if (strchr(text, ':') == text + 2)
         return scan_clock(&text, ":", stamp) && scan_end(text, stamp);
     const size_t digits = strspn(text, "0123456789");
@@ -388,5 +388,5 @@ bool stamp_scan(const char *text, struct stamp *stamp)
             return true;
         }
     }
-    return strpbrk(text, "T _-") && stamp_scan_digits(text, stamp);
+    return strpbrk(text, "T _-:") && stamp_scan_digits(text, stamp);
 }

@@ -1,12 +1,9 @@
-/* Dialect and header detection, also called sniffing. Loggers and spreadsheets put titles, comments
- * and units around their rows and declare none of it, so the layout is inferred from a probe: the
- * first PROBE_RECORDS records.
+/* Header detection. Loggers and spreadsheets put titles, comments and units around their rows and
+ * declare none of it, so the layout is inferred from a probe of the first records.
  *
- * 1. The delimiter. The probe is split by each candidate, and the one that leaves the most bytes in
- *    fields that parse as values or times wins. Spaces count only 4/5 as much as the others.
- * 2. The body. Records that hold values vote on the usual number of fields. The first sure row is
- *    the first such record with no word in a column of mostly values.
- * 3. The header. Each record above that row which could name the columns is ranked; see
+ * 1. The body. The first sure row is the first record of the usual length that could be a row, and
+ *    has no word in a column of mostly values.
+ * 2. The header. Each record above that row which could name the columns is ranked; see
  *    rank_header(). Without one, the columns are c1, c2 and so on.
  *
  * When in doubt a line is taken as a row or as the header, and so is refused with its number if it
@@ -21,191 +18,11 @@
 #include "base/name_map.h"
 #include "base/names.h"
 #include "base/units.h"
-#include "tables/dates.h"
 #include "tables/text_file.h"
 #include "tables/words.h"
 
-/* With wide rows, a probe makes do with fewer. */
-#define ENOUGH_BYTES (1 << 20)
-#define ENOUGH_RECORDS 16
-
-enum content content_of(const char *text)
-{
-    unsigned marks;
-    char number[QUANTITY_SIZE];
-    struct stamp stamp = {0};
-    switch (field_classify(text, &marks)) {
-    case FIELD_EMPTY:
-    case FIELD_ABSENT:
-        return CONTENT_NONE;
-    case FIELD_WORD:
-        if (stamp_scan(text, &stamp))
-            return CONTENT_TIME;
-        return quantity_split(text, number) ? CONTENT_QUANTITY : CONTENT_WORD;
-    default:
-        return CONTENT_VALUE;
-    }
-}
-
-bool content_is_time(const char *text)
-{
-    double count;
-    return number_parse(text, &count) ? time_likely_unit(count) != 0
-                                      : content_of(text) == CONTENT_TIME;
-}
-
-static size_t count_in_record(const struct record *record, enum content kind)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < record->used; i++)
-        count += content_of(record->fields[i].text) == kind;
-    return count;
-}
-
-/* Whether it has a value or a time, and is no comment. */
-static bool has_values(const struct record *record)
-{
-    for (size_t i = 0; !record->is_comment && i < record->used; i++) {
-        const enum content kind = content_of(record->fields[i].text);
-        if (kind == CONTENT_VALUE || kind == CONTENT_TIME)
-            return true;
-    }
-    return false;
-}
-
-static bool has_readings(const struct record *record)
-{
-    return has_values(record) ||
-           (!record->is_comment && count_in_record(record, CONTENT_QUANTITY) > 0);
-}
-
-static bool has_time_and_value(const struct record *record)
-{
-    bool has_time = false, has_value = false;
-    for (size_t i = 0; !record->is_comment && !(has_time && has_value) && i < record->used; i++) {
-        const char *text = record->fields[i].text;
-        if (!has_time && content_is_time(text))
-            has_time = true;
-        else
-            has_value |= content_of(text) == CONTENT_VALUE || content_of(text) == CONTENT_QUANTITY;
-    }
-    return has_time && has_value;
-}
-
-/* A logger's details, such as "Serial,1041" and "Start,2026-01-31", may outnumber a short table's
- * rows, but they have a time or a value and not both. If many lines of values come after the last
- * that has both, then it is the other way round. */
-static bool is_timed(const struct probe *probe)
-{
-    size_t timed = 0, later = 0;
-    for (size_t i = 0; i < probe->count; i++) {
-        const bool has_both = has_time_and_value(probe->records[i]);
-        timed += has_both;
-        later = has_both ? 0 : later + has_readings(probe->records[i]);
-    }
-    return timed > 0 && later <= 2 * timed;
-}
-
-static bool could_be_row(const struct probe *probe, const struct record *record)
-{
-    if (!probe->is_timed || content_of(record->fields[0].text) != CONTENT_WORD)
-        return has_readings(record);
-    return has_time_and_value(record);
-}
-
-void probe_free(struct probe *probe)
-{
-    for (size_t i = 0; i < probe->count; i++)
-        free(probe->records[i]);
-    probe->count = 0;
-}
-
-/* A tie goes to the larger count, since a row is more often cut short than made longer. */
-static size_t find_usual_count(const struct probe *probe)
-{
-    size_t counts[PROBE_RECORDS];
-    size_t voters = 0;
-    for (size_t i = 0; i < probe->count; i++)
-        if (could_be_row(probe, probe->records[i]))
-            counts[voters++] = probe->records[i]->count;
-
-    size_t usual = 0;
-    for (size_t i = 0, most = 0; i < voters; i++) {
-        size_t votes = 0;
-        for (size_t k = 0; k < voters; k++)
-            votes += counts[k] == counts[i];
-        if (votes > most || (votes == most && counts[i] > usual)) {
-            most = votes;
-            usual = counts[i];
-        }
-    }
-    return usual;
-}
-
-/* After a failure, the probe holds the records that came before it. */
-static int read_with(struct probe *probe, char delimiter, const struct line_source *source,
-                     struct error *err)
-{
-    memset(probe, 0, sizeof *probe);
-    probe->delimiter = delimiter;
-    struct records *records = records_open(source, delimiter, err);
-    int status = records ? 1 : -1;
-    while (status > 0 && probe->count < PROBE_RECORDS &&
-           (probe->count < ENOUGH_RECORDS || records_position(records) < ENOUGH_BYTES)) {
-        struct record *record;
-        status = records_next(records, &record, err);
-        if (status <= 0)
-            break;
-        /* Of a long run of comments, only the last may still be the header. */
-        if (record->is_comment && probe->count > PROBE_RECORDS / 2 &&
-            probe->records[probe->count - 1]->is_comment)
-            free(probe->records[--probe->count]);
-        probe->records[probe->count] = record_copy(record);
-        if (probe->records[probe->count])
-            probe->count++;
-        else
-            status = error_no_memory(err);
-    }
-    records_close(records);
-    probe->is_timed = is_timed(probe);
-    probe->usual_count = find_usual_count(probe);
-    return status < 0 ? -1 : 0;
-}
-
-/* The bytes in fields that are values or times. A wrong delimiter leaves most of them in words. */
-static size_t count_parsed_bytes(const struct probe *probe)
-{
-    size_t bytes = 0;
-    for (size_t i = 0; i < probe->count; i++) {
-        const struct record *record = probe->records[i];
-        for (size_t k = 0; !record->is_comment && k < record->used; k++) {
-            const enum content kind = content_of(record->fields[k].text);
-            /* A whole line, such as "2026-01-31 12.25" or "12 ok", may look like one of these. */
-            const bool is_compound = kind == CONTENT_TIME || kind == CONTENT_QUANTITY;
-            if (kind == CONTENT_VALUE || (is_compound && record->count > 1))
-                bytes += strlen(record->fields[k].text) + 1;
-        }
-    }
-    return bytes;
-}
-
-int probe_read(struct probe *probe, const struct line_source *source, struct error *err)
-{
-    static const char delimiters[] = {',', ';', '\t', '|', RECORDS_ALIGNED};
-    char best = ',';
-    size_t best_score = 0;
-    for (size_t i = 0; i < sizeof delimiters; i++) {
-        read_with(probe, delimiters[i], source, err); /* A failure recurs if this one wins. */
-        /* Spaces also split tables of the other kinds, and find numbers within their words. */
-        const size_t score = count_parsed_bytes(probe) * (delimiters[i] == RECORDS_ALIGNED ? 4 : 5);
-        if (score > best_score && (i == 0 || probe->usual_count > 1)) {
-            best = delimiters[i];
-            best_score = score;
-        }
-        probe_free(probe);
-    }
-    return read_with(probe, best, source, err);
-}
+/* Fewer may have the same number of decimals by chance. */
+#define ROWS_THAT_SHOW_A_FORMAT 5
 
 /* What the probe's usual records, those of the usual length that hold values, have in common. */
 struct body {
@@ -273,7 +90,8 @@ static void find_body(struct body *body, const struct probe *probe)
     size_t last = 0;
     for (size_t i = 0; i < probe->count; i++) {
         const struct record *record = probe->records[i];
-        body->is_usual[i] = record->count == probe->usual_count && could_be_row(probe, record);
+        body->is_usual[i] =
+            record->count == probe->usual_count && probe_could_be_row(probe, record);
         if (body->is_usual[i] && record->used > body->width)
             body->width = record->used;
         if (body->is_usual[i])
@@ -330,8 +148,8 @@ static bool could_be_header(const struct body *body, struct record *record)
     const size_t count = body->probe->usual_count;
     if (has_spaced_names(body, record))
         record_join_groups(record);
-    if (count_in_record(record, CONTENT_TIME) > 0 ||
-        count_in_record(record, CONTENT_WORD) + count_in_record(record, CONTENT_QUANTITY) == 0)
+    if (content_count(record, CONTENT_TIME) > 0 ||
+        content_count(record, CONTENT_WORD) + content_count(record, CONTENT_QUANTITY) == 0)
         return false;
     if (record->count < body->width || record->used > count)
         return has_row_names(body, record);
@@ -378,7 +196,7 @@ static int rank_header(const struct body *body, struct record *record)
 {
     if (!could_be_header(body, record))
         return 0;
-    return RANK_NO_NUMBERS * (count_in_record(record, CONTENT_VALUE) == 0) +
+    return RANK_NO_NUMBERS * (content_count(record, CONTENT_VALUE) == 0) +
            RANK_NOT_UNITS * !is_row_of_units(record) + RANK_DISTINCT * has_distinct_names(record) +
            RANK_NAMES_TIME * names_time(record) + RANK_NOT_COMMENT * !record->is_comment +
            RANK_FITS;
@@ -390,7 +208,7 @@ static bool is_title(const struct body *body, const struct record *record)
 {
     const struct probe *probe = body->probe;
     const bool may_be_prose =
-        !names_time(record) && count_in_record(probe->records[body->first], CONTENT_WORD) == 0;
+        !names_time(record) && content_count(probe->records[body->first], CONTENT_WORD) == 0;
     if (probe->delimiter == RECORDS_ALIGNED && record_count_groups(record) == 1)
         return record->used == 1 || may_be_prose;
     if (record->used > 1) /* "Dryer trial, second run". */
@@ -418,14 +236,14 @@ static size_t find_header(const struct body *body)
             best = i;
             best_rank = rank;
             best_has_own_rows = false;
-        } else if (has_values(records[i])) {
+        } else if (content_has_values(records[i])) {
             best_has_own_rows = true;
         }
     }
     if (best < body->first)
         return best;
     for (size_t i = body->first; i-- > 0;)
-        if (!records[i]->is_comment && !has_values(records[i]))
+        if (!records[i]->is_comment && !content_has_values(records[i]))
             return is_title(body, records[i]) ? body->first : i;
     return body->first;
 }
@@ -434,7 +252,7 @@ static size_t find_header(const struct body *body)
 static bool describes_columns(const struct record *record)
 {
     const char *label = record->fields[0].text;
-    return count_in_record(record, CONTENT_TIME) == 0 &&
+    return content_count(record, CONTENT_TIME) == 0 &&
            ((*label && label[strlen(label) - 1] == ':') ||
             word_is_among(label, "unit units einheit serial serialnumber sn id channel address "
                                  "range scale offset gain height depth description type"));
@@ -446,7 +264,8 @@ static size_t find_first_row(const struct body *body, size_t header)
     const bool has_header = header < body->first;
     for (size_t i = has_header ? header + 1 : 0; i < body->first; i++) {
         const struct record *record = body->probe->records[i];
-        if (has_header ? has_values(record) && !describes_columns(record) : body->is_usual[i])
+        if (has_header ? content_has_values(record) && !describes_columns(record)
+                       : body->is_usual[i])
             return i;
     }
     return body->first;
@@ -458,21 +277,33 @@ static bool holds_times(const struct body *body, size_t column)
            content_of_column(body, column) == CONTENT_TIME;
 }
 
+/* The measure of the last field, if it is the same in at least `least` whole rows; or 0. */
+static size_t measure_last(const struct body *body, size_t (*measure)(const char *), size_t least)
+{
+    struct record *const *records = body->probe->records;
+    const size_t first = measure(records[body->first]->fields[body->width - 1].text);
+    size_t count = 0;
+    for (size_t i = body->first; i < body->probe->count; i++) {
+        if (!body->is_usual[i] || records[i]->may_be_cut)
+            continue;
+        if (measure(records[i]->fields[body->width - 1].text) != first)
+            return 0;
+        count++;
+    }
+    return count >= least ? first : 0;
+}
+
 static void describe_rows(struct layout *layout, const struct body *body)
 {
-    const struct probe *probe = body->probe;
     const size_t last = body->width - 1;
     for (size_t column = 0; column < body->width && !layout->has_times; column++)
         layout->has_times = holds_times(body, column);
     layout->first_content = holds_times(body, 0) ? CONTENT_TIME : content_of_column(body, 0);
     layout->last_content = content_of_column(body, last);
-    if (!holds_times(body, last))
-        return;
-    layout->last_length = strlen(probe->records[body->first]->fields[last].text);
-    for (size_t i = body->first; i < probe->count; i++)
-        if (body->is_usual[i] && !probe->records[i]->may_be_cut &&
-            strlen(probe->records[i]->fields[last].text) != layout->last_length)
-            layout->last_length = 0;
+    if (holds_times(body, last))
+        layout->last_length = measure_last(body, strlen, 1);
+    else if (layout->last_content == CONTENT_VALUE)
+        layout->last_decimals = measure_last(body, content_decimals, ROWS_THAT_SHOW_A_FORMAT);
 }
 
 static int keep_above(struct layout *layout, const struct probe *probe, size_t count,

@@ -1,4 +1,4 @@
-/* Finds a table's delimiter, its header and its first row among titles, comments and units. */
+/* Finds a table's header and its first row among titles, comments and units. */
 #ifndef TABLES_LAYOUT_H
 #define TABLES_LAYOUT_H
 
@@ -7,36 +7,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "tables/records.h"
-
-#define PROBE_RECORDS 500
-
-/* The first records of a table, split by the delimiter that makes the most sense of them. */
-struct probe {
-    char delimiter;
-    struct record *records[PROBE_RECORDS];
-    size_t count;
-    bool is_timed;      /* Its rows are the records that have both a time and a value. */
-    size_t usual_count; /* Of the fields in a record that holds values. 0 if none does. */
-};
-
-/* Release the probe with probe_free(), also after a failure. */
-int probe_read(struct probe *probe, const struct line_source *source, struct error *err);
-void probe_free(struct probe *probe);
-
-/* What a field holds, or most of a column. */
-enum content {
-    CONTENT_NONE,     /* Empty, or a dash or the like, which a row of units may hold too. */
-    CONTENT_VALUE,    /* A number, a gap or a switch. */
-    CONTENT_QUANTITY, /* "19.5 °C". But "10m" may also be the name of a column. */
-    CONTENT_TIME,     /* A date, a time of day or both. */
-    CONTENT_WORD,
-};
-
-enum content content_of(const char *text);
-
-/* Whether a field is a date, a time of day or a likely count since 1970. */
-bool content_is_time(const char *text);
+#include "tables/content.h"
+#include "tables/probe.h"
 
 /* A special format has only names and a width. */
 struct layout {
@@ -50,7 +22,8 @@ struct layout {
     /* What tells a row from a note, and a whole row from half of one. */
     enum content first_content, last_content;
     bool has_times;
-    size_t last_length; /* Of the last field, if that is a time and always as long. */
+    size_t last_length;   /* Of the last field, if that is a time and always as long. */
+    size_t last_decimals; /* Likewise, if it is a number that always has as many. */
 
     /* Each column's name from the header, or "c1" and so on. A row may go on with empty fields. */
     char **names;

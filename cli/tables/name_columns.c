@@ -10,6 +10,8 @@
 #include "base/names.h"
 #include "tables/words.h"
 
+#define LIST_SIZE 512
+
 struct choice {
     struct survey *survey;
     const struct layout *layout;
@@ -65,16 +67,24 @@ static bool has_value_column(const struct layout *layout)
     return false;
 }
 
+static const char *list_names(const struct choice *choice, unsigned keys, char list[LIST_SIZE])
+{
+    *list = '\0';
+    for (size_t key = 0; key < choice->survey->key_count; key++)
+        if (keys >> key & 1)
+            text_append(list, LIST_SIZE, "%s%s", *list ? "," : "", name_of(choice, key));
+    return keys ? list : TABLE_NO_COLUMNS;
+}
+
 static int refuse(const struct choice *choice, unsigned keys, struct error *err)
 {
-    char names[512] = "";
-    for (size_t key = 0; key < choice->survey->key_count; key++)
-        if ((choice->chosen | keys) >> key & 1)
-            text_append(names, sizeof names, "%s%s", *names ? "," : "", name_of(choice, key));
+    char with[LIST_SIZE], without[LIST_SIZE];
     return error_set(err, ERROR_BAD_REQUEST,
                      "the column %s may say which sensor each row is from; if it does, give --name "
-                     "\"%s\", and otherwise --name " TABLE_NO_COLUMNS,
-                     name_of(choice, (size_t)__builtin_ctz(keys)), names);
+                     "\"%s\", and otherwise --name \"%s\"",
+                     name_of(choice, (size_t)__builtin_ctz(keys)),
+                     list_names(choice, choice->chosen | keys, with),
+                     list_names(choice, choice->chosen, without));
 }
 
 /* Whether these keys leave at most a tenth of the rows that have another's time. */
@@ -129,7 +139,8 @@ static int choose_by_times(struct choice *choice, unsigned texts, struct error *
 /* Sensors that each report at their own times, as in "time,what,value". */
 static int check_interleaved(const struct choice *choice, size_t key, struct error *err)
 {
-    if (choice->chosen || !has_value_column(choice->layout) || are_states(choice, 1U << key) ||
+    if ((choice->chosen >> key & 1) || !adds_to_chosen(choice, key) ||
+        !has_value_column(choice->layout) || are_states(choice, 1U << key) ||
         word_is_among(name_of(choice, key), "mode state status label class category phase note "
                                             "notes comment remark event alarm"))
         return 0;
@@ -144,7 +155,7 @@ static int check_numbered(const struct choice *choice, size_t key, struct error 
         return 0;
     const unsigned keys = 1U << key;
     const bool is_likely = source == SOURCE_SURELY || has_value_column(choice->layout);
-    if ((is_likely && !choice->chosen) ||
+    if (is_likely ||
         tell_apart(choice, survey_count_distinct(choice->survey, choice->chosen | keys)))
         return refuse(choice, keys, err);
     return 0;

@@ -12,7 +12,7 @@ struct search {
     const struct layout *layout;
     const struct table_options *options;
     struct survey survey;
-    size_t value; /* The only column with a name such as "Value", or ROLES_NO_COLUMN. */
+    size_t value; /* The column with a name such as "Value", or ROLES_NO_COLUMN. */
 };
 
 /* Whether the column may still be given a role. */

@@ -32,14 +32,6 @@ static bool is_event(const struct record *record)
     return strncmp(record->fields[0].text, "$RT_", strlen("$RT_")) == 0;
 }
 
-static bool has_content(const struct record *record, enum content kind)
-{
-    for (size_t i = 0; i < record->used; i++)
-        if (content_of(record->fields[i].text) == kind)
-            return true;
-    return false;
-}
-
 static bool has_time(const struct record *record)
 {
     for (size_t i = 0; i < record->used; i++)
@@ -81,7 +73,7 @@ static bool is_note(const struct layout *layout, const struct record *record, bo
     if (content == CONTENT_VALUE || content == CONTENT_TIME ||
         (content == CONTENT_QUANTITY && layout->first_content != CONTENT_TIME))
         return false;
-    if (!has_content(record, CONTENT_VALUE) && !has_content(record, CONTENT_TIME))
+    if (!content_has_values(record))
         return !is_whole || layout->has_times ||
                (content == CONTENT_WORD && !word_is_status(first));
     if (content == CONTENT_NONE)
@@ -90,26 +82,28 @@ static bool is_note(const struct layout *layout, const struct record *record, bo
         is_in_footer || record->follows_blank || first[strlen(first) - 1] == ':';
     if (layout->first_content == CONTENT_TIME)
         return !is_whole || (stands_apart && isalpha((unsigned char)*first));
-    return !is_whole && stands_apart;
+    return !is_whole &&
+           (stands_apart || (layout->has_times && !has_time(record) && !record->may_be_cut));
 }
 
-/* For a line that has no ending. Many whole files end so, and a number that has lost digits looks
- * like any other. So only what shows the cut counts. */
+/* For a line that has no ending. Many whole files have none, so only what shows the cut counts. */
 static bool is_half_written(const struct layout *layout, const struct record *record)
 {
     if (record->count < layout->width)
         return true;
     const char *last = record->fields[layout->width - 1].text;
     const size_t length = strlen(last);
-    if (length < layout->last_length)
+    const bool is_plain = last[strspn(last, "0123456789+-.,eE")] == '\0';
+    if (length < layout->last_length ||
+        (is_plain && content_decimals(last) < layout->last_decimals))
         return true;
     const enum content content = content_of(last);
     if (layout->last_content == CONTENT_TIME)
         return content != CONTENT_TIME;
     if (layout->last_content == CONTENT_QUANTITY)
         return content == CONTENT_VALUE && isdigit((unsigned char)last[length - 1]);
-    return layout->last_content == CONTENT_VALUE && strpbrk(last, "0123456789") &&
-           last[strspn(last, "0123456789+-.,eE")] == '\0' && strchr(".,eE+-", last[length - 1]);
+    return layout->last_content == CONTENT_VALUE && strpbrk(last, "0123456789") && is_plain &&
+           strchr(".,eE+-", last[length - 1]);
 }
 
 static int refuse_width(const struct layout *layout, const struct record *record, struct error *err)

@@ -198,8 +198,13 @@ static int check_rows(struct table *table, struct error *err)
     struct channels *channels = &table->channels;
     const char mark = table->options.decimal_mark;
     if (channels_start(channels, &table->roles, layout, &table->options, err) < 0 ||
-        rows_walk(&table->rows, check_row, table, err) < 0 ||
-        columns_settle(channels->items, channels->count, mark, layout->delimiter, err) < 0)
+        rows_walk(&table->rows, check_row, table, err) < 0)
+        return -1;
+    if (table->summary.rows == 0)
+        return error_set(err, ERROR_BAD_REQUEST, "there are no rows of numbers or times");
+    if (channels->count == 0) /* summarise() says so. */
+        return 0;
+    if (columns_settle(channels->items, channels->count, mark, layout->delimiter, err) < 0)
         return -1;
     if (!mark && !layout->header && layout->delimiter == RECORDS_ALIGNED && channels->count == 1)
         return column_check_commas(channels->items, err);

@@ -236,13 +236,12 @@ static bool take_clock_digits(const struct search *search, size_t column, const 
 /* Beside a date for each row, a number called "time" may be how long something took. */
 static bool has_rows_of_one_day(const struct search *search)
 {
-    const struct time_columns *times = search->times;
-    enum time_role role = TIME_DATE;
-    while (role < TIME_DAY_OF_YEAR &&
-           (role == TIME_YEAR || role == TIME_MONTH || !time_columns_has(times, role)))
-        role++;
-    const size_t column = times->columns[role];
-    for (size_t i = 1; column != TIME_NO_COLUMN && i < search->count; i++)
+    const size_t *columns = search->times->columns;
+    size_t column = columns[TIME_DATE];
+    if (column == TIME_NO_COLUMN)
+        column =
+            columns[TIME_DAY] != TIME_NO_COLUMN ? columns[TIME_DAY] : columns[TIME_DAY_OF_YEAR];
+    for (size_t i = 1; i < search->count; i++)
         if (strcmp(text_at(search, i - 1, column), text_at(search, i, column)) == 0)
             return true;
     return false;
@@ -353,30 +352,31 @@ static bool find_parts(const struct search *search)
     return false;
 }
 
-static bool holds_dates(const struct search *search, size_t column)
-{
-    const struct tally tally = tally_column(search, column);
-    return is_most(tally.dated_clocks, &tally);
-}
-
 /* Historians also export a column of times before each column of values. */
 static int check_no_pairs(const struct search *search, struct error *err)
 {
     const struct layout *layout = search->layout;
-    bool is_paired = layout->width >= 4 && layout->width % 2 == 0;
-    bool times_differ = false;
-    for (size_t column = 0; is_paired && column < layout->width; column++) {
-        const struct tally tally = tally_column(search, column);
-        is_paired = column % 2 ? is_most(tally.numbers, &tally) : holds_dates(search, column);
-        for (size_t i = 0; column % 2 == 0 && i < search->count; i++)
-            times_differ |= strcmp(text_at(search, i, 0), text_at(search, i, column)) != 0;
+    size_t other = 0; /* A column of values whose times are not the table's. */
+    for (size_t column = 0; column < layout->width; column++) {
+        const struct tally times = tally_column(search, column);
+        if (times.filled == 0)
+            continue;
+        if (!is_most(times.dated_clocks, &times) || ++column == layout->width)
+            return 0;
+        const struct tally values = tally_column(search, column);
+        if (!is_most(values.numbers, &values))
+            return 0;
+        for (size_t i = 0; !other && i < search->count; i++)
+            if (strcmp(text_at(search, i, search->times->columns[TIME_DATE]),
+                       text_at(search, i, column - 1)) != 0)
+                other = column;
     }
-    if (!is_paired || !times_differ)
+    if (!other)
         return 0;
     return error_set(err, ERROR_BAD_REQUEST,
                      "each column of values has its own column of times; read one pair at a time, "
                      "as with --time \"%s\" --value \"%s\"",
-                     layout->names[2], layout->names[3]);
+                     layout->names[other - 1], layout->names[other]);
 }
 
 static int refuse_untimed(const struct search *search, struct error *err)
@@ -501,20 +501,24 @@ static int take_named(const struct search *search, struct error *err)
 
 /* The zone. */
 
+/* "-5" is a zone only under a header that says so. */
+static bool is_surely_zone(const char *text)
+{
+    struct zone_word word;
+    const bool is_offset =
+        (*text == '+' || strncmp(text, "-0", 2) == 0) && strlen(text) == strlen("+0200");
+    return is_offset || zone_word_find(text, &word);
+}
+
 /* A column of zones has such a name or, where spaces part the columns, follows the time of day. */
 static void find_zone_column(const struct search *search)
 {
     struct time_columns *times = search->times;
     for (size_t column = 0; column < search->layout->width; column++) {
-        const char *first = text_at(search, 0, column);
-        struct zone_word word;
-        const bool is_clear =
-            zone_word_find(first, &word) ||
-            (strlen(first) == strlen("+0200") && strchr("+-", *first) &&
-             first[strspn(first + 1, "0123456789") + 1] == '\0' && first[1] <= '1');
         const bool follows_clock = column > 0 && times->columns[TIME_CLOCK] == column - 1 &&
-                                   search->layout->delimiter == RECORDS_ALIGNED;
-        if (!header_is_zone(search->layout->names[column]) && !(follows_clock && is_clear))
+                                   search->layout->delimiter == RECORDS_ALIGNED &&
+                                   is_surely_zone(text_at(search, 0, column));
+        if (!header_is_zone(search->layout->names[column]) && !follows_clock)
             continue;
         const struct tally tally = tally_column(search, column);
         if (is_all(tally.zones, &tally) && tally.filled == search->count &&

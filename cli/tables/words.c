@@ -145,7 +145,9 @@ enum header_source header_source(const char *name)
 
 bool header_is_value(const char *name)
 {
-    return word_is_among(name, "value val v state reading varvalue tagvalue realvalue numericvalue "
+    /* A capital V is a voltage. */
+    return strcmp(name, "v") == 0 ||
+           word_is_among(name, "value val state reading varvalue tagvalue realvalue numericvalue "
                                "wert messwert valeur valor valore");
 }
 

@@ -13,7 +13,8 @@ static void a_column_that_names_a_source_gives_a_channel_for_each(void **state)
     const char *const headers[] = {"entity_id", "Tag Name", "deviceId", "Series", "meter", "name"};
     for (size_t i = 0; i < ARRAY_LENGTH(headers); i++) {
         char text[256];
-        snprintf(text, sizeof text, "%s,value,time\nmean,1," NOON "\nb,2," ONE "\n", headers[i]);
+        snprintf(text, sizeof text, "%s,value,time\nmean,1," NOON "\nb,2," ONE "\nRows,2\n",
+                 headers[i]);
         expect_samples(text, &no_options, NOON " mean=1 " ONE " b=2");
     }
     expect_samples("time,device,serial,t,rh\n" NOON ",1A,x7,1,2\n" ONE ",2B,y8,3,\n", &no_options,
@@ -84,6 +85,8 @@ static void an_unclear_layout_asks_for_the_names(void **state)
                    NOON " 1=5 " ONE " 2=6 " LATER " 1=7");
     expect_samples(texts[1], OPTIONS(.name_columns = "none"),
                    NOON " value=5 " ONE " value=6 " LATER " value=7");
+    expect_refusal("time,tag,side,value\n" NOON ",a,l,1\n" ONE ",a,r,2\n" LATER ",b,l,3\n",
+                   &no_options, "--name \"tag,side\", and otherwise --name \"tag\"");
     expect_refusal(texts[1], OPTIONS(.name_columns = "wat"), "did you mean \"what\"?");
     expect_refusal(texts[1], OPTIONS(.name_columns = "time"), "is used for something else");
     expect_refusal("time,tag,value\n" NOON ",a,1\n" NOON ",b,1\n" ONE ",,2\n", &no_options,

@@ -44,6 +44,7 @@ static void times_are_read_as_people_write_them(void **state)
                                  "2025-03-13 12:00:00:000",
                                  "20250313120000000",
                                  "2025-03-13T12",
+                                 "20250313:1200",
                                  "12:00 13.03.2025",
                                  "13. März 2025 12:00 Uhr",
                                  "2025年3月13日 12:00",
@@ -198,6 +199,8 @@ static void a_half_written_last_line_is_left_out(void **state)
     }
     expect_samples("b,a\n,1 bar\n,2 bar\n,3", &hourly,
                    "1970-01-01T00:00:00Z a=1 1970-01-01T01:00:00Z a=2");
+    expect_description("a,b\n1,1.50\n2,1.25\n3,1.00\n4,1.75\n5,1.50\n6,1.2", &hourly,
+                       "half-written lines left out: 1 (line 7)");
     expect_samples("time,a\n" NOON ",1.25\n" ONE ",2", &no_options, NOON " a=1.25 " ONE " a=2");
 }
 
@@ -329,7 +332,7 @@ static void a_broken_file_is_refused_with_its_line(void **state)
         {"time,\xB0"
          "C\n" NOON ",1\n",
          "line 1: the header is not UTF-8"},
-        {"t1,a,t2,b\n" NOON ",1," ONE ",2\n", "--time \"t2\" --value \"b\""},
+        {"t1,a,,t2,b\n" NOON ",1,," ONE ",2\n", "--time \"t2\" --value \"b\""},
         {"date,a\n45728.5,1\n", "line 2: \"45728.5\" under date is no date"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
