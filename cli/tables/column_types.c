@@ -122,8 +122,8 @@ int column_note(struct column *column, const char *text, uint64_t line, struct e
     }
 }
 
-/* Codes such as 1A and 2B are text. 950 W and 1.2 kW are readings, but on two scales. So are 950
- * and 1.2 K, as dashboards write thousands. */
+/* With unrelated units, as in 1A and 2B, a column is text. 950 W and 1.2 kW are readings, but on
+ * two scales. So are 950 and 1.2 K, as dashboards write thousands. */
 static int settle_unit(struct column *column, struct error *err)
 {
     const struct example *first = &column->quantity;
@@ -133,10 +133,9 @@ static int settle_unit(struct column *column, struct error *err)
         other = &column->bare;
     if (!first->line || !other->line)
         return 0;
-    const bool is_spaced = strchr(first->text, ' ') || strchr(other->text, ' ');
-    const bool is_same_kind =
-        first->text[strlen(first->text) - 1] == other->text[strlen(other->text) - 1];
-    if (other != &column->bare && !is_spaced && !is_same_kind) {
+    const char *other_unit = unit_of(other);
+    if (*other_unit && *unit != *other_unit &&
+        unit[strlen(unit) - 1] != other_unit[strlen(other_unit) - 1]) {
         column->use = COLUMN_TEXT;
         return 0;
     }

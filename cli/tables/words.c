@@ -110,13 +110,13 @@ static enum header_source source_of_key(const char *key, size_t length)
 {
     static const char labels[] = "id ids name no nr num number key path code label eui tag";
     static const char things[] = "device dev entity series tag tags node mote station stations "
-                                 "host site asset equipment logger gateway serial mac topic "
+                                 "host site asset equipment logger gateway mac topic "
                                  "statistic gerät messstelle";
     static const char readings[] =
         "sensor meter channel signal probe instrument machine turbine inverter metric measurement "
         "variable var parameter param field item point datapoint object source location room "
         "path identifier address friendly pen kanal zähler capteur";
-    if (match(key, length, "id name", false))
+    if (match(key, length, "id name serial serialno serialnumber", false))
         return SOURCE_PERHAPS;
     for (size_t stem = length; stem > 0; stem--) {
         const bool is_labelled = match(key + stem, length - stem, labels, false) > 0;

@@ -25,7 +25,7 @@ bool header_is_zone(const char *name);
 /* How surely a header says that its column names the source of each row. */
 enum header_source {
     SOURCE_NOT,
-    SOURCE_PERHAPS, /* "name" or "id", which may be the row's own. */
+    SOURCE_PERHAPS, /* "name", "id" or "serial", which may be the row's own. */
     SOURCE_IF_TEXT, /* "sensor" or "meter". Numbers under it may be readings. */
     SOURCE_SURELY,  /* "device" or "sensor_id". */
 };

@@ -56,6 +56,8 @@ static void other_text_leaves_a_table_whole(void **state)
     (void)state;
     expect_samples("time,mode,t\n" NOON ",eco,1\n" ONE ",fast,2\n" LATER ",eco,3\n", &no_options,
                    NOON " t=1 " ONE " t=2 " LATER " t=3");
+    expect_samples("time,serial,t\n" NOON ",SN1,1\n" ONE ",SN2,2\n", &no_options,
+                   NOON " t=1 " ONE " t=2");
     expect_samples("time,device,t\n" NOON ",a,1\n" ONE ",a,2\n", &no_options,
                    NOON " t=1 " ONE " t=2");
     expect_samples("time,machine,t\n" NOON ",idle,1\n" ONE ",busy,2\n",
