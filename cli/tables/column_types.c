@@ -134,7 +134,7 @@ static int settle_unit(struct column *column, struct error *err)
     if (!first->line || !other->line)
         return 0;
     const char *other_unit = unit_of(other);
-    if (*other_unit && *unit != *other_unit &&
+    if (*unit && *other_unit && *unit != *other_unit &&
         unit[strlen(unit) - 1] != other_unit[strlen(other_unit) - 1]) {
         column->use = COLUMN_TEXT;
         return 0;

@@ -355,9 +355,9 @@ static int name_column(struct layout *layout, size_t column, struct name_map *se
 
 static int name_columns(struct layout *layout, size_t width, struct error *err)
 {
-    layout->names = calloc(width + 1, sizeof *layout->names);
+    layout->names = calloc_or_error(width + 1, sizeof *layout->names, err);
     if (!layout->names)
-        return error_no_memory(err);
+        return -1;
     struct name_map seen = {0};
     int result = 0;
     while (result == 0 && layout->width < width)
