@@ -172,7 +172,7 @@ static void derived_features_skip_gaps_and_bear_short_history(void **state)
     struct live_row *live = live_row_create(spec, &f->err);
     double rows[21][7];
     for (int second = 1; second <= 20; second++) {
-        add_number(f, "a", second, second == 10 ? GAP : second);
+        add_number(f, "a", second, second == 10 ? GAP : (double)second);
         add_word(f, "mode", second, second % 4 ? "on" : "off");
         add_number(f, "y", second, 0);
         const double *row = live_row_build(live, &f->source, second * SECOND, NULL, 0, &f->err);
