@@ -201,7 +201,8 @@ int table_args_open(struct table_args *args, char *const *paths, size_t count, s
 static void report_skipped(const struct table_summary *summary)
 {
     for (size_t i = 0; i < summary->skipped_count; i++)
-        ctl_remark("  skipped %s: it holds text, and has no categories in the configuration",
+        ctl_remark("  skipped %s: it holds text, and has no categories in the configuration; "
+                   "if it says which sensor each row is from, add it to --name",
                    summary->skipped[i]);
     if (summary->lone_column)
         ctl_remark("  every row has the same %s; to name the channels after it, add it to --name",

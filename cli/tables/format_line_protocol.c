@@ -1,5 +1,6 @@
 /* InfluxDB's line protocol, by the daemon's own parser, so that channels get the same names as
  * through ingest.sock. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +18,7 @@
 struct reader {
     struct sink sink;
     struct line_reader points;
-    uint64_t samples;
+    uint64_t samples, undated;
 
     /* These are NULL while a line is only tried. */
     const struct table_options *options;
@@ -35,8 +36,10 @@ static int take(struct sink *sink, const char *channel, const struct sample *sam
 {
     struct reader *reader = (struct reader *)sink;
     char time[TIME_TEXT_SIZE], number[UNITS_TEXT_SIZE];
-    if (sample->time >= UNDATED)
+    if (sample->time >= UNDATED) {
+        reader->undated++;
         return error_set(err, ERROR_BAD_REQUEST, "it has no timestamp");
+    }
     const char *value = sample->kind == SAMPLE_WORD ? sample->word : "null";
     if (sample->kind == SAMPLE_NUMBER)
         value = number_format(sample->number, number);
@@ -112,15 +115,20 @@ static int64_t find_unit(const char *line)
     return space ? time_likely_unit(strtod(space, NULL)) : 0;
 }
 
+/* A point with no timestamp is claimed only to be refused with that reason, and only if it has a
+ * tag. Without one, it may as well be a serial monitor's line. */
 static bool claims(const char *line)
 {
-    struct reader reader;
-    const int64_t unit = strchr(line, '=') ? find_unit(line) : 0;
-    if (!unit)
+    if (!strchr(line, '='))
         return false;
-    start_reader(&reader, unit);
+    const int64_t unit = find_unit(line);
+    const bool has_tag = isalpha((unsigned char)*line) && line[strcspn(line, ", =:")] == ',';
+    if (!unit && !has_tag)
+        return false;
+    struct reader reader;
+    start_reader(&reader, unit ? unit : 1);
     line_reader_read(&reader.points, line, strlen(line), SIZE_MAX, LINE_WHOLE);
-    return reader.samples > 0;
+    return (unit ? reader.samples : reader.undated) > 0;
 }
 
 static int read_line(void *context, const struct line *line, struct error *err)

@@ -27,6 +27,7 @@ static void line_protocol_has_the_names_of_the_socket(void **state)
     expect_samples("m x=1 1741867200\nm x=2,note=\"two\nlines\" 1741870800\nm y=3 1741870800\n",
                    &no_options, NOON " m.x=1 " ONE " m.x=2 m.y=3");
     expect_refusal("m x=1 1741867200\n\nm x=2\n", &no_options, "line 3: it has no timestamp");
+    expect_refusal("m,site=a x=1\nm,site=b x=2\n", &no_options, "line 1: it has no timestamp");
     expect_refusal("m x=1 1741867200\nm x=1 1741867200000\n", &no_options, "line 2");
 }
 
