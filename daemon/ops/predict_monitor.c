@@ -31,18 +31,15 @@ static void write_reply(struct request *request, enum monitor_state state,
                         const struct row_score *row, const struct stored_alarm *alarm)
 {
     const struct scored_time *scored = request->data;
-    json_t *fields = monitor_row_to_json(state, row), *value;
+    json_t *fields = monitor_row_to_json(state, row);
     if (!row) {
         json_object_set_new(fields, "time", message_time(scored->time));
         json_object_set_new(fields, "score", json_null());
         json_object_set_new(fields, "channels", json_array());
         json_object_set_new(fields, "missing", json_array());
     }
-    const char *key;
     message_add_heading(&request->reply, scored->name, scored->version);
-    json_object_foreach (fields, key, value)
-        json_writer_value(&request->reply, key, json_incref(value));
-    json_decref(fields);
+    json_writer_fields(&request->reply, fields);
     if (alarm)
         json_writer_integer(&request->reply, "alarm", alarm->number);
     if (scored->outdated)

@@ -15,7 +15,7 @@ int64_t monitor_silent_from(const struct model *model, const struct settings *se
     const bool may_be_idle =
         monitor->state == MONITOR_IDLE || (monitor->state == MONITOR_ALARM && spec->when);
     const int64_t learned = model->serving->bundle->stats->through;
-    int64_t newest = monitor->scored > learned ? monitor->scored : learned;
+    int64_t newest = time_later(monitor->scored, learned);
     if (monitor->row && !may_be_idle)
         newest = monitor->row->time;
     return time_add(newest, spec->reach + spec->step + settings->commit_every + SCORING_DELAY);

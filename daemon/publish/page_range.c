@@ -29,9 +29,8 @@ int64_t page_range_end_or_now(struct page_range range, int64_t end, int64_t leng
 void page_range_write_span(FILE *out, struct plot_span span)
 {
     char from[HTML_FIGURE_SIZE], to[HTML_FIGURE_SIZE];
-    html_textf(out, "from %s to %s",
-               html_time(time_add(span.from, -time_phase(span.from, SECOND)), from),
-               html_time(time_add(span.to, -time_phase(span.to, SECOND)), to));
+    html_textf(out, "from %s to %s", html_time(time_step_ended(span.from, SECOND), from),
+               html_time(time_step_ended(span.to, SECOND), to));
 }
 
 static void write_parameter(FILE *out, bool *is_first, const char *name, const char *value)

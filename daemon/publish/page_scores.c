@@ -14,8 +14,8 @@
 #define AUTO_ROWS 1000 /* In a range of no given length. */
 #define GAP_IN_PERIODS 2
 
-#define SAMPLES_FOR_A_VALUE                                                                        \
-    16 /* Scoring one channel of a row costs about as much as reading so many. */
+/* Scoring one channel of a row costs about as much as reading so many. */
+#define SAMPLES_FOR_A_VALUE 16
 #define RUN_ROWS 48
 #define WARM_UP_ROWS 16 /* The scorer's means have settled after these, so a run hides them. */
 /* This share of the samples may be read before any run is skipped, and as much is kept for the
@@ -42,11 +42,6 @@ struct fit {
     struct plot_span shaded; /* The newest stretch, or none while `to` is INT64_MIN. */
 };
 
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static int64_t period_of(const struct page_scores_request *request)
 {
     return recorder_period(request->model->step);
@@ -69,7 +64,7 @@ int64_t page_scores_newest(const struct model_status *model)
 static bool note_first(void *context, const struct sample *sample)
 {
     int64_t *first = context;
-    *first = earlier(*first, sample->time);
+    *first = time_earlier(*first, sample->time);
     return false;
 }
 
@@ -97,7 +92,7 @@ int page_scores_find_span(const struct page_scores_request *request, struct page
     if (length == 0) {
         struct plot_span rows = {time_add(end, -span_of_rows(AUTO_ROWS, period_of(request))), end};
         if (open && !range.has_end)
-            rows.from = earlier(rows.from, open->alarm.run_up);
+            rows.from = time_earlier(rows.from, open->alarm.run_up);
         if (skip_empty_start(request, &rows, err))
             return -1;
         length = time_add(end, -rows.from);
@@ -135,7 +130,7 @@ static int read_series(const struct page_scores_request *request, const char *pr
 
 static void add_gap(struct gaps *gaps, int64_t step, int64_t after, int64_t until)
 {
-    until = time_add(until, -time_phase(until, step));
+    until = time_step_ended(until, step);
     if (until <= after)
         return;
     gaps->items[gaps->count++] = (struct plot_span){after, until};
@@ -147,7 +142,7 @@ static int find_gaps(const struct page_scores_request *request, const struct plo
 {
     const int64_t step = request->model->step;
     struct plot_span span = recorded->grid.span;
-    span.to = earlier(span.to, page_scores_newest(request->model));
+    span.to = time_earlier(span.to, page_scores_newest(request->model));
     if (skip_empty_start(request, &span, err))
         return -1;
     int64_t after = time_add(span.from, -1);
@@ -157,7 +152,8 @@ static int find_gaps(const struct page_scores_request *request, const struct plo
          bin++) {
         if (bin->count == 0)
             continue;
-        add_gap(gaps, step, after, earlier(time_add(bin->first, -period_of(request)), span.to));
+        add_gap(gaps, step, after,
+                time_earlier(time_add(bin->first, -period_of(request)), span.to));
         after = bin->last > after ? bin->last : after;
     }
     /* A record has the end of its period, which may lie beyond the span. */
@@ -214,7 +210,7 @@ static int fit_gaps(struct fit *fit, const struct gaps *gaps, struct error *err)
     for (const struct plot_span *gap = gaps->items; gap != ARRAY_END(gaps->items, gaps->count);
          gap++) {
         for (int64_t after = gap->from, until; after < gap->to; after = until) {
-            until = earlier(time_add(after - time_phase(after, spec->step), stride), gap->to);
+            until = time_earlier(time_add(time_step_ended(after, spec->step), stride), gap->to);
             passed += (double)(until - after) / (double)spec->step;
             if (1 - (double)fit->budget.left / samples >
                 SLACK + (1 - 2 * SLACK) * passed / gaps->steps)
@@ -295,7 +291,7 @@ int page_scores_read_alarm(const struct page_scores_request *request, const stru
     const int64_t newest = page_scores_newest(request->model);
     struct plot_span span = {time_add(alarm->from, -margin), time_add(alarm->to, margin)};
     if (newest > alarm->from || alarm->to == ALARM_OPEN)
-        span.to = earlier(span.to, newest > alarm->from ? newest : alarm->from);
+        span.to = time_earlier(span.to, time_later(newest, alarm->from));
     alarm_plots_init(plots, alarm, span, GAP_IN_PERIODS * period_of(request));
     for (size_t i = 0; i < alarm_blamed_count(alarm); i++) {
         const char *name = alarm->channels[i].name;

@@ -3,8 +3,8 @@
  * object with a name or a value. What it lacks, it takes from the record around it. With
  * name_field = id, value_field = v and time_field = ts,
  *
- *     {"ts": 1767225600, "tags": [{"id": "flow", "v": 3}, {"id": "level", "v": 7, "ts":
- * 1767225590}]}
+ *     {"ts": 1767225600, "tags": [{"id": "flow", "v": 3},
+ *                                 {"id": "level", "v": 7, "ts": 1767225590}]}
  *
  * gives TOPIC.tags.flow and TOPIC.tags.level, each at its own time. A name takes the place of the
  * item's position. In a *batch*, whose items differ by their times alone, the position is left out.
