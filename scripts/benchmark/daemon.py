@@ -41,15 +41,15 @@ def write_history(daemon: Daemon, channels: list[str]) -> None:
         for row in range(first, first + 5000):
             values = [math.sin(row * (c + 1) * 0.618) for c in range(len(channels) - 1)]
             rows.append([START + row, *values, math.tanh(sum(values))])
-        daemon.call(op="write", channels=channels, rows=rows)
+        daemon.client.call("write", channels=channels, rows=rows)
 
 
 def train(daemon: Daemon) -> None:
     """Leaves the model serving, with fresh inputs, and with no round due."""
-    daemon.call(op="pause")
+    daemon.client.pause()
     write_history(daemon, [*INPUTS, "y"])
-    daemon.call(op="train", model="y")
-    daemon.call(op="write", values=dict.fromkeys(INPUTS, 0.25))
+    daemon.client.train("y")
+    daemon.client.write(dict.fromkeys(INPUTS, 0.25))
 
 
 def time_lines(mode: str, path: Path, *numbers: int, line: str = PREDICT) -> list[float]:
@@ -92,7 +92,7 @@ def measure_round_trip(daemon: Daemon) -> None:
 def measure_under_load(daemon: Daemon) -> None:
     def keep_training(ended: threading.Event) -> None:
         while not ended.is_set():
-            daemon.call(op="train", model="y", force=True)
+            daemon.client.train("y", force=True)
 
     def keep_sending(ended: threading.Event) -> None:
         """32 channels, of which the model reads 8, in ten lines at a time."""
@@ -127,7 +127,7 @@ def send_samples(daemon: Daemon, first_row: int, rows: int) -> None:
             connection.sendall("".join(f"{fields} {s}000000000\n" for s in seconds).encode())
         connection.shutdown(socket.SHUT_WR)
         connection.recv(1)
-    daemon.call(op="write", values={})
+    daemon.client.write({})
 
 
 def wait_until_idle(daemon: Daemon) -> None:
@@ -145,7 +145,7 @@ def measure_memory(folder: Path, samples: int) -> None:
         sizes, rows = [], samples // 32 // 5
         for part in range(6):
             wait_until_idle(daemon)
-            daemon.call(op="predict", model="y")
+            daemon.client.predict("y")
             sizes.append(f"{daemon.megabytes('VmRSS'):.1f}")
             if part < 5:
                 send_samples(daemon, ROWS + part * rows, rows)
@@ -154,7 +154,7 @@ def measure_memory(folder: Path, samples: int) -> None:
             "Of that, its own; and the peak",
             f"{daemon.megabytes('RssAnon'):.1f}; {daemon.megabytes('VmHWM'):.1f} MB",
         )
-        assert daemon.call(op="status")["store"]["pruned"] > 0
+        assert daemon.client.status().store.pruned > 0
         before = daemon.cpu_seconds()
         time.sleep(20)
         report("Idle CPU", f"{(daemon.cpu_seconds() - before) / 20:.4%}")
@@ -165,12 +165,12 @@ def measure_many_models(folder: Path, _samples: int) -> None:
     names = [f"m{i}" for i in range(100)]
     config = "".join(CONFIG.replace("model y", f"model {name}") + "steps = 5\n" for name in names)
     with start_daemon(folder, config) as daemon:
-        daemon.call(op="pause")
+        daemon.client.pause()
         write_history(daemon, [*INPUTS, "y"])
-        daemon.call(op="write", values=dict.fromkeys(INPUTS, 0.25))
+        daemon.client.write(dict.fromkeys(INPUTS, 0.25))
         for name in names * 2:
-            daemon.call(op="train", model=name, force=True)
-            daemon.call(op="predict", model=name)
+            daemon.client.train(name, force=True)
+            daemon.client.predict(name)
         wait_until_idle(daemon)
         report(f"Resident memory with {len(names)} models", f"{daemon.megabytes('VmRSS'):.1f} MB")
 
@@ -178,9 +178,9 @@ def measure_many_models(folder: Path, _samples: int) -> None:
 def time_start_and_round(folder: Path) -> tuple[float, float]:
     start = time.perf_counter()
     with start_daemon(folder, CONFIG) as daemon:
-        daemon.call(op="predict", model="y")
+        daemon.client.predict("y")
         ready = time.perf_counter() - start
-        return ready, daemon.call(op="train", model="y", force=True)["seconds"]
+        return ready, daemon.client.train("y", force=True)["seconds"]
 
 
 def measure_scaling(folder: Path, _samples: int) -> None:

@@ -79,13 +79,13 @@ def trainer_seconds(daemon: Daemon) -> float:
 def round_seconds(task: Task, data: Path) -> float:
     config = "[training]\ndevice = cpu\nthreads = 1\n[store]\npack_after = 0s\n" + task.config()
     with tempfile.TemporaryDirectory() as name, start_daemon(Path(name), config) as daemon:
-        daemon.call(op="pause")
+        daemon.client.pause()
         command = [TANHCTL, "-s", f"{name}/tanhd.sock", "import", *task.table_arguments(data)]
         subprocess.run(command, capture_output=True, check=True)
         seconds = []
         for _ in range(ROUNDS):
             before = trainer_seconds(daemon)
-            daemon.call(op="train", model=task.name)
+            daemon.client.train(task.name)
             seconds.append(trainer_seconds(daemon) - before)
     return statistics.median(seconds)
 

@@ -40,7 +40,7 @@ def stream(daemon: Daemon, path: Path) -> None:
         connection.sendfile(lines)
         connection.shutdown(socket.SHUT_WR)
         connection.recv(1)
-    daemon.call(op="write", values={})
+    daemon.client.write({})
 
 
 def post(daemon: Daemon, path: Path) -> None:
@@ -89,7 +89,7 @@ def measure(folder: Path, rows: int) -> None:
             start = time.perf_counter()
             send(daemon, folder / file)
             seconds = time.perf_counter() - start
-            assert daemon.call(op="status")["samples"] == samples
+            assert daemon.client.status().samples == samples
             figures = f"{samples / seconds:,.0f} | {bare / seconds:.2f}"
             print(
                 f"| {name} | {samples:,} | {figures} | {daemon.megabytes('VmHWM'):.0f} |",

@@ -3,7 +3,6 @@
 
 import argparse
 import ctypes
-import json
 import statistics
 import subprocess
 import sys
@@ -50,13 +49,13 @@ class Bench:
             file.unlink()
 
     def train(self, daemon: Daemon, model: str) -> float:
-        return timed(lambda: daemon.call(op="train", model=model, force=True))
+        return timed(lambda: daemon.client.train(model, force=True))
 
     def warm_round(self, model: str, keys: str, table: Path) -> float:
         """From `train` to its reply, after rounds that have started the trainer."""
         self.empty_store()
         with start_daemon(self.folder, self.config(keys), self.build) as daemon:
-            daemon.call(op="pause")
+            daemon.client.pause()
             self.tanhctl("import", *HOURLY, table)
             times = []
             for _ in range(2 + self.turns):
@@ -84,15 +83,12 @@ class Bench:
         keys = "".join(replace(NOX, name=f"m{i}").config() for i in range(MODELS))
         with (
             start_daemon(self.folder, self.config(keys), self.build) as daemon,
-            daemon.connect("tanhd.sock") as events,
+            daemon.client.subscribe("round") as events,
         ):
-            events.sendall(b'{"op":"subscribe","events":["round"]}\n')
-            lines = events.makefile()
-            lines.readline()
             self.tanhctl("import", *HOURLY, self.data / NOX.files[0])
             start = time.perf_counter()
             for _ in range(MODELS):
-                assert json.loads(lines.readline())["promoted"]
+                assert next(events).promoted
             return time.perf_counter() - start
 
     def backtest(self) -> float:

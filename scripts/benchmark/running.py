@@ -1,16 +1,22 @@
 """A real daemon for the benchmarks to measure."""
 
-import json
 import os
 import re
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+
+try:
+    import tanhd
+except ModuleNotFoundError:  # It is not installed, and the client needs no building.
+    sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
+    import tanhd
 
 BUILD = Path(os.environ.get("TANHD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 
@@ -30,12 +36,9 @@ class Daemon:
             raise
         return connection
 
-    def call(self, **request: Any) -> Any:
-        with self.connect("tanhd.sock") as connection:
-            connection.sendall(json.dumps(request).encode() + b"\n")
-            reply = json.loads(connection.makefile().readline())
-        assert reply["ok"], reply
-        return reply
+    @cached_property
+    def client(self) -> tanhd.Client:
+        return tanhd.Client(self.folder / "tanhd.sock", timeout=600)
 
     def megabytes(self, field: str) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()

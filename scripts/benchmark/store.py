@@ -119,7 +119,7 @@ def send_lines(daemon: Daemon, lines: str) -> None:
         connection.sendall(lines.encode())
         connection.shutdown(socket.SHUT_WR)
         connection.recv(1)
-    daemon.call(op="write", values={})
+    daemon.client.write({})
 
 
 def import_files(daemon: Daemon, task: Task, data: Path) -> None:
@@ -158,7 +158,7 @@ def trickle(daemon: Daemon, lines: list[str]) -> None:
 
 def time_round(daemon: Daemon, model: str) -> float:
     start = time.perf_counter()
-    assert daemon.call(op="train", model=model, force=True)["rows"] == 7200
+    assert daemon.client.train(model, force=True).rows == 7200
     return time.perf_counter() - start
 
 
@@ -167,7 +167,7 @@ def size_after(contender: Contender, parent: Path, fill: Callable[[Daemon], None
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         with start_daemon(Path(folder), contender.config, contender.build) as daemon:
             fill(daemon)
-            samples = int(daemon.call(op="status")["samples"])
+            samples = daemon.client.status().samples
         return (Path(folder) / "tanhd.db").stat().st_size / samples
 
 
@@ -226,7 +226,7 @@ class Bench:
         chance = random.Random(3)
         noise = [chance.gauss(0, 0.05) for _ in range(9973)]
         with contender.running(self.folder, model) as daemon:
-            daemon.call(op="pause")
+            daemon.client.pause()
             for minute in range(120):
                 lines = []
                 for second in range(START + 60 * minute, START + 60 * (minute + 1)):

@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+import tanhd
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TANHD_BIN") or ROOT / "build" / "bin").resolve()
 
@@ -155,35 +157,30 @@ def is_running(pid):
         return False
 
 
-class Client:
-    """One connection to the daemon's socket."""
+@contextlib.contextmanager
+def system_errors():
+    """Tests of the wire tell the system's errors apart, which the package sums up."""
+    try:
+        yield
+    except (tanhd.Unreachable, tanhd.ConnectionLost) as error:
+        raise error.__cause__ from None
+
+
+class Client(tanhd.Connection):
+    """The package's connection, with the socket's own words and its replies as they come."""
 
     def __init__(self, path):
-        self.socket = socket.socket(socket.AF_UNIX)
-        try:
-            self.socket.connect(str(path))
-        except OSError:
-            self.socket.close()
-            raise
-        self.socket.settimeout(DEADLINE_SECONDS)
-        self.lines = self.socket.makefile("rb")
+        with system_errors():
+            super().__init__(path, DEADLINE_SECONDS)
+        self.lines = self.socket.makefile("rb")  # Unparsed. It misses what receive() has read.
 
     def close(self):
         self.lines.close()
-        self.socket.close()
+        super().close()
 
     def send(self, *requests):
-        """Each is a dict, or bytes to send as they are."""
-        self.socket.sendall(
-            b"".join(
-                r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in requests
-            )
-        )
-
-    def receive(self):
-        """The next line's object, or None once the daemon has hung up."""
-        line = self.lines.readline()
-        return json.loads(line) if line else None
+        with system_errors():
+            super().send(*requests)
 
     def call(self, op, **fields):
         self.send({"op": op, **fields})
@@ -242,6 +239,10 @@ class Daemon:
     def connect(self):
         self._clients.append(Client(self.socket))
         return self._clients[-1]
+
+    def python(self, **options):
+        """A tanhd.Client, as a user's program has it. It outlives a restart."""
+        return tanhd.Client(self.socket, **{"timeout": DEADLINE_SECONDS, **options})
 
     def stop(self, how=signal.SIGTERM):
         """Unless it is killed, it must exit cleanly, which includes the sanitizers' verdict."""
