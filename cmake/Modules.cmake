@@ -49,3 +49,23 @@ function(tanhd_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name} ${ARG_ARGUMENTS})
 endfunction()
+
+# tanhd_optional_library(TARGET NAME PKG-CONFIG-MODULE FEATURE)
+#
+# For a library that core/base/library.h loads at run time, so that only its headers are needed.
+# TARGET and those that use it get TANHD_HAS_NAME as 1 or 0. -DTANHD_NAME=OFF builds without it.
+function(tanhd_optional_library target name module feature)
+  option(TANHD_${name} "Build with ${feature}, if ${module} is installed" ON)
+  set(found 0)
+  if(TANHD_${name})
+    pkg_check_modules(${name} QUIET ${module})
+  endif()
+  if(TANHD_${name} AND ${name}_FOUND)
+    set(found 1)
+    target_include_directories(${target} SYSTEM PUBLIC ${${name}_INCLUDE_DIRS})
+  else()
+    message(STATUS "Building without ${feature}, which needs ${module}")
+  endif()
+  set(TANHD_HAS_${name} ${found} CACHE INTERNAL "")
+  target_compile_definitions(${target} PUBLIC TANHD_HAS_${name}=${found})
+endfunction()

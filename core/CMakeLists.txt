@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(codec)
 add_subdirectory(ingest)
+add_subdirectory(modbus)
 add_subdirectory(features)
 add_subdirectory(model)
 add_subdirectory(config)

@@ -1,1 +1,1 @@
-tanhd_module(protocol USES evaluate)
+tanhd_module(protocol USES evaluate modbus_map)

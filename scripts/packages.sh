@@ -6,6 +6,10 @@
 libraries=(libb64-dev libcsv-dev libinih-dev libjansson-dev libmicrohttpd-dev libmosquitto-dev
     libprotobuf-c-dev libsqlite3-dev libsystemd-dev libuv1-dev libzstd-dev zlib1g-dev)
 
+# What they load when they need it. A build goes on without any that the distribution lacks.
+# shellcheck disable=SC2034
+optional_libraries=(libmodbus-dev)
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -43,6 +47,14 @@ need_packages() {
         is_installed "$package" || missing+=("$package")
     done
     ((${#missing[@]} == 0)) || alone apt install_packages "${missing[@]}"
+}
+
+# want_packages DEBIAN-PACKAGE... installs those that can be had.
+want_packages() {
+    local package
+    for package; do
+        need_packages "$package" || echo "Going on without $package." >&2
+    done
 }
 
 install_python() {

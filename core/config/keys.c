@@ -8,6 +8,7 @@
 #define CHANNEL(member) FIELD(struct channel_fields, member)
 #define MODEL(member) FIELD(struct model_fields, member)
 #define BROKER(member) FIELD(struct mqtt_settings, member)
+#define DEVICE(member) FIELD(struct modbus_fields, member)
 #define CHOICES(names) .choices = (names), .choice_count = ARRAY_LENGTH(names)
 #define KEYS(table) .keys = (table), .key_count = ARRAY_LENGTH(table)
 
@@ -153,6 +154,20 @@ static const struct key mqtt_keys[] = {
     {"publish", value_text, BROKER(publish)},
 };
 
+static const struct key modbus_keys[] = {
+    {"url", value_modbus_url, DEVICE(device.url)},
+    {"unit", value_count, DEVICE(device.unit), .fallback = "1", .max = 255},
+    {"every", value_duration, DEVICE(device.every), .fallback = "1s", .min = MILLISECOND,
+     .max = DAY},
+    {"order", value_choice, DEVICE(order), .fallback = "abcd", CHOICES(register_order_names)},
+    {"read", value_words, DEVICE(reads), .is_list = true},
+    {"write", value_words, DEVICE(writes), .is_list = true},
+    {"timeout", value_duration, DEVICE(device.timeout), .fallback = "1s", .min = MILLISECOND,
+     .max = MINUTE},
+    {"pause", value_duration, DEVICE(device.pause), .fallback = "0s", .max = 10 * SECOND},
+    {"max_gap", value_count, DEVICE(device.max_gap), .fallback = "0", .max = 2000},
+};
+
 static const struct key sysfs_keys[] = {
     {"every", value_duration, SETTING(sysfs.every), .fallback = "1s", .min = MILLISECOND},
     {"read", value_flags, SETTING(sysfs.read), CHOICES(sensor_groups), .is_list = true},
@@ -172,6 +187,7 @@ const struct section_kind section_kinds[SECTION_KINDS] = {
     [SECTION_MODEL] = {"model", KEYS(model_keys), .is_named = true},
     [SECTION_MONITOR] = {"monitor", KEYS(monitor_keys), .is_named = true},
     [SECTION_MQTT] = {"mqtt", KEYS(mqtt_keys), .is_named = true},
+    [SECTION_MODBUS] = {"modbus", KEYS(modbus_keys), .is_named = true},
     [SECTION_SYSFS] = {"sysfs", KEYS(sysfs_keys)},
     [SECTION_HTTP] = {"http", KEYS(http_keys)},
 };

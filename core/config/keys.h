@@ -19,6 +19,7 @@ enum section_id {
     SECTION_MODEL,   /* struct model_fields */
     SECTION_MONITOR, /* The same. */
     SECTION_MQTT,    /* struct mqtt_settings */
+    SECTION_MODBUS,  /* struct modbus_fields */
     SECTION_KINDS,
 };
 
@@ -53,6 +54,12 @@ struct model_fields {
     const char *zone, *when;
     uint32_t history;
     int64_t raise_after, clear_after;
+};
+
+struct modbus_fields {
+    struct modbus_settings device;
+    enum register_order order;
+    struct word_list reads, writes;
 };
 
 #endif

@@ -25,7 +25,8 @@ static int apply_overrides(struct settings *settings, struct outline_section *se
     return 0;
 }
 
-/* Everything but the models, which need all the channels. */
+/* Everything but the models, which need all the channels, and the devices, which need the models.
+ */
 static int read_section(struct settings *settings, const struct outline_section *section,
                         struct error *err)
 {
@@ -40,6 +41,7 @@ static int read_section(struct settings *settings, const struct outline_section 
         return channels_add(settings, section, err);
     case SECTION_MODEL:
     case SECTION_MONITOR:
+    case SECTION_MODBUS:
         return 0;
     case SECTION_MQTT:
         return brokers_add(settings, section, err);
@@ -51,14 +53,12 @@ static int read_section(struct settings *settings, const struct outline_section 
     }
 }
 
-/* The earlier section that one of a later file amends, or NULL. Only models, monitors and brokers
- * need that: any other section may come twice, and its later keys then count. */
+/* The earlier section that one of a later file amends, or NULL. Channels, and sections that
+ * have no name, do not need that: they may come twice, and their later keys then count. */
 static struct outline_section *find_amended(const struct outline *outline, size_t earlier,
                                             const struct outline_section *later)
 {
-    if (!name_equal(later->kind, section_kinds[SECTION_MODEL].name) &&
-        !name_equal(later->kind, section_kinds[SECTION_MONITOR].name) &&
-        !name_equal(later->kind, section_kinds[SECTION_MQTT].name))
+    if (!*later->name || name_equal(later->kind, section_kinds[SECTION_CHANNEL].name))
         return NULL;
     for (struct outline_section *each = outline->sections;
          each != ARRAY_END(outline->sections, earlier); each++)
@@ -85,6 +85,14 @@ static int add_file(struct outline *outline, const struct config_file *file, str
     return 0;
 }
 
+static size_t count_of(const struct outline *outline, enum section_id id)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < outline->count; i++)
+        count += name_equal(outline->sections[i].kind, section_kinds[id].name);
+    return count;
+}
+
 static int read_text(struct settings *settings, const struct settings_overrides *overrides,
                      struct error *err)
 {
@@ -96,7 +104,9 @@ static int read_text(struct settings *settings, const struct settings_overrides 
     private->channels = pool_array(&private->pool, outline.count, sizeof *private->channels, err);
     settings->models = pool_array(&private->pool, outline.count, sizeof *settings->models, err);
     settings->brokers = pool_array(&private->pool, outline.count, sizeof *settings->brokers, err);
-    if (!private->channels || !settings->models || !settings->brokers)
+    settings->devices = pool_array(&private->pool, count_of(&outline, SECTION_MODBUS),
+                                   sizeof *settings->devices, err);
+    if (!private->channels || !settings->models || !settings->brokers || !settings->devices)
         return -1;
 
     for (enum section_id id = SECTION_DAEMON; id <= SECTION_HTTP; id++)
@@ -115,6 +125,11 @@ static int read_text(struct settings *settings, const struct settings_overrides 
              models_add(settings, section, err) < 0))
             return -1;
     }
+    /* A command that overrides keys talks to no device, and may remove a target that one gets. */
+    for (size_t i = 0; !(overrides && overrides->count > 0) && i < outline.count; i++)
+        if (section_identify(&outline.sections[i], err) == SECTION_MODBUS &&
+            devices_add(settings, &outline.sections[i], err))
+            return -1;
     return sysfs_add_files(settings, err);
 }
 

@@ -17,6 +17,16 @@ int section_blame(const struct outline_section *section, const char *key, struct
                  : blame_line(section->origin, section->line, err);
 }
 
+const char *section_signature(struct settings *settings, const struct outline_section *section,
+                              struct error *err)
+{
+    const char *signature = section->name;
+    for (size_t i = 0; signature && i < section->count; i++)
+        signature = pool_printf(&settings->private->pool, err, "%s\n%s=%s", signature,
+                                section->entries[i].key, section->entries[i].value);
+    return signature;
+}
+
 static int check_name(const struct outline_section *section, const struct section_kind *kind,
                       struct error *err)
 {

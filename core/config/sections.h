@@ -34,11 +34,18 @@ int section_apply(struct settings *settings, const struct outline_section *secti
 /* Puts the place of `key`, or of the section if that is NULL or absent, before the message. */
 int section_blame(const struct outline_section *section, const char *key, struct error *err);
 
-/* Each adds one item to an array that has room for it. Channels must come before models. */
+/* A text that is the same only for sections with the same name and keys, or NULL. */
+const char *section_signature(struct settings *settings, const struct outline_section *section,
+                              struct error *err);
+
+/* Each adds one item to an array that has room for it. Channels must come before models, and
+ * those before devices. */
 int channels_add(struct settings *settings, const struct outline_section *section,
                  struct error *err);
 int models_add(struct settings *settings, const struct outline_section *section, struct error *err);
 int brokers_add(struct settings *settings, const struct outline_section *section,
+                struct error *err);
+int devices_add(struct settings *settings, const struct outline_section *section,
                 struct error *err);
 
 /* Makes the fields of a [monitor] those of a model, once its keys have been applied. */

@@ -10,6 +10,7 @@
 #include "evaluate/schedule.h"
 #include "features/dataset.h"
 #include "features/feature_spec.h"
+#include "modbus/device.h"
 #include "model/monitor_config.h"
 #include "model/train_config.h"
 #include "train/runner.h"
@@ -19,6 +20,7 @@
 #define SETTINGS_MAX_MODELS 256
 #define SETTINGS_MAX_NAME_FIELDS 4
 #define SETTINGS_MAX_BROKERS 32
+#define SETTINGS_MAX_DEVICES 128
 #define SETTINGS_MAX_FILES 256
 
 enum settings_precision {
@@ -131,6 +133,8 @@ struct settings {
 
     struct mqtt_settings *brokers;
     size_t broker_count;
+    struct modbus_settings *devices;
+    size_t device_count;
     struct sysfs_settings sysfs;
     struct http_settings http;
 

@@ -91,17 +91,14 @@ static int check_place(const struct settings *settings, const char *name, struct
 
 int brokers_add(struct settings *settings, const struct outline_section *section, struct error *err)
 {
-    struct pool *pool = &settings->private->pool;
-    struct mqtt_settings broker = {.name = section->name, .signature = section->name};
+    struct mqtt_settings broker = {.name = section->name};
     const char *key = NULL;
     if (section_apply(settings, section, SECTION_MQTT, &broker, err) < 0)
         return -1;
     if (check_place(settings, section->name, err) || check_broker(&broker, &key, err) ||
         check_format(&broker, section, &key, err))
         return section_blame(section, key, err);
-    for (size_t i = 0; broker.signature && i < section->count; i++)
-        broker.signature = pool_printf(pool, err, "%s\n%s=%s", broker.signature,
-                                       section->entries[i].key, section->entries[i].value);
+    broker.signature = section_signature(settings, section, err);
     settings->brokers[settings->broker_count++] = broker;
     return broker.signature ? 0 : -1;
 }

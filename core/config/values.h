@@ -70,6 +70,7 @@ int value_time_unit(const struct value *value, void *field, struct error *err); 
 int value_size(const struct value *value, void *field, struct error *err);       /* int64_t */
 int value_window(const struct value *value, void *field, struct error *err);     /* window_size */
 int value_choice(const struct value *value, void *field, struct error *err);     /* an enum */
+int value_modbus_url(const struct value *value, void *field, struct error *err); /* modbus_url */
 
 /* Lists. */
 int value_flags(const struct value *value, void *field, struct error *err);    /* unsigned */

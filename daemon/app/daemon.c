@@ -20,6 +20,7 @@
 #include "ops/operations.h"
 #include "protocol/message.h"
 #include "publish/http_renderer.h"
+#include "publish/modbus_outputs.h"
 #include "samples/recorder.h"
 #include "store/upkeep.h"
 
@@ -59,6 +60,7 @@ struct daemon {
     struct services services;
 
     struct events events;
+    struct modbus_outputs modbus_outputs;
     struct latency predict_latency;
     struct snapshot_builder snapshots;
     struct http_renderer renderer;
@@ -312,6 +314,8 @@ static int join_parts(struct daemon *daemon, struct error *err)
     cache_planner_start(&daemon->cache_planner, registry, samples);
     daemon->sources.mqtt_handler =
         events_start(&daemon->events, registry, &daemon->recorder, &daemon->server);
+    daemon->modbus_outputs = (struct modbus_outputs){registry, samples};
+    daemon->sources.modbus_handler = modbus_outputs_handler(&daemon->modbus_outputs);
     snapshot_builder_start(&daemon->snapshots);
     return http_renderer_start(&daemon->renderer, &daemon->snapshots, &daemon->sources.http_handler,
                                err);

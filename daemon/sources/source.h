@@ -84,6 +84,7 @@ struct source_environment {
     const char *socket; /* The path of the main socket. */
     const struct http_handler *http;
     const struct mqtt_handler *mqtt;
+    const struct modbus_handler *modbus;
 };
 
 /* One kind of source. sources.c has the table of them. */

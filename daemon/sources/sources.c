@@ -7,17 +7,16 @@
 #include "base/times.h"
 #include "loop/log.h"
 #include "loop/mailbox.h"
+#include "sources/modbus_poller.h"
 
 #define THREAD_EXIT_TIMEOUT SECOND
 
-extern const struct source_driver line_socket_driver, http_driver, mqtt_driver, sysfs_driver;
+extern const struct source_driver line_socket_driver, http_driver, mqtt_driver, modbus_driver,
+    sysfs_driver;
 
 /* Every kind of source, in the order in which they start, stop and appear in `status`. */
 static const struct source_driver *const drivers[] = {
-    &line_socket_driver,
-    &http_driver,
-    &mqtt_driver,
-    &sysfs_driver,
+    &line_socket_driver, &http_driver, &mqtt_driver, &modbus_driver, &sysfs_driver,
 };
 
 static void on_room(void *context)
@@ -124,8 +123,8 @@ static int apply_settings(struct sources *sources, struct error *err)
 int sources_start(struct sources *sources, struct intake *intake, const char *socket,
                   struct error *err)
 {
-    sources->environment =
-        (struct source_environment){socket, &sources->http_handler, &sources->mqtt_handler};
+    sources->environment = (struct source_environment){
+        socket, &sources->http_handler, &sources->mqtt_handler, &sources->modbus_handler};
     sources->intake = intake;
     intake->on_room = on_room;
     intake->room_context = sources;
@@ -142,6 +141,7 @@ void sources_reconfigure(struct sources *sources)
 
 void sources_await_threads(void)
 {
+    modbus_pollers_await_writes();
     mailbox_await_threads(THREAD_EXIT_TIMEOUT);
 }
 

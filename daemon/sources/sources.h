@@ -6,16 +6,18 @@
 #include <jansson.h>
 
 #include "sources/http.h"
+#include "sources/modbus.h"
 #include "sources/mqtt.h"
 #include "sources/source.h"
 
-/* Start from {0}, and set both handlers. It must not move once it has started. */
+/* Start from {0}, and set the handlers. It must not move once it has started. */
 struct sources {
     struct intake *intake;
     struct source socket; /* Only the counts of the `write` operation. It has no driver. */
 
     struct http_handler http_handler;
     struct mqtt_handler mqtt_handler;
+    struct modbus_handler modbus_handler;
 
     struct source_environment environment;
     struct source *running; /* In the order of the drivers, and then of their sections. */

@@ -77,7 +77,8 @@ def test_the_page_on_commands_has_every_command(helps):
 
 @pytest.mark.parametrize(
     "section",
-    ["daemon", "store", "training", "sysfs", "http", "channel a", "model a", "monitor a", "mqtt a"],
+    ["daemon", "store", "training", "sysfs", "http"]
+    + [f"{kind} a" for kind in ("channel", "model", "monitor", "mqtt", "modbus")],
 )
 def test_the_man_page_of_the_configuration_has_every_key(tmp_path, section):
     (tmp_path / "tanhd.ini").write_text(f"[{section}]\n{'z' * 20} = 1\n")
@@ -144,7 +145,12 @@ def test_completion_knows_what_comes_next(tmp_path, line, offered):
 
 # In an order in which each finds what it needs.
 ORDER = ["import", "write", "train", "export", "adopt", "rollback"]
-NOT_RUN = {"cuda-fused": "needs a GPU", "tanhctl watch": "never ends", "doctor": "is tested apart"}
+NOT_RUN = {
+    "cuda-fused": "needs a GPU",
+    "tanhctl probe": "needs a device",
+    "tanhctl watch": "never ends",
+    "doctor": "is tested apart",
+}
 
 
 def test_every_command_has_examples_and_they_work(helps, start_daemon):

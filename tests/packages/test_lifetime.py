@@ -56,7 +56,7 @@ def predict(root):
 def test_installing_needs_no_cuda_and_sets_up_the_user_and_the_units(root):
     inside(root, f"{APT} update; {APT} install ./*.deb")
     assert not re.search("cuda|nvidia|cublas", inside(root, "dpkg-query -W"))
-    assert set(inside(root, "id -Gn tanhd").split()) == {"tanhd", "video"}
+    assert set(inside(root, "id -Gn tanhd").split()) == {"tanhd", "video", "dialout"}
     assert "render" not in (root / "etc/group").read_text()
     assert inside(root, "systemctl is-enabled tanhd.service tanhd.socket") == "enabled\n" * 2
     assert not inside(root, "systemd-analyze verify --man=no tanhd.service tanhd.socket 2>&1")
