@@ -37,7 +37,7 @@ static int deploy(struct simulator *simulator, const struct deployment *next,
     }
     const bool corrects = simulator->settings->correction == SETTINGS_CORRECTION_ON;
     struct evaluator *evaluator =
-        evaluator_start((struct evaluator_models){serving, predecessor, corrects},
+        evaluator_start((struct evaluator_models){serving, predecessor, corrects, NULL},
                         simulator->evaluator, &simulator->source, simulator->known, err);
     if (!evaluator) {
         model_bundle_free(newest);

@@ -72,6 +72,21 @@ static void show_monitor(const json_t *reply)
         ctl_say("  %-20s %13s", json_string_value(json_array_get(missing, i)), "missing");
 }
 
+static const char *describe_origin(const json_t *reply, char text[REPORT_SIZE])
+{
+    const json_t *borrowed = json_object_get(reply, "borrowed");
+    const size_t peers = json_array_size(json_object_get(borrowed, "peers"));
+    *text = '\0';
+    if (field_integer(reply, "version") > 0)
+        snprintf(text, REPORT_SIZE, "from version %lld%s", field_integer(reply, "version"),
+                 field_is_true(reply, "outdated") ? " (outdated)" : "");
+    if (borrowed && *text)
+        text_append(text, REPORT_SIZE, ", with %.0f%% ", 100 * field_number(borrowed, "share"));
+    if (borrowed)
+        text_append(text, REPORT_SIZE, "borrowed from %zu peer%s", peers, peers == 1 ? "" : "s");
+    return text;
+}
+
 static void show_prediction(json_t *reply)
 {
     const bool is_monitor = json_object_get(reply, "state");
@@ -83,8 +98,9 @@ static void show_prediction(json_t *reply)
     json_object_foreach (curve ? json_object_get(reply, "outputs") : NULL, target, output)
         show_curve(curve, target);
     report_prediction("", reply);
-    ctl_say("for %s, from version %lld%s", field_text(reply, is_monitor ? "time" : "target_time"),
-            field_integer(reply, "version"), field_is_true(reply, "outdated") ? " (outdated)" : "");
+    char origin[REPORT_SIZE];
+    ctl_say("for %s, %s", field_text(reply, is_monitor ? "time" : "target_time"),
+            describe_origin(reply, origin));
     if (json_object_get(reply, "features"))
         show_features(json_object_get(reply, "features"));
 }

@@ -1,5 +1,12 @@
 #include "commands/remote.h"
 
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base64.h"
+#include "protocol/limits.h"
 #include "protocol/message.h"
 
 json_t *remote_request(const char *op, const char *model)
@@ -95,4 +102,27 @@ double field_number(const json_t *object, const char *key)
 bool field_is_true(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
+}
+
+/* What fits in a request to adopt as base64, beside its other fields. */
+#define MOST_BYTES (LIMIT_ADOPT_BYTES / 4 * 3 - 4096)
+
+json_t *remote_model_file(const char *path, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    void *bytes = file ? malloc(MOST_BYTES + 1) : NULL;
+    const size_t size = bytes ? fread(bytes, 1, MOST_BYTES + 1, file) : 0;
+    json_t *data = NULL;
+    if (!bytes || ferror(file))
+        error_set(err, ERROR_BAD_REQUEST, "read %s: %s", path, strerror(errno));
+    else if (size > MOST_BYTES)
+        error_set(err, ERROR_TOO_LARGE,
+                  "%s is too large: a request to adopt may have at most %zu MiB", path,
+                  LIMIT_ADOPT_BYTES / MIB);
+    else if (!(data = base64_to_json(bytes, size)))
+        error_no_memory(err);
+    free(bytes);
+    if (file)
+        fclose(file);
+    return data;
 }

@@ -28,6 +28,9 @@ json_t *remote_channel(struct client *client, const char *channel, struct error 
  * `from`, as far as they have any. With none, it holds just the name given. Or NULL. */
 json_t *remote_stored_names(struct client *client, const char *channel, struct error *err);
 
+/* A new reference to a model file's bytes, as the field "data" takes them; or NULL. */
+json_t *remote_model_file(const char *path, struct error *err);
+
 /* A field of an object, which may be NULL; "", 0 or false if there is none of that type. */
 const char *field_text(const json_t *object, const char *key);
 long long field_integer(const json_t *object, const char *key);

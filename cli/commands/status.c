@@ -169,6 +169,11 @@ static void show_monitor(const json_t *monitor, size_t most_channels)
         ctl_say(REPORT_ITEM "%s", "missing", text);
 }
 
+static bool borrows(const json_t *model)
+{
+    return field_number(json_object_get(model, "fleet"), "share") > 0;
+}
+
 static void show_model(const json_t *reply, const char *name, json_t *model,
                        const struct verbosity *verbosity)
 {
@@ -176,7 +181,7 @@ static void show_model(const json_t *reply, const char *name, json_t *model,
     char text[REPORT_SIZE];
     ctl_say("%s", "");
     if (field_integer(model, "version") == 0)
-        ctl_say("%s: no version yet", name);
+        ctl_say("%s: no version yet%s", name, borrows(model) ? ", so its model is borrowed" : "");
     else
         ctl_say("%s: version %lld, trained %.19sZ", name, field_integer(model, "version"),
                 field_text(model, "trained_at"));
@@ -184,6 +189,10 @@ static void show_model(const json_t *reply, const char *name, json_t *model,
         show_monitor(model, verbosity->targets < FEW_CHANNELS ? verbosity->targets : FEW_CHANNELS);
     else
         show_targets(model, verbosity->targets);
+    if (json_object_get(model, "fleet"))
+        ctl_say(REPORT_ITEM "%zu, with a share of %.0f%%; \"tanhctl fleet\" lists them", "peers",
+                json_array_size(json_object_get(model, "peers")),
+                100 * field_number(json_object_get(model, "fleet"), "share"));
     report_parameters(model);
     show_inputs(model, verbosity->features);
     if (field_is_true(round, "promoted") && json_object_get(round, "backend"))
@@ -207,7 +216,7 @@ static const char *trouble_of(const json_t *model)
     if (field_is_true(model, "silent"))
         return "silent";
     if (field_integer(model, "version") == 0)
-        return "no version yet";
+        return borrows(model) ? "borrowed" : "no version yet";
     if (field_is_true(model, "idle"))
         return "idle";
     if (json_object_get(json_object_get(model, "prediction"), "error"))

@@ -1,17 +1,9 @@
 /* tanhctl train and adopt. Each puts a candidate before the gate, and prints the verdict. */
-#include <errno.h>
 #include <getopt.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "base/base64.h"
 #include "commands/remote.h"
 #include "commands/report.h"
-#include "protocol/limits.h"
 #include "protocol/message.h"
-
-/* What fits in a request to adopt as base64, beside its other fields. */
-#define MOST_BYTES (LIMIT_ADOPT_BYTES / 4 * 3 - 4096)
 
 /* False if there is another option. */
 static bool read_force(int argc, char **argv, bool *forced)
@@ -53,26 +45,6 @@ static int run_train(const struct ctl *ctl, int argc, char **argv)
                       show_verdict);
 }
 
-static json_t *read_as_base64(const char *path, struct error *err)
-{
-    FILE *file = fopen(path, "re");
-    void *bytes = file ? malloc(MOST_BYTES + 1) : NULL;
-    const size_t size = bytes ? fread(bytes, 1, MOST_BYTES + 1, file) : 0;
-    json_t *data = NULL;
-    if (!bytes || ferror(file))
-        error_set(err, ERROR_BAD_REQUEST, "read %s: %s", path, strerror(errno));
-    else if (size > MOST_BYTES)
-        error_set(err, ERROR_TOO_LARGE,
-                  "%s is too large: a request to adopt may have at most %zu MiB", path,
-                  LIMIT_ADOPT_BYTES / MIB);
-    else
-        data = base64_to_json(bytes, size);
-    free(bytes);
-    if (file)
-        fclose(file);
-    return data;
-}
-
 static int run_adopt(const struct ctl *ctl, int argc, char **argv)
 {
     bool forced;
@@ -81,8 +53,7 @@ static int run_adopt(const struct ctl *ctl, int argc, char **argv)
     if (argc - optind != 2)
         return ctl_usage(ctl, "name a model and its file");
     struct error err;
-    error_no_memory(&err);
-    json_t *data = read_as_base64(argv[optind + 1], &err);
+    json_t *data = remote_model_file(argv[optind + 1], &err);
     if (!data)
         return ctl_fail(ctl, &err);
     return remote_run(ctl,

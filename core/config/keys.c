@@ -29,6 +29,7 @@ static const char *const sensor_groups[] = {"thermal", "power", "load", "fan"};
 static const struct key daemon_keys[] = {
     {"state", value_path, SETTING(state), .fallback = "/var/lib/tanhd"},
     {"socket", value_path, SETTING(socket), .fallback = SETTINGS_DEFAULT_SOCKET},
+    {"name", value_box_name, SETTING(name)},
 };
 
 static const struct key store_keys[] = {
@@ -90,6 +91,7 @@ static const struct key model_keys[] = {
     {"on_drift", value_choice, MODEL(model.on_drift), .fallback = "retrain",
      CHOICES(drift_actions)},
     {"correction", value_choice, MODEL(model.correction), .fallback = "on", CHOICES(switches)},
+    {"fleet", value_choice, MODEL(model.fleet), .fallback = "off", CHOICES(switches)},
     {"coverage", value_share, MODEL(model.train.coverage), .fallback = "90%", .min = 1, .max = 99.9,
      .outdates = true},
     {"layers", value_text, MODEL(model.train.layers), .is_list = true, .outdates = true},
@@ -152,6 +154,7 @@ static const struct key mqtt_keys[] = {
     {"zone", value_zone, BROKER(zone)},
     {"rebirth", value_choice, BROKER(rebirth), .fallback = "on", CHOICES(switches)},
     {"publish", value_text, BROKER(publish)},
+    {"fleet", value_text, BROKER(fleet)},
 };
 
 static const struct key modbus_keys[] = {

@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "config/sections.h"
+#include "fleet/peer_model.h"
 #include "train/model_kind.h"
 
 /* Sets *misplaced to a key that does not go with this kind of model. */
@@ -231,7 +232,7 @@ static int check_size(const struct model_settings *model, const char **key, stru
 
 int models_add(struct settings *settings, const struct outline_section *section, struct error *err)
 {
-    struct model_fields fields = {.model.name = section->name};
+    struct model_fields fields = {.model.name = section->name, .model.fleet = SETTINGS_FLEET_OFF};
     const enum section_id id = (enum section_id)section_identify(section, err);
     if (section_set_defaults(settings, id, &fields, err) < 0 ||
         section_apply(settings, section, id, &fields, err) < 0)
@@ -252,6 +253,10 @@ int models_add(struct settings *settings, const struct outline_section *section,
         return section_blame(section, key, err);
     if (fit_min_rows(model, outline_find(section, "min_rows") != NULL, err) < 0)
         return section_blame(section, "min_rows", err);
+    if (model->fleet == SETTINGS_FLEET_ON && peer_check_kind(model->spec, err)) {
+        err->code = ERROR_CONFIG;
+        return section_blame(section, "fleet", err);
+    }
     if (check_size(model, &key, err))
         return section_blame(section, key, err);
     model->training_keys = format_training_keys(model, &settings->private->pool, err);

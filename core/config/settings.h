@@ -37,6 +37,11 @@ enum settings_correction {
     SETTINGS_CORRECTION_OFF
 };
 
+enum settings_fleet {
+    SETTINGS_FLEET_ON,
+    SETTINGS_FLEET_OFF
+};
+
 struct model_settings {
     const char *name;
     struct feature_spec *spec;
@@ -49,6 +54,7 @@ struct model_settings {
     int64_t retrain_every; /* Or SCHEDULE_NEVER. */
     enum settings_on_drift on_drift;
     enum settings_correction correction;
+    enum settings_fleet fleet; /* Always off for a monitor. */
     struct monitor_config
         monitor; /* If the spec is a monitor's. Of `train`, it has only the seed. */
 };
@@ -77,7 +83,7 @@ struct mqtt_settings {
     const char *name;
     const char *signature; /* The same only for the same settings. */
     struct address url;
-    const char *username, *password_file, *ca_file, *publish;
+    const char *username, *password_file, *ca_file, *publish, *fleet;
     struct word_list topics, fields;
     int format; /* An enum payload_format. */
     int rebirth;
@@ -117,6 +123,7 @@ struct settings {
     const char *folder; /* Absolute. Where relative paths start. */
 
     const char *state, *socket; /* Absolute. */
+    const char *name;           /* In a fleet. NULL for the host's. */
 
     int64_t max_size; /* Bytes. */
     int64_t commit_every;

@@ -26,14 +26,20 @@ static int check_broker(const struct mqtt_settings *broker, const char **key, st
 {
     if (!broker->url.text)
         return error_set(err, ERROR_CONFIG, "it needs a url, such as mqtt://localhost");
-    *key = "publish";
-    if (broker->publish && !is_topic_prefix(broker->publish))
-        return error_set(err, ERROR_CONFIG,
-                         "publish must be the start of a topic, such as tanhd or plant/tanhd: "
-                         "without + or #, a $ in front or a / at the end");
+    const char *const prefixes[][3] = {{"publish", broker->publish, "tanhd or plant/tanhd"},
+                                       {"fleet", broker->fleet, "fleet or acme/pumps"}};
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
+        *key = prefixes[i][0];
+        if (prefixes[i][1] && !is_topic_prefix(prefixes[i][1]))
+            return error_set(err, ERROR_CONFIG,
+                             "%s must be the start of a topic, such as %s: without + or #, a $ in "
+                             "front or a / at the end",
+                             *key, prefixes[i][2]);
+    }
     *key = "topics";
-    if (broker->topics.count == 0 && !broker->publish)
-        return error_set(err, ERROR_CONFIG, "it needs topics, such as sensors/#, or publish");
+    if (broker->topics.count == 0 && !broker->publish && !broker->fleet)
+        return error_set(err, ERROR_CONFIG,
+                         "it needs topics, such as sensors/#, or publish, or fleet");
     for (size_t i = 0; i < broker->topics.count; i++)
         if (!is_topic_filter(broker->topics.items[i]))
             return error_set(

@@ -17,6 +17,7 @@
 #include "config/outline.h"
 #include "config/settings.h"
 #include "features/dataset.h"
+#include "fleet/peer_model.h"
 
 int value_text(const struct value *value, void *field, struct error *err)
 {
@@ -25,6 +26,19 @@ int value_text(const struct value *value, void *field, struct error *err)
         return error_set(err, ERROR_CONFIG, "give it a value, or remove the line");
     *(const char **)field = text;
     return 0;
+}
+
+/* It is one level of a topic. */
+int value_box_name(const struct value *value, void *field, struct error *err)
+{
+    if (value_text(value, field, err))
+        return -1;
+    const char *name = *(const char **)field;
+    if (peer_check_name(name, err) == 0 && !strpbrk(name, "/+#"))
+        return 0;
+    return error_set(err, ERROR_CONFIG,
+                     "expected up to %d bytes without /, + or #, such as pump-12",
+                     PEER_NAME_SIZE - 1);
 }
 
 /* Quotes stay, since they mark a name. The text is compiled once all channels are known. */

@@ -51,6 +51,7 @@ struct horizon_range {
 
 /* Each comment gives the field's type. */
 int value_text(const struct value *value, void *field, struct error *err);     /* const char * */
+int value_box_name(const struct value *value, void *field, struct error *err); /* const char * */
 int value_formula(const struct value *value, void *field, struct error *err);  /* const char * */
 int value_path(const struct value *value, void *field, struct error *err);     /* const char * */
 int value_zone(const struct value *value, void *field, struct error *err);     /* const char * */

@@ -58,11 +58,16 @@ bool error_tracker_load(struct error_tracker *tracker, const struct model_bundle
         return false;
     memset(tracker, 0, error_tracker_size(serving));
     memcpy(tracker, stored, sizeof *tracker);
+    static const size_t target_sizes[ERROR_TRACKER_FORMAT] = {
+        offsetof(struct error_tracker_target, recent_errors),
+        offsetof(struct error_tracker_target, sharing),
+        sizeof(struct error_tracker_target),
+    };
+    if (tracker->format < 1 || tracker->format > ERROR_TRACKER_FORMAT)
+        return false;
     const bool is_first_format = tracker->format == 1;
-    const size_t each = is_first_format ? offsetof(struct error_tracker_target, recent_errors)
-                                        : sizeof(struct error_tracker_target);
-    if ((!is_first_format && tracker->format != ERROR_TRACKER_FORMAT) ||
-        size != sizeof *tracker + targets * each)
+    const size_t each = target_sizes[tracker->format - 1];
+    if (size != sizeof *tracker + targets * each)
         return false;
     tracker->format = ERROR_TRACKER_FORMAT;
     for (size_t t = 0; t < targets; t++) {
@@ -112,13 +117,10 @@ static bool continues(const struct model_bundle *serving, const struct model_bun
            feature_spec_same_keys(serving->spec, previous->spec);
 }
 
-int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
-                        const struct model_bundle *previous, const struct error_tracker *known,
-                        const struct dataset *rows, bool corrects, struct error *err)
+void error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
+                         const struct model_bundle *previous, const struct error_tracker *known,
+                         const struct dataset *rows, const double *errors, bool corrects)
 {
-    double *errors = score_errors(serving->model, rows, err);
-    if (!errors)
-        return -1;
     if (continues(serving, previous) && error_tracker_corrects(known) == corrects)
         memmove(tracker, known, error_tracker_size(serving));
     else
@@ -131,8 +133,8 @@ int error_tracker_start(struct error_tracker *tracker, const struct model_bundle
         note_time(tracker, time_add(rows->times[row], serving->spec->horizon));
     for (size_t t = 0; t < targets; t++) {
         struct error_tracker_target *target = &tracker->targets[t];
-        calibrator_reseed(&target->calibrator, &serving->stats->targets[t], errors + t, rows->count,
-                          targets);
+        calibrator_reseed(&target->calibrator, &serving->stats->targets[t],
+                          errors ? errors + t : NULL, rows->count, targets);
         target->paired = (struct paired_errors){0};
         if (rows->count > 0)
             target->last_label = score_label(rows, rows->count - 1, t);
@@ -140,8 +142,6 @@ int error_tracker_start(struct error_tracker *tracker, const struct model_bundle
         if (target->drifting)
             forget_drift(target);
     }
-    free(errors);
-    return 0;
 }
 
 /* How many labels are due from the newest one up to `time`, at their usual spacing. */
@@ -238,6 +238,14 @@ struct label {
     size_t target;
 };
 
+/* Corrections, intervals and the live figures are of what users are given. Drift and the comparison
+ * with the predecessor are of the version alone. */
+static double served_error(const struct label *label)
+{
+    const struct error_tracker_row *row = label->row;
+    return (row->served_errors ? row->served_errors : row->errors)[label->target];
+}
+
 /* Of a curve only the farthest horizon is reported, or each label would be so once for each. */
 static int report(const struct label *label, struct finding *finding, struct findings *findings,
                   struct error *err)
@@ -277,7 +285,7 @@ static int calibrate(struct error_tracker *tracker, const struct label *label,
 {
     const struct model_stats *stats = label->serving->stats;
     const size_t t = label->target;
-    const double actual = label->row->labels[t], error = label->row->errors[t];
+    const double actual = label->row->labels[t], error = served_error(label);
     struct error_tracker_target *target = &tracker->targets[t];
     /* A forecast was made before the labels of its last horizon came. */
     const double ahead = labels_ahead(tracker, label->serving,
@@ -310,7 +318,7 @@ static int add_label(struct error_tracker *tracker, const struct label *label,
 
     /* Errors are bounded, so that one glitch does not make every method look equally bad. */
     const double most = type->is_categorical ? 1 : model_stats_wild_error(expected);
-    const double actual = row->labels[t], size = fabs(row->errors[t] - correction.bias);
+    const double actual = row->labels[t], size = fabs(served_error(label) - correction.bias);
     double last = row->present[t];
     if (isnan(last))
         last = tracker->has_label ? target->last_label : expected->usual;
@@ -323,7 +331,7 @@ static int add_label(struct error_tracker *tracker, const struct label *label,
     target->last_label = actual;
     memmove(target->recent_errors + 1, target->recent_errors,
             sizeof target->recent_errors - sizeof target->recent_errors[0]);
-    target->recent_errors[0] = fmax(size, fabs(row->errors[t]));
+    target->recent_errors[0] = fmax(size, fabs(served_error(label)));
 
     if (!weigh_drift(target, type, expected->error, fabs(row->errors[t])))
         return 0;

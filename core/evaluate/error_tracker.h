@@ -9,11 +9,12 @@
 
 #include "base/error.h"
 #include "evaluate/calibrator.h"
+#include "evaluate/committee.h"
 #include "model/model_bundle.h"
 #include "train/gate.h"
 
 /* Raise it with any change to these structures, and teach error_tracker_load() the old one. */
-#define ERROR_TRACKER_FORMAT 2
+#define ERROR_TRACKER_FORMAT 3
 
 #define ERROR_TRACKER_GAPS 7
 #define ERROR_TRACKER_RECENT 24
@@ -37,6 +38,9 @@ struct error_tracker_target {
     double recent_errors[ERROR_TRACKER_RECENT]; /* Newest first; corrected or not, if larger. */
     double older_peak, newer_peak;              /* The largest error in each tally. */
     uint32_t gross_run, calm_run; /* Labels in a row with gross errors, and with small ones. */
+
+    /* Format 2 ended here. */
+    struct share_evidence sharing; /* Left to the evaluator. */
 };
 
 /* One block with no pointers, so it is copied and stored as it is. */
@@ -53,6 +57,7 @@ struct error_tracker_row {
     int64_t time; /* Of its label. */
     const double *labels;
     const double *errors;           /* As score_errors() gives them. */
+    const double *served_errors;    /* Those of the blend with a committee, or NULL. */
     const double *rival_errors;     /* The predecessor's, NaN if it lacks the row; or NULL. */
     const double *present;          /* A forecast's targets when it was made; NaN if unknown. */
     struct correction *corrections; /* Gets those that the row had, unless NULL. */
@@ -95,13 +100,13 @@ bool error_tracker_load(struct error_tracker *tracker, const struct model_bundle
 
 bool error_tracker_corrects(const struct error_tracker *tracker);
 
-/* Starts a tracker for a new version. Its errors on `rows`, the newest, seed the corrections. If it
- * continues the work of the version `previous`, it inherits all else that `known` has found out
+/* Starts a tracker for a new version. Its `errors` on `rows`, the newest, seed the corrections. If
+ * it continues the work of the version `previous`, it inherits all else that `known` has found out
  * about that one. Both may be NULL, and `known` may be the tracker itself. Unless it `corrects`,
  * every bias is 0. */
-int error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
-                        const struct model_bundle *previous, const struct error_tracker *known,
-                        const struct dataset *rows, bool corrects, struct error *err);
+void error_tracker_start(struct error_tracker *tracker, const struct model_bundle *serving,
+                         const struct model_bundle *previous, const struct error_tracker *known,
+                         const struct dataset *rows, const double *errors, bool corrects);
 
 /* Takes the next row, and adds what it finds to `findings`. `rival` is the predecessor if the row
  * has its errors. */

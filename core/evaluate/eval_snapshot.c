@@ -40,6 +40,16 @@ void eval_snapshot_correction(const struct eval_snapshot *snapshot,
         corrections[t] = (struct correction){.width = serving->stats->targets[t].width};
 }
 
+double eval_snapshot_share(const struct eval_snapshot *snapshot, const struct model_bundle *serving,
+                           const struct committee *committee, int64_t time, size_t value)
+{
+    if (!snapshot)
+        return committee_share(committee, serving, value, &(struct share_evidence){0});
+    const struct error_tracker *known =
+        snapshot->after->through < time ? snapshot->after : snapshot->before;
+    return committee_share(committee, serving, value, &known->targets[value].sharing);
+}
+
 bool eval_snapshot_is_drifting(const struct eval_snapshot *snapshot,
                                const struct model_bundle *serving)
 {

@@ -25,6 +25,10 @@ void eval_snapshot_correction(const struct eval_snapshot *snapshot,
                               const struct model_bundle *serving, int64_t time,
                               struct correction *corrections);
 
+/* The committee's share of a value in that row. One from further back gets the present share. */
+double eval_snapshot_share(const struct eval_snapshot *snapshot, const struct model_bundle *serving,
+                           const struct committee *committee, int64_t time, size_t value);
+
 bool eval_snapshot_is_drifting(const struct eval_snapshot *snapshot,
                                const struct model_bundle *serving);
 

@@ -15,6 +15,8 @@
 /* Of a flood of labels, such as an import, only the newest are taken: a commit waits for them. */
 #define MOST_BYTES_AT_ONCE ((size_t)16 << 20)
 
+#define MOST_BORROWED_ROWS (2 * CHECKPOINT_ROWS) /* Likewise. */
+
 #define UNSETTLED_STEPS                                                                            \
     2 /* The newest, which are read again though nothing was said to change.                       \
        */
@@ -23,7 +25,8 @@ struct evaluator {
     const struct model_bundle *serving;
     const struct model_bundle *rival; /* The predecessor, if it is a fair one. */
     bool corrects;
-    size_t size; /* Of a tracker. */
+    const struct committee *committee; /* NULL unless it has been ranked. */
+    size_t size;                       /* Of a tracker. */
     struct error_tracker *checkpoint;
     struct eval_snapshot snapshot;
     size_t rows_since_checkpoint; /* Up to snapshot.before. */
@@ -43,6 +46,11 @@ static bool is_fair_rival(const struct model_bundle *rival, const struct model_b
     return feature_spec_same_keys(rival->spec, serving->spec);
 }
 
+static const struct committee *if_ranked(const struct committee *committee)
+{
+    return committee && committee->errors ? committee : NULL;
+}
+
 static struct evaluator *create(struct evaluator_models models, struct error *err)
 {
     struct evaluator *evaluator = calloc(1, sizeof *evaluator);
@@ -52,6 +60,7 @@ static struct evaluator *create(struct evaluator_models models, struct error *er
     }
     evaluator->serving = models.serving;
     evaluator->corrects = models.corrects;
+    evaluator->committee = if_ranked(models.committee);
     if (models.predecessor && is_fair_rival(models.predecessor, models.serving))
         evaluator->rival = models.predecessor;
     evaluator->size = error_tracker_size(models.serving);
@@ -89,19 +98,117 @@ static void rewind_to_checkpoint(struct evaluator *evaluator)
     evaluator->read_until = INT64_MIN;
 }
 
+void evaluator_set_committee(struct evaluator *evaluator, const struct committee *committee)
+{
+    if (!evaluator->committee && if_ranked(committee))
+        rewind_to_checkpoint(evaluator);
+    evaluator->committee = if_ranked(committee);
+}
+
+/* The newest rows, with each side's errors on them. */
+struct scored_rows {
+    struct dataset rows;
+    double *errors, *rival_errors;
+
+    /* With a committee: the errors of the blend, and both sides' outputs from one row on. */
+    double *served_errors;
+    size_t first_borrowed;
+    double *own, *borrowed;
+};
+
+static void scored_rows_free(struct scored_rows *scored)
+{
+    dataset_free(&scored->rows);
+    free(scored->errors);
+    free(scored->rival_errors);
+    free(scored->served_errors);
+    free(scored->own);
+    free(scored->borrowed);
+}
+
+/* Fills in all but the rival's errors. Those of the blend are the version's, until blend_row(). */
+static int score_rows(const struct evaluator *evaluator, struct scored_rows *scored,
+                      const struct sample_source *source, struct error *err)
+{
+    const struct model_bundle *serving = evaluator->serving;
+    const struct dataset *rows = &scored->rows;
+    scored->errors = score_errors(serving->model, rows, err);
+    if (!scored->errors)
+        return -1;
+    if (!evaluator->committee || rows->count == 0)
+        return 0;
+    const size_t count = rows->count < MOST_BORROWED_ROWS ? rows->count : MOST_BORROWED_ROWS;
+    const struct dataset newest = dataset_slice(rows, rows->count - count, count);
+    scored->first_borrowed = rows->count - count;
+    scored->served_errors =
+        array_copy(scored->errors, rows->count * serving->spec->value_count, sizeof(double));
+    scored->own = score_outputs(serving->model, &newest, err);
+    scored->borrowed = calloc(count * rows->outputs, sizeof(double));
+    if (!scored->served_errors || !scored->own || !scored->borrowed)
+        return error_no_memory(err);
+    return committee_ask(evaluator->committee, newest.times, count, source, scored->borrowed, err);
+}
+
+/* Blends a row by the shares that the tracker has evidence for. If it `is_live`, the row then adds
+ * to that evidence. */
+static void blend_row(const struct evaluator *evaluator, const struct scored_rows *scored,
+                      size_t row, struct error_tracker *tracker, bool is_live)
+{
+    if (!scored->borrowed || row < scored->first_borrowed)
+        return;
+    const struct model_bundle *serving = evaluator->serving;
+    const size_t width = scored->rows.outputs, values = serving->spec->value_count;
+    const double *borrowed = scored->borrowed + (row - scored->first_borrowed) * width;
+    double *outputs = scored->own + (row - scored->first_borrowed) * width;
+    for (size_t v = 0; !isnan(*borrowed) && v < values; v++) {
+        struct share_evidence *evidence = &tracker->targets[v].sharing;
+        const double share = committee_share(evaluator->committee, serving, v, evidence);
+        if (is_live)
+            share_evidence_add(evidence, evaluator->committee, serving, v,
+                               scored->rows.labels + row * width, outputs, borrowed);
+        if (share == 0 || !isfinite(outputs[v]))
+            continue;
+        committee_blend(serving, v, share, borrowed, outputs);
+        scored->served_errors[row * values + v] =
+            score_error(serving->model, &scored->rows, row, v, outputs);
+    }
+}
+
+/* Starts the checkpoint, with corrections that suit the blend as it will now be made. */
+static int seed_checkpoint(struct evaluator *evaluator, const struct evaluator *previous,
+                           const struct sample_source *source, int64_t now, struct error *err)
+{
+    const struct model_bundle *serving = evaluator->serving;
+    const size_t values = serving->spec->value_count;
+    const struct window_size size = {.rows = ERROR_TRACKER_SEED_ROWS, .skips_counting = true};
+    struct scored_rows scored = {0};
+    if (dataset_build(&scored.rows, serving->spec, &size, source, now, err) ||
+        score_rows(evaluator, &scored, source, err)) {
+        scored_rows_free(&scored);
+        return -1;
+    }
+    struct error_tracker *inherited = memset(evaluator->snapshot.after, 0, evaluator->size);
+    if (previous && feature_spec_same_keys(serving->spec, previous->serving->spec))
+        for (size_t v = 0; v < values; v++)
+            inherited->targets[v].sharing = share_evidence_inherit(
+                previous->snapshot.after->targets[v].sharing, previous->serving, serving);
+    for (size_t row = 0; row < scored.rows.count; row++)
+        blend_row(evaluator, &scored, row, inherited, false);
+    error_tracker_start(evaluator->checkpoint, serving, previous ? previous->serving : NULL,
+                        previous ? previous->snapshot.after : NULL, &scored.rows,
+                        scored.served_errors ? scored.served_errors : scored.errors,
+                        evaluator->corrects);
+    for (size_t v = 0; v < values; v++)
+        evaluator->checkpoint->targets[v].sharing = inherited->targets[v].sharing;
+    scored_rows_free(&scored);
+    return 0;
+}
+
 static int start_tracker(struct evaluator *evaluator, const struct evaluator *previous,
                          const struct sample_source *source, int64_t now, struct error *err)
 {
     const struct model_bundle *serving = evaluator->serving;
-    struct dataset rows;
-    const struct window_size size = {.rows = ERROR_TRACKER_SEED_ROWS, .skips_counting = true};
-    if (dataset_build(&rows, serving->spec, &size, source, now, err))
-        return -1;
-    const int result = error_tracker_start(
-        evaluator->checkpoint, serving, previous ? previous->serving : NULL,
-        previous ? previous->snapshot.after : NULL, &rows, evaluator->corrects, err);
-    dataset_free(&rows);
-    if (result)
+    if (seed_checkpoint(evaluator, previous, source, now, err))
         return -1;
     if (evaluator->rival && previous && evaluator_is_in_doubt(previous) &&
         feature_spec_same_keys(serving->spec, previous->serving->spec))
@@ -159,12 +266,6 @@ struct evaluator *evaluator_resume(struct evaluator_models models, const void *c
     evaluator_free(evaluator);
     return NULL;
 }
-
-/* The newest rows, with each side's errors on them. */
-struct scored_rows {
-    struct dataset rows;
-    double *errors, *rival_errors;
-};
 
 static int read_targets(struct evaluator *evaluator, const struct dataset *rows, size_t row,
                         const struct sample_source *source, struct error *err)
@@ -235,10 +336,12 @@ static int take_row(struct evaluator *evaluator, const struct scored_rows *score
     const size_t first = index * serving->stats->target_count;
     if (read_targets(evaluator, &scored->rows, index, source, err))
         return -1;
+    blend_row(evaluator, scored, index, evaluator->snapshot.after, true);
     const struct error_tracker_row row = {
         .time = time_add(scored->rows.times[index], serving->spec->horizon),
         .labels = evaluator->labels,
         .errors = scored->errors + first,
+        .served_errors = scored->served_errors ? scored->served_errors + first : NULL,
         .rival_errors = scored->rival_errors ? scored->rival_errors + first : NULL,
         .present = evaluator->present,
     };
@@ -357,15 +460,14 @@ int evaluator_update(struct evaluator *evaluator, const struct sample_source *so
         .rows = rows_at_once(spec), .bytes = MOST_BYTES_AT_ONCE, .skips_counting = true};
     if (dataset_build_after(&scored.rows, spec, &size, source, after, now, err))
         return -1;
-    scored.errors = score_errors(evaluator->serving->model, &scored.rows, err);
-    if (evaluator->rival)
+    int result = score_rows(evaluator, &scored, source, err);
+    if (result == 0 && evaluator->rival) {
         scored.rival_errors = score_rival(evaluator->rival, spec, &scored.rows, source, err);
-    const bool has_errors = scored.errors && (scored.rival_errors || !evaluator->rival);
-    const int result =
-        has_errors ? take_rows(evaluator, &scored, follow_on, source, findings, err) : -1;
-    free(scored.errors);
-    free(scored.rival_errors);
-    dataset_free(&scored.rows);
+        result = scored.rival_errors ? 0 : -1;
+    }
+    if (result == 0)
+        result = take_rows(evaluator, &scored, follow_on, source, findings, err);
+    scored_rows_free(&scored);
     return result;
 }
 

@@ -21,7 +21,8 @@ struct evaluator; /* Use it from one thread at a time. */
 /* The versions to evaluate. They must outlive the evaluator. `predecessor` may be NULL. */
 struct evaluator_models {
     const struct model_bundle *serving, *predecessor;
-    bool corrects; /* The key `correction`. */
+    bool corrects;                     /* The key `correction`. */
+    const struct committee *committee; /* With the same labels as `serving`, or NULL. */
 };
 
 /* Each returns an evaluator that the caller releases with evaluator_free(), or NULL. */
@@ -38,6 +39,10 @@ struct evaluator *evaluator_resume(struct evaluator_models models, const void *c
                                    struct error *err);
 
 void evaluator_free(struct evaluator *evaluator); /* Accepts NULL. */
+
+/* Replaces the committee of its models. If it had none, the next update tries the new one on the
+ * labels since the checkpoint. */
+void evaluator_set_committee(struct evaluator *evaluator, const struct committee *committee);
 
 /* Takes in the labels up to `now`, and adds what is news to `findings`, unless that is NULL.
  * `changed` is the earliest time of a sample that has come since the last call. After a failure,

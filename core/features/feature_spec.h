@@ -224,6 +224,10 @@ char *feature_spec_to_json(const struct feature_spec *spec, struct error *err);
 /* Returns a complete spec that the caller releases with feature_spec_free(), or NULL with
  * ERROR_BAD_REQUEST. `text` may be NULL, as for a model with no such note, which is an error. */
 struct feature_spec *feature_spec_from_json(const char *text, struct error *err);
+/* The same for the spec of a like machine's model. Unless `own` is NULL, the channels of its names,
+ * the condition and the zone are taken from there, and it may read no input that `own` does not. */
+struct feature_spec *feature_spec_from_peer(const char *text, const struct feature_spec *own,
+                                            struct error *err);
 
 /* A copy that the caller releases with feature_spec_free(), or NULL without memory. */
 struct feature_spec *feature_spec_copy(const struct feature_spec *spec, struct error *err);

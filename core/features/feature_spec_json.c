@@ -405,7 +405,64 @@ static int read_spec(json_t *root, struct feature_spec *spec, struct error *err)
     return spec->zone ? feature_spec_complete(spec, err) : -1;
 }
 
-static int read_text(const char *text, struct feature_spec *spec, struct error *err)
+static bool has_categories(const json_t *names, const struct word_list *categories)
+{
+    bool same = json_array_size(names) == categories->count;
+    for (size_t i = 0; same && i < categories->count; i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        same = name && name_equal(name, categories->items[i]);
+    }
+    return same;
+}
+
+/* Replaces the items of `array` from `first` on with those of `channels` that have their names. */
+static int use_own_channels(json_t *array, size_t first, const struct channel_spec *channels,
+                            size_t count, const char *role, struct error *err)
+{
+    for (size_t i = first; i < json_array_size(array); i++) {
+        const json_t *given = json_array_get(array, i);
+        const char *name = json_string_value(json_object_get(given, "name"));
+        if (!name)
+            return malformed("name", err);
+        size_t k = 0;
+        while (k < count && !name_equal(channels[k].name, name))
+            k++;
+        if (k == count)
+            return error_set(err, ERROR_BAD_REQUEST, "%.*s is not among this model's %s",
+                             (int)text_cut(name, strlen(name), NAME_MAX_BYTES), name, role);
+        if (!has_categories(json_object_get(given, "categories"), &channels[k].categories))
+            return error_set(err, ERROR_BAD_REQUEST, "its %s has another list of categories",
+                             channels[k].name);
+        if (json_array_set_new(array, i, write_channel(&channels[k])))
+            return error_no_memory(err);
+    }
+    return 0;
+}
+
+static int use_own_rules(json_t *root, const struct feature_spec *own, struct error *err)
+{
+    json_t *inputs = json_object_get(root, "inputs");
+    const size_t known = (size_t)json_integer_value(json_object_get(root, "known"));
+    if (!json_is_object(root) || known > json_array_size(inputs))
+        return malformed("known", err);
+    if (json_object_get(root, "watched"))
+        return error_set(err, ERROR_BAD_REQUEST, "it is a monitor");
+    if (use_own_channels(json_object_get(root, "targets"), 0, own->targets, own->target_count,
+                         "targets", err) ||
+        use_own_channels(inputs, 0, own->inputs, own->input_count, "inputs", err) ||
+        use_own_channels(inputs, json_array_size(inputs) - known,
+                         own->inputs + own->input_count - own->known_count, own->known_count,
+                         "known inputs", err))
+        return -1;
+    json_object_del(root, "when");
+    if (json_object_set_new(root, "zone", json_string(zone_name(own->zone))) ||
+        (own->when && json_object_set_new(root, "when", write_condition(own))))
+        return error_no_memory(err);
+    return 0;
+}
+
+static int read_text(const char *text, const struct feature_spec *own, struct feature_spec *spec,
+                     struct error *err)
 {
     if (!text)
         return error_set(err, ERROR_BAD_REQUEST, "there is none");
@@ -413,24 +470,31 @@ static int read_text(const char *text, struct feature_spec *spec, struct error *
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
     if (!root)
         return error_set(err, ERROR_BAD_REQUEST, "%s", cause.text);
-    const int result = read_spec(root, spec, err);
+    const int result = own && use_own_rules(root, own, err) ? -1 : read_spec(root, spec, err);
     json_decref(root);
     return result;
 }
 
 struct feature_spec *feature_spec_from_json(const char *text, struct error *err)
 {
+    return feature_spec_from_peer(text, NULL, err);
+}
+
+struct feature_spec *feature_spec_from_peer(const char *text, const struct feature_spec *own,
+                                            struct error *err)
+{
     struct feature_spec *spec = calloc(1, sizeof *spec);
     if (!spec) {
         error_no_memory(err);
         return NULL;
     }
-    if (read_text(text, spec, err) == 0)
+    if (read_text(text, own, spec, err) == 0)
         return spec;
     feature_spec_free(spec);
     if (err->code == ERROR_CONFIG)
         err->code = ERROR_BAD_REQUEST;
-    error_prefix(err, "the model's row recipe");
+    if (!own)
+        error_prefix(err, "the model's row recipe");
     return NULL;
 }
 

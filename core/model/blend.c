@@ -53,8 +53,6 @@ void member_preset_weigh_rows(const struct member_preset *preset, float *weights
 #define CLASS_ERROR_FLOOR 0.15 /* Of the naive score. */
 #define CLASS_LINEAR_WEIGHT 12
 
-#define LEAST_WEIGHT 0.005 /* Below it, a preset is not worth its time in a prediction. */
-
 #define ROWS_AT_ONCE 64
 
 static size_t count_members(const struct tanhd_model_parts *parts, double counts[PRESETS])
@@ -130,6 +128,12 @@ double blend_naive_score(const struct dataset *rows)
     return fmax(score, 0.01);
 }
 
+double blend_weight(double error, double least, double rows)
+{
+    const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(rows));
+    return error > least ? pow(least / error, power) : 1;
+}
+
 /* `naive` is 0 unless the model classifies. */
 static double weight_of(const struct blend *blend, enum preset_id preset, double least,
                         double naive)
@@ -140,8 +144,7 @@ static double weight_of(const struct blend *blend, enum preset_id preset, double
         return (preset == PRESET_LINEAR ? CLASS_LINEAR_WEIGHT * skill * skill : 1) *
                pow((least + floor) / (error + floor), CLASS_POWER);
     }
-    const double power = fmin(HIGHEST_POWER, POWER_OF_ROOT_ROWS * sqrt(blend->rows));
-    return error > least ? pow(least / error, power) : 1;
+    return blend_weight(error, least, blend->rows);
 }
 
 void blend_shares(const struct blend *blend, const struct tanhd_model_parts *parts, double naive,
@@ -154,7 +157,7 @@ void blend_shares(const struct blend *blend, const struct tanhd_model_parts *par
     for (enum preset_id k = 0; k < PRESETS; k++) {
         const double weight =
             counts[k] > 0 ? weight_of(blend, k, least, parts->classifies ? naive : 0) : 0;
-        weights[k] = weight < LEAST_WEIGHT ? 0 : weight;
+        weights[k] = weight < BLEND_LEAST_WEIGHT ? 0 : weight;
     }
     normalise(weights);
     for (size_t m = 0; m < members; m++) {

@@ -50,6 +50,11 @@ struct blend {
 int blend_score(struct blend *blend, const struct tanhd_model *model, const struct dataset *rows,
                 struct error *err);
 
+/* The weight of a side with this mean error, beside the least of any, when both rest on so many
+ * rows. The best has 1. Below BLEND_LEAST_WEIGHT, one is not worth its time in a prediction. */
+double blend_weight(double error, double least, double rows);
+#define BLEND_LEAST_WEIGHT 0.005
+
 /* The Brier score of always predicting each class's frequency in these rows. */
 double blend_naive_score(const struct dataset *rows);
 

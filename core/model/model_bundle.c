@@ -15,10 +15,11 @@ static bool has_same_times(const struct tanhd_graph *graph, const struct feature
            tanhd_dynamics_horizon(graph) == (size_t)(spec->horizon / spec->step);
 }
 
-static int read_notes(struct model_bundle *bundle, struct error *err)
+static int read_notes(struct model_bundle *bundle, const struct feature_spec *own,
+                      struct error *err)
 {
     bundle->spec =
-        feature_spec_from_json(tanhd_model_note(bundle->model, MODEL_FEATURES_NOTE), err);
+        feature_spec_from_peer(tanhd_model_note(bundle->model, MODEL_FEATURES_NOTE), own, err);
     if (!bundle->spec)
         return -1;
     bundle->stats = model_stats_from_json(tanhd_model_note(bundle->model, MODEL_STATS_NOTE), err);
@@ -38,7 +39,8 @@ static int read_notes(struct model_bundle *bundle, struct error *err)
     return 0;
 }
 
-struct model_bundle *model_bundle_open(struct tanhd_model *model, struct error *err)
+static struct model_bundle *open_as(struct tanhd_model *model, const struct feature_spec *own,
+                                    struct error *err)
 {
     struct model_bundle *bundle = calloc(1, sizeof *bundle);
     if (!bundle) {
@@ -47,18 +49,29 @@ struct model_bundle *model_bundle_open(struct tanhd_model *model, struct error *
         return NULL;
     }
     bundle->model = model;
-    if (read_notes(bundle, err) == 0)
+    if (read_notes(bundle, own, err) == 0)
         return bundle;
     model_bundle_free(bundle);
     return NULL;
 }
 
+struct model_bundle *model_bundle_open(struct tanhd_model *model, struct error *err)
+{
+    return open_as(model, NULL, err);
+}
+
 struct model_bundle *model_bundle_load(const void *file, size_t size, struct error *err)
+{
+    return model_bundle_load_as(file, size, NULL, err);
+}
+
+struct model_bundle *model_bundle_load_as(const void *file, size_t size,
+                                          const struct feature_spec *own, struct error *err)
 {
     struct tanhd_error cause;
     struct tanhd_model *model = tanhd_model_load(file, size, &cause);
     if (model)
-        return model_bundle_open(model, err);
+        return open_as(model, own, err);
     error_from_engine(err, cause.code == TANHD_NO_MEMORY ? ERROR_SYSTEM : ERROR_BAD_REQUEST,
                       &cause);
     return NULL;

@@ -29,6 +29,9 @@ struct model_bundle {
 struct model_bundle *model_bundle_load(const void *file, size_t size, struct error *err);
 struct model_bundle *model_bundle_open(struct tanhd_model *model,
                                        struct error *err); /* Takes it over. */
+/* Loads one with the spec that feature_spec_from_peer() gives. */
+struct model_bundle *model_bundle_load_as(const void *file, size_t size,
+                                          const struct feature_spec *own, struct error *err);
 
 void model_bundle_free(struct model_bundle *bundle); /* Accepts NULL. */
 

@@ -27,9 +27,10 @@ double score_mean_label(const struct dataset *rows, size_t output)
     return mean;
 }
 
-static double error_of(const struct dataset *rows, size_t row, size_t target, const double *outputs,
-                       const struct tanhd_model_parts *parts)
+double score_error(const struct tanhd_model *model, const struct dataset *rows, size_t row,
+                   size_t target, const double *outputs)
 {
+    const struct tanhd_model_parts *parts = tanhd_model_parts(model);
     const struct output_type *type = &output_types[rows->output_kind];
     double value = type->value(outputs, rows->outputs, target);
     if (type->most_scales > 0) {
@@ -41,23 +42,31 @@ static double error_of(const struct dataset *rows, size_t row, size_t target, co
                 fmin(type->error(score_label(rows, row, target), value), LARGEST_ERROR));
 }
 
-double *score_errors(const struct tanhd_model *model, const struct dataset *rows, struct error *err)
+double *score_outputs(const struct tanhd_model *model, const struct dataset *rows,
+                      struct error *err)
 {
-    const size_t targets = score_targets(rows);
     struct tanhd_error cause;
     struct tanhd_predictor *predictor = tanhd_predictor_create(model, &cause);
     double *outputs = predictor ? calloc(rows->count * rows->outputs + 1, sizeof *outputs) : NULL;
-    double *errors = outputs ? calloc(rows->count * targets + 1, sizeof *errors) : NULL;
-    if (errors)
+    if (outputs)
         tanhd_predict_rows(predictor, rows->features, rows->count, outputs);
+    else
+        error_no_memory(err);
+    tanhd_predictor_free(predictor);
+    return outputs;
+}
+
+double *score_errors(const struct tanhd_model *model, const struct dataset *rows, struct error *err)
+{
+    const size_t targets = score_targets(rows);
+    double *outputs = score_outputs(model, rows, err);
+    double *errors =
+        outputs ? calloc_or_error(rows->count * targets + 1, sizeof *errors, err) : NULL;
     for (size_t row = 0; errors && row < rows->count; row++)
         for (size_t t = 0; t < targets; t++)
             errors[row * targets + t] =
-                error_of(rows, row, t, outputs + row * rows->outputs, tanhd_model_parts(model));
-    tanhd_predictor_free(predictor);
+                score_error(model, rows, row, t, outputs + row * rows->outputs);
     free(outputs);
-    if (!errors)
-        error_no_memory(err);
     return errors;
 }
 

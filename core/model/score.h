@@ -18,6 +18,12 @@ size_t score_targets(const struct dataset *rows);
 double *score_errors(const struct tanhd_model *model, const struct dataset *rows,
                      struct error *err);
 
+/* The two halves of that: [rows][outputs], likewise released, and one error from a row's. */
+double *score_outputs(const struct tanhd_model *model, const struct dataset *rows,
+                      struct error *err);
+double score_error(const struct tanhd_model *model, const struct dataset *rows, size_t row,
+                   size_t target, const double *outputs);
+
 /* The mean squared error or, for classes, the accuracy from 0 to 1. */
 int score_fit(const struct tanhd_model *model, const struct dataset *rows, double *score,
               struct error *err);

@@ -19,6 +19,7 @@
 #include "models/trouble_log.h"
 #include "ops/operations.h"
 #include "protocol/message.h"
+#include "publish/fleet_exchange.h"
 #include "publish/http_renderer.h"
 #include "publish/modbus_outputs.h"
 #include "samples/recorder.h"
@@ -51,6 +52,7 @@ struct daemon {
     struct deployer deployer;
     struct eval_scheduler eval_scheduler;
     struct monitor_scheduler monitor_scheduler;
+    struct fleet_scheduler fleet_scheduler;
     struct trouble_log trouble_log;
     struct rounds rounds;
     struct cache_planner cache_planner;
@@ -61,6 +63,7 @@ struct daemon {
 
     struct events events;
     struct modbus_outputs modbus_outputs;
+    struct fleet_exchange fleet_exchange;
     struct latency predict_latency;
     struct snapshot_builder snapshots;
     struct http_renderer renderer;
@@ -238,6 +241,7 @@ static void stop(struct daemon *daemon)
     http_renderer_stop(&daemon->renderer);
     sources_stop(&daemon->sources);
     samples_stop(&daemon->samples);
+    fleet_scheduler_stop(&daemon->fleet_scheduler);
     recorder_stop(&daemon->recorder);
     writer_stop(daemon->samples.writer);
     rounds_stop(&daemon->rounds);
@@ -295,6 +299,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
         .deployer = &daemon->deployer,
         .rounds = &daemon->rounds,
         .monitors = &daemon->monitor_scheduler,
+        .fleets = &daemon->fleet_scheduler,
         .sources = &daemon->sources,
         .events = &daemon->events,
         .snapshots = &daemon->snapshots,
@@ -310,12 +315,15 @@ static int join_parts(struct daemon *daemon, struct error *err)
     monitor_scheduler_start(&daemon->monitor_scheduler, registry, &daemon->monitors,
                             &daemon->recorder);
     eval_scheduler_start(&daemon->eval_scheduler, &daemon->deployer);
+    fleet_scheduler_start(&daemon->fleet_scheduler, registry, samples);
     trouble_log_start(&daemon->trouble_log, registry);
     cache_planner_start(&daemon->cache_planner, registry, samples);
-    daemon->sources.mqtt_handler =
+    daemon->sources.mqtt_handlers[MQTT_PUBLISHER] =
         events_start(&daemon->events, registry, &daemon->recorder, &daemon->server);
     daemon->modbus_outputs = (struct modbus_outputs){registry, samples};
     daemon->sources.modbus_handler = modbus_outputs_handler(&daemon->modbus_outputs);
+    daemon->sources.mqtt_handlers[MQTT_FLEET] =
+        fleet_exchange_start(&daemon->fleet_exchange, &daemon->fleet_scheduler);
     snapshot_builder_start(&daemon->snapshots);
     return http_renderer_start(&daemon->renderer, &daemon->snapshots, &daemon->sources.http_handler,
                                err);
@@ -347,6 +355,7 @@ static int open_state(struct daemon *daemon, struct configuration *first, struct
     if (configure(daemon, first, err))
         return -1;
     warn_of_known_inputs(daemon->settings, NULL);
+    fleet_scheduler_load(&daemon->fleet_scheduler, daemon->store);
     if (samples_fill_cache(&daemon->samples, daemon->store, err) == 0)
         return 0;
     return store_replace_if_damaged(daemon->store, err)

@@ -129,6 +129,7 @@ static int run(struct store_job *job, struct store *store, struct error *err)
     struct evaluators *evaluators = txn->deployer->evaluators;
     if (store_read_deployment(store_reader(store), txn->name, &txn->deployment, err))
         return -1;
+    evaluators_set_fleet(evaluators, store, txn->name, txn->fleet);
     evaluators_update(evaluators, store, txn->name, txn->now, EVAL_NO_CHANGES, &txn->result);
     if (act(txn, store, err))
         return -1;
@@ -181,6 +182,7 @@ static void end(struct store_job *job, const struct error *failure)
     stored_model_free(&txn->stored);
     round_report_free(&txn->report);
     model_version_release(txn->serving);
+    fleet_release(txn->fleet);
     eval_result_free(&txn->result);
     free(txn);
 }
@@ -204,6 +206,7 @@ struct deployment_txn *deployment_txn_create(const struct deployer *deployer, co
                                    .action = action,
                                    .is_monitor = model && model_is_monitor(model),
                                    .since = model ? model->monitor.since : INT64_MIN,
+                                   .fleet = model ? fleet_retain(model->fleet) : NULL,
                                    .now = clock_rows_until(),
                                    .report = ROUND_REPORT_EMPTY};
     snprintf(txn->name, sizeof txn->name, "%s", name);

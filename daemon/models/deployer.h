@@ -20,6 +20,7 @@ struct deployment_txn {
     enum deployment_action action;
     bool is_monitor;
     int64_t since; /* As the monitor's status has it. */
+    struct fleet *fleet;
     int64_t now;
 
     /* Set by the caller, as the action needs. The transaction owns them. */

@@ -23,6 +23,7 @@ struct eval_job {
     struct eval_item {
         char name[NAME_SIZE];
         struct eval_changes changes;
+        struct fleet *fleet;
         struct eval_result result;
     } items[];
 };
@@ -86,6 +87,7 @@ static int run_job(struct store_job *base, struct store *store, struct error *er
     struct eval_job *job = (struct eval_job *)base;
     struct evaluators *evaluators = job->scheduler->deployer->evaluators;
     for (struct eval_item *item = job->items; item != ARRAY_END(job->items, job->count); item++) {
+        evaluators_set_fleet(evaluators, store, item->name, item->fleet);
         evaluators_update(evaluators, store, item->name, job->now, item->changes, &item->result);
         if (evaluators_save(evaluators, store, item->name, err))
             return -1;
@@ -111,6 +113,7 @@ static void end_job(struct store_job *base, const struct error *failure)
         if (!failure)
             registry_evaluate(registry, item->name, &item->result);
         eval_result_free(&item->result);
+        fleet_release(item->fleet);
     }
     if (job->is_own) {
         scheduler->own_jobs--;
@@ -145,6 +148,7 @@ static struct store_job *plan_job(void *context, const struct sample_batch *batc
         struct eval_state *state = &scheduler->states[due[i]->slot];
         snprintf(job->items[i].name, NAME_SIZE, "%s", due[i]->settings->name);
         job->items[i].changes = state->changes;
+        job->items[i].fleet = fleet_retain(due[i]->fleet);
         if (state->unsaved_withdrawal < state->changes.withdrawn)
             job->items[i].changes.withdrawn = state->unsaved_withdrawal;
         state->changes = EVAL_NO_CHANGES;
@@ -244,6 +248,11 @@ static void roll_back(struct eval_scheduler *scheduler, const struct model *mode
     deployment_txn_submit(txn);
 }
 
+static bool is_ranked(const struct fleet *fleet)
+{
+    return fleet && fleet->ranking.committee.errors;
+}
+
 static void on_model(void *context, const struct model_event *event)
 {
     struct eval_scheduler *scheduler = context;
@@ -251,9 +260,13 @@ static void on_model(void *context, const struct model_event *event)
     if (event->kind == MODEL_ADDED)
         *state = (struct eval_state){INT64_MIN, EVAL_NO_CHANGES,
                                      .unsaved_withdrawal = EVALUATOR_NO_CHANGE};
-    /* The reload has resumed its evaluator, and an update brings the new snapshot. */
-    const bool is_switched = event->kind == MODEL_RECONFIGURED &&
-                             event->old_settings->correction != event->model->settings->correction;
+    /* After a reload that has resumed its evaluator, and for a first committee, which is tried on
+     * the recent labels, an update brings the new snapshot. */
+    const bool is_switched =
+        (event->kind == MODEL_RECONFIGURED &&
+         event->old_settings->correction != event->model->settings->correction) ||
+        (event->kind == MODEL_RANKED && is_ranked(event->model->fleet) &&
+         !is_ranked(event->old_fleet));
     if (is_switched && event->model->serving)
         state->changes.written = clock_rows_until();
     if ((event->has_new_version || is_switched) && scheduler->own_jobs == 0)

@@ -22,6 +22,7 @@ struct entry {
     struct model_version *serving;
     struct model_bundle *predecessor; /* Or NULL. Its `model` is NULL while that is not needed. */
     int64_t predecessor_number;
+    struct fleet *fleet;
     bool stands_in;              /* For a newer version, which should serve but is damaged. */
     struct evaluator *evaluator; /* NULL without a version, and after a failure. */
     int64_t saved_through;       /* Of the stored checkpoint, or UNSAVED. */
@@ -43,6 +44,7 @@ static void empty_entry(struct entry *entry)
 static void free_entry(void *entry)
 {
     empty_entry(entry);
+    fleet_release(((struct entry *)entry)->fleet);
     free(entry);
 }
 
@@ -138,7 +140,8 @@ static int read_versions(struct entry *entry, struct store_reader *reader, bool 
 
 static struct evaluator_models models_of(const struct entry *entry)
 {
-    return (struct evaluator_models){entry->serving->bundle, entry->predecessor, entry->corrects};
+    return (struct evaluator_models){entry->serving->bundle, entry->predecessor, entry->corrects,
+                                     fleet_committee(entry->fleet, entry->serving)};
 }
 
 static int resume(struct entry *entry, struct store_reader *reader, int64_t now, struct error *err)
@@ -283,6 +286,19 @@ static int update(struct entry *entry, struct store_reader *reader, int64_t now,
     result->snapshot =
         eval_snapshot_copy(evaluator_snapshot(entry->evaluator), entry->serving->bundle, err);
     return result->snapshot ? 0 : -1;
+}
+
+void evaluators_set_fleet(struct evaluators *evaluators, struct store *store, const char *name,
+                          struct fleet *fleet)
+{
+    struct error err; /* The update meets the same failure. */
+    struct entry *entry = find(evaluators, store, name, &err);
+    if (!entry || entry->fleet == fleet)
+        return;
+    if (entry->evaluator)
+        evaluator_set_committee(entry->evaluator, fleet_committee(fleet, entry->serving));
+    fleet_release(entry->fleet);
+    entry->fleet = fleet_retain(fleet);
 }
 
 void evaluators_update(struct evaluators *evaluators, struct store *store, const char *name,

@@ -40,6 +40,10 @@ int evaluators_load(struct evaluators *evaluators, struct store *store,
                     const struct settings *settings, int64_t now, struct model_state *states,
                     struct error *err);
 
+/* Tells it a model's fleet, which may be NULL, ahead of an update or a deployment. */
+void evaluators_set_fleet(struct evaluators *evaluators, struct store *store, const char *name,
+                          struct fleet *fleet);
+
 /* Takes in a model's labels, and checks its channels. It adds to the result's
  * findings, replaces the rest, and writes nothing. A failure is only logged, since predictions can
  * do without corrections. */

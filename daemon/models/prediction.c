@@ -18,6 +18,18 @@
 
 #define FORMULA_WORK_ON_LOOP 50000 /* About as long. */
 
+/* The specs that a model's predictions read: the serving version's, and its committee's. */
+static size_t list_specs(const struct model *model,
+                         const struct feature_spec *specs[MOST_PEERS + 1])
+{
+    size_t count = 0;
+    for (; model->fleet && count < model->fleet->ranking.committee.count; count++)
+        specs[count] = model->fleet->ranking.committee.members[count]->spec;
+    if (model->serving)
+        specs[count++] = model->serving->spec;
+    return count;
+}
+
 int cache_planner_plan(const struct cache_planner *planner, struct error *err)
 {
     const struct settings *settings = planner->registry->settings;
@@ -28,8 +40,11 @@ int cache_planner_plan(const struct cache_planner *planner, struct error *err)
         const struct model *model = planner->registry->models[i];
         if (model_is_monitor(model)) /* It is scored from the store. */
             continue;
-        if (cache_track(plan, model->settings->spec, settings, err) ||
-            (model->serving && cache_track(plan, model->serving->spec, settings, err))) {
+        const struct feature_spec *specs[MOST_PEERS + 1];
+        int result = cache_track(plan, model->settings->spec, settings, err);
+        for (size_t k = list_specs(model, specs); result == 0 && k > 0; k--)
+            result = cache_track(plan, specs[k - 1], settings, err);
+        if (result) {
             cache_free(plan);
             return -1;
         }
@@ -41,12 +56,17 @@ int cache_planner_plan(const struct cache_planner *planner, struct error *err)
 static void on_model(void *context, const struct model_event *event)
 {
     const struct cache_planner *planner = context;
+    const bool has_new_specs =
+        event->kind == MODEL_RANKED || (event->kind == MODEL_DEPLOYED && event->has_new_version);
+    if (!has_new_specs || model_is_monitor(event->model))
+        return;
+    const struct feature_spec *specs[MOST_PEERS + 1];
+    bool is_covered = true;
+    for (size_t k = list_specs(event->model, specs); is_covered && k > 0; k--)
+        is_covered =
+            cache_covers(planner->samples->plan, specs[k - 1], planner->registry->settings);
     struct error err;
-    if (event->kind == MODEL_DEPLOYED && event->has_new_version &&
-        !model_is_monitor(event->model) &&
-        !cache_covers(planner->samples->plan, event->model->serving->spec,
-                      planner->registry->settings) &&
-        cache_planner_plan(planner, &err))
+    if (!is_covered && cache_planner_plan(planner, &err))
         log_warning("model %s: its predictions will have to read the store: %s",
                     event->model->settings->name, err.message);
 }
@@ -60,7 +80,9 @@ void cache_planner_start(struct cache_planner *planner, struct registry *registr
 
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err)
 {
-    const struct feature_spec *spec = model->serving->spec;
+    struct model_version *version = model_predictor(model);
+    const struct eval_snapshot *snapshot = model_predictor_snapshot(model);
+    const struct feature_spec *spec = version->spec;
     struct prediction *prediction =
         malloc(sizeof *prediction + spec->value_count * sizeof(struct correction) +
                (spec->feature_count + spec->output_count) * sizeof(double));
@@ -69,7 +91,7 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
         return NULL;
     }
     *prediction = (struct prediction){
-        .version = model_version_retain(model->serving),
+        .version = model_version_retain(version),
         .outdated = model->outdated,
         .time = time,
         .after = INT64_MIN,
@@ -78,13 +100,15 @@ struct prediction *prediction_create(const struct model *model, int64_t time, st
     memcpy(prediction->name, model->settings->name, strnlen(model->settings->name, NAME_SIZE - 1));
     prediction->features = (double *)(prediction->corrections + spec->value_count);
     prediction->outputs = prediction->features + spec->feature_count;
-    eval_snapshot_correction(model->snapshot, model->serving->bundle, time,
-                             prediction->corrections);
+    eval_snapshot_correction(snapshot, version->bundle, time, prediction->corrections);
     /* After a reload, the snapshot is a moment behind the settings. */
-    if (model->settings->correction == SETTINGS_CORRECTION_OFF && model->snapshot &&
-        error_tracker_corrects(model->snapshot->after))
-        eval_snapshot_correction(NULL, model->serving->bundle, time, prediction->corrections);
-    return prediction;
+    if (model->settings->correction == SETTINGS_CORRECTION_OFF && snapshot &&
+        error_tracker_corrects(snapshot->after))
+        eval_snapshot_correction(NULL, version->bundle, time, prediction->corrections);
+    if (borrowing_create(&prediction->borrowing, model, time, err) == 0)
+        return prediction;
+    prediction_free(prediction);
+    return NULL;
 }
 
 void prediction_free(struct prediction *prediction)
@@ -92,6 +116,7 @@ void prediction_free(struct prediction *prediction)
     if (!prediction)
         return;
     model_version_release(prediction->version);
+    borrowing_free(prediction->borrowing);
     free(prediction->overrides);
     free(prediction->trajectory);
     cache_free(prediction->cache);
@@ -114,6 +139,8 @@ int64_t prediction_target_time(const struct prediction *prediction, size_t value
 
 bool prediction_is_out_of_range(const struct prediction *prediction, size_t feature)
 {
+    if (!prediction->version->bundle->model)
+        return borrowing_is_out_of_range(prediction->borrowing, prediction->features, feature);
     const struct tanhd_model_parts *parts = tanhd_model_parts(prediction->version->bundle->model);
     return prediction->features[feature] < parts->input_low[feature] ||
            prediction->features[feature] > parts->input_high[feature] ||
@@ -129,10 +156,13 @@ static int run(struct prediction *prediction, struct tanhd_predictor *predictor,
 {
     const struct feature_spec *spec = prediction->version->spec;
     const struct output_type *type = output_type(spec);
-    if (!prediction->trajectory)
+    if (predictor && !prediction->trajectory)
         tanhd_predict(predictor, prediction->features, prediction->outputs);
-    else if (trajectory_run(prediction->trajectory, predictor, prediction->features,
-                            prediction->outputs, err))
+    if (prediction->trajectory && trajectory_run(prediction->trajectory, predictor,
+                                                 prediction->features, prediction->outputs, err))
+        return -1;
+    if (prediction->borrowing && borrowing_apply(prediction->borrowing, prediction->version->bundle,
+                                                 prediction->outputs, prediction->corrections, err))
         return -1;
     bool is_finite = true;
     for (size_t i = 0; i < spec->output_count; i++)
@@ -166,16 +196,21 @@ static int scan_known(void *context, const char *channel, int64_t after, int64_t
                             visit_context, err);
 }
 
-static int find_features(struct prediction *prediction, struct live_row *row,
+/* Of its own version, and with that the answers of its peers. */
+static int find_features(struct prediction *prediction, struct live_row *row, bool is_on_loop,
                          const struct sample_source *source, struct error *err)
 {
     struct known_samples known = {source, prediction->after};
-    const double *features =
-        live_row_build(row, &(struct sample_source){.scan = scan_known, .context = &known},
-                       prediction->time, prediction->overrides, prediction->override_count, err);
+    const struct row_question question = {{.scan = scan_known, .context = &known},
+                                          prediction->time,
+                                          prediction->overrides,
+                                          prediction->override_count};
+    const double *features = live_row_build(row, &question.source, question.time,
+                                            question.overrides, question.override_count, err);
     if (!features && err->code == ERROR_MISSING_INPUT && prediction->after != INT64_MIN)
         error_prefix(err, "the clock had gone back, so samples from before that do not count");
-    if (!features)
+    if (!features ||
+        (prediction->borrowing && borrowing_ask(prediction->borrowing, &question, is_on_loop, err)))
         return -1;
     memcpy(prediction->features, features,
            prediction->version->spec->feature_count * sizeof *features);
@@ -228,10 +263,11 @@ enum prediction_state prediction_try(struct prediction *prediction, struct sampl
         prediction->after = now->ages_known_from - 1;
 
     const struct sample_source source = cache_source(&reader);
-    if (find_features(prediction, workspace->row, &source, err)) {
-        if (!reader.missed && !reader.is_spent)
+    const bool is_heavy = prediction->borrowing && borrowing_is_heavy(prediction->borrowing);
+    if (is_heavy || find_features(prediction, workspace->row, true, &source, err)) {
+        if (!is_heavy && !reader.missed && !reader.is_spent)
             return PREDICTION_FAILED;
-        prediction->cache = reader.missed ? NULL : cache_share(reader.cache);
+        prediction->cache = reader.missed || !reader.cache ? NULL : cache_share(reader.cache);
         return samples_copy_uncommitted(samples, prediction->version->spec,
                                         &prediction->uncommitted, err)
                    ? PREDICTION_FAILED
@@ -257,7 +293,7 @@ static int read_store(struct prediction *prediction, struct live_row *row, const
         const struct sample_source stored = store_reader_source(reader);
         struct sample_overlay overlay = {set, &stored};
         const struct sample_source source = sample_overlay_source(&overlay);
-        result = find_features(prediction, row, &source, err);
+        result = find_features(prediction, row, false, &source, err);
     }
     store_reader_close(reader);
     sample_set_free(set);
@@ -269,7 +305,7 @@ static int read_features(struct prediction *prediction, struct live_row *row, co
 {
     struct cache_reader reader = {.cache = prediction->cache};
     const struct sample_source source = cache_shared_source(&reader);
-    if (reader.cache && find_features(prediction, row, &source, err) == 0)
+    if (reader.cache && find_features(prediction, row, false, &source, err) == 0)
         return 0;
     return reader.cache && !reader.missed ? -1 : read_store(prediction, row, folder, err);
 }

@@ -5,6 +5,7 @@
 #ifndef MODELS_PREDICTION_H
 #define MODELS_PREDICTION_H
 
+#include "models/borrowing.h"
 #include "models/registry.h"
 #include "models/trajectory.h"
 #include "samples/samples.h"
@@ -38,11 +39,13 @@ struct prediction {
     struct correction *corrections; /* For each value. */
     double *features, *outputs;
     bool has_features;
+    struct borrowing *borrowing; /* NULL unless peers have a share. */
     struct cache *cache; /* A share of it, if it has more samples to read than suit the loop. */
     struct uncommitted uncommitted; /* For one that has to read the store. */
 };
 
-/* On the loop. The model must have a version. Release the result with prediction_free(). */
+/* On the loop. It is by model_predictor(), which must not be NULL. Release the result with
+ * prediction_free(). */
 struct prediction *prediction_create(const struct model *model, int64_t time, struct error *err);
 void prediction_free(struct prediction *prediction); /* Accepts NULL. */
 

@@ -50,7 +50,8 @@ static void on_samples(void *context, struct samples_change change)
 static void on_model(void *context, const struct model_event *event)
 {
     struct prediction_log *log = context;
-    if (event->kind == MODEL_ADDED || event->has_new_version) {
+    if (event->kind == MODEL_ADDED || event->has_new_version ||
+        (event->kind == MODEL_RANKED && !event->old_fleet)) {
         log->of[event->model->slot] = (struct logged_model){0};
         log->on_wake(log->context);
     }
@@ -79,7 +80,7 @@ void prediction_log_start(struct prediction_log *log, struct registry *registry,
 
 bool prediction_log_wants(const struct prediction_log *log, const struct model *model)
 {
-    return model->serving && !model_is_monitor(model) && !log->of[model->slot].is_asleep;
+    return model_predictor(model) && !model_is_monitor(model) && !log->of[model->slot].is_asleep;
 }
 
 /* A model that reads only the calendar never fails, so it is given a day. */

@@ -89,6 +89,7 @@ static void diagnose(struct model *model)
 static void free_slot(struct model *model)
 {
     serve(model, NULL);
+    fleet_release(model->fleet);
     monitor_status_free(&model->monitor);
     *model = (struct model){0};
 }
@@ -239,6 +240,49 @@ void registry_acknowledge(struct registry *registry, const struct stored_alarm *
     announce(registry,
              &(struct model_event){MODEL_ALARM, model, .alarm_news = ALARM_NEWS_ACKNOWLEDGED,
                                    .alarm = alarm});
+}
+
+void registry_set_fleet(struct registry *registry, const char *name, struct fleet *fleet)
+{
+    struct model *model = find(registry, name);
+    if (!model || model_is_monitor(model) || fleet == model->fleet)
+        return;
+    struct fleet *old = model->fleet;
+    model->fleet = fleet_retain(fleet);
+    announce(registry, &(struct model_event){MODEL_RANKED, model, .old_fleet = old});
+    fleet_release(old);
+}
+
+struct model_version *model_predictor(const struct model *model)
+{
+    return model->serving || !model->fleet ? model->serving : model->fleet->stand_in;
+}
+
+const struct eval_snapshot *model_predictor_snapshot(const struct model *model)
+{
+    return model->serving || !model->fleet ? model->snapshot : model->fleet->ranking.snapshot;
+}
+
+static double share_of(const struct model *model, const struct committee *committee, int64_t time,
+                       size_t value)
+{
+    return model->serving ? eval_snapshot_share(model->snapshot, model->serving->bundle, committee,
+                                                time, value)
+                          : 1;
+}
+
+double model_borrowed_share(const struct model *model, int64_t time, double *shares)
+{
+    const struct model_version *version = model_predictor(model);
+    const struct committee *committee = fleet_committee(model->fleet, version);
+    double sum = 0;
+    for (size_t v = 0; committee && v < version->spec->value_count; v++) {
+        const double share = share_of(model, committee, time, v);
+        sum += share;
+        if (shares)
+            shares[v] = share;
+    }
+    return committee ? sum / (double)version->spec->value_count : 0;
 }
 
 bool model_is_monitor(const struct model *model)

@@ -12,6 +12,7 @@
 #include "evaluate/deployment.h"
 #include "evaluate/diagnosis.h"
 #include "evaluate/eval_snapshot.h"
+#include "models/fleet.h"
 #include "models/monitor_status.h"
 #include "models/version.h"
 
@@ -27,6 +28,7 @@ struct model {
     bool outdated;                  /* That was trained under another configuration. */
     struct eval_snapshot *snapshot; /* Of that version, or NULL. */
     struct diagnosis diagnosis;     /* Finds nothing without a version. */
+    struct fleet *fleet;            /* NULL without peers. */
     /* If settings->spec->is_monitor. A version of the other kind never serves, and a monitor has no
      * snapshot. */
     struct monitor_status monitor;
@@ -80,11 +82,13 @@ struct model_event {
         MODEL_SCORED,      /* It has a new `monitor`. This comes after that job's alarms. */
         MODEL_ALARM,       /* `alarm_news` of `alarm` is on the disk. */
         MODEL_REBASELINED, /* It is learning from now on. */
+        MODEL_RANKED,      /* It has a new `fleet`, and `old_fleet` was the one before. */
     } kind;
     const struct model *model;
     bool has_new_version; /* One has begun to serve with this event. */
 
     const struct model_settings *old_settings;
+    const struct fleet *old_fleet;
     enum deployment_action action;
     const struct round_report *report;
     const struct finding *finding;
@@ -127,7 +131,7 @@ void registry_configure(struct registry *registry, const struct settings *settin
 const struct model *registry_find(const struct registry *registry, const char *name,
                                   struct error *err);
 
-/* The next four do nothing for a model that has been removed. */
+/* The next five do nothing for a model that has been removed. */
 
 /* Takes in a committed deployment. `version` is NULL unless another one serves now. */
 void registry_deploy(struct registry *registry, const char *name, enum deployment_action action,
@@ -140,6 +144,17 @@ void registry_evaluate(struct registry *registry, const char *name, struct eval_
 void registry_score(struct registry *registry, const char *name, struct monitor_status *status,
                     const struct alarm_list *alarms, bool is_rebaselined);
 void registry_acknowledge(struct registry *registry, const struct stored_alarm *alarm);
+void registry_set_fleet(struct registry *registry, const char *name,
+                        struct fleet *fleet); /* Retains it. */
+
+/* The version that predictions are made by: the serving one or, until there is one, the stand-in of
+ * its fleet. Or NULL. And what is known of its errors, or NULL. */
+struct model_version *model_predictor(const struct model *model);
+const struct eval_snapshot *model_predictor_snapshot(const struct model *model);
+
+/* The share of its peers in the row of `time`, as a mean over the values. If that is not 0, it has
+ * written each value's to `shares`, which may be NULL. */
+double model_borrowed_share(const struct model *model, int64_t time, double *shares);
 
 bool model_is_monitor(const struct model *model);
 bool model_is_trained(const struct model *model); /* It has a version, and has not forgotten it. */

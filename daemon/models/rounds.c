@@ -563,6 +563,7 @@ static void on_model(void *context, const struct model_event *event)
         break;
     case MODEL_SCORED:
     case MODEL_ALARM:
+    case MODEL_RANKED:
         break;
     case MODEL_FINDING:
     case MODEL_EVALUATED:

@@ -13,9 +13,10 @@ int workspace_init(struct workspace *workspace, const struct model_version *vers
                    struct error *err)
 {
     struct tanhd_error cause;
-    workspace->predictor = tanhd_predictor_create(version->bundle->model, &cause);
+    const struct tanhd_model *model = version->bundle->model;
+    workspace->predictor = model ? tanhd_predictor_create(model, &cause) : NULL;
     workspace->row = live_row_create(version->spec, err);
-    if (workspace->predictor && workspace->row)
+    if ((workspace->predictor || !model) && workspace->row)
         return 0;
     workspace_free(workspace);
     return error_no_memory(err);
@@ -103,6 +104,19 @@ struct model_version *model_version_create(struct stored_model *stored, struct e
         err->code = ERROR_STORAGE;
     destroy(version);
     return NULL;
+}
+
+struct model_version *model_version_wrap(struct model_bundle *bundle, struct error *err)
+{
+    struct model_version *version = calloc_or_error(1, sizeof *version, err);
+    if (!version) {
+        model_bundle_free(bundle);
+        return NULL;
+    }
+    version->bundle = bundle;
+    version->spec = bundle->spec;
+    version->references = 1;
+    return version;
 }
 
 struct model_version *model_version_retain(struct model_version *version)

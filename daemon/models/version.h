@@ -13,7 +13,7 @@
 
 /* Working memory for predictions on one thread. */
 struct workspace {
-    struct tanhd_predictor *predictor;
+    struct tanhd_predictor *predictor; /* NULL for a bundle that has no network. */
     struct live_row *row;
 };
 
@@ -39,6 +39,8 @@ struct model_version {
 /* Takes over *stored, even on failure. Returns a first reference, or NULL: with ERROR_STORAGE if
  * the file is damaged or cannot be served. */
 struct model_version *model_version_create(struct stored_model *stored, struct error *err);
+/* The same for a bundle that is no version of this daemon's, such as a peer's. Its number is 0. */
+struct model_version *model_version_wrap(struct model_bundle *bundle, struct error *err);
 struct model_version *model_version_retain(struct model_version *version); /* Accepts NULL. */
 void model_version_release(struct model_version *version);                 /* Accepts NULL. */
 

@@ -2,6 +2,7 @@
 #ifndef OPS_OPERATIONS_H
 #define OPS_OPERATIONS_H
 
+#include "models/fleet_scheduler.h"
 #include "models/rounds.h"
 #include "publish/events.h"
 #include "publish/snapshot_builder.h"
@@ -15,6 +16,7 @@ struct services {
     const struct deployer *deployer;
     struct rounds *rounds;
     struct monitor_scheduler *monitors;
+    struct fleet_scheduler *fleets;
     struct sources *sources;
     struct events *events;
     struct snapshot_builder *snapshots;
@@ -41,6 +43,6 @@ extern const struct operation predict_operation, write_operation, status_operati
     channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
     history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation,
     erase_operation, mark_operation, unmark_operation, marks_operation, alarms_operation,
-    ack_operation, rebaseline_operation, read_operation;
+    ack_operation, rebaseline_operation, read_operation, offer_operation, withdraw_operation;
 
 #endif

@@ -210,8 +210,8 @@ static int check_version(const struct request *request, const struct model *mode
     return error_set(err, ERROR_BAD_REQUEST,
                      "version %lld of model \"%s\" does not serve; version %" PRId64 " does%s",
                      json_integer_value(wanted), model->settings->name, serving,
-                     model->serving->spec->is_auto ? ", and \"status\" gives its \"features\""
-                                                   : "");
+                     model->settings->spec->is_auto ? ", and \"status\" gives its \"features\""
+                                                    : "");
 }
 
 /* An input that is missing may be one that nobody is allowed to write. */
@@ -228,7 +228,11 @@ static int explain_failure(const struct feature_spec *spec, const struct setting
 static int start(struct request *request, struct error *err)
 {
     const struct services *services = request->context;
-    const struct model *model = request_trained_model(request, err);
+    const struct model *model = request_model(request, err);
+    const json_t *rows = json_object_get(request->fields, "rows");
+    /* Peers answer in its place, but not for rows, which are one model's features. */
+    if (model && (rows || !model->fleet || !model_predictor(model)))
+        model = request_trained_model(request, err);
     const bool is_live = !json_object_get(request->fields, "at");
     const struct timeline now = clock_timeline();
     int64_t time = now.time;
@@ -242,9 +246,9 @@ static int start(struct request *request, struct error *err)
     if (!prediction)
         return -1;
 
-    const bool has_trajectory = output_type(model->serving->spec)->has_trajectory;
+    const struct feature_spec *spec = prediction->version->spec;
+    const bool has_trajectory = output_type(spec)->has_trajectory;
     json_t *plan = json_object_get(request->fields, "plan");
-    const json_t *rows = json_object_get(request->fields, "rows");
     if (plan && (!has_trajectory || rows))
         return error_set(err, ERROR_BAD_REQUEST,
                          "\"plan\" needs a model with equations, and does not go with \"rows\"");
@@ -257,8 +261,8 @@ static int start(struct request *request, struct error *err)
     const enum prediction_state state =
         prediction_try(prediction, services->samples, &now, is_live, err);
     if (state == PREDICTION_FAILED)
-        return explain_failure(model->serving->spec, services->samples->settings, err);
-    if (state == PREDICTION_DEFERRED || has_long_reply(request, model->serving->spec)) {
+        return explain_failure(spec, services->samples->settings, err);
+    if (state == PREDICTION_DEFERRED || has_long_reply(request, spec)) {
         request_offload(request, state == PREDICTION_DEFERRED ? finish_off_loop : write_reply);
         return 0;
     }

@@ -119,18 +119,19 @@ static int64_t predict_if_due(struct events *events, const struct model *model, 
     const bool publishes = mqtt_publisher_is_active(&events->mqtt);
     const bool brokers_lack_it = publishes && !state->is_published;
     state->is_published = true;
-    if (!model->serving && brokers_lack_it) {
+    const struct model_version *version = model_predictor(model);
+    if (!version && brokers_lack_it) {
         struct error err; /* It takes the place of whatever a broker has retained. */
         error_set(&err, ERROR_NOT_TRAINED, "it has no version yet");
         mqtt_publisher_send_prediction(&events->mqtt, model->settings, NULL, &err);
     }
     const bool is_heard =
         publishes || server_has_subscriber(events->server, EVENT_PREDICTION, model->settings->name);
-    if (!model->serving || !(is_heard || prediction_log_wants(&events->log, model))) {
+    if (!version || !(is_heard || prediction_log_wants(&events->log, model))) {
         state->next_prediction = 0;
         return INT64_MAX;
     }
-    const int64_t step = model->serving->spec->step, ended = now - time_phase(now, step);
+    const int64_t step = version->spec->step, ended = now - time_phase(now, step);
     const bool is_due = state->next_prediction != 0 && now >= state->next_prediction;
     if ((is_due || brokers_lack_it) && !state->predicting)
         predict_step(events, model, is_due ? ended : now, is_due);
@@ -285,7 +286,12 @@ static void on_model(void *context, const struct model_event *event)
     if (event->kind == MODEL_RECONFIGURED || event->kind == MODEL_REBASELINED ||
         (event->has_new_version && (!state->has_version || model_is_monitor(event->model))))
         state->is_published = false;
-    state->has_version = event->model->serving != NULL;
+    const bool has_version = model_predictor(event->model) != NULL;
+    if (event->kind == MODEL_RANKED && has_version != state->has_version) {
+        state->is_published = false;
+        wake(events);
+    }
+    state->has_version = has_version;
 
     if (event->kind == MODEL_SCORED)
         publish_score(events, event->model);

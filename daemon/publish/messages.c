@@ -160,6 +160,22 @@ static void add_trajectory(struct json_writer *writer, const struct trajectory *
     json_writer_close(writer, "}");
 }
 
+void message_add_origin(struct json_writer *writer, const struct prediction *prediction)
+{
+    const struct borrowing *borrowing = prediction->borrowing;
+    if (prediction->outdated)
+        json_writer_flag(writer, "outdated", true);
+    if (!borrowing || borrowing->answered == 0)
+        return;
+    json_writer_open(writer, "borrowed", '{');
+    json_writer_number(writer, "share", borrowing->share);
+    json_writer_open(writer, "peers", '[');
+    for (size_t i = 0; i < borrowing->fleet->count; i++)
+        if (borrowing->has_answered[i])
+            json_writer_text(writer, NULL, borrowing->fleet->peers[i].name);
+    json_writer_close(writer, "]}");
+}
+
 void message_add_prediction(struct json_writer *writer, const struct prediction *prediction)
 {
     const struct feature_spec *spec = prediction->version->spec;
@@ -173,6 +189,5 @@ void message_add_prediction(struct json_writer *writer, const struct prediction 
     if (prediction->trajectory)
         add_trajectory(writer, prediction->trajectory);
     message_add_out_of_range(writer, "out_of_range", prediction);
-    if (prediction->outdated)
-        json_writer_flag(writer, "outdated", true);
+    message_add_origin(writer, prediction);
 }

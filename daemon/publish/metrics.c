@@ -81,6 +81,7 @@ static struct metric model_metric(const struct status *status, const struct mode
     const struct round_report *last = &model->last_round;
     const int64_t *findings = model->journal.findings;
     const bool has_targets = !model->is_monitor;
+    const struct fleet *fleet = model->peers.fleet;
     const struct metric table[] = {
         {"model_version", (double)model_version_number(model->version),
          "The version that serves, or 0."},
@@ -99,6 +100,10 @@ static struct metric model_metric(const struct status *status, const struct mode
          "1 while its error stays far too high."},
         {"model_no_better", only_if(has_targets, model->no_better),
          "1 if it does not beat a naive baseline."},
+        {"model_peers", only_if(fleet, fleet ? (double)fleet->count : 0),
+         "Like machines whose models it has."},
+        {"model_borrowed_ratio", only_if(fleet, model->peers.share),
+         "Their share of a prediction."},
         {"model_round_failed", last->failure != NULL, "1 if its last round failed."},
         {"model_round_seconds",
          only_if(*last->cause && last->seconds != REPORT_NONE, last->seconds),

@@ -110,7 +110,7 @@ static void predict(struct wanted *wanted, const struct model *model, struct sam
     struct error shown_by_status;
     const struct timeline now = clock_timeline();
     wanted->state = PREDICTION_FAILED;
-    if (model->serving)
+    if (model_predictor(model))
         wanted->prediction =
             prediction_create(model, time_step_end(now.time, MILLISECOND), &shown_by_status);
     if (wanted->prediction)

@@ -54,26 +54,13 @@ struct sensor_topics {
     char state[];
 };
 
-/* Adds a name as one level: what has a meaning in a topic, or is not allowed in one, becomes %XX.
- * Returns the new end. */
-static char *add_level(char *end, const char *name)
-{
-    const bool is_allowed = mosquitto_validate_utf8(name, (int)strlen(name)) == MOSQ_ERR_SUCCESS;
-    *end++ = '/';
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-        const bool escapes = strchr("/+#%", *at) || (*at >= 0x80 && !is_allowed);
-        end += snprintf(end, sizeof "%XX", escapes ? "%%%02X" : "%c", *at);
-    }
-    return end;
-}
-
 /* PREFIX/MODEL/TARGET, and /EVENT unless that is NULL. */
 static const char *target_topic(const char *prefix, const char *model, const char *target,
                                 const char *event, char topic[TOPIC_SIZE])
 {
-    char *end = add_level(add_level(stpcpy(topic, prefix), model), target);
+    char *end = mqtt_add_level(mqtt_add_level(stpcpy(topic, prefix), model), target);
     if (event)
-        add_level(end, event);
+        mqtt_add_level(end, event);
     return topic;
 }
 
@@ -110,17 +97,12 @@ static const char *sensor_id(const char *prefix, const char *model, const char *
                    add_to_hash(add_to_hash(add_to_hash(0, prefix), model_key), target_key), id);
 }
 
-static bool is_below(const char *prefix, const char *topic)
-{
-    return strncmp(topic, prefix, strlen(prefix)) == 0 && topic[strlen(prefix)] == '/';
-}
-
 /* Whether tanhd has published this message. It goes by the payload's first key too, so a sensor may
  * share the prefix. `prefix` may be NULL. */
 static bool is_output(const char *prefix, const char *topic, const char *payload)
 {
     static const char start[] = "{\"" FIRST_KEY "\":";
-    return prefix && is_below(prefix, topic) &&
+    return mqtt_is_below(prefix, topic) &&
            (strcmp(topic + strlen(prefix), "/status") == 0 ||
             (strncmp(payload, start, strlen(start)) == 0 &&
              (strstr(payload, "\"target\":") || strstr(payload, "\"channels\":["))));
@@ -239,7 +221,8 @@ static void withdraw_unless_current(struct mqtt_session *session, const char *to
     if (name_map_get(&session->sensors, topic))
         return;
     mqtt_send(session->mqtt, topic, "", true);
-    if (state_topic && is_below(session->prefix, state_topic) && !is_in_use(session, state_topic))
+    if (state_topic && mqtt_is_below(session->prefix, state_topic) &&
+        !is_in_use(session, state_topic))
         mqtt_send(session->mqtt, state_topic, "", true);
 }
 
@@ -273,8 +256,7 @@ static bool write_estimate(struct json_writer *state, const struct prediction *p
                            const char *target)
 {
     const struct feature_spec *spec = prediction->version->spec;
-    if (prediction->outdated)
-        json_writer_flag(state, "outdated", true);
+    message_add_origin(state, prediction);
     for (size_t t = 0; t < spec->target_count; t++) {
         if (strcmp(spec->targets[t].name, target) == 0) {
             message_add_target(state, prediction, t);
@@ -362,6 +344,8 @@ static bool intercept(void *context, const struct settings *settings,
                       const struct mqtt_event *message)
 {
     struct mqtt_session *session = context;
+    if (message->kind != MQTT_MESSAGE)
+        return false;
     /* After a reload, this section may be on its way out, and no longer among the settings. */
     if (*session->prefix && (take_own_topic(session, message) ||
                              is_output(session->prefix, message->topic, message->text)))
@@ -374,7 +358,7 @@ static bool intercept(void *context, const struct settings *settings,
     return false;
 }
 
-static void *open_session(void *publisher, struct mqtt *mqtt, const char *prefix,
+static void *open_session(void *publisher, struct mqtt *mqtt, const struct mqtt_settings *settings,
                           struct mqtt_options *options, struct error *err)
 {
     struct mqtt_session *session = calloc_or_error(1, sizeof *session, err);
@@ -382,10 +366,10 @@ static void *open_session(void *publisher, struct mqtt *mqtt, const char *prefix
         return NULL;
     session->publisher = publisher;
     session->mqtt = mqtt;
-    if (!prefix || !*prefix)
+    if (!settings->publish)
         return session;
     char device[ID_SIZE];
-    snprintf(session->prefix, sizeof session->prefix, "%s", prefix);
+    snprintf(session->prefix, sizeof session->prefix, "%s", settings->publish);
     snprintf(session->status_topic, sizeof session->status_topic, "%s/status", session->prefix);
     snprintf(session->discovery_filter, sizeof session->discovery_filter, DISCOVERY, "+",
              device_id(session->prefix, device), "+");
@@ -407,7 +391,8 @@ static void close_session(void *context)
 struct mqtt_handler mqtt_publisher_handler(struct mqtt_publisher *publisher, struct mqtt_feed feed)
 {
     publisher->feed = feed;
-    return (struct mqtt_handler){open_session, close_session, announce, intercept, publisher};
+    return (struct mqtt_handler){open_session, close_session, announce, intercept,
+                                 .context = publisher};
 }
 
 bool mqtt_publisher_is_active(const struct mqtt_publisher *publisher)

@@ -301,7 +301,9 @@ static void write_heading(FILE *out, const struct status *status, const struct m
     char age[STATUS_AGE_SIZE];
     fputs("<h2>", out);
     write_link(out, status, model);
-    if (model->version)
+    if (model_status_is_borrowed(model))
+        html_element(out, "span class='note'", "has no version yet, so its model is borrowed");
+    else if (model->version)
         html_element(out, "span class='note'", "version %" PRId64 ", trained %s%s%s",
                      model_version_number(model->version),
                      status_format_age(status, model->trained_at, age),
@@ -329,6 +331,7 @@ static void write_section(struct section *section)
         write_targets(section);
         write_inputs(out, section->status, model);
     }
+    fleet_summary_draw(out, &model->peers, section->status->time);
     write_training(out, model);
     write_rounds(section);
     if (lacks_history)

@@ -59,6 +59,7 @@ static int add_row(struct walk *walk, struct page_row *row, const double *featur
 {
     struct page_rows *rows = walk->rows;
     const struct feature_spec *spec = walk->spec;
+    row->is_fit &= walk->workspace.predictor != NULL; /* A borrowed model has only its records. */
     if (row->is_fit)
         tanhd_predict(walk->workspace.predictor, features, walk->outputs);
     for (size_t t = 0; row->is_fit && t < walk->request->targets; t++)

@@ -220,6 +220,13 @@ static void check_model(struct problems *found, const struct model_status *model
             model->name, model->waiting.text);
         return;
     }
+    if (model_status_is_borrowed(model)) {
+        add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
+            "%s has no version yet, so its model is borrowed from its peers; it is waiting for %s",
+            model->name, model->waiting.text);
+        check_prediction(found, model);
+        return;
+    }
     if (!model->version) {
         add(found, failure ? PROBLEM_ERROR : PROBLEM_WARNING, model,
             "%s has no version yet; it is waiting for %s", model->name, model->waiting.text);

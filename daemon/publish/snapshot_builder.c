@@ -158,9 +158,9 @@ static int describe_known(struct model_status *out, const struct model *model,
 
 static void describe_version(struct model_status *out, const struct model *model)
 {
-    const struct round_report *report = &model->serving->record.report;
-    out->version = model_version_retain(model->serving);
-    out->step = model->serving->spec->step;
+    out->version = model_version_retain(model_predictor(model));
+    const struct round_report *report = &out->version->record.report;
+    out->step = out->version->spec->step;
     out->diagnosis = model->diagnosis;
     if (*report->cause)
         out->trained_at = report->time;
@@ -221,12 +221,13 @@ static int describe_monitor(struct model_status *out, const struct model *model,
 static int describe_targets(struct model_status *out, const struct model *model,
                             struct samples *samples, struct error *err)
 {
-    const struct model_bundle *bundle = model->serving->bundle;
+    const struct model_bundle *bundle = out->version->bundle;
+    const struct eval_snapshot *snapshot = model_predictor_snapshot(model);
     out->drifting = model_is_drifting(model);
-    if (model->snapshot)
-        out->newest_label = model->snapshot->after->through;
-    out->no_better = eval_snapshot_is_no_better(model->snapshot, bundle);
-    if (fitted_parameters_of(&out->parameters, bundle->model, err))
+    if (snapshot)
+        out->newest_label = snapshot->after->through;
+    out->no_better = eval_snapshot_is_no_better(snapshot, bundle);
+    if (bundle->model && fitted_parameters_of(&out->parameters, bundle->model, err))
         return -1;
 
     out->skills = calloc(bundle->spec->target_count, sizeof *out->skills);
@@ -235,10 +236,9 @@ static int describe_targets(struct model_status *out, const struct model *model,
         return error_no_memory(err);
     out->target_count = bundle->spec->target_count;
     for (size_t t = 0; t < out->target_count; t++) {
-        out->skills[t] = eval_snapshot_skill(model->snapshot, bundle, t);
-        out->measured[t] = model->snapshot && model->snapshot->after->has_label
-                               ? model->snapshot->after->targets[t].last_label
-                               : NAN;
+        out->skills[t] = eval_snapshot_skill(snapshot, bundle, t);
+        out->measured[t] =
+            snapshot && snapshot->after->has_label ? snapshot->after->targets[t].last_label : NAN;
     }
 
     const struct timeline now = clock_timeline();
@@ -290,11 +290,13 @@ static int describe_model(struct model_status *out, const struct model *model,
     if (round_report_copy(&out->last_round, &rounds->of[model->slot].last, err) ||
         describe_known(out, model, builder->samples, err))
         return -1;
-    if (model->serving)
+    out->peers = (struct fleet_status){fleet_retain(model->fleet),
+                                       model_borrowed_share(model, INT64_MAX, NULL)};
+    if (model_predictor(model))
         describe_version(out, model);
     if (model_is_monitor(model))
         return describe_monitor(out, model, builder, err);
-    return model->serving ? describe_targets(out, model, builder->samples, err) : 0;
+    return out->version ? describe_targets(out, model, builder->samples, err) : 0;
 }
 
 /* Makes a status that lacks only its models. If a reload has removed the job's model, a page falls

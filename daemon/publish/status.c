@@ -23,6 +23,7 @@ void status_free(struct status *status)
         struct model_status *model = &status->models[i];
         round_report_free(&model->last_round);
         model_version_release(model->version);
+        fleet_release(model->peers.fleet);
         free(model->parameters.items);
         free(model->skills);
         free(model->measured);
@@ -88,6 +89,11 @@ bool model_status_is_idle(const struct model_status *model)
     if (model->is_monitor)
         return model_status_can_predict(model) && model->monitor.state == MONITOR_IDLE;
     return model->prediction_failure.code == ERROR_IDLE;
+}
+
+bool model_status_is_borrowed(const struct model_status *model)
+{
+    return model->version && model_version_number(model->version) == 0;
 }
 
 const char *model_status_state(const struct model_status *model)
@@ -246,6 +252,8 @@ static void write_prediction(struct json_writer *writer, const struct model_stat
     json_writer_open(writer, "prediction", '{');
     if (model->prediction)
         message_add_outputs(writer, "outputs", model->prediction);
+    if (model->prediction && model->prediction->borrowing)
+        message_add_origin(writer, model->prediction);
     write_error(writer, "error", &model->prediction_failure);
     json_writer_close(writer, "}");
 }
@@ -269,7 +277,7 @@ static void write_known(struct json_writer *writer, const struct model_status *m
     json_writer_close(writer, "}");
 }
 
-static void write_model(struct json_writer *writer, const struct model_status *model)
+static void write_model(struct json_writer *writer, const struct model_status *model, int64_t now)
 {
     const struct runner_result *backend = model_status_backend(model);
     const struct round_report *last = &model->last_round;
@@ -286,7 +294,7 @@ static void write_model(struct json_writer *writer, const struct model_status *m
     json_writer_text(writer, "step", duration_format(model->step, step));
     if (model->parameters.applies)
         json_writer_value(writer, "parameters", fitted_parameters_to_json(&model->parameters));
-    if (model->version && model->version->spec->is_auto)
+    if (model_version_number(model->version) > 0 && model->version->spec->is_auto)
         write_choice(writer, model->version->spec);
     if (model->known_until)
         write_known(writer, model);
@@ -301,6 +309,7 @@ static void write_model(struct json_writer *writer, const struct model_status *m
         json_writer_flag(writer, "no_better", model->no_better);
         json_writer_flag(writer, "drifting", model->drifting);
         write_prediction(writer, model);
+        fleet_summary_write(writer, &model->peers, now);
     }
     json_writer_flag(writer, "training", model->training);
     json_writer_value(writer, "waiting_for", message_text(model->waiting.text));
@@ -345,6 +354,6 @@ void status_write(struct json_writer *writer, const struct status *status)
 
     json_writer_open(writer, "models", '{');
     for (size_t i = 0; i < status->model_count; i++)
-        write_model(writer, &status->models[i]);
+        write_model(writer, &status->models[i], status->time);
     json_writer_close(writer, "}");
 }

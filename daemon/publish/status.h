@@ -9,6 +9,7 @@
 #include "models/prediction.h"
 #include "models/waiting.h"
 #include "protocol/json_writer.h"
+#include "publish/fleet_summary.h"
 #include "publish/journal.h"
 #include "publish/latency.h"
 #include "publish/page_range.h"
@@ -58,8 +59,11 @@ struct model_status {
     double sensitivity;
     char *mismatch; /* What is wrong with its patterns, to follow its name; or NULL. */
 
-    struct model_version *version; /* That serves. If there is none, the rest is all zero. */
-    int64_t trained_at;            /* But for this, which is then STATUS_NO_TIME. */
+    struct fleet_status peers;
+
+    /* As model_predictor() has it. If there is none, the rest is all zero. */
+    struct model_version *version;
+    int64_t trained_at; /* But for this, which is then STATUS_NO_TIME. */
     struct fitted_parameters parameters;
     struct target_skill *skills; /* For each of its targets. */
     size_t target_count;
@@ -128,6 +132,8 @@ const char *status_format_age(const struct status *status, int64_t time,
  * learning or silent. */
 bool model_status_can_predict(const struct model_status *model);
 bool model_status_is_idle(const struct model_status *model);
+bool model_status_is_borrowed(
+    const struct model_status *model); /* It has only its peers' models. */
 
 /* A monitor's state in a word, which may also be "learning" or "silent". */
 const char *model_status_state(const struct model_status *model);

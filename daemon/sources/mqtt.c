@@ -4,6 +4,8 @@
  * next one. When a device says that it is offline, each of its channels gets a gap instead. */
 #include "sources/mqtt.h"
 
+#include <mosquitto.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,7 +15,8 @@
 #include "sources/mqtt_payload.h"
 #include "sources/source.h"
 
-_Static_assert(MQTT_WARNINGS <= SOURCE_WARNINGS, "each kind of warning has a place in the status");
+_Static_assert(MQTT_WARNINGS < SOURCE_WARNINGS,
+               "each kind of warning, and the fleet's, has a place in the status");
 
 static const struct mqtt_format *const formats[] = {
     [PAYLOAD_JSON] = &mqtt_json_format,
@@ -28,8 +31,9 @@ struct mqtt {
     uint64_t messages;        /* That have been read. */
     struct mailbox *mailbox;
     struct mqtt_client *client; /* NULL once the mailbox is closed. */
-    const struct mqtt_handler *handler;
-    void *session; /* The handler's. */
+    bool is_connected;
+    const struct mqtt_handler *handlers;
+    void *sessions[MQTT_HANDLERS]; /* Theirs. */
 
     const struct mqtt_format *format;
     void *reader; /* The format's. */
@@ -164,19 +168,77 @@ static void read_message(struct mqtt *mqtt, const struct mqtt_event *message)
     mqtt->format->read(mqtt->reader, &mqtt->host, &payload);
 }
 
-void mqtt_send(struct mqtt *mqtt, const char *topic, const char *text, bool retain)
+void mqtt_send_bytes(struct mqtt *mqtt, const char *topic, const void *bytes, size_t size,
+                     bool retain)
 {
-    if (text && mqtt->client && mqtt_client_send(mqtt->client, topic, text, strlen(text), retain))
+    if (bytes && mqtt->client && mqtt_client_send(mqtt->client, topic, bytes, size, retain))
         mqtt->source.status.published++;
     else
         mqtt->source.status.unpublished++;
 }
 
+void mqtt_send(struct mqtt *mqtt, const char *topic, const char *text, bool retain)
+{
+    mqtt_send_bytes(mqtt, topic, text, text ? strlen(text) : 0, retain);
+}
+
+int mqtt_subscribe(struct mqtt *mqtt, const char *filter)
+{
+    return mqtt->client ? mqtt_client_subscribe(mqtt->client, filter) : 0;
+}
+
+void mqtt_unsubscribe(struct mqtt *mqtt, const char *filter)
+{
+    if (mqtt->client)
+        mqtt_client_unsubscribe(mqtt->client, filter);
+}
+
+bool mqtt_is_connected(const struct mqtt *mqtt)
+{
+    return mqtt->client && mqtt->is_connected;
+}
+
+void mqtt_warn_of_fleet(struct mqtt *mqtt, const char *text)
+{
+    source_warn(&mqtt->source, MQTT_WARNINGS, text);
+}
+
+void mqtt_ignore(struct mqtt *mqtt, const char *why)
+{
+    struct sink *sink = source_sink(&mqtt->source, clock_wall());
+    sink->ignore(sink, NULL, why);
+}
+
+char *mqtt_add_level(char *end, const char *name)
+{
+    const bool is_allowed = mosquitto_validate_utf8(name, (int)strlen(name)) == MOSQ_ERR_SUCCESS;
+    *end++ = '/';
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        const bool escapes = strchr("/+#%", *at) || (*at >= 0x80 && !is_allowed);
+        end += snprintf(end, sizeof "%XX", escapes ? "%%%02X" : "%c", *at);
+    }
+    return end;
+}
+
+bool mqtt_is_below(const char *prefix, const char *topic)
+{
+    const size_t length = prefix ? strlen(prefix) : 0;
+    return length > 0 && strncmp(topic, prefix, length) == 0 && topic[length] == '/';
+}
+
 static void announce(struct source *source)
 {
     const struct mqtt *mqtt = (struct mqtt *)source;
-    if (mqtt->client)
-        mqtt->handler->announce(mqtt->session, source_settings(source));
+    for (size_t i = 0; mqtt->client && i < MQTT_HANDLERS; i++)
+        mqtt->handlers[i].announce(mqtt->sessions[i], source_settings(source));
+}
+
+static bool is_intercepted(const struct mqtt *mqtt, const struct mqtt_event *event)
+{
+    for (size_t i = 0; i < MQTT_HANDLERS; i++)
+        if (mqtt->handlers[i].intercept(mqtt->sessions[i], source_settings(&mqtt->source), event))
+            return true;
+    return false;
 }
 
 /* Returns false if none was waiting. */
@@ -190,7 +252,8 @@ static bool take_event(struct mqtt *mqtt)
     mqtt->host.settings = settings;
     switch (event->kind) {
     case MQTT_MESSAGE:
-        if (!mqtt->handler->intercept(mqtt->session, source_settings(source), event))
+    case MQTT_ACKNOWLEDGED:
+        if (!is_intercepted(mqtt, event) && event->kind == MQTT_MESSAGE)
             read_message(mqtt, event);
         break;
     case MQTT_SUBSCRIBED:
@@ -198,9 +261,15 @@ static bool take_event(struct mqtt *mqtt)
         source_sink(source, event->arrival);
         if (mqtt->format->reconnect)
             mqtt->format->reconnect(mqtt->reader, &mqtt->host);
+        mqtt->is_connected = true;
+        for (size_t i = 0; i < MQTT_HANDLERS; i++)
+            if (mqtt->handlers[i].connect)
+                mqtt->handlers[i].connect(mqtt->sessions[i]);
         announce(source);
         break;
+    case MQTT_TOPIC_REFUSED:
     case MQTT_FAILED:
+        mqtt->is_connected = event->kind == MQTT_TOPIC_REFUSED;
         source_set_state(source, SOURCE_FAILED, event->text);
         break;
     }
@@ -243,7 +312,7 @@ static int start(struct source *source, const struct source_environment *environ
     struct mqtt *mqtt = (struct mqtt *)source;
     const struct mqtt_settings *settings = source->section.settings;
     source_set_state(source, SOURCE_CONNECTING, settings->url.text);
-    source->status.publishes = settings->publish != NULL;
+    source->status.publishes = settings->publish || settings->fleet;
     mqtt->plain = source->sink;
     source->sink.take = take;
     mqtt->host = (struct mqtt_host){&source->sink, settings,    0,           warn,   end_channel,
@@ -253,11 +322,13 @@ static int start(struct source *source, const struct source_environment *environ
         return -1;
 
     struct mqtt_options options = {0};
-    mqtt->handler = environment->mqtt;
-    mqtt->session =
-        mqtt->handler->open(mqtt->handler->context, mqtt, settings->publish, &options, err);
-    if (!mqtt->session)
-        return -1;
+    mqtt->handlers = environment->mqtt;
+    for (size_t i = 0; i < MQTT_HANDLERS; i++) {
+        const struct mqtt_handler *handler = &mqtt->handlers[i];
+        mqtt->sessions[i] = handler->open(handler->context, mqtt, settings, &options, err);
+        if (!mqtt->sessions[i])
+            return -1;
+    }
     mqtt->mailbox = mailbox_open(source->intake->host.loop, on_events, source, err);
     if (!mqtt->mailbox)
         return -1;
@@ -272,8 +343,8 @@ static void stop(struct source *source)
     mailbox_close(mqtt->mailbox);
     while (mqtt->mailbox && take_event(mqtt))
         continue;
-    if (mqtt->session)
-        mqtt->handler->close(mqtt->session);
+    for (size_t i = 0; i < MQTT_HANDLERS && mqtt->sessions[i]; i++)
+        mqtt->handlers[i].close(mqtt->sessions[i]);
     if (mqtt->reader)
         mqtt->format->close(mqtt->reader);
     name_map_clear(&mqtt->channels, free);

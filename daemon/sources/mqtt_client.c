@@ -73,6 +73,24 @@ bool mqtt_client_send(struct mqtt_client *client, const char *topic, const void 
     return is_queued;
 }
 
+int mqtt_client_subscribe(struct mqtt_client *client, const char *filter)
+{
+    int id = 0;
+    pthread_mutex_lock(&client->lock);
+    if (client->connected && mosquitto_subscribe(client->connected, &id, filter, QOS_AT_MOST_ONCE))
+        id = 0;
+    pthread_mutex_unlock(&client->lock);
+    return id;
+}
+
+void mqtt_client_unsubscribe(struct mqtt_client *client, const char *filter)
+{
+    pthread_mutex_lock(&client->lock);
+    if (client->connected)
+        mosquitto_unsubscribe(client->connected, NULL, filter);
+    pthread_mutex_unlock(&client->lock);
+}
+
 /* `mosq` must last until NULL has taken its place. */
 static void set_connected(struct mqtt_client *client, struct mosquitto *mosq)
 {
@@ -90,8 +108,8 @@ static void post(const struct mqtt_client *client, enum mqtt_event_kind kind, co
     struct mqtt_event *event = calloc(1, total);
     if (!event)
         return;
-    *event = (struct mqtt_event){{.size = total},        kind, clock_wall(), retained,
-                                 event->text + kept + 1, size};
+    *event = (struct mqtt_event){{.size = total},        kind,        clock_wall(), retained,
+                                 event->text + kept + 1, .size = size};
     if (kept > 0)
         memcpy(event->text, text, kept);
     memcpy(event->text + kept + 1, topic, strlen(topic) + 1);
@@ -106,12 +124,36 @@ static void on_message(struct mosquitto *mosq, void *client,
          message->retain);
 }
 
+static void post_answer(const struct mqtt_client *client, int id, bool is_refused)
+{
+    struct mqtt_event *event = calloc(1, sizeof *event + 1);
+    if (!event)
+        return;
+    *event = (struct mqtt_event){{.size = sizeof *event + 1},
+                                 MQTT_ACKNOWLEDGED,
+                                 .topic = event->text,
+                                 .id = id,
+                                 .is_refused = is_refused};
+    mailbox_post(client->mailbox, &event->header);
+}
+
+static void begin_session(struct mosquitto *mosq, struct mqtt_client *client)
+{
+    client->has_subscribed = true;
+    set_connected(client, mosq);
+    post(client, MQTT_SUBSCRIBED, "", "", 0, false);
+}
+
 static void on_connect(struct mosquitto *mosq, void *context, int answer)
 {
     struct mqtt_client *client = context;
     if (answer != 0) {
         error_set(&client->refusal, ERROR_FORBIDDEN, "%s Check username and password_file",
                   mosquitto_connack_string(answer));
+        return;
+    }
+    if (client->topic_count == 0) {
+        begin_session(mosq, client);
         return;
     }
     const int cause = mosquitto_subscribe_multiple(mosq, NULL, (int)client->topic_count,
@@ -124,17 +166,18 @@ static void on_connect(struct mosquitto *mosq, void *context, int answer)
 static void on_subscribe(struct mosquitto *mosq, void *context, int id, int count,
                          const int *granted)
 {
-    (void)id;
     struct mqtt_client *client = context;
-    client->has_subscribed = true;
-    set_connected(client, mosq);
-    post(client, MQTT_SUBSCRIBED, "", "", 0, false);
+    if (client->has_subscribed) {
+        post_answer(client, id, count < 1 || granted[0] >= SUBSCRIPTION_REFUSED);
+        return;
+    }
+    begin_session(mosq, client);
     for (size_t i = 0; i < (size_t)count && i < client->topic_count; i++) {
         struct error err;
         error_set(&err, ERROR_FORBIDDEN, "%s does not allow the topic %s", client->url,
                   client->topics[i]);
         if (granted[i] >= SUBSCRIPTION_REFUSED)
-            post(client, MQTT_FAILED, "", err.message, strlen(err.message), false);
+            post(client, MQTT_TOPIC_REFUSED, "", err.message, strlen(err.message), false);
     }
 }
 

@@ -14,7 +14,9 @@
 enum mqtt_event_kind {
     MQTT_MESSAGE,
     MQTT_SUBSCRIBED,
-    MQTT_FAILED, /* `text` says why. */
+    MQTT_FAILED,        /* `text` says why. */
+    MQTT_TOPIC_REFUSED, /* Likewise, and the connection goes on. */
+    MQTT_ACKNOWLEDGED,  /* The broker's answer to mqtt_client_subscribe(). */
 };
 
 /* What the client posts to its mailbox. */
@@ -25,6 +27,8 @@ struct mqtt_event {
     bool retained;
     const char *topic; /* Within this block. */
     size_t size;       /* Of the payload. If that is past the limit, `text` is empty. */
+    int id;            /* Of the subscription that is acknowledged... */
+    bool is_refused;   /* ...and whether the broker has turned it down. */
     char text[];
 };
 
@@ -46,5 +50,10 @@ struct mqtt_client *mqtt_client_start(struct mailbox *mailbox, const struct mqtt
  * connection, or it is far behind. */
 bool mqtt_client_send(struct mqtt_client *client, const char *topic, const void *bytes, size_t size,
                       bool retain);
+
+/* These never wait either, and last only as long as the connection. The first is at QoS 0, and
+ * returns the id that the broker's answer will have, or 0 without a connection. */
+int mqtt_client_subscribe(struct mqtt_client *client, const char *filter);
+void mqtt_client_unsubscribe(struct mqtt_client *client, const char *filter);
 
 #endif

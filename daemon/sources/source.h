@@ -83,7 +83,7 @@ struct source {
 struct source_environment {
     const char *socket; /* The path of the main socket. */
     const struct http_handler *http;
-    const struct mqtt_handler *mqtt;
+    const struct mqtt_handler *mqtt; /* [MQTT_HANDLERS] */
     const struct modbus_handler *modbus;
 };
 

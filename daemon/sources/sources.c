@@ -124,7 +124,7 @@ int sources_start(struct sources *sources, struct intake *intake, const char *so
                   struct error *err)
 {
     sources->environment = (struct source_environment){
-        socket, &sources->http_handler, &sources->mqtt_handler, &sources->modbus_handler};
+        socket, &sources->http_handler, sources->mqtt_handlers, &sources->modbus_handler};
     sources->intake = intake;
     intake->on_room = on_room;
     intake->room_context = sources;

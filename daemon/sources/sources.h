@@ -16,7 +16,7 @@ struct sources {
     struct source socket; /* Only the counts of the `write` operation. It has no driver. */
 
     struct http_handler http_handler;
-    struct mqtt_handler mqtt_handler;
+    struct mqtt_handler mqtt_handlers[MQTT_HANDLERS];
     struct modbus_handler modbus_handler;
 
     struct source_environment environment;

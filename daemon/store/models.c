@@ -7,9 +7,8 @@
 #include "base/units.h"
 #include "store/store_private.h"
 
-/* A statement about one model, with its name bound to ?1 and, if there is a ?2, a number. */
-static sqlite3_stmt *about_model(struct database *db, const char *sql, const char *name,
-                                 int64_t number, struct error *err)
+sqlite3_stmt *model_statement(struct database *db, const char *sql, const char *name,
+                              int64_t number, struct error *err)
 {
     char key[NAME_SIZE];
     name_key(name, key);
@@ -57,7 +56,7 @@ int store_read_model(struct store_reader *reader, const char *name, int64_t late
 {
     static const char newest[] = "SELECT version, round, file FROM model "
                                  "WHERE name = ?1 AND version <= ?2 ORDER BY version DESC";
-    sqlite3_stmt *query = about_model(&reader->db, newest, name, latest, err);
+    sqlite3_stmt *query = model_statement(&reader->db, newest, name, latest, err);
     int found = database_step(&reader->db, query, err);
     if (found == 1)
         found = copy_model(query, model, err);
@@ -72,7 +71,7 @@ static int check_room(struct store *store, const char *name, size_t size, struct
     static const char sql[] = "SELECT ?2 + ifnull(sum(length(file)), 0) FROM standing JOIN model "
                               "USING (name) WHERE version = serving AND name != ?1";
     const struct space *space = &store->space;
-    sqlite3_stmt *query = about_model(&store->reader.db, sql, name, (int64_t)size, err);
+    sqlite3_stmt *query = model_statement(&store->reader.db, sql, name, (int64_t)size, err);
     if (database_step(&store->reader.db, query, err) != 1)
         return -1;
     const int64_t bytes = sqlite3_column_int64(query, 0);
@@ -96,19 +95,19 @@ int store_save_model(struct store *store, const char *name, struct stored_model 
     if (check_room(store, name, model->size, err))
         return -1;
     sqlite3_stmt *newest =
-        about_model(db, "SELECT max(version) FROM model WHERE name = ?1", name, 0, err);
+        model_statement(db, "SELECT max(version) FROM model WHERE name = ?1", name, 0, err);
     if (database_step(db, newest, err) < 0)
         return -1;
     model->version = sqlite3_column_int64(newest, 0) + 1;
     sqlite3_reset(newest);
 
-    sqlite3_stmt *prune = about_model(db, old, name, model->version - STORE_VERSIONS_KEPT, err);
+    sqlite3_stmt *prune = model_statement(db, old, name, model->version - STORE_VERSIONS_KEPT, err);
     if (database_step(db, prune, err))
         return -1;
 
     sqlite3_stmt *insert =
-        about_model(db, "INSERT INTO model(name, version, round, file) VALUES(?1, ?2, ?3, ?4)",
-                    name, model->version, err);
+        model_statement(db, "INSERT INTO model(name, version, round, file) VALUES(?1, ?2, ?3, ?4)",
+                        name, model->version, err);
     if (!insert)
         return -1;
     sqlite3_bind_text(insert, 3, model->round, -1, SQLITE_STATIC);
@@ -138,7 +137,7 @@ int store_drop_old(struct store *store, int64_t version_bytes, int64_t history_b
 int store_mark_undone(struct store *store, const char *name, int64_t version, struct error *err)
 {
     struct database *db = &store->reader.db;
-    sqlite3_stmt *mark = about_model(
+    sqlite3_stmt *mark = model_statement(
         db, "UPDATE model SET undone = 1 WHERE name = ?1 AND version = ?2", name, version, err);
     return database_step(db, mark, err);
 }
@@ -148,7 +147,7 @@ int64_t store_find_earlier(struct store_reader *reader, const char *name, int64_
 {
     static const char sql[] =
         "SELECT max(version) FROM model WHERE name = ?1 AND version < ?2 AND NOT undone";
-    sqlite3_stmt *query = about_model(&reader->db, sql, name, version, err);
+    sqlite3_stmt *query = model_statement(&reader->db, sql, name, version, err);
     if (database_step(&reader->db, query, err) < 0)
         return -1;
     const int64_t earlier = sqlite3_column_int64(query, 0);
@@ -162,7 +161,7 @@ int store_read_deployment(struct store_reader *reader, const char *name,
     static const char sql[] =
         "SELECT serving, predecessor, pinned, paused FROM standing WHERE name = ?1";
     *deployment = (struct deployment){0};
-    sqlite3_stmt *query = about_model(&reader->db, sql, name, 0, err);
+    sqlite3_stmt *query = model_statement(&reader->db, sql, name, 0, err);
     const int found = database_step(&reader->db, query, err);
     if (found != 1)
         return found;
@@ -180,7 +179,7 @@ int store_save_deployment(struct store *store, const char *name,
         "INSERT INTO standing(name, serving, predecessor, pinned, paused) VALUES(?1, ?2, ?3, ?4, "
         "?5) "
         "ON CONFLICT(name) DO UPDATE SET serving = ?2, predecessor = ?3, pinned = ?4, paused = ?5";
-    sqlite3_stmt *save = about_model(&store->reader.db, sql, name, deployment->serving, err);
+    sqlite3_stmt *save = model_statement(&store->reader.db, sql, name, deployment->serving, err);
     if (!save)
         return -1;
     store->backup_is_behind = store->shares_are_stale = true;
@@ -193,7 +192,7 @@ int store_save_deployment(struct store *store, const char *name,
 void *store_read_checkpoint(struct store_reader *reader, const char *name, size_t *size,
                             struct error *err)
 {
-    sqlite3_stmt *query = about_model(
+    sqlite3_stmt *query = model_statement(
         &reader->db, "SELECT (SELECT checkpoint FROM standing WHERE name = ?1)", name, 0, err);
     if (database_step(&reader->db, query, err) != 1)
         return NULL;
@@ -209,7 +208,7 @@ int store_save_checkpoint(struct store *store, const char *name, const void *byt
 {
     struct database *db = &store->reader.db;
     sqlite3_stmt *save =
-        about_model(db, "UPDATE standing SET checkpoint = ?2 WHERE name = ?1", name, 0, err);
+        model_statement(db, "UPDATE standing SET checkpoint = ?2 WHERE name = ?1", name, 0, err);
     if (!save)
         return -1;
     sqlite3_bind_blob64(save, 2, bytes, size, SQLITE_STATIC);
@@ -224,13 +223,13 @@ int store_add_history(struct store *store, const char *name, const char *entry, 
     static const char old[] = "DELETE FROM history WHERE name = ?1 AND "
                               "number <= (SELECT max(number) FROM history WHERE name = ?1) - ?2";
     struct database *db = &store->reader.db;
-    sqlite3_stmt *insert = about_model(db, next, name, 0, err);
+    sqlite3_stmt *insert = model_statement(db, next, name, 0, err);
     if (!insert)
         return -1;
     sqlite3_bind_text(insert, 2, entry, -1, SQLITE_STATIC);
     if (database_step(db, insert, err))
         return -1;
-    sqlite3_stmt *prune = about_model(db, old, name, STORE_HISTORY_KEPT, err);
+    sqlite3_stmt *prune = model_statement(db, old, name, STORE_HISTORY_KEPT, err);
     return database_step(db, prune, err);
 }
 
@@ -238,7 +237,7 @@ int store_read_history(struct store_reader *reader, const char *name,
                        void (*visit)(void *context, const char *entry), void *context,
                        struct error *err)
 {
-    sqlite3_stmt *query = about_model(
+    sqlite3_stmt *query = model_statement(
         &reader->db, "SELECT entry FROM history WHERE name = ?1 ORDER BY number", name, 0, err);
     int found;
     while ((found = database_step(&reader->db, query, err)) == 1)
@@ -250,9 +249,9 @@ int store_read_history_back(struct store_reader *reader, const char *name,
                             bool (*visit)(void *context, const char *entry), void *context,
                             struct error *err)
 {
-    sqlite3_stmt *query =
-        about_model(&reader->db, "SELECT entry FROM history WHERE name = ?1 ORDER BY number DESC",
-                    name, 0, err);
+    sqlite3_stmt *query = model_statement(
+        &reader->db, "SELECT entry FROM history WHERE name = ?1 ORDER BY number DESC", name, 0,
+        err);
     int found;
     while ((found = database_step(&reader->db, query, err)) == 1) {
         if (!visit(context, (const char *)sqlite3_column_text(query, 0))) {

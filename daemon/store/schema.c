@@ -65,6 +65,10 @@ static const char *const migrations[] = {
     "CREATE INDEX alarm_end ON alarm(model, last);"
     "CREATE TABLE monitor(name TEXT PRIMARY KEY COLLATE NOCASE, since INTEGER, scored INTEGER,"
     " reached INTEGER, quiet INTEGER) WITHOUT ROWID;",
+
+    "CREATE TABLE peer(model TEXT NOT NULL, name TEXT NOT NULL COLLATE NOCASE,"
+    " offered INTEGER NOT NULL, from_broker INTEGER NOT NULL, file BLOB NOT NULL,"
+    " UNIQUE(model, name));",
 };
 
 #define FORMAT ((int)ARRAY_LENGTH(migrations))

@@ -66,4 +66,8 @@ int store_rescue(struct store *store, struct error *err);
 /* As space_share_out(), with the size of the model backup. */
 int store_share_out(struct store *store, struct error *err);
 
+/* A statement about one model, with its name bound to ?1 and, if there is a ?2, a number. */
+sqlite3_stmt *model_statement(struct database *db, const char *sql, const char *name,
+                              int64_t number, struct error *err);
+
 #endif

@@ -104,6 +104,13 @@ class ChannelScore(Reply):
     score = Field(number)
 
 
+class Borrowed(Reply):
+    """The part of a prediction that comes from the models of like machines."""
+
+    share = Field(number)
+    peers = Field(listed(str))
+
+
 class Prediction(Reply):
     """A model gives `outputs`. A monitor gives `state`, `score` and `channels`."""
 
@@ -115,6 +122,7 @@ class Prediction(Reply):
     curve = Field(listed(CurvePoint))
     out_of_range = Field(listed(str))
     outdated = Field(bool)
+    borrowed = maybe(Borrowed)
     features = Field(named(number))
     step = maybe(str)
     trajectory = Field(named(listed(number)))
@@ -231,7 +239,8 @@ class ModelFile(Reply):
 class Offer(Reply):
     model = Field(str)
     peer = Field(str)
-    peers = Field(reading)
+    peers = Field(int)
+    displaced = maybe(str)
 
 
 class Samples(Reply):
@@ -301,7 +310,32 @@ class Comparison(Reply):
 
 class PresentPrediction(Reply):
     outputs = Field(named(Output))
+    outdated = Field(bool)
+    borrowed = maybe(Borrowed)
     error = maybe(error_from)
+
+
+class Peer(Reply):
+    """A like machine's model. `age` is in seconds."""
+
+    peer = Field(str)
+    via = Field(str)
+    age = Field(int)
+    rows = maybe(int)
+    error = maybe(float)
+    distance = maybe(float)
+    share = Field(number)
+    unlike = Field(bool)
+    unusable = maybe(str)
+
+
+class Fleet(Reply):
+    """`distance` and `unlike` are of this machine."""
+
+    share = Field(number)
+    rows = Field(int)
+    distance = maybe(float)
+    unlike = Field(bool)
 
 
 class ModelStatus(Reply):
@@ -324,6 +358,8 @@ class ModelStatus(Reply):
     monitor = Field(bool)
     live = Field(named(Comparison))
     expected = Field(named(Comparison))
+    peers = Field(listed(Peer))
+    fleet = maybe(Fleet)
     no_better = Field(bool)
     drifting = Field(bool)
     training = Field(bool)

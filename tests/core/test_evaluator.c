@@ -1,4 +1,4 @@
-/* What following labels costs, and that a stored checkpoint of the first format still counts. */
+/* What following labels costs, and that a stored checkpoint of an earlier format still counts. */
 #include "evaluate/evaluator.h"
 #include "row_fixture.h"
 #include "train/round.h"
@@ -47,7 +47,7 @@ static void an_input_without_values_costs_no_more_with_each_step(void **state)
     for (size_t i = 0; i < 2; i++) {
         struct fixture *f = fixture_open(MODEL);
         struct model_bundle *bundle = train_model(f);
-        const struct evaluator_models models = {bundle, NULL, true};
+        const struct evaluator_models models = {bundle, NULL, true, NULL};
         struct evaluator *stepwise =
             evaluator_start(models, NULL, &f->source, LEARNED * SECOND, &f->err);
         struct evaluator *at_once =
@@ -70,7 +70,7 @@ static void an_input_without_values_costs_no_more_with_each_step(void **state)
     }
 }
 
-static void a_checkpoint_of_the_first_format_keeps_its_figures(void **state)
+static void a_checkpoint_of_an_earlier_format_keeps_its_figures(void **state)
 {
     (void)state;
     struct fixture *f = fixture_open(MODEL);
@@ -86,6 +86,10 @@ static void a_checkpoint_of_the_first_format_keeps_its_figures(void **state)
     expect_near(loaded->targets[0].newer.labels, 77);
     assert_true(error_tracker_corrects(loaded));
     assert_false(error_tracker_load(loaded, bundle, stored, size + 8));
+
+    stored->format = 2;
+    assert_true(error_tracker_load(loaded, bundle, stored, 2520));
+    expect_near(loaded->targets[0].newer.labels, 77);
     free(stored);
     free(loaded);
     model_bundle_free(bundle);
@@ -96,7 +100,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_input_without_values_costs_no_more_with_each_step),
-        cmocka_unit_test(a_checkpoint_of_the_first_format_keeps_its_figures),
+        cmocka_unit_test(a_checkpoint_of_an_earlier_format_keeps_its_figures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

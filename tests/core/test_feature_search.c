@@ -333,7 +333,7 @@ static void a_version_with_other_features_can_be_rolled_back(void **state)
     struct model_bundle *stale = run(f, NULL, 1400, true, &verdict);
     struct model_bundle *right = run(f, NULL, 3000, true, &verdict);
     for (int i = 0; i < 2; i++) {
-        const struct evaluator_models models = {i ? stale : right, i ? right : stale, true};
+        const struct evaluator_models models = {i ? stale : right, i ? right : stale, true, NULL};
         struct evaluator *evaluator =
             evaluator_start(models, NULL, &f->source, 3000 * MINUTE, &f->err);
         expect_success(evaluator_update(evaluator, &f->source, 3200 * MINUTE, EVALUATOR_NO_CHANGE,

@@ -16,6 +16,12 @@ from paho.mqtt import client, publish
 MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
 
 
+def make_certificate(folder, name, host):
+    command = f"""openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2
+        -keyout {name}.key -out {name}.pem -subj /CN={host} -addext subjectAltName=DNS:{host}"""
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+
+
 class Broker:
     """Messages are published through a second port, which is open to all."""
 
@@ -68,13 +74,13 @@ class Broker:
             listener.disconnect()
             listener.loop_stop()
 
-    def retained(self):
+    def retained(self, read=lambda payload: payload.decode(errors="replace")):
         """The payloads, by topic."""
         found = {}
         with self.listen() as messages:
             while (message := messages.get(timeout=DEADLINE_SECONDS)).topic != "listening":
                 if message.retain:
-                    found[message.topic] = message.payload.decode()
+                    found[message.topic] = read(message.payload)
         return found
 
     def wait_for_retained(self, topic, condition):

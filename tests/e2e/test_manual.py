@@ -144,7 +144,7 @@ def test_completion_knows_what_comes_next(tmp_path, line, offered):
 
 
 # In an order in which each finds what it needs.
-ORDER = ["import", "write", "train", "export", "adopt", "rollback"]
+ORDER = ["import", "write", "train", "export", "adopt", "offer", "rollback"]
 NOT_RUN = {
     "cuda-fused": "needs a GPU",
     "tanhctl probe": "needs a device",

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 import pytest
+from brokers import make_certificate
 from forecasts import CURVE, this_hour, train, values_of
 from harness import (
     DEADLINE_SECONDS,
@@ -149,12 +150,6 @@ def test_a_wrong_password_is_named_and_a_mended_one_needs_no_reload(start_daemon
     password.write_text("open sesame\n")
     daemon.wait_for_source("mqtt m", state="connected")
     assert "sesame" not in daemon.log() + daemon.ctl("status").stdout
-
-
-def make_certificate(folder, name, host):
-    command = f"""openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2
-        -keyout {name}.key -out {name}.pem -subj /CN={host} -addext subjectAltName=DNS:{host}"""
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
 
 
 @pytest.mark.parametrize(

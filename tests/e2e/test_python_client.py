@@ -98,6 +98,14 @@ def test_a_models_life(daemon, client, tmp_path):
     assert isinstance(check_typed(client.status()).reload_error, tanhd.BadConfig)
 
 
+def test_peers(trained):
+    with trained.python() as client:
+        assert check_typed(client.offer("y", "twin", client.get_model("y").data)).peers == 1
+        assert check_typed(client.predict("y", inputs={"a": 0, "b": 0})).borrowed.peers == ["twin"]
+        assert check_typed(client.status()).models["y"].peers[0].share == 0.5
+        assert client.withdraw("y", "twin").peers == 0
+
+
 def test_classes_curves_and_conditions(start_daemon):
     quick = "step = 1h\nsteps = 50\nmembers = 2\n"
     daemon = start_daemon(

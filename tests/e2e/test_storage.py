@@ -186,9 +186,9 @@ def test_a_database_of_each_released_format_opens_whole(daemon, name):
 
 def test_a_database_of_a_later_format_is_refused_untouched(daemon):
     daemon.stop()
-    daemon.query("PRAGMA user_version = 4")
+    daemon.query("PRAGMA user_version = 99")
     before = daemon.database.read_bytes()
-    assert "format 4" in run("tanhd", "-c", daemon.config, status=1).stderr
+    assert "format 99" in run("tanhd", "-c", daemon.config, status=1).stderr
     assert daemon.database.read_bytes() == before
 
 

@@ -7,6 +7,9 @@
 #include <zlib.h>
 
 #include "base/array.h"
+#include "config/load.h"
+#include "fleet/peer_model.h"
+#include "fleet/ranking.h"
 #include "fuzz.h"
 #include "model/model_bundle.h"
 #include "train/gate.h"
@@ -129,6 +132,31 @@ static void judge(const struct model_bundle *bundle)
         require_refusal(&err);
 }
 
+/* As an offer would, to a model with these channels. */
+static void borrow(const void *file, size_t size, const struct tanhd_graph *graph)
+{
+    static const char config[] = "[model m]\ninputs = flow, speed\ntarget = power\nstep = 1s\n"
+                                 "horizon = 2s\n";
+    static struct settings *settings;
+    struct error err = {0};
+    if (!settings)
+        settings = settings_parse(config, "fuzz", "/", NULL, &err);
+    REQUIRE_OK(settings, err.message);
+    const struct peer_rules rules = {settings->models[0].spec, (struct tanhd_graph *)graph, 1};
+    struct model_bundle *peer = peer_model_load(file, size, &rules, &err);
+    if (!peer) {
+        require_refusal(&err);
+        return;
+    }
+    const struct model_bundle *const peers[] = {peer, NULL, peer, peer};
+    const struct ranking_task task = {rules.spec,     0.9,     true, peers, ARRAY_LENGTH(peers),
+                                      &steady_source, FUZZ_NOW};
+    struct ranking ranking;
+    REQUIRE_OK(ranking_make(&ranking, &task, &err) == 0, err.message);
+    ranking_free(&ranking);
+    model_bundle_free(peer);
+}
+
 static void open_with_notes(const struct tanhd_model *model, const char *rows, const char *stats)
 {
     const struct tanhd_note notes[] = {{MODEL_FEATURES_NOTE, rows}, {MODEL_STATS_NOTE, stats}};
@@ -139,6 +167,11 @@ static void open_with_notes(const struct tanhd_model *model, const char *rows, c
     struct tanhd_model *noted = tanhd_model_create(&parts, &cause);
     REQUIRE_OK(noted, cause.message);
     struct error err = {0};
+    size_t size;
+    void *file = tanhd_model_save(noted, &size, &cause);
+    if (file)
+        borrow(file, size, parts.graph);
+    free(file);
     struct model_bundle *bundle = model_bundle_open(noted, &err);
     if (!bundle) {
         REQUIRE_OK(err.code == ERROR_BAD_REQUEST && *err.message, err.message);

@@ -1,0 +1,1 @@
+tanhd_module(fleet USES evaluate)
