@@ -50,6 +50,9 @@ static int take_steps(struct runner *runner, struct cached_run *taken, struct ta
     const bool rests = on_gpu && runner->gpu_share > 0 && runner->gpu_share < 1;
     const double target = on_gpu ? GPU_SLICE_SECONDS : CPU_SLICE_SECONDS, start = runner_clock();
     for (uint32_t done = 0; done < runner->steps;) {
+        runner->has_stopped = runner->should_stop && runner->should_stop(runner->context);
+        if (runner->has_stopped)
+            return -1;
         const uint32_t slice = taken->slice;
         const uint32_t in_a_row = on_gpu && !rests && slice >= SLICE_GRAIN ? SLICES_IN_A_ROW : 1;
         const uint32_t steps = (uint32_t)fmin(slice * in_a_row, runner->steps - done);
@@ -205,9 +208,11 @@ int runner_train(void *context, const struct training *training, struct error *e
         if (backend != runner->result.used)
             runner->result.details[0] = '\0';
         runner->result.used = backend;
-        struct tanhd_error cause;
+        struct tanhd_error cause = {0};
         if (train_on_backend(runner, training, &cause) == 0)
             return 0;
+        if (runner->has_stopped)
+            return error_set(err, ERROR_TRAINING, "training was stopped");
         if (cause.code == TANHD_INVALID)
             return error_from_engine(err, ERROR_TRAINING, &cause);
         *reason = cause;

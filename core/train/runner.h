@@ -59,10 +59,14 @@ struct runner {
     /* Optional. Called before a back end is opened, with `done` 0, and after every slice. A slice
      * lasts milliseconds or one step; opening may compile a kernel and take many seconds. */
     void (*on_progress)(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps);
+    /* Optional. Asked before every slice. Once it says so, the job fails and `has_stopped` is set.
+     */
+    bool (*should_stop)(void *context);
     void *context;
 
     /* Back ends that are passed over on entry are not tried. The others' reasons are added. */
     struct runner_result result;
+    bool has_stopped;
     uint32_t steps;
     double stepping_seconds; /* From the first step to the last: without opening the back end. */
 };

@@ -7,6 +7,9 @@
 The client needs only Python. docs/python.md is the manual.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from .client import Client
 from .connection import Connection
 from .errors import (
@@ -30,8 +33,31 @@ from .errors import (
     UnknownModel,
     Unreachable,
 )
+from .optional import require
 from .subscription import Subscription
 from .times import Time
+
+if TYPE_CHECKING:
+    from .backtesting import Backtest as Backtest
+    from .backtesting import backtest as backtest
+    from .estimators import Classifier as Classifier
+    from .estimators import Regressor as Regressor
+else:
+    # Imported on first use, as they need other libraries. Those take a second to load, too.
+    _LATER = {
+        "Backtest": (".backtesting", "pandas"),
+        "backtest": (".backtesting", "pandas"),
+        "Classifier": (".estimators", "sklearn"),
+        "Regressor": (".estimators", "sklearn"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module 'tanhd' has no attribute '{name}'")
+        module, library = _LATER[name]
+        require(library, f"tanhd.{name}")
+        return getattr(importlib.import_module(module, __name__), name)
+
 
 __all__ = [
     "BadConfig",

@@ -4,6 +4,7 @@ TANHD_BIN names the folder of the programs (default build/bin), TANHD_DATA that 
 sets, and TANHD_EXPECT_BACKEND the back end that the main job must be trained on.
 """
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,9 +15,12 @@ pytest.register_assert_rewrite("harness")
 
 from brokers import MOSQUITTO, Broker
 from clocks import Clocks
-from harness import QUICK_MODEL, Daemon, plant_rows
+from harness import BIN, QUICK_MODEL, Daemon, plant_rows
 
 MEMORY = Path("/dev/shm")
+
+# Where the Python package, run from its source, finds tanhctl and the libraries.
+os.environ["TANHD_BIN"] = str(BIN)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from manual import (
     write_turbine,
 )
 
-LIBRARIES = {"tanhd": "engine", "tanhd-follow": "follow"}
+LIBRARIES = {"tanhd": "engine", "tanhd-follow": "follow", "tanhd-fit": "fit"}
 
 
 @pytest.fixture(scope="module")
