@@ -67,6 +67,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         precision: str = "auto",
         threads: int | None = None,
         gpu_share: float | None = None,
+        shuffle: bool = False,
     ) -> None:
         self.recipe = recipe
         self.layers = layers
@@ -80,6 +81,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.precision = precision
         self.threads = threads
         self.gpu_share = gpu_share
+        self.shuffle = shuffle
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -213,9 +215,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         keys = [
             f"{key}={ini.value_text(value)}"
             for key in _Estimator._get_param_names()
-            if (value := getattr(self, key)) is not None
+            if key != "shuffle" and (value := getattr(self, key)) is not None
         ]
         labels = labels.reshape(len(labels), -1)
+        if self.shuffle:
+            order = np.random.default_rng(self.seed).permutation(len(labels))
+            features, labels, rising = features[order], labels[order], None
         self._model, report = library.fit(features, labels, classes, rising, keys)
         self.n_outputs_: int = labels.shape[1]
         self.backend_ = library.backend_name(report.backend)
@@ -251,8 +256,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Predicts one number or several, as a [model] of the daemon does after its first round.
 
     Its parameters are keys of the configuration, as in Regressor(steps=400, device="cpu"). None
-    leaves a key to the daemon's default. Rows are taken as oldest first, and need no scaling.
-    docs/python.md lists the attributes that fit() sets.
+    leaves a key to the daemon's default. Rows need no scaling. They are taken as oldest first, so
+    rows that are sorted by anything else need `shuffle=True`. docs/python.md lists the attributes
+    that fit() sets.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:

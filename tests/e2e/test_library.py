@@ -4,7 +4,6 @@ import json
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
 from harness import ROOT, wait_until
@@ -85,15 +84,18 @@ def test_the_manuals_follower_predicts_as_the_daemon_does(installed, turbine, tm
     assert float(printed) == predict_reading(turbine)
 
 
-def test_the_manuals_python_and_shell_use_the_socket(turbine, tmp_path):
-    def example(language):
-        code = code_blocks("library.md", language, "The socket from Python and the shell")[0]
-        return code.replace("/run/tanhd/tanhd.sock", str(turbine.socket))
+def test_the_manuals_table_is_fitted(installed, tmp_path):
+    printed = build_and_run("Fitting a table", "table.c", tmp_path, installed)
+    assert re.fullmatch(r"sin\(0.5\) is 0.48, give or take 0.0\d\d\n", printed)
 
-    value = float(subprocess.check_output([sys.executable, "-c", example("python")]))
-    replies = shell(example("sh"), tmp_path, {"TANHD_SOCKET": str(turbine.socket)}).splitlines()
-    assert [json.loads(reply)["outputs"]["NOX"]["value"] for reply in replies] == [value, value]
-    assert value == predict_reading(turbine)
+
+def test_the_manuals_shell_uses_the_socket(turbine, tmp_path):
+    turbine.client.ok("write", values=READING)
+    [script] = code_blocks("library.md", "sh", "The socket from the shell")
+    script = script.replace("/run/tanhd/tanhd.sock", str(turbine.socket))
+    replies = shell(script, tmp_path, {"TANHD_SOCKET": str(turbine.socket)}).splitlines()
+    values = [json.loads(reply)["outputs"]["NOX"]["value"] for reply in replies]
+    assert values == [predict_reading(turbine)] * 2
 
 
 def test_the_example_keeps_predicting_through_a_restart(installed, turbine, tmp_path):

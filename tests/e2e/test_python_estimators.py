@@ -125,6 +125,12 @@ def test_intervals_hold_the_share_that_was_asked_for(coverage):
     assert np.mean((low <= y[5000:]) & (y[5000:] <= high)) == pytest.approx(coverage, abs=0.04)
 
 
+def test_rows_that_are_sorted_by_an_input_can_be_shuffled():
+    x = np.linspace(0, 10, 1000)
+    model = tanhd.Regressor(device="cpu", shuffle=True).fit(x[:, None], np.sin(x))
+    assert model.score(x[:, None], np.sin(x)) > 0.999
+
+
 def test_it_pickles_and_works_in_a_search_over_processes(plant):
     X, y = plant[["a", "b"]], plant["y"]
     search = GridSearchCV(tanhd.Regressor(**QUICK), {"steps": np.array([1, 300])}, cv=2, n_jobs=2)
