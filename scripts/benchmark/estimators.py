@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from learners import Array
 from lightgbm import LGBMRegressor
+from numpy.typing import NDArray
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
@@ -24,6 +24,8 @@ from tasks import NOX, PLANT, Task
 from threadpoolctl import threadpool_limits
 
 import tanhd
+
+Array = NDArray[np.float64]
 
 LEARNED_PART = 0.8
 # The plant's rows were published shuffled, so they have no order to keep.
