@@ -35,7 +35,8 @@ def pump_values(row, speed=None, **biases):
         "vib.y": speed / 700 - valve,
     }
     values = {name: value + noise.gauss(0, 0.03) for name, value in values.items()}
-    return {"speed": speed} | {name: value + biases.get(name, 0) for name, value in values.items()}
+    biased = {name: value + biases.get(name, 0) for name, value in values.items()}
+    return {"speed": speed, **biased}
 
 
 def pump_rows(first, end, without=(), **changes):
