@@ -7,9 +7,11 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <tanhd/dynamics.h>
 
@@ -25,6 +27,8 @@ static const char *const training_keys[] = {"device", "precision", "threads", "g
 
 /* The parser's options are global. */
 static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Atomic pid_t gpu_process; /* The one that has trained on the GPU, or 0. */
 
 static void publish_error(struct tanhd_error *public, enum tanhd_code code, const struct error *err)
 {
@@ -191,6 +195,25 @@ static void describe(struct tanhd_fit_report *report, const struct round_report 
             report->passed_over[each] = backend->passed_over.of[each];
 }
 
+/* A forked child inherits CUDA's state but not its threads, and would crash on it. Python's
+ * multiprocessing forks by default. */
+static void spare_parents_gpu(struct runner *runner)
+{
+    const pid_t owner = gpu_process;
+    for (enum tanhd_backend each = 0; owner && owner != getpid() && each < TANHD_BACKENDS; each++)
+        if (tanhd_backend_is_gpu(each))
+            runner->result.passed_over.of[each] = (struct tanhd_error){
+                TANHD_UNAVAILABLE, "this process was forked after its parent had used the GPU, "
+                                   "which CUDA does not allow; spawn it instead"};
+}
+
+static void note_gpu_use(void *context, enum tanhd_backend backend, uint32_t done, uint32_t steps)
+{
+    (void)context, (void)steps;
+    if (done > 0 && tanhd_backend_is_gpu(backend))
+        gpu_process = getpid();
+}
+
 static enum tanhd_code failure_code(const struct runner *runner)
 {
     if (runner->has_stopped)
@@ -219,6 +242,8 @@ struct tanhd_model *tanhd_fit(const struct tanhd_table *table,
         goto done;
 
     runner = settings_runner(settings, given.kernel_cache);
+    spare_parents_gpu(&runner);
+    runner.on_progress = note_gpu_use;
     runner.should_stop = given.should_stop;
     runner.context = given.context;
     const struct round_task task = {.config = &settings->models->train,

@@ -7,6 +7,7 @@
 The client needs only Python. docs/python.md is the manual.
 """
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from .backtesting import backtest as backtest
     from .estimators import Classifier as Classifier
     from .estimators import Regressor as Regressor
+
+    __version__: str
 else:
     # Imported on first use, as they need other libraries. Those take a second to load, too.
     _LATER = {
@@ -52,6 +55,9 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            with contextlib.suppress(ModuleNotFoundError):  # Run from its source, it has none.
+                return importlib.import_module("importlib.metadata").version(__name__)
         if name not in _LATER:
             raise AttributeError(f"module 'tanhd' has no attribute '{name}'")
         module, library = _LATER[name]

@@ -246,6 +246,7 @@ def backtest(
     categories = {**_find_categories(frame, table, keys.get("target", ())), **(categories or {})}
     if warm_up is None and baseline is None:
         warm_up = (table.times[-1] - table.times[0]).astype("timedelta64[us]").item() // 4
+    own_zone = getattr(frame.index, "tz", None)
     time_column = "time"
     while name_key(time_column) in map(name_key, table.columns):
         time_column += "_"
@@ -257,6 +258,8 @@ def backtest(
         options.update(output="predictions", report="report")
         if config is None:
             model = model or (keys["target"][0] if "target" in keys else "monitor")
+            if "target" in keys:  # For the calendar. A zone's name is `zone` in pytz.
+                keys["zone"] = zone or getattr(own_zone, "key", getattr(own_zone, "zone", None))
             text = _configuration(table, model, keys, categories, truth)
             (folder / "keys").write_text(text, encoding="utf-8")
             options["config"], keys = "keys", {}
@@ -273,7 +276,7 @@ def backtest(
         arguments += [f"--set={key}={ini.value_text(value)}" for key, value in keys.items()]
         result = _run([*arguments, "--", str(model), "frame"], folder)
 
-        shown_zone = zone or getattr(frame.index, "tz", None) or "UTC"
+        shown_zone = zone or own_zone or "UTC"
         predictions = _read_predictions(folder / "predictions", result, categories, shown_zone)
         page = (folder / "report").read_text(encoding="utf-8")
     return Backtest({**result, "output": None, "report": None}, predictions, page, shown_zone)

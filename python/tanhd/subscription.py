@@ -114,8 +114,13 @@ class Subscription(Iterator[E]):
         self._waiting.append(event)
 
     def _receive(self, deadline: Deadline) -> None:
-        self._connection.timeout = deadline.left()
-        event = self._connection.receive()
+        try:
+            self._connection.timeout = deadline.left()
+            event = self._connection.receive()
+        except OSError:
+            if not self._closed.is_set():
+                raise
+            event = None  # A signal handler has closed it during the wait.
         if event is None:
             self._is_connected = False
             self._connection.close()

@@ -92,6 +92,12 @@ def test_a_curve_with_late_labels_gaps_and_marks(plant):
     assert result.predictions["actual"].loc[plant.index[151]].isna().all()
 
 
+def test_a_forecast_needs_no_inputs_and_its_calendar_is_local(plant):
+    result = tanhd.backtest(plant[["y"]], "y", horizon="2h", features="auto", **QUICK)
+    assert result.scores.loc["y", "mae"] < result.scores.loc["y", "baselines.persistence"]
+    assert "Europe/Madrid" in result.html
+
+
 def test_a_monitor_gives_alarms_and_faults():
     index = pd.date_range("2001-01-01", periods=600, freq="1min", tz="UTC")
     rows = [{**pump_values(i, pressure=i >= 550), "broken": i >= 550} for i in range(600)]

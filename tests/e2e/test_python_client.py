@@ -284,6 +284,16 @@ def test_a_subscription_reconnects_and_ends_when_it_is_closed(trained, caplog):
             client.status()
 
 
+def test_a_signal_handler_may_close_a_subscription(client):
+    events = client.subscribe("drift", timeout=DEADLINE_SECONDS)
+    usual = signal.signal(signal.SIGALRM, lambda *_: events.close())
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        assert list(events) == []
+    finally:
+        signal.signal(signal.SIGALRM, usual)
+
+
 def test_alarms_of_the_time_between_two_connections_are_delivered_once(start_daemon):
     daemon = start_daemon(PUMP)
     raise_an_alarm(daemon)

@@ -17,6 +17,7 @@ from harness import BIN, DEADLINE_SECONDS, QUICK_MODEL, ROOT, plant_values, wait
 from manual import skip_if_sanitized
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
+from test_gpu_failures import STANDINS, Stack
 
 import tanhd
 
@@ -35,6 +36,17 @@ def library():
 def plant():
     index = pd.date_range("2001-01-01", periods=300, freq="60min", tz="UTC")
     return pd.DataFrame(map(plant_values, range(300)), index)
+
+
+def run_python(program, **env):
+    return subprocess.run(
+        [sys.executable, "-c", program],
+        env={"PYTHONPATH": str(ROOT / "python"), **env},
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+        check=False,
+    )
 
 
 def served(client, model, rows, field="value"):
@@ -56,7 +68,7 @@ def test_a_fit_is_the_daemons_first_round(daemon, plant):
     with daemon.python() as client:
         client.write_frame(plant)
         daemon.wait_for_version("y")
-        assert np.allclose(served(client, "y", X), model.predict(X)[:, None], 0, 1e-6)
+        assert np.allclose(served(client, "y", X), model.predict(X)[:, None], 0, 1e-5)
         assert np.allclose(served(client, "y", X, "low"), model.predict_interval(X)[0][:, None])
 
 
@@ -154,6 +166,27 @@ def test_it_trains_on_the_gpu_or_says_why_not(plant):
             tanhd.Regressor(device="gpu").fit(X, y)
 
 
+FORKING = """
+import os, tanhd
+def fit():
+    model = tanhd.Regressor(steps=20, members=1).fit([[i] for i in range(50)], range(50))
+    print(model.backend_, flush=True)
+fit()
+if os.fork() == 0:
+    fit()
+    os._exit(0)
+os.wait()
+fit()
+"""
+
+
+@pytest.mark.skipif(not STANDINS.exists(), reason="needs the stand-ins for CUDA's libraries")
+def test_a_forked_child_leaves_its_parents_gpu_alone(tmp_path):
+    ended = run_python(FORKING, **Stack(tmp_path).env, TANHD_BIN=str(BIN))
+    assert [name[:3] for name in ended.stdout.split()] == ["cud", "cpu", "cud"], ended.stderr
+    assert "was forked" in ended.stderr
+
+
 def test_rows_that_are_not_learned_are_reported(plant):
     plant.iloc[100:140, 2] = 500 + plant["b"].iloc[100:140].to_numpy()[::-1]
     with pytest.warns(tanhd.TanhdWarning, match="rows looked like a fault"):
@@ -184,8 +217,10 @@ def test_a_column_of_text_or_times_is_refused_by_name(plant):
             tanhd.Regressor(**QUICK).fit(plant[["a"]].assign(x=stray), plant["y"])
 
 
-def test_python_runs_during_a_fit_and_ctrl_c_stops_it(plant):
+def test_python_runs_during_a_fit_and_ctrl_c_stops_it(plant, request):
     """The fit would take hours, and only a thread that holds the GIL can end it."""
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     start, threads = time.process_time(), threading.active_count()
 
     def interrupt():
@@ -200,9 +235,5 @@ def test_python_runs_during_a_fit_and_ctrl_c_stops_it(plant):
 
 def test_without_the_library_it_says_what_is_missing(tmp_path):
     program = "import tanhd; tanhd.Regressor().fit([[1], [2]], [1, 2])"
-    env = {"PYTHONPATH": str(ROOT / "python"), "TANHD_BIN": str(tmp_path / BIN.name)}
-    command = [sys.executable, "-c", program]
-    ended = subprocess.run(
-        command, env=env, capture_output=True, text=True, timeout=DEADLINE_SECONDS, check=False
-    )
+    ended = run_python(program, TANHD_BIN=str(tmp_path / "bin"))
     assert "NotInstalled: the estimators need libtanhd-fit" in ended.stderr

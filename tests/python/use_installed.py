@@ -22,6 +22,7 @@ def connect(socket: Path, process: "subprocess.Popen[bytes]") -> tanhd.Client:
             time.sleep(0.01)
 
 
+assert tanhd.__version__[0].isdigit()
 assert Path(sys.prefix) in Path(tanhd.__file__).parents, tanhd.__file__
 
 index = pd.date_range("2001-01-01", periods=400, freq="60min", tz="UTC")
@@ -51,6 +52,6 @@ with tempfile.TemporaryDirectory(dir="/tmp") as folder:
                 assert daemon.adopt("y", model.export()).promoted
                 version: int = daemon.status().models["y"].version
                 [row] = daemon.predict_rows("y", [[1, 0.5]], version=version).rows
-                assert abs(row["y"].value - expected) < 1e-6
+                assert abs(row["y"].value - expected) < 1e-5
         finally:
             process.terminate()

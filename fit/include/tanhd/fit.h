@@ -60,7 +60,8 @@ struct tanhd_fit_report {
 
 /* Runs a model's first round, as the daemon would on the same rows. Returns a model that the caller
  * releases with tanhd_model_free(), or NULL. Nothing is kept of the arguments, and `options` and
- * `report` may be NULL. The same rows and keys on the same back end give the same model.
+ * `report` may be NULL. The same rows and keys on the same back end give the same model. A
+ * process that was forked after its parent had trained on the GPU cannot use that.
  *
  * Fails with TANHD_INVALID for bad rows or keys and when training diverges, and with
  * TANHD_UNAVAILABLE when no back end that the keys allow can train. */
