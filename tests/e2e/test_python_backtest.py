@@ -95,7 +95,12 @@ def test_a_curve_with_late_labels_gaps_and_marks(plant):
 def test_a_forecast_needs_no_inputs_and_its_calendar_is_local(plant):
     result = tanhd.backtest(plant[["y"]], "y", horizon="2h", features="auto", **QUICK)
     assert result.scores.loc["y", "mae"] < result.scores.loc["y", "baselines.persistence"]
-    assert "Europe/Madrid" in result.html
+
+    def error(frame, **zone):
+        return tanhd.backtest(frame, "y", calendar="day", **zone, **QUICK).raw["mae"]
+
+    in_utc = plant.tz_convert("UTC")
+    assert error(plant) == error(in_utc, zone="Europe/Madrid") != error(in_utc)
 
 
 def test_a_monitor_gives_alarms_and_faults():
