@@ -161,7 +161,7 @@ static void complete_reload(struct reload *reload)
         housekeeping_reconfigure(&daemon->housekeeping, reload->rules);
         reload->rules = NULL;
     }
-    backoff_reset(&daemon->rounds.backoff);
+    backoff_reset(&daemon->rounds.backoff, daemon->settings->device);
     log_info("reloaded %s", daemon->config_path);
 
     warn_of_known_inputs(daemon->settings, warnings);

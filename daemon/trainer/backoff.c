@@ -41,9 +41,12 @@ void backoff_learn(struct backoff *backoff, const struct runner_reasons *left_ou
     }
 }
 
-void backoff_reset(struct backoff *backoff)
+void backoff_reset(struct backoff *backoff, enum runner_device device)
 {
     *backoff = (struct backoff){.first_delay = backoff->first_delay, .failed = backoff->failed};
+    for (enum tanhd_backend i = 0; device == RUNNER_CPU && i < TANHD_BACKENDS; i++)
+        if (tanhd_backend_is_gpu(i))
+            backoff->failed.of[i] = (struct tanhd_error){0};
 }
 
 bool backoff_gpu_retry(const struct backoff *backoff, int64_t *at)

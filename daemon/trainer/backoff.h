@@ -27,8 +27,9 @@ bool backoff_leave_out(const struct backoff *backoff, int64_t now, struct runner
 void backoff_learn(struct backoff *backoff, const struct runner_reasons *left_out,
                    const struct runner_reasons *passed_over, enum tanhd_backend used, int64_t now);
 
-/* Lets the next round try everything, as if nothing had failed more than once. */
-void backoff_reset(struct backoff *backoff);
+/* Lets the next round try everything, as if nothing had failed more than once. The failures of a
+ * GPU that is no longer wanted are forgotten. */
+void backoff_reset(struct backoff *backoff, enum runner_device device);
 
 /* Whether a GPU back end has failed and, if so, from when rounds will try one again. */
 bool backoff_gpu_retry(const struct backoff *backoff, int64_t *at);

@@ -198,10 +198,10 @@ static void a_fault_is_left_out_until_its_retry_each_time_in_a_new_process(void 
     assert_int_not_equal(reported(TRAINER_PID), pid);
 
     pid = reported(TRAINER_PID);
-    backoff_reset(&rig.backoff);
+    backoff_reset(&rig.backoff, RUNNER_AUTO);
     assert_int_equal(run_round("fwww"), TANHD_CUDA_BLAS);
     assert_int_not_equal(reported(TRAINER_PID), pid);
-    backoff_reset(&rig.backoff);
+    backoff_reset(&rig.backoff, RUNNER_AUTO);
     assert_int_equal(run_round("wwww"), TANHD_CUDA_FUSED);
     assert_int_equal(rig.failures_logged, 1);
     assert_int_equal(rig.recoveries_logged, 1);

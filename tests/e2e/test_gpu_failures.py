@@ -338,3 +338,13 @@ def test_doctor_fails_on_a_gpu_that_misbehaves(stack):
     stack.break_with("wrong-numbers")
     report, backends = doctor(stack, 1)
     assert report["backend"] == "cuda-blas" and "wrong numbers" in backends["cuda-fused"]["reason"]
+
+
+def test_choosing_the_cpu_ends_the_warning_at_once(start_daemon, stack):
+    stack.break_with("libcuda.so.1")
+    daemon = first_round(start_daemon, stack)
+    assert "set device = cpu" in daemon.ctl("status").stdout
+    daemon.configure(QUICK_MODEL + "[training]\ndevice = cpu\n")
+    daemon.client.ok("reload")
+    assert "Training does without" not in daemon.ctl("status").stdout
+    assert daemon.client.ok("status")["training"] == {"passed_over": [], "gpu_retry_at": None}
