@@ -46,9 +46,12 @@ int section_identify(const struct outline_section *section, struct error *err)
             return check_name(section, kind, err) < 0 ? section_blame(section, NULL, err) : id;
         nearest_name_offer(&nearest, kind->name);
     }
-    error_set(err, ERROR_CONFIG, "there is no section [%.80s]%s", section->kind,
-              nearest.best ? "" : "; a model starts with [model NAME]");
+    error_set(err, ERROR_CONFIG, "there is no section [%.80s]", section->kind);
     nearest_name_suggest(&nearest, err);
+    text_append(err->message, sizeof err->message, "%s The sections are", nearest.best ? "" : ".");
+    for (int id = 0; id < SECTION_KINDS; id++)
+        text_append(err->message, sizeof err->message, "%s [%s%s]", id ? "," : "",
+                    section_kinds[id].name, section_kinds[id].is_named ? " NAME" : "");
     return blame_line(section->origin, section->line, err);
 }
 

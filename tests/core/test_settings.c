@@ -153,6 +153,8 @@ static void mistakes_are_named_with_their_line(void **state)
         {MODEL "colour = red", "it has inputs, target, step"},
         {MODEL "threads = 1", "belongs in [training]"},
         {"[modle m]", "t.ini:1: there is no section [modle]; did you mean \"model\"?"},
+        {"[nox]",
+         "[nox]. The sections are [daemon], [store], [training], [sysfs], [http], [channel NAME]"},
         {"[model]", "needs a name"},
         {"[model m", "t.ini:1: a section's line must end with ]"},
         {"step = 1h", "before any section"},
