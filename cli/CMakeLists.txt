@@ -1,4 +1,5 @@
 add_subdirectory(tables)
 add_subdirectory(backtest)
+add_subdirectory(suggest)
 add_subdirectory(bench)
 add_subdirectory(commands)

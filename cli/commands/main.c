@@ -16,7 +16,7 @@ extern const struct command status_command, channels_command, watch_command, wri
     mark_command, marks_command, unmark_command, alarms_command, ack_command, rebaseline_command,
     backup_command, fleet_command, offer_command, withdraw_command;
 extern const struct command rows_command, fit_command, backtest_command, doctor_command,
-    bench_command, probe_command;
+    bench_command, probe_command, suggest_command;
 
 static const struct command *const daemon_commands[] = {
     &status_command,  &channels_command,   &history_command,
@@ -31,8 +31,8 @@ static const struct command *const daemon_commands[] = {
 };
 
 static const struct command *const offline_commands[] = {
-    &rows_command,  &fit_command, &backtest_command, &probe_command, &doctor_command,
-    &bench_command, NULL,
+    &suggest_command, &rows_command,   &fit_command,   &backtest_command,
+    &probe_command,   &doctor_command, &bench_command, NULL,
 };
 
 static void list_commands(const char *title, const struct command *const *commands)

@@ -287,12 +287,18 @@ void table_args_report_computed(const struct table_args *args, const char *chann
     }
 }
 
-void table_args_free(struct table_args *args)
+void table_args_close(struct table_args *args)
 {
     for (size_t i = 0; i < args->table_count; i++)
         table_close(args->tables[i]);
     repeats_free(args->repeats, args->table_count);
     free(args->tables);
+    *args = (struct table_args){args->options, .zone = args->zone};
+}
+
+void table_args_free(struct table_args *args)
+{
+    table_args_close(args);
     zone_free(args->zone);
     *args = (struct table_args){0};
 }

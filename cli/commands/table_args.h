@@ -90,6 +90,7 @@ void table_args_report_computed(const struct table_args *args, const char *chann
  * to, channels, skipped, replaced, status_words, bad_quality and read_as. NULL without memory. */
 json_t *table_args_json(const struct table_args *args);
 
+void table_args_close(struct table_args *args); /* Keeps the options, to open files again. */
 void table_args_free(struct table_args *args);
 
 #endif

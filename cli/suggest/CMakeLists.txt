@@ -1,0 +1,1 @@
+tanhd_module(suggest USES backtest)

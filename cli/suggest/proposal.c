@@ -1,0 +1,327 @@
+/* The step is the inputs' usual spacing, unless one of these calls for a longer one:
+ * - The table would make over MOST_ROWS labelled rows, of which a round learns only the newest.
+ * - Labels are rare. `features = auto` looks CHOICE_REACH steps back, which should be about as far
+ *   as the label before.
+ * - A step of all the table would take too long to replay. */
+#include "suggest/proposal.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/names.h"
+#include "base/times.h"
+#include "model/monitor_config.h"
+#include "model/score.h"
+
+#define MOST_ROWS 100000
+#define MOST_STEPS 1000000
+#define STEPS_BETWEEN_LABELS 500
+#define JITTER 0.05 /* A spacing this near to a round duration is that one. */
+
+#define HELD_STEPS 3       /* The default of `hold`. */
+#define LEAST_COVERAGE 0.5 /* Of an input, beside the best. Rows that lack it would be lost. */
+#define RARE_STEPS 10      /* Between readings that count as rare. */
+#define MOST_CLASSES 5     /* Of a target in whole numbers. With more, it is a quantity. */
+#define LABELS_IN_A_ROUND 150
+
+#define LINE_COLUMNS 96
+
+static const int64_t round_durations[] = {
+    MILLISECOND,
+    2 * MILLISECOND,
+    5 * MILLISECOND,
+    10 * MILLISECOND,
+    20 * MILLISECOND,
+    50 * MILLISECOND,
+    100 * MILLISECOND,
+    200 * MILLISECOND,
+    250 * MILLISECOND,
+    500 * MILLISECOND,
+    SECOND,
+    2 * SECOND,
+    3 * SECOND,
+    4 * SECOND,
+    5 * SECOND,
+    10 * SECOND,
+    15 * SECOND,
+    20 * SECOND,
+    30 * SECOND,
+    MINUTE,
+    2 * MINUTE,
+    3 * MINUTE,
+    5 * MINUTE,
+    10 * MINUTE,
+    15 * MINUTE,
+    20 * MINUTE,
+    30 * MINUTE,
+    HOUR,
+    2 * HOUR,
+    3 * HOUR,
+    4 * HOUR,
+    6 * HOUR,
+    8 * HOUR,
+    12 * HOUR,
+};
+
+/* The least duration that people would write, such as 15m, and that is no shorter than this one. */
+static int64_t round_duration_up(int64_t duration)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(round_durations); i++)
+        if (round_durations[i] >= duration)
+            return round_durations[i];
+    return time_step_end(duration, DAY);
+}
+
+static bool is_input(const struct proposal *proposal, const struct proposed_channel *channel)
+{
+    return channel != proposal->target && !channel->left_out;
+}
+
+static const char *judge_values(const struct profile *profile, bool is_monitor)
+{
+    if (profile->value_count < 2)
+        return "never changes";
+    if (profile->is_counter)
+        return "only counts up";
+    if (profile->is_text && profile->value_count > PROFILE_MOST_VALUES)
+        return "is free text";
+    /* It may as well be a record of faults, which would explain each fault away. */
+    if (is_monitor && (profile->is_text || profile->value_count == 2))
+        return "is a state or a switch; if the machine is run by it, list it under inputs";
+    return NULL;
+}
+
+static int check_target(struct proposed_channel *target, struct error *err)
+{
+    const struct profile *profile = &target->profile;
+    if (profile->value_count < 2)
+        return error_set(err, ERROR_BAD_REQUEST, "%s never changes, so there is nothing to learn",
+                         profile->name);
+    if (profile->is_text && profile->value_count > PROFILE_MOST_VALUES)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s has over %d different words; to predict so many, list them as the "
+                         "categories of a [channel] section",
+                         profile->name, PROFILE_MOST_VALUES);
+    target->has_categories =
+        profile->is_text || (profile->is_whole && profile->value_count <= MOST_CLASSES);
+    return 0;
+}
+
+/* The input whose spacing is the median of all, or else the target. NULL without memory. */
+static const struct profile *find_usual_input(const struct proposal *proposal)
+{
+    double *spacings = calloc(proposal->count, sizeof *spacings);
+    size_t count = 0;
+    for (size_t i = 0; spacings && i < proposal->count; i++)
+        if (is_input(proposal, &proposal->channels[i]))
+            spacings[count++] = (double)proposal->channels[i].profile.spacing;
+    const struct profile *usual = spacings && proposal->target ? &proposal->target->profile : NULL;
+    const double median = count > 0 ? score_select(spacings, count, (count - 1) / 2) : 0;
+    for (size_t i = proposal->count; spacings && i-- > 0;)
+        if (is_input(proposal, &proposal->channels[i]) &&
+            (double)proposal->channels[i].profile.spacing == median)
+            usual = &proposal->channels[i].profile;
+    free(spacings);
+    return usual;
+}
+
+static int64_t choose_step(const struct proposal *proposal, const struct profile *usual)
+{
+    const struct profile *clock = proposal->clock;
+    const int64_t spacing = round_duration_up((int64_t)((1 - JITTER) * (double)usual->spacing));
+    const double span = profile_coverage(clock, 2 * clock->long_gap);
+    double least = fmax((double)clock->spacing / STEPS_BETWEEN_LABELS, span / MOST_STEPS);
+    if (clock->readings > MOST_ROWS)
+        least = fmax(least, span / MOST_ROWS);
+    /* A whole multiple of the spacing, so that each step has as many samples. */
+    int64_t step = spacing;
+    while ((double)step < least || (step < DAY && step % spacing != 0))
+        step = round_duration_up(step + 1);
+    /* A horizon must be whole steps. */
+    return proposal->horizon % step == 0 || proposal->horizon % spacing != 0 ? step : spacing;
+}
+
+static int64_t hold_of(const struct proposal *proposal, const struct proposed_channel *channel)
+{
+    return channel->hold ? channel->hold : HELD_STEPS * proposal->step;
+}
+
+static void judge_timing(struct proposal *proposal)
+{
+    double best = 0;
+    for (size_t i = 0; i < proposal->count; i++) {
+        struct proposed_channel *channel = &proposal->channels[i];
+        if (!is_input(proposal, channel))
+            continue;
+        if (2 * channel->profile.long_gap > HELD_STEPS * proposal->step)
+            channel->hold = round_duration_up(2 * channel->profile.long_gap);
+        best = fmax(best, profile_coverage(&channel->profile, hold_of(proposal, channel)));
+    }
+    for (size_t i = 0; proposal->target && i < proposal->count; i++) {
+        struct proposed_channel *channel = &proposal->channels[i];
+        const int64_t spacing = channel->profile.spacing;
+        if (!is_input(proposal, channel))
+            continue;
+        if (spacing > RARE_STEPS * proposal->step && 2 * spacing > proposal->clock->spacing &&
+            proposal->clock->spacing > RARE_STEPS * proposal->step)
+            channel->left_out = "comes as seldom as the target, and probably as late";
+        else if (profile_coverage(&channel->profile, hold_of(proposal, channel)) <
+                 LEAST_COVERAGE * best)
+            channel->left_out = "is missing for over half of the time";
+    }
+}
+
+/* One that needs no quotes in a shell, since commands take it. */
+static void choose_name(struct proposal *proposal)
+{
+    size_t length = 0;
+    for (const char *at = proposal->target ? proposal->target->profile.name : "";
+         *at && length < PROPOSAL_NAME_SIZE - 2; at++) {
+        if (!isalnum((unsigned char)*at))
+            continue;
+        if (length > 0 && !isalnum((unsigned char)at[-1]))
+            proposal->name[length++] = '_';
+        proposal->name[length++] = (char)tolower((unsigned char)*at);
+    }
+    if (length == 0)
+        snprintf(proposal->name, sizeof proposal->name, proposal->target ? "model" : "machine");
+}
+
+int proposal_make(struct proposal *proposal, struct error *err)
+{
+    if (proposal->target && check_target(proposal->target, err))
+        return -1;
+    size_t inputs = 0;
+    for (size_t i = 0; i < proposal->count; i++) {
+        struct proposed_channel *channel = &proposal->channels[i];
+        if (channel == proposal->target)
+            continue;
+        channel->left_out = judge_values(&channel->profile, !proposal->target);
+        if (!channel->left_out && !proposal->target && inputs == MONITOR_MOST_CHANNELS)
+            channel->left_out = "is beyond the limit of one monitor; give it another";
+        channel->has_categories = channel->profile.is_text;
+        inputs += !channel->left_out;
+    }
+    if (inputs == 0 && proposal->horizon == 0)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         proposal->target ? "no other column varies as a sensor does; to forecast "
+                                            "the target from its own past, give --horizon"
+                                          : "no column varies as a sensor does");
+    const struct profile *usual = find_usual_input(proposal);
+    if (!usual)
+        return error_no_memory(err);
+    proposal->clock = proposal->target ? &proposal->target->profile : usual;
+    proposal->step = choose_step(proposal, usual);
+    char step[UNITS_TEXT_SIZE];
+    if (proposal->horizon % proposal->step != 0)
+        return error_set(err, ERROR_CONFIG, "--horizon must be a multiple of the table's step, %s",
+                         duration_format(proposal->step, step));
+    judge_timing(proposal);
+    const double between = (double)time_later(proposal->clock->spacing, proposal->step);
+    proposal->retrain_every =
+        round_duration_up((int64_t)fmax(HOUR, fmin(LABELS_IN_A_ROUND * between, 7.0 * DAY)));
+    choose_name(proposal);
+    return 0;
+}
+
+/* Returns the columns that it has taken. */
+static size_t write_quoted(FILE *out, const char *text)
+{
+    bool is_plain = true;
+    for (const char *at = text; *at; at++)
+        is_plain &= !strchr(",;#=:\"'[]", *at);
+    if (is_plain)
+        return (size_t)fprintf(out, "%s", text);
+    putc('"', out);
+    for (const char *at = text; *at; at++)
+        fprintf(out, *at == '"' ? "%c\"" : "%c", *at);
+    putc('"', out);
+    return strlen(text) + 2;
+}
+
+/* A name that the configuration would take for a pattern or a count gets another, and this one as
+ * its `from`. */
+static const char *safe_name(const char *name, char safe[NAME_SIZE])
+{
+    snprintf(safe, NAME_SIZE, "%s", name);
+    for (char *at = safe; (at = strpbrk(at, "*?{}")); at++)
+        *at = '_';
+    return safe;
+}
+
+/* Continues a list that has reached *column, which is 0 before its first item. */
+static void write_item(FILE *out, const char *key, const char *item, size_t *column)
+{
+    if (*column == 0)
+        *column = (size_t)fprintf(out, "%s = ", key);
+    else if (*column + strlen(item) > LINE_COLUMNS)
+        *column = (size_t)fprintf(out, ",\n    ");
+    else
+        *column += (size_t)fprintf(out, ", ");
+    *column += write_quoted(out, item);
+}
+
+static void write_channel(FILE *out, const struct proposed_channel *channel)
+{
+    const struct profile *profile = &channel->profile;
+    char name[NAME_SIZE], text[UNITS_TEXT_SIZE];
+    const bool is_renamed = strcmp(safe_name(profile->name, name), profile->name) != 0;
+    if (!is_renamed && !channel->has_categories && !channel->hold && isnan(profile->missing))
+        return;
+    fputs("[channel ", out);
+    write_quoted(out, name);
+    fputs("]\n", out);
+    if (is_renamed) {
+        write_item(out, "from", profile->name, &(size_t){0});
+        putc('\n', out);
+    }
+    if (!isnan(profile->missing))
+        fprintf(out, "; This number lies far from all other readings.\nmissing = %s\n",
+                number_format(profile->missing, text));
+    if (channel->hold)
+        fprintf(out, "; It reports seldom, so a reading stands for this long.\nhold = %s\n",
+                duration_format(channel->hold, text));
+    if (channel->has_categories && !profile->is_text)
+        fputs("; Without this key it is predicted as a quantity, and not as a state.\n", out);
+    size_t column = 0;
+    for (size_t i = 0; channel->has_categories && i < profile->value_count; i++)
+        write_item(out, "categories", profile->values[i], &column);
+    fputs(column ? "\n\n" : "\n", out);
+}
+
+void proposal_write(const struct proposal *proposal, FILE *out)
+{
+    char name[NAME_SIZE], text[UNITS_TEXT_SIZE];
+    fputs("[store]\npack_after = 0s\n\n", out);
+    for (size_t i = 0; i < proposal->count; i++)
+        if (!proposal->channels[i].left_out)
+            write_channel(out, &proposal->channels[i]);
+
+    fprintf(out, "[%s %s]\n", proposal->target ? "model" : "monitor", proposal->name);
+    for (size_t i = 0; i < proposal->count; i++)
+        if (proposal->channels[i].left_out)
+            fprintf(out, "; Left out: %s %s.\n", proposal->channels[i].profile.name,
+                    proposal->channels[i].left_out);
+    fputs(
+        proposal->target
+            ? "; Remove any input that will not be measured when you need the prediction.\n"
+            : "; Move setpoints and the weather to the key inputs, so that they are not blamed.\n",
+        out);
+    size_t column = 0;
+    for (size_t i = 0; i < proposal->count; i++)
+        if (is_input(proposal, &proposal->channels[i]))
+            write_item(out, proposal->target ? "inputs" : "channels",
+                       safe_name(proposal->channels[i].profile.name, name), &column);
+    fputs(column ? "\n" : "", out);
+    if (proposal->target) {
+        write_item(out, "target", safe_name(proposal->target->profile.name, name), &(size_t){0});
+        fputs("\nfeatures = auto\n", out);
+    }
+    fprintf(out, "step = %s\n", duration_format(proposal->step, text));
+    if (proposal->horizon)
+        fprintf(out, "horizon = %s\n", duration_format(proposal->horizon, text));
+    fprintf(out, "retrain_every = %s\n", duration_format(proposal->retrain_every, text));
+}
