@@ -3,7 +3,7 @@ target_link_libraries(simulate_mishaps PRIVATE backtest m)
 set_target_properties(simulate_mishaps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 # Runs that are known to meet the criteria, so that a change which loses one shows. Some others do
-# not meet them: docs/healing.md has the whole table.
+# not meet them: docs/accuracy.md has the whole table.
 function(mishaps_test name seed job)
     add_test(NAME mishaps_${name} COMMAND simulate_mishaps ${seed} ${seed} ${job} ${ARGN})
     set_tests_properties(mishaps_${name} PROPERTIES LABELS slow)

@@ -1,5 +1,5 @@
 /* Runs the daemon's learning beside simulated plants that suffer mishaps, and prints a table of how
- * it fared. docs/healing.md has the results. It exits with 1 if any run misses a criterion.
+ * it fared. docs/accuracy.md has the results. It exits with 1 if any run misses a criterion.
  *
  *     simulate_mishaps [--auto] FIRST_SEED LAST_SEED [JOB [CASE...]]
  *
