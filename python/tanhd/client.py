@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import base64
 import contextlib
 import math
@@ -84,6 +85,11 @@ def _span(start: When | None, end: When | None) -> Message:
 def _model_text(file: bytes | PathLike) -> str:
     data = file if isinstance(file, (bytes, bytearray)) else Path(file).read_bytes()
     return base64.b64encode(data).decode()
+
+
+def _floats_text(samples: Iterable[float]) -> str:
+    """Floats of 32 bits. The socket wants them little-endian, as every supported processor is."""
+    return base64.b64encode(array.array("f", iter(samples)).tobytes()).decode()
 
 
 class Client:
@@ -216,6 +222,40 @@ class Client:
     def erase(self, channel: str, start: When, end: When) -> int:
         """Removes samples for good, and returns how many."""
         return int(self.call("erase", channel=channel, **_span(start, end))["erased"])
+
+    # Waveforms
+
+    def write_waveforms(
+        self,
+        waveforms: Mapping[str, Iterable[float]],
+        time: When | None = None,
+        *,
+        rate: float | None = None,
+        continues: bool = False,
+        buffered: bool = False,
+    ) -> int:
+        """Sends raw samples, in which NaN is a lost one, and returns how many features were stored.
+
+        `time` is that of the first sample; without it, the last has just been measured. `continues`
+        goes by the connection, so it needs a client that no other thread uses.
+        """
+        reply = self.call(
+            "write",
+            waveforms={name: _floats_text(samples) for name, samples in waveforms.items()},
+            time=format_time(time),
+            rate=rate,
+            continues=continues or None,
+            buffered=buffered or None,
+        )
+        return int(reply.get("stored", 0))
+
+    def waveforms(self) -> list[replies.Waveform]:
+        """The settings of each."""
+        return [replies.Waveform(each) for each in self.call("waveforms")["waveforms"]]
+
+    def capture(self, waveform: str, alarm: int | None = None) -> replies.Capture:
+        """The raw samples around an alarm, or else the newest."""
+        return replies.Capture(self.call("capture", waveform=waveform, alarm=alarm))
 
     # Predictions
 

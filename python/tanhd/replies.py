@@ -6,6 +6,7 @@ no harm, and are there as `reply["name"]`. The socket's `from` and `to` are `sta
 
 from __future__ import annotations
 
+import array
 import base64
 from typing import Any, Callable, Generic, TypeVar, overload
 
@@ -250,6 +251,25 @@ class Samples(Reply):
     times = Field(listed(parse_time))
     values = Field(listed(reading))
     next = maybe(parse_time)
+
+
+class Waveform(Reply):
+    name = Field(str)
+    rate = Field(float)
+    block = Field(str)
+    scale = Field(float)
+    features = Field(str)
+    channels = Field(listed(str))
+
+
+class Capture(Reply):
+    """`time` is that of the first of the `samples`, which numpy.asarray() takes without a copy."""
+
+    waveform = Field(str)
+    rate = Field(float)
+    time = Field(parse_time)
+    count = Field(int)
+    samples = Field(lambda text: array.array("f", base64.b64decode(text)), "data")
 
 
 class Reject(Reply):

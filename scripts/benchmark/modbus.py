@@ -45,7 +45,7 @@ async def measure(seconds: float) -> None:
         with tempfile.TemporaryDirectory() as folder, start_daemon(Path(folder), config) as daemon:
             await asyncio.sleep(seconds)
             share = daemon.cpu_seconds() / seconds
-            samples = daemon.call(op="status")["sources"]["modbus plc"]["samples"]
+            samples = daemon.client.status().sources["modbus plc"].samples
             print(
                 f"pack_after = {pack_after}: {samples / seconds:.0f} samples a second, "
                 f"{share:.2%} of a core, {daemon.megabytes('VmRSS'):.1f} MB"
