@@ -8,7 +8,7 @@ libraries=(libb64-dev libcsv-dev libinih-dev libjansson-dev libmicrohttpd-dev li
 
 # What they load when they need it. A build goes on without any that the distribution lacks.
 # shellcheck disable=SC2034
-optional_libraries=(libmodbus-dev)
+optional_libraries=(libkissfft-dev libmodbus-dev libsndfile1-dev)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi

@@ -281,6 +281,8 @@ static int import_files(struct import *import, char *const *paths, size_t count,
 {
     import->tables.options.is_category = is_category;
     import->tables.options.context = import;
+    if (import->client && remote_waveforms(import->client, &import->tables.options.waveforms, err))
+        return -1;
     const int result = table_args_open(&import->tables, paths, count, err);
     if (import->lookup.code != ERROR_NONE)
         *err = import->lookup;
@@ -353,6 +355,7 @@ static int run_import(const struct ctl *ctl, int argc, char **argv)
         status = connect_and_import(ctl, &import, argv + optind, (size_t)(argc - optind));
     client_close(import.client);
     name_map_clear(&import.computed, NULL);
+    free(import.tables.options.waveforms.items);
     table_args_free(&import.tables);
     return status;
 }
@@ -360,7 +363,7 @@ static int run_import(const struct ctl *ctl, int argc, char **argv)
 const struct command import_command = {
     .name = "import",
     .arguments = "[--dry-run] [OPTION...] FILE...",
-    .summary = "Store the samples of tables, such as CSV files",
+    .summary = "Store the samples of tables, such as CSV files, or the features of WAV files",
     .help = "  --dry-run                  say how the files would be read, and store "
             "nothing\n" TABLE_ARGS_HELP "\n"
             "Every file is checked first, so a broken one stores nothing. Models that use the new\n"

@@ -14,20 +14,18 @@ extern const struct command status_command, channels_command, watch_command, wri
     import_command, predict_command, train_command, reload_command, export_command, history_command,
     rollback_command, pause_command, resume_command, adopt_command, dump_command, erase_command,
     mark_command, marks_command, unmark_command, alarms_command, ack_command, rebaseline_command,
-    backup_command, fleet_command, offer_command, withdraw_command;
+    capture_command, backup_command, fleet_command, offer_command, withdraw_command;
 extern const struct command rows_command, fit_command, backtest_command, doctor_command,
     bench_command, probe_command, suggest_command;
 
 static const struct command *const daemon_commands[] = {
-    &status_command,  &channels_command,   &history_command,
-    &watch_command,   &write_command,      &import_command,
-    &dump_command,    &erase_command,      &mark_command,
-    &marks_command,   &unmark_command,     &alarms_command,
-    &ack_command,     &rebaseline_command, &backup_command,
-    &predict_command, &train_command,      &rollback_command,
-    &pause_command,   &resume_command,     &reload_command,
-    &export_command,  &adopt_command,      &fleet_command,
-    &offer_command,   &withdraw_command,   NULL,
+    &status_command,  &channels_command, &history_command,    &watch_command,
+    &write_command,   &import_command,   &dump_command,       &erase_command,
+    &mark_command,    &marks_command,    &unmark_command,     &alarms_command,
+    &ack_command,     &capture_command,  &rebaseline_command, &backup_command,
+    &predict_command, &train_command,    &rollback_command,   &pause_command,
+    &resume_command,  &reload_command,   &export_command,     &adopt_command,
+    &fleet_command,   &offer_command,    &withdraw_command,   NULL,
 };
 
 static const struct command *const offline_commands[] = {

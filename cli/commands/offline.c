@@ -287,6 +287,7 @@ static int load(struct offline *offline, const struct arguments *arguments, char
     if (trains)
         runner_wake_gpu(&runner);
     offline->tables.options.is_category = is_category;
+    offline->tables.options.waveforms = offline->settings->waveform_specs;
     offline->tables.options.context = offline->settings;
     if (table_args_open(&offline->tables, operands + 1, count - 1, err) < 0)
         return -1;

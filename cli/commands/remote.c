@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/units.h"
 #include "protocol/limits.h"
 #include "protocol/message.h"
 
@@ -81,6 +82,29 @@ json_t *remote_stored_names(struct client *client, const char *channel, struct e
         json_array_append(names, json_object_get(own, "name"));
     json_decref(own);
     return names;
+}
+
+int remote_waveforms(struct client *client, struct waveform_list *list, struct error *err)
+{
+    *list = (struct waveform_list){0};
+    json_t *reply = client_call(client, remote_request("waveforms", NULL), err);
+    if (!reply) /* An older daemon does not know the operation, and has no waveforms. */
+        return err->code == ERROR_BAD_REQUEST ? 0 : -1;
+    const json_t *waveforms = json_object_get(reply, "waveforms");
+    list->items = calloc_or_error(json_array_size(waveforms) + 1, sizeof *list->items, err);
+    int result = list->items ? 0 : -1;
+    while (result == 0 && list->count < json_array_size(waveforms)) {
+        const json_t *each = json_array_get(waveforms, list->count);
+        struct waveform_spec *spec = &list->items[list->count++];
+        int64_t block;
+        if (duration_parse(field_text(each, "block"), &block, err) ||
+            waveform_spec_init(spec, field_text(each, "name"), field_number(each, "rate"), block,
+                               field_number(each, "scale"), err) ||
+            waveform_spec_add_features(spec, field_text(each, "features"), err))
+            result = -1;
+    }
+    json_decref(reply);
+    return result;
 }
 
 const char *field_text(const json_t *object, const char *key)

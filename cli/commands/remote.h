@@ -6,6 +6,7 @@
 
 #include "commands/command.h"
 #include "protocol/client.h"
+#include "waveform/spec.h"
 
 /* A new request for that operation, about `model` unless that is NULL. */
 json_t *remote_request(const char *op, const char *model);
@@ -30,6 +31,9 @@ json_t *remote_stored_names(struct client *client, const char *channel, struct e
 
 /* A new reference to a model file's bytes, as the field "data" takes them; or NULL. */
 json_t *remote_model_file(const char *path, struct error *err);
+
+/* The daemon's waveforms. The caller frees list->items, after a failure too. */
+int remote_waveforms(struct client *client, struct waveform_list *list, struct error *err);
 
 /* A field of an object, which may be NULL; "", 0 or false if there is none of that type. */
 const char *field_text(const json_t *object, const char *key);

@@ -93,6 +93,8 @@ static int take_value(struct table_args *args, int option, const char *value, st
         return 0;
     case TABLE_ARG_ENCODING:
         return take_text(&options->encoding, value, err);
+    case TABLE_ARG_WAVEFORM:
+        return take_text(&options->waveform_names, value, err);
     case TABLE_ARG_EVERY:
         if (duration_parse(value, &options->every, err) < 0)
             return -1;

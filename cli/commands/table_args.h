@@ -23,6 +23,7 @@ enum table_arg {
     TABLE_ARG_QUALITY,
     TABLE_ARG_GOOD,
     TABLE_ARG_ENCODING,
+    TABLE_ARG_WAVEFORM,
     TABLE_ARG_EVERY,
     TABLE_ARG_START,
 };
@@ -40,6 +41,7 @@ enum table_arg {
     {"quality", required_argument, NULL, TABLE_ARG_QUALITY},        \
     {"good", required_argument, NULL, TABLE_ARG_GOOD},              \
     {"encoding", required_argument, NULL, TABLE_ARG_ENCODING},      \
+    {"waveform", required_argument, NULL, TABLE_ARG_WAVEFORM},      \
     {"every", required_argument, NULL, TABLE_ARG_EVERY},            \
     {"start", required_argument, NULL, TABLE_ARG_START}
 /* clang-format on */
@@ -56,12 +58,14 @@ enum table_arg {
     "  --quality COLUMN           the column that says whether a reading is good, or none\n"       \
     "  --good VALUE[,VALUE...]    the qualities that are good; any other makes a gap\n"            \
     "  --encoding NAME            of files that are not UTF-8, such as windows-1252\n"             \
+    "  --waveform NAME[,NAME...]  the waveforms that the channels of a WAV file are\n"             \
     "  --every D                  times the rows of a table that has none (from 2001-01-01)\n"     \
-    "  --start T                  where those begin, or elapsed times, or times with no date\n"
+    "  --start T                  where those begin, or elapsed times, undated times or a WAV "    \
+    "file\n"
 
 /* Start from {0}, and release with table_args_free(). */
 struct table_args {
-    struct table_options options; /* The command sets is_category and context. */
+    struct table_options options; /* The command sets waveforms, is_category and context. */
     struct zone *zone;
 
     struct table **tables;   /* After table_args_open(), one for each file. */

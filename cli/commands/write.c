@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "commands/arguments.h"
 #include "commands/remote.h"
+#include "commands/write_waveform.h"
 #include "protocol/message.h"
 
 #define SAMPLES_IN_A_REQUEST 500 /* Which fits even with the longest name and word. */
@@ -50,6 +51,7 @@ struct write_args {
     json_t *values;
     int64_t time, until;
     bool has_time, has_until;
+    const char *waveforms, *format; /* Or NULL. */
 };
 
 /* The newest part goes first, so a span that runs into the future is refused whole. */
@@ -127,11 +129,18 @@ static json_t *write_once(struct client *client, const struct write_args *args, 
 
 static int read_options(const struct ctl *ctl, int argc, char **argv, struct write_args *args)
 {
-    static const struct option options[] = {
-        {"time", required_argument, NULL, 't'}, {"until", required_argument, NULL, 'u'}, {0}};
+    static const struct option options[] = {{"time", required_argument, NULL, 't'},
+                                            {"until", required_argument, NULL, 'u'},
+                                            {"waveform", required_argument, NULL, 'w'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == '?')
             return ctl_bad_option(ctl);
+        if (option == 'w')
+            args->waveforms = optarg;
+        if (option == 'f')
+            args->format = optarg;
         args->has_time |= option == 't';
         args->has_until |= option == 'u';
         if (option == 't' && args_time(ctl, "time", optarg, &args->time))
@@ -139,6 +148,10 @@ static int read_options(const struct ctl *ctl, int argc, char **argv, struct wri
         if (option == 'u' && args_time(ctl, "until", optarg, &args->until))
             return EXIT_USAGE;
     }
+    if (args->waveforms && (args->has_until || argc - optind != 1))
+        return ctl_usage(ctl, "--waveform takes one file, or - for standard input, and no --until");
+    if (args->format && !args->waveforms)
+        return ctl_usage(ctl, "--format is for --waveform");
     if (args->has_until && (!args->has_time || args->until < args->time))
         return ctl_usage(ctl, "--until needs a --time that is not later");
     return optind < argc ? EXIT_DONE : ctl_usage(ctl, "give at least one NAME=VALUE");
@@ -149,6 +162,10 @@ static int run_write(const struct ctl *ctl, int argc, char **argv)
     struct write_args args = {0};
     if (read_options(ctl, argc, argv, &args))
         return EXIT_USAGE;
+    if (args.waveforms)
+        return write_waveform(ctl, &(struct waveform_args){args.waveforms,
+                                                           args.format ? args.format : "",
+                                                           argv[optind], args.has_time, args.time});
     struct error err;
     args.values = args_values(argv + optind, argc - optind, &err);
     if (!args.values)
@@ -169,12 +186,18 @@ const struct command write_command = {
     .help = "  --time T   RFC 3339, or seconds since 1970 (default: now)\n"
             "  --until T  repeat each value up to then, at the smallest step of the models that "
             "use it\n"
+            "  --waveform NAME[,NAME...]\n"
+            "             instead, read raw samples of these in turn from a file, or from - for\n"
+            "             standard input. They are live, unless --time gives that of the first\n"
+            "  --format s16le|s32le|f32le\n"
+            "             of those samples\n"
             "\n"
             "A value is a number, a category, or null for a gap. The same channel and time again\n"
             "replaces the value.\n"
             "\n"
             "  tanhctl write AT=4.6 AH=null state=idle\n"
             "  tanhctl write --time 2026-01-01T08:00:00Z NOX=81.9\n"
-            "  tanhctl write --time 2026-01-01T08:00Z --until 2026-01-01T09:30Z state=cleaning\n",
+            "  tanhctl write --time 2026-01-01T08:00Z --until 2026-01-01T09:30Z state=cleaning\n"
+            "  arecord -t raw -f S16_LE -r 25600 | tanhctl write --waveform ax --format s16le -\n",
     .run = run_write,
 };

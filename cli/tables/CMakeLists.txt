@@ -4,4 +4,5 @@ if(NOT CSV_LIBRARY)
   message(FATAL_ERROR "libcsv was not found. Install libcsv-dev.")
 endif()
 
-tanhd_module(tables USES features ingest PkgConfig::jansson PkgConfig::zlib ${CSV_LIBRARY})
+tanhd_module(tables USES features ingest waveform PkgConfig::jansson PkgConfig::zlib ${CSV_LIBRARY})
+tanhd_optional_library(tables SNDFILE sndfile "WAV files")

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/zone.h"
+#include "waveform/spec.h"
 
 enum date_order {
     DATE_ORDER_UNKNOWN,
@@ -42,6 +43,11 @@ struct table_options {
      * user gave `start`, it also anchors elapsed times and times of day. */
     int64_t every, start;
     bool has_start;
+
+    /* For WAV files: the waveforms that there are, and the names of a file's channels or NULL.
+     * `start` is a file's first sample, and `every` the time from one file to the next. */
+    struct waveform_list waveforms;
+    const char *waveform_names;
 
     /* Whether a column's words are categories. Other columns of text are skipped. */
     bool (*is_category)(void *context, const char *channel);

@@ -1,6 +1,7 @@
 #include "tables/rows.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/array.h"
 #include "tables/row_filter.h"
@@ -59,6 +60,25 @@ static int find_layout(struct rows *rows, const struct line_source *source, stru
     return result;
 }
 
+static int read_wav(struct rows *rows, FILE *file, struct error *err)
+{
+    static const struct format wav_format = {.name = "a WAV file", .names_channels = true};
+    rows->format = &wav_format;
+    rows->wav = calloc_or_error(1, sizeof *rows->wav, err);
+    rows->spool = rows->wav ? row_spool_open(&rows->layout, err) : NULL;
+    if (!rows->spool ||
+        wav_rows_read(fileno(file), rows->name, rows->options, rows->spool, rows->wav, err))
+        return -1;
+    return row_spool_finish(rows->spool, err);
+}
+
+static int read_text(struct rows *rows, const struct line_source *source, struct error *err)
+{
+    if (find_format(rows, source, err))
+        return -1;
+    return rows->format ? read_format(rows, source, err) : find_layout(rows, source, err);
+}
+
 int rows_open(struct rows *rows, const char *path, const char *name,
               const struct table_options *options, struct error *err)
 {
@@ -67,9 +87,10 @@ int rows_open(struct rows *rows, const char *path, const char *name,
         return -1;
     const struct line_source source = {text_file_stream(&rows->text, err), rows->text.size,
                                        &rows->passed};
-    int result = source.file ? find_format(rows, &source, err) : -1;
-    if (result == 0)
-        result = rows->format ? read_format(rows, &source, err) : find_layout(rows, &source, err);
+    int result = -1;
+    if (source.file)
+        result =
+            rows->text.is_wav ? read_wav(rows, source.file, err) : read_text(rows, &source, err);
     text_file_release(&rows->text, source.file);
     if (rows->format)
         text_file_close(&rows->text);
@@ -79,6 +100,7 @@ int rows_open(struct rows *rows, const char *path, const char *name,
 void rows_close(struct rows *rows)
 {
     row_spool_close(rows->spool);
+    free(rows->wav);
     layout_free(&rows->layout);
     text_file_close(&rows->text);
 }
@@ -117,7 +139,7 @@ int rows_walk(struct rows *rows, record_handler handle, void *context, struct er
 void rows_describe(const struct rows *rows, FILE *out)
 {
     if (rows->format)
-        fputs(rows->format->name, out);
+        fputs(rows->wav ? rows->wav->description : rows->format->name, out);
     else
         layout_describe(&rows->layout, out);
 }

@@ -6,6 +6,7 @@
 #include "tables/format.h"
 #include "tables/layout.h"
 #include "tables/text_file.h"
+#include "tables/wav_rows.h"
 
 /* It must not move while it is open. */
 struct rows {
@@ -16,6 +17,7 @@ struct rows {
     struct row_spool *spool;     /* The format's rows. */
     struct layout layout;
     struct passed_over passed; /* Whole after a walk that came to the end. */
+    struct wav_summary *wav;   /* NULL unless it is a WAV file. */
 };
 
 /* The name, which is for progress, and the options must outlive the rows. Release them with

@@ -104,6 +104,8 @@ static int find_columns(struct table *table, struct error *err)
 {
     struct rows *rows = &table->rows;
     struct probe first = {0};
+    if (rows->wav) /* Its rows have been dated already, and are not the user's to describe. */
+        table->options = (struct table_options){.now = table->options.now, .decimal_mark = '.'};
     int result = rows_walk(rows, keep_first_row, &first, err);
     if (result == 0)
         result = time_search(&table->times, &rows->layout, &table->options, first.records,
@@ -222,6 +224,8 @@ static void describe(const struct table *table, FILE *out)
         has_units = has_units || (column_is_channel(channel) && channel->quantity.line);
     }
     rows_describe(rows, out);
+    if (rows->wav)
+        return;
     fputs(has_commas ? "; decimal commas; " : "; ", out);
     time_columns_describe(&table->times, out);
     if (!rows->format || !rows->format->names_channels)
@@ -305,6 +309,8 @@ static int summarise(struct table *table, struct error *err)
                               !times->has_offsets && !times->zone && !table->options.zone;
     summary->next_start =
         table->options.every ? time_add(summary->last, table->options.every) : table->options.start;
+    if (table->rows.wav)
+        summary->next_start = table->rows.wav->next_start;
     if (summary->column_count > 0)
         return 0;
     return error_set(err, ERROR_BAD_REQUEST,

@@ -52,7 +52,7 @@ static int check_extension(const char *path, struct error *err)
 
 /* A power cut leaves NULs in one run. Strewn among the first bytes, they show that the file is no
  * UTF-8 text. Many loggers call their text .xls, so that name counts only here. */
-static int check_is_text(const struct text_file *text, struct error *err)
+static int check_is_text(struct text_file *text, struct error *err)
 {
     FILE *file = text_file_stream(text, err);
     if (!file)
@@ -60,10 +60,11 @@ static int check_is_text(const struct text_file *text, struct error *err)
     char start[64];
     const size_t size = fseek(file, 0, SEEK_SET) == 0 ? fread(start, 1, sizeof start, file) : 0;
     text_file_release(text, file);
+    text->is_wav = size >= 12 && memcmp(start + 8, "WAVE", 4) == 0 && memchr(start, 0, size);
     size_t runs = 0;
     for (size_t i = 1; i < size; i++)
         runs += start[i] == '\0' && start[i - 1] != '\0';
-    if (runs < 4)
+    if (runs < 4 || text->is_wav)
         return 0;
     if (has_extension(text->path, "xls") && (unsigned char)start[0] < 0xFE)
         return error_set(err, ERROR_BAD_REQUEST, WORKBOOK_REMEDY);

@@ -3,6 +3,7 @@
 #ifndef TABLES_TEXT_FILE_H
 #define TABLES_TEXT_FILE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -16,6 +17,7 @@ struct text_file {
     char *path;
     FILE *copy; /* Other files are opened for each pass, as a command may name thousands. */
     int64_t size;
+    bool is_wav; /* It is no text, but is left for wav_rows.h. */
 };
 
 /* The path "-" is standard input, and a NULL encoding is UTF-8. Release the file with

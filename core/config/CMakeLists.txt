@@ -9,4 +9,4 @@ if(NOT TANHD_HAVE_INI_MAX_LINE)
   message(FATAL_ERROR "This inih has no ini_max_line. Install Debian's or Ubuntu's libinih-dev.")
 endif()
 
-tanhd_module(config USES fleet modbus_map PkgConfig::inih)
+tanhd_module(config USES fleet modbus_map waveform PkgConfig::inih)

@@ -9,6 +9,7 @@
 #define MODEL(member) FIELD(struct model_fields, member)
 #define BROKER(member) FIELD(struct mqtt_settings, member)
 #define DEVICE(member) FIELD(struct modbus_fields, member)
+#define WAVEFORM(member) FIELD(struct waveform_settings, member)
 #define CHOICES(names) .choices = (names), .choice_count = ARRAY_LENGTH(names)
 #define KEYS(table) .keys = (table), .key_count = ARRAY_LENGTH(table)
 
@@ -171,6 +172,16 @@ static const struct key modbus_keys[] = {
     {"max_gap", value_count, DEVICE(device.max_gap), .fallback = "0", .max = 2000},
 };
 
+static const struct key waveform_keys[] = {
+    {"rate", value_number, WAVEFORM(rate), .min = 1, .max = 1e7},
+    {"block", value_duration, WAVEFORM(block), .fallback = "1s", .min = MILLISECOND, .max = HOUR},
+    {"features", value_text, WAVEFORM(features), .fallback = "rms, peak, crest, kurtosis",
+     .is_list = true},
+    {"scale", value_number, WAVEFORM(scale), .fallback = "1", .min = 1e-15, .max = 1e15},
+    {"alarm_blocks", value_count, WAVEFORM(alarm_blocks), .fallback = "10", .max = 10000},
+    {"alarm_size", value_size, WAVEFORM(alarm_size), .fallback = "50MB", .min = 1e4},
+};
+
 static const struct key sysfs_keys[] = {
     {"every", value_duration, SETTING(sysfs.every), .fallback = "1s", .min = MILLISECOND},
     {"read", value_flags, SETTING(sysfs.read), CHOICES(sensor_groups), .is_list = true},
@@ -191,6 +202,7 @@ const struct section_kind section_kinds[SECTION_KINDS] = {
     [SECTION_MONITOR] = {"monitor", KEYS(monitor_keys), .is_named = true},
     [SECTION_MQTT] = {"mqtt", KEYS(mqtt_keys), .is_named = true},
     [SECTION_MODBUS] = {"modbus", KEYS(modbus_keys), .is_named = true},
+    [SECTION_WAVEFORM] = {"waveform", KEYS(waveform_keys), .is_named = true},
     [SECTION_SYSFS] = {"sysfs", KEYS(sysfs_keys)},
     [SECTION_HTTP] = {"http", KEYS(http_keys)},
 };

@@ -15,11 +15,12 @@ enum section_id {
     SECTION_TRAINING,
     SECTION_SYSFS,
     SECTION_HTTP,
-    SECTION_CHANNEL, /* struct channel_fields */
-    SECTION_MODEL,   /* struct model_fields */
-    SECTION_MONITOR, /* The same. */
-    SECTION_MQTT,    /* struct mqtt_settings */
-    SECTION_MODBUS,  /* struct modbus_fields */
+    SECTION_CHANNEL,  /* struct channel_fields */
+    SECTION_MODEL,    /* struct model_fields */
+    SECTION_MONITOR,  /* The same. */
+    SECTION_MQTT,     /* struct mqtt_settings */
+    SECTION_MODBUS,   /* struct modbus_fields */
+    SECTION_WAVEFORM, /* struct waveform_settings */
     SECTION_KINDS,
 };
 

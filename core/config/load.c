@@ -25,7 +25,7 @@ static int apply_overrides(struct settings *settings, struct outline_section *se
     return 0;
 }
 
-/* Everything but the models, which need all the channels, and the devices, which need the models.
+/* Everything but models and waveforms, which need all the channels, and devices, which need models.
  */
 static int read_section(struct settings *settings, const struct outline_section *section,
                         struct error *err)
@@ -42,6 +42,7 @@ static int read_section(struct settings *settings, const struct outline_section 
     case SECTION_MODEL:
     case SECTION_MONITOR:
     case SECTION_MODBUS:
+    case SECTION_WAVEFORM:
         return 0;
     case SECTION_MQTT:
         return brokers_add(settings, section, err);
@@ -93,6 +94,23 @@ static size_t count_of(const struct outline *outline, enum section_id id)
     return count;
 }
 
+static int make_room(struct settings *settings, const struct outline *outline, struct error *err)
+{
+    struct settings_private *private = settings->private;
+    struct pool *pool = &private->pool;
+    const size_t waveforms = count_of(outline, SECTION_WAVEFORM);
+    private->channels = pool_array(pool, outline->count, sizeof *private->channels, err);
+    settings->models = pool_array(pool, outline->count, sizeof *settings->models, err);
+    settings->brokers = pool_array(pool, outline->count, sizeof *settings->brokers, err);
+    settings->devices =
+        pool_array(pool, count_of(outline, SECTION_MODBUS), sizeof *settings->devices, err);
+    settings->waveforms = pool_array(pool, waveforms, sizeof *settings->waveforms, err);
+    settings->waveform_specs.items = pool_array(pool, waveforms, sizeof(struct waveform_spec), err);
+    const bool has_all = private->channels && settings->models && settings->brokers &&
+                         settings->devices && settings->waveforms && settings->waveform_specs.items;
+    return has_all ? 0 : -1;
+}
+
 static int read_text(struct settings *settings, const struct settings_overrides *overrides,
                      struct error *err)
 {
@@ -101,14 +119,8 @@ static int read_text(struct settings *settings, const struct settings_overrides 
     for (size_t i = 0; i < settings->file_count; i++)
         if (add_file(&outline, &settings->files[i], &private->pool, err))
             return -1;
-    private->channels = pool_array(&private->pool, outline.count, sizeof *private->channels, err);
-    settings->models = pool_array(&private->pool, outline.count, sizeof *settings->models, err);
-    settings->brokers = pool_array(&private->pool, outline.count, sizeof *settings->brokers, err);
-    settings->devices = pool_array(&private->pool, count_of(&outline, SECTION_MODBUS),
-                                   sizeof *settings->devices, err);
-    if (!private->channels || !settings->models || !settings->brokers || !settings->devices)
+    if (make_room(settings, &outline, err))
         return -1;
-
     for (enum section_id id = SECTION_DAEMON; id <= SECTION_HTTP; id++)
         if (section_set_defaults(settings, id, settings, err) < 0)
             return -1;
@@ -120,6 +132,8 @@ static int read_text(struct settings *settings, const struct settings_overrides 
     for (size_t i = 0; i < outline.count; i++) {
         struct outline_section *section = &outline.sections[i];
         const int id = section_identify(section, err);
+        if (id == SECTION_WAVEFORM && waveforms_add(settings, section, err))
+            return -1;
         if ((id == SECTION_MODEL || id == SECTION_MONITOR) &&
             (apply_overrides(settings, section, overrides, err) < 0 ||
              models_add(settings, section, err) < 0))

@@ -39,7 +39,7 @@ const char *section_signature(struct settings *settings, const struct outline_se
                               struct error *err);
 
 /* Each adds one item to an array that has room for it. Channels must come before models, and
- * those before devices. */
+ * those before devices and waveforms. */
 int channels_add(struct settings *settings, const struct outline_section *section,
                  struct error *err);
 int models_add(struct settings *settings, const struct outline_section *section, struct error *err);
@@ -47,6 +47,8 @@ int brokers_add(struct settings *settings, const struct outline_section *section
                 struct error *err);
 int devices_add(struct settings *settings, const struct outline_section *section,
                 struct error *err);
+int waveforms_add(struct settings *settings, const struct outline_section *section,
+                  struct error *err);
 
 /* Makes the fields of a [monitor] those of a model, once its keys have been applied. */
 int monitors_describe(struct settings *settings, const struct outline_section *section,

@@ -14,6 +14,7 @@
 #include "model/monitor_config.h"
 #include "model/train_config.h"
 #include "train/runner.h"
+#include "waveform/spec.h"
 
 #define SETTINGS_DEFAULT_PATH "/etc/tanhd/tanhd.ini"
 #define SETTINGS_DEFAULT_SOCKET "/run/tanhd/tanhd.sock"
@@ -92,6 +93,16 @@ struct mqtt_settings {
     int time_unit; /* See settings_time_unit(). */
 };
 
+struct waveform_settings {
+    const char *signature;      /* The same only for the same settings. */
+    struct waveform_spec *spec; /* One of the settings' `waveform_specs`. */
+    double rate, scale;
+    int64_t block;
+    const char *features;
+    uint32_t alarm_blocks; /* To keep before an alarm, and as many after it. */
+    int64_t alarm_size;    /* The bytes that those of all alarms may take. */
+};
+
 struct channel_file {
     const char *channel, *path;
 };
@@ -142,6 +153,8 @@ struct settings {
     size_t broker_count;
     struct modbus_settings *devices;
     size_t device_count;
+    struct waveform_settings *waveforms; /* One for each of the specs. */
+    struct waveform_list waveform_specs;
     struct sysfs_settings sysfs;
     struct http_settings http;
 

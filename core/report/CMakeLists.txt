@@ -1,1 +1,1 @@
-tanhd_module(report USES evaluate)
+tanhd_module(report USES waveform evaluate)

@@ -22,6 +22,7 @@
 #include "publish/fleet_exchange.h"
 #include "publish/http_renderer.h"
 #include "publish/modbus_outputs.h"
+#include "publish/waveform_alarms.h"
 #include "samples/recorder.h"
 #include "store/upkeep.h"
 
@@ -64,6 +65,7 @@ struct daemon {
     struct events events;
     struct modbus_outputs modbus_outputs;
     struct fleet_exchange fleet_exchange;
+    struct registry_listener waveform_alarms;
     struct latency predict_latency;
     struct snapshot_builder snapshots;
     struct http_renderer renderer;
@@ -324,6 +326,7 @@ static int join_parts(struct daemon *daemon, struct error *err)
     daemon->sources.modbus_handler = modbus_outputs_handler(&daemon->modbus_outputs);
     daemon->sources.mqtt_handlers[MQTT_FLEET] =
         fleet_exchange_start(&daemon->fleet_exchange, &daemon->fleet_scheduler);
+    waveform_alarms_start(&daemon->waveform_alarms, registry, &daemon->sources);
     snapshot_builder_start(&daemon->snapshots);
     return http_renderer_start(&daemon->renderer, &daemon->snapshots, &daemon->sources.http_handler,
                                err);
@@ -392,7 +395,8 @@ static int start(struct daemon *daemon, struct configuration *first, struct erro
     watch_signals(daemon);
     if (join_parts(daemon, err) || open_state(daemon, first, err) ||
         housekeeping_start(&daemon->housekeeping, &daemon->samples, daemon->store, err) ||
-        sources_start(&daemon->sources, &daemon->samples.intake, daemon->socket, err) ||
+        sources_start(&daemon->sources, &daemon->samples.intake, daemon->socket, daemon->state.path,
+                      err) ||
         server_listen(&daemon->server, daemon->socket, err))
         return -1;
     log_info("version " TANHD_VERSION " is listening on %s, with %" PRId64 " samples in %s",

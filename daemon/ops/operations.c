@@ -3,12 +3,19 @@
 #include "models/waiting.h"
 
 static const struct operation *const operations[] = {
-    &predict_operation, &write_operation,     &status_operation,    &channels_operation,
-    &train_operation,   &get_model_operation, &subscribe_operation, &reload_operation,
-    &history_operation, &rollback_operation,  &pause_operation,     &resume_operation,
-    &adopt_operation,   &erase_operation,     &mark_operation,      &unmark_operation,
-    &marks_operation,   &alarms_operation,    &ack_operation,       &rebaseline_operation,
-    &read_operation,    &offer_operation,     &withdraw_operation,  NULL,
+    &predict_operation,   &write_operation,
+    &status_operation,    &channels_operation,
+    &train_operation,     &get_model_operation,
+    &subscribe_operation, &reload_operation,
+    &history_operation,   &rollback_operation,
+    &pause_operation,     &resume_operation,
+    &adopt_operation,     &erase_operation,
+    &mark_operation,      &unmark_operation,
+    &marks_operation,     &alarms_operation,
+    &ack_operation,       &rebaseline_operation,
+    &read_operation,      &offer_operation,
+    &withdraw_operation,  &waveforms_operation,
+    &capture_operation,   NULL,
 };
 
 static void look_for_damage(void *context)

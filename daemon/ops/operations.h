@@ -43,6 +43,7 @@ extern const struct operation predict_operation, write_operation, status_operati
     channels_operation, train_operation, get_model_operation, subscribe_operation, reload_operation,
     history_operation, rollback_operation, pause_operation, resume_operation, adopt_operation,
     erase_operation, mark_operation, unmark_operation, marks_operation, alarms_operation,
-    ack_operation, rebaseline_operation, read_operation, offer_operation, withdraw_operation;
+    ack_operation, rebaseline_operation, read_operation, offer_operation, withdraw_operation,
+    waveforms_operation, capture_operation;
 
 #endif

@@ -8,12 +8,19 @@
 #include "loop/limits_reached.h"
 #include "ops/operations.h"
 #include "ops/write_rows.h"
+#include "ops/write_waveforms.h"
 #include "protocol/limits.h"
 #include "store/owned_sample.h"
 
 /* Samples that may wait for the disk, from all clients together. */
 #define MOST_BACKLOG 2000000
 #define MOST_FREED_ON_LOOP 5000 /* Samples. */
+
+/* A request's `data`, which may be used as its batch. */
+struct write {
+    struct sample_batch batch;
+    struct waveform_write *waveforms; /* Or NULL. */
+};
 
 static int read_values(struct request *request, const json_t *object, struct error *err)
 {
@@ -74,19 +81,30 @@ static int check_form(const json_t *fields, struct error *err)
     const bool has_list = json_object_get(fields, "samples"),
                has_rows = json_object_get(fields, "rows");
     const bool has_values = json_object_get(fields, "values");
+    const bool has_waveforms = json_object_get(fields, "waveforms");
+    if (!has_waveforms && (json_object_get(fields, "rate") || json_object_get(fields, "continues")))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "\"rate\" and \"continues\" are for \"waveforms\"");
+    if (json_is_true(json_object_get(fields, "buffered")) &&
+        (!has_waveforms || has_list || has_rows || has_values ||
+         json_object_get(fields, "import_end")))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "\"buffered\" is for a write of only \"waveforms\"");
     if ((has_list || has_rows) && (has_values || json_object_get(fields, "time")))
         return error_set(err, ERROR_BAD_REQUEST,
                          "with \"%s\", each of them has its own \"time\" and \"values\"",
                          has_list ? "samples" : "rows");
     if (has_rows != (json_object_get(fields, "channels") != NULL))
         return error_set(err, ERROR_BAD_REQUEST, "\"rows\" and \"channels\" go together");
-    if (!has_list && !has_rows && !has_values && !json_object_get(fields, "import_end"))
+    if (!has_list && !has_rows && !has_values && !has_waveforms &&
+        !json_object_get(fields, "import_end"))
         return error_set(err, ERROR_BAD_REQUEST, "a write needs \"values\" or \"samples\"");
     return 0;
 }
 
 static void free_batch(void *batch)
 {
+    waveform_write_free(((struct write *)batch)->waveforms);
     sample_batch_free(batch);
     free(batch);
 }
@@ -106,7 +124,7 @@ static int prepare(struct request *request, struct error *err)
     const json_t *list = json_object_get(fields, "samples");
     const json_t *rows = json_object_get(fields, "rows");
     if (check_form(fields, err) ||
-        !request_allocate(request, sizeof(struct sample_batch), release_batch, err) ||
+        !request_allocate(request, sizeof(struct write), release_batch, err) ||
         read_values(request, fields, err))
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -117,6 +135,10 @@ static int prepare(struct request *request, struct error *err)
         if (read_row(request, json_object_get(fields, "channels"), json_array_get(rows, i), err))
             return error_prefix(err, "rows[%zu]", i);
     }
+    struct write *write = request->data;
+    if (json_object_get(fields, "waveforms") &&
+        !(write->waveforms = waveform_write_read(request, err)))
+        return -1;
     /* Freeing many values takes as long as parsing them, and here may be off the loop. */
     json_object_del(request->fields, "samples");
     json_object_del(request->fields, "values");
@@ -263,9 +285,18 @@ static void after_commit(void *context, const struct error *failure)
 
 /* What other sources have brought goes first, so that the later of two values is the one to stay.
  */
+static int commit(struct request *request, struct error *err)
+{
+    const struct services *services = request->context;
+    intake_flush(&services->samples->intake);
+    const bool importing = json_is_false(json_object_get(request->fields, "import_end"));
+    return samples_commit(services->samples, request->data, importing, after_commit, request, err);
+}
+
 static int start(struct request *request, struct error *err)
 {
     const struct services *services = request->context;
+    struct write *write = request->data;
     if (writer_backlog(services->samples->writer) > MOST_BACKLOG * SAMPLE_STORED_BYTES) {
         limit_note_reached(LIMIT_OF_BACKLOG);
         return error_set(err, ERROR_BUSY,
@@ -276,9 +307,9 @@ static int start(struct request *request, struct error *err)
         return -1;
     if (check_stored(request->data, services->samples->settings, err))
         return -1;
-    intake_flush(&services->samples->intake);
-    const bool importing = json_is_false(json_object_get(request->fields, "import_end"));
-    return samples_commit(services->samples, request->data, importing, after_commit, request, err);
+    if (write->waveforms)
+        return waveform_write_start(write->waveforms, &write->batch, commit, err);
+    return commit(request, err);
 }
 
 const struct operation write_operation = {
@@ -291,6 +322,10 @@ const struct operation write_operation = {
             {"channels", FIELD_LIST, false},
             {"rows", FIELD_LIST, false},
             {"import_end", FIELD_FLAG, false},
+            {"waveforms", FIELD_OBJECT, false},
+            {"rate", FIELD_REAL, false},
+            {"continues", FIELD_FLAG, false},
+            {"buffered", FIELD_FLAG, false},
             {0},
         },
     .pipelined = true,

@@ -7,6 +7,7 @@
 #include "model/score.h"
 #include "publish/page_model.h"
 #include "publish/page_monitor.h"
+#include "publish/page_waveform.h"
 #include "publish/problems.h"
 #include "report/chart.h"
 #include "report/html.h"
@@ -249,6 +250,7 @@ void page_write(FILE *out, const struct status *status)
         html_element(out, "p class='lead bad'", "There are no plots: %s", err.message);
     write_next_steps(out, status);
     page_models_write(out, status, reader);
+    page_waveforms_write(out, status);
     write_channels(out, status, reader);
     write_store(out, status);
     html_end(out);

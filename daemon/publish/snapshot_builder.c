@@ -10,6 +10,7 @@
 #include "loop/clock.h"
 #include "loop/limits_reached.h"
 #include "publish/monitor_summary.h"
+#include "publish/waveform_alarms.h"
 #include "store/owned_sample.h"
 #include "store/store.h"
 
@@ -133,6 +134,21 @@ static int describe_channels(struct page_status *page, const struct catalog *cat
         if (sample_copy(&out->newest, &channel->newest))
             return error_no_memory(err);
     }
+    return 0;
+}
+
+static int describe_waveforms(struct page_status *page, const struct snapshot_builder *builder,
+                              const struct model *only, struct error *err)
+{
+    const size_t most = builder->registry->settings->waveform_specs.count;
+    if (most == 0)
+        return 0;
+    page->waveforms = calloc_or_error(most, sizeof *page->waveforms, err);
+    if (!page->waveforms)
+        return -1;
+    for (struct waveform *each = NULL; (each = sources_next_waveform(builder->sources, each));)
+        if (!only || model_reads_waveform(only, waveform_spec_of(each)))
+            page->waveforms[page->waveform_count++] = *waveform_view_of(each);
     return 0;
 }
 
@@ -326,7 +342,8 @@ static int begin(struct snapshot_builder *builder, const struct status_job *job,
     status->page.only = only ? &status->models[index] : NULL;
     status->page.range = job->range;
     if (recorder_copy_unstored(builder->recorder, only ? only->settings->name : NULL,
-                               &status->page.unstored, err))
+                               &status->page.unstored, err) ||
+        describe_waveforms(&status->page, builder, only, err))
         return -1;
     const struct feature_spec *spec = only ? only->settings->spec : NULL;
     if (only && model_is_monitor(only))

@@ -36,6 +36,7 @@ void status_free(struct status *status)
     for (size_t i = 0; i < status->page.channel_count; i++)
         sample_release(&status->page.channels[i].newest);
     free(status->page.channels);
+    free(status->page.waveforms);
     record_batch_free(&status->page.unstored);
     free(status->sources);
     free(status->store.state);

@@ -14,6 +14,7 @@
 #include "publish/latency.h"
 #include "publish/page_range.h"
 #include "sources/source.h"
+#include "sources/waveform_worker.h"
 #include "store/lost_blocks.h"
 #include "store/record_batch.h"
 
@@ -91,6 +92,8 @@ struct page_status {
     size_t channel_count;
     size_t number, pages; /* The first is 0. */
     struct page_range range;
+    struct waveform_view *waveforms; /* Those whose features that model reads, or all. */
+    size_t waveform_count;
     struct record_batch unstored; /* Records that the store may not have yet. */
 };
 

@@ -49,11 +49,9 @@ int schema_read_value(const json_t *value, struct sample *sample, struct error *
 }
 
 static const char *const type_names[] = {
-    [FIELD_TEXT] = "text",
-    [FIELD_INTEGER] = "a whole number",
-    [FIELD_TIME] = "a time, as RFC 3339 text or seconds since 1970",
-    [FIELD_FLAG] = "true or false",
-    [FIELD_OBJECT] = "an object",
+    [FIELD_TEXT] = "text",          [FIELD_INTEGER] = "a whole number",
+    [FIELD_REAL] = "a number",      [FIELD_TIME] = "a time, as RFC 3339 text or seconds since 1970",
+    [FIELD_FLAG] = "true or false", [FIELD_OBJECT] = "an object",
     [FIELD_LIST] = "a list",
 };
 

@@ -27,6 +27,7 @@ int schema_read_value(const json_t *value, struct sample *sample, struct error *
 enum field_type {
     FIELD_TEXT = 1 << JSON_STRING,
     FIELD_INTEGER = 1 << JSON_INTEGER,
+    FIELD_REAL = FIELD_INTEGER | 1 << JSON_REAL,
     FIELD_TIME = FIELD_TEXT | FIELD_INTEGER | 1 << JSON_REAL,
     FIELD_FLAG = 1 << JSON_TRUE | 1 << JSON_FALSE,
     FIELD_OBJECT = 1 << JSON_OBJECT,

@@ -82,6 +82,7 @@ struct source {
 /* What the rest of the daemon offers to drivers. It outlasts them. */
 struct source_environment {
     const char *socket; /* The path of the main socket. */
+    const char *state;  /* The state folder. */
     const struct http_handler *http;
     const struct mqtt_handler *mqtt; /* [MQTT_HANDLERS] */
     const struct modbus_handler *modbus;

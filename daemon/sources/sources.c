@@ -16,7 +16,8 @@ extern const struct source_driver line_socket_driver, http_driver, mqtt_driver, 
 
 /* Every kind of source, in the order in which they start, stop and appear in `status`. */
 static const struct source_driver *const drivers[] = {
-    &line_socket_driver, &http_driver, &mqtt_driver, &modbus_driver, &sysfs_driver,
+    &line_socket_driver, &http_driver,     &mqtt_driver,
+    &modbus_driver,      &waveform_driver, &sysfs_driver,
 };
 
 static void on_room(void *context)
@@ -121,10 +122,10 @@ static int apply_settings(struct sources *sources, struct error *err)
 }
 
 int sources_start(struct sources *sources, struct intake *intake, const char *socket,
-                  struct error *err)
+                  const char *state, struct error *err)
 {
     sources->environment = (struct source_environment){
-        socket, &sources->http_handler, sources->mqtt_handlers, &sources->modbus_handler};
+        socket, state, &sources->http_handler, sources->mqtt_handlers, &sources->modbus_handler};
     sources->intake = intake;
     intake->on_room = on_room;
     intake->room_context = sources;
@@ -153,6 +154,28 @@ const struct source_status *sources_status(const struct sources *sources, size_t
     while (source && --index > 0)
         source = source->next;
     return source ? &source->status : NULL;
+}
+
+struct waveform *sources_next_waveform(const struct sources *sources, const struct waveform *last)
+{
+    struct source *source = last ? ((const struct source *)last)->next : sources->running;
+    while (source && source->driver != &waveform_driver)
+        source = source->next;
+    return (struct waveform *)source;
+}
+
+struct waveform *sources_find_waveform(const struct sources *sources, const char *name,
+                                       struct error *err)
+{
+    struct waveform_choice choice;
+    if (name_check(name, err) ||
+        waveform_choose(&(*sources->intake->host.settings)->waveform_specs, name, &choice, err))
+        return NULL;
+    for (struct waveform *each = NULL; (each = sources_next_waveform(sources, each));)
+        if (name_equal(waveform_spec_of(each)->name, name))
+            return each;
+    error_set(err, ERROR_BAD_REQUEST, "the waveform \"%s\" is not running", name);
+    return NULL;
 }
 
 json_t *sources_report(const struct sources *sources)

@@ -78,7 +78,7 @@ def test_the_page_on_commands_has_every_command(helps):
 @pytest.mark.parametrize(
     "section",
     ["daemon", "store", "training", "sysfs", "http"]
-    + [f"{kind} a" for kind in ("channel", "model", "monitor", "mqtt", "modbus")],
+    + [f"{kind} a" for kind in ("channel", "model", "monitor", "mqtt", "modbus", "waveform")],
 )
 def test_the_man_page_of_the_configuration_has_every_key(tmp_path, section):
     (tmp_path / "tanhd.ini").write_text(f"[{section}]\n{'z' * 20} = 1\n")
@@ -148,6 +148,7 @@ ORDER = ["import", "write", "train", "export", "adopt", "offer", "rollback"]
 NOT_RUN = {
     "cuda-fused": "needs a GPU",
     "tanhctl probe": "needs a device",
+    "tanhctl capture": "is tested apart",
     "tanhctl watch": "never ends",
     "doctor": "is tested apart",
 }

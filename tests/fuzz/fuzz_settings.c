@@ -23,6 +23,20 @@ static void use_settings(const struct settings *settings)
     }
     for (size_t i = 0; i < settings->broker_count; i++)
         REQUIRE(settings->brokers[i].url.host && settings_time_unit(&settings->brokers[i]) >= 0);
+    for (size_t i = 0; i < settings->device_count; i++) {
+        const struct modbus_settings *device = &settings->devices[i];
+        for (size_t k = 0; k < device->write_count; k++) {
+            const struct modbus_write *write = &device->writes[k];
+            REQUIRE(write->place.address + register_width(&write->place) - 1 <=
+                    REGISTER_LAST_ADDRESS);
+            REQUIRE(write->quantity == MODBUS_HEARTBEAT || write->model < settings->model_count);
+        }
+    }
+    for (size_t i = 0; i < settings->waveform_specs.count; i++) {
+        const struct waveform_spec *spec = &settings->waveform_specs.items[i];
+        for (size_t k = 0; k < spec->feature_count; k++)
+            REQUIRE(waveform_lines(spec, spec->features[k].band).end <= spec->length / 2 + 1);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

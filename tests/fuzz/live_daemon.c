@@ -25,6 +25,9 @@ static const char configuration[] =
     "[daemon]\nstate = state\nsocket = tanhd.sock\n"
     "[training]\ndevice = cpu\nthreads = 1\n"
     "[channel x]\nfrom = other x\nmissing = -127\n"
+#if TANHD_HAS_KISSFFT
+    "[waveform ax]\nrate = 17\nfeatures = rms, kurtosis, bands(2), envelope(1-8, 1-3)\n"
+#endif
     "[channel mode]\ncategories = idle, busy\n"
     "[model m]\ntarget = y\nlags = 0-1\nlayers = dense(2, tanh), dense(1)\n" SMALL_MODEL
     "[model c]\ntarget = mode\nlayers = dense(2)\n" SMALL_MODEL;
