@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <modbus.h>
 #include <netdb.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,8 @@
     X(modbus_flush) X(modbus_set_slave) X(modbus_set_response_timeout) X(modbus_set_byte_timeout) \
     X(modbus_read_bits) X(modbus_read_input_bits) X(modbus_read_registers)                        \
     X(modbus_read_input_registers) X(modbus_write_bit) X(modbus_write_register)                   \
-    X(modbus_write_registers) X(modbus_mask_write_register) X(modbus_strerror)
+    X(modbus_write_registers) X(modbus_mask_write_register) X(modbus_strerror)                   \
+    X(modbus_get_socket)
 /* clang-format on */
 
 struct modbus_link {
@@ -197,11 +199,19 @@ static int connect_to(struct modbus_link *link, const struct modbus_peer *peer, 
     return link->lib.modbus_connect(context) ? explain_connect(url, errno, err) : 0;
 }
 
+/* Many devices close a connection that has been idle, which is no fault. Between requests, there is
+ * nothing to read from one that is sound. */
+static bool has_hung_up(const struct modbus_link *link)
+{
+    struct pollfd connection = {link->lib.modbus_get_socket(link->context), .events = POLLIN};
+    return !link->url.is_serial && poll(&connection, 1, 0) > 0;
+}
+
 static int begin_request(struct modbus_link *link, const struct modbus_peer *peer,
                          struct error *err)
 {
     const struct modbus_url *url = &peer->url;
-    if (link->context && !modbus_url_equal(&link->url, url))
+    if (link->context && (!modbus_url_equal(&link->url, url) || has_hung_up(link)))
         disconnect(link);
     if ((url->is_serial && lock_port(link, url->line, err)) ||
         (!link->context && connect_to(link, peer, err))) {

@@ -128,6 +128,13 @@ class Server:
             self.thread.join()
         self.thread = self.socat = None
 
+    def hang_up(self):
+        def close_all():
+            for connection in list(self.server.active_connections.values()):
+                connection.close()
+
+        self.loop.call_soon_threadsafe(close_all)
+
     def writes(self, since=0):
         """Each as (function, address, values)."""
         return [request[1:] for request in self.requests[since:] if request[1] in WRITES]

@@ -133,6 +133,15 @@ def test_each_fault_gives_one_gap_and_a_problem_and_passes(serve, start_daemon, 
     assert (None, None) not in zip(values["a"], values["a"][1:])
 
 
+def test_a_device_that_closes_an_idle_connection_causes_no_gap(serve, start_daemon):
+    server = serve(Unit({0: 1}))
+    daemon = start_daemon(section(server, "a holding 0 int16", every="1s"))
+    wait_until(lambda: daemon.source("modbus plc")["samples"] >= 2, "a cycle to have just ended")
+    server.hang_up()
+    server.wait_for_requests(1)
+    assert set(daemon.values()["a"]) == {1} and server.connections == 2
+
+
 def test_a_dead_unit_does_not_hold_up_the_others_on_its_line(serve, start_daemon):
     units = {1: Unit({0: 1}), 2: Unit({0: 2}), 3: Unit({0: 3})}
     units[2].tamper = lambda data: b""
