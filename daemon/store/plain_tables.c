@@ -311,6 +311,21 @@ int plain_find_due_bank(struct plain_tables *tables, int64_t since, size_t *bank
     "AND channel IN (SELECT channel FROM " OLDEST                                                  \
     " GROUP BY channel ORDER BY count(*) DESC, channel LIMIT ?3)"
 
+/* The usual choice, which takes far less work without those subqueries. */
+#define WHOLE_BANK "FROM arrival WHERE bank = ?1"
+
+struct settling {
+    const char *count, *copy, *remove;
+};
+
+#define SETTLING(rows)                                                                             \
+    {                                                                                              \
+        "SELECT channel, count(*), max(time) " rows " GROUP BY channel",                           \
+            "INSERT INTO settled(channel, time, value) SELECT channel, time, value " rows          \
+            " ORDER BY channel, time",                                                             \
+            "DELETE " rows                                                                         \
+    }
+
 /* Halves the choice's rows until they fit. Each is in both tables for a moment. */
 static int choose_rows(struct database *db, int64_t budget, int64_t *choice, struct error *err)
 {
@@ -328,10 +343,10 @@ static int choose_rows(struct database *db, int64_t budget, int64_t *choice, str
     return 0;
 }
 
-static int count_as_settled(struct plain_tables *tables, const int64_t *choice, struct error *err)
+static int count_as_settled(struct plain_tables *tables, const char *sql, const int64_t *choice,
+                            struct error *err)
 {
-    sqlite3_stmt *counts = database_bound(
-        tables->db, "SELECT channel, count(*), max(time) " CHOSEN " GROUP BY channel", choice, err);
+    sqlite3_stmt *counts = database_bound(tables->db, sql, choice, err);
     int found;
     while ((found = database_step(tables->db, counts, err)) == 1) {
         const int64_t channel = sqlite3_column_int64(counts, 0);
@@ -349,20 +364,22 @@ static int count_as_settled(struct plain_tables *tables, const int64_t *choice, 
 int plain_settle(struct plain_tables *tables, size_t bank, int64_t budget, int64_t room,
                  struct error *err)
 {
-    static const char copy[] = "INSERT INTO settled(channel, time, value) "
-                               "SELECT channel, time, value " CHOSEN " ORDER BY channel, time";
+    static const struct settling of_part = SETTLING(CHOSEN), of_whole = SETTLING(WHOLE_BANK);
     struct database *db = tables->db;
     const int64_t channels = smaller(budget / 2 / SPACE_SEEK, room / 2 / SPACE_PAGE);
     int64_t choice[] = {(int64_t)bank, tables->banks[bank].rows, channels > 1 ? channels : 1};
-    if (choose_rows(db, smaller(budget / 2, room), choice, err) ||
-        count_as_settled(tables, choice, err))
+    if (choose_rows(db, smaller(budget / 2, room), choice, err))
         return -1;
-    const int64_t moved = database_change(db, copy, choice, err);
+    const bool is_whole = choice[1] == tables->banks[bank].rows && choice[2] >= BANK_CHANNELS;
+    const struct settling *sql = is_whole ? &of_whole : &of_part;
+    if (count_as_settled(tables, sql->count, choice, err))
+        return -1;
+    const int64_t moved = database_change(db, sql->copy, choice, err);
     if (moved < 0)
         return -1;
     const bool is_all = moved == tables->arrivals; /* Emptying a table writes none of its pages. */
     if (is_all ? database_execute(db, "DELETE FROM arrival", err)
-               : database_run(db, "DELETE " CHOSEN, choice, err))
+               : database_run(db, sql->remove, choice, err))
         return -1;
     tables->banks[bank].rows -= moved;
     tables->arrivals -= moved;
