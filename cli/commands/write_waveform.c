@@ -71,7 +71,7 @@ static float decode(enum sample_format format, const unsigned char *bytes)
         int16_t s16;
         int32_t s32;
         float f32;
-    } sample;
+    } sample = {.s32 = 0};
     if (format == FORMAT_S16) {
         memcpy(&sample.s16, bytes, sizeof sample.s16);
         return (float)sample.s16 * 0x1p-15F;

@@ -1,5 +1,6 @@
 #include "tables/wav_rows.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,10 +75,12 @@ static int choose_waveforms(const char *path, const struct table_options *option
 static int start_track(struct track *track, const struct waveform_spec *spec, int rate,
                        struct row_spool *rows, struct error *err)
 {
-    if (round(spec->rate) != rate) /* A WAV file's is a whole number. */
-        return error_set(err, ERROR_BAD_REQUEST,
-                         "it has %d samples a second, but [waveform %s] has rate = %.10g", rate,
-                         spec->name, spec->rate);
+    if (round(spec->rate) != rate) { /* A WAV file's is a whole number. */
+        error_set(err, ERROR_BAD_REQUEST,
+                  "it has %d samples a second, but [waveform %s] has rate = %.10g", rate,
+                  spec->name, spec->rate);
+        return -1;
+    }
     float *samples = calloc_or_error(spec->length, sizeof *samples, err);
     *track = (struct track){{spec, samples, add_rows, .context = track}, .rows = rows};
     track->analyzer = samples ? analyzer_create(spec, err) : NULL;
@@ -137,6 +140,7 @@ int wav_rows_read(int descriptor, const char *name, const struct table_options *
     struct wav_file *file = wav_open(descriptor, &layout, err);
     if (!file || choose_waveforms(name, options, (size_t)layout.channels, &choice, err))
         goto done;
+    assert(choice.count > 0); /* libsndfile opens no file without a channel. */
     for (size_t t = 0; t < choice.count; t++)
         if (start_track(&tracks[t], choice.items[t], layout.rate, rows, err))
             goto done;

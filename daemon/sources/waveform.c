@@ -110,14 +110,18 @@ static void run_job(uv_work_t *running)
 
 static void end_job(uv_work_t *running, int status);
 
-static void run_next_or_free(struct waveform *waveform)
+static void run_next(struct waveform *waveform)
 {
     if (waveform->running_job)
         return;
     waveform->running_job = STAILQ_FIRST(&waveform->jobs);
-    if (waveform->running_job) {
+    if (waveform->running_job)
         uv_queue_work(waveform->source.intake->host.loop, &waveform->running, run_job, end_job);
-    } else if (waveform->is_stopped) {
+}
+
+static void free_if_done(struct waveform *waveform)
+{
+    if (waveform->is_stopped && !waveform->running_job) {
         waveform_worker_free(waveform->worker);
         free(waveform);
     }
@@ -133,14 +137,15 @@ static void end_job(uv_work_t *running, int status)
     note_outcome(waveform, &job->work);
     job->done(job, waveform);
     waveform->running_job = NULL;
-    run_next_or_free(waveform);
+    run_next(waveform);
+    free_if_done(waveform);
 }
 
 void waveform_submit(struct waveform *waveform, struct waveform_job *job)
 {
     waveform->waiting_samples += job->work.parcel.count;
     STAILQ_INSERT_TAIL(&waveform->jobs, job, link);
-    run_next_or_free(waveform);
+    run_next(waveform);
 }
 
 static void free_job(struct waveform_job *job, struct waveform *waveform)
@@ -191,7 +196,7 @@ static void stop(struct source *source)
     if (waveform->worker)
         waveform_tell(waveform, &(struct waveform_work){.task = WAVEFORM_SAVE_USUAL});
     waveform->is_stopped = true;
-    run_next_or_free(waveform);
+    free_if_done(waveform);
 }
 
 const struct source_driver waveform_driver = {

@@ -253,7 +253,8 @@ static int take_block(void *context, const struct waveform_block *block, struct 
 
     double values[WAVEFORM_MOST_FEATURES];
     struct spectrum spectra[SPECTRUM_KINDS];
-    const bool is_whole = analyzer_run(worker->analyzer, block->samples, values, spectra);
+    const bool is_whole =
+        analyzer_run(worker->analyzer, block->samples, values, spectra) && block->samples;
     for (size_t i = 0; i < count; i++)
         results[work->result_count++] = (struct waveform_result){block->end, values[i]};
     work->not_finite += block->samples && !is_whole;
