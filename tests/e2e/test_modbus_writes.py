@@ -69,6 +69,18 @@ def test_a_prediction_is_written_before_it_is_valid_and_nothing_else_is(
     assert beats == list(range(1, len(beats) + 1))
 
 
+def test_a_prediction_that_needs_the_disk_is_written_too(serve, start_daemon):
+    unit, server = controller(serve)
+    daemon = start_predicting(start_daemon, server, USUAL)
+    now = time.time()
+    more_than_the_cache_holds = [[now - i / 1000, -1] for i in range(70_000)]
+    daemon.client.ok("write", channels=["a"], rows=more_than_the_cache_holds)
+    server.wait_for_requests(6)
+    wait_for_write(server, VALID)
+    written = from_words([unit.holding[200], unit.holding[201]], "float32")
+    assert written == pytest.approx(plant_truth(-1, 0.5), abs=0.5)
+
+
 def test_a_stale_or_idle_prediction_is_not_valid(serve, start_daemon, clocks):
     _, server = controller(serve)
     daemon = start_daemon(QUICK_MODEL + "when = b < 2\n" + section(server, USUAL), clocks.env)
