@@ -130,6 +130,19 @@ def test_classes_curves_and_conditions(start_daemon):
         check_typed(client.status())
 
 
+def test_waveforms(start_daemon):
+    daemon = start_daemon("[waveform ax]\nrate = 100\nblock = 1s\nfeatures = rms, peak\n")
+    square = [0.5, -0.5] * 100
+    with daemon.python() as client:
+        assert check_typed(client.waveforms())[0].channels == ["ax.rms", "ax.peak"]
+        assert client.write_waveforms({"ax": square}, BEGINNING, rate=100) == 4
+        capture = check_typed(client.capture("ax"))
+        assert capture.time == BEGINNING and list(capture.samples) == square
+        client.write_waveforms({"ax": [math.nan, *square[1:100]]}, START + 2.3, continues=True)
+        assert client.read("ax.rms").values == [0.5, 0.5, None]
+        check_typed(client.status())
+
+
 def test_marks_and_alarms(start_daemon):
     daemon = start_daemon(PUMP)
     raise_an_alarm(daemon)
