@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/array.h"
 #include "base/name_map.h"
@@ -34,7 +35,7 @@ static int read_options(struct suggestion *suggestion, const struct ctl *ctl, in
         if (option == OPTION_TARGET)
             suggestion->target = optarg;
         else if (option == OPTION_HORIZON &&
-                 duration_parse(optarg, &suggestion->proposal.horizon, &err))
+                 horizon_parse(optarg, &suggestion->proposal.horizon, &err))
             return ctl_usage(ctl, "--horizon: %s", err.message);
         else if (option != OPTION_HORIZON &&
                  table_args_take(&suggestion->tables, option, optarg, &err))
@@ -42,7 +43,7 @@ static int read_options(struct suggestion *suggestion, const struct ctl *ctl, in
     }
     if (optind == argc)
         return ctl_usage(ctl, "name a table, such as a CSV file");
-    if (suggestion->proposal.horizon > 0 && !suggestion->target)
+    if (suggestion->proposal.horizon.farthest > 0 && !suggestion->target)
         return ctl_usage(ctl, "--horizon needs --target, the column to forecast");
     return EXIT_DONE;
 }
@@ -211,6 +212,7 @@ static int propose(struct suggestion *suggestion, char *const *paths, size_t cou
     if (load_channels(suggestion, err) ||
         (suggestion->target && find_target(&suggestion->proposal, suggestion->target, err)))
         return -1;
+    suggestion->proposal.now = time(NULL) * SECOND;
     return proposal_make(&suggestion->proposal, err);
 }
 
@@ -236,12 +238,12 @@ const struct command suggest_command = {
     .name = "suggest",
     .arguments = "[OPTION...] FILE... [--target COLUMN [--horizon D]]",
     .summary = "Print a configuration that suits a table, and what a quick backtest of it found",
-    .help =
-        "  --target COLUMN            what to predict; without it, a monitor is suggested\n"
-        "  --horizon D                forecasts the target this far ahead\n" TABLE_ARGS_HELP "\n"
-        "The findings are comments, so the output can be saved and used as it is.\n"
-        "\n"
-        "  tanhctl suggest turbine.csv\n"
-        "  tanhctl suggest turbine.csv --target NOX > nox.ini\n",
+    .help = "  --target COLUMN            what to predict; without it, a monitor is suggested\n"
+            "  --horizon D                forecasts the target this far ahead, such as 2h or "
+            "1h-24h\n" TABLE_ARGS_HELP "\n"
+            "The findings are comments, so the output can be saved and used as it is.\n"
+            "\n"
+            "  tanhctl suggest turbine.csv\n"
+            "  tanhctl suggest turbine.csv --target NOX > nox.ini\n",
     .run = run_suggest,
 };

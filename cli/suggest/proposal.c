@@ -128,6 +128,11 @@ static const struct profile *find_usual_input(const struct proposal *proposal)
     return usual;
 }
 
+static bool divides_horizon(const struct proposal *proposal, int64_t step)
+{
+    return proposal->horizon.nearest % step == 0 && proposal->horizon.farthest % step == 0;
+}
+
 static int64_t choose_step(const struct proposal *proposal, const struct profile *usual)
 {
     const struct profile *clock = proposal->clock;
@@ -140,8 +145,7 @@ static int64_t choose_step(const struct proposal *proposal, const struct profile
     int64_t step = spacing;
     while ((double)step < least || (step < DAY && step % spacing != 0))
         step = round_duration_up(step + 1);
-    /* A horizon must be whole steps. */
-    return proposal->horizon % step == 0 || proposal->horizon % spacing != 0 ? step : spacing;
+    return divides_horizon(proposal, step) || !divides_horizon(proposal, spacing) ? step : spacing;
 }
 
 static int64_t hold_of(const struct proposal *proposal, const struct proposed_channel *channel)
@@ -171,6 +175,28 @@ static void judge_timing(struct proposal *proposal)
         else if (profile_coverage(&channel->profile, hold_of(proposal, channel)) <
                  LEAST_COVERAGE * best)
             channel->left_out = "is missing for over half of the time";
+    }
+}
+
+/* How far its newest reading lies in the future. */
+static int64_t reach_of(const struct proposal *proposal, const struct proposed_channel *channel)
+{
+    return time_add(channel->profile.times[channel->profile.readings - 1], -proposal->now);
+}
+
+/* An input that goes on into the future is a forecast or a schedule. If the target does too, the
+ * table's zone is wrong, which `import` will say. */
+static void find_known_inputs(struct proposal *proposal)
+{
+    const int64_t horizon = proposal->horizon.farthest;
+    if (reach_of(proposal, proposal->target) > 0)
+        return;
+    for (size_t i = 0; i < proposal->count; i++) {
+        struct proposed_channel *channel = &proposal->channels[i];
+        if (!is_input(proposal, channel) || reach_of(proposal, channel) <= 0)
+            continue;
+        channel->ahead = round_duration_up(reach_of(proposal, channel));
+        channel->is_known = horizon > 0 && channel->ahead >= horizon;
     }
 }
 
@@ -205,7 +231,7 @@ int proposal_make(struct proposal *proposal, struct error *err)
         channel->has_categories = channel->profile.is_text;
         inputs += !channel->left_out;
     }
-    if (inputs == 0 && proposal->horizon == 0)
+    if (inputs == 0 && proposal->horizon.farthest == 0)
         return error_set(err, ERROR_BAD_REQUEST,
                          proposal->target ? "no other column varies as a sensor does; to forecast "
                                             "the target from its own past, give --horizon"
@@ -216,10 +242,12 @@ int proposal_make(struct proposal *proposal, struct error *err)
     proposal->clock = proposal->target ? &proposal->target->profile : usual;
     proposal->step = choose_step(proposal, usual);
     char step[UNITS_TEXT_SIZE];
-    if (proposal->horizon % proposal->step != 0)
+    if (!divides_horizon(proposal, proposal->step))
         return error_set(err, ERROR_CONFIG, "--horizon must be a multiple of the table's step, %s",
                          duration_format(proposal->step, step));
     judge_timing(proposal);
+    if (proposal->target)
+        find_known_inputs(proposal);
     const double between = (double)time_later(proposal->clock->spacing, proposal->step);
     proposal->retrain_every =
         round_duration_up((int64_t)fmax(HOUR, fmin(LABELS_IN_A_ROUND * between, 7.0 * DAY)));
@@ -269,7 +297,8 @@ static void write_channel(FILE *out, const struct proposed_channel *channel)
     const struct profile *profile = &channel->profile;
     char name[NAME_SIZE], text[UNITS_TEXT_SIZE];
     const bool is_renamed = strcmp(safe_name(profile->name, name), profile->name) != 0;
-    if (!is_renamed && !channel->has_categories && !channel->hold && isnan(profile->missing))
+    if (!is_renamed && !channel->has_categories && !channel->hold && !channel->ahead &&
+        isnan(profile->missing))
         return;
     fputs("[channel ", out);
     write_quoted(out, name);
@@ -284,12 +313,29 @@ static void write_channel(FILE *out, const struct proposed_channel *channel)
     if (channel->hold)
         fprintf(out, "; It reports seldom, so a reading stands for this long.\nhold = %s\n",
                 duration_format(channel->hold, text));
+    if (channel->ahead)
+        fprintf(out,
+                "; It has values for the future, as a forecast or a schedule has.\nahead = %s\n",
+                duration_format(channel->ahead, text));
     if (channel->has_categories && !profile->is_text)
         fputs("; Without this key it is predicted as a quantity, and not as a state.\n", out);
     size_t column = 0;
     for (size_t i = 0; channel->has_categories && i < profile->value_count; i++)
         write_item(out, "categories", profile->values[i], &column);
     fputs(column ? "\n\n" : "\n", out);
+}
+
+static void write_inputs(FILE *out, const struct proposal *proposal, const char *key,
+                         bool are_known)
+{
+    char name[NAME_SIZE];
+    size_t column = 0;
+    for (size_t i = 0; i < proposal->count; i++) {
+        const struct proposed_channel *channel = &proposal->channels[i];
+        if (is_input(proposal, channel) && channel->is_known == are_known)
+            write_item(out, key, safe_name(channel->profile.name, name), &column);
+    }
+    fputs(column ? "\n" : "", out);
 }
 
 void proposal_write(const struct proposal *proposal, FILE *out)
@@ -310,18 +356,18 @@ void proposal_write(const struct proposal *proposal, FILE *out)
             ? "; Remove any input that will not be measured when you need the prediction.\n"
             : "; Move setpoints and the weather to the key inputs, so that they are not blamed.\n",
         out);
-    size_t column = 0;
-    for (size_t i = 0; i < proposal->count; i++)
-        if (is_input(proposal, &proposal->channels[i]))
-            write_item(out, proposal->target ? "inputs" : "channels",
-                       safe_name(proposal->channels[i].profile.name, name), &column);
-    fputs(column ? "\n" : "", out);
+    write_inputs(out, proposal, proposal->target ? "inputs" : "channels", false);
+    write_inputs(out, proposal, "known", true);
     if (proposal->target) {
         write_item(out, "target", safe_name(proposal->target->profile.name, name), &(size_t){0});
         fputs("\nfeatures = auto\n", out);
     }
     fprintf(out, "step = %s\n", duration_format(proposal->step, text));
-    if (proposal->horizon)
-        fprintf(out, "horizon = %s\n", duration_format(proposal->horizon, text));
+    const struct horizon_range *horizon = &proposal->horizon;
+    if (horizon->nearest)
+        fprintf(out, "horizon = %s-%s\n", duration_format(horizon->nearest, name),
+                duration_format(horizon->farthest, text));
+    else if (horizon->farthest)
+        fprintf(out, "horizon = %s\n", duration_format(horizon->farthest, text));
     fprintf(out, "retrain_every = %s\n", duration_format(proposal->retrain_every, text));
 }

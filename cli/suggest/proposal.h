@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "config/values.h"
 #include "suggest/profile.h"
 
 #define PROPOSAL_NAME_SIZE 33
@@ -12,8 +13,8 @@
 struct proposed_channel {
     struct profile profile;
     const char *left_out; /* Why, to follow its name; or NULL. */
-    int64_t hold;         /* 0 if the default will do. */
-    bool has_categories;
+    int64_t hold, ahead;  /* 0 if the default will do. */
+    bool has_categories, is_known;
 };
 
 struct proposal {
@@ -21,7 +22,8 @@ struct proposal {
     struct proposed_channel *channels;
     size_t count;
     struct proposed_channel *target; /* NULL for a monitor. */
-    int64_t horizon;
+    struct horizon_range horizon;
+    int64_t now;
 
     char name[PROPOSAL_NAME_SIZE]; /* Of the model. */
     int64_t step, retrain_every;

@@ -133,13 +133,14 @@ int value_share(const struct value *value, void *field, struct error *err)
     return 0;
 }
 
+#define EXPECTED_DURATION                                                                          \
+    "expected a duration with a unit, such as 250ms, 90s, 15m, 1h or 30d, of at most 100 years"
+
 int value_duration(const struct value *value, void *field, struct error *err)
 {
     int64_t *duration = field;
     if (duration_parse(outline_unquote(value->text), duration, err) < 0)
-        return error_set(err, ERROR_CONFIG,
-                         "expected a duration with a unit, such as 250ms, 90s, 15m, 1h or 30d, "
-                         "of at most 100 years");
+        return error_set(err, ERROR_CONFIG, EXPECTED_DURATION);
     if ((double)*duration >= value->key->min && is_in_range(value->key, (double)*duration))
         return 0;
     char min[UNITS_TEXT_SIZE];
@@ -163,26 +164,18 @@ int value_duration_or_never(const struct value *value, void *field, struct error
     return -1;
 }
 
-int value_horizon(const struct value *value, void *field, struct error *err)
+int horizon_parse(char *text, struct horizon_range *range, struct error *err)
 {
-    struct horizon_range *range = field;
-    char *nearest = pool_printf(value->pool, err, "%s", outline_unquote(value->text));
-    if (!nearest)
-        return -1;
-    char *dash = *nearest ? strchr(nearest + 1, '-') : NULL;
-    struct value part = *value;
-    part.text = dash ? dash + 1 + strspn(dash + 1, " ") : nearest;
+    char *dash = *text ? strchr(text + 1, '-') : NULL;
     *range = (struct horizon_range){0};
-    if (value_duration(&part, &range->farthest, err)) {
-        text_append(err->message, sizeof err->message, ", or a range such as 1h-24h");
-        return -1;
-    }
+    if (duration_parse(dash ? dash + 1 + strspn(dash + 1, " ") : text, &range->farthest, err))
+        return error_set(err, ERROR_CONFIG, EXPECTED_DURATION ", or a range such as 1h-24h");
     if (!dash)
         return 0;
     do
         *dash = '\0';
-    while (--dash > nearest && *dash == ' ');
-    if (duration_parse(nearest, &range->nearest, err) || range->nearest == 0 ||
+    while (--dash > text && *dash == ' ');
+    if (duration_parse(text, &range->nearest, err) || range->nearest == 0 ||
         range->nearest > range->farthest)
         return error_set(err, ERROR_CONFIG,
                          "expected the nearest and the farthest horizon, each with a unit and "
@@ -190,6 +183,11 @@ int value_horizon(const struct value *value, void *field, struct error *err)
     if (range->nearest == range->farthest)
         range->nearest = 0;
     return 0;
+}
+
+int value_horizon(const struct value *value, void *field, struct error *err)
+{
+    return horizon_parse(outline_unquote(value->text), field, err);
 }
 
 int value_time_range(const struct value *value, void *field, struct error *err)

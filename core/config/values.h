@@ -49,6 +49,9 @@ struct horizon_range {
     int64_t nearest, farthest;
 };
 
+/* It changes the text. */
+int horizon_parse(char *text, struct horizon_range *range, struct error *err);
+
 /* Each comment gives the field's type. */
 int value_text(const struct value *value, void *field, struct error *err);     /* const char * */
 int value_box_name(const struct value *value, void *field, struct error *err); /* const char * */

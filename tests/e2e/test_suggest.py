@@ -2,7 +2,9 @@
 
 import json
 import math
+import random
 import re
+import time
 
 import pytest
 from harness import HOUR, START, plant_values, run, slow, write_table
@@ -112,6 +114,24 @@ def test_a_forecast_needs_no_other_column(tmp_path):
     assert "multiple of the table's step, 1h" in refusal.stderr
     backtest = suggest(path, "--target", "load", "--horizon", "2h")["backtest"]
     assert backtest["error"] < backtest["baseline_error"] / 3
+
+
+def test_a_column_that_goes_on_into_the_future_is_a_known_input(tmp_path, start_daemon):
+    this_hour = time.time() // HOUR * HOUR
+    weather = random.Random(1)
+    rows = []
+    for hour in range(-300, 7):
+        outside = weather.random()
+        load = 10 * outside if hour <= 0 else ""
+        rows.append({"time": this_hour + hour * HOUR, "outside": outside, "load": load})
+    path = write_table(tmp_path / "load.csv", rows)
+    suggestion = suggest(path, "--target", "load", "--horizon", "1h-3h")
+    assert (keys(suggestion)["known"], keys(suggestion)["horizon"]) == ("outside", "1h-3h")
+    assert suggestion["backtest"]["error"] < suggestion["backtest"]["baseline_error"] / 5
+    daemon = start_daemon(suggestion["config"])
+    daemon.ctl("import", path)
+    daemon.wait_for_version("load")
+    assert len(daemon.client.ok("predict", model="load")["curve"]) == 3
 
 
 def test_without_a_target_it_suggests_a_monitor(tmp_path):
