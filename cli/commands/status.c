@@ -1,4 +1,5 @@
 /* tanhctl status */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -49,8 +50,9 @@ static void show_error(const char *heading, const char *target, const json_t *fi
                             ? "repeating the last label"
                         : classes ? "always naming the commonest class"
                                   : "always predicting the mean";
+    const double error = field_number(figures, "error");
     ctl_say(REPORT_ITEM "%s: %.4g%s on %s, against %.4g%s for %s", heading, target,
-            factor * field_number(figures, "error"), unit, rows,
+            classes ? round(1e4 * error) / 100 : error, unit, rows,
             factor * field_number(figures, "baseline_error"), unit, naive);
 }
 
@@ -61,7 +63,9 @@ static void show_target(const char *target, const json_t *expected, const json_t
         show_error("error", target, expected, "held-back rows");
     if (live) {
         char rows[64];
-        snprintf(rows, sizeof rows, "the last %lld labels", field_integer(live, "labels"));
+        const json_int_t labels = field_integer(live, "labels");
+        snprintf(rows, sizeof rows, labels == 1 ? "the last label" : "the last %lld labels",
+                 labels);
         show_error("live error", target, live, rows);
     }
     if (json_object_get(live, "coverage"))

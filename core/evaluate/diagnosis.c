@@ -133,9 +133,12 @@ const char *diagnosis_describe(const struct diagnosis *diagnosis, enum trouble t
     case TROUBLE_STOPPED_LABELS:
         snprintf(text, DIAGNOSIS_TEXT_SIZE,
                  "%s gets no labels: the last of %s is from %s, though its inputs go on. Nothing "
-                 "checks or corrects its predictions. Check what sends them.",
+                 "checks or corrects its predictions. Check what sends them.%s",
                  model, sources[checks->stopped.source].name,
-                 time_format(checks->stopped.since, time));
+                 time_format(checks->stopped.since, time),
+                 output_type(serving->spec)->is_categorical
+                     ? " If no more are meant to come, set retrain_every = never."
+                     : "");
         break;
     case TROUBLE_STUCK_CHANNEL:
         snprintf(text, DIAGNOSIS_TEXT_SIZE,

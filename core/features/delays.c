@@ -25,9 +25,20 @@ static size_t count_like(const struct derived_feature *first, const struct deriv
     return count;
 }
 
-static bool opens_group(const struct feature_choice *choice, const struct derived_feature *derived)
+/* Beside a forecast's seasons, a delay of a day or more is no dead time. It tells why the target
+ * was as it was on the days that the seasons read. */
+static bool explains_season(const struct feature_spec *spec, const struct derived_feature *delay)
 {
-    return derived_is_delay(derived) && count_like(choice->derived, derived, derived) == 0;
+    bool has_seasons = false;
+    for (size_t i = 0; i < spec->choice.derived_count; i++)
+        has_seasons |= spec->choice.derived[i].less.lag * spec->step >= DAY;
+    return has_seasons && delay->window.lag * spec->step >= DAY;
+}
+
+static bool opens_group(const struct feature_spec *spec, const struct derived_feature *derived)
+{
+    return derived_is_delay(derived) && !explains_season(spec, derived) &&
+           count_like(spec->choice.derived, derived, derived) == 0;
 }
 
 /* Adds "p1 and p2 by 47m", or "the mean of feed over 30m". */
@@ -62,14 +73,14 @@ const char *delays_describe(const struct feature_spec *spec, char text[DELAYS_TE
     const struct feature_choice *choice = &spec->choice;
     size_t left = 0;
     for (size_t i = 0; i < choice->derived_count; i++)
-        left += opens_group(choice, &choice->derived[i]);
+        left += opens_group(spec, &choice->derived[i]);
     text[0] = '\0';
     if (left > 0 && spec->target_count > 1)
         text_append(text, DELAYS_TEXT_SIZE, "the targets follow ");
     else if (left > 0)
         text_append(text, DELAYS_TEXT_SIZE, "%s follows ", spec->targets[0].name);
     for (size_t i = 0; i < choice->derived_count; i++) {
-        if (!opens_group(choice, &choice->derived[i]))
+        if (!opens_group(spec, &choice->derived[i]))
             continue;
         describe_group(spec, &choice->derived[i], text);
         left--;

@@ -84,6 +84,10 @@ static void diagnose(struct model *model)
           monitor_has_learned_since(model->serving->bundle->monitor, model->monitor.since));
     if (model->serving && !model_is_monitor(model))
         diagnosis_update(&model->diagnosis, model->snapshot, model->serving->bundle);
+    /* A classifier has no correction, so one that is never retrained can do without labels. */
+    if (model->settings->retrain_every == SCHEDULE_NEVER &&
+        output_type(model->settings->spec)->is_categorical)
+        model->diagnosis.has[TROUBLE_STOPPED_LABELS] = false;
 }
 
 static void free_slot(struct model *model)

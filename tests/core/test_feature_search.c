@@ -156,6 +156,24 @@ static struct feature_spec *choose(struct fixture *f, struct derived_feature *de
     return feature_spec_with_choice(f->spec, &choice, &f->err);
 }
 
+static void a_long_delay_beside_a_season_is_not_called_a_dead_time(void **state)
+{
+    (void)state;
+    struct fixture *f = fixture_open(FORECAST "inputs = a\nhorizon = 2h\ntarget_lags = 0");
+    struct derived_feature derived[] = {{0, .window = {3, 1, 1}},
+                                        {0, .window = {290, 1, 1}},
+                                        {1, .window = {22, 1, 1}, .less = {24, 1, 1}}};
+    const char *const expected[] = {"y follows a by 5h, and a by 292h", "y follows a by 5h"};
+    for (size_t seasons = 0; seasons < 2; seasons++) {
+        char text[DELAYS_TEXT_SIZE];
+        struct feature_spec *spec = choose(f, derived, 2 + seasons);
+        assert_non_null(spec);
+        assert_string_equal(delays_describe(spec, text), expected[seasons]);
+        feature_spec_free(spec);
+    }
+    fixture_close(f);
+}
+
 static void derived_features_skip_gaps_and_bear_short_history(void **state)
 {
     (void)state;
@@ -354,6 +372,7 @@ int main(void)
         cmocka_unit_test(neither_chance_nor_drift_passes_for_a_delay),
         cmocka_unit_test(a_forecast_gets_its_present_value_and_its_season),
         cmocka_unit_test(a_forecast_of_rare_or_late_labels_never_needs_a_present_one),
+        cmocka_unit_test(a_long_delay_beside_a_season_is_not_called_a_dead_time),
         cmocka_unit_test(derived_features_skip_gaps_and_bear_short_history),
         cmocka_unit_test(no_stored_choice_reads_ahead_or_without_end),
         cmocka_unit_test(a_mark_takes_the_rows_that_read_it_through_a_delay),

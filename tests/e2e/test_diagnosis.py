@@ -84,6 +84,14 @@ def test_labels_that_stop_are_named_unless_they_have_come_that_late_before(start
     assert watch.problems() == {"stopped_labels"}
 
 
+@pytest.mark.parametrize("every, problems", [("1h", {"stopped_labels"}), ("never", set())])
+def test_a_classifier_that_is_never_retrained_needs_no_more_labels(start_daemon, every, problems):
+    config = f"{QUICK_MODEL}retrain_every = {every}\n[channel y]\ncategories = idle, run\n"
+    watch = Watch(start_daemon, config, class_at)
+    watch.feed(30, lambda i: {"y": None})
+    assert watch.problems() == problems
+
+
 def test_live_inputs_alone_bring_the_check_for_labels(start_daemon):
     daemon = start_daemon(QUICK_MODEL.replace("1h", "50ms"))
     now = time.time()
