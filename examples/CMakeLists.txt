@@ -7,3 +7,8 @@ if(NOT TARGET tanhd::follow)
 endif()
 add_executable(control_loop control_loop.c)
 target_link_libraries(control_loop PRIVATE tanhd::follow)
+
+# Users link it themselves. It is compiled here for the warnings and the linter.
+if(TANHD_HAS_MODBUS)
+  add_library(simulated_plc OBJECT simulated_plc.c)
+endif()
