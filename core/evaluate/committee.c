@@ -19,6 +19,7 @@
  * A mature model has little to gain and much to lose. So blends must beat the local model by a
  * margin, which grows with its rows to MARGIN at twice MATURE_ROWS. Past MATURE_ROWS, or if the
  * committee errs DOUBT_FACTOR times as much as the local model expects to, it starts with nothing.
+ * That factor is larger for a younger model, whose few rows say little of other operating points.
  * A blend then counts only while it does beat the local model, and is phased in over
  * PROBATION_LABELS, since a few labels prove little. */
 #define MATURE_ROWS 1000
@@ -170,8 +171,8 @@ double committee_share(const struct committee *committee, const struct model_bun
     const double labels = is_void(evidence, committee, value) ? 0 : evidence->labels;
     const double rows = (double)local->stats->rows;
     const bool is_on_probation =
-        rows > MATURE_ROWS ||
-        committee->errors[value] > DOUBT_FACTOR * local->stats->targets[value].error;
+        rows > MATURE_ROWS || committee->errors[value] > DOUBT_FACTOR * sqrt(MATURE_ROWS / rows) *
+                                                             local->stats->targets[value].error;
     double scores[SHARES_TRIED], least = INFINITY, share = 0, total = 0;
     for (size_t i = 0; i < SHARES_TRIED; i++) {
         const double margin = i > 0 ? MARGIN * fmin(rows / (2 * MATURE_ROWS), 1) : 0;

@@ -86,7 +86,9 @@ static void the_share_follows_the_evidence_and_the_age_of_the_model(void **state
 {
     (void)state;
     assert_true(share_after(50, 0, 1, 2) == 0.5);
-    assert_true(share_after(50, 0, 1, 4) == 0);
+    assert_true(share_after(50, 0, 1, 4) == 0.5);
+    assert_true(share_after(50, 0, 1, 14) == 0);
+    assert_true(share_after(1000, 0, 1, 4) == 0);
     assert_true(share_after(5000, 0, 1, 0.1) == 0);
     assert_true(share_after(50, 200, 1, 2) < 0.01);
     assert_true(share_after(50, 200, 2, 1) > 0.95);
