@@ -12,7 +12,7 @@
 #define CLEAR_DIFFERENCE 0.05 /* Of the baseline's error. */
 #define FEW_LABELS 30
 #define WILD_RMSE 10     /* Times the mean absolute error. Normal errors give 1.25. */
-#define NARROW_CLASSES 4 /* Their confusion matrix fits in half the page. */
+#define NARROW_CLASSES 3 /* Their confusion matrix fits in half the page. */
 
 struct section {
     FILE *out;
@@ -50,7 +50,7 @@ static void write_conclusion(const struct section *section)
                      "The model does worse than a baseline that needs no model: %s.", rival);
     if (means->scored < FEW_LABELS)
         html_element(out, "p class='note warn'", "There are too few labels to rely on that.");
-    if (means->rmse > WILD_RMSE * error)
+    if (!section->type->is_categorical && means->rmse > WILD_RMSE * error)
         html_element(out, "p class='note warn'",
                      "A few very large errors weigh on these figures. If they are a sensor's "
                      "glitches, rule them out with the channel's min, max or missing.");

@@ -30,12 +30,22 @@ static void show_channel(const json_t *channel, int width)
                 field_text(json_object_get(channel, "last_reject"), "message"));
 }
 
+static void explain_emptiness(json_t *sources)
+{
+    const char *name;
+    json_t *source;
+    bool has_received = false;
+    json_object_foreach (sources, name, source)
+        has_received |= field_integer(source, "samples") > 0;
+    if (has_received)
+        ctl_say(
+            "No samples are stored yet. New ones show here within commit_every, by default 5s.");
+    else
+        ctl_say("No samples yet. Send some with \"tanhctl import\" or \"tanhctl write\".");
+}
+
 static void show_table(const json_t *channels)
 {
-    if (json_array_size(channels) == 0) {
-        ctl_say("No samples yet. Send some with \"tanhctl import\" or \"tanhctl write\".");
-        return;
-    }
     size_t width = strlen("CHANNEL");
     for (size_t i = 0; i < json_array_size(channels); i++) {
         const size_t length = strlen(field_text(json_array_get(channels, i), "name"));
@@ -50,7 +60,10 @@ static void show_table(const json_t *channels)
 
 static void show_channels(json_t *reply)
 {
-    show_table(json_object_get(reply, "channels"));
+    if (json_array_size(json_object_get(reply, "channels")) > 0)
+        show_table(json_object_get(reply, "channels"));
+    else
+        explain_emptiness(json_object_get(reply, "sources"));
     const char *name;
     json_t *formula;
     json_object_foreach (json_object_get(reply, "formulas"), name, formula)
