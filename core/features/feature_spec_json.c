@@ -494,7 +494,7 @@ struct feature_spec *feature_spec_from_peer(const char *text, const struct featu
     if (err->code == ERROR_CONFIG)
         err->code = ERROR_BAD_REQUEST;
     if (!own)
-        error_prefix(err, "the model's row recipe");
+        error_prefix(err, "the model's row definition");
     return NULL;
 }
 

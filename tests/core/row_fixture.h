@@ -1,4 +1,4 @@
-/* A model's row recipe, made from INI text, and samples for it. */
+/* A model's row definition, made from INI text, and samples for it. */
 #ifndef TESTS_ROW_FIXTURE_H
 #define TESTS_ROW_FIXTURE_H
 

@@ -227,7 +227,7 @@ static void a_damaged_or_newer_recipe_is_refused(void **state)
         {"10s", "0s", "step"},           {"[0,2]", "[2,0]", "out of order"},
         {"[0,2]", "[-1]", "lags"},       {"\"raw\"", "7", "from"},
         {"std", "median", "summary"},    {"Tokyo", "Atlantis", "time zone"},
-        {"}]", "", "row recipe"}};
+        {"}]", "", "row definition"}};
     struct error err;
     for (size_t i = 0; i < ARRAY_LENGTH(edits); i++) {
         assert_null(load_edited(edits[i][0], edits[i][1], &err));

@@ -18,7 +18,7 @@ from pumps import PUMP, raise_an_alarm
 
 pytestmark = slow  # Nothing here is worth running again under each sanitizer.
 
-PAGES = [*sorted((ROOT / "docs").glob("*.md")), ROOT / "README.md"]
+PAGES = [*sorted((ROOT / "docs").rglob("*.md")), ROOT / "README.md"]
 MAN_PAGES = [ROOT / "man/tanhctl.1", ROOT / "man/tanhd.8", BIN.parent / "tanhd.ini.5"]
 
 
@@ -198,7 +198,27 @@ def test_the_guide_takes_a_newcomer_to_a_prediction(start_daemon):
     assert json.loads(shell("tanhctl --json import shown.csv", daemon.folder, env))["ok"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors_of(page):
+    text = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.*)", text)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_the_readme_leads_to_every_page():
+    dead, listed = [], set()
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+            name, _, anchor = link.partition("#")
+            target = (page.parent / name).resolve() if name else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                dead.append(f"{page.relative_to(ROOT)}: {link}")
+            if page == ROOT / "README.md":
+                listed.add(target)
+    assert not dead
+    assert listed >= set(PAGES) - {ROOT / "README.md"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_uses_only_real_commands_options_and_keys(helps, tmp_path, page):
     for line in examples_in("".join(code_blocks(page, "(?:sh|console)")).replace("$ ", "")):
         words = shlex.split(line.partition("tanhctl ")[2].partition(" | ")[0], comments=True)
