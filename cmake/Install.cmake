@@ -41,7 +41,7 @@ install(FILES completion/tanhctl completion/tanhd
 
 install(DIRECTORY docs/ TYPE DOC)
 install(DIRECTORY config/examples/ examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
-        USE_SOURCE_PERMISSIONS)
+        USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 set(keys_page ${PROJECT_BINARY_DIR}/tanhd.ini.5)
 set(keys_sources ${PROJECT_SOURCE_DIR}/man/tanhd.ini.awk ${PROJECT_SOURCE_DIR}/config/tanhd.ini)

@@ -5,7 +5,6 @@ import re
 import signal
 import struct
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -384,16 +383,14 @@ def test_the_example_blames_the_envelope_for_a_fault_that_the_level_hides(start_
     site = Site(start_daemon, config)
     daemon = site.daemon
     script = "\n".join(re.findall(r"(?m)^;   (.*)", config))
-    script = script.replace("./bearing.py", f"{sys.executable} bearing.py")
+    script = script.replace("simulate", "./simulate")
     script = script.replace("tanhctl", f"{BIN}/tanhctl -s {daemon.socket}")
-    subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", script], cwd=ROOT / "config/examples", check=True
-    )
+    subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=ROOT / "examples", check=True)
 
     wait_for_alarms(daemon, 1)
     assert alarms(daemon)[0]["channels"][0]["name"] == "ax.envelope.100-115"
     rms = np.array([value for value in daemon.values()["ax.rms"] if value])
-    healthy, faulty = rms[:400], rms[400:]
+    healthy, faulty = rms[:330], rms[330:]
     assert len(faulty) == 30 and abs(faulty.mean() - healthy.mean()) < healthy.std() / 2
     assert daemon.ctl_json("capture", "ax", "--alarm", 1, "-o", daemon.folder / "a.wav")["count"]
 
@@ -406,8 +403,8 @@ def test_the_example_blames_the_envelope_for_a_fault_that_the_level_hides(start_
 
     learned = re.search(r"learned from \S+", check_page())[0]
     daemon.restart()
-    command = [sys.executable, ROOT / "config/examples/bearing.py", "3", "--fault"]
-    pipe(daemon, "ax", "f32le", "--time", "-1m").communicate(subprocess.check_output(command))
+    command = [ROOT / "examples/simulate", "worn-bearing", "3"]
+    pipe(daemon, "ax", "s16le", "--time", "-1m").communicate(subprocess.check_output(command))
     assert learned in check_page()
     daemon.client.ok("rebaseline", model="bearing")
     wait_until(lambda: "learned from" not in words(site.get("/")), "the usual one to be forgotten")
