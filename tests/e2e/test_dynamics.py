@@ -29,7 +29,7 @@ def baked(start_daemon):
 
 @slow
 def test_the_cascaded_tanks_are_simulated_freely(start_daemon):
-    """The data is by M. Schoukens, P. Mattsson, T. Wigren and J.-P. Noël: see docs/dynamics.md."""
+    """The data is by M. Schoukens, P. Mattsson, T. Wigren and J.-P. Noël: see docs/accuracy.md."""
     with open(data_file("cascaded_tanks/dataBenchmark.csv")) as file:
         rows = list(csv.DictReader(file))
 
