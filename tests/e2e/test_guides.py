@@ -12,7 +12,7 @@ pytestmark = slow
 
 def words_of(text):
     """What stays the same from run to run, and from one processor to another."""
-    return set(re.findall(r"[A-Za-z]{3,}", re.sub(r"cpu-\w+.*", "", text)))
+    return set(re.findall(r"[A-Za-z]{3,}", re.sub(r"cpu-\w+.*|  waiting for .*", "", text)))
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
