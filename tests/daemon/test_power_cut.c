@@ -319,7 +319,7 @@ static void check_migrated(const char *folder, int64_t sum)
         fail_msg("%s", err.message);
     assert_null(store_take_set_aside(store));
     assert_int_equal(ask(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
-    assert_int_equal(ask(store, "PRAGMA user_version"), 3);
+    assert_int_equal(ask(store, "PRAGMA user_version"), 4);
     assert_int_equal(ask(store, "SELECT count(*) FROM record"), 0);
     assert_int_equal(ask(store, digest), sum);
     store_end_upkeep(store);
