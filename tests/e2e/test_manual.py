@@ -69,9 +69,8 @@ def test_the_man_pages_have_every_command_and_option(helps):
 
 
 def test_the_page_on_commands_has_every_command(helps):
-    listed = re.findall(
-        r"(?m)^\| `([a-z]+)|, `([a-z]+) \[", (ROOT / "docs/commands.md").read_text()
-    )
+    tables = (ROOT / "docs/commands.md").read_text().partition("\n### ")[0]
+    listed = re.findall(r"(?m)^\| `([a-z]+)|, `([a-z]+) \[", tables)
     assert {"".join(name) for name in listed} == helps.keys()
 
 
