@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "evaluate/committee.h"
+#include "train/ridge_table.h"
 
 /* How far a peer may go beyond the configured model. `features = auto` stays within both. */
 #define EXTRA_FEATURES 1024
@@ -54,8 +55,8 @@ static bool is_dense(const char *layers)
     return true;
 }
 
-/* A dense layer uses each weight once, so the file's size bounds its work. That of others does not.
- */
+/* A dense layer uses each weight once, so the file's size bounds its work. A convolution uses a few
+ * weights any number of times. */
 static int check_layers(const struct tanhd_model_parts *parts, const struct peer_rules *rules,
                         struct error *err)
 {
@@ -73,25 +74,71 @@ static int64_t last_lag(const struct lag_list *lags)
     return lags->count > 0 ? lags->items[lags->count - 1] : 0;
 }
 
-static int check_reach(const struct lag_list *lags, const struct lag_list *own, struct error *err)
+static int check_reach(int64_t lag, int64_t most, struct error *err)
 {
-    const int64_t most = last_lag(own) > CHOICE_REACH ? last_lag(own) : CHOICE_REACH;
-    if (last_lag(lags) <= most)
+    if (lag <= most)
         return 0;
     return error_set(err, ERROR_BAD_REQUEST,
-                     "it reads %" PRId64 " steps back, and a peer may read %" PRId64,
-                     last_lag(lags), most);
+                     "it reads %" PRId64 " steps back, and a peer may read %" PRId64, lag, most);
+}
+
+static int check_lags(const struct lag_list *lags, const struct lag_list *own, struct error *err)
+{
+    return check_reach(last_lag(lags), last_lag(own) > CHOICE_REACH ? last_lag(own) : CHOICE_REACH,
+                       err);
+}
+
+/* A mean over neighbouring steps lies within CHOICE_REACH. Only a season, which has a stride and
+ * reads few steps, may go as far back as any choice does. */
+static int check_window(const struct lag_window *window, int64_t deepest, struct error *err)
+{
+    if (window->count == 0)
+        return 0;
+    return check_reach(lag_window_last(window), window->stride > 1 ? deepest : CHOICE_REACH, err);
+}
+
+/* Holds the derived features to what `features = auto` can choose. The file format allows far more:
+ * a thousand windows, anywhere in a hundred years. */
+static int check_choice(const struct feature_spec *spec, struct error *err)
+{
+    if (spec->choice.derived_count > RIDGE_COLUMNS)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "it derives %zu features, and a peer may derive %d",
+                         spec->choice.derived_count, RIDGE_COLUMNS);
+    for (size_t i = 0; i < spec->choice.derived_count; i++) {
+        const struct derived_feature *derived = &spec->choice.derived[i];
+        const int64_t deepest = spec->sources[derived->source].deepest / spec->step;
+        if (check_window(&derived->window, deepest, err) ||
+            check_window(&derived->less, deepest, err))
+            return -1;
+    }
+    return 0;
+}
+
+/* The newest label that any feature reads, in steps back, or INT64_MAX. */
+static int64_t first_label_lag(const struct feature_spec *spec)
+{
+    int64_t first = spec->own_lags.count > 0 ? spec->own_lags.items[0] : INT64_MAX;
+    for (size_t i = 0; i < spec->choice.derived_count; i++) {
+        const struct derived_feature *derived = &spec->choice.derived[i];
+        if (spec->sources[derived->source].role != SOURCE_TARGET)
+            continue;
+        if (derived->window.lag < first)
+            first = derived->window.lag;
+        if (derived->less.count > 0 && derived->less.lag < first)
+            first = derived->less.lag;
+    }
+    return first;
 }
 
 static int check_features(const struct feature_spec *spec, const struct feature_spec *own,
                           struct error *err)
 {
-    if (check_reach(&spec->lags, &own->lags, err) ||
-        check_reach(&spec->target_lags, &own->target_lags, err))
+    if (check_lags(&spec->lags, &own->lags, err) ||
+        check_lags(&spec->target_lags, &own->target_lags, err) || check_choice(spec, err))
         return -1;
-    /* It would look good on stored rows, and lack those labels when they come late. */
-    if (spec->horizon == 0 && spec->own_lags.count > 0 &&
-        (own->own_lags.count == 0 || spec->own_lags.items[0] < own->own_lags.items[0]))
+    /* It would look good on stored rows, and lack those labels when it has to predict. */
+    if (spec->horizon == 0 && first_label_lag(spec) < first_label_lag(own))
         return error_set(err, ERROR_BAD_REQUEST,
                          "it reads newer labels than this model's target_lags do");
     if (spec->feature_count > own->feature_count + EXTRA_FEATURES ||
@@ -102,7 +149,16 @@ static int check_features(const struct feature_spec *spec, const struct feature_
     return 0;
 }
 
-/* They give a new machine its first intervals. */
+/* With a negative share, a classifier's probabilities would have no bounds. */
+static int check_shares(const struct tanhd_model_parts *parts, struct error *err)
+{
+    for (size_t i = 0; i < parts->members + parts->has_linear; i++)
+        if (parts->shares[i] < 0)
+            return error_set(err, ERROR_BAD_REQUEST, "one of its members has a negative share");
+    return 0;
+}
+
+/* A peer's own errors give a new machine its first intervals, so they must be finite. */
 static int check_stats(const struct model_stats *stats, struct error *err)
 {
     for (size_t v = 0; v < stats->target_count; v++) {
@@ -124,9 +180,11 @@ struct model_bundle *peer_model_load(const void *file, size_t size, const struct
     struct model_bundle *peer = model_bundle_load_as(file, size, rules->spec, err);
     if (!peer)
         return NULL;
+    const struct tanhd_model_parts *parts = tanhd_model_parts(peer->model);
     if (feature_spec_compare_labels(peer->spec, rules->spec, err) ||
         peer_check_kind(peer->spec, err) || check_features(peer->spec, rules->spec, err) ||
-        check_layers(tanhd_model_parts(peer->model), rules, err) || check_stats(peer->stats, err)) {
+        check_layers(parts, rules, err) || check_shares(parts, err) ||
+        check_stats(peer->stats, err)) {
         model_bundle_free(peer);
         return NULL;
     }

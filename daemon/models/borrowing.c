@@ -68,8 +68,9 @@ static int ask_peer(const struct model_version *peer, const struct workspace *wo
     if (features)
         tanhd_predict(workspace->predictor, features, outputs);
     committee_screen(outputs, peer->spec->output_count);
-    const bool lacks_row =
-        !features && (err->code == ERROR_MISSING_INPUT || err->code == ERROR_BAD_REQUEST);
+    /* A peer has the configured rules and condition, which an outdated version may lack. */
+    const bool lacks_row = !features && (err->code == ERROR_MISSING_INPUT ||
+                                         err->code == ERROR_BAD_REQUEST || err->code == ERROR_IDLE);
     return features || lacks_row ? 0 : -1;
 }
 
