@@ -30,7 +30,8 @@
 #define EVIDENCE_LABELS 200 /* How many the mean losses remember. */
 
 /* Members come and go. Evidence is void if the present ones err this many times as much, on the
- * rows that they were chosen by, as those that earned it. */
+ * rows that they were chosen by, as those that earned it. It stands if it gives them no more than a
+ * fresh start would, or a committee could win back its share by turning worse. */
 #define VOIDING_FACTOR 1.5
 
 void committee_screen(double *outputs, size_t count)
@@ -157,18 +158,10 @@ static double share_tried(size_t index)
     return (double)index / (SHARES_TRIED - 1);
 }
 
-static bool is_void(const struct share_evidence *evidence, const struct committee *committee,
-                    size_t value)
+/* The share if the evidence counts as so many labels. */
+static double weigh_shares(const struct committee *committee, const struct model_bundle *local,
+                           size_t value, const struct share_evidence *evidence, double labels)
 {
-    return committee->errors[value] > VOIDING_FACTOR * evidence->ranked_error;
-}
-
-double committee_share(const struct committee *committee, const struct model_bundle *local,
-                       size_t value, const struct share_evidence *evidence)
-{
-    if (!committee->errors)
-        return 0;
-    const double labels = is_void(evidence, committee, value) ? 0 : evidence->labels;
     const double rows = (double)local->stats->rows;
     const bool is_on_probation =
         rows > MATURE_ROWS || committee->errors[value] > DOUBT_FACTOR * sqrt(MATURE_ROWS / rows) *
@@ -187,6 +180,25 @@ double committee_share(const struct committee *committee, const struct model_bun
         total += weight;
     }
     return share <= BLEND_LEAST_WEIGHT * total ? 0 : share / total;
+}
+
+/* How many labels the evidence still counts as: none if it is void. */
+static double labels_in_force(const struct committee *committee, const struct model_bundle *local,
+                              size_t value, const struct share_evidence *evidence)
+{
+    const bool is_void = committee->errors[value] > VOIDING_FACTOR * evidence->ranked_error &&
+                         weigh_shares(committee, local, value, evidence, 0) <
+                             weigh_shares(committee, local, value, evidence, evidence->labels);
+    return is_void ? 0 : evidence->labels;
+}
+
+double committee_share(const struct committee *committee, const struct model_bundle *local,
+                       size_t value, const struct share_evidence *evidence)
+{
+    if (!committee->errors)
+        return 0;
+    return weigh_shares(committee, local, value, evidence,
+                        labels_in_force(committee, local, value, evidence));
 }
 
 /* Peers that have done well so far may yet be wild where they have not been tried. */
@@ -211,10 +223,9 @@ void share_evidence_add(struct share_evidence *evidence, const struct committee 
                         const struct model_bundle *local, size_t value, const double *labels,
                         const double *own, const double *borrowed)
 {
-    if (is_void(evidence, committee, value))
-        evidence->labels = 0;
+    evidence->labels =
+        fmin(labels_in_force(committee, local, value, evidence) + 1, EVIDENCE_LABELS);
     evidence->ranked_error = committee->errors[value];
-    evidence->labels = fmin(evidence->labels + 1, EVIDENCE_LABELS);
     for (size_t i = 0; i < SHARES_TRIED; i++) {
         const double share = share_tried(i);
         /* Bounded, so that one wrong label does not make all blends look alike for long. */

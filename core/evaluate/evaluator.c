@@ -15,11 +15,10 @@
 /* Of a flood of labels, such as an import, only the newest are taken: a commit waits for them. */
 #define MOST_BYTES_AT_ONCE ((size_t)16 << 20)
 
-#define MOST_BORROWED_ROWS (2 * CHECKPOINT_ROWS) /* Likewise. */
+#define MOST_BORROWED_ROWS ((size_t)2 * CHECKPOINT_ROWS) /* Likewise. */
 
-#define UNSETTLED_STEPS                                                                            \
-    2 /* The newest, which are read again though nothing was said to change.                       \
-       */
+/* The newest, which are read again though nothing was said to change. */
+#define UNSETTLED_STEPS 2
 
 struct evaluator {
     const struct model_bundle *serving;

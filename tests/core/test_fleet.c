@@ -64,8 +64,10 @@ static void members_that_all_disagree_give_even_odds(void **state)
     fixture_close(f);
 }
 
-/* After so many labels, on which the two sides have errors of these sizes that never cancel. */
-static double share_after(int64_t rows, int labels, double own, double borrowed)
+/* After so many labels, on which the two sides have errors of these sizes that never cancel. The
+ * committee is then ranked anew, and is found to err by `later`. */
+static double share_after_change(int64_t rows, int labels, double own, double borrowed,
+                                 double later)
 {
     struct fixture *f = fixture_open("inputs = a\ntarget = y\nstep = 1s");
     struct model_stats *stats = calloc(1, sizeof *stats + sizeof stats->targets[0]);
@@ -76,10 +78,24 @@ static double share_after(int64_t rows, int labels, double own, double borrowed)
     struct share_evidence evidence = {0};
     for (int i = 0; i < labels; i++)
         share_evidence_add(&evidence, &committee, &local, 0, &(double){0}, &own, &borrowed);
+    borrowed = later;
     const double share = committee_share(&committee, &local, 0, &evidence);
     free(stats);
     fixture_close(f);
     return share;
+}
+
+static double share_after(int64_t rows, int labels, double own, double borrowed)
+{
+    return share_after_change(rows, labels, own, borrowed, borrowed);
+}
+
+static void a_committee_that_turns_worse_never_gains_by_it(void **state)
+{
+    (void)state;
+    assert_true(share_after_change(50, 200, 1, 2, 4) < 0.01);
+    assert_true(share_after_change(50, 200, 2, 1, 4) == 0.5);
+    assert_true(share_after_change(50, 200, 2, 1, 40) == 0);
 }
 
 static void the_share_follows_the_evidence_and_the_age_of_the_model(void **state)
@@ -104,6 +120,7 @@ int main(void)
         cmocka_unit_test(one_wild_answer_moves_the_committee_little),
         cmocka_unit_test(members_that_all_disagree_give_even_odds),
         cmocka_unit_test(the_share_follows_the_evidence_and_the_age_of_the_model),
+        cmocka_unit_test(a_committee_that_turns_worse_never_gains_by_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
