@@ -76,6 +76,9 @@ static void end_job(struct store_job *base, const struct error *failure)
     struct fleet_update *update = &job->update;
     const struct model *model = registry_find(scheduler->registry, update->model, NULL);
     struct fleet_state *state = model ? &scheduler->states[model->slot] : NULL;
+    /* on_samples() passes over a model without peers, so a first ranking may have missed some. */
+    if (state && !failure && !model->fleet && update->after->count > 0)
+        state->is_stale = true;
     /* After a reload it is of no use, and the next update reads its changes from the store. */
     if (state && !failure && state->configuration == job->configuration)
         registry_set_fleet(scheduler->registry, update->model,
@@ -301,6 +304,21 @@ void fleet_scheduler_stop(struct fleet_scheduler *scheduler)
     }
 }
 
+/* Only the broker's last word on a peer counts. So however fast a peer sends, one change of its
+ * waits. */
+static void drop_superseded(struct fleet_state *state, const char *model, const char *peer)
+{
+    struct peer_change *old = STAILQ_FIRST(&state->changes);
+    while (old && !(old->is_from_broker && name_equal(old->peer, peer)))
+        old = STAILQ_NEXT(old, link);
+    if (!old)
+        return;
+    STAILQ_REMOVE(&state->changes, old, peer_change, link);
+    old->done(old, model, NULL);
+    free(old->file);
+    free(old);
+}
+
 int fleet_scheduler_submit(struct fleet_scheduler *scheduler, const struct model *model,
                            const char *peer, const struct peer_change *change, struct error *err)
 {
@@ -315,6 +333,8 @@ int fleet_scheduler_submit(struct fleet_scheduler *scheduler, const struct model
         return -1;
     }
     struct fleet_state *state = &scheduler->states[model->slot];
+    if (change->is_from_broker)
+        drop_superseded(state, model->settings->name, peer);
     *copy = *change;
     snprintf(copy->peer, sizeof copy->peer, "%s", peer);
     STAILQ_INSERT_TAIL(&state->changes, copy, link);

@@ -38,7 +38,8 @@ void fleet_scheduler_load(struct fleet_scheduler *scheduler, struct store *store
 void fleet_scheduler_stop(struct fleet_scheduler *scheduler);
 
 /* Copies the change, and takes over its file. Either fails, or sees to it that `done` is called
- * later. `peer` is its name. */
+ * later. `peer` is its name. A change from the broker ends, with no effect, an earlier one for the
+ * same peer that still waits. */
 int fleet_scheduler_submit(struct fleet_scheduler *scheduler, const struct model *model,
                            const char *peer, const struct peer_change *change, struct error *err);
 

@@ -129,11 +129,15 @@ static int offer(struct fleet_update *update, struct peer_change *change,
     const struct stored_peer stored = {update->model,          change->peer, update->offered_at,
                                        change->is_from_broker, change->file, change->size};
     struct peer peer;
+    if (change->is_from_broker && !update->takes_broker_peers)
+        return error_set(err, ERROR_BAD_REQUEST, "the model has left the fleet since it came");
     if (load_peer(update, &stored, &peer, err))
         return -1;
     const struct peer *old = fleet_find(fleet, peer.name);
     int result = 0;
-    if (old && old->version && old->checksum == peer.checksum && old->size == peer.size)
+    /* The same file again is no news, unless the operator now vouches for what the broker gave. */
+    if (old && old->version && old->checksum == peer.checksum && old->size == peer.size &&
+        (peer.is_from_broker || !old->is_from_broker))
         goto unused;
     if (!old && fleet->count == MOST_PEERS) {
         old = find_worst(update, &peer, source, err);
@@ -212,11 +216,19 @@ int64_t fleet_update_bytes(const struct fleet_update *update)
     return bytes;
 }
 
+/* By the very spelling: the table tells apart some names that are one peer's, such as "a b" and
+ * "a  b", and would keep a file under each. */
+static bool holds(const struct fleet *fleet, const char *name)
+{
+    const struct peer *peer = fleet_find(fleet, name);
+    return peer && strcmp(peer->name, name) == 0;
+}
+
 static bool stays(void *context, const char *model, const char *name)
 {
     const struct fleet_update *update = context;
     if (name_equal(model, update->model))
-        return fleet_find(update->after, name) != NULL;
+        return holds(update->after, name);
     return name_map_get(&update->configured, model) != NULL;
 }
 
@@ -228,7 +240,7 @@ int fleet_update_store(struct fleet_update *update, struct store *store, struct 
          change = STAILQ_NEXT(change, link)) {
         const struct stored_peer peer = {update->model,          change->peer, update->offered_at,
                                          change->is_from_broker, change->file, change->size};
-        if (change->has_effect && change->file && fleet_find(update->after, change->peer) &&
+        if (change->has_effect && change->file && holds(update->after, change->peer) &&
             store_save_peer(store, &peer, err))
             return -1;
     }

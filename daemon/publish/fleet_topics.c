@@ -68,8 +68,10 @@ struct fleet_topics {
     bool has_news; /* The serving version may not be the one that the broker has. */
     int64_t due;   /* The deadline of the stage, or else the end of the pause. */
     int64_t pause;
+    int64_t namesake; /* The checksum on the last card of another box with this name, or NONE. */
 
     char own_trouble[SOURCE_TEXT_SIZE], peer_trouble[SOURCE_TEXT_SIZE];
+    char namesake_trouble[SOURCE_TEXT_SIZE];
 };
 
 static const char *model_name(const struct fleet_topics *topics)
@@ -106,13 +108,16 @@ struct fleet_topics *fleet_topics_open(const struct fleet_topics_setup *setup, s
     if (!topics)
         return NULL;
     topics->setup = *setup;
-    topics->sent = NONE;
+    topics->sent = topics->namesake = NONE;
     fleet_topics_connect(topics);
     char key[NAME_SIZE];
     name_key(model_name(topics), key);
     memcpy(mqtt_add_level(stpcpy(topics->base, setup->prefix), key), "/", sizeof "/");
     snprintf(topics->box, sizeof topics->box, "%s", setup->box);
     topics->cell = cell_of(topics->box);
+    snprintf(topics->namesake_trouble, sizeof topics->namesake_trouble,
+             "another box of the fleet is named %s too; give each its own [daemon] name",
+             topics->box);
     return topics;
 }
 
@@ -208,7 +213,8 @@ static void adjust_rings(struct fleet_topics *topics)
     }
 }
 
-/* A card that is no longer heard gives way to a new one. */
+/* A card that is no longer heard gives way to a new one. One whose file waits to be judged stays,
+ * so that it counts towards FETCHES_AT_ONCE. */
 static struct card *find_card(struct fleet_topics *topics, const char *box)
 {
     struct card *card = name_map_get(&topics->cards, box);
@@ -218,7 +224,7 @@ static struct card *find_card(struct fleet_topics *topics, const char *box)
         card = name_map_next(&topics->cards, &cursor);
         if (!card)
             return NULL;
-        if (!card->is_heard || card->ring >= topics->rings)
+        if (card->stage != CARD_OFFERED && (!card->is_heard || card->ring >= topics->rings))
             forget_card(topics, card);
     }
     struct error unused;
@@ -251,6 +257,7 @@ static int submit(const struct fleet_topics *topics, const char *peer, void *fil
     return fleet_scheduler_submit(topics->setup.fleets, topics->setup.model, peer, &change, err);
 }
 
+/* An empty message says that the box has left. Anything else that is no card is passed over. */
 static void receive_card(struct fleet_topics *topics, const char *box,
                          const struct mqtt_event *message)
 {
@@ -258,12 +265,12 @@ static void receive_card(struct fleet_topics *topics, const char *box,
     struct card *card =
         checksum == NONE ? name_map_get(&topics->cards, box) : find_card(topics, box);
     struct error unused;
-    if (message->size == 0 && card && card->is_heard &&
-        (card->stage == CARD_OFFERED || fleet_find(topics->setup.model->fleet, box)))
-        submit(topics, box, NULL, 0, &unused);
-    if (card && checksum == NONE) {
+    if (card && message->size == 0) {
+        if (card->is_heard &&
+            (card->stage == CARD_OFFERED || fleet_find(topics->setup.model->fleet, box)))
+            submit(topics, box, NULL, 0, &unused);
         forget_card(topics, card);
-    } else if (card) {
+    } else if (card && checksum != NONE) {
         card->checksum = checksum;
         card->is_heard = true;
     }
@@ -372,6 +379,8 @@ static int64_t fetch_files(struct fleet_topics *topics, int64_t now)
     return next;
 }
 
+/* A retained card may be this box's own from before a restart, so only a live one shows a namesake.
+ * The box answers each new one by publishing again, and the namesake then sees a live one too. */
 static void receive_own_card(struct fleet_topics *topics, const struct mqtt_event *message)
 {
     topics->retained = read_card(message);
@@ -383,10 +392,13 @@ static void receive_own_card(struct fleet_topics *topics, const struct mqtt_even
         *topics->own_trouble = '\0';
     } else if (message->size == 0) {
         topics->has_news = true;
-    } else if (!message->retained && topics->retained != topics->sent) {
-        snprintf(topics->own_trouble, sizeof topics->own_trouble,
-                 "another box of the fleet is named %s too; give each its own [daemon] name",
-                 topics->box);
+        topics->namesake = NONE;
+    } else if (!message->retained && topics->retained != topics->sent &&
+               topics->retained != topics->namesake) {
+        topics->namesake = topics->retained;
+        topics->has_news = true;
+        if (topics->stage == OWN_IDLE)
+            topics->due = 0;
     }
 }
 
@@ -434,13 +446,18 @@ static void send_file(struct fleet_topics *topics, int64_t now)
     struct error err;
     size_t size;
     void *file = model_version_file(serving, &size);
+    const int64_t checksum = file ? (int64_t)checksum_add(0, file, size) : NONE;
     topics->has_news = false;
     if (file && peer_check_size(size, &err)) {
         snprintf(topics->own_trouble, sizeof topics->own_trouble,
                  "model %.100s is not given to the fleet: %.200s; choose smaller layers",
                  model_name(topics), err.message);
-    } else if (file && checksum_add(0, file, size) != topics->retained) {
-        topics->sent = checksum_add(0, file, size);
+    } else if (file && checksum == topics->retained) {
+        *topics->own_trouble = '\0';
+    } else if (file) {
+        if (checksum != topics->sent) /* A namesake that is still there will answer. */
+            topics->namesake = NONE;
+        topics->sent = checksum;
         topics->sent_rows = serving->bundle->stats->rows;
         mqtt_send_bytes(topics->setup.mqtt, file_topic(topics, topics->box, topic), file, size,
                         true);
@@ -499,5 +516,7 @@ int64_t fleet_topics_advance(struct fleet_topics *topics)
 
 const char *fleet_topics_trouble(const struct fleet_topics *topics)
 {
+    if (topics->namesake != NONE)
+        return topics->namesake_trouble;
     return *topics->own_trouble ? topics->own_trouble : topics->peer_trouble;
 }

@@ -1,10 +1,14 @@
 """Borrowing the models of like machines, through `offer` and `withdraw`."""
 
+import base64
+import json
 import math
 import signal
 import statistics
+import struct
 import subprocess
 import sys
+import zlib
 
 import pytest
 from fleets import MODEL, edit_note, fit_peer, machine_rows, offer, peers_of
@@ -271,6 +275,78 @@ def test_a_file_that_does_not_suit_is_refused_with_the_cause(newcomer, files, tm
     assert "128 bytes" in offer(newcomer, "x" * 129, sound)["error"]["message"]
     assert "no peer" in newcomer.client.refused("bad_request", "withdraw", model="y", peer="none")
     assert predict(newcomer)["outputs"] == before
+
+
+@pytest.mark.parametrize(
+    "channel, window, less, cause",
+    [
+        (0, [399, 1, 1], [0, 400, 1], None),
+        (0, [300, 400, 1], [0, 0, 0], "699 steps back"),
+        (0, [0, 1, 1], [10**5, 1, 1], "100000 steps back"),
+        (0, [0, 7, 1000], [0, 0, 0], "6000 steps back"),
+        (2, [0, 1, 1], [0, 0, 0], "newer labels"),
+        (2, [1, 1, 1], [0, 1, 1], "newer labels"),
+    ],
+)
+def test_chosen_features_keep_the_limits(start_daemon, tmp_path, channel, window, less, cause):
+    choice = {"present": False, "harmonics": [0, 0], "derived": [[channel, 0, window, less]]}
+    file = fit_peer(tmp_path, MODEL + "target_lags = 1, 2")
+    file = edit_note(file, "rows", lambda spec: spec.update(target_lags=[1], auto=choice))
+    reply = offer(start_daemon(MODEL + "target_lags = 1"), "other", file)
+    assert cause in reply["error"]["message"] if cause else reply["ok"]
+
+
+def test_a_forecast_may_read_the_seasons_of_its_target(start_daemon, tmp_path):
+    forecast = MODEL + "horizon = 1h\n"
+    choice = {"present": False, "harmonics": [0, 0], "derived": [[2, 0, [0, 1, 1], [169, 4, 168]]]}
+    file = fit_peer(tmp_path, forecast + "target_lags = 0, 1")
+    file = edit_note(file, "rows", lambda spec: spec.update(target_lags=[0], auto=choice))
+    assert offer(start_daemon(forecast), "other", file)["ok"]
+
+
+def test_negative_shares_are_refused(newcomer, files):
+    """A classifier that had them would give probabilities far outside 0 to 1."""
+    start = 8 + struct.unpack_from("<Q", files["like1"])[0]
+    header, tensors = files["like1"][:start], files["like1"][start:]
+    first, end = json.loads(header[8:])["shares"]["data_offsets"]
+    shares = struct.pack("<2d", 1000, -999).ljust(end - first, b"\0")
+    changed = tensors[:first] + shares + tensors[end:]
+    old = json.loads(header[8:])["__metadata__"]["checksum"]
+    new = int(old.removeprefix("crc32:"), 16) ^ zlib.crc32(tensors) ^ zlib.crc32(changed)
+    file = header.replace(old.encode(), b"crc32:%08x" % new) + changed
+    assert "negative share" in offer(newcomer, "other", file)["error"]["message"]
+
+
+def test_a_peer_has_one_file_however_its_name_is_spaced(start_daemon, files):
+    daemon = start_daemon(MODEL)
+    offer(daemon, "pump 7", files["broken"])
+    assert offer(daemon, "Pump  7", files["like1"])["peers"] == 1
+    daemon.restart()
+    assert list(peers_of(daemon)) == ["Pump  7"]
+
+
+def test_a_new_condition_does_not_stop_the_outdated_version(newcomer):
+    newcomer.client.ok("write", samples=machine_rows(40))
+    newcomer.client.ok("train", model="y")
+    wait_for_ranking(newcomer, 40)
+    newcomer.configure(MODEL + "when = b > 0.3\n")
+    newcomer.client.ok("reload")
+    newcomer.wait_for_model("y", lambda model: model["fleet"]["rows"] < 40, "the new rules")
+    assert share_of(predict(newcomer, b=0.5)) > 0
+    reply = predict(newcomer, b=0.1)
+    assert reply["outdated"] and "borrowed" not in reply
+
+
+def test_labels_that_come_with_the_first_peer_count(start_daemon, files):
+    daemon = start_daemon(MODEL + "min_rows = 1000\n")
+    data = base64.b64encode(files["like1"]).decode()
+    other = daemon.connect()
+    for first in range(0, 200, 10):  # The write has to end within the first ranking.
+        other.send({"op": "offer", "model": "y", "peer": "other", "data": data})
+        daemon.client.ok("write", samples=machine_rows(10, first))
+        assert other.receive()["ok"]
+        wait_for_ranking(daemon, first + 10)
+        daemon.client.ok("withdraw", model="y", peer="other")
 
 
 def test_a_monitor_takes_no_peers(start_daemon):

@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 from brokers import make_certificate
-from fleets import MODEL, box_messages, card_topic, fit_peer, machine_rows, peers_of
-from harness import example, plant_truth, run, slow, wait_until
+from fleets import MODEL, box_messages, card_topic, fit_peer, machine_rows, offer, peers_of
+from harness import example, measures_memory, plant_truth, run, slow, wait_until
 
 FLEET_MODEL = MODEL + "fleet = on\n"
 
@@ -121,6 +121,53 @@ def test_leaving_the_fleet_ends_the_borrowing(start_daemon, broker, file):
     wait_for_peers(box, [])
 
 
+def wait_for_the_broker(box, broker, ignored=1):
+    """Returns once the box has read what was published before, and the files that it asked for."""
+    broker.publish(*box_messages(f"large{ignored}", bytes(10**6 + 1)), retain=True)
+    box.wait_for_source("mqtt m", ignored=ignored)
+
+
+def test_a_file_that_waits_is_not_taken_after_leaving(start_daemon, broker, file):
+    broker.start()
+    box = start_box(start_daemon, broker, "box")
+    box.client.ok("write", values={"a": 0}, import_end=False)  # Files wait for an import.
+    broker.publish(*box_messages("other", file), retain=True)
+    wait_for_the_broker(box, broker)
+    wait_for_the_broker(box, broker, 2)
+    box.configure(box_config(broker, "box", MODEL))
+    box.client.ok("reload")
+    offer(box, "by hand", file)
+    assert peers_of(box).keys() == {"by hand"}
+
+
+def test_a_file_that_is_also_offered_by_hand_stays_after_leaving(start_daemon, broker, file):
+    broker.start()
+    broker.publish(*box_messages("other", file), retain=True)
+    box = start_box(start_daemon, broker, "box")
+    wait_for_peers(box, ["other"])
+    offer(box, "other", file)
+    box.configure(box_config(broker, "box", MODEL))
+    box.restart()
+    assert peers_of(box)["other"]["via"] == "offer"
+
+
+@measures_memory
+def test_a_peer_that_comes_and_goes_without_end_takes_no_memory(start_daemon, broker, file):
+    broker.start("allow_anonymous true", "max_queued_messages 0")
+    broker.publish(*box_messages("other", file), retain=True)
+    box = start_box(start_daemon, broker, "box")
+    wait_for_peers(box, ["other"])
+    box.client.ok("write", values={"a": 0}, import_end=False)
+    wait_for_the_broker(box, broker)
+    before = box.figure("status", "VmRSS")
+    topic, card = box_messages("other", file)[1]
+    broker.publish(*[(topic, card), (topic, "")] * 5000)
+    wait_for_the_broker(box, broker, 2)
+    assert box.figure("status", "VmRSS") - before < 5000
+    box.client.ok("write", values={}, import_end=True)
+    wait_for_peers(box, [])
+
+
 def test_a_box_listens_to_a_sample_of_a_large_fleet(start_daemon, broker, file):
     broker.start()
     names = [f"box-{i}" for i in range(600)]
@@ -161,8 +208,27 @@ def test_two_boxes_of_one_name_say_so(start_daemon, broker):
     broker.start()
     first = start_box(start_daemon, broker, "ubuntu", 60, seed=1)
     broker.wait_for_retained(card_topic("ubuntu"), bool)
-    start_box(start_daemon, broker, "ubuntu", 60, seed=2)
-    wait_until(lambda: "another box of the fleet is named ubuntu" in warnings_of(first), "it")
+    second = start_box(start_daemon, broker, "ubuntu", 60, seed=2)
+    clash = "another box of the fleet is named ubuntu"
+    wait_until(lambda: clash in warnings_of(first) and clash in warnings_of(second), "both")
+
+    second.configure(box_config(broker, "second"))
+    second.client.ok("reload")
+    wait_for_peers(second, ["ubuntu"])
+    wait_until(lambda: clash not in warnings_of(first) + warnings_of(second), "the warnings' end")
+    assert first.source("mqtt m")["published"] <= 10
+
+
+def test_a_warning_of_size_ends_with_a_rollback(start_daemon, broker):
+    broker.start()
+    box = start_box(start_daemon, broker, "box", 60)
+    broker.wait_for_retained(card_topic("box"), bool)
+    large = FLEET_MODEL.replace("300", "1") + "layers = dense(400), dense(400), dense(1)\n"
+    box.configure(box_config(broker, "box", large))
+    box.client.ok("reload")
+    wait_until(lambda: "choose smaller layers" in warnings_of(box), "a warning")
+    box.client.ok("rollback", model="y")
+    wait_until(lambda: "choose smaller layers" not in warnings_of(box), "the warning's end")
 
 
 def test_the_example_lets_each_box_write_only_its_own(start_daemon, broker, clocks):
