@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import resource
 import signal
 import statistics
 import struct
@@ -373,6 +374,16 @@ def test_peers_leave_room_for_samples(start_daemon, files):
     replies = [offer(daemon, f"peer{i}", files["like1"]) for i in range(32)]
     assert sum(reply["ok"] for reply in replies) == 10**5 // len(files["like1"])
     assert "max_size" in replies[-1]["error"]["message"]
+
+
+def test_a_full_disk_refuses_a_file_and_keeps_the_peers(newcomer, files):
+    before = predict(newcomer)["outputs"]
+    pid, unlimited = newcomer.process.pid, resource.RLIM_INFINITY
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (8192, unlimited))
+    assert offer(newcomer, "like1", files["broken"])["error"]["code"] == "storage"
+    assert predict(newcomer)["outputs"] == before
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert offer(newcomer, "other", files["like1"])["peers"] == 5
 
 
 def test_a_slip_in_the_configuration_loses_no_peer(newcomer):
