@@ -119,7 +119,7 @@ static void note_timing(struct bench *bench, const struct workload *workload,
         memcpy(bench->details[runner->result.used], runner->result.details,
                sizeof runner->result.details);
     if (!bench->ctl->json)
-        ctl_say("%-12s %-14s %12.2f %9u %9.1e", workload->name, name, timing->step_seconds * 1e6,
+        ctl_say("%-12s %-14s %12.2f %10u %9.1e", workload->name, name, timing->step_seconds * 1e6,
                 timing->steps, timing->loss);
 }
 
@@ -212,7 +212,8 @@ static int run_bench(const struct ctl *ctl, int argc, char **argv)
     if (rounds_named || (optind == argc && !bench.steps)) /* First, while the GPU is untouched. */
         devices_compare(ctl, wants_device(&bench, true), wants_device(&bench, false), bench.report);
     if (!ctl->json && (optind == argc || rounds_named < argc - optind))
-        ctl_say("%-12s %-14s %13s %9s %9s", "workload", "back end", "µs a step", "steps", "loss");
+        ctl_say("%-12s %-14s %13s %10s %9s", "workload", "back end", "µs each", "iterations",
+                "loss");
     for (size_t i = 0; optind == argc && i < workload_count; i++)
         time_everywhere(&bench, &workloads[i]);
     for (int i = optind; i < argc; i++)
@@ -235,7 +236,7 @@ const struct command bench_command = {
             "  --backend NAME        only this back end; may be repeated\n"
             "  --fp32                do not use TF32 on the GPU\n"
             "  --seconds S           the length of each of the three timed runs (0.25)\n"
-            "  --steps N             take this many steps instead\n"
+            "  --steps N             do this many iterations instead\n"
             "  --threads N           CPU threads for a population (1)\n"
             "  --shared-memory SIZE  use no more in a GPU block, such as 163KiB\n"
             "\n"

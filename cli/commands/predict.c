@@ -369,7 +369,8 @@ const struct command predict_command = {
         "MODEL [NAME=VALUE...] [--at T | --from T --to T] [--plan NAME=V,V...] [--features]",
     .summary = "Predict from the newest samples, or from values that you give",
     .help = "  NAME=VALUE        use this value instead of the channel's samples\n"
-            "  --at T            use the samples of another time: RFC 3339, or seconds since 1970\n"
+            "  --at T            use the samples of another time: RFC 3339, seconds since 1970, or "
+            "-6h\n"
             "  --from T --to T   predict each step of that span, as CSV\n"
             "  --plan NAME=V,V   for a model with equations: an input's values at the next steps.\n"
             "                    May be repeated. Prints every state's trajectory, as CSV\n"

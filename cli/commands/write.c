@@ -183,7 +183,7 @@ const struct command write_command = {
     .name = "write",
     .arguments = "[--time T [--until T]] NAME=VALUE...",
     .summary = "Store samples, and return once they are on the disk",
-    .help = "  --time T   RFC 3339, or seconds since 1970 (default: now)\n"
+    .help = "  --time T   RFC 3339, seconds since 1970, or from now as in -6h (default: now)\n"
             "  --until T  repeat each value up to then, at the smallest step of the models that "
             "use it\n"
             "  --waveform NAME[,NAME...]\n"

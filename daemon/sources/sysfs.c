@@ -128,8 +128,9 @@ static void update_status(struct sysfs *sysfs)
     for (const struct sensor_state *each; (each = name_map_next(&sysfs->sensors, &cursor));)
         failing += each->is_failing;
     char detail[96];
-    snprintf(detail, sizeof detail, "%zu sensors found, of which %zu give no reading",
-             sysfs->sensors.count, failing);
+    snprintf(detail, sizeof detail, "%zu sensor%s found, of which %zu give%s no reading",
+             sysfs->sensors.count, sysfs->sensors.count == 1 ? "" : "s", failing,
+             failing == 1 ? "s" : "");
     source_set_state(&sysfs->source, SOURCE_READING,
                      sysfs->sensors.count ? detail
                                           : "no sensor found; check [sysfs] read and root");

@@ -1,5 +1,5 @@
 /* The format of the database, and the migrations that lead to it. Private to the store;
- * docs/storage.md explains the tables. */
+ * docs/contributing/reliability.md explains the tables. */
 #ifndef STORE_SCHEMA_H
 #define STORE_SCHEMA_H
 
