@@ -433,6 +433,8 @@ static int use_own_channels(json_t *array, size_t first, const struct channel_sp
         if (!has_categories(json_object_get(given, "categories"), &channels[k].categories))
             return error_set(err, ERROR_BAD_REQUEST, "its %s has another list of categories",
                              channels[k].name);
+        if (i - first >= count)
+            return error_set(err, ERROR_BAD_REQUEST, "it repeats one of its %s", role);
         if (json_array_set_new(array, i, write_channel(&channels[k])))
             return error_no_memory(err);
     }

@@ -161,7 +161,8 @@ static int describe_known(struct model_status *out, const struct model *model,
         if (!out->shortfall)
             return error_no_memory(err);
     }
-    const struct feature_spec *spec = model->serving ? model->serving->spec : NULL;
+    const struct model_version *version = model_predictor(model);
+    const struct feature_spec *spec = version ? version->spec : NULL;
     if (!spec || spec->known_count == 0)
         return 0;
     out->known_until = calloc(spec->known_count, sizeof *out->known_until);

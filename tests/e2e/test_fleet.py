@@ -113,6 +113,39 @@ def test_subscribers_the_page_and_the_metrics_get_borrowed_predictions(
     assert 'tanhd_model_borrowed_ratio{model="y"} 1\n' in web.get("/metrics")
 
 
+def test_the_page_shows_the_known_inputs_of_a_borrowed_forecast(start_daemon, tmp_path):
+    config = MODEL.replace("a, b", "a") + "horizon = 1h\nknown = b\n"
+    web = Site(start_daemon, config)
+    assert offer(web.daemon, "other", fit_peer(tmp_path, config))["ok"]
+    assert "b has no samples" in words(web.get("/"))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        MODEL + "horizon = 1h-3h\nfeatures = auto\n",
+        MODEL + "when = a > -5\nlags = 0-3\n",
+        MODEL.replace("a, b", "a").replace("target = y", "target = y, b"),
+    ],
+    ids=["curve", "condition", "two targets"],
+)
+def test_every_view_shows_each_kind_of_borrowed_model(start_daemon, tmp_path, config):
+    web = Site(start_daemon, config)
+    web.daemon.client.ok("pause")
+    assert offer(web.daemon, "other", fit_peer(tmp_path, config))["ok"]
+    for rows in (0, 40):
+        web.daemon.client.ok("write", samples=machine_rows(rows))
+        assert "borrowed" in words(web.get("/")) and "borrowed" in words(web.get("/?model=y"))
+        assert "tanhd_model_borrowed_ratio" in web.get("/metrics")
+        assert "borrowed" in web.daemon.ctl("status").stdout
+        assert "other" in web.daemon.ctl("fleet").stdout
+
+
+def test_a_file_that_repeats_an_input_is_refused_at_once(start_daemon, files):
+    repeated = edit_note(files["like1"], "rows", lambda spec: spec["inputs"].extend(spec["inputs"]))
+    assert "repeats one of its inputs" in str(offer(start_daemon(MODEL), "other", repeated))
+
+
 def test_labels_pick_the_best_peers_and_correct_them(newcomer):
     newcomer.client.ok("write", samples=machine_rows(100, offset=1))
     wait_for_ranking(newcomer, 100)
