@@ -60,6 +60,8 @@ int ctl_fail(const struct ctl *ctl, const struct error *err)
 {
     print_failure(ctl, err);
     ctl_remark("tanhctl: %s", err->message);
+    if (err->code == ERROR_UNKNOWN_MODEL)
+        ctl_remark("If you have just added it to the configuration, run \"tanhctl reload\".");
     return err->code == ERROR_CONFIG ? EXIT_USAGE : EXIT_FAILED;
 }
 

@@ -212,6 +212,7 @@ static int propose(struct suggestion *suggestion, char *const *paths, size_t cou
     if (load_channels(suggestion, err) ||
         (suggestion->target && find_target(&suggestion->proposal, suggestion->target, err)))
         return -1;
+    suggestion->proposal.path = paths[0];
     suggestion->proposal.now = time(NULL) * SECOND;
     return proposal_make(&suggestion->proposal, err);
 }

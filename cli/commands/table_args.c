@@ -101,7 +101,7 @@ static int take_value(struct table_args *args, int option, const char *value, st
         return options->every ? 0 : error_set(err, ERROR_CONFIG, "it must be longer than 0s");
     default:
         options->has_start = true;
-        return time_parse(value, &options->start, err);
+        return time_parse_relative(value, time(NULL) * SECOND, &options->start, err);
     }
 }
 

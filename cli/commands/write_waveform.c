@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,7 @@ struct feed {
     unsigned char *bytes; /* Read, and not yet sent. */
     size_t size, capacity;
     uint64_t passed, sent; /* Frames. */
+    uint64_t not_finite;   /* Samples. */
     int64_t sent_at;
     struct json_writer line;
     float *samples; /* [REQUEST_SAMPLES] */
@@ -94,8 +96,12 @@ static int call(struct feed *feed, const unsigned char *bytes, size_t frames, in
     json_writer_open(line, "waveforms", '{');
     for (size_t w = 0; w < feed->waveforms.count; w++) {
         const unsigned char *own = bytes + w * sample_size(feed->format);
-        for (size_t i = 0; i < frames; i++)
+        for (size_t i = 0; i < frames; i++) {
             feed->samples[i] = decode(feed->format, own + i * feed->frame_size);
+            if (!isfinite(feed->samples[i]) && feed->not_finite++ == 0)
+                ctl_remark("warning: some samples are not numbers, so their blocks are gaps; check "
+                           "--format");
+        }
         json_t *text = base64_to_json(feed->samples, frames * sizeof(float));
         if (!text)
             return error_no_memory(err);

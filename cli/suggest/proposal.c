@@ -200,12 +200,14 @@ static void find_known_inputs(struct proposal *proposal)
     }
 }
 
-/* One that needs no quotes in a shell, since commands take it. */
+/* After the target or, so that two machines' monitors differ, the file. It needs no quotes in a
+ * shell, since commands take it. */
 static void choose_name(struct proposal *proposal)
 {
     size_t length = 0;
-    for (const char *at = proposal->target ? proposal->target->profile.name : "";
-         *at && length < PROPOSAL_NAME_SIZE - 2; at++) {
+    const char *name = proposal->target ? proposal->target->profile.name : basename(proposal->path);
+    const char *end = name + strcspn(name, proposal->target ? "" : ".");
+    for (const char *at = name; at < end && length < PROPOSAL_NAME_SIZE - 2; at++) {
         if (!isalnum((unsigned char)*at))
             continue;
         if (length > 0 && !isalnum((unsigned char)at[-1]))

@@ -24,6 +24,7 @@ struct proposal {
     struct proposed_channel *target; /* NULL for a monitor. */
     struct horizon_range horizon;
     int64_t now;
+    const char *path; /* Of the first table. */
 
     char name[PROPOSAL_NAME_SIZE]; /* Of the model. */
     int64_t step, retrain_every;

@@ -147,7 +147,11 @@ int time_parse_relative(const char *text, int64_t now, int64_t *time, struct err
     const char *rest = text + (strncasecmp(text, "now", 3) == 0 ? 3 : 0);
     int64_t distance = 0;
     if (rest == text && *rest != '-' && *rest != '+')
-        return time_parse(text, time, err);
+        return duration_parse(text, &distance, err)
+                   ? time_parse(text, time, err)
+                   : error_set(err, ERROR_BAD_REQUEST,
+                               "\"%.80s\" is a duration; for that long ago, write -%.80s", text,
+                               text);
     if (*rest && ((*rest != '-' && *rest != '+') || duration_parse(rest + 1, &distance, err)))
         return error_set(
             err, ERROR_BAD_REQUEST,

@@ -53,8 +53,11 @@ static void describe_round(const struct monitor *monitor, struct round_report *r
                     "no channel has enough values; check step and hold");
     else
         text_append(report->verdict.reason, sizeof report->verdict.reason,
-                    "it watches %zu of %zu channels, %zu with a network", learned,
-                    monitor->count - monitor->first_watched, curved);
+                    "it watches %zu of %zu channels", learned,
+                    monitor->count - monitor->first_watched);
+    if (learned > 0 && curved > 0)
+        text_append(report->verdict.reason, sizeof report->verdict.reason, ", %zu with a network",
+                    curved);
 }
 
 static int learn(struct monitor_rows *rows, const struct monitor_task *task,

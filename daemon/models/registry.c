@@ -294,6 +294,13 @@ bool model_is_monitor(const struct model *model)
     return model->settings->spec->is_monitor;
 }
 
+const char *model_note_on_rows(const struct model *model)
+{
+    return model_is_monitor(model) && model->settings->spec->when
+               ? "; a row counts only while the condition in \"when\" holds"
+               : "";
+}
+
 bool model_is_trained(const struct model *model)
 {
     return model->serving && !model->monitor.is_learning;

@@ -157,6 +157,8 @@ const struct eval_snapshot *model_predictor_snapshot(const struct model *model);
 double model_borrowed_share(const struct model *model, int64_t time, double *shares);
 
 bool model_is_monitor(const struct model *model);
+/* To follow a count of too few rows. A monitor's round does not count the idle ones. */
+const char *model_note_on_rows(const struct model *model);
 bool model_is_trained(const struct model *model); /* It has a version, and has not forgotten it. */
 bool model_is_drifting(const struct model *model);
 bool model_needs(const struct model *model, const char *channel); /* As it is configured. */

@@ -193,6 +193,8 @@ static void end_with_too_few_rows(struct running_round *round, struct round_repo
     struct error err = {.code = ERROR_TRAINING};
     round_report_describe_rows(report, plan->least_rows, err.message, sizeof err.message);
     const struct model *model = running_model(round);
+    if (model)
+        text_append(err.message, sizeof err.message, "%s", model_note_on_rows(model));
     error_prefix(&err, "too few %srows", model && model_is_monitor(model) ? "" : "labelled ");
     verdict_set(&report->verdict, VERDICT_FAILED, err.message);
     if (model)

@@ -80,6 +80,7 @@ void waiting_describe(struct waiting *waiting, const struct rounds *rounds,
         else
             round_report_describe_rows(&state->last, needed, text + strlen(text),
                                        size - strlen(text));
+        text_append(text, size, "%s", model_note_on_rows(model));
     } else if (plan.cause == SCHEDULE_NEEDS_LABELS && is_monitor &&
                model->monitor.scored >= model->settings->monitor.baseline.to) {
         text_append(text, size, "nothing, since it has learned its baseline");

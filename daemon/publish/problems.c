@@ -152,10 +152,17 @@ static const char *end_list(struct name_list *list)
 static void check_unlearned(struct problems *found, const struct model_status *model)
 {
     const struct monitor *learned = model->version->bundle->monitor;
-    struct name_list names = {0};
-    for (size_t i = learned->first_watched; i < learned->count; i++)
+    struct name_list names = {0}, inputs = {0};
+    for (size_t i = 0; i < learned->count; i++)
         if (!learned->channels[i].is_learned)
-            list_name(&names, model->version->spec->features[i].name);
+            list_name(i < learned->first_watched ? &inputs : &names,
+                      model->version->spec->features[i].name);
+    if (inputs.count > 0)
+        add(found, PROBLEM_WARNING, model,
+            "%s does without %s among its inputs, for lack of samples to learn from. Check the "
+            "name and "
+            "the sensor.",
+            model->name, end_list(&inputs));
     if (names.count > 0)
         add(found, PROBLEM_WARNING, model,
             "%s does not watch %s, for lack of samples to learn from. Check the name and the "

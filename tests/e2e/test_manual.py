@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import time
+from datetime import datetime
 
 import pytest
 from harness import BIN, ROOT, run, slow, write_table
@@ -231,3 +233,12 @@ def test_a_page_uses_only_real_commands_options_and_keys(helps, tmp_path, page):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/**/*.ini")), ids=lambda path: path.name)
 def test_a_configuration_that_ships_loads_without_a_warning(path):
     assert not run("tanhd", "-c", path, "--check").stderr
+
+
+def test_common_slips_get_their_remedy(start_daemon, tmp_path):
+    daemon = start_daemon(NOX_MODEL)
+    assert "write -20m" in daemon.ctl("write", "--time", "20m", "a=1", status=2).stderr
+    assert "tanhctl reload" in daemon.ctl("train", "new", status=1).stderr
+    daemon.ctl("import", "--every", "1s", "--start", "-1h", write_table(tmp_path / "t", [READING]))
+    first = daemon.client.ok("channels", channel="AT")["channels"][0]["first"]
+    assert datetime.fromisoformat(first).timestamp() == pytest.approx(time.time() - 3600, abs=600)

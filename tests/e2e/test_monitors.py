@@ -349,3 +349,17 @@ def test_too_many_channels_are_refused_with_the_limit(start_daemon, tmp_path):
     daemon = start_daemon("[monitor m]\nstep = 1s\nchannels = c*\n")
     daemon.client.ok("write", values=dict.fromkeys(names, math.pi))
     assert "limit of 512" in daemon.client.refused("not_trained", "predict", model="m")
+
+
+def test_an_input_that_never_came_is_named(start_daemon):
+    daemon = start_daemon(PUMP.replace("inputs = speed", "inputs = speed, sped"))
+    write(daemon, 0, 400)
+    daemon.wait_for_version("pump")
+    assert "does without sped among its inputs" in str(daemon.client.ok("status")["problems"])
+
+
+def test_too_few_rows_point_to_a_condition_that_never_holds(start_daemon):
+    daemon = start_daemon(PUMP + "when = speed > 3000\n")
+    write(daemon, 0, 400)
+    assert '"when"' in daemon.ctl("train", "pump", status=1).stderr
+    assert '"when"' in daemon.ctl("status").stdout

@@ -140,7 +140,7 @@ def test_without_a_target_it_suggests_a_monitor(tmp_path):
 
     path = table(tmp_path, 1000, y2=lambda i: plant_values(i)["y"] + wear(i), fault=wear)
     suggestion = suggest(path)
-    assert keys(suggestion)["channels"] == "a, b, y, y2"
+    assert suggestion["model"] == "table" and keys(suggestion)["channels"] == "a, b, y, y2"
     assert suggestion["backtest"]["alarms"] == 1 and "y2 was" in suggestion["config"]
 
 

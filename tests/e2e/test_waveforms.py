@@ -408,3 +408,10 @@ def test_the_example_blames_the_envelope_for_a_fault_that_the_level_hides(start_
     assert learned in check_page()
     daemon.client.ok("rebaseline", model="bearing")
     wait_until(lambda: "learned from" not in words(site.get("/")), "the usual one to be forgotten")
+
+
+def test_integers_that_are_sent_as_floats_point_to_the_format(start_daemon):
+    daemon = start_daemon(example("bearing.ini"))
+    samples = subprocess.check_output([ROOT / "examples/simulate", "bearing", "2"])
+    _, remarks = pipe(daemon, "ax", "f32le", "--time", "-1m").communicate(samples)
+    assert remarks.decode().count("are not numbers, so their blocks are gaps; check --format") == 1
