@@ -113,7 +113,7 @@ static int check_target(struct proposed_channel *target, struct error *err)
 /* The input whose spacing is the median of all, or else the target. NULL without memory. */
 static const struct profile *find_usual_input(const struct proposal *proposal)
 {
-    double *spacings = calloc(proposal->count, sizeof *spacings);
+    double *spacings = calloc(proposal->count + 1, sizeof *spacings);
     size_t count = 0;
     for (size_t i = 0; spacings && i < proposal->count; i++)
         if (is_input(proposal, &proposal->channels[i]))
