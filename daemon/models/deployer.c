@@ -207,8 +207,8 @@ struct deployment_txn *deployment_txn_create(const struct deployer *deployer, co
                                    .is_monitor = model && model_is_monitor(model),
                                    .since = model ? model->monitor.since : INT64_MIN,
                                    .fleet = model ? fleet_retain(model->fleet) : NULL,
-                                   .now = clock_rows_until(),
-                                   .report = ROUND_REPORT_EMPTY};
+                                   .now = clock_rows_until()};
+    txn->report = ROUND_REPORT_EMPTY;
     snprintf(txn->name, sizeof txn->name, "%s", name);
     if (cause)
         round_report_set_cause(&txn->report, clock_wall_ms(), cause);

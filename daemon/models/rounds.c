@@ -539,7 +539,8 @@ static void on_model(void *context, const struct model_event *event)
     struct error removed;
     switch (event->kind) {
     case MODEL_ADDED:
-        *state = (struct model_rounds){.last = ROUND_REPORT_EMPTY};
+        *state = (struct model_rounds){0};
+        state->last = ROUND_REPORT_EMPTY;
         STAILQ_INIT(&state->waiters);
         resume_schedule(state, model);
         break;
