@@ -195,6 +195,13 @@ static bool format_short(double number, char text[UNITS_TEXT_SIZE])
     return true;
 }
 
+double number_round(double number, int digits)
+{
+    char text[UNITS_TEXT_SIZE];
+    snprintf(text, sizeof text, "%.*g", digits, number);
+    return strtod(text, NULL);
+}
+
 const char *number_format(double number, char text[UNITS_TEXT_SIZE])
 {
     if (format_short(number, text))

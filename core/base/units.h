@@ -26,6 +26,9 @@ int time_parse_relative(const char *text, int64_t now, int64_t *time, struct err
 /* Reads "500MB" or "1.5 GiB" as bytes. kB, MB, GB and TB are powers of 1000. ERROR_BAD_REQUEST. */
 int size_parse(const char *text, int64_t *bytes, struct error *err);
 
+/* The nearest number that has so many significant decimal digits. */
+double number_round(double number, int digits);
+
 /* Each of these returns `text`. */
 
 /* With enough digits to read back the same, and no more than that in ordinary cases. */

@@ -58,7 +58,7 @@ static int list_unlabelled(struct trial *trial, struct error *err)
                                task->now, note_time, &newest, err))
             return -1;
     trial->times = trial->unlabelled;
-    int64_t time = time_add(newest, -time_phase(newest, task->spec->step));
+    int64_t time = time_step_ended(newest, task->spec->step);
     trial->count = newest == INT64_MIN ? 0 : UNLABELLED_ROWS;
     for (size_t i = trial->count; i-- > 0; time = time_add(time, -task->spec->step))
         trial->unlabelled[i] = time;

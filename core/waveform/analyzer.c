@@ -11,7 +11,6 @@
 #include "waveform/analyzer.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +18,9 @@
 #include "waveform/fft.h"
 
 #define HANN_MEAN_SQUARE 0.375
+
+/* The samples have no more, and short decimals take less room in the store. */
+#define FEATURE_DIGITS 7
 
 /* An envelope gets so many points for each line of its carrier band. A magnitude has harmonics
  * without end, and with fewer points they would fold back into its spectrum. */
@@ -176,14 +178,6 @@ static double measure(struct analyzer *analyzer, const struct waveform_feature *
     }
 }
 
-/* The samples have no more than seven digits, and short decimals take less room in the store. */
-static double shorten(double value)
-{
-    char text[UNITS_TEXT_SIZE];
-    snprintf(text, sizeof text, "%.7g", value);
-    return strtod(text, NULL);
-}
-
 bool analyzer_run(struct analyzer *analyzer, const float *samples, double *values,
                   struct spectrum spectra[SPECTRUM_KINDS])
 {
@@ -208,7 +202,7 @@ bool analyzer_run(struct analyzer *analyzer, const float *samples, double *value
     }
     for (size_t i = 0; i < spec->feature_count; i++) {
         const struct waveform_feature *feature = &spec->features[i];
-        values[i] = shorten(measure(analyzer, feature, &moments));
+        values[i] = number_round(measure(analyzer, feature, &moments), FEATURE_DIGITS);
         if (!spectra || feature->measure != WAVEFORM_ENVELOPE ||
             spectra[SPECTRUM_OF_ENVELOPE].span.high > 0)
             continue;

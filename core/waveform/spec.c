@@ -129,13 +129,6 @@ static int add_feature(struct waveform_spec *spec, struct waveform_feature featu
     return 0;
 }
 
-static double round_to_digits(double number, int digits)
-{
-    char text[UNITS_TEXT_SIZE];
-    snprintf(text, sizeof text, "%.*g", digits, number);
-    return strtod(text, NULL);
-}
-
 /* The edges are round numbers, since they name channels. A band that would be narrower than the
  * spacing of the lines is widened, and those above share what is left. */
 static int add_bands(struct waveform_spec *spec, double count, struct band all, struct error *err)
@@ -149,9 +142,9 @@ static int add_bands(struct waveform_spec *spec, double count, struct band all, 
     struct band band = {.high = all.low};
     for (int left = (int)count; left > 0; left--) {
         band.low = band.high;
-        band.high = round_to_digits(band.low * pow(all.high / band.low, 1.0 / left), 3);
+        band.high = number_round(band.low * pow(all.high / band.low, 1.0 / left), 3);
         if (band.high < band.low + line_spacing(spec))
-            band.high = round_to_digits(band.low + 1.01 * line_spacing(spec), 6);
+            band.high = number_round(band.low + 1.01 * line_spacing(spec), 6);
         if (left == 1)
             band.high = all.high;
         else if (band.high >= all.high)
@@ -200,7 +193,7 @@ static int add_item(struct waveform_spec *spec, const char *item, struct error *
         return add_bands(spec, n[0], (struct band){n[1], n[2]}, err);
     if (match(item, "bands(#)", n)) {
         const double lowest = fmax(highest / BANDS_SPAN, BANDS_FIRST_LINE * line_spacing(spec));
-        return add_bands(spec, n[0], (struct band){round_to_digits(lowest, 3), highest}, err);
+        return add_bands(spec, n[0], (struct band){number_round(lowest, 3), highest}, err);
     }
     return error_set(err, ERROR_CONFIG,
                      "expected rms, peak, crest, kurtosis, band(10-1000), bands(8), bands(8, "

@@ -59,16 +59,6 @@ static void note_health(struct fleet_scheduler *scheduler, const char *model,
     scheduler->has_complained = failure != NULL;
 }
 
-static void report_changes(const struct peer_changes *changes, const char *model,
-                           const struct error *failure)
-{
-    for (const struct peer_change *change = STAILQ_FIRST(changes); change;
-         change = STAILQ_NEXT(change, link)) {
-        const bool is_refused = change->refusal.code != ERROR_NONE;
-        change->done(change, model, is_refused ? &change->refusal : failure);
-    }
-}
-
 static void end_job(struct store_job *base, const struct error *failure)
 {
     struct job *job = (struct job *)base;
@@ -91,7 +81,7 @@ static void end_job(struct store_job *base, const struct error *failure)
     scheduler->rests_until =
         clock_monotonic() + (failure ? REST_AFTER_FAILURE : REST_FACTOR * job->duration);
     scheduler->is_updating = false;
-    report_changes(&update->changes, update->model, failure);
+    peer_changes_end(&update->changes, update->model, failure);
     heap_note_freed(4 * (size_t)fleet_bytes(update->after));
     fleet_update_free(update);
     free(job);
@@ -220,15 +210,6 @@ static bool has_moved_on(const struct model *model)
            model->snapshot->after->through > time_add(ranking->last, span / STALE_PART);
 }
 
-static void fail_changes(struct fleet_state *state, const char *model, const struct error *failure)
-{
-    struct fleet_update ended = {0};
-    STAILQ_INIT(&ended.changes);
-    STAILQ_CONCAT(&ended.changes, &state->changes);
-    report_changes(&ended.changes, model, failure);
-    fleet_update_free(&ended);
-}
-
 static bool has_same_rules(const struct model_settings *a, const struct model_settings *b)
 {
     return feature_spec_equal(a->spec, b->spec) && a->fleet == b->fleet &&
@@ -255,7 +236,7 @@ static void on_model(void *context, const struct model_event *event)
     if (event->kind == MODEL_REMOVED) {
         struct error err;
         error_set(&err, ERROR_UNKNOWN_MODEL, "a reload has removed the model");
-        fail_changes(state, model->settings->name, &err);
+        peer_changes_end(&state->changes, model->settings->name, &err);
     }
     if (model->fleet &&
         (event->has_new_version || (event->kind == MODEL_EVALUATED && has_moved_on(model))))
@@ -300,7 +281,7 @@ void fleet_scheduler_stop(struct fleet_scheduler *scheduler)
     error_stopping(&err);
     for (size_t i = 0; scheduler->registry && i < scheduler->registry->count; i++) {
         const struct model *model = scheduler->registry->models[i];
-        fail_changes(&scheduler->states[model->slot], model->settings->name, &err);
+        peer_changes_end(&scheduler->states[model->slot].changes, model->settings->name, &err);
     }
 }
 

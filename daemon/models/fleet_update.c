@@ -42,13 +42,22 @@ int fleet_update_init(struct fleet_update *update, const struct registry *regist
     return update->rules.graph ? 0 : -1;
 }
 
-void fleet_update_free(struct fleet_update *update)
+void peer_changes_end(struct peer_changes *changes, const char *model, const struct error *failure)
 {
-    for (struct peer_change *change; (change = STAILQ_FIRST(&update->changes));) {
-        STAILQ_REMOVE_HEAD(&update->changes, link);
+    /* A `done` may submit another to the same list. */
+    struct peer_changes ended = STAILQ_HEAD_INITIALIZER(ended);
+    STAILQ_CONCAT(&ended, changes);
+    for (struct peer_change *change; (change = STAILQ_FIRST(&ended));) {
+        STAILQ_REMOVE_HEAD(&ended, link);
+        change->done(change, model,
+                     change->refusal.code != ERROR_NONE ? &change->refusal : failure);
         free(change->file);
         free(change);
     }
+}
+
+void fleet_update_free(struct fleet_update *update)
+{
     feature_spec_free(update->rules.spec);
     tanhd_graph_free(update->rules.graph);
     name_map_clear(&update->configured, NULL);

@@ -25,6 +25,9 @@ struct peer_change {
 
 STAILQ_HEAD(peer_changes, peer_change);
 
+/* Calls each one's `done`, with its own refusal or else `failure`, and frees it. */
+void peer_changes_end(struct peer_changes *changes, const char *model, const struct error *failure);
+
 /* Start from {0}. It must not move. */
 struct fleet_update {
     char model[NAME_SIZE];
@@ -44,7 +47,7 @@ struct fleet_update {
 /* On the loop. It takes over the changes, even on failure. Release it with fleet_update_free(). */
 int fleet_update_init(struct fleet_update *update, const struct registry *registry,
                       const struct model *model, struct peer_changes *changes, struct error *err);
-void fleet_update_free(struct fleet_update *update); /* Frees the changes, without `done`. */
+void fleet_update_free(struct fleet_update *update); /* End its changes first. */
 
 /* Sets `after`, and each change's outcome. A change that is refused is no failure. */
 int fleet_update_run(struct fleet_update *update, struct store_reader *reader, struct error *err);

@@ -30,8 +30,7 @@ static void on_timer(uv_timer_t *timer)
         for (size_t slot = 0; slot < MODEL_SLOTS; slot++) {
             if (!session->of[slot])
                 continue;
-            const int64_t due = fleet_topics_advance(session->of[slot]);
-            next = due < next ? due : next;
+            next = time_earlier(next, fleet_topics_advance(session->of[slot]));
             if (!has_model || !*trouble)
                 trouble = fleet_topics_trouble(session->of[slot]);
             has_model = true;

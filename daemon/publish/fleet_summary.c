@@ -1,7 +1,5 @@
 #include "publish/fleet_summary.h"
 
-#include <math.h>
-
 #include "base/units.h"
 #include "protocol/message.h"
 #include "report/html.h"
@@ -18,11 +16,6 @@ static int64_t age_of(const struct peer *peer, int64_t now)
     return time_later(time_add(now, -peer->offered_at), 0) / SECOND;
 }
 
-static json_t *number_or_null(double number)
-{
-    return isnan(number) ? json_null() : message_number(number);
-}
-
 static void write_peer(struct json_writer *writer, const struct fleet_status *status, size_t index,
                        int64_t now)
 {
@@ -31,9 +24,9 @@ static void write_peer(struct json_writer *writer, const struct fleet_status *st
     json_writer_open(writer, NULL, '{');
     json_writer_text(writer, "peer", peer->name);
     json_writer_integer(writer, "age", age_of(peer, now));
-    json_writer_value(writer, "error", number_or_null(score->error));
+    json_writer_value(writer, "error", message_number(score->error));
     json_writer_number(writer, "share", share_of(status, index));
-    json_writer_value(writer, "distance", number_or_null(score->distance));
+    json_writer_value(writer, "distance", message_number(score->distance));
     json_writer_flag(writer, "unlike", score->is_unlike);
     json_writer_text(writer, "via", peer->is_from_broker ? "broker" : "offer");
     if (peer->version)
@@ -55,7 +48,7 @@ void fleet_summary_write(struct json_writer *writer, const struct fleet_status *
     json_writer_open(writer, "fleet", '{');
     json_writer_number(writer, "share", status->share);
     json_writer_integer(writer, "rows", (int64_t)ranking->rows);
-    json_writer_value(writer, "distance", number_or_null(ranking->own.distance));
+    json_writer_value(writer, "distance", message_number(ranking->own.distance));
     json_writer_flag(writer, "unlike", ranking->own.is_unlike);
     json_writer_close(writer, "}");
 }

@@ -346,7 +346,7 @@ static size_t expire_cards(struct fleet_topics *topics, int64_t now, int64_t *ne
             card->due = INT64_MAX;
         }
         under_way += card->stage != CARD_IDLE;
-        *next = card->due < *next ? card->due : *next;
+        *next = time_earlier(card->due, *next);
     }
     return under_way;
 }
@@ -365,7 +365,7 @@ static int64_t fetch_files(struct fleet_topics *topics, int64_t now)
                 first = card;
         const int64_t token_at = topics->bucket - (FETCH_BURST - 1) * FETCH_INTERVAL;
         if (first && token_at > now)
-            return token_at < next ? token_at : next;
+            return time_earlier(token_at, next);
         char topic[TOPIC_SIZE];
         if (!first || !mqtt_subscribe(topics->setup.mqtt, file_topic(topics, first->name, topic)))
             break;
@@ -374,7 +374,7 @@ static int64_t fetch_files(struct fleet_topics *topics, int64_t now)
         first->tried = first->checksum;
         first->fetched_at = now;
         first->due = now + PATIENCE;
-        next = first->due < next ? first->due : next;
+        next = time_earlier(first->due, next);
     }
     return next;
 }
@@ -511,7 +511,7 @@ int64_t fleet_topics_advance(struct fleet_topics *topics)
     const int64_t now = clock_monotonic();
     adjust_rings(topics);
     const int64_t own = publish(topics, now), others = fetch_files(topics, now);
-    return own < others ? own : others;
+    return time_earlier(own, others);
 }
 
 const char *fleet_topics_trouble(const struct fleet_topics *topics)

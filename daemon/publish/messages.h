@@ -16,9 +16,9 @@ void message_add_round(struct json_writer *writer, const char *model,
                        const struct round_report *report);
 
 /* All the fields of a prediction that has been answered. */
-void message_add_origin(struct json_writer *writer,
-                        const struct prediction *prediction); /* "outdated" and "borrowed". */
 void message_add_prediction(struct json_writer *writer, const struct prediction *prediction);
+/* Only "outdated" and "borrowed". */
+void message_add_origin(struct json_writer *writer, const struct prediction *prediction);
 /* Only its outputs, or the features that lie outside the range learned. `key` is NULL in a list. */
 void message_add_outputs(struct json_writer *writer, const char *key,
                          const struct prediction *prediction);

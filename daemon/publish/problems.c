@@ -160,8 +160,7 @@ static void check_unlearned(struct problems *found, const struct model_status *m
     if (inputs.count > 0)
         add(found, PROBLEM_WARNING, model,
             "%s does without %s among its inputs, for lack of samples to learn from. Check the "
-            "name and "
-            "the sensor.",
+            "name and the sensor.",
             model->name, end_list(&inputs));
     if (names.count > 0)
         add(found, PROBLEM_WARNING, model,

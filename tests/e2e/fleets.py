@@ -6,17 +6,9 @@ import random
 import struct
 import zlib
 
-from harness import HOUR, START, plant_values, run, write_table
+from harness import HOUR, QUICK_MODEL, START, plant_values, run, write_table
 
-MODEL = """
-[model y]
-inputs = a, b
-target = y
-step = 1h
-steps = 300
-members = 2
-retrain_every = never
-"""
+MODEL = QUICK_MODEL + "retrain_every = never\n"
 
 
 def machine_rows(count, first=0, gain=1, offset=0, noise=0.05, seed=0):
