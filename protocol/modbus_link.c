@@ -15,7 +15,6 @@
 #include <sys/file.h>
 #include <sys/select.h>
 #include <termios.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -33,6 +32,11 @@
 #define FRAME_GAP_BITS 39
 #define SHORTEST_FRAME_GAP (1750 * MICROSECOND)
 
+/* The silence, in timeouts, that shows a unit to be back in step. It is as long after a garbled
+ * reply, which may have been another unit's late one. */
+#define RECOVERY_TIMEOUTS 3
+#define SHORTEST_FRAME 5 /* Bytes. Fewer are noise. */
+
 #define SPARE_DESCRIPTORS 32 /* That other threads may open while this one connects. */
 
 /* clang-format off */
@@ -45,6 +49,13 @@
     X(modbus_get_socket)
 /* clang-format on */
 
+/* How far a unit on a serial line has come in getting back in step. */
+struct recovery {
+    int64_t silence;  /* That it has to keep. 0 if it is in step. */
+    int64_t heard_at; /* When that began, by the monotonic clock. */
+    bool has_answered;
+};
+
 struct modbus_link {
     struct {
         FUNCTIONS(LIBRARY_POINTER)
@@ -54,6 +65,8 @@ struct modbus_link {
     struct modbus_url url; /* Of that connection. */
     int lock;              /* A second descriptor of the serial port, or -1. */
     unsigned failures;     /* In a row. */
+
+    struct recovery recoveries[UINT8_MAX + 1]; /* By unit. They outlast a connection. */
 };
 
 /* By the code of an exception. */
@@ -70,11 +83,6 @@ static const char *const exceptions[] = {
     [10] = "gateway path unavailable: the gateway has no route to this unit",
     [11] = "gateway target failed to respond: the gateway works, but this unit does not answer it",
 };
-
-static void sleep_for(int64_t duration)
-{
-    nanosleep(&(struct timespec){duration / SECOND, duration % SECOND}, NULL);
-}
 
 struct modbus_link *modbus_link_create(struct error *err)
 {
@@ -121,7 +129,7 @@ static int lock_port(struct modbus_link *link, const char *path, struct error *e
     for (int64_t waited = 0; flock(link->lock, LOCK_EX | LOCK_NB) != 0; waited += LOCK_RETRY) {
         if (waited >= LOCK_PATIENCE)
             return error_set(err, ERROR_BUSY, "another program is using %s", path);
-        sleep_for(LOCK_RETRY);
+        time_sleep(LOCK_RETRY);
     }
     return 0;
 }
@@ -207,6 +215,22 @@ static bool has_hung_up(const struct modbus_link *link)
     return !link->url.is_serial && poll(&connection, 1, 0) > 0;
 }
 
+/* Drops what has come since the last request: noise, or a late reply. A reply begins with the
+ * number of its unit, whose silence then starts anew. */
+static void drop_input(struct modbus_link *link)
+{
+    uint8_t start[SHORTEST_FRAME];
+    if (read(link->lock, start, sizeof start) == sizeof start)
+        link->recoveries[*start].heard_at = time_monotonic();
+    link->lib.modbus_flush(link->context);
+}
+
+int64_t modbus_link_delay(const struct modbus_link *link, uint32_t unit)
+{
+    const struct recovery *recovery = &link->recoveries[unit];
+    return time_later(recovery->heard_at + recovery->silence - time_monotonic(), 0);
+}
+
 static int begin_request(struct modbus_link *link, const struct modbus_peer *peer,
                          struct error *err)
 {
@@ -220,8 +244,8 @@ static int begin_request(struct modbus_link *link, const struct modbus_peer *pee
     }
     address_peer(link, peer);
     if (url->is_serial) {
-        sleep_for(time_later(FRAME_GAP_BITS * SECOND / url->baud, SHORTEST_FRAME_GAP));
-        link->lib.modbus_flush(link->context); /* Noise, or a reply that came too late. */
+        time_sleep(time_later(FRAME_GAP_BITS * SECOND / url->baud, SHORTEST_FRAME_GAP));
+        drop_input(link);
     }
     return 0;
 }
@@ -232,10 +256,11 @@ static void explain_silence(const struct modbus_link *link, const struct modbus_
     const struct modbus_url *url = &peer->url;
     char timeout[UNITS_TEXT_SIZE];
     if (cause == ETIMEDOUT)
-        error_set(err, ERROR_SYSTEM, "timed out: unit %u on %s gave no reply within %s; check %s",
-                  peer->unit, url->line, duration_format(peer->timeout, timeout),
-                  url->is_serial ? "its power, the wiring, unit, baud and parity"
-                                 : "unit, or allow a longer timeout");
+        error_set(
+            err, ERROR_SYSTEM,
+            "timed out: unit %u on %s gave no reply within %s; check %s, or allow a longer timeout",
+            peer->unit, url->line, duration_format(peer->timeout, timeout),
+            url->is_serial ? "its power, the wiring, unit, baud and parity" : "unit");
     else if (cause > MODBUS_ENOBASE)
         error_set(err, ERROR_SYSTEM, "unit %u on %s gave a garbled reply (%s); check %s",
                   peer->unit, url->line, link->lib.modbus_strerror(cause),
@@ -265,6 +290,9 @@ static enum modbus_outcome end_request(struct modbus_link *link, const struct mo
                                                                               : MODBUS_REFUSED;
     }
     explain_silence(link, peer, cause, err);
+    if (peer->url.is_serial)
+        link->recoveries[peer->unit] =
+            (struct recovery){RECOVERY_TIMEOUTS * peer->timeout, .heard_at = time_monotonic()};
     /* A TCP peer that has lost power never says so, and a late reply would be out of step. */
     const bool is_port_well = cause == ETIMEDOUT || cause > MODBUS_ENOBASE;
     if (!peer->url.is_serial || !is_port_well || ++link->failures == FAILURES_TO_REOPEN)
@@ -278,6 +306,12 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
 {
     if (begin_request(link, peer, err))
         return MODBUS_SILENT;
+    struct recovery *recovery = &link->recoveries[peer->unit];
+    if (recovery->has_answered) {
+        if (modbus_link_delay(link, peer->unit) > 0)
+            return MODBUS_TOO_SOON;
+        *recovery = (struct recovery){0};
+    }
     uint8_t bits[MODBUS_MOST_BITS + 8] = {0};
     const int first = (int)address, many = (int)count;
     int result;
@@ -291,7 +325,12 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
         result = link->lib.modbus_read_registers(link->context, first, many, words);
     for (uint32_t i = 0; register_table_has_bits(table) && i < count; i++)
         words[i] = bits[i];
-    return end_request(link, peer, result, err);
+    const enum modbus_outcome outcome = end_request(link, peer, result, err);
+    if (outcome == MODBUS_SILENT || recovery->silence == 0)
+        return outcome;
+    recovery->has_answered = true;
+    recovery->heard_at = time_monotonic();
+    return MODBUS_TOO_SOON;
 }
 
 /* A bit is set by the unit itself, with a mask. Reading its register and writing that back would
@@ -334,6 +373,10 @@ void modbus_link_close(struct modbus_link *link)
 }
 void modbus_link_yield(struct modbus_link *link)
 {
+}
+int64_t modbus_link_delay(const struct modbus_link *link, uint32_t unit)
+{
+    return 0;
 }
 
 enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modbus_peer *peer,

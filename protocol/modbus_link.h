@@ -1,5 +1,10 @@
 /* A blocking Modbus client, over TCP or a serial port, through libmodbus. It connects when a
- * request needs that, and again after a failure. Use a link from one thread at a time. */
+ * request needs that, and again after a failure. Use a link from one thread at a time.
+ *
+ * A reply on a serial line does not say which request it answers. One that comes after its timeout
+ * could pass for the reply to the next read, and every reading after it would be off by one. So a
+ * unit that has failed to answer is out of step, until it has answered a read and has then been
+ * silent for long enough that no more replies are expected. That first answer is dropped. */
 #ifndef PROTOCOL_MODBUS_LINK_H
 #define PROTOCOL_MODBUS_LINK_H
 
@@ -17,6 +22,7 @@ enum modbus_outcome {
     MODBUS_BAD_RANGE, /* The unit refuses these addresses, and may accept a part of them. */
     MODBUS_REFUSED,   /* It refuses for another reason. */
     MODBUS_SILENT,    /* It cannot be reached, does not answer, or answers with garbage. */
+    MODBUS_TOO_SOON,  /* It is getting back in step. Read again after modbus_link_delay(). */
 };
 
 /* Whom a request is for. Durations are nanoseconds. */
@@ -32,7 +38,8 @@ struct modbus_link;
 struct modbus_link *modbus_link_create(struct error *err);
 void modbus_link_close(struct modbus_link *link); /* Accepts NULL. */
 
-/* Unless they return MODBUS_DONE, these two say in *err what is wrong and what to check. */
+/* When these two fail, they say in *err what is wrong and what to check. Only a read can be too
+ * soon, which is no failure. */
 
 enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modbus_peer *peer,
                                      enum register_table table, uint32_t address, uint32_t count,
@@ -42,6 +49,9 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
 enum modbus_outcome modbus_link_write(struct modbus_link *link, const struct modbus_peer *peer,
                                       const struct register_place *place, const uint16_t *words,
                                       struct error *err);
+
+/* For how much longer the unit may send late replies, if it is out of step; and else 0. */
+int64_t modbus_link_delay(const struct modbus_link *link, uint32_t unit);
 
 /* A request takes a serial port's flock(). This gives it up until the next one, so that `tanhctl
  * probe` can use a port that the daemon polls. */

@@ -39,12 +39,9 @@ int args_time(const struct ctl *ctl, const char *option, const char *text, int64
 {
     struct error err;
     double seconds;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    const int result =
-        number_parse(text, &seconds)
-            ? time_from_seconds(seconds, time, &err)
-            : time_parse_relative(text, now.tv_sec * SECOND + now.tv_nsec, time, &err);
+    const int result = number_parse(text, &seconds)
+                           ? time_from_seconds(seconds, time, &err)
+                           : time_parse_relative(text, time_now(), time, &err);
     return result ? ctl_usage(ctl, "--%s: %s", option, err.message) : EXIT_DONE;
 }
 

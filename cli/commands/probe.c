@@ -35,6 +35,20 @@ static json_t *decode_all(const uint16_t *words, uint32_t count)
     return types;
 }
 
+static enum modbus_outcome read_in_step(const struct probe *probe, enum register_table table,
+                                        uint32_t address, uint32_t count, uint16_t *words,
+                                        struct error *err)
+{
+    enum modbus_outcome outcome;
+    /* The wait also follows a timeout, so that a daemon which shares the port gets no late reply.
+     */
+    do {
+        outcome = modbus_link_read(probe->link, &probe->peer, table, address, count, words, err);
+        time_sleep(modbus_link_delay(probe->link, probe->peer.unit));
+    } while (outcome == MODBUS_TOO_SOON);
+    return outcome;
+}
+
 /* Returns a new object with what is at the place, or with the device's refusal as "error". NULL if
  * the device is silent. Fewer registers may be had where four are refused. */
 static json_t *read_place(const struct probe *probe, enum register_table table, uint32_t address,
@@ -46,8 +60,7 @@ static json_t *read_place(const struct probe *probe, enum register_table table, 
     error_set(err, ERROR_BAD_REQUEST, "the last address is %d", REGISTER_LAST_ADDRESS);
     for (; count > 0; count /= 2) {
         if (address + count - 1 <= REGISTER_LAST_ADDRESS)
-            outcome =
-                modbus_link_read(probe->link, &probe->peer, table, address, count, words, err);
+            outcome = read_in_step(probe, table, address, count, words, err);
         if (outcome != MODBUS_BAD_RANGE)
             break;
     }

@@ -54,13 +54,6 @@ struct feed {
     float *samples; /* [REQUEST_SAMPLES] */
 };
 
-static int64_t read_clock(clockid_t which)
-{
-    struct timespec now;
-    clock_gettime(which, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 static size_t sample_size(enum sample_format format)
 {
     return format == FORMAT_S16 ? sizeof(int16_t) : sizeof(int32_t);
@@ -164,7 +157,7 @@ static int refuse_speed(const struct feed *feed, struct error *err)
 
 static int pass_live(struct feed *feed, bool has_ended, struct error *err)
 {
-    const int64_t now = read_clock(CLOCK_MONOTONIC), to_wall = read_clock(CLOCK_REALTIME) - now;
+    const int64_t now = time_monotonic(), to_wall = time_now() - now;
     const struct sample_verdict verdict = sample_clock_decide(&feed->clock, now, has_ended);
     const size_t frames = feed->size / feed->frame_size, most = frames_in_request(feed);
     char lost[UNITS_TEXT_SIZE];
@@ -188,7 +181,7 @@ static int pass_live(struct feed *feed, bool has_ended, struct error *err)
 /* A recording that comes quickly waits for the disk, so that monitors keep up with it. */
 static int pass_recorded(struct feed *feed, bool has_ended, struct error *err)
 {
-    const int64_t now = read_clock(CLOCK_MONOTONIC);
+    const int64_t now = time_monotonic();
     const size_t most = frames_in_request(feed);
     const bool is_due = has_ended || now - feed->sent_at > SECOND;
     for (size_t frames; (frames = feed->size / feed->frame_size) >= (is_due ? 1 : most);) {
@@ -223,8 +216,7 @@ static int read_more(struct feed *feed, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST,
                          "this is a WAV file; give arecord -t raw, or use tanhctl import");
     if (got > 0)
-        sample_clock_note(&feed->clock, feed->size / feed->frame_size - before,
-                          read_clock(CLOCK_MONOTONIC));
+        sample_clock_note(&feed->clock, feed->size / feed->frame_size - before, time_monotonic());
     return got == 0;
 }
 
@@ -263,7 +255,7 @@ static int prepare(struct feed *feed, struct waveform_list *known, struct error 
                              chosen[0]->name, chosen[w]->name);
     feed->rate = feed->clock.rate = chosen[0]->rate;
     feed->frame_size = feed->waveforms.count * sample_size(feed->format);
-    feed->sent_at = read_clock(CLOCK_MONOTONIC);
+    feed->sent_at = time_monotonic();
     feed->input = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (feed->input < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s: %s", path, strerror(errno));

@@ -18,9 +18,7 @@ static struct timeline timeline;
 
 static struct clock_reading read_clocks(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (struct clock_reading){now.tv_sec * SECOND + now.tv_nsec, clock_monotonic()};
+    return (struct clock_reading){time_now(), clock_monotonic()};
 }
 
 void clock_start(const struct timeline_marks *marks)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <time.h>
 
 #include "loop/clock.h"
 
@@ -75,9 +74,7 @@ struct modbus_link *modbus_line_begin_turn(struct modbus_line *line, int64_t pau
         pthread_cond_wait(&line->turn_ended, &lock);
     pthread_mutex_unlock(&lock);
 
-    const int64_t wait = line->quiet_since + time_later(pause, line->pause) - clock_monotonic();
-    if (wait > 0)
-        nanosleep(&(struct timespec){wait / SECOND, wait % SECOND}, NULL);
+    time_sleep(line->quiet_since + time_later(pause, line->pause) - clock_monotonic());
     line->pause = pause;
     return line->link;
 }

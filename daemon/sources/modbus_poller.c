@@ -61,6 +61,7 @@ struct modbus_poller {
 
     struct modbus_report *report; /* Kept from cycle to cycle. The loop gets copies. */
     unsigned silences;            /* Cycles in a row in which the unit did not answer. */
+    int64_t delay;                /* After a read that was too soon. */
     unsigned late_cycles;
     uint32_t heartbeat;
     int64_t merged_at; /* By the monotonic clock. */
@@ -148,30 +149,16 @@ static enum modbus_outcome request_read(struct modbus_poller *poller, size_t fir
     struct modbus_link *link = modbus_line_begin_turn(poller->line, poller->pause);
     const enum modbus_outcome outcome =
         modbus_link_read(link, &poller->peer, place->table, place->address, count, words, err);
+    poller->delay = modbus_link_delay(link, poller->peer.unit);
     modbus_line_end_turn(poller->line);
     if (outcome == MODBUS_SILENT)
         note_silence(poller, err);
     return outcome;
 }
 
-/* A serial reply does not say what it answers, so one that comes late could pass for the reply to
- * the next request. After a silence, the first reply is therefore dropped, with any that follow it
- * within the timeout. */
-static bool get_back_in_step(struct modbus_poller *poller)
-{
-    uint16_t words[REGISTER_WIDEST];
-    struct error err;
-    if (poller->silences == 0 || !poller->peer.url.is_serial || poller->read_count == 0)
-        return true;
-    if (request_read(poller, 0, register_width(&poller->reads->place), words, &err) ==
-        MODBUS_SILENT)
-        return false;
-    mailbox_sleep(poller->mailbox, poller->peer.timeout);
-    return true;
-}
-
-/* Returns false if the unit is silent. It stops early if the section does. */
-static bool read_all(struct modbus_poller *poller)
+/* Returns MODBUS_DONE if every request has had an answer, even a refusal. It stops early if the
+ * section does. */
+static enum modbus_outcome read_all(struct modbus_poller *poller)
 {
     struct modbus_report *report = poller->report;
     char *trouble = report->troubles[MODBUS_TROUBLE_READ];
@@ -183,8 +170,8 @@ static bool read_all(struct modbus_poller *poller)
         struct error err;
         const size_t end = plan_request(poller, first, &count);
         const enum modbus_outcome outcome = request_read(poller, first, count, words, &err);
-        if (outcome == MODBUS_SILENT)
-            return false;
+        if (outcome == MODBUS_SILENT || outcome == MODBUS_TOO_SOON)
+            return outcome;
         if (outcome == MODBUS_BAD_RANGE && split_request(poller, first, end))
             continue;
         const struct polled_read *start = &poller->reads[first];
@@ -211,7 +198,7 @@ static bool read_all(struct modbus_poller *poller)
         poller->reads[i].starts_request = false;
     if (merges_again)
         poller->merged_at = clock_monotonic();
-    return true;
+    return MODBUS_DONE;
 }
 
 /* Writing. Each item has a request of its own, so no register between two is ever touched. */
@@ -358,8 +345,8 @@ static bool ask_for_values(struct modbus_poller *poller)
     return has_values;
 }
 
-/* Returns false if the unit is silent. What goes wrong with a write is in the next report. */
-static bool run_cycle(struct modbus_poller *poller, int64_t time)
+/* A cycle that is too soon reports nothing. What goes wrong with a write is in the next report. */
+static enum modbus_outcome run_cycle(struct modbus_poller *poller, int64_t time)
 {
     struct modbus_report *report = poller->report;
     report->time = time;
@@ -367,24 +354,26 @@ static bool run_cycle(struct modbus_poller *poller, int64_t time)
         report->readings[i] = NAN;
     if (poller->read_count > 0)
         *report->failure = *report->troubles[MODBUS_TROUBLE_READ] = '\0';
-    const bool has_answered = get_back_in_step(poller) && read_all(poller);
-    if (!has_answered || poller->write_count == 0) {
+    const enum modbus_outcome outcome = read_all(poller);
+    if (outcome == MODBUS_TOO_SOON)
+        return outcome;
+    if (outcome == MODBUS_SILENT || poller->write_count == 0) {
         post_report(poller, false);
         /* The unit may be deaf to one request only, and must not go on trusting old values. */
-        if (!has_answered && poller->silences % SILENCES_TO_INVALIDATE == 0)
+        if (outcome == MODBUS_SILENT && poller->silences % SILENCES_TO_INVALIDATE == 0)
             turn_validity_off(poller);
-        return has_answered;
+        return outcome;
     }
     const bool has_values = ask_for_values(poller);
     *report->failure = '\0';
     *report->troubles[MODBUS_TROUBLE_WRITE] = *report->troubles[MODBUS_TROUBLE_RANGE] = '\0';
     if (has_values ? write_all(poller) : turn_validity_off(poller))
-        return true;
+        return MODBUS_DONE;
     if (poller->read_count > 0) /* The next reads may work, and would then clear the failure. */
         memcpy(report->troubles[MODBUS_TROUBLE_WRITE], report->failure, MODBUS_TROUBLE_SIZE);
     if (has_values)
         turn_validity_off(poller);
-    return false;
+    return MODBUS_SILENT;
 }
 
 static void note_pace(struct modbus_poller *poller, int64_t took)
@@ -408,14 +397,21 @@ static int64_t backoff(const struct modbus_poller *poller)
 }
 
 /* Cycles begin, and are dated, at multiples of `every`, so that devices line up in rows. The first
- * does not wait for one. */
+ * does not wait for one, nor does a cycle that is tried again for having been too soon. */
 static void run(struct mailbox *mailbox, void *argument)
 {
     struct modbus_poller *poller = *(struct modbus_poller **)argument;
     for (int64_t time = clock_wall_ms(), last = INT64_MIN;;) {
         const int64_t began = clock_monotonic();
         if (time != last) { /* A clock that is being slowed may not have reached the next yet. */
-            poller->silences = run_cycle(poller, time) ? 0 : poller->silences + 1;
+            const enum modbus_outcome outcome = run_cycle(poller, time);
+            if (outcome == MODBUS_TOO_SOON) {
+                if (!mailbox_sleep(mailbox, poller->delay))
+                    break;
+                time = time_later(time, time_step_ended(clock_wall(), poller->every));
+                continue;
+            }
+            poller->silences = outcome == MODBUS_SILENT ? poller->silences + 1 : 0;
             note_pace(poller, poller->silences ? 0 : clock_monotonic() - began);
         }
         last = time_step_ended(time, poller->every);
@@ -520,5 +516,5 @@ void modbus_pollers_await_writes(void)
 {
     for (const int64_t end = clock_monotonic() + STOP_PATIENCE;
          writing_threads > 0 && clock_monotonic() < end;)
-        nanosleep(&(struct timespec){.tv_nsec = 5 * MILLISECOND}, NULL);
+        time_sleep(5 * MILLISECOND);
 }

@@ -36,6 +36,7 @@ class Unit:
         self.holding, self.inputs = dict(holding), dict(inputs)
         self.coils, self.discrete = set(coils), set(discrete)  # Those that are on at the start.
         self.delay = 0
+        self.next_delays = []  # One for each of the next requests, in place of `delay`.
         self.exception = None
         self.tamper = None  # Changes each reply's bytes.
 
@@ -43,7 +44,7 @@ class Unit:
         self.holding.update(enumerate(to_words(value, kind, order), address))
 
     async def act(self, code, start, address, count, registers, values):
-        await asyncio.sleep(self.delay)
+        await asyncio.sleep(self.next_delays.pop(0) if self.next_delays else self.delay)
         if self.exception:
             return ExcCodes(self.exception)
         if code in (1, 2, 5, 15):

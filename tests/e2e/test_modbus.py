@@ -133,6 +133,40 @@ def test_each_fault_gives_one_gap_and_a_problem_and_passes(serve, start_daemon, 
     assert (None, None) not in zip(values["a"], values["a"][1:])
 
 
+@pytest.mark.parametrize(
+    "reads, delays",
+    [
+        (["a holding 0 int16, b holding 10 int16"], [0.8, 1.0, 0.4, 0.45]),
+        (["a holding 0 int16", "b holding 10 int16"], [0.8, 0.45]),
+    ],
+    ids=["the reply to the retry is late too", "another section has the same unit"],
+)
+def test_a_late_serial_reply_is_never_taken_for_another(serve, start_daemon, reads, delays):
+    unit = Unit({0: 1, 10: 2})
+    server = serve(unit, serial=True)
+    config = [section(server, read, f"s{n}", timeout="500ms") for n, read in enumerate(reads)]
+    daemon = start_daemon("".join(config))
+    wait_for_newest(daemon, a=1, b=2)
+    unit.next_delays = list(delays)
+    wait_for_problem(daemon, "timed out")
+    server.wait_for_requests(20)
+    wait_for_newest(daemon, a=1, b=2)
+    values = daemon.values()
+    assert set(values["a"]) <= {1, None} and set(values["b"]) <= {2, None}
+
+
+def test_a_reply_that_is_too_late_for_probe_does_not_reach_the_daemon(serve, start_daemon):
+    unit = Unit({0: 1, 1: 0, 2: 0, 3: 0, 10: 2, 11: 0, 12: 0, 13: 0})
+    server = serve(unit, serial=True)
+    daemon = start_daemon(section(server, "a holding 0 int64 cdab"))
+    wait_for_newest(daemon, a=1)
+    unit.delay = 0.8
+    late = run("tanhctl", "probe", server.url, "holding", 10, "--timeout", "400ms", status=1)
+    server.wait_for_requests(3)
+    assert set(daemon.values()["a"]) == {1}
+    assert "or allow a longer timeout" in late.stderr
+
+
 def test_a_device_that_closes_an_idle_connection_causes_no_gap(serve, start_daemon):
     server = serve(Unit({0: 1}))
     daemon = start_daemon(section(server, "a holding 0 int16", every="1s"))
