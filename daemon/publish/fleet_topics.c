@@ -1,35 +1,21 @@
 #include "publish/fleet_topics.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "codec/bytes.h"
 #include "fleet/neighbourhood.h"
 #include "loop/clock.h"
-#include "sources/source.h"
+#include "publish/fleet_publisher.h"
 
 #define MOST_CARDS 128
-#define MOST_CARD_BYTES 1024
 #define FETCHES_AT_ONCE 8
-
-/* MQTT 3.1.1 drops what its access rules forbid without a word, so each wait has a deadline. */
-#define PATIENCE (30 * SECOND)
-#define RETRY_AFTER (10 * MINUTE)
 
 /* Whatever peers do, files are fetched no faster than this, after a burst: a token bucket. */
 #define FETCH_INTERVAL (5 * MINUTE)
 #define FETCH_BURST 256
 
-/* The pause between two publications doubles up to this. A version that the operator has asked for,
- * or that has learned twice the rows, goes out at once. */
-#define LONGEST_PAUSE (6 * HOUR)
-
-#define BASE_SIZE (4 * NAME_SIZE)
-#define TOPIC_SIZE (BASE_SIZE + CELL_TEXT_SIZE + PEER_NAME_SIZE)
 #define FILE_LEVEL "file/"
-#define NONE INT64_C(-1) /* In place of a checksum. */
 
 struct card {
     size_t ring;
@@ -48,7 +34,7 @@ struct card {
 
 struct fleet_topics {
     struct fleet_topics_setup setup;
-    char base[BASE_SIZE]; /* PREFIX/MODEL/ */
+    char base[FLEET_BASE_SIZE]; /* PREFIX/MODEL/ */
     char box[PEER_NAME_SIZE];
     unsigned cell;
 
@@ -58,20 +44,10 @@ struct fleet_topics {
     struct name_map cards;
     int64_t bucket; /* Monotonic: when the token bucket will be full. */
 
-    enum {
-        OWN_IDLE,
-        OWN_AWAITS_FILE, /* Each is read back, to see that the broker has kept it. */
-        OWN_AWAITS_CARD
-    } stage;
-    int64_t retained, sent; /* The checksums on its card at the broker, and of its last file. */
-    int64_t sent_rows;
-    bool has_news; /* The serving version may not be the one that the broker has. */
-    int64_t due;   /* The deadline of the stage, or else the end of the pause. */
-    int64_t pause;
-    int64_t namesake; /* The checksum on the last card of another box with this name, or NONE. */
-
-    char own_trouble[SOURCE_TEXT_SIZE], peer_trouble[SOURCE_TEXT_SIZE];
-    char namesake_trouble[SOURCE_TEXT_SIZE];
+    struct fleet_publisher publisher;
+    char trouble[SOURCE_TEXT_SIZE]; /* With a peer's file. */
+    char refusal[SOURCE_TEXT_SIZE]; /* Of a subscription. */
+    int64_t resubscribe_at;         /* Monotonic: after such a refusal. Otherwise INT64_MAX. */
 };
 
 static const char *model_name(const struct fleet_topics *topics)
@@ -80,25 +56,27 @@ static const char *model_name(const struct fleet_topics *topics)
 }
 
 static const char *file_topic(const struct fleet_topics *topics, const char *box,
-                              char topic[TOPIC_SIZE])
+                              char topic[FLEET_TOPIC_SIZE])
 {
-    snprintf(topic, TOPIC_SIZE, "%s" FILE_LEVEL "%s", topics->base, box);
+    snprintf(topic, FLEET_TOPIC_SIZE, "%s" FILE_LEVEL "%s", topics->base, box);
     return topic;
 }
 
 static const char *card_topic(const struct fleet_topics *topics, const char *box,
-                              char topic[TOPIC_SIZE])
+                              char topic[FLEET_TOPIC_SIZE])
 {
     char cell[CELL_TEXT_SIZE];
-    snprintf(topic, TOPIC_SIZE, "%s%s/%s", topics->base, cell_format(cell_of(box), cell), box);
+    snprintf(topic, FLEET_TOPIC_SIZE, "%s%s/%s", topics->base, cell_format(cell_of(box), cell),
+             box);
     return topic;
 }
 
 static const char *ring_filter(const struct fleet_topics *topics, size_t ring,
-                               char topic[TOPIC_SIZE])
+                               char topic[FLEET_TOPIC_SIZE])
 {
     char levels[CELL_TEXT_SIZE];
-    snprintf(topic, TOPIC_SIZE, "%s%s", topics->base, ring_format(topics->cell, ring, levels));
+    snprintf(topic, FLEET_TOPIC_SIZE, "%s%s", topics->base,
+             ring_format(topics->cell, ring, levels));
     return topic;
 }
 
@@ -108,22 +86,24 @@ struct fleet_topics *fleet_topics_open(const struct fleet_topics_setup *setup, s
     if (!topics)
         return NULL;
     topics->setup = *setup;
-    topics->sent = topics->namesake = NONE;
     fleet_topics_connect(topics);
     char key[NAME_SIZE];
     name_key(model_name(topics), key);
     memcpy(mqtt_add_level(stpcpy(topics->base, setup->prefix), key), "/", sizeof "/");
     snprintf(topics->box, sizeof topics->box, "%s", setup->box);
     topics->cell = cell_of(topics->box);
-    snprintf(topics->namesake_trouble, sizeof topics->namesake_trouble,
-             "another box of the fleet is named %s too; give each its own [daemon] name",
-             topics->box);
+    struct fleet_publisher *publisher = &topics->publisher;
+    publisher->mqtt = setup->mqtt;
+    publisher->model = setup->model;
+    file_topic(topics, topics->box, publisher->file_topic);
+    card_topic(topics, topics->box, publisher->card_topic);
+    fleet_publisher_init(publisher, topics->box);
     return topics;
 }
 
 static void end_fetch(const struct fleet_topics *topics, struct card *card)
 {
-    char topic[TOPIC_SIZE];
+    char topic[FLEET_TOPIC_SIZE];
     if (card->stage != CARD_FETCHING)
         return;
     mqtt_unsubscribe(topics->setup.mqtt, file_topic(topics, card->name, topic));
@@ -133,7 +113,7 @@ static void end_fetch(const struct fleet_topics *topics, struct card *card)
 
 void fleet_topics_close(struct fleet_topics *topics, bool leaves)
 {
-    char topic[TOPIC_SIZE];
+    char topic[FLEET_TOPIC_SIZE];
     struct mqtt *mqtt = topics->setup.mqtt;
     if (leaves) {
         size_t cursor = 0;
@@ -141,9 +121,7 @@ void fleet_topics_close(struct fleet_topics *topics, bool leaves)
             end_fetch(topics, card);
         while (topics->rings > 0)
             mqtt_unsubscribe(mqtt, ring_filter(topics, --topics->rings, topic));
-        mqtt_unsubscribe(mqtt, file_topic(topics, topics->box, topic));
-        mqtt_send(mqtt, card_topic(topics, topics->box, topic), "", true);
-        mqtt_send(mqtt, file_topic(topics, topics->box, topic), "", true);
+        fleet_publisher_leave(&topics->publisher);
     }
     name_map_clear(&topics->cards, free);
     free(topics);
@@ -157,15 +135,14 @@ void fleet_topics_connect(struct fleet_topics *topics)
         card->is_heard = false;
         if (card->stage == CARD_FETCHING) {
             card->stage = CARD_IDLE;
-            card->tried = NONE;
+            card->tried = NO_CHECKSUM;
         }
     }
-    topics->has_news = true;
     topics->is_ready = false;
     topics->rings = 0;
     topics->awaited = 0;
-    topics->stage = OWN_IDLE;
-    topics->retained = NONE;
+    topics->resubscribe_at = INT64_MAX;
+    fleet_publisher_connect(&topics->publisher);
 }
 
 void fleet_topics_acknowledge(struct fleet_topics *topics, const struct mqtt_event *event)
@@ -175,10 +152,14 @@ void fleet_topics_acknowledge(struct fleet_topics *topics, const struct mqtt_eve
     topics->awaited = 0;
     /* What is retained comes after the answer to its subscription, and before the next. */
     topics->is_ready = topics->rings > 1;
-    if (event->is_refused)
-        snprintf(topics->peer_trouble, sizeof topics->peer_trouble,
-                 "the broker does not let this box read %.400s#; check its access rules",
-                 topics->base);
+    if (!event->is_refused) {
+        if (topics->resubscribe_at == INT64_MAX)
+            *topics->refusal = '\0';
+        return;
+    }
+    topics->resubscribe_at = clock_monotonic() + FLEET_RETRY_AFTER;
+    snprintf(topics->refusal, sizeof topics->refusal,
+             "the broker does not let this box read %.400s#; check its access rules", topics->base);
 }
 
 static size_t count_cards(const struct fleet_topics *topics, size_t rings)
@@ -199,7 +180,7 @@ static void forget_card(struct fleet_topics *topics, struct card *card)
 /* One ring at a time, so that a box in a large fleet never asks for more than it needs. */
 static void adjust_rings(struct fleet_topics *topics)
 {
-    char topic[TOPIC_SIZE];
+    char topic[FLEET_TOPIC_SIZE];
     if (topics->awaited)
         return;
     while (topics->rings > 2 && count_cards(topics, topics->rings - 1) >= NEIGHBOURS)
@@ -233,18 +214,10 @@ static struct card *find_card(struct fleet_topics *topics, const char *box)
         free(card);
         return NULL;
     }
-    *card = (struct card){ring_of(topics->cell, cell_of(box)), .tried = NONE, .due = INT64_MAX};
+    *card =
+        (struct card){ring_of(topics->cell, cell_of(box)), .tried = NO_CHECKSUM, .due = INT64_MAX};
     memcpy(card->name, box, strlen(box) + 1);
     return card;
-}
-
-static int64_t read_card(const struct mqtt_event *message)
-{
-    json_t *card = message->size <= MOST_CARD_BYTES ? json_loads(message->text, 0, NULL) : NULL;
-    const json_t *checksum = json_object_get(card, "crc32");
-    const int64_t found = json_is_integer(checksum) ? json_integer_value(checksum) : NONE;
-    json_decref(card);
-    return found < 0 ? NONE : found;
 }
 
 static int submit(const struct fleet_topics *topics, const char *peer, void *file, size_t size,
@@ -261,16 +234,16 @@ static int submit(const struct fleet_topics *topics, const char *peer, void *fil
 static void receive_card(struct fleet_topics *topics, const char *box,
                          const struct mqtt_event *message)
 {
-    const int64_t checksum = read_card(message);
+    const int64_t checksum = fleet_card_read(message);
     struct card *card =
-        checksum == NONE ? name_map_get(&topics->cards, box) : find_card(topics, box);
+        checksum == NO_CHECKSUM ? name_map_get(&topics->cards, box) : find_card(topics, box);
     struct error unused;
     if (card && message->size == 0) {
         if (card->is_heard &&
             (card->stage == CARD_OFFERED || fleet_find(topics->setup.model->fleet, box)))
             submit(topics, box, NULL, 0, &unused);
         forget_card(topics, card);
-    } else if (card && checksum != NONE) {
+    } else if (card && checksum != NO_CHECKSUM) {
         card->checksum = checksum;
         card->is_heard = true;
     }
@@ -283,7 +256,7 @@ static void note_refusal(struct fleet_topics *topics, const char *box, const cha
              box, (int)text_cut(why, strlen(why), 400), why);
     mqtt_ignore(topics->setup.mqtt, text);
     if (!topics->setup.model->fleet)
-        memcpy(topics->peer_trouble, text, sizeof text);
+        memcpy(topics->trouble, text, sizeof text);
 }
 
 static void receive_file(struct fleet_topics *topics, const char *box,
@@ -311,11 +284,11 @@ void fleet_topics_note_change(struct fleet_topics *topics, const struct peer_cha
         return;
     card->stage = CARD_IDLE;
     if (!failure)
-        *topics->peer_trouble = '\0';
+        *topics->trouble = '\0';
     else
         note_refusal(topics, change->peer, failure->message);
     if (failure && failure->code != ERROR_BAD_REQUEST && failure->code != ERROR_TOO_LARGE)
-        card->due = clock_monotonic() + RETRY_AFTER;
+        card->due = clock_monotonic() + FLEET_RETRY_AFTER;
 }
 
 /* A model that has all the peers that it can keep fetches others only if it can judge them. */
@@ -340,9 +313,9 @@ static size_t expire_cards(struct fleet_topics *topics, int64_t now, int64_t *ne
         if (card->due <= now && card->stage == CARD_FETCHING) {
             end_fetch(topics, card);
             note_refusal(topics, card->name, "the broker has its card, but has not sent the file");
-            card->due = now + RETRY_AFTER;
+            card->due = now + FLEET_RETRY_AFTER;
         } else if (card->due <= now) {
-            card->tried = NONE;
+            card->tried = NO_CHECKSUM;
             card->due = INT64_MAX;
         }
         under_way += card->stage != CARD_IDLE;
@@ -366,54 +339,17 @@ static int64_t fetch_files(struct fleet_topics *topics, int64_t now)
         const int64_t token_at = topics->bucket - (FETCH_BURST - 1) * FETCH_INTERVAL;
         if (first && token_at > now)
             return time_earlier(token_at, next);
-        char topic[TOPIC_SIZE];
+        char topic[FLEET_TOPIC_SIZE];
         if (!first || !mqtt_subscribe(topics->setup.mqtt, file_topic(topics, first->name, topic)))
             break;
         topics->bucket = time_later(topics->bucket, now) + FETCH_INTERVAL;
         first->stage = CARD_FETCHING;
         first->tried = first->checksum;
         first->fetched_at = now;
-        first->due = now + PATIENCE;
+        first->due = now + FLEET_PATIENCE;
         next = time_earlier(first->due, next);
     }
     return next;
-}
-
-/* A retained card may be this box's own from before a restart, so only a live one shows a namesake.
- * The box answers each new one by publishing again, and the namesake then sees a live one too. */
-static void receive_own_card(struct fleet_topics *topics, const struct mqtt_event *message)
-{
-    topics->retained = read_card(message);
-    if (topics->stage == OWN_AWAITS_CARD && topics->retained == topics->sent) {
-        topics->stage = OWN_IDLE;
-        topics->pause =
-            2 * topics->pause < LONGEST_PAUSE ? 2 * topics->pause + SECOND : LONGEST_PAUSE;
-        topics->due = topics->has_news ? 0 : clock_monotonic() + topics->pause;
-        *topics->own_trouble = '\0';
-    } else if (message->size == 0) {
-        topics->has_news = true;
-        topics->namesake = NONE;
-    } else if (!message->retained && topics->retained != topics->sent &&
-               topics->retained != topics->namesake) {
-        topics->namesake = topics->retained;
-        topics->has_news = true;
-        if (topics->stage == OWN_IDLE)
-            topics->due = 0;
-    }
-}
-
-static void receive_own_file(struct fleet_topics *topics, const struct mqtt_event *message)
-{
-    if (topics->stage != OWN_AWAITS_FILE || message->size > PEER_MOST_BYTES ||
-        checksum_add(0, message->text, message->size) != topics->sent)
-        return;
-    char topic[TOPIC_SIZE], card[64];
-    snprintf(card, sizeof card, "{\"crc32\":%" PRId64 ",\"bytes\":%zu}", topics->sent,
-             message->size);
-    mqtt_unsubscribe(topics->setup.mqtt, file_topic(topics, topics->box, topic));
-    mqtt_send(topics->setup.mqtt, card_topic(topics, topics->box, topic), card, true);
-    topics->stage = OWN_AWAITS_CARD;
-    topics->due = clock_monotonic() + PATIENCE;
 }
 
 /* A message on any other topic than that of the box that it names is passed over. */
@@ -422,71 +358,21 @@ void fleet_topics_receive(struct fleet_topics *topics, const struct mqtt_event *
     const char *last_slash = strrchr(message->topic, '/');
     const char *box = last_slash ? last_slash + 1 : "";
     struct error unused;
-    char topic[TOPIC_SIZE];
+    char topic[FLEET_TOPIC_SIZE];
     if (peer_check_name(box, &unused))
         return;
     const bool is_own = name_equal(box, topics->box);
     if (strcmp(message->topic, file_topic(topics, box, topic)) == 0) {
         if (is_own)
-            receive_own_file(topics, message);
+            fleet_publisher_receive_file(&topics->publisher, message);
         else
             receive_file(topics, box, message);
     } else if (strcmp(message->topic, card_topic(topics, box, topic)) == 0) {
         if (is_own)
-            receive_own_card(topics, message);
+            fleet_publisher_receive_card(&topics->publisher, message);
         else
             receive_card(topics, box, message);
     }
-}
-
-static void send_file(struct fleet_topics *topics, int64_t now)
-{
-    const struct model_version *serving = topics->setup.model->serving;
-    char topic[TOPIC_SIZE];
-    struct error err;
-    size_t size;
-    void *file = model_version_file(serving, &size);
-    const int64_t checksum = file ? (int64_t)checksum_add(0, file, size) : NONE;
-    topics->has_news = false;
-    if (file && peer_check_size(size, &err)) {
-        snprintf(topics->own_trouble, sizeof topics->own_trouble,
-                 "model %.100s is not given to the fleet: %.200s; choose smaller layers",
-                 model_name(topics), err.message);
-    } else if (file && checksum == topics->retained) {
-        *topics->own_trouble = '\0';
-    } else if (file) {
-        if (checksum != topics->sent) /* A namesake that is still there will answer. */
-            topics->namesake = NONE;
-        topics->sent = checksum;
-        topics->sent_rows = serving->bundle->stats->rows;
-        mqtt_send_bytes(topics->setup.mqtt, file_topic(topics, topics->box, topic), file, size,
-                        true);
-        mqtt_subscribe(topics->setup.mqtt, topic);
-        topics->stage = OWN_AWAITS_FILE;
-        topics->due = now + PATIENCE;
-    }
-    free(file);
-}
-
-static int64_t publish(struct fleet_topics *topics, int64_t now)
-{
-    if (topics->stage != OWN_IDLE && now >= topics->due) {
-        char topic[TOPIC_SIZE];
-        mqtt_unsubscribe(topics->setup.mqtt, file_topic(topics, topics->box, topic));
-        snprintf(topics->own_trouble, sizeof topics->own_trouble,
-                 "the broker has not kept %.400s; check its access rules and its limit on the size "
-                 "of messages",
-                 topics->stage == OWN_AWAITS_CARD ? card_topic(topics, topics->box, topic) : topic);
-        topics->stage = OWN_IDLE;
-        topics->has_news = true;
-        topics->due = now + RETRY_AFTER;
-    }
-    const bool can_send = topics->has_news && topics->is_ready && topics->setup.model->serving;
-    /* A broker that has lost its messages gets them again at once. */
-    const bool is_lost = topics->retained == NONE && !*topics->own_trouble;
-    if (topics->stage == OWN_IDLE && can_send && (now >= topics->due || is_lost))
-        send_file(topics, now);
-    return topics->stage != OWN_IDLE || (can_send && topics->has_news) ? topics->due : INT64_MAX;
 }
 
 void fleet_topics_note_model(struct fleet_topics *topics, const struct model_event *event)
@@ -494,14 +380,8 @@ void fleet_topics_note_model(struct fleet_topics *topics, const struct model_eve
     size_t cursor = 0;
     for (struct card *card;
          event->kind == MODEL_RECONFIGURED && (card = name_map_next(&topics->cards, &cursor));)
-        card->tried = NONE; /* What was refused may suit now. */
-    topics->has_news |= event->has_new_version;
-    const bool is_routine = event->has_new_version && event->action == DEPLOY_ROUND &&
-                            event->report && strcmp(event->report->cause, "asked") != 0 &&
-                            event->model->serving->bundle->stats->rows < 2 * topics->sent_rows;
-    const bool hurries = event->has_new_version ? !is_routine : event->kind == MODEL_RECONFIGURED;
-    if (hurries && topics->stage == OWN_IDLE)
-        topics->due = 0;
+        card->tried = NO_CHECKSUM; /* What was refused may suit now. */
+    fleet_publisher_note_model(&topics->publisher, event);
 }
 
 int64_t fleet_topics_advance(struct fleet_topics *topics)
@@ -509,14 +389,18 @@ int64_t fleet_topics_advance(struct fleet_topics *topics)
     if (!mqtt_is_connected(topics->setup.mqtt))
         return INT64_MAX;
     const int64_t now = clock_monotonic();
+    if (now >= topics->resubscribe_at)
+        fleet_topics_connect(topics);
     adjust_rings(topics);
-    const int64_t own = publish(topics, now), others = fetch_files(topics, now);
-    return time_earlier(own, others);
+    const int64_t own =
+        topics->is_ready ? fleet_publisher_advance(&topics->publisher, now) : INT64_MAX;
+    return time_earlier(time_earlier(own, fetch_files(topics, now)), topics->resubscribe_at);
 }
 
 const char *fleet_topics_trouble(const struct fleet_topics *topics)
 {
-    if (topics->namesake != NONE)
-        return topics->namesake_trouble;
-    return *topics->own_trouble ? topics->own_trouble : topics->peer_trouble;
+    if (*topics->refusal)
+        return topics->refusal;
+    const char *own = fleet_publisher_trouble(&topics->publisher);
+    return *own ? own : topics->trouble;
 }

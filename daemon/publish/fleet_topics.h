@@ -1,5 +1,5 @@
-/* One model's side of a fleet, on one broker: it publishes the serving version, listens to the
- * cards of the nearest boxes, and fetches their files. For the loop's thread.
+/* One model's side of a fleet, on one broker: it listens to the cards of the nearest boxes, and
+ * fetches their files. Its fleet_publisher.h sends the box's own. For the loop's thread.
  *
  * Each box retains two messages, under PREFIX/MODEL:
  *

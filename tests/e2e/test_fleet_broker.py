@@ -4,11 +4,13 @@ import base64
 import json
 import subprocess
 import zlib
+from pathlib import Path
 
 import pytest
 from brokers import make_certificate
 from fleets import MODEL, box_messages, card_topic, fit_peer, machine_rows, offer, peers_of
 from harness import example, measures_memory, plant_truth, run, slow, wait_until
+from paho.mqtt import publish
 
 FLEET_MODEL = MODEL + "fleet = on\n"
 
@@ -260,6 +262,36 @@ def test_the_example_lets_each_box_write_only_its_own(start_daemon, broker, cloc
     clocks.advance(31)
     wait_until(lambda: "has not kept pumps/y/file/pump-14" in warnings_of(liar), "a warning")
     assert peers_of(honest) == {} and "mqtt" not in warnings_of(honest)
+
+
+def test_a_box_that_may_not_read_says_so_and_tries_again(start_daemon, broker, clocks):
+    plugin = next(Path("/usr/lib").glob("*/mosquitto_dynamic_security.so"), None)
+    if not plugin:
+        pytest.skip("only Mosquitto's dynamic security plugin refuses a subscription aloud")
+    control = "$CONTROL/dynamic-security/v1"
+    rules = {
+        "defaultACLAccess": {"publishClientReceive": True, "subscribe": False},
+        "roles": [
+            {
+                "rolename": "r",
+                "acls": [{"acltype": "publishClientSend", "topic": control, "allow": True}],
+            }
+        ],
+        "groups": [{"groupname": "all", "roles": [{"rolename": "r"}]}],
+        "anonymousGroup": "all",
+    }
+    (broker.folder / "rules.json").write_text(json.dumps(rules))
+    broker.start("allow_anonymous true", f"plugin {plugin}", "plugin_opt_config_file rules.json")
+    daemon = start_box(start_daemon, broker, "new", env=clocks.env)
+    wait_until(lambda: "does not let this box read pumps/y/#" in warnings_of(daemon), "a warning")
+    allow = {"command": "setDefaultACLAccess", "acls": [{"acltype": "subscribe", "allow": True}]}
+    publish.single(control, json.dumps({"commands": [allow]}), 1, port=broker.port)
+
+    def has_mended():
+        clocks.advance(60)
+        return "mqtt" not in warnings_of(daemon)
+
+    wait_until(has_mended, "the warning to end")
 
 
 @pytest.mark.parametrize(
