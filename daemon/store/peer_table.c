@@ -2,6 +2,8 @@
 
 #include "store/store_private.h"
 
+#define ALL_PEERS "SELECT model, name, offered, from_broker, file FROM peer"
+
 int64_t store_room_for_peers(int64_t max_size)
 {
     return max_size / 10;
@@ -13,19 +15,19 @@ static const char *text_at(sqlite3_stmt *row, int column)
     return text ? text : "";
 }
 
-int store_read_peers(struct store_reader *reader, const char *model,
-                     int (*visit)(void *context, const struct stored_peer *peer, struct error *err),
+int store_read_peers(struct store_reader *reader, const char *model, peer_visitor visit,
                      void *context, struct error *err)
 {
-    static const char sql[] =
-        "SELECT name, offered, from_broker, file FROM peer WHERE model = ?1 ORDER BY name";
-    sqlite3_stmt *query = model_statement(&reader->db, sql, model, 0, err);
+    sqlite3_stmt *query =
+        model ? model_statement(&reader->db, ALL_PEERS " WHERE model = ?1 ORDER BY name", model, 0,
+                                err)
+              : database_statement(&reader->db, ALL_PEERS, err);
     int found;
     while ((found = database_step(&reader->db, query, err)) == 1) {
-        struct stored_peer peer = {model, text_at(query, 0), sqlite3_column_int64(query, 1),
-                                   sqlite3_column_int(query, 2),
-                                   .file = sqlite3_column_blob(query, 3)};
-        peer.size = (size_t)sqlite3_column_bytes(query, 3);
+        struct stored_peer peer = {text_at(query, 0), text_at(query, 1),
+                                   sqlite3_column_int64(query, 2), sqlite3_column_int(query, 3),
+                                   .file = sqlite3_column_blob(query, 4)};
+        peer.size = (size_t)sqlite3_column_bytes(query, 4);
         if (visit(context, &peer, err)) {
             sqlite3_reset(query);
             return -1;

@@ -20,9 +20,11 @@ struct stored_peer {
 /* All peers' files together may take this many bytes. They are never pruned. */
 int64_t store_room_for_peers(int64_t max_size);
 
-/* Visits a model's peers, in the order of their names, until `visit` fails. */
-int store_read_peers(struct store_reader *reader, const char *model,
-                     int (*visit)(void *context, const struct stored_peer *peer, struct error *err),
+typedef int (*peer_visitor)(void *context, const struct stored_peer *peer, struct error *err);
+
+/* Visits a model's peers, in the order of their names, until `visit` fails. If `model` is NULL, it
+ * visits those of all models, in any order. */
+int store_read_peers(struct store_reader *reader, const char *model, peer_visitor visit,
                      void *context, struct error *err);
 
 int store_save_peer(struct store *store, const struct stored_peer *peer, struct error *err);

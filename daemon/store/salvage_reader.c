@@ -142,6 +142,15 @@ int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks
     return result;
 }
 
+void salvage_reader_read_peers(const char *folder, peer_visitor visit, void *context)
+{
+    struct store_reader reader = {0};
+    struct error end;
+    if (open_damaged(&reader.db, folder, &end) == 0)
+        store_read_peers(&reader, NULL, visit, context, &end);
+    database_close(&reader.db);
+}
+
 static void next_channel(struct salvage_reader *reader)
 {
     struct error end;

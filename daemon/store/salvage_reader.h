@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/timeline.h"
+#include "store/peer_table.h"
 #include "store/record_batch.h"
 #include "store/sample_batch.h"
 
@@ -34,5 +35,8 @@ void salvage_reader_read(struct salvage_reader *reader, struct sample_batch *bat
 /* store_read_arrival() for such a folder. */
 int salvage_reader_read_arrival(const char *folder, struct timeline_marks *marks,
                                 struct error *err);
+
+/* Visits such a folder's peers, of all models, until it meets damage or `visit` fails. */
+void salvage_reader_read_peers(const char *folder, peer_visitor visit, void *context);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/names.h"
 #include "base/times.h"
 #include "base/units.h"
 #include "store/cursor.h"
@@ -102,13 +103,30 @@ static int set_aside(struct store *store, struct error *err)
     return 0;
 }
 
+/* A file that is damaged fails its checksum when it is loaded, and `status` then names it. */
+static int keep_peer(void *store, const struct stored_peer *peer, struct error *err)
+{
+    if (name_check(peer->model, err) || peer->size == 0)
+        return 0;
+    const struct store_need need = {.bytes = (int64_t)peer->size};
+    if (store_begin(store, need, err) == 0 && store_save_peer(store, peer, err) == 0 &&
+        store_commit(store, err) == 0)
+        return 0;
+    store_rollback(store, err);
+    return -1;
+}
+
 int store_start_over(struct store *store, struct error *err)
 {
     store->rollbacks++;
     close_database(store, false);
     if (damage_is_marked(store->path) && set_aside(store, err))
         return -1;
-    return open_database(store, err);
+    if (open_database(store, err))
+        return -1;
+    if (store->set_aside)
+        salvage_reader_read_peers(store->set_aside, keep_peer, store);
+    return 0;
 }
 
 static int copy_for_rescue(struct store *store, struct error *err)
