@@ -170,26 +170,30 @@ static bool can_rank(const struct trial *trial)
     return trial->rows.count >= RANKING_FEWEST_ROWS;
 }
 
-static void choose_members(struct ranking *ranking, const struct trial *trial)
+/* Returns false if the rows tell nothing, being too few or too early for every peer's lags. All
+ * peers are members then. */
+static bool choose_members(struct ranking *ranking, const struct trial *trial)
 {
     const struct ranking_task *task = trial->task;
     double losses[MOST_PEERS], least = INFINITY;
-    for (size_t i = 0; can_rank(trial) && i < task->count; i++) {
-        losses[i] = overall_loss(trial, answers_of(trial, i));
+    for (size_t i = 0; i < task->count; i++) {
+        losses[i] = can_rank(trial) ? overall_loss(trial, answers_of(trial, i)) : INFINITY;
         least = fmin(least, losses[i]);
     }
+    const bool is_ranked = isfinite(least);
     for (size_t i = 0; i < task->count; i++) {
         size_t better = 0;
-        for (size_t k = 0; can_rank(trial) && k < task->count; k++)
+        for (size_t k = 0; k < task->count; k++)
             better += losses[k] < losses[i] || (losses[k] == losses[i] && k < i);
-        if (can_rank(trial))
+        if (is_ranked)
             ranking->peers[i].is_member =
-                better < COMMITTEE_SIZE && isfinite(losses[i]) && losses[i] <= FAR_FACTOR * least;
+                better < COMMITTEE_SIZE && losses[i] <= FAR_FACTOR * least;
         else
             ranking->peers[i].is_member = task->peers[i] != NULL;
         if (ranking->peers[i].is_member)
             ranking->committee.members[ranking->committee.count++] = task->peers[i];
     }
+    return is_ranked;
 }
 
 /* Combines the first `count` peers' answers behind all of them, and returns that. */
@@ -315,15 +319,16 @@ static int follow_labels(struct ranking *ranking, const struct trial *trial, con
 }
 
 /* It leaves only the members' answers in the trial. */
-static int score_committee(struct ranking *ranking, const struct trial *trial, struct error *err)
+static int score_committee(struct ranking *ranking, const struct trial *trial, bool is_ranked,
+                           struct error *err)
 {
     const struct ranking_task *task = trial->task;
     for (size_t i = 0, kept = 0; i < task->count; i++)
         if (ranking->peers[i].is_member)
             memmove(answers_of(trial, kept++), answers_of(trial, i), trial->each * sizeof(double));
-    const double *answers = combine(trial, ranking->committee.count, can_rank(trial));
+    const double *answers = combine(trial, ranking->committee.count, is_ranked);
     ranking->committee.is_corrected = is_corrected(task);
-    if (can_rank(trial)) {
+    if (is_ranked) {
         double *errors = calloc_or_error(task->spec->value_count, sizeof *errors, err);
         if (!errors)
             return -1;
@@ -346,10 +351,10 @@ int ranking_make(struct ranking *ranking, const struct ranking_task *task, struc
             ranking->last = time_add(trial.times[trial.count - 1], task->spec->horizon);
         }
         compare_machines(ranking, &trial);
-        choose_members(ranking, &trial);
+        const bool is_ranked = choose_members(ranking, &trial);
+        if (ranking->committee.count > 0)
+            result = score_committee(ranking, &trial, is_ranked, err);
     }
-    if (result == 0 && ranking->committee.count > 0)
-        result = score_committee(ranking, &trial, err);
     trial_free(&trial);
     return result;
 }

@@ -1,10 +1,12 @@
 """Borrowing the models of like machines, through `offer` and `withdraw`."""
 
 import base64
+import contextlib
 import json
 import math
 import resource
 import signal
+import sqlite3
 import statistics
 import struct
 import subprocess
@@ -219,6 +221,19 @@ def test_peers_and_shares_outlast_a_power_cut(newcomer):
     wait_until(lambda: math.isclose(share_of(predict(newcomer)), share, abs_tol=0.02), "the share")
 
 
+def test_peers_outlast_a_damaged_database(newcomer, files):
+    newcomer.stop()
+    with contextlib.closing(sqlite3.connect(newcomer.database)) as db:
+        (size,) = db.execute("PRAGMA page_size").fetchone()
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'channel'").fetchone()
+    with newcomer.database.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"junk" * (size // 4))
+    newcomer.start()
+    wait_until(lambda: "damaged" in newcomer.store(), "the damage to be found")
+    assert predict(newcomer)["borrowed"]["peers"] == sorted(files)
+
+
 @pytest.mark.parametrize(
     "keys", ["features = auto", "lags = 0, 1, 5", "layers = dense(8, relu), dense(1)"]
 )
@@ -242,6 +257,18 @@ def test_a_peer_that_lacks_history_is_left_out(start_daemon, files, tmp_path):
     assert "more history" in daemon.client.refused("missing_input", "predict", model="y")
     offer(daemon, "plain", files["like1"])
     assert daemon.client.ok("predict", model="y")["borrowed"]["peers"] == ["plain"]
+
+
+def test_peers_that_lack_history_for_most_labels_still_predict(start_daemon, tmp_path):
+    daemon = start_daemon(MODEL)
+    daemon.client.ok("pause")
+    offer(daemon, "lagged", fit_peer(tmp_path, MODEL + "lags = 0, 12"))
+    rows = machine_rows(16)
+    daemon.client.ok("write", samples=rows)
+    wait_for_ranking(daemon, 16)
+    reply = daemon.client.ok("predict", model="y", at=rows[-1]["time"])
+    assert reply["borrowed"] == {"share": 1, "peers": ["lagged"]}
+    assert reply["outputs"]["y"]["value"] == pytest.approx(rows[-1]["values"]["y"], abs=1)
 
 
 def test_channels_mean_what_this_box_says(start_daemon, files):
