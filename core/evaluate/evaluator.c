@@ -1,21 +1,19 @@
 #include "evaluate/evaluator.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/times.h"
+#include "evaluate/scored_rows.h"
 #include "features/buckets.h"
 #include "model/score.h"
 #include "train/screening.h"
 
 #define CHECKPOINT_ROWS 256 /* So a late label costs at most this many rows of work. */
 
-/* Of a flood of labels, such as an import, only the newest are taken: a commit waits for them. */
-#define MOST_BYTES_AT_ONCE ((size_t)16 << 20)
-
-#define MOST_BORROWED_ROWS ((size_t)2 * CHECKPOINT_ROWS) /* Likewise. */
+_Static_assert(SCORED_ROWS_MOST_BORROWED >= 2 * CHECKPOINT_ROWS,
+               "rows taken again are blended again");
 
 /* The newest, which are read again though nothing was said to change. */
 #define UNSETTLED_STEPS 2
@@ -104,75 +102,6 @@ void evaluator_set_committee(struct evaluator *evaluator, const struct committee
     evaluator->committee = if_ranked(committee);
 }
 
-/* The newest rows, with each side's errors on them. */
-struct scored_rows {
-    struct dataset rows;
-    double *errors, *rival_errors;
-
-    /* With a committee: the errors of the blend, and both sides' outputs from one row on. */
-    double *served_errors;
-    size_t first_borrowed;
-    double *own, *borrowed;
-};
-
-static void scored_rows_free(struct scored_rows *scored)
-{
-    dataset_free(&scored->rows);
-    free(scored->errors);
-    free(scored->rival_errors);
-    free(scored->served_errors);
-    free(scored->own);
-    free(scored->borrowed);
-}
-
-/* Fills in all but the rival's errors. Those of the blend are the version's, until blend_row(). */
-static int score_rows(const struct evaluator *evaluator, struct scored_rows *scored,
-                      const struct sample_source *source, struct error *err)
-{
-    const struct model_bundle *serving = evaluator->serving;
-    const struct dataset *rows = &scored->rows;
-    scored->errors = score_errors(serving->model, rows, err);
-    if (!scored->errors)
-        return -1;
-    if (!evaluator->committee || rows->count == 0)
-        return 0;
-    const size_t count = rows->count < MOST_BORROWED_ROWS ? rows->count : MOST_BORROWED_ROWS;
-    const struct dataset newest = dataset_slice(rows, rows->count - count, count);
-    scored->first_borrowed = rows->count - count;
-    scored->served_errors =
-        array_copy(scored->errors, rows->count * serving->spec->value_count, sizeof(double));
-    scored->own = score_outputs(serving->model, &newest, err);
-    scored->borrowed = calloc(count * rows->outputs, sizeof(double));
-    if (!scored->served_errors || !scored->own || !scored->borrowed)
-        return error_no_memory(err);
-    return committee_ask(evaluator->committee, newest.times, count, source, scored->borrowed, err);
-}
-
-/* Blends a row by the shares that the tracker has evidence for. If it `is_live`, the row then adds
- * to that evidence. */
-static void blend_row(const struct evaluator *evaluator, const struct scored_rows *scored,
-                      size_t row, struct error_tracker *tracker, bool is_live)
-{
-    if (!scored->borrowed || row < scored->first_borrowed)
-        return;
-    const struct model_bundle *serving = evaluator->serving;
-    const size_t width = scored->rows.outputs, values = serving->spec->value_count;
-    const double *borrowed = scored->borrowed + (row - scored->first_borrowed) * width;
-    double *outputs = scored->own + (row - scored->first_borrowed) * width;
-    for (size_t v = 0; !isnan(*borrowed) && v < values; v++) {
-        struct share_evidence *evidence = &tracker->targets[v].sharing;
-        const double share = committee_share(evaluator->committee, serving, v, evidence);
-        if (is_live)
-            share_evidence_add(evidence, evaluator->committee, serving, v,
-                               scored->rows.labels + row * width, outputs, borrowed);
-        if (share == 0 || !isfinite(outputs[v]))
-            continue;
-        committee_blend(serving, v, share, borrowed, outputs);
-        scored->served_errors[row * values + v] =
-            score_error(serving->model, &scored->rows, row, v, outputs);
-    }
-}
-
 /* Starts the checkpoint, with corrections that suit the blend as it will now be made. */
 static int seed_checkpoint(struct evaluator *evaluator, const struct evaluator *previous,
                            const struct sample_source *source, int64_t now, struct error *err)
@@ -180,9 +109,9 @@ static int seed_checkpoint(struct evaluator *evaluator, const struct evaluator *
     const struct model_bundle *serving = evaluator->serving;
     const size_t values = serving->spec->value_count;
     const struct window_size size = {.rows = ERROR_TRACKER_SEED_ROWS, .skips_counting = true};
-    struct scored_rows scored = {0};
+    struct scored_rows scored = {evaluator->serving, .committee = evaluator->committee};
     if (dataset_build(&scored.rows, serving->spec, &size, source, now, err) ||
-        score_rows(evaluator, &scored, source, err)) {
+        scored_rows_score(&scored, NULL, source, err)) {
         scored_rows_free(&scored);
         return -1;
     }
@@ -192,7 +121,7 @@ static int seed_checkpoint(struct evaluator *evaluator, const struct evaluator *
             inherited->targets[v].sharing = share_evidence_inherit(
                 previous->snapshot.after->targets[v].sharing, previous->serving, serving);
     for (size_t row = 0; row < scored.rows.count; row++)
-        blend_row(evaluator, &scored, row, inherited, false);
+        scored_rows_blend(&scored, row, inherited, false);
     error_tracker_start(evaluator->checkpoint, serving, previous ? previous->serving : NULL,
                         previous ? previous->snapshot.after : NULL, &scored.rows,
                         scored.served_errors ? scored.served_errors : scored.errors,
@@ -335,7 +264,7 @@ static int take_row(struct evaluator *evaluator, const struct scored_rows *score
     const size_t first = index * serving->stats->target_count;
     if (read_targets(evaluator, &scored->rows, index, source, err))
         return -1;
-    blend_row(evaluator, scored, index, evaluator->snapshot.after, true);
+    scored_rows_blend(scored, index, evaluator->snapshot.after, true);
     const struct error_tracker_row row = {
         .time = time_add(scored->rows.times[index], serving->spec->horizon),
         .labels = evaluator->labels,
@@ -399,37 +328,6 @@ static bool find_unread(const struct evaluator *evaluator, int64_t now, int64_t 
     return follow_on;
 }
 
-/* The rival's errors on the same rows, or NULL. With another choice of features it needs rows of
- * its own, and has NaN for one that it lacks. */
-static double *score_rival(const struct model_bundle *rival, const struct feature_spec *spec,
-                           const struct dataset *rows, const struct sample_source *source,
-                           struct error *err)
-{
-    if (rows->count == 0 || feature_choice_equal(&rival->spec->choice, &spec->choice))
-        return score_errors(rival->model, rows, err);
-    struct dataset own;
-    const struct window_size size = {.bytes = MOST_BYTES_AT_ONCE, .skips_counting = true};
-    if (dataset_build_after(&own, rival->spec, &size, source,
-                            time_add(rows->times[0], spec->horizon - spec->step),
-                            time_add(rows->times[rows->count - 1], spec->horizon), err))
-        return NULL;
-    double *own_errors = score_errors(rival->model, &own, err);
-    double *errors = own_errors ? calloc(rows->count * spec->value_count, sizeof *errors) : NULL;
-    for (size_t row = 0, at = 0; errors && row < rows->count; row++) {
-        while (at < own.count && own.times[at] < rows->times[row])
-            at++;
-        const bool has_row = at < own.count && own.times[at] == rows->times[row];
-        for (size_t v = 0; v < spec->value_count; v++)
-            errors[row * spec->value_count + v] =
-                has_row ? own_errors[at * spec->value_count + v] : NAN;
-    }
-    if (own_errors && !errors)
-        error_no_memory(err);
-    free(own_errors);
-    dataset_free(&own);
-    return errors;
-}
-
 /* A curve's row costs as much as one for each horizon. But all since the checkpoint must fit. */
 static size_t rows_at_once(const struct feature_spec *spec)
 {
@@ -454,16 +352,12 @@ int evaluator_update(struct evaluator *evaluator, const struct sample_source *so
     evaluator->read_until = now;
 
     const struct feature_spec *spec = evaluator->serving->spec;
-    struct scored_rows scored = {0};
+    struct scored_rows scored = {evaluator->serving, .committee = evaluator->committee};
     const struct window_size size = {
-        .rows = rows_at_once(spec), .bytes = MOST_BYTES_AT_ONCE, .skips_counting = true};
+        .rows = rows_at_once(spec), .bytes = SCORED_ROWS_MOST_BYTES, .skips_counting = true};
     if (dataset_build_after(&scored.rows, spec, &size, source, after, now, err))
         return -1;
-    int result = score_rows(evaluator, &scored, source, err);
-    if (result == 0 && evaluator->rival) {
-        scored.rival_errors = score_rival(evaluator->rival, spec, &scored.rows, source, err);
-        result = scored.rival_errors ? 0 : -1;
-    }
+    int result = scored_rows_score(&scored, evaluator->rival, source, err);
     if (result == 0)
         result = take_rows(evaluator, &scored, follow_on, source, findings, err);
     scored_rows_free(&scored);

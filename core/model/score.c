@@ -56,16 +56,22 @@ double *score_outputs(const struct tanhd_model *model, const struct dataset *row
     return outputs;
 }
 
-double *score_errors(const struct tanhd_model *model, const struct dataset *rows, struct error *err)
+double *score_errors_of(const struct tanhd_model *model, const struct dataset *rows,
+                        const double *outputs, struct error *err)
 {
     const size_t targets = score_targets(rows);
-    double *outputs = score_outputs(model, rows, err);
-    double *errors =
-        outputs ? calloc_or_error(rows->count * targets + 1, sizeof *errors, err) : NULL;
+    double *errors = calloc_or_error(rows->count * targets + 1, sizeof *errors, err);
     for (size_t row = 0; errors && row < rows->count; row++)
         for (size_t t = 0; t < targets; t++)
             errors[row * targets + t] =
                 score_error(model, rows, row, t, outputs + row * rows->outputs);
+    return errors;
+}
+
+double *score_errors(const struct tanhd_model *model, const struct dataset *rows, struct error *err)
+{
+    double *outputs = score_outputs(model, rows, err);
+    double *errors = outputs ? score_errors_of(model, rows, outputs, err) : NULL;
     free(outputs);
     return errors;
 }

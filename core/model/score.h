@@ -18,9 +18,12 @@ size_t score_targets(const struct dataset *rows);
 double *score_errors(const struct tanhd_model *model, const struct dataset *rows,
                      struct error *err);
 
-/* The two halves of that: [rows][outputs], likewise released, and one error from a row's. */
+/* The two halves of that: [rows][outputs], likewise released, and the errors from those. */
 double *score_outputs(const struct tanhd_model *model, const struct dataset *rows,
                       struct error *err);
+double *score_errors_of(const struct tanhd_model *model, const struct dataset *rows,
+                        const double *outputs, struct error *err);
+/* One error, from that row's outputs. */
 double score_error(const struct tanhd_model *model, const struct dataset *rows, size_t row,
                    size_t target, const double *outputs);
 
