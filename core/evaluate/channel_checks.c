@@ -117,9 +117,8 @@ static bool describe_reject(void *context, const struct sample *sample)
         return false;
     }
     snprintf(reject->text, sizeof reject->text, "%.7g", sample->number);
-    for (size_t i = 0; i < channel->missing.count; i++)
-        if (sample->number == channel->missing.items[i])
-            return false;
+    if (channel_spec_is_marker(channel, sample->number))
+        return false;
     const bool is_in_range = channel->min <= sample->number && sample->number <= channel->max;
     reject->defect =
         is_in_range && channel->categories.count > 0 ? LABEL_UNKNOWN_CLASS : LABEL_OUT_OF_RANGE;

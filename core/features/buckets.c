@@ -33,10 +33,8 @@ static double category_of(const struct word_list *categories, const char *word, 
 
 static inline bool is_ruled_out(const struct channel_spec *channel, double number)
 {
-    for (size_t i = 0; i < channel->missing.count; i++)
-        if (number == channel->missing.items[i])
-            return true;
-    return number < channel->min || number > channel->max;
+    return channel_spec_is_marker(channel, number) || number < channel->min ||
+           number > channel->max;
 }
 
 double bucket_value_of(const struct channel_spec *channel, const struct sample *sample)

@@ -77,6 +77,16 @@ int channel_spec_make_condition(struct channel_spec **made, const struct formula
 /* Whether both give the same values. Either may be NULL. */
 bool channel_spec_equal(const struct channel_spec *a, const struct channel_spec *b);
 
+/* Whether the number is among those of `missing`. A device that sends floats of 32 bits cannot say
+ * -999.9 exactly, so the nearest such float counts too. */
+static inline bool channel_spec_is_marker(const struct channel_spec *channel, double number)
+{
+    for (size_t i = 0; i < channel->missing.count; i++)
+        if (number == channel->missing.items[i] || number == (float)channel->missing.items[i])
+            return true;
+    return false;
+}
+
 bool channel_spec_has_name(const struct channel_spec *channel, const char *name);
 
 /* The channel with this name among those beneath a formula, at any depth; or NULL. */

@@ -36,9 +36,10 @@ static void the_last_sample_is_held_for_three_steps(void **state)
 static void a_gap_or_a_rejected_value_ends_the_hold(void **state)
 {
     (void)state;
-    const double no_readings[] = {GAP, 85, -1, 101};
+    const double no_readings[] = {GAP, 85, 99.9, 99.9f, -1, 101};
     for (size_t i = 0; i < ARRAY_LENGTH(no_readings); i++) {
-        struct fixture *f = fixture_open(PLAIN "[channel x]\nmissing = 85.0\nmin = 0\nmax = 100");
+        struct fixture *f =
+            fixture_open(PLAIN "[channel x]\nmissing = 85.0, 99.9\nmin = 0\nmax = 100");
         add_number(f, "x", 1, 7);
         add_number(f, "x", 2, no_readings[i]);
         expect_values(features_at(f, 10), 7);
