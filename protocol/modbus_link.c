@@ -49,11 +49,11 @@
     X(modbus_get_socket)
 /* clang-format on */
 
-/* How far a unit on a serial line has come in getting back in step. */
+/* How far a unit on a serial line has come in getting in step. It starts from {0}. */
 struct recovery {
-    int64_t silence;  /* That it has to keep. 0 if it is in step. */
+    bool has_answered, is_in_step;
+    int64_t silence;  /* That it has to keep. */
     int64_t heard_at; /* When that began, by the monotonic clock. */
-    bool has_answered;
 };
 
 struct modbus_link {
@@ -291,8 +291,8 @@ static enum modbus_outcome end_request(struct modbus_link *link, const struct mo
     }
     explain_silence(link, peer, cause, err);
     if (peer->url.is_serial)
-        link->recoveries[peer->unit] =
-            (struct recovery){RECOVERY_TIMEOUTS * peer->timeout, .heard_at = time_monotonic()};
+        link->recoveries[peer->unit] = (struct recovery){
+            .silence = RECOVERY_TIMEOUTS * peer->timeout, .heard_at = time_monotonic()};
     /* A TCP peer that has lost power never says so, and a late reply would be out of step. */
     const bool is_port_well = cause == ETIMEDOUT || cause > MODBUS_ENOBASE;
     if (!peer->url.is_serial || !is_port_well || ++link->failures == FAILURES_TO_REOPEN)
@@ -310,7 +310,7 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
     if (recovery->has_answered) {
         if (modbus_link_delay(link, peer->unit) > 0)
             return MODBUS_TOO_SOON;
-        *recovery = (struct recovery){0};
+        *recovery = (struct recovery){.is_in_step = true};
     }
     uint8_t bits[MODBUS_MOST_BITS + 8] = {0};
     const int first = (int)address, many = (int)count;
@@ -326,8 +326,10 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
     for (uint32_t i = 0; register_table_has_bits(table) && i < count; i++)
         words[i] = bits[i];
     const enum modbus_outcome outcome = end_request(link, peer, result, err);
-    if (outcome == MODBUS_SILENT || recovery->silence == 0)
+    if (outcome == MODBUS_SILENT || recovery->is_in_step || !peer->url.is_serial)
         return outcome;
+    /* If that reply was an old one, this request's own is still to come. */
+    recovery->silence = time_later(recovery->silence, peer->timeout);
     recovery->has_answered = true;
     recovery->heard_at = time_monotonic();
     return MODBUS_TOO_SOON;

@@ -4,7 +4,8 @@
  * A reply on a serial line does not say which request it answers. One that comes after its timeout
  * could pass for the reply to the next read, and every reading after it would be off by one. So a
  * unit that has failed to answer is out of step, until it has answered a read and has then been
- * silent for long enough that no more replies are expected. That first answer is dropped. */
+ * silent for long enough that no more replies are expected. That first answer is dropped.
+ * On a new link every unit starts so, since the port's last user may have left a request open. */
 #ifndef PROTOCOL_MODBUS_LINK_H
 #define PROTOCOL_MODBUS_LINK_H
 

@@ -24,6 +24,7 @@
 #define LOOP_PATIENCE (2 * SECOND) /* A loop that takes longer to answer counts as hung. */
 #define STOP_PATIENCE (10 * SECOND)
 #define SILENCES_TO_INVALIDATE 8 /* Between tries, since each may cost a timeout. */
+#define MOST_WAITS 4             /* For one read. Another section may keep upsetting the unit. */
 #define LATE_CYCLES_TO_WARN 5
 #define HEARTBEAT_PERIOD 32768 /* Which every type of register can count to. */
 
@@ -61,7 +62,6 @@ struct modbus_poller {
 
     struct modbus_report *report; /* Kept from cycle to cycle. The loop gets copies. */
     unsigned silences;            /* Cycles in a row in which the unit did not answer. */
-    int64_t delay;                /* After a read that was too soon. */
     unsigned late_cycles;
     uint32_t heartbeat;
     int64_t merged_at; /* By the monotonic clock. */
@@ -142,23 +142,41 @@ static bool split_request(struct modbus_poller *poller, size_t first, size_t end
     return best != first;
 }
 
+/* Waits, without keeping the line, for a unit that is getting in step. Returns MODBUS_SILENT if the
+ * section stops meanwhile. */
 static enum modbus_outcome request_read(struct modbus_poller *poller, size_t first, uint32_t count,
                                         uint16_t *words, struct error *err)
 {
     const struct register_place *place = &poller->reads[first].place;
-    struct modbus_link *link = modbus_line_begin_turn(poller->line, poller->pause);
-    const enum modbus_outcome outcome =
-        modbus_link_read(link, &poller->peer, place->table, place->address, count, words, err);
-    poller->delay = modbus_link_delay(link, poller->peer.unit);
-    modbus_line_end_turn(poller->line);
-    if (outcome == MODBUS_SILENT)
-        note_silence(poller, err);
-    return outcome;
+    const struct modbus_peer *peer = &poller->peer;
+    for (unsigned waits = 0;; waits++) {
+        struct modbus_link *link = modbus_line_begin_turn(poller->line, poller->pause);
+        const enum modbus_outcome outcome =
+            modbus_link_read(link, peer, place->table, place->address, count, words, err);
+        const int64_t delay = modbus_link_delay(link, peer->unit);
+        modbus_line_end_turn(poller->line);
+        if (outcome == MODBUS_SILENT)
+            note_silence(poller, err);
+        if (outcome != MODBUS_TOO_SOON)
+            return outcome;
+        if (waits == MOST_WAITS) {
+            error_set(err, ERROR_SYSTEM,
+                      "unit %u on %s keeps answering late or not at all; check timeout and the "
+                      "addresses in each section that reads it",
+                      peer->unit, peer->url.line);
+            note_silence(poller, err);
+            return MODBUS_SILENT;
+        }
+        if (!mailbox_sleep(poller->mailbox, delay))
+            return MODBUS_SILENT;
+        if (first == 0) /* Nothing has been read yet, so this is now a later cycle. */
+            poller->report->time =
+                time_later(poller->report->time, time_step_ended(clock_wall(), poller->every));
+    }
 }
 
-/* Returns MODBUS_DONE if every request has had an answer, even a refusal. It stops early if the
- * section does. */
-static enum modbus_outcome read_all(struct modbus_poller *poller)
+/* Returns false if the unit is silent. It stops early if the section does. */
+static bool read_all(struct modbus_poller *poller)
 {
     struct modbus_report *report = poller->report;
     char *trouble = report->troubles[MODBUS_TROUBLE_READ];
@@ -170,8 +188,8 @@ static enum modbus_outcome read_all(struct modbus_poller *poller)
         struct error err;
         const size_t end = plan_request(poller, first, &count);
         const enum modbus_outcome outcome = request_read(poller, first, count, words, &err);
-        if (outcome == MODBUS_SILENT || outcome == MODBUS_TOO_SOON)
-            return outcome;
+        if (outcome == MODBUS_SILENT)
+            return false;
         if (outcome == MODBUS_BAD_RANGE && split_request(poller, first, end))
             continue;
         const struct polled_read *start = &poller->reads[first];
@@ -198,7 +216,7 @@ static enum modbus_outcome read_all(struct modbus_poller *poller)
         poller->reads[i].starts_request = false;
     if (merges_again)
         poller->merged_at = clock_monotonic();
-    return MODBUS_DONE;
+    return true;
 }
 
 /* Writing. Each item has a request of its own, so no register between two is ever touched. */
@@ -345,8 +363,8 @@ static bool ask_for_values(struct modbus_poller *poller)
     return has_values;
 }
 
-/* A cycle that is too soon reports nothing. What goes wrong with a write is in the next report. */
-static enum modbus_outcome run_cycle(struct modbus_poller *poller, int64_t time)
+/* Returns false if the unit is silent. What goes wrong with a write is in the next report. */
+static bool run_cycle(struct modbus_poller *poller, int64_t time)
 {
     struct modbus_report *report = poller->report;
     report->time = time;
@@ -354,26 +372,24 @@ static enum modbus_outcome run_cycle(struct modbus_poller *poller, int64_t time)
         report->readings[i] = NAN;
     if (poller->read_count > 0)
         *report->failure = *report->troubles[MODBUS_TROUBLE_READ] = '\0';
-    const enum modbus_outcome outcome = read_all(poller);
-    if (outcome == MODBUS_TOO_SOON)
-        return outcome;
-    if (outcome == MODBUS_SILENT || poller->write_count == 0) {
+    const bool has_answered = read_all(poller);
+    if (!has_answered || poller->write_count == 0) {
         post_report(poller, false);
         /* The unit may be deaf to one request only, and must not go on trusting old values. */
-        if (outcome == MODBUS_SILENT && poller->silences % SILENCES_TO_INVALIDATE == 0)
+        if (!has_answered && poller->silences % SILENCES_TO_INVALIDATE == 0)
             turn_validity_off(poller);
-        return outcome;
+        return has_answered;
     }
     const bool has_values = ask_for_values(poller);
     *report->failure = '\0';
     *report->troubles[MODBUS_TROUBLE_WRITE] = *report->troubles[MODBUS_TROUBLE_RANGE] = '\0';
     if (has_values ? write_all(poller) : turn_validity_off(poller))
-        return MODBUS_DONE;
+        return true;
     if (poller->read_count > 0) /* The next reads may work, and would then clear the failure. */
         memcpy(report->troubles[MODBUS_TROUBLE_WRITE], report->failure, MODBUS_TROUBLE_SIZE);
     if (has_values)
         turn_validity_off(poller);
-    return MODBUS_SILENT;
+    return false;
 }
 
 static void note_pace(struct modbus_poller *poller, int64_t took)
@@ -397,24 +413,17 @@ static int64_t backoff(const struct modbus_poller *poller)
 }
 
 /* Cycles begin, and are dated, at multiples of `every`, so that devices line up in rows. The first
- * does not wait for one, nor does a cycle that is tried again for having been too soon. */
+ * does not wait for one. */
 static void run(struct mailbox *mailbox, void *argument)
 {
     struct modbus_poller *poller = *(struct modbus_poller **)argument;
     for (int64_t time = clock_wall_ms(), last = INT64_MIN;;) {
         const int64_t began = clock_monotonic();
         if (time != last) { /* A clock that is being slowed may not have reached the next yet. */
-            const enum modbus_outcome outcome = run_cycle(poller, time);
-            if (outcome == MODBUS_TOO_SOON) {
-                if (!mailbox_sleep(mailbox, poller->delay))
-                    break;
-                time = time_later(time, time_step_ended(clock_wall(), poller->every));
-                continue;
-            }
-            poller->silences = outcome == MODBUS_SILENT ? poller->silences + 1 : 0;
+            poller->silences = run_cycle(poller, time) ? 0 : poller->silences + 1;
             note_pace(poller, poller->silences ? 0 : clock_monotonic() - began);
         }
-        last = time_step_ended(time, poller->every);
+        last = time_step_ended(poller->report->time, poller->every);
         if (!mailbox_sleep(mailbox, backoff(poller)) ||
             !mailbox_sleep(mailbox, poller->every - time_phase(clock_wall(), poller->every)))
             break;

@@ -36,7 +36,9 @@ class Unit:
         self.holding, self.inputs = dict(holding), dict(inputs)
         self.coils, self.discrete = set(coils), set(discrete)  # Those that are on at the start.
         self.delay = 0
-        self.next_delays = []  # One for each of the next requests, in place of `delay`.
+        self.next_delays = {}  # By address, a list for its next requests, in place of `delay`.
+        self.deaf_to = None  # An address.
+        self.turn = None
         self.exception = None
         self.tamper = None  # Changes each reply's bytes.
 
@@ -44,7 +46,11 @@ class Unit:
         self.holding.update(enumerate(to_words(value, kind, order), address))
 
     async def act(self, code, start, address, count, registers, values):
-        await asyncio.sleep(self.next_delays.pop(0) if self.next_delays else self.delay)
+        if address == self.deaf_to:
+            await asyncio.sleep(3600)
+        delays = self.next_delays.get(address)
+        async with self.turn:  # A device answers in the order in which it was asked.
+            await asyncio.sleep(delays.pop(0) if delays else self.delay)
         if self.exception:
             return ExcCodes(self.exception)
         if code in (1, 2, 5, 15):
@@ -60,6 +66,7 @@ class Unit:
         def bits(on):
             return [SimData(0, values=[i in on for i in range(2400)], datatype=DataType.BITS)]
 
+        self.turn = asyncio.Lock()
         words = [SimData(0, count=41000, datatype=DataType.REGISTERS)]
         tables = (bits(self.coils), bits(self.discrete), words, list(words))
         return SimDevice(number, tables, action=self.act)

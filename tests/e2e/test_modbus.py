@@ -1,8 +1,8 @@
 """Reading Modbus devices, and tanhctl probe."""
 
+import contextlib
 import json
 import math
-import os
 import random
 from pathlib import Path
 
@@ -106,13 +106,13 @@ def test_each_fault_gives_one_gap_and_a_problem_and_passes(serve, start_daemon, 
     unit = Unit({0: 1, 10: 2})
     server = serve(unit, serial)
     read = "a holding 0 int16, b holding 10 int16"
-    daemon = start_daemon(section(server, read, timeout="150ms"))
+    daemon = start_daemon(section(server, read, timeout="250ms"))
     noise = random.Random(1)
     faults = [
         ("tamper", lambda data: b"", "timed out"),
         ("tamper", lambda data: data[:-1], "timed out"),
         ("tamper", lambda data: noise.randbytes(300), "garbled"),
-        ("delay", 0.2, "timed out"),
+        ("delay", 0.3, "timed out"),
         ("exception", 6, "device busy"),
         ("exception", 11, "the gateway works"),
     ]
@@ -133,11 +133,16 @@ def test_each_fault_gives_one_gap_and_a_problem_and_passes(serve, start_daemon, 
     assert (None, None) not in zip(values["a"], values["a"][1:])
 
 
+def assert_no_value_is_swapped(daemon):
+    values = daemon.values()
+    assert set(values["a"]) <= {1, None} and set(values["b"]) <= {2, None}
+
+
 @pytest.mark.parametrize(
     "reads, delays",
     [
-        (["a holding 0 int16, b holding 10 int16"], [0.8, 1.0, 0.4, 0.45]),
-        (["a holding 0 int16", "b holding 10 int16"], [0.8, 0.45]),
+        (["a holding 0 int16, b holding 10 int16"], [0.8, 0.75, 0.3]),
+        (["a holding 0 int16", "b holding 10 int16"], [0.8]),
     ],
     ids=["the reply to the retry is late too", "another section has the same unit"],
 )
@@ -147,24 +152,49 @@ def test_a_late_serial_reply_is_never_taken_for_another(serve, start_daemon, rea
     config = [section(server, read, f"s{n}", timeout="500ms") for n, read in enumerate(reads)]
     daemon = start_daemon("".join(config))
     wait_for_newest(daemon, a=1, b=2)
-    unit.next_delays = list(delays)
-    wait_for_problem(daemon, "timed out")
+    unit.next_delays = {0: list(delays)}
     server.wait_for_requests(20)
     wait_for_newest(daemon, a=1, b=2)
-    values = daemon.values()
-    assert set(values["a"]) <= {1, None} and set(values["b"]) <= {2, None}
+    assert not unit.next_delays[0]
+    assert_no_value_is_swapped(daemon)
+
+
+def test_a_late_serial_reply_does_no_harm_after_a_restart(serve, start_daemon):
+    unit = Unit({0: 1, 10: 2})
+    server = serve(unit, serial=True)
+    read = "a holding 0 int16, b holding 10 int16"
+    daemon = start_daemon(section(server, read, timeout="200ms", every="500ms"))
+    wait_for_newest(daemon, a=1, b=2)
+    unit.delay, unit.next_delays = 0.02, {10: [1.5]}
+    wait_for_problem(daemon, "timed out")
+    daemon.configure(section(server, read, timeout="2s"))
+    daemon.restart()
+    server.wait_for_requests(10)
+    wait_for_newest(daemon, a=1, b=2)
+    assert_no_value_is_swapped(daemon)
 
 
 def test_a_reply_that_is_too_late_for_probe_does_not_reach_the_daemon(serve, start_daemon):
     unit = Unit({0: 1, 1: 0, 2: 0, 3: 0, 10: 2, 11: 0, 12: 0, 13: 0})
     server = serve(unit, serial=True)
-    daemon = start_daemon(section(server, "a holding 0 int64 cdab"))
+    daemon = start_daemon(section(server, "a holding 0 int64 cdab", timeout="1s"))
     wait_for_newest(daemon, a=1)
-    unit.delay = 0.8
+    unit.next_delays = {10: [1]}
     late = run("tanhctl", "probe", server.url, "holding", 10, "--timeout", "400ms", status=1)
     server.wait_for_requests(3)
-    assert set(daemon.values()["a"]) == {1}
+    assert set(daemon.values()["a"]) - {None} == {1}
     assert "or allow a longer timeout" in late.stderr
+
+
+def test_a_long_cycle_ends_though_another_section_keeps_upsetting_its_unit(serve, start_daemon):
+    unit = Unit({10 * n: n for n in range(30)})
+    unit.delay, unit.deaf_to = 0.04, 999
+    server = serve(unit, serial=True)
+    read = ", ".join(f"r{n} holding {10 * n} int16" for n in range(30))
+    deaf = section(server, "x holding 999 int16", "deaf", timeout="50ms")
+    daemon = start_daemon(deaf + section(server, read, timeout="500ms"))
+    wait_for_problem(daemon, "modbus deaf: ")
+    wait_for_newest(daemon, r29=29)
 
 
 def test_a_device_that_closes_an_idle_connection_causes_no_gap(serve, start_daemon):
@@ -180,11 +210,14 @@ def test_a_dead_unit_does_not_hold_up_the_others_on_its_line(serve, start_daemon
     units = {1: Unit({0: 1}), 2: Unit({0: 2}), 3: Unit({0: 3})}
     units[2].tamper = lambda data: b""
     server = serve(units, serial=True)
+    timeouts = {1: "1s", 2: "100ms", 3: "1s"}
     config = [
-        section(server, f"u{n} holding 0 int16", f"s{n}", unit=n, timeout="100ms") for n in units
+        section(server, f"u{n} holding 0 int16", f"s{n}", unit=n, timeout=timeouts[n])
+        for n in units
     ]
     daemon = start_daemon("".join(config))
     wait_for_problem(daemon, "modbus s2: timed out: unit 2")
+    wait_for_newest(daemon, u1=1, u3=3)
     server.wait_for_requests(4, unit=2)
     since = len(server.requests)
     server.wait_for_requests(20, unit=3)
@@ -211,8 +244,12 @@ def test_a_reload_keeps_a_shared_port_and_frees_one_that_is_not_used(serve, star
     daemon = start_daemon(first + section(server, "b holding 0 int16", unit=2))
 
     def descriptors():
-        links = Path(f"/proc/{daemon.process.pid}/fd").iterdir()
-        return {each.name for each in links if os.path.realpath(each) == str(server.port.resolve())}
+        found = set()
+        for link in Path(f"/proc/{daemon.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # It has just been closed.
+                if link.readlink() == server.port.resolve():
+                    found.add(link.name)
+        return found
 
     wait_for_newest(daemon, a=1, b=2)
     before = descriptors()
