@@ -53,6 +53,7 @@ void sample_clock_note(struct sample_clock *clock, uint64_t frames, int64_t now)
     } else if (clock->state == SAMPLE_CLOCK_BEHIND && lag <= SAMPLE_CLOCK_LATE) {
         enter(clock, SAMPLE_CLOCK_RUNNING, lag, now);
     }
+    clock->lag = lag;
     clock->least_lag = time_earlier(clock->least_lag, lag);
     if (lag < clock->gained_lag - GAIN) {
         clock->gained_lag = lag;
@@ -89,10 +90,17 @@ struct sample_verdict sample_clock_decide(struct sample_clock *clock, int64_t no
         if (!has_ended && now - clock->gained_at < PATIENCE &&
             (is_behind || now - clock->state_since < LONGEST_SETTLING))
             return (struct sample_verdict){.action = SAMPLES_HOLD};
-        if (is_behind)
-            verdict = (struct sample_verdict){SAMPLES_DROP, .lost = duration + clock->least_lag};
-        clock->origin += clock->least_lag;
+        const int64_t least = clock->least_lag, risen = clock->lag - least;
+        const bool has_fallen_behind = !is_behind && risen > SAMPLE_CLOCK_LATE;
+        clock->origin += least;
         clock->corrected_at = now;
+        if (has_fallen_behind && !has_ended) {
+            enter(clock, SAMPLE_CLOCK_BEHIND, risen, now);
+            return (struct sample_verdict){.action = SAMPLES_HOLD};
+        }
+        if (is_behind || has_fallen_behind)
+            verdict = (struct sample_verdict){SAMPLES_DROP,
+                                              .lost = duration + (is_behind ? least : risen)};
         enter(clock, SAMPLE_CLOCK_RUNNING, 0, now);
         clock->least_lag = INT64_MAX;
     }

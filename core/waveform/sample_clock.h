@@ -27,6 +27,7 @@ struct sample_clock {
     bool follows; /* That frame comes straight after those that were sent. */
 
     int64_t state_since, sent_at;
+    int64_t lag;                   /* Of the last read. */
     int64_t least_lag;             /* Since the state began, or the last correction. */
     int64_t gained_lag, gained_at; /* When the lag last fell markedly. */
     int64_t corrected_at;

@@ -183,7 +183,8 @@ int waveform_write_start(struct waveform_write *write, struct sample_batch *batc
     for (size_t i = 0; i < write->count; i++) {
         struct part *part = &write->parts[i];
         struct waveform_work *work = &part->job.work;
-        const bool is_same_sender = waveform_note_sender(part->waveform, request->client);
+        const bool is_same_sender =
+            waveform_note_sender(part->waveform, client_number(request->client));
         if (!json_object_get(request->fields, "time")) {
             work->parcel.may_be_late = SAMPLE_CLOCK_LATE;
             work->parcel.may_be_early =

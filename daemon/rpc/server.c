@@ -32,6 +32,7 @@
 struct client {
     struct server *server;
     LIST_ENTRY(client) link;
+    uint64_t number;
     uv_pipe_t pipe;
     bool privileged;
     bool closing, closed;
@@ -297,6 +298,11 @@ static void advance(struct client *client)
     }
 }
 
+uint64_t client_number(const struct client *client)
+{
+    return client->number;
+}
+
 struct session *client_session(struct client *client)
 {
     return &client->session;
@@ -399,6 +405,7 @@ static void on_connection(uv_stream_t *listener, int status)
         return;
     }
     client->server = server;
+    client->number = ++server->accepted;
     client->outbox = (struct outbox){stream_of(client), .on_sent = on_sent};
     STAILQ_INIT(&client->requests);
     LIST_INSERT_HEAD(&server->clients, client, link);

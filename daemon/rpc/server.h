@@ -14,7 +14,8 @@ struct server {
     const char *path; /* Once it listens. */
     uv_pipe_t listener;
     LIST_HEAD(, client) clients;
-    size_t count; /* Of those that have not been hung up on. */
+    size_t count;      /* Of those that have not been hung up on. */
+    uint64_t accepted; /* All that have ever connected. */
     size_t held_bytes;
     uv_idle_t turns; /* Runs while some have had to stop in the middle of their input. */
     bool stopping;
@@ -50,5 +51,8 @@ struct session {
 };
 
 struct session *client_session(struct client *client);
+
+/* From 1. Unlike its address, it is never that of an earlier client. */
+uint64_t client_number(const struct client *client);
 
 #endif

@@ -24,7 +24,7 @@ struct waveform {
     bool is_stopped;
 
     struct waveform_view view;
-    const void *sender;
+    uint64_t sender;
     unsigned holes;
 };
 
@@ -38,7 +38,7 @@ const struct waveform_view *waveform_view_of(const struct waveform *waveform)
     return &waveform->view;
 }
 
-bool waveform_note_sender(struct waveform *waveform, const void *sender)
+bool waveform_note_sender(struct waveform *waveform, uint64_t sender)
 {
     const bool is_same = waveform->sender == sender;
     waveform->sender = sender;

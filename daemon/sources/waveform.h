@@ -28,8 +28,9 @@ void waveform_tell(struct waveform *waveform, const struct waveform_work *work);
 /* Fails with ERROR_BUSY if too many samples are waiting to be analysed. */
 int waveform_check_room(const struct waveform *waveform, struct error *err);
 
-/* Notes who sends now, and returns whether the last samples were theirs too. */
-bool waveform_note_sender(struct waveform *waveform, const void *sender);
+/* Notes the number of the client that sends now, and returns whether the last samples were theirs
+ * too. */
+bool waveform_note_sender(struct waveform *waveform, uint64_t sender);
 
 const struct waveform_spec *waveform_spec_of(const struct waveform *waveform);
 const struct waveform_view *waveform_view_of(const struct waveform *waveform);

@@ -119,6 +119,21 @@ static void a_loss_is_never_bridged_even_within_a_backlog(void **state)
     }
 }
 
+static void a_loss_in_the_first_half_second_is_not_bridged_either(void **state)
+{
+    (void)state;
+    for (int64_t lost = 0; lost < 2; lost++) { /* A delay first. */
+        struct rig rig = start();
+        run(&rig, 50 * MILLISECOND, 256, 1);
+        wait_until(&rig, rig.measured + 300 * MILLISECOND);
+        rig.measured += lost * 300 * MILLISECOND;
+        rig.has_lost = lost;
+        run(&rig, MINUTE, 256, 1);
+        assert_true(rig.sent > INT64_C(58) * RATE && (rig.dropped > 0) == lost);
+        assert_in_range(rig.worst_error, 0, 20 * MILLISECOND);
+    }
+}
+
 static void twice_the_rate_is_refused(void **state)
 {
     (void)state;
@@ -134,6 +149,7 @@ int main(void)
         cmocka_unit_test(a_sensor_that_is_some_percent_off_has_no_gaps),
         cmocka_unit_test(a_delay_loses_nothing_even_at_the_start),
         cmocka_unit_test(a_loss_is_never_bridged_even_within_a_backlog),
+        cmocka_unit_test(a_loss_in_the_first_half_second_is_not_bridged_either),
         cmocka_unit_test(twice_the_rate_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

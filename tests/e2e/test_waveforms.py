@@ -162,6 +162,15 @@ def test_unsteady_times_are_a_problem_unless_the_sender_says_that_they_continue(
     assert not daemon.source("waveform ax")["warnings"]
 
 
+def test_samples_do_not_continue_those_of_an_earlier_connection(start_daemon):
+    daemon = start_daemon(SMALL)
+    for at in (START + 100 * i + later for i in range(8) for later in (0, 1.3)):
+        with daemon.python() as client:
+            client.write_waveforms({"ax": square(0.5, 1)}, at, continues=True)
+        daemon.client.ok("status")  # The daemon has freed that connection by now.
+    assert set(levels(daemon).values()) == {None}
+
+
 @pytest.mark.parametrize(
     "fields, words",
     [
