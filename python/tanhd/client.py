@@ -89,6 +89,8 @@ def _model_text(file: bytes | PathLike) -> str:
 
 def _floats_text(samples: Iterable[float]) -> str:
     """Floats of 32 bits. The socket wants them little-endian, as every supported processor is."""
+    if isinstance(samples, (bytes, bytearray)):
+        raise TypeError("samples must be numbers, not bytes; decode them with numpy.frombuffer()")
     return base64.b64encode(array.array("f", iter(samples)).tobytes()).decode()
 
 
@@ -238,6 +240,8 @@ class Client:
 
         `time` is that of the first sample; without it, the last has just been measured. `continues`
         goes by the connection, so it needs a client that no other thread uses.
+
+        Numbers are taken as they are: divide 16-bit samples by 32768 to match a pipe or a WAV file.
         """
         reply = self.call(
             "write",

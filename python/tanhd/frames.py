@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import numbers
 import re
 import warnings
 from typing import Any, Iterable, Iterator, Sequence
@@ -84,7 +85,7 @@ def write_frames(
 def _bound(when: When | None, zone: str | None) -> When | None:
     """A start or an end, with `zone` if it has none of its own."""
     is_relative = isinstance(when, str) and re.match(r"now|[-+]", when)
-    if when is None or zone is None or is_relative or isinstance(when, (int, float)):
+    if when is None or zone is None or is_relative or isinstance(when, numbers.Real):
         return when
     return localize(pd.DatetimeIndex([when]), zone)[0]
 

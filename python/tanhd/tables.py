@@ -73,8 +73,9 @@ def localize(times: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
     located = times.tz_localize(zone or "UTC", ambiguous="NaT", nonexistent="NaT")
     if not located.hasnans:
         return located
+    direction = -1 if times[0] > times[-1] else 1  # pandas expects the oldest row first.
     try:
-        return times.tz_localize(zone, ambiguous="infer")
+        return times[::direction].tz_localize(zone, ambiguous="infer")[::direction]
     except Exception as cause:  # Its class differs between releases of pandas.
         raise ValueError(
             f"the clocks of {zone} skip or repeat {times[located.isna()][0]}, and the rows do not "

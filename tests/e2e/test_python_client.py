@@ -140,6 +140,8 @@ def test_waveforms(start_daemon):
         assert capture.time == BEGINNING and list(capture.samples) == square
         client.write_waveforms({"ax": [math.nan, *square[1:100]]}, START + 2.3, continues=True)
         assert client.read("ax.rms").values == [0.5, 0.5, None]
+        with pytest.raises(TypeError, match="not bytes"):
+            client.write_waveforms({"ax": bytes(200)})
         check_typed(client.status())
 
 

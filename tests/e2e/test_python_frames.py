@@ -100,6 +100,10 @@ def test_zones_and_the_hour_that_comes_twice(client):
     assert list(client.read_frame().index) == list(aware)
     local = client.read_frame("a", "2001-10-28 01:00", "now", zone="Europe/Madrid")
     pd.testing.assert_index_equal(local.index, aware[1:])
+    client.write_frame(naive.iloc[::-1], zone="Europe/Madrid")
+    assert list(client.read_frame()["a"]) == [0, 1, 2, 3, 4]
+    since = np.int64(aware[3].timestamp())
+    assert list(client.read_frame("a", since, zone="Europe/Madrid")["a"]) == [3, 4]
     with pytest.raises(ValueError, match="skip or repeat 2001-10-28 02:00"):
         client.write_frame(naive.iloc[:3], zone="Europe/Madrid")
     with pytest.warns(tanhd.TanhdWarning, match="taken as UTC"):
