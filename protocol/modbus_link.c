@@ -300,6 +300,15 @@ static enum modbus_outcome end_request(struct modbus_link *link, const struct mo
     return MODBUS_SILENT;
 }
 
+static enum modbus_outcome explain_delay(const struct modbus_peer *peer, struct error *err)
+{
+    error_set(err, ERROR_SYSTEM,
+              "unit %u on %s keeps sending late or unasked replies; check timeout, the addresses "
+              "in each section that reads it, and that the line has no other master",
+              peer->unit, peer->url.line);
+    return MODBUS_TOO_SOON;
+}
+
 enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modbus_peer *peer,
                                      enum register_table table, uint32_t address, uint32_t count,
                                      uint16_t *words, struct error *err)
@@ -309,7 +318,7 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
     struct recovery *recovery = &link->recoveries[peer->unit];
     if (recovery->has_answered) {
         if (modbus_link_delay(link, peer->unit) > 0)
-            return MODBUS_TOO_SOON;
+            return explain_delay(peer, err);
         *recovery = (struct recovery){.is_in_step = true};
     }
     uint8_t bits[MODBUS_MOST_BITS + 8] = {0};
@@ -332,7 +341,7 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
     recovery->silence = time_later(recovery->silence, peer->timeout);
     recovery->has_answered = true;
     recovery->heard_at = time_monotonic();
-    return MODBUS_TOO_SOON;
+    return explain_delay(peer, err);
 }
 
 /* A bit is set by the unit itself, with a mask. Reading its register and writing that back would

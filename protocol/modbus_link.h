@@ -18,6 +18,9 @@
 #define MODBUS_MOST_REGISTERS 125
 #define MODBUS_MOST_BITS 2000
 
+#define MODBUS_MOST_TRIES 5 /* Of a read that is too soon. After these, count the unit as silent.  \
+                             */
+
 enum modbus_outcome {
     MODBUS_DONE,
     MODBUS_BAD_RANGE, /* The unit refuses these addresses, and may accept a part of them. */
@@ -39,8 +42,8 @@ struct modbus_link;
 struct modbus_link *modbus_link_create(struct error *err);
 void modbus_link_close(struct modbus_link *link); /* Accepts NULL. */
 
-/* When these two fail, they say in *err what is wrong and what to check. Only a read can be too
- * soon, which is no failure. */
+/* Unless they return MODBUS_DONE, these two say in *err what is wrong and what to check. Only a
+ * read can be too soon. */
 
 enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modbus_peer *peer,
                                      enum register_table table, uint32_t address, uint32_t count,

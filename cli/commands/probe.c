@@ -39,14 +39,15 @@ static enum modbus_outcome read_in_step(const struct probe *probe, enum register
                                         uint32_t address, uint32_t count, uint16_t *words,
                                         struct error *err)
 {
-    enum modbus_outcome outcome;
-    /* The wait also follows a timeout, so that a daemon which shares the port gets no late reply.
-     */
-    do {
-        outcome = modbus_link_read(probe->link, &probe->peer, table, address, count, words, err);
+    for (int tries = 0; tries < MODBUS_MOST_TRIES; tries++) {
+        const enum modbus_outcome outcome =
+            modbus_link_read(probe->link, &probe->peer, table, address, count, words, err);
+        /* Also after a timeout, so that a daemon which shares the port gets no late reply. */
         time_sleep(modbus_link_delay(probe->link, probe->peer.unit));
-    } while (outcome == MODBUS_TOO_SOON);
-    return outcome;
+        if (outcome != MODBUS_TOO_SOON)
+            return outcome;
+    }
+    return MODBUS_SILENT;
 }
 
 /* Returns a new object with what is at the place, or with the device's refusal as "error". NULL if

@@ -24,7 +24,6 @@
 #define LOOP_PATIENCE (2 * SECOND) /* A loop that takes longer to answer counts as hung. */
 #define STOP_PATIENCE (10 * SECOND)
 #define SILENCES_TO_INVALIDATE 8 /* Between tries, since each may cost a timeout. */
-#define MOST_WAITS 4             /* For one read. Another section may keep upsetting the unit. */
 #define LATE_CYCLES_TO_WARN 5
 #define HEARTBEAT_PERIOD 32768 /* Which every type of register can count to. */
 
@@ -149,24 +148,19 @@ static enum modbus_outcome request_read(struct modbus_poller *poller, size_t fir
 {
     const struct register_place *place = &poller->reads[first].place;
     const struct modbus_peer *peer = &poller->peer;
-    for (unsigned waits = 0;; waits++) {
+    for (int tries = 1;; tries++) {
         struct modbus_link *link = modbus_line_begin_turn(poller->line, poller->pause);
         const enum modbus_outcome outcome =
             modbus_link_read(link, peer, place->table, place->address, count, words, err);
         const int64_t delay = modbus_link_delay(link, peer->unit);
         modbus_line_end_turn(poller->line);
-        if (outcome == MODBUS_SILENT)
-            note_silence(poller, err);
-        if (outcome != MODBUS_TOO_SOON)
-            return outcome;
-        if (waits == MOST_WAITS) {
-            error_set(err, ERROR_SYSTEM,
-                      "unit %u on %s keeps answering late or not at all; check timeout and the "
-                      "addresses in each section that reads it",
-                      peer->unit, peer->url.line);
+        if (outcome == MODBUS_SILENT ||
+            (outcome == MODBUS_TOO_SOON && tries == MODBUS_MOST_TRIES)) {
             note_silence(poller, err);
             return MODBUS_SILENT;
         }
+        if (outcome != MODBUS_TOO_SOON)
+            return outcome;
         if (!mailbox_sleep(poller->mailbox, delay))
             return MODBUS_SILENT;
         if (first == 0) /* Nothing has been read yet, so this is now a later cycle. */

@@ -3,7 +3,10 @@
 import contextlib
 import json
 import math
+import os
 import random
+import threading
+import tty
 from pathlib import Path
 
 import pytest
@@ -184,6 +187,32 @@ def test_a_reply_that_is_too_late_for_probe_does_not_reach_the_daemon(serve, sta
     server.wait_for_requests(3)
     assert set(daemon.values()["a"]) - {None} == {1}
     assert "or allow a longer timeout" in late.stderr
+
+
+def test_a_unit_that_answers_another_master_is_named(start_daemon):
+    reply = bytes.fromhex("01 03 08 0000 0000 0000 0000 95d7")  # Four registers, and the CRC.
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    has_ended = threading.Event()
+
+    def chatter():
+        while not has_ended.wait(0.05):
+            os.write(master, reply)
+
+    thread = threading.Thread(target=chatter)
+    thread.start()
+    try:
+        url = f"rtu://{os.ttyname(slave)}"
+        probe = run("tanhctl", "probe", url, "holding", 0, status=1)
+        daemon = start_daemon(f"[modbus plc]\nurl = {url}\nread = a holding 0 int64\n")
+        wait_for_problem(daemon, "that the line has no other master")
+        daemon.stop()
+    finally:
+        has_ended.set()
+        thread.join()
+        os.close(master)
+        os.close(slave)
+    assert "keeps sending late or unasked replies" in probe.stderr
 
 
 def test_a_long_cycle_ends_though_another_section_keeps_upsetting_its_unit(serve, start_daemon):
