@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/times.h"
 #include "base/units.h"
 #include "features/feature_spec.h"
@@ -31,6 +32,16 @@ static double category_of(const struct word_list *categories, const char *word, 
     return NAN;
 }
 
+/* "True" or "off" is 1 or 0, as it is among numbers, unless it is a category itself. */
+static double category_of_word(const struct word_list *categories, const char *word)
+{
+    const double listed = category_of(categories, word, 0);
+    unsigned marks;
+    if (isnan(listed) && field_classify(word, &marks) == FIELD_SWITCH)
+        return category_of(categories, NULL, field_is_on(word));
+    return listed;
+}
+
 static inline bool is_ruled_out(const struct channel_spec *channel, double number)
 {
     return channel_spec_is_marker(channel, number) || number < channel->min ||
@@ -42,7 +53,7 @@ double bucket_value_of(const struct channel_spec *channel, const struct sample *
     if (sample->kind == SAMPLE_GAP)
         return NAN;
     if (sample->kind == SAMPLE_WORD)
-        return category_of(&channel->categories, sample->word, 0);
+        return category_of_word(&channel->categories, sample->word);
     if (is_ruled_out(channel, sample->number))
         return NAN;
     if (channel->categories.count > 0)
