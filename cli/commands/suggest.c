@@ -9,6 +9,7 @@
 #include "base/names.h"
 #include "commands/command.h"
 #include "commands/table_args.h"
+#include "config/load.h"
 #include "suggest/trial.h"
 
 #define OPTION_TARGET 't'
@@ -70,6 +71,10 @@ static int open_tables(struct suggestion *suggestion, char *const *paths, size_t
         for (size_t k = 0; k < summary->skipped_count; k++)
             if (name_map_put(&suggestion->texts, summary->skipped[k], suggestion, err))
                 return -1;
+        for (size_t k = 0; k < summary->column_count; k++)
+            if (column_may_hold_states(summary->types[k]) &&
+                name_map_put(&suggestion->texts, summary->columns[k], suggestion, err))
+                return -1;
     }
     if (!can_read_again && suggestion->target && is_text(&suggestion->texts, suggestion->target))
         return error_set(err, ERROR_BAD_REQUEST,
@@ -79,6 +84,7 @@ static int open_tables(struct suggestion *suggestion, char *const *paths, size_t
         return 0;
     table_args_close(tables);
     tables->options.is_category = is_text;
+    tables->options.guesses_categories = true;
     tables->options.context = &suggestion->texts;
     return table_args_open(tables, paths, count, err);
 }
@@ -94,7 +100,7 @@ static int add_sample(void *context, size_t column, const struct sample *sample,
     return sample_set_add(loading->samples, loading->columns[column], sample, err);
 }
 
-static int add_channel(struct suggestion *suggestion, const char *name, size_t *capacity,
+static int add_channel(struct suggestion *suggestion, const struct column *column, size_t *capacity,
                        struct error *err)
 {
     struct proposal *proposal = &suggestion->proposal;
@@ -104,9 +110,9 @@ static int add_channel(struct suggestion *suggestion, const char *name, size_t *
         return error_no_memory(err);
     proposal->channels = channels;
     struct proposed_channel *channel = &channels[proposal->count++];
-    *channel = (struct proposed_channel){0};
+    *channel = (struct proposed_channel){.has_unit = column_has_unit(column)};
     const struct sample_source source = sample_set_source(suggestion->samples);
-    return profile_make(&channel->profile, name, &source, err);
+    return profile_make(&channel->profile, column->name, &source, err);
 }
 
 static int load_channels(struct suggestion *suggestion, struct error *err)
@@ -125,7 +131,7 @@ static int load_channels(struct suggestion *suggestion, struct error *err)
         for (size_t k = 0; result == 0 && k < summary->column_count; k++)
             if (!name_map_get(&seen, summary->columns[k]) &&
                 (name_map_put(&seen, summary->columns[k], suggestion, err) ||
-                 add_channel(suggestion, summary->columns[k], &capacity, err)))
+                 add_channel(suggestion, summary->types[k], &capacity, err)))
                 result = -1;
     }
     name_map_clear(&seen, NULL);
@@ -175,10 +181,17 @@ static int print_suggestion(const struct ctl *ctl, const struct suggestion *sugg
     struct error err;
     char *config = format_proposal(proposal), *text = NULL, step[UNITS_TEXT_SIZE];
     size_t size;
-    FILE *out = config ? open_memstream(&text, &size) : NULL;
+    struct settings *settings =
+        config ? settings_parse(config, "the suggestion", "/", NULL, &err) : NULL;
+    if (config && !settings) {
+        free(config);
+        return ctl_fail(ctl, &err);
+    }
+    FILE *out = settings ? open_memstream(&text, &size) : NULL;
     json_t *figures = NULL;
     if (out) {
-        figures = trial_run(proposal, config, suggestion->samples, user_kernel_cache(), out, &err);
+        figures =
+            trial_run(proposal, settings, suggestion->samples, user_kernel_cache(), out, &err);
         if (!figures)
             fprintf(out, "; No backtest could be made: %s\n", make_printable(err.message));
         fprintf(out, "\n%s", config);
@@ -199,6 +212,7 @@ static int print_suggestion(const struct ctl *ctl, const struct suggestion *sugg
     }
     json_decref(figures);
     free(text);
+    settings_free(settings);
     free(config);
     return status;
 }
@@ -213,6 +227,7 @@ static int propose(struct suggestion *suggestion, char *const *paths, size_t cou
         (suggestion->target && find_target(&suggestion->proposal, suggestion->target, err)))
         return -1;
     suggestion->proposal.path = paths[0];
+    suggestion->proposal.zone = suggestion->tables.zone ? zone_name(suggestion->tables.zone) : NULL;
     suggestion->proposal.now = time(NULL) * SECOND;
     return proposal_make(&suggestion->proposal, err);
 }

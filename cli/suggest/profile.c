@@ -11,7 +11,8 @@
 
 /* What loggers and transmitters write for no reading. One counts as that only if it lies further
  * from all other readings than MARKER_RANGES times their range. */
-static const double markers[] = {-127, -200, -999, -9999, -99999, -32768, 999, 9999, 32767, 65535};
+static const double markers[PROFILE_MOST_MARKERS] = {-99.9,  -127,   -200, -999, -999.9, -9999,
+                                                     -99999, -32768, 999,  9999, 32767,  65535};
 #define MARKER_RANGES 1
 
 #define FEWEST_RISES 20 /* Of a counter. */
@@ -58,40 +59,47 @@ static bool gather(void *context, const struct sample *sample)
     return !gathering->failed;
 }
 
-static double find_marker(const double *numbers, size_t count)
+static bool is_among(double number, const double *numbers, size_t count)
 {
-    for (size_t m = 0; m < ARRAY_LENGTH(markers); m++) {
-        double low = INFINITY, high = -INFINITY;
-        bool is_there = false;
-        for (size_t i = 0; i < count; i++) {
-            is_there |= numbers[i] == markers[m];
-            low = numbers[i] == markers[m] ? low : fmin(low, numbers[i]);
-            high = numbers[i] == markers[m] ? high : fmax(high, numbers[i]);
-        }
-        if (is_there && high > low &&
-            fmax(low - markers[m], markers[m] - high) > MARKER_RANGES * (high - low))
-            return markers[m];
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
+/* The range leaves out all that could be markers, or one would hide another. */
+static void find_markers(struct profile *profile, const double *numbers)
+{
+    double low = INFINITY, high = -INFINITY;
+    for (size_t i = 0; i < profile->readings; i++) {
+        if (is_among(numbers[i], markers, ARRAY_LENGTH(markers)))
+            continue;
+        low = fmin(low, numbers[i]);
+        high = fmax(high, numbers[i]);
     }
-    return NAN;
+    for (size_t m = 0; high > low && m < ARRAY_LENGTH(markers); m++)
+        if (fmax(low - markers[m], markers[m] - high) > MARKER_RANGES * (high - low) &&
+            is_among(markers[m], numbers, profile->readings))
+            profile->markers[profile->marker_count++] = markers[m];
 }
 
 /* `numbers` are newest first, and NaN for a word. */
 static int describe_numbers(struct profile *profile, const double *numbers, struct error *err)
 {
-    profile->missing = find_marker(numbers, profile->readings);
+    find_markers(profile, numbers);
     profile->is_whole = true;
     size_t rises = 0, falls = 0;
     double later = NAN;
     for (size_t i = 0; i < profile->readings; i++) {
         char text[UNITS_TEXT_SIZE];
-        if (isnan(numbers[i]) || numbers[i] == profile->missing)
+        if (isnan(numbers[i]) || is_among(numbers[i], profile->markers, profile->marker_count))
             continue;
         rises += later > numbers[i];
         falls += later < numbers[i];
         later = numbers[i];
         profile->is_whole &= numbers[i] == trunc(numbers[i]);
         if (profile->value_count <= PROFILE_MOST_VALUES &&
-            !note_value(profile, number_format(numbers[i], text)))
+            !note_value(profile, number_format(numbers[i] + 0.0, text))) /* -0 is 0. */
             return error_no_memory(err);
     }
     profile->is_counter = falls == 0 && rises >= FEWEST_RISES;
@@ -124,7 +132,7 @@ static int compare_values(const void *a, const void *b)
 int profile_make(struct profile *profile, const char *name, const struct sample_source *source,
                  struct error *err)
 {
-    *profile = (struct profile){name, .missing = NAN};
+    *profile = (struct profile){.name = name};
     struct gathering gathering = {.profile = profile};
     int result = source->scan(source->context, name, INT64_MIN, INT64_MAX, gather, &gathering, err);
     if (gathering.failed)

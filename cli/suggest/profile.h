@@ -6,6 +6,7 @@
 #include "features/source.h"
 
 #define PROFILE_MOST_VALUES 12
+#define PROFILE_MOST_MARKERS 12
 
 struct profile {
     const char *name;
@@ -16,7 +17,9 @@ struct profile {
 
     bool is_text, is_whole;
     bool is_counter; /* It never falls, and keeps rising: a row number, a clock or a totaliser. */
-    double missing;  /* A number that stands for no reading, such as -999; or NaN. */
+
+    double markers[PROFILE_MOST_MARKERS]; /* Numbers that stand for no reading, such as -999. */
+    size_t marker_count;
 
     /* Its different values as text, in order. The count stops at PROFILE_MOST_VALUES + 1. */
     char *values[PROFILE_MOST_VALUES + 1];
@@ -27,6 +30,12 @@ struct profile {
 int profile_make(struct profile *profile, const char *name, const struct sample_source *source,
                  struct error *err);
 void profile_free(struct profile *profile);
+
+/* The time of its newest reading. It must have one. */
+static inline int64_t profile_last(const struct profile *profile)
+{
+    return profile->times[profile->readings - 1];
+}
 
 /* For how long in all it has a value, if each reading holds for so long. */
 double profile_coverage(const struct profile *profile, int64_t hold);

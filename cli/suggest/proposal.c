@@ -23,8 +23,11 @@
 
 #define HELD_STEPS 3       /* The default of `hold`. */
 #define LEAST_COVERAGE 0.5 /* Of an input, beside the best. Rows that lack it would be lost. */
-#define RARE_STEPS 10      /* Between readings that count as rare. */
-#define MOST_CLASSES 5     /* Of a target in whole numbers. With more, it is a quantity. */
+#define LONGEST_SILENCE                                                                            \
+    0.05               /* Of the table's span, at its end. It would stop every prediction.         \
+                        */
+#define RARE_STEPS 10  /* Between readings that count as rare. */
+#define MOST_CLASSES 5 /* Of a target in whole numbers. With more, it is a quantity. */
 #define LABELS_IN_A_ROUND 150
 
 #define LINE_COLUMNS 96
@@ -105,8 +108,8 @@ static int check_target(struct proposed_channel *target, struct error *err)
                          "%s has over %d different words; to predict so many, list them as the "
                          "categories of a [channel] section",
                          profile->name, PROFILE_MOST_VALUES);
-    target->has_categories =
-        profile->is_text || (profile->is_whole && profile->value_count <= MOST_CLASSES);
+    target->has_categories = profile->is_text || (profile->is_whole && !target->has_unit &&
+                                                  profile->value_count <= MOST_CLASSES);
     return 0;
 }
 
@@ -145,7 +148,12 @@ static int64_t choose_step(const struct proposal *proposal, const struct profile
     int64_t step = spacing;
     while ((double)step < least || (step < DAY && step % spacing != 0))
         step = round_duration_up(step + 1);
-    return divides_horizon(proposal, step) || !divides_horizon(proposal, spacing) ? step : spacing;
+    /* Failing that, a shorter one that suits the horizon. */
+    const int64_t choices[] = {step, spacing, usual->spacing};
+    for (size_t i = 0; i < ARRAY_LENGTH(choices); i++)
+        if (choices[i] > 0 && divides_horizon(proposal, choices[i]))
+            return choices[i];
+    return step;
 }
 
 static int64_t hold_of(const struct proposal *proposal, const struct proposed_channel *channel)
@@ -153,8 +161,20 @@ static int64_t hold_of(const struct proposal *proposal, const struct proposed_ch
     return channel->hold ? channel->hold : HELD_STEPS * proposal->step;
 }
 
+/* The time up to which there are rows: the newest reading of any input, and of the target. */
+static int64_t end_of_rows(const struct proposal *proposal)
+{
+    int64_t end = INT64_MIN;
+    for (size_t i = 0; i < proposal->count; i++)
+        if (is_input(proposal, &proposal->channels[i]))
+            end = time_later(end, profile_last(&proposal->channels[i].profile));
+    return proposal->target ? time_earlier(end, profile_last(&proposal->target->profile)) : end;
+}
+
 static void judge_timing(struct proposal *proposal)
 {
+    const int64_t end = end_of_rows(proposal);
+    const double span = fmax((double)end - (double)proposal->clock->times[0], 0);
     double best = 0;
     for (size_t i = 0; i < proposal->count; i++) {
         struct proposed_channel *channel = &proposal->channels[i];
@@ -162,14 +182,20 @@ static void judge_timing(struct proposal *proposal)
             continue;
         if (2 * channel->profile.long_gap > HELD_STEPS * proposal->step)
             channel->hold = round_duration_up(2 * channel->profile.long_gap);
-        best = fmax(best, profile_coverage(&channel->profile, hold_of(proposal, channel)));
+        const int64_t hold = hold_of(proposal, channel);
+        if ((double)end - (double)profile_last(&channel->profile) >
+            (double)hold + LONGEST_SILENCE * span)
+            channel->left_out = "stops before the table ends";
+        else
+            best = fmax(best, profile_coverage(&channel->profile, hold));
     }
-    for (size_t i = 0; proposal->target && i < proposal->count; i++) {
+    for (size_t i = 0; i < proposal->count; i++) {
         struct proposed_channel *channel = &proposal->channels[i];
         const int64_t spacing = channel->profile.spacing;
         if (!is_input(proposal, channel))
             continue;
-        if (spacing > RARE_STEPS * proposal->step && 2 * spacing > proposal->clock->spacing &&
+        if (proposal->target && spacing > RARE_STEPS * proposal->step &&
+            2 * spacing > proposal->clock->spacing &&
             proposal->clock->spacing > RARE_STEPS * proposal->step)
             channel->left_out = "comes as seldom as the target, and probably as late";
         else if (profile_coverage(&channel->profile, hold_of(proposal, channel)) <
@@ -181,7 +207,7 @@ static void judge_timing(struct proposal *proposal)
 /* How far its newest reading lies in the future. */
 static int64_t reach_of(const struct proposal *proposal, const struct proposed_channel *channel)
 {
-    return time_add(channel->profile.times[channel->profile.readings - 1], -proposal->now);
+    return time_add(profile_last(&channel->profile), -proposal->now);
 }
 
 /* An input that goes on into the future is a forecast or a schedule. If the target does too, the
@@ -300,7 +326,7 @@ static void write_channel(FILE *out, const struct proposed_channel *channel)
     char name[NAME_SIZE], text[UNITS_TEXT_SIZE];
     const bool is_renamed = strcmp(safe_name(profile->name, name), profile->name) != 0;
     if (!is_renamed && !channel->has_categories && !channel->hold && !channel->ahead &&
-        isnan(profile->missing))
+        profile->marker_count == 0)
         return;
     fputs("[channel ", out);
     write_quoted(out, name);
@@ -309,9 +335,10 @@ static void write_channel(FILE *out, const struct proposed_channel *channel)
         write_item(out, "from", profile->name, &(size_t){0});
         putc('\n', out);
     }
-    if (!isnan(profile->missing))
-        fprintf(out, "; This number lies far from all other readings.\nmissing = %s\n",
-                number_format(profile->missing, text));
+    for (size_t i = 0; i < profile->marker_count; i++)
+        fprintf(out, "%s%s%s", i ? ", " : "; These lie far from all other readings.\nmissing = ",
+                number_format(profile->markers[i], text),
+                i + 1 == profile->marker_count ? "\n" : "");
     if (channel->hold)
         fprintf(out, "; It reports seldom, so a reading stands for this long.\nhold = %s\n",
                 duration_format(channel->hold, text));
@@ -363,6 +390,8 @@ void proposal_write(const struct proposal *proposal, FILE *out)
     if (proposal->target) {
         write_item(out, "target", safe_name(proposal->target->profile.name, name), &(size_t){0});
         fputs("\nfeatures = auto\n", out);
+        if (proposal->zone)
+            fprintf(out, "zone = %s\n", proposal->zone);
     }
     fprintf(out, "step = %s\n", duration_format(proposal->step, text));
     const struct horizon_range *horizon = &proposal->horizon;

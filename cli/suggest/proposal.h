@@ -12,6 +12,7 @@
 
 struct proposed_channel {
     struct profile profile;
+    bool has_unit;        /* Set by the caller: the table writes one behind its numbers. */
     const char *left_out; /* Why, to follow its name; or NULL. */
     int64_t hold, ahead;  /* 0 if the default will do. */
     bool has_categories, is_known;
@@ -24,6 +25,7 @@ struct proposal {
     struct proposed_channel *target; /* NULL for a monitor. */
     struct horizon_range horizon;
     int64_t now;
+    const char *zone; /* Of the tables' times, if the user has given one. */
     const char *path; /* Of the first table. */
 
     char name[PROPOSAL_NAME_SIZE]; /* Of the model. */

@@ -5,7 +5,6 @@
 
 #include "backtest/backtest.h"
 #include "backtest/monitor_backtest.h"
-#include "config/load.h"
 #include "features/delays.h"
 #include "report/html.h"
 
@@ -156,18 +155,16 @@ static int find_first_round(const struct profile *clock, size_t min_rows, int64_
     return 0;
 }
 
-json_t *trial_run(const struct proposal *proposal, const char *config, struct sample_set *samples,
-                  const char *kernel_cache, FILE *out, struct error *err)
+json_t *trial_run(const struct proposal *proposal, const struct settings *settings,
+                  struct sample_set *samples, const char *kernel_cache, FILE *out,
+                  struct error *err)
 {
     const struct profile *clock = proposal->clock;
-    struct settings *settings = settings_parse(config, "the suggestion", "/", NULL, err);
     int64_t first_round = 0;
-    if (!settings || find_first_round(clock, settings->models->min_rows, &first_round, err)) {
-        settings_free(settings);
+    if (find_first_round(clock, settings->models->min_rows, &first_round, err))
         return NULL;
-    }
     struct model_settings quick = settings->models[0];
-    const int64_t rest = time_add(clock->times[clock->readings - 1], -first_round);
+    const int64_t rest = time_add(profile_last(clock), -first_round);
     quick.retrain_every = time_later(quick.retrain_every, rest / MOST_ROUNDS + 1);
     quick.on_drift = SETTINGS_DRIFT_REPORT;
     struct runner runner = settings_runner(settings, kernel_cache);
@@ -178,6 +175,5 @@ json_t *trial_run(const struct proposal *proposal, const char *config, struct sa
                                 out};
     json_t *figures = (proposal->target ? try_model : try_monitor)(&trial, err);
     runner_await_gpu();
-    settings_free(settings);
     return figures;
 }

@@ -4,13 +4,15 @@
 
 #include <jansson.h>
 
+#include "config/settings.h"
 #include "features/sample_set.h"
 #include "suggest/proposal.h"
 
-/* `config` is the proposal's text. It writes comments for a configuration file to `out`, and
+/* `settings` are the proposal's. It writes comments for a configuration file to `out`, and
  * returns the figures as a new object. If the samples allow no backtest, it returns NULL and writes
  * nothing. */
-json_t *trial_run(const struct proposal *proposal, const char *config, struct sample_set *samples,
-                  const char *kernel_cache, FILE *out, struct error *err);
+json_t *trial_run(const struct proposal *proposal, const struct settings *settings,
+                  struct sample_set *samples, const char *kernel_cache, FILE *out,
+                  struct error *err);
 
 #endif

@@ -42,7 +42,7 @@ static int add_channel(struct channels *channels, const char *source, size_t col
     if (!name)
         return error_no_memory(err);
     struct column *channel = &items[channels->count++];
-    *channel = (struct column){.name = name};
+    *channel = (struct column){name, .is_use_guessed = channels->options->guesses_categories};
     if (check_name(name, line, err) < 0)
         return -1;
     if (table_options_is_category(channels->options, name))

@@ -112,9 +112,12 @@ int column_note(struct column *column, const char *text, uint64_t line, struct e
     default:
         if (column->use == COLUMN_CATEGORIES) {
             column->words++;
-            if (name_check(text, err) < 0)
+            if (name_check(text, err) == 0)
+                return 0;
+            if (!column->is_use_guessed)
                 return error_prefix(err, "line %" PRIu64 ": the category under %s", line,
                                     column->name);
+            column->use = COLUMN_TEXT;
         } else if (!note_quantity(column, text, line)) {
             note_word(column, text, line);
         }
@@ -172,6 +175,16 @@ static int settle_use(struct column *column, struct error *err)
 bool column_is_channel(const struct column *column)
 {
     return column->use == COLUMN_NUMBERS || column->use == COLUMN_CATEGORIES;
+}
+
+bool column_may_hold_states(const struct column *column)
+{
+    return column->words > 0 && !column->bare.line && !column_has_unit(column);
+}
+
+bool column_has_unit(const struct column *column)
+{
+    return column->quantity.line != 0;
 }
 
 /* The mark that all columns which show one agree on, or 0. */

@@ -27,7 +27,8 @@ struct example {
 struct column {
     const char *name;
     enum column_use use;
-    char mark; /* Once settled, the decimal mark. */
+    bool is_use_guessed; /* The caller's too. See guesses_categories. */
+    char mark;           /* Once settled, the decimal mark. */
     uint64_t numbers, gaps, words;
     uint64_t bad;      /* Of bad quality. The caller counts these, and does not note them. */
     uint64_t statuses; /* Those of the words that are known to stand for a missing reading. */
@@ -52,6 +53,10 @@ int columns_settle(struct column *columns, size_t count, char given_mark, char d
 int column_check_commas(const struct column *column, struct error *err);
 
 bool column_is_channel(const struct column *column);
+
+/* For a settled channel. States are words beside switches or zeros, as in on, off and fault. */
+bool column_may_hold_states(const struct column *column);
+bool column_has_unit(const struct column *column);
 
 /* Reads a field that is not empty, leaving the time as it is. Among numbers, a word is a gap. False
  * if it is not as was noted. */

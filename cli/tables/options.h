@@ -51,6 +51,7 @@ struct table_options {
 
     /* Whether a column's words are categories. Other columns of text are skipped. */
     bool (*is_category)(void *context, const char *channel);
+    bool guesses_categories; /* So a column with a word that can be no category is skipped. */
     /* Called now and then, both while a file is checked and while it is read. */
     void (*on_progress)(void *context, const char *name, int64_t bytes, int64_t total);
     void *context;

@@ -38,6 +38,7 @@ struct table {
 
     struct table_summary summary;
     const char **columns, **skipped, *name_columns[SURVEY_MOST_KEYS];
+    const struct column **types;
     char *description;
 };
 
@@ -251,6 +252,7 @@ static void add_to_summary(struct table *table, size_t index)
         return;
     const size_t place = table->places[index] = summary->column_count++;
     table->columns[place] = channel->name;
+    table->types[place] = channel;
     table->spans[place] = table->spans[index];
     summary->samples += table->spans[place].count;
     summary->bad_quality += channel->bad;
@@ -282,8 +284,9 @@ static int summarise(struct table *table, struct error *err)
     const size_t room = table->channels.count + table->rows.layout.width;
     summary->columns = table->columns = calloc(room, sizeof *table->columns);
     summary->skipped = table->skipped = calloc(room, sizeof *table->skipped);
+    summary->types = table->types = calloc(room, sizeof(const struct column *));
     table->places = calloc(room, sizeof *table->places);
-    if (!table->columns || !table->skipped || !table->places)
+    if (!table->columns || !table->skipped || !table->types || !table->places)
         return error_no_memory(err);
     for (size_t i = 0; i < table->channels.count; i++)
         add_to_summary(table, i);
@@ -349,6 +352,7 @@ void table_close(struct table *table)
     free(table->places);
     free(table->columns);
     free(table->skipped);
+    free(table->types);
     free(table->description);
     free(table->name);
     free(table);

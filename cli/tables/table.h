@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/sample.h"
+#include "tables/column_types.h"
 #include "tables/options.h"
 #include "tables/time_order.h"
 
@@ -14,6 +15,7 @@ struct table_summary {
     const char *name;              /* The path, or "standard input". */
     const char *const *columns;    /* The channels that get samples. Each passed name_check(). */
     const struct time_span *spans; /* For each of those. */
+    const struct column *const *types; /* Likewise. */
     size_t column_count;
     const char *const *skipped; /* Columns of text. */
     size_t skipped_count;

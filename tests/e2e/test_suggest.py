@@ -173,3 +173,59 @@ def test_a_target_that_cannot_be_learned_is_refused(tmp_path):
     assert 'did you mean "spare"?' in refusal("spore", 2)
     assert "never changes" in refusal("spare", 1)
     assert "over 12 different words" in refusal("note", 1)
+
+
+@pytest.mark.parametrize(
+    "words, categories",
+    [
+        (("False", "True"), "0, 1"),
+        (("off", "on", "fault"), "fault, off, on"),
+        (("0", "leak", "block"), "0, block, leak"),
+        (("0", "1", "-0.0"), "0, 1"),
+        (("50%", "100%"), None),
+    ],
+)
+def test_a_target_of_switches_or_units_trains_on_all_rows(
+    tmp_path, start_daemon, words, categories
+):
+    def state(i):
+        a = plant_values(i)["a"]
+        return words[-1] if a > 1.5 else words[a > 0]
+
+    path = table(tmp_path, 100, state=state)
+    suggestion = suggest(path, "--target", "state")
+    assert keys(suggestion).get("categories") == categories
+    daemon = start_daemon(suggestion["config"])
+    daemon.ctl("import", path)
+    assert daemon.client.ok("train", model="state")["rows"] == 100
+
+
+@pytest.mark.parametrize("target", [[], ["--target", "y"]], ids=["monitor", "model"])
+def test_a_sensor_that_has_stopped_and_notes_of_several_lines_are_left_out(tmp_path, target):
+    path = table(
+        tmp_path,
+        25,
+        old=lambda i: math.sin(i) if i < 18 else "",
+        new=lambda i: math.sin(i) if i >= 18 else "",
+        note=lambda i: '"changed filter\nchecked oil"' if i == 7 else "ok",
+    )
+    suggestion = suggest(path, *target)
+    assert re.findall(r"Left out: (.*)\.", suggestion["config"]) == [
+        "old stops before the table ends",
+        "new is missing for over half of the time",
+    ]
+    assert suggestion["files"][0]["skipped"] == ["note"]
+
+
+def test_every_marker_and_the_zone_are_written(tmp_path):
+    markers = {3: -999.9, 5: 9999, 8: -9999}
+    path = table(tmp_path, 25, probe=lambda i: markers.get(i, math.sin(i)))
+    found = keys(suggest(path, "--target", "y", "--zone", "Europe/Madrid"))
+    assert (found["missing"], found["zone"]) == ("-999.9, -9999, 9999", "Europe/Madrid")
+
+
+def test_a_horizon_is_met_or_refused(tmp_path):
+    path = table(tmp_path, 20, spacing=90)
+    assert suggest(path, "--target", "y", "--horizon", "90s")["step"] == "90s"
+    refusal = run("tanhctl", "suggest", path, "--target", "y", "--horizon", "2m-9000m", status=2)
+    assert "horizon" in refusal.stderr and not refusal.stdout
