@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import html
 import json
+import re
 import subprocess
 import tempfile
 import warnings
@@ -23,7 +24,10 @@ from .optional import native_file
 from .tables import Table, localize, to_table
 
 _TRAINING_KEYS = ("device", "precision", "threads", "gpu_share")
+_CHANNEL_KEYS = {"target", "inputs", "known", "channels"}
 _CHUNK_ROWS = 10_000
+_FEW_WORDS = 12
+_GAP_WORD = re.compile(r"n/?a|n\.a\.|<na>|#n/?a|nan|nat|null", re.IGNORECASE)  # To tanhctl.
 _MANY_ROUNDS = 2000  # Some minutes on a CPU.
 _CANNOT_LOAD = 127  # The exit status of a program that lacks a shared library.
 
@@ -58,7 +62,8 @@ def _read_predictions(
         frame[name] = _unguarded(frame[name]) if name in texts else frame[name].astype(kind)
     if classifies:
         [target] = result["targets"]
-        classes = {ini.word(each): each for each in categories.get(target, ())}
+        by_key = {name_key(name): values for name, values in categories.items()}
+        classes = {ini.word(each): each for each in by_key.get(name_key(target), ())}
         for name in ("actual", "predicted"):
             frame[name] = frame[name].map(lambda word: classes.get(word, word))
         frame = frame.drop(columns=["low", "high"])
@@ -129,21 +134,57 @@ def _write_marks(path: Path, marks: pd.DataFrame, zone: str | None) -> None:
     marks.to_csv(path, index=False)
 
 
-def _find_categories(
-    frame: pd.DataFrame, table: Table, targets: Sequence[str]
-) -> dict[str, Sequence[Any]]:
-    """Of the columns that are of the type category or all text, and of a target that is a flag."""
-    kinds = {str(name): kind for name, kind in frame.dtypes.items()}
+def _is_text(table: Table, name: str) -> bool:
+    """Many different texts that are mostly numbers are readings, and tanhctl reads them as such."""
+    if pd.api.types.infer_dtype(table.columns[name], skipna=True) != "string":
+        return False
+    words = pd.Series(list(table.words(name)))
+    return len(words) <= _FEW_WORDS or bool(
+        pd.to_numeric(words, errors="coerce").isna().mean() > 0.5
+    )
+
+
+def _find_categories(table: Table, targets: Sequence[str]) -> dict[str, Sequence[Any]]:
+    """Of the columns of the type category or of text that can have some, and of a flag as target."""
     found: dict[str, Sequence[Any]] = {}
-    for name, values in table.columns.items():
-        kind = kinds.get(name)
-        if isinstance(kind, pd.CategoricalDtype):
-            found[name] = list(kind.categories)
-        elif name in targets and kind is not None and kind.kind == "b":
+    for name in table.columns:
+        if name in table.categories:
+            found[name] = table.categories[name]
+        elif name in table.flags and name_key(name) in map(name_key, targets):
             found[name] = [False, True]
-        elif pd.api.types.infer_dtype(values, skipna=True) == "string":
+        elif _is_text(table, name):
             found[name] = sorted(table.words(name))
-    return found
+    return {
+        name: values
+        for name, values in found.items()
+        if len(values) > 1 and not any(ini.has_control_character(str(each)) for each in values)
+    }
+
+
+def _default_inputs(
+    table: Table, others: Sequence[str], categories: Mapping[str, Sequence[Any]]
+) -> list[str]:
+    names = [name for name in table.columns if name_key(name) not in map(name_key, others)]
+    useless = [
+        name
+        for name in names
+        if pd.isna(table.columns[name]).all() or (_is_text(table, name) and name not in categories)
+    ]
+    if useless:
+        remark = f"{useless} are no inputs, as they hold nothing, one word or free text"
+        warnings.warn(remark, TanhdWarning, stacklevel=4)
+    return [name for name in names if name not in useless]
+
+
+def _check_categories(categories: Mapping[str, Sequence[Any]], keys: Mapping[str, Any]) -> None:
+    used = {name_key(name) for key in _CHANNEL_KEYS for name in keys.get(key, ())}
+    for name, values in categories.items():
+        gap = next((each for each in values if _GAP_WORD.fullmatch(str(each))), None)
+        if gap is not None and name_key(name) in used:
+            raise ValueError(
+                f'"{gap}" under {name} would be read as no value; rename that category, or '
+                "replace it with NaN"
+            )
 
 
 def _configuration(
@@ -156,8 +197,9 @@ def _configuration(
     """That of the model or monitor which the keys describe."""
     is_monitor = "channels" in keys
     if not is_monitor and "inputs" not in keys:
-        others = {name_key(name) for name in [*keys["target"], *keys.get("known", ())]}
-        keys["inputs"] = [name for name in table.columns if name_key(name) not in others]
+        others = [*keys["target"], *keys.get("known", ())]
+        keys["inputs"] = _default_inputs(table, others, categories)
+    _check_categories(categories, keys)
     if is_monitor and truth in keys["channels"]:
         raise ValueError(f'"{truth}" is the truth, so the monitor may not watch it')
     keys.setdefault("step", ini.usual_step(table.times))
@@ -234,8 +276,8 @@ def backtest(
     and `baseline` are as for `tanhctl backtest`, and `time` and `zone` as for write_frame().
     """
     keys = {key: value for key, value in {"target": target, **keys}.items() if value is not None}
-    for key in {"target", "inputs", "known", "channels"} & set(keys):
-        keys[key] = [keys[key]] if isinstance(keys[key], str) else [str(v) for v in keys[key]]
+    for key in _CHANNEL_KEYS & set(keys):
+        keys[key] = [str(v) for v in ([keys[key]] if np.isscalar(keys[key]) else keys[key])]
     if config is None and not keys.keys() & {"target", "channels"}:
         raise ValueError("give a target to predict, the channels of a monitor, or config and model")
     if config is not None and (model is None or categories):
@@ -243,10 +285,9 @@ def backtest(
     table = to_table(frame, time, zone)
     if len(table.times) < 2:
         raise ValueError("the table has too few rows to replay")
-    categories = {**_find_categories(frame, table, keys.get("target", ())), **(categories or {})}
+    categories = {**_find_categories(table, keys.get("target", ())), **(categories or {})}
     if warm_up is None and baseline is None:
         warm_up = (table.times[-1] - table.times[0]).astype("timedelta64[us]").item() // 4
-    own_zone = getattr(frame.index, "tz", None)
     time_column = "time"
     while name_key(time_column) in map(name_key, table.columns):
         time_column += "_"
@@ -259,7 +300,7 @@ def backtest(
         if config is None:
             model = model or (keys["target"][0] if "target" in keys else "monitor")
             if "target" in keys:  # For the calendar. A zone's name is `zone` in pytz.
-                keys["zone"] = zone or getattr(own_zone, "key", getattr(own_zone, "zone", None))
+                keys["zone"] = zone or getattr(table.zone, "key", getattr(table.zone, "zone", None))
             text = _configuration(table, model, keys, categories, truth)
             (folder / "keys").write_text(text, encoding="utf-8")
             options["config"], keys = "keys", {}
@@ -276,7 +317,7 @@ def backtest(
         arguments += [f"--set={key}={ini.value_text(value)}" for key, value in keys.items()]
         result = _run([*arguments, "--", str(model), "frame"], folder)
 
-        shown_zone = zone or own_zone or "UTC"
+        shown_zone = zone or table.zone or "UTC"
         predictions = _read_predictions(folder / "predictions", result, categories, shown_zone)
         page = (folder / "report").read_text(encoding="utf-8")
     return Backtest({**result, "output": None, "report": None}, predictions, page, shown_zone)

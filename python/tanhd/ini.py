@@ -25,8 +25,12 @@ def word(value: Any) -> str:
     return str(int(value)) if is_number and float(value).is_integer() else str(value)
 
 
+def has_control_character(text: str) -> bool:
+    return any(ord(character) < 32 for character in text)
+
+
 def _quoted(name: str) -> str:
-    if any(ord(character) < 32 for character in name):
+    if has_control_character(name):
         raise ValueError(f"the name {name!r} has a control character")
     return '"' + name.replace('"', '""') + '"'
 

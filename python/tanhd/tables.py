@@ -23,6 +23,9 @@ class Table:
 
     times: NDArray[np.datetime64]  # In UTC.
     columns: dict[str, NDArray[Any]]
+    zone: Any  # That the times had, or None.
+    categories: dict[str, list[Any]]  # Of the columns of the type category.
+    flags: set[str]  # The columns of True and False.
 
     def time_texts(self, rows: slice) -> list[str]:
         texts: list[str] = np.datetime_as_string(self.times[rows], timezone="UTC").tolist()
@@ -148,10 +151,13 @@ def to_table(frame: pd.DataFrame | pd.Series[Any], time: str | None, zone: str |
     index, frame = _split_times(frame, time)
     times = _utc_times(index, zone)
     order = slice(None) if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
-    columns = {
-        name: _column_values(name, frame.iloc[:, place])[order]
-        for place, name in enumerate(_channel_names(frame.columns))
-    }
-    table = Table(times[order], columns)
+    given = {name: frame.iloc[:, i] for i, name in enumerate(_channel_names(frame.columns))}
+    table = Table(
+        times[order],
+        {name: _column_values(name, column)[order] for name, column in given.items()},
+        index.tz,
+        {n: list(c.cat.categories) for n, c in given.items() if c.dtype.name == "category"},
+        {n for n, c in given.items() if pd.api.types.infer_dtype(c, skipna=True) == "boolean"},
+    )
     _check_repeats(table)
     return table

@@ -101,6 +101,23 @@ def test_a_forecast_needs_no_inputs_and_its_calendar_is_local(plant):
 
     in_utc = plant.tz_convert("UTC")
     assert error(plant) == error(in_utc, zone="Europe/Madrid") != error(in_utc)
+    assert error(plant.reset_index()) == error(plant)
+
+
+def test_an_untidy_table_gives_the_result_of_a_clean_one(plant):
+    clean = tanhd.backtest(plant, "y", **QUICK).raw["mae"]
+    notes = ["ok", "changed filter\nchecked oil"] * 150
+    untidy = plant.assign(a=plant["a"].map(repr), device="pump1", spare=float("nan"), note=notes)
+    with pytest.warns(tanhd.TanhdWarning, match="'device', 'spare', 'note'. are no inputs"):
+        assert tanhd.backtest(untidy, "y", **QUICK).raw["mae"] == clean
+    assert tanhd.backtest(plant.set_axis([0, 1, 2], axis=1), 2, **QUICK).raw["mae"] == clean
+
+
+def test_a_flag_with_gaps_is_a_class_and_a_class_named_as_a_gap_is_refused(plant):
+    flag = (plant["a"] > 0).astype(object).where(plant["b"] > plant["b"].min())
+    assert tanhd.backtest(plant.assign(y=flag), "Y", **QUICK).raw["accuracy"] > 0.9
+    with pytest.raises(ValueError, match='"NA" under y would be read as no value'):
+        tanhd.backtest(plant.assign(y=["NA", "EU"] * 150), "y", **QUICK)
 
 
 def test_a_monitor_gives_alarms_and_faults():
