@@ -153,7 +153,8 @@ def _find_categories(table: Table, targets: Sequence[str]) -> dict[str, Sequence
         elif name in table.flags and name_key(name) in map(name_key, targets):
             found[name] = [False, True]
         elif _is_text(table, name):
-            found[name] = sorted(table.words(name))
+            spellings = {name_key(word): word for word in sorted(table.words(name))}
+            found[name] = sorted(spellings.values())
     return {
         name: values
         for name, values in found.items()

@@ -110,6 +110,8 @@ def test_an_untidy_table_gives_the_result_of_a_clean_one(plant):
     untidy = plant.assign(a=plant["a"].map(repr), device="pump1", spare=float("nan"), note=notes)
     with pytest.warns(tanhd.TanhdWarning, match="'device', 'spare', 'note'. are no inputs"):
         assert tanhd.backtest(untidy, "y", **QUICK).raw["mae"] == clean
+    one, two = (plant.assign(mode=[first, "stop", "run"] * 100) for first in ("run", "Run"))
+    assert len({tanhd.backtest(each, "y", **QUICK).raw["mae"] for each in (one, two)}) == 1
     assert tanhd.backtest(plant.set_axis([0, 1, 2], axis=1), 2, **QUICK).raw["mae"] == clean
 
 
