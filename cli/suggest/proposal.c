@@ -23,12 +23,12 @@
 
 #define HELD_STEPS 3       /* The default of `hold`. */
 #define LEAST_COVERAGE 0.5 /* Of an input, beside the best. Rows that lack it would be lost. */
-#define LONGEST_SILENCE                                                                            \
-    0.05               /* Of the table's span, at its end. It would stop every prediction.         \
-                        */
-#define RARE_STEPS 10  /* Between readings that count as rare. */
-#define MOST_CLASSES 5 /* Of a target in whole numbers. With more, it is a quantity. */
+#define RARE_STEPS 10      /* Between readings that count as rare. */
+#define MOST_CLASSES 5     /* Of a target in whole numbers. With more, it is a quantity. */
 #define LABELS_IN_A_ROUND 150
+
+/* Of the table's span, at its end. An input that has stopped would stop every prediction. */
+#define LONGEST_SILENCE 0.05
 
 #define LINE_COLUMNS 96
 
