@@ -18,8 +18,8 @@
 #define MODBUS_MOST_REGISTERS 125
 #define MODBUS_MOST_BITS 2000
 
-#define MODBUS_MOST_TRIES 5 /* Of a read that is too soon. After these, count the unit as silent.  \
-                             */
+/* Of a read that is too soon. After these, count the unit as silent. */
+#define MODBUS_MOST_TRIES 5
 
 enum modbus_outcome {
     MODBUS_DONE,
