@@ -20,6 +20,7 @@
 #include "base/array.h"
 #include "base/times.h"
 #include "base/units.h"
+#include "protocol/system_clock.h"
 
 #define LOCK_RETRY (2 * MILLISECOND)
 #define LOCK_PATIENCE (5 * SECOND)
@@ -129,7 +130,7 @@ static int lock_port(struct modbus_link *link, const char *path, struct error *e
     for (int64_t waited = 0; flock(link->lock, LOCK_EX | LOCK_NB) != 0; waited += LOCK_RETRY) {
         if (waited >= LOCK_PATIENCE)
             return error_set(err, ERROR_BUSY, "another program is using %s", path);
-        time_sleep(LOCK_RETRY);
+        system_clock_sleep(LOCK_RETRY);
     }
     return 0;
 }
@@ -221,14 +222,14 @@ static void drop_input(struct modbus_link *link)
 {
     uint8_t start[SHORTEST_FRAME];
     if (read(link->lock, start, sizeof start) == sizeof start)
-        link->recoveries[*start].heard_at = time_monotonic();
+        link->recoveries[*start].heard_at = system_clock_monotonic();
     link->lib.modbus_flush(link->context);
 }
 
 int64_t modbus_link_delay(const struct modbus_link *link, uint32_t unit)
 {
     const struct recovery *recovery = &link->recoveries[unit];
-    return time_later(recovery->heard_at + recovery->silence - time_monotonic(), 0);
+    return time_later(recovery->heard_at + recovery->silence - system_clock_monotonic(), 0);
 }
 
 static int begin_request(struct modbus_link *link, const struct modbus_peer *peer,
@@ -244,7 +245,7 @@ static int begin_request(struct modbus_link *link, const struct modbus_peer *pee
     }
     address_peer(link, peer);
     if (url->is_serial) {
-        time_sleep(time_later(FRAME_GAP_BITS * SECOND / url->baud, SHORTEST_FRAME_GAP));
+        system_clock_sleep(time_later(FRAME_GAP_BITS * SECOND / url->baud, SHORTEST_FRAME_GAP));
         drop_input(link);
     }
     return 0;
@@ -292,7 +293,7 @@ static enum modbus_outcome end_request(struct modbus_link *link, const struct mo
     explain_silence(link, peer, cause, err);
     if (peer->url.is_serial)
         link->recoveries[peer->unit] = (struct recovery){
-            .silence = RECOVERY_TIMEOUTS * peer->timeout, .heard_at = time_monotonic()};
+            .silence = RECOVERY_TIMEOUTS * peer->timeout, .heard_at = system_clock_monotonic()};
     /* A TCP peer that has lost power never says so, and a late reply would be out of step. */
     const bool is_port_well = cause == ETIMEDOUT || cause > MODBUS_ENOBASE;
     if (!peer->url.is_serial || !is_port_well || ++link->failures == FAILURES_TO_REOPEN)
@@ -340,7 +341,7 @@ enum modbus_outcome modbus_link_read(struct modbus_link *link, const struct modb
     /* If that reply was an old one, this request's own is still to come. */
     recovery->silence = time_later(recovery->silence, peer->timeout);
     recovery->has_answered = true;
-    recovery->heard_at = time_monotonic();
+    recovery->heard_at = system_clock_monotonic();
     return explain_delay(peer, err);
 }
 

@@ -10,6 +10,7 @@
 #include "base/times.h"
 #include "base/units.h"
 #include "protocol/message.h"
+#include "protocol/system_clock.h"
 #include <time.h>
 
 int args_expect(const struct ctl *ctl, int argc, char **argv, int least, int most)
@@ -41,7 +42,7 @@ int args_time(const struct ctl *ctl, const char *option, const char *text, int64
     double seconds;
     const int result = number_parse(text, &seconds)
                            ? time_from_seconds(seconds, time, &err)
-                           : time_parse_relative(text, time_now(), time, &err);
+                           : time_parse_relative(text, system_clock_wall(), time, &err);
     return result ? ctl_usage(ctl, "--%s: %s", option, err.message) : EXIT_DONE;
 }
 

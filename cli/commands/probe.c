@@ -9,6 +9,7 @@
 #include "commands/remote.h"
 #include "protocol/message.h"
 #include "protocol/modbus_link.h"
+#include "protocol/system_clock.h"
 
 #define LINE_SIZE 160
 
@@ -43,7 +44,7 @@ static enum modbus_outcome read_in_step(const struct probe *probe, enum register
         const enum modbus_outcome outcome =
             modbus_link_read(probe->link, &probe->peer, table, address, count, words, err);
         /* Also after a timeout, so that a daemon which shares the port gets no late reply. */
-        time_sleep(modbus_link_delay(probe->link, probe->peer.unit));
+        system_clock_sleep(modbus_link_delay(probe->link, probe->peer.unit));
         if (outcome != MODBUS_TOO_SOON)
             return outcome;
     }

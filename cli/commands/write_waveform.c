@@ -16,6 +16,7 @@
 #include "commands/remote.h"
 #include "protocol/json_writer.h"
 #include "protocol/message.h"
+#include "protocol/system_clock.h"
 #include "waveform/sample_clock.h"
 
 #define REQUEST_SAMPLES (1 << 18) /* Of all waveforms together. */
@@ -157,7 +158,7 @@ static int refuse_speed(const struct feed *feed, struct error *err)
 
 static int pass_live(struct feed *feed, bool has_ended, struct error *err)
 {
-    const int64_t now = time_monotonic(), to_wall = time_now() - now;
+    const int64_t now = system_clock_monotonic(), to_wall = system_clock_wall() - now;
     const struct sample_verdict verdict = sample_clock_decide(&feed->clock, now, has_ended);
     const size_t frames = feed->size / feed->frame_size, most = frames_in_request(feed);
     char lost[UNITS_TEXT_SIZE];
@@ -181,7 +182,7 @@ static int pass_live(struct feed *feed, bool has_ended, struct error *err)
 /* A recording that comes quickly waits for the disk, so that monitors keep up with it. */
 static int pass_recorded(struct feed *feed, bool has_ended, struct error *err)
 {
-    const int64_t now = time_monotonic();
+    const int64_t now = system_clock_monotonic();
     const size_t most = frames_in_request(feed);
     const bool is_due = has_ended || now - feed->sent_at > SECOND;
     for (size_t frames; (frames = feed->size / feed->frame_size) >= (is_due ? 1 : most);) {
@@ -216,7 +217,8 @@ static int read_more(struct feed *feed, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST,
                          "this is a WAV file; give arecord -t raw, or use tanhctl import");
     if (got > 0)
-        sample_clock_note(&feed->clock, feed->size / feed->frame_size - before, time_monotonic());
+        sample_clock_note(&feed->clock, feed->size / feed->frame_size - before,
+                          system_clock_monotonic());
     return got == 0;
 }
 
@@ -255,7 +257,7 @@ static int prepare(struct feed *feed, struct waveform_list *known, struct error 
                              chosen[0]->name, chosen[w]->name);
     feed->rate = feed->clock.rate = chosen[0]->rate;
     feed->frame_size = feed->waveforms.count * sample_size(feed->format);
-    feed->sent_at = time_monotonic();
+    feed->sent_at = system_clock_monotonic();
     feed->input = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (feed->input < 0)
         return error_set(err, ERROR_BAD_REQUEST, "%s: %s", path, strerror(errno));

@@ -9,29 +9,6 @@
 #define FIRST_YEAR 1678
 #define LAST_YEAR 2261
 
-static int64_t read_clock(clockid_t which)
-{
-    struct timespec now;
-    clock_gettime(which, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-int64_t time_now(void)
-{
-    return read_clock(CLOCK_REALTIME);
-}
-
-int64_t time_monotonic(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
-
-void time_sleep(int64_t duration)
-{
-    if (duration > 0)
-        nanosleep(&(struct timespec){duration / SECOND, duration % SECOND}, NULL);
-}
-
 static bool is_leap_year(int year)
 {
     return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);

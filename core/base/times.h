@@ -1,5 +1,4 @@
-/* Times, and their text. A time is nanoseconds since 1970 in UTC, which spans the years 1678 to
- * 2261. */
+/* Times as text. A time is nanoseconds since 1970 in UTC, which spans the years 1678 to 2261. */
 #ifndef BASE_TIMES_H
 #define BASE_TIMES_H
 
@@ -21,12 +20,6 @@
 struct civil_time {
     int year, month, day, hour, minute, second, nanosecond;
 };
-
-int64_t time_now(void);       /* By the system's clock, which may step. */
-int64_t time_monotonic(void); /* Since an arbitrary moment of this boot. */
-
-/* Returns at once unless `duration` is positive, and early on a signal. */
-void time_sleep(int64_t duration);
 
 /* Reads RFC 3339, such as "2026-01-01T00:00:00.5+02:00". A space may stand for the T. The seconds,
  * the whole time of day and the zone may be left out; no zone means UTC. ERROR_BAD_REQUEST. */

@@ -18,7 +18,9 @@ static struct timeline timeline;
 
 static struct clock_reading read_clocks(void)
 {
-    return (struct clock_reading){time_now(), clock_monotonic()};
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (struct clock_reading){now.tv_sec * SECOND + now.tv_nsec, clock_monotonic()};
 }
 
 void clock_start(const struct timeline_marks *marks)

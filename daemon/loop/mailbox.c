@@ -184,5 +184,5 @@ void mailbox_await_threads(int64_t timeout)
 {
     for (const int64_t end = clock_monotonic() + timeout;
          running_threads > 0 && clock_monotonic() < end;)
-        time_sleep(5 * MILLISECOND);
+        nanosleep(&(struct timespec){.tv_nsec = 5 * MILLISECOND}, NULL);
 }

@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "loop/clock.h"
+#include "protocol/system_clock.h"
 
 /* Turns go by ticket, since a mutex would let one busy thread keep the line for ever. */
 struct modbus_line {
@@ -74,7 +75,7 @@ struct modbus_link *modbus_line_begin_turn(struct modbus_line *line, int64_t pau
         pthread_cond_wait(&line->turn_ended, &lock);
     pthread_mutex_unlock(&lock);
 
-    time_sleep(line->quiet_since + time_later(pause, line->pause) - clock_monotonic());
+    system_clock_sleep(line->quiet_since + time_later(pause, line->pause) - clock_monotonic());
     line->pause = pause;
     return line->link;
 }

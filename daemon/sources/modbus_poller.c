@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "loop/clock.h"
 #include "loop/log.h"
+#include "protocol/system_clock.h"
 #include "sources/modbus_line.h"
 
 /* A silent unit is left alone for a time that doubles, up to so many timeouts. On a shared line,
@@ -519,5 +520,5 @@ void modbus_pollers_await_writes(void)
 {
     for (const int64_t end = clock_monotonic() + STOP_PATIENCE;
          writing_threads > 0 && clock_monotonic() < end;)
-        time_sleep(5 * MILLISECOND);
+        system_clock_sleep(5 * MILLISECOND);
 }
