@@ -335,10 +335,12 @@ static void write_channel(FILE *out, const struct proposed_channel *channel)
         write_item(out, "from", profile->name, &(size_t){0});
         putc('\n', out);
     }
-    for (size_t i = 0; i < profile->marker_count; i++)
-        fprintf(out, "%s%s%s", i ? ", " : "; These lie far from all other readings.\nmissing = ",
-                number_format(profile->markers[i], text),
-                i + 1 == profile->marker_count ? "\n" : "");
+    if (profile->marker_count > 0) {
+        fputs("; These lie far from all other readings.\n", out);
+        for (size_t i = 0, column = 0; i < profile->marker_count; i++)
+            write_item(out, "missing", number_format(profile->markers[i], text), &column);
+        putc('\n', out);
+    }
     if (channel->hold)
         fprintf(out, "; It reports seldom, so a reading stands for this long.\nhold = %s\n",
                 duration_format(channel->hold, text));

@@ -29,7 +29,6 @@ void fleet_publisher_init(struct fleet_publisher *publisher, const char *box)
     publisher->sent = publisher->namesake = NO_CHECKSUM;
     snprintf(publisher->namesake_trouble, sizeof publisher->namesake_trouble,
              "another box of the fleet is named %s too; give each its own [daemon] name", box);
-    fleet_publisher_connect(publisher);
 }
 
 void fleet_publisher_connect(struct fleet_publisher *publisher)

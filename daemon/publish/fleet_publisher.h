@@ -17,7 +17,8 @@
 
 #define NO_CHECKSUM INT64_C(-1)
 
-/* Start from {0}, set the first four, and call fleet_publisher_init(). */
+/* Start from {0}, set the first four, and call fleet_publisher_init() and
+ * fleet_publisher_connect(). */
 struct fleet_publisher {
     struct mqtt *mqtt;
     const struct model *model;

@@ -86,7 +86,6 @@ struct fleet_topics *fleet_topics_open(const struct fleet_topics_setup *setup, s
     if (!topics)
         return NULL;
     topics->setup = *setup;
-    fleet_topics_connect(topics);
     char key[NAME_SIZE];
     name_key(model_name(topics), key);
     memcpy(mqtt_add_level(stpcpy(topics->base, setup->prefix), key), "/", sizeof "/");
@@ -98,6 +97,7 @@ struct fleet_topics *fleet_topics_open(const struct fleet_topics_setup *setup, s
     file_topic(topics, topics->box, publisher->file_topic);
     card_topic(topics, topics->box, publisher->card_topic);
     fleet_publisher_init(publisher, topics->box);
+    fleet_topics_connect(topics);
     return topics;
 }
 

@@ -169,7 +169,7 @@ def _default_inputs(
     useless = [
         name
         for name in names
-        if pd.isna(table.columns[name]).all() or (_is_text(table, name) and name not in categories)
+        if pd.isna(table.columns[name]).all() or (name not in categories and _is_text(table, name))
     ]
     if useless:
         remark = f"{useless} are no inputs, as they hold nothing, one word or free text"
